@@ -1,0 +1,11 @@
+from . import datasets as datasets
+from . import pl as pl
+from . import simulate as simulate
+from . import tl as tl
+from .errors import FitWarning as FitWarning
+from .errors import InputError as InputError
+from .fit import Diagnostics as Diagnostics
+from .fit import Fit as Fit
+from .io import read as read
+
+__version__: str

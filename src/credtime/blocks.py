@@ -1,0 +1,226 @@
+"""A cells × genes matrix as blocks of cells, the same whether it is in memory, on disk or on a cluster."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from itertools import pairwise
+from operator import call
+from typing import Any, TypeAlias, TypeVar
+
+import numba
+import numpy as np
+from scipy import sparse
+
+from credtime.arrays import Array
+from credtime.machine import in_parallel, require_memory
+
+Block: TypeAlias = Any  # a C-ordered float32 ndarray, or a float32 csr_array with int32 indices
+R = TypeVar("R")
+
+_CACHE_BYTES = 2**30
+_FAN_IN = 8
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """Lazy blocks of consecutive cells.
+
+    Every method takes a function of one block and any number of per-cell arrays, which are cut to the block's
+    cells. Bind other arguments with `functools.partial`. The function may run on another thread or machine, so
+    it returns its result and changes none of its inputs.
+    """
+
+    parts: Sequence[Any]  # for each block, a function that loads it or a Dask task
+    edges: Array
+    n_genes: int
+    n_values: int  # stored values, at most
+    on_dask: bool = False
+
+    @classmethod
+    def of(cls, matrix: Any) -> "Blocks":
+        """Wrap a NumPy, SciPy, HDF5, Zarr or Dask matrix."""
+        n_cells, n_genes = matrix.shape
+        if hasattr(matrix, "to_delayed"):
+            matrix = matrix.rechunk({1: -1})
+            parts = [_delayed(_standard)(part) for part in matrix.to_delayed().ravel()]
+            return cls(parts, np.cumsum([0, *matrix.chunks[0]]), n_genes, n_cells * n_genes, on_dask=True)
+        if getattr(matrix, "format", "csr") != "csr":
+            require_memory(16 * _stored(matrix), "Turning a matrix stored by gene into rows", "Save it as CSR.")
+            matrix = (matrix if sparse.issparse(matrix) else matrix.to_memory()).tocsr()
+        n_values = _stored(matrix)
+        # Block edges depend on the data alone, so that sums do not change with the number of threads.
+        n_blocks = np.ceil(n_values / np.clip(n_values / 16, 1e6, 4e6))
+        edges = np.linspace(0, n_cells, int(np.clip(n_blocks, 1, max(n_cells, 1))) + 1).astype(np.int64)
+        return cls([partial(_read, matrix, a, b) for a, b in pairwise(edges)], edges, n_genes, n_values)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return int(self.edges[-1]), self.n_genes
+
+    def then(self, step: Callable[..., Any], *per_cell: Array) -> "Blocks":
+        """Apply ``step`` to each block whenever it is read."""
+        defer = _delayed(step) if self.on_dask else partial(partial, _after, step)
+        spans = zip(self.parts, pairwise(self.edges), strict=True)
+        return replace(self, parts=[defer(part, *(x[a:b] for x in per_cell)) for part, (a, b) in spans])
+
+    def columns(self, genes: Array) -> "Blocks":
+        """Keep the genes at these distinct positions, in this order."""
+        if np.array_equal(genes, np.arange(self.n_genes)):
+            return self
+        position = np.full(self.n_genes, -1, np.int32)
+        position[genes] = np.arange(len(genes))
+        n_values = min(self.n_values, self.shape[0] * len(genes))
+        return replace(self.then(partial(_columns, genes, position)), n_genes=len(genes), n_values=n_values)
+
+    def rows(self, keep: Array) -> "Blocks":
+        """Keep the cells where the mask is true. A block may be left with none."""
+        if keep.all():
+            return self
+        edges = np.concatenate([[0], np.cumsum(keep)])[self.edges]
+        n_values = min(self.n_values, int(edges[-1]) * self.n_genes)
+        return replace(self.then(_rows, keep), edges=edges, n_values=n_values)
+
+    def map(self, work: Callable[..., R], *per_cell: Array) -> Iterator[R]:
+        """The result for each block, in order."""
+        tasks = self.then(work, *per_cell).parts
+        return iter(_compute(*tasks)) if self.on_dask else in_parallel(call, tasks)
+
+    def sum(self, work: Callable[..., R], *per_cell: Array) -> R:
+        """Add up the blocks' results, each an array or a tuple of arrays. On a cluster only the total comes back."""
+        if not self.on_dask:
+            return reduce(_add, self.map(work, *per_cell))
+        tasks = self.then(work, *per_cell).parts
+        while len(tasks) > 1:
+            tasks = [_delayed(_add)(*tasks[i : i + _FAN_IN]) for i in range(0, len(tasks), _FAN_IN)]
+        return _compute(*tasks)[0]
+
+    def stack(self, work: Callable[..., Array], *per_cell: Array) -> Array:
+        """Join the blocks' results, each an array with a row for each cell."""
+        return np.concatenate(list(self.map(work, *per_cell)))
+
+    def load(self) -> Block:
+        """The whole matrix as one block in memory. Cut it down with `rows` and `columns` first."""
+        blocks = list(self.map(_standard))
+        if len(blocks) == 1:
+            return blocks[0]
+        return _standard(sparse.vstack(blocks, format="csr")) if sparse.issparse(blocks[0]) else np.concatenate(blocks)
+
+    def cached(self) -> "Blocks":
+        """For many passes: keep the prepared blocks where they fit, here or on the cluster's workers."""
+        if self.on_dask and _has_cluster():
+            import dask
+
+            return replace(self, parts=dask.persist(*self.parts))
+        if 8 * self.n_values > _CACHE_BYTES:
+            return self
+        return replace(self, parts=[partial(_same, block) for block in self.map(_standard)], on_dask=False)
+
+
+def dense(block: Block) -> Array:
+    """The block as an ndarray, which may share its memory."""
+    return block.toarray() if sparse.issparse(block) else block
+
+
+def nonzeros(block: Block) -> tuple[Array, Array, Array]:
+    """``indptr``, ``indices`` and ``data`` of a dense or sparse block, for a kernel over the non-zeros."""
+    return (block.indptr, block.indices, block.data) if sparse.issparse(block) else _compress(block)
+
+
+def csr(indptr: Array, indices: Array, data: Array, n_genes: int) -> Block:
+    """A sparse block on these very arrays. SciPy's constructor would copy slices of a larger matrix."""
+    block = sparse.csr_array((len(indptr) - 1, n_genes), dtype=np.float32)
+    block.indptr, block.indices = indptr.astype(np.int32, copy=False), indices.astype(np.int32, copy=False)
+    block.data = data.astype(np.float32, copy=False)
+    return block
+
+
+def _stored(matrix: Any) -> int:
+    if sparse.issparse(matrix):
+        return int(matrix.nnz)
+    return int(matrix.group["data"].shape[0]) if hasattr(matrix, "group") else int(np.prod(matrix.shape))
+
+
+def _read(matrix: Any, start: int, stop: int) -> Block:
+    if not sparse.issparse(matrix):
+        return _standard(matrix[int(start) : int(stop)])
+    span = slice(matrix.indptr[start], matrix.indptr[stop])
+    return csr(matrix.indptr[start : stop + 1] - span.start, matrix.indices[span], matrix.data[span], matrix.shape[1])
+
+
+def _standard(block: Any) -> Block:
+    # One dtype and layout, so that each kernel compiles once.
+    if not sparse.issparse(block):
+        return np.require(block, np.float32, ["C", "W", "E"])
+    block = block.tocsr()
+    return csr(block.indptr, block.indices, block.data, block.shape[1])
+
+
+def _same(block: Block) -> Block:
+    return block
+
+
+def _after(step: Callable[..., R], load: Callable[[], Block], *per_cell: Array) -> R:
+    return step(load(), *per_cell)
+
+
+def _add(*results: Any) -> Any:
+    if isinstance(results[0], tuple):
+        return tuple(_add(*column) for column in zip(*results, strict=True))
+    return reduce(np.add, results)
+
+
+def _rows(block: Block, keep: Array) -> Block:
+    return _standard(block[np.flatnonzero(keep)])
+
+
+def _columns(genes: Array, position: Array, block: Block) -> Block:
+    if sparse.issparse(block):
+        return csr(*_renumber(*nonzeros(block), position), len(genes))
+    return np.take(block, genes, axis=1)
+
+
+def _delayed(work: Callable[..., Any]) -> Any:
+    from dask import delayed
+
+    return delayed(work, pure=False)
+
+
+def _compute(*tasks: Any) -> tuple[Any, ...]:
+    import dask
+
+    return dask.compute(*tasks)
+
+
+def _has_cluster() -> bool:
+    import dask
+
+    return dask.config.get("scheduler", None) in ("dask.distributed", "distributed")
+
+
+@numba.njit(cache=True, nogil=True)
+def _compress(block: Array) -> tuple[Array, Array, Array]:
+    indptr = np.empty(block.shape[0] + 1, np.int32)
+    indices, data = np.empty(block.size + 1, np.int32), np.empty(block.size + 1, np.float32)
+    indptr[0] = n = 0
+    for cell in range(block.shape[0]):
+        for gene in range(block.shape[1]):  # always write, then advance or not: no branch to mispredict
+            indices[n], data[n] = gene, block[cell, gene]
+            n += block[cell, gene] != 0
+        indptr[cell + 1] = n
+    return indptr, indices[:n], data[:n]
+
+
+@numba.njit(cache=True, nogil=True)
+def _renumber(indptr: Array, indices: Array, data: Array, position: Array) -> tuple[Array, Array, Array]:
+    size = 0
+    for gene in indices:
+        size += position[gene] >= 0
+    new_indptr = np.empty_like(indptr)
+    new_indices, new_data = np.empty(size + 1, np.int32), np.empty(size + 1, np.float32)
+    new_indptr[0] = n = 0
+    for cell in range(len(indptr) - 1):
+        for i in range(indptr[cell], indptr[cell + 1]):
+            new_indices[n], new_data[n] = position[indices[i]], data[i]
+            n += position[indices[i]] >= 0
+        new_indptr[cell + 1] = n
+    return new_indptr, new_indices[:n], new_data[:n]

@@ -1,0 +1,132 @@
+"""What every model returns."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from credtime.arrays import Array
+from credtime.machine import in_parallel, require_memory
+
+N_DRAWS = 200
+_FEWEST_DRAWS = 40
+_DRAW_BYTES = 2**31
+
+
+class Finding(NamedTuple):
+    """One thing that a check saw, in plain words: what was found and what to try."""
+
+    level: Literal["note", "caution", "unreliable"]
+    code: str
+    message: str
+
+
+ARBITRARY_DIRECTION = Finding(
+    "caution",
+    "no_root",
+    "No root was given, so the direction of time is arbitrary. Set root= (--root) to an early cell, "
+    "to 'column=value' or to a gene that is high at the start.",
+)
+
+
+@dataclass(frozen=True)
+class Diagnostics(Mapping[str, Any]):
+    """Whether to trust a fit. As a mapping it holds ``verdict``, ``messages`` and each of the measures."""
+
+    findings: Sequence[Finding]
+    measures: Mapping[str, float]
+
+    @property
+    def verdict(self) -> str:
+        """``"good"``, ``"caution"`` or ``"unreliable"``: the worst of the findings."""
+        levels = {finding.level for finding in self.findings}
+        return next((level for level in ("unreliable", "caution") if level in levels), "good")
+
+    @property
+    def messages(self) -> list[str]:
+        return [finding.message for finding in self.findings]
+
+    def __getitem__(self, name: str) -> Any:
+        return getattr(self, name) if name in ("verdict", "messages") else self.measures[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(["verdict", "messages", *self.measures])
+
+    def __len__(self) -> int:
+        return len(self.measures) + 2
+
+    def __repr__(self) -> str:
+        measures = ", ".join(f"{name} {value:.3g}" for name, value in self.measures.items())
+        return "\n".join([f"Verdict: {self.verdict} ({measures})", *(f"- {message}" for message in self.messages)])
+
+
+@dataclass(frozen=True, repr=False)
+class Fit:
+    """A fitted model.
+
+    Attributes:
+        model: The name of the function that made it.
+        posterior: Draws in ArviZ's layout. ``posterior["pseudotime"]`` is chain × draw × cell.
+        genes: A table indexed by gene, with every input gene.
+        diagnostics: The verdict, its reasons and the measures behind it.
+        settings: The arguments and the seed: enough to run it again.
+        notes: The choices that were made on your behalf.
+    """
+
+    model: str
+    posterior: xr.Dataset
+    genes: pd.DataFrame
+    diagnostics: Diagnostics
+    settings: Mapping[str, Any]
+    notes: Sequence[str]
+
+    def __repr__(self) -> str:
+        chains, draws, cells = self.posterior["pseudotime"].shape
+        head = f"Fit of {self.model}: {cells:,} cells, {chains * draws:,} draws"
+        return "\n".join([head, repr(self.diagnostics), *(f"- {note}" for note in self.notes)])
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a model puts each cell. Every array has a row for each cell."""
+
+    time: Array
+    lower: Array
+    upper: Array
+    draws: Array  # cells × draws, float32, the draws of each chain together
+    n_chains: int
+    fates: pd.DataFrame | None = None  # cells × lineages; its index is ignored
+    by_fold: Array | None = None  # cells × folds: the time when that fold of genes is left out
+    fates_by_fold: Array | None = None  # cells × folds × lineages
+
+    @classmethod
+    def from_draws(cls, draws: Array, n_chains: int, **others: Any) -> "Placement":
+        """The mean and the central 95% interval of cells × draws."""
+        draws = np.ascontiguousarray(draws, np.float32)
+        chunks = np.array_split(draws, len(draws) // 8192 + 1)
+        lower, upper = np.concatenate(list(in_parallel(central_interval, chunks)), axis=1)
+        time = draws.mean(axis=1, dtype=np.float64)
+        return cls(time, np.minimum(lower, time), np.maximum(upper, time), draws, n_chains, **others)
+
+
+def central_interval(draws: Array) -> Array:
+    """The 2.5% and 97.5% points of each row, as 2 × rows. Sorting is several times faster than `np.quantile`."""
+    ordered = np.sort(draws, axis=1)
+    # These plotting positions give a new draw a 95% chance of falling inside, however few the draws.
+    position = np.clip(np.array([0.025, 0.975]) * (draws.shape[1] + 1) - 1, 0, draws.shape[1] - 1)
+    below, above = np.floor(position).astype(int), np.ceil(position).astype(int)
+    return (ordered[:, below] + (position - below) * (ordered[:, above] - ordered[:, below])).T
+
+
+def affordable_draws(n_cells: int, n_chains: int, wanted: int = N_DRAWS) -> int:
+    """Draws for each chain: ``wanted`` in all, or fewer where they would pass 2 GiB. Refuses what cannot fit."""
+    total = max(min(wanted, _DRAW_BYTES // (4 * n_cells)), _FEWEST_DRAWS)
+    require_memory(
+        n_cells * (4.0 * total + 400),
+        f"The result for {n_cells:,} cells",
+        "Fit a part of the cells, and place the others in batches with ct.tl.project.",
+    )
+    return -(-total // n_chains)

@@ -1,0 +1,1 @@
+"""Tests of genes along a trajectory: arrays in, arrays out."""

@@ -1,0 +1,63 @@
+"""Sum a cell's hidden state out on a grid, and draw it back.
+
+Grid points are the midpoints of equal steps on [0, 1]. With lineages, the states are (lineage, step) in C order.
+"""
+
+import numba
+import numpy as np
+
+from credtime.arrays import Array
+
+
+def midpoints(n_steps: int) -> Array:
+    return (np.arange(n_steps) + 0.5) / n_steps
+
+
+def normalise(log_joint: Array) -> tuple[Array, Array]:
+    """Turn log p(cell, state), cells × states, into p(state | cell) **in place**. Also returns log p(cell)."""
+    top = log_joint.max(axis=1, keepdims=True)
+    log_joint -= top
+    np.maximum(log_joint, -60, out=log_joint)  # subnormal numbers would slow every product that follows
+    weights = np.exp(log_joint, out=log_joint)
+    total = weights.sum(axis=1, keepdims=True)
+    weights /= total
+    return weights, (top + np.log(total))[:, 0]
+
+
+def gaussian_log_likelihood(points: Array, means: Array, covariance: Array) -> Array:
+    """log N(points[cell] | means[state], covariance) as one matrix product, in the dtype of ``points``."""
+    root = np.linalg.cholesky(covariance)
+    whiten = np.linalg.inv(root).T
+    centre = means.mean(axis=0)
+    x = (points - centre.astype(points.dtype)) @ whiten.astype(points.dtype)
+    m = ((means - centre) @ whiten).astype(points.dtype)
+    constant = float(np.log(np.diag(root)).sum() + 0.5 * len(root) * np.log(2 * np.pi))
+    result = x @ m.T
+    result -= 0.5 * np.einsum("ij,ij->i", m, m) + constant
+    result -= 0.5 * np.einsum("ij,ij->i", x, x)[:, None]
+    return result
+
+
+@numba.njit(cache=True, nogil=True)
+def quantiles(weights: Array, levels: Array) -> Array:
+    """Invert each cell's distribution over the grid at ``levels``, cells × draws and ascending along each row.
+
+    The result is in steps: the whole part is the state, and the rest a position within it. Uniform levels give
+    exact draws, continuous within a step.
+    """
+    result = np.empty(levels.shape)
+    last = weights.shape[1] - 1
+    for cell in range(len(weights)):
+        state, below = 0, 0.0
+        for j in range(levels.shape[1]):
+            while state < last and below + weights[cell, state] <= levels[cell, j]:
+                below += weights[cell, state]
+                state += 1
+            result[cell, j] = state + min((levels[cell, j] - below) / (weights[cell, state] + 1e-30), 1 - 1e-6)
+    return result
+
+
+def draw(weights: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    """One exact draw for each cell: its state, and its position within that step, from 0 to 1."""
+    within, state = np.modf(quantiles(weights, rng.random((len(weights), 1)))[:, 0])
+    return state.astype(np.intp), within

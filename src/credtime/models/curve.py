@@ -1,0 +1,41 @@
+"""Smooth curves through points: mean[state] = basis[state] @ coefficients, with Gaussian noise.
+
+`trajectory` and `pseudogp` share this file, and differ in the prior on the coefficients and in the noise.
+"""
+
+import numpy as np
+from scipy import linalg
+
+from credtime.arrays import Array
+
+
+def spline_basis(time: Array, size: int, *, periodic: bool = False) -> Array:
+    """Cubic B-splines with even knots on [0, 1], as times × ``size``. Rising coefficients give a rising curve."""
+    if periodic:
+        offset = (time[:, None] * size - np.arange(size) + size / 2) % size - size / 2
+    else:
+        offset = time[:, None] * (size - 3) + 1 - np.arange(size)
+    distance = np.abs(offset)
+    return (np.maximum(2 - distance, 0) ** 3 - 4 * np.maximum(1 - distance, 0) ** 3) / 6
+
+
+def normal_equations(basis: Array, occupancy: Array, sums: Array) -> tuple[Array, Array]:
+    """All that the coefficients need of the data, from the cells at each state and the sum of their points."""
+    return basis.T @ (occupancy[:, None] * basis), basis.T @ sums
+
+
+def best_coefficients(precision: Array, moments: Array, *, monotone: bool = False) -> Array:
+    """Minimise ½ cᵀ·precision·c − cᵀ·moments for each column. If ``monotone``, each only rises or only falls."""
+    if not monotone:
+        return np.linalg.solve(precision, moments)
+    from scipy.optimize import lsq_linear
+
+    root = linalg.cholesky(precision)
+    accumulate = np.tri(len(root))  # from a level and its steps to the coefficients
+    lowest = np.r_[-np.inf, np.zeros(len(root) - 1)]
+    columns = []
+    for target in linalg.solve_triangular(root, moments, trans="T").T:
+        fits = {sign: lsq_linear(root @ accumulate, sign * target, (lowest, np.inf), "bvls") for sign in (1, -1)}
+        sign = 1 if fits[1].cost <= fits[-1].cost else -1
+        columns.append(sign * accumulate @ fits[sign].x)
+    return np.column_stack(columns)

@@ -1,0 +1,5 @@
+"""Plots: each takes an AnnData and returns matplotlib axes."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

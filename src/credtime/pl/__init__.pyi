@@ -1,0 +1,17 @@
+from ._cells import fates as fates
+from ._cells import folds as folds
+from ._cells import intervals as intervals
+from ._cells import trajectory as trajectory
+from ._genes import cascade as cascade
+from ._genes import gene as gene
+from ._genes import strength as strength
+from ._genes import switch_times as switch_times
+from ._interactions import bound as bound
+from ._interactions import gene_by_condition as gene_by_condition
+from ._interactions import interactions as interactions
+from ._interactions import weibull as weibull
+from ._mfa import branch_genes as branch_genes
+from ._posterior import consistency as consistency
+from ._posterior import markers as markers
+from ._posterior import predictive as predictive
+from ._posterior import trace as trace

@@ -1,0 +1,1 @@
+"""From stored values to what the models read: scale, size factors, gene choice and PCA."""

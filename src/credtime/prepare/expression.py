@@ -1,0 +1,55 @@
+"""Checked expression values, and their normalised logs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from credtime.arrays import Array, Scale
+from credtime.blocks import Block, Blocks, csr
+from credtime.prepare.survey import Survey
+
+FEWEST_GENES_FOR_DEPTH = 50  # in a smaller panel the total is biology, not sequencing depth
+
+
+@dataclass(frozen=True)
+class Expression:
+    """All genes of one layer, with what a pass over them showed."""
+
+    values: Blocks  # as stored
+    cells: pd.Index
+    genes: pd.Index
+    layer: str | None
+    scale: Scale
+    survey: Survey
+    depth: float  # the total to which cells are normalised, or 0 where they are not
+    notes: tuple[str, ...]  # the choices made on the user's behalf
+
+    @property
+    def size(self) -> Array:
+        """Each cell's total over ``depth``; 1 for log values, small panels and empty cells."""
+        totals = self.survey.totals
+        return np.where(totals > 0, totals / self.depth, 1.0) if self.depth else np.ones(len(totals))
+
+    def logged(self, genes: Array | None = None, size: Array | None = None) -> Blocks:
+        """log(1 + value / size) of the genes at these positions. Log values come as given, and zeros stay zero."""
+        values = self.values if genes is None else self.values.columns(genes)
+        if self.scale == "log":
+            return values
+        return values.then(_log_normalise, (1 / (self.size if size is None else size)).astype(np.float32))
+
+
+def typical_depth(survey: Survey, scale: Scale) -> float:
+    """The median total, where totals measure depth."""
+    if scale == "log" or np.count_nonzero(survey.detected) < FEWEST_GENES_FOR_DEPTH:
+        return 0.0
+    return float(np.median(survey.totals[survey.totals > 0]))
+
+
+def _log_normalise(block: Block, inverse_size: Array) -> Block:
+    if not sparse.issparse(block):
+        return np.log1p(block * inverse_size[:, None])
+    data = np.repeat(inverse_size, np.diff(block.indptr))
+    data *= block.data
+    return csr(block.indptr, block.indices, np.log1p(data, out=data), block.shape[1])

@@ -1,0 +1,33 @@
+"""Random choices made from names, so that they do not depend on the order or the company of cells and genes."""
+
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from credtime.arrays import Array
+from credtime.errors import InputError
+
+Seed: TypeAlias = int | np.random.Generator | None
+
+
+def as_seed(rng: Seed) -> int:
+    """An integer that can be stored, and that repeats the run."""
+    if rng is None or isinstance(rng, np.random.Generator):
+        return int(np.random.default_rng(rng).integers(2**31))
+    if not isinstance(rng, int | np.integer) or not 0 <= rng < 2**63:
+        raise InputError(f"rng={rng!r} is not a seed. Give a whole number from 0 up, or a numpy.random.Generator.")
+    return int(rng)
+
+
+def name_hash(names: pd.Index, seed: int) -> Array:
+    """A uniform 64-bit number for each name."""
+    text = np.asarray(names.astype(str), dtype=object)
+    return pd.util.hash_array(text, hash_key=f"{seed:016x}", categorize=False)
+
+
+def subsample(names: pd.Index, size: int, seed: int) -> Array:
+    """A mask of ``size`` names, or of all where there are fewer."""
+    keep = np.zeros(len(names), bool)
+    keep[np.argsort(name_hash(names, seed), kind="stable")[:size]] = True
+    return keep

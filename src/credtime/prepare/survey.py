@@ -1,0 +1,85 @@
+"""One pass that checks every value and tells the scale."""
+
+from dataclasses import dataclass
+
+import numba
+import numpy as np
+
+from credtime.arrays import Array, Scale
+from credtime.blocks import Block, Blocks, nonzeros
+
+_LARGEST_LOG = 50  # above qPCR's 40 cycles and any log2 of a count
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Totals by cell, and counts and ranges by gene."""
+
+    totals: Array  # not finite for a cell with a NaN or an infinity
+    detected: Array  # cells in which each gene is not zero
+    low: Array
+    high: Array
+    whole: bool  # every value is an integer
+    untidy: bool  # a sparse matrix stores zeros, or one entry twice
+
+    @property
+    def varies(self) -> Array:
+        return self.high > self.low
+
+    def scale(self) -> Scale:
+        """Counts are whole and not negative. Other values are logs unless they are large or add up alike."""
+        if self.low.min() < 0:
+            return "log"
+        if self.whole:
+            return "counts"
+        totals = self.totals[self.totals > 0]
+        normalised = np.ptp(totals) < 1e-3 * totals.mean() and self.detected.min() < len(totals)
+        return "linear" if self.high.max() > _LARGEST_LOG or normalised else "log"
+
+
+def survey(values: Blocks) -> Survey:
+    n_cells, n_genes = values.shape
+    totals, detected, faults = [], np.zeros(n_genes, np.int64), np.zeros(2, np.int64)
+    low, high = np.full(n_genes, np.inf), np.full(n_genes, -np.inf)
+    for part in values.map(_survey_block):
+        totals.append(part[0])
+        detected += part[1]
+        low, high = np.minimum(low, part[2]), np.maximum(high, part[3])
+        faults += part[4:]
+    has_zero = detected < n_cells
+    low, high = np.where(has_zero, np.minimum(low, 0), low), np.where(has_zero, np.maximum(high, 0), high)
+    return Survey(np.concatenate(totals), detected, low, high, whole=not faults[0], untidy=bool(faults[1]))
+
+
+def tidy(block: Block) -> Block:
+    """A sparse block with each non-zero stored once."""
+    block = block.copy()
+    block.sum_duplicates()
+    block.eliminate_zeros()
+    return block
+
+
+def _survey_block(block: Block) -> tuple[Array, Array, Array, Array, int, int]:
+    return _scan(*nonzeros(block), block.shape[1])
+
+
+@numba.njit(cache=True, nogil=True)
+def _scan(indptr: Array, indices: Array, data: Array, n_genes: int) -> tuple[Array, Array, Array, Array, int, int]:
+    totals = np.empty(len(indptr) - 1)
+    detected, last_cell = np.empty(n_genes, np.int32), np.empty(n_genes, np.int32)
+    low, high = np.empty(n_genes, np.float32), np.empty(n_genes, np.float32)
+    for gene in range(n_genes):
+        detected[gene], last_cell[gene], low[gene], high[gene] = 0, -1, np.inf, -np.inf
+    fractions = untidy = 0
+    for cell in range(len(totals)):
+        total = 0.0
+        for i in range(np.uint32(indptr[cell]), np.uint32(indptr[cell + 1])):  # unsigned: no wraparound check
+            gene, value = np.uint32(indices[i]), data[i]
+            total += value
+            detected[gene] += 1
+            low[gene], high[gene] = min(low[gene], value), max(high[gene], value)
+            fractions += value != np.floor(value)
+            untidy += (value == 0) | (last_cell[gene] == cell)
+            last_cell[gene] = cell
+        totals[cell] = total
+    return totals, detected, low, high, fractions, untidy

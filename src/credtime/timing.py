@@ -1,0 +1,33 @@
+"""Times as gene tests and plots read them, whether from a fit or from a user's column."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from credtime.arrays import Array
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Test gene ``g`` against ``by_fold[:, fold_of_gene[g]]``. Without gene folds there is one fold."""
+
+    time: Array  # cells; not finite where a cell has no time
+    by_fold: Array  # cells × folds
+    fold_of_gene: Array  # genes
+    held_out: Array  # genes: false where the gene helped to fit the time that it is tested against
+    draws: Array | None = None  # cells × draws; with several folds, each has an equal run of columns
+    lineages: tuple[str, ...] = ()
+    fates_by_fold: Array | None = None  # cells × folds × lineages
+    period: float | None = None  # of a cycle
+
+    @property
+    def known(self) -> Array:
+        return np.isfinite(self.time)
+
+    @property
+    def n_folds(self) -> int:
+        return int(self.by_fold.shape[1])
+
+    def draws_of(self, fold: int) -> Array | None:
+        """The draws made without this fold's genes."""
+        return None if self.draws is None else np.array_split(self.draws, self.n_folds, axis=1)[fold]

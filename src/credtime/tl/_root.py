@@ -1,0 +1,70 @@
+"""Cells that a user points to: by name, by label or by a marker gene."""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from credtime.arrays import Array
+from credtime.blocks import dense
+from credtime.errors import InputError, listing, nearest
+from credtime.prepare.design import column
+from credtime.prepare.expression import Expression
+from credtime.tl._read import match_genes, read_expression
+
+Cells: TypeAlias = str | Sequence[str]
+
+_MARKER_SHARE = 0.05
+
+
+def find_cells(adata: AnnData, spec: Cells, argument: str = "root", expression: Expression | None = None) -> Array:
+    """A mask of the cells meant by a cell's name, ``"column=value"``, a gene, or a list of these."""
+    names = pd.Index([str(name) for name in np.ravel(np.asarray(spec, dtype=object))])
+    if names.empty:
+        raise InputError(f"{argument} is empty. Give a cell's name, 'column=value' or a marker gene.")
+    mask = np.array(adata.obs_names.isin(names))
+    if mask.sum() > names.nunique():
+        twice = adata.obs_names[mask][adata.obs_names[mask].duplicated()][0]
+        raise InputError(f"{argument}: several cells are named {twice!r}. Call obs_names_make_unique() first.")
+    others = list(names[~names.isin(adata.obs_names[mask])])
+    genes = match_genes(adata.var, others)
+    for name in np.array(others, dtype=object)[genes < 0]:
+        mask |= _labelled(adata, name, argument)
+    if (genes >= 0).any():
+        mask |= _highest(expression or read_expression(adata, None, None), np.unique(genes[genes >= 0]), argument)
+    return mask
+
+
+def runs_backwards(time: Array, root: Array) -> bool:
+    """Whether the root's cells lie in the later half of the order."""
+    return bool(np.median(time[root]) > np.median(time) if root.mean() < 0.5 else time[root].mean() > time.mean())
+
+
+def _labelled(adata: AnnData, name: str, argument: str) -> Array:
+    if "=" not in name[1:]:
+        holders = [c for c in adata.obs if adata.obs[c].dtype.kind == "O" and (adata.obs[c] == name).any()]
+        hint = f" Did you mean '{holders[0]}={name}'?" if holders else ""
+        raise InputError(
+            f"{argument}={name!r} is not a cell, a gene or 'column=value'.{hint} "
+            f"Nearest cells: {nearest(name, adata.obs_names)}. Nearest genes: {nearest(name, adata.var_names)}."
+        )
+    key, value = (part.strip() for part in name.split("=", 1))
+    codes, labels = pd.factorize(column(adata.obs, key, argument))
+    text = pd.Index(labels).astype(str)
+    number = pd.to_numeric(value, errors="coerce")
+    numbers = np.asarray(pd.to_numeric(text, errors="coerce"), float)
+    for hit in (text == value, text.str.casefold() == value.casefold(), np.isclose(numbers, number, 1e-6, 0)):
+        if hit.any():
+            return np.isin(codes, np.flatnonzero(hit))
+    raise InputError(f"{argument}={name!r} matches no cell. Column {key!r} holds {listing(labels)}.")
+
+
+def _highest(expression: Expression, genes: Array, argument: str) -> Array:
+    flat = genes[~expression.survey.varies[genes]]
+    if len(flat):
+        raise InputError(f"{argument}: gene {expression.genes[flat[0]]!r} is the same in every cell. Choose another.")
+    values = dense(expression.logged(genes).load())
+    score = (values / values.std(axis=0)).sum(axis=1)
+    return (score >= np.quantile(score, 1 - _MARKER_SHARE)) & (score > score.min())

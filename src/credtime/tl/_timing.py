@@ -1,0 +1,51 @@
+"""The `Timing` of a stored fit, or of any column of times."""
+
+import numpy as np
+from anndata import AnnData
+
+from credtime.errors import InputError
+from credtime.stored import find_record, read_genes
+from credtime.timing import Timing
+from credtime.tl._read import read_numbers
+
+
+def read_timing(adata: AnnData, time_key: str) -> Timing:
+    """Read ``obs[time_key]``, with the folds, draws and fates of the fit that wrote it."""
+    if time_key == "pseudotime" and time_key not in adata.obs:
+        raise InputError("There is no obs['pseudotime']. Run ct.tl.trajectory first, or name your own with time_key=.")
+    time = read_numbers(adata, time_key, "time_key")
+    known = time[np.isfinite(time)]
+    if not len(known) or known.min() == known.max():
+        raise InputError(f"time_key: column {time_key!r} is constant or empty. Give a column that orders the cells.")
+    one_fold = np.zeros(adata.n_vars, np.intp)
+    record = find_record(adata, time_key)
+    draws = adata.obsm.get(f"{time_key}_draws")
+    if record is None or draws is None or _was_edited(adata, time_key):
+        # Nothing tells which genes another tool used, so none is claimed to be held out.
+        return Timing(time, time[:, None], one_fold, np.zeros(adata.n_vars, bool))
+    genes = read_genes(adata, time_key)
+    unseen = ~adata.var_names.isin(genes.index[genes["used"].to_numpy(bool)])
+    folds, fates = adata.obsm.get(f"{time_key}_folds"), adata.obsm.get(f"{time_key}_fates")
+    if folds is None:
+        by_fold, fold_of_gene, held_out, fold_fates = time[:, None], one_fold, unseen, fates
+    else:
+        by_fold, fold_of_gene = np.where(np.isfinite(time)[:, None], folds, np.nan), genes["fold"].to_numpy(np.intp)
+        held_out, fold_fates = (fold_of_gene >= 0) | unseen, adata.obsm.get(f"{time_key}_fold_fates")
+    return Timing(
+        time,
+        by_fold,
+        np.maximum(fold_of_gene, 0),
+        held_out,
+        np.asarray(draws),
+        lineages=() if fates is None else tuple(map(str, fates.columns)),
+        fates_by_fold=None if fates is None else np.asarray(fold_fates).reshape(*by_fold.shape, -1),
+        period=record["settings"].get("period"),
+    )
+
+
+def _was_edited(adata: AnnData, key: str) -> bool:
+    """Whether other times were written over the fit's. Blanking some cells with NaN does not count."""
+    if f"{key}_lower" not in adata.obs or f"{key}_upper" not in adata.obs:
+        return True
+    time, lower, upper = (adata.obs[f"{key}{suffix}"].to_numpy(float) for suffix in ("", "_lower", "_upper"))
+    return bool((((time < lower) | (time > upper)) & (lower <= upper) & np.isfinite(time)).any())

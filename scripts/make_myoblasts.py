@@ -15,25 +15,8 @@ import rdata
 from anndata import AnnData
 
 TARGET = Path(__file__).parents[1] / "src" / "credtime" / "datasets" / "myoblasts.h5ad"
-MARKERS = [
-    "CDK1",
-    "ID1",
-    "MYOG",
-    "MEF2C",
-    "MYH3",
-    "NDC80",
-    "MYOD1",
-    "MYF5",
-    "MYH2",
-    "CCNB2",
-    "ENO3",
-    "TNNT1",
-    "TNNT2",
-    "DMPK",
-    "ANPEP",
-    "PDGFRA",
-    "SPHK1",
-]
+MARKERS = ["CDK1", "CCNB2", "ID1", "NDC80", "MYF5", "MYOD1", "MYOG", "MEF2C", "MYH2", "MYH3", "ENO3", "TNNT1", "TNNT2"]
+MARKERS += ["DMPK", "ANPEP", "PDGFRA", "SPHK1"]
 N_GENES = 2_000
 FEWEST_CELLS = 20
 

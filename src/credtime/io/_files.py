@@ -1,0 +1,70 @@
+"""What all readers share: finding a file, its limits, and one message when it cannot be read."""
+
+import csv
+import gzip
+import os
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO, TypeAlias
+from zipfile import BadZipFile
+
+from credtime.errors import InputError, nearest
+
+Location: TypeAlias = str | os.PathLike[str]
+
+MOST_TEXT_BYTES = 2 * 2**30
+MOST_XLSX_BYTES = 100 * 2**20
+
+# SyntaxError is the base of XML's ParseError.
+_DAMAGE = (OSError, EOFError, KeyError, ValueError, RuntimeError, SyntaxError, BadZipFile, csv.Error, zlib.error)
+
+
+def existing(location: Location) -> Path:
+    if not isinstance(location, str | os.PathLike):
+        raise InputError(f"Expected the path of a file, and found {type(location).__name__}.")
+    path = Path(location).expanduser()
+    if not path.exists():
+        hint = f" Nearest in that folder: {nearest(path.name, os.listdir(path.parent))}." * path.parent.is_dir()
+        raise InputError(f"{path} does not exist.{hint}")
+    if path.is_file() and not path.stat().st_size:
+        raise InputError(f"{path} is empty. Export or copy it again.")
+    return path
+
+
+def extension(path: Path) -> str:
+    """The lower-case extension, looking past ``.gz``."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def open_text(path: Path) -> TextIO:
+    if path.suffix.lower() == ".gz":
+        return gzip.open(path, "rt", encoding="utf-8-sig")
+    return path.open(encoding="utf-8-sig")
+
+
+def limit_size(path: Path, most: int) -> None:
+    if (size := path.stat().st_size) > most:
+        raise InputError(
+            f"{path} has {size / 2**20:,.0f} MiB, and the limit for this kind of file is {most / 2**20:,.0f} MiB. "
+            "Save it as h5ad or as a 10x folder."
+        )
+
+
+@contextmanager
+def reading(path: Path, kind: str) -> Iterator[None]:
+    """Turn a library's complaint about a file into a message for its owner."""
+    try:
+        yield
+    except InputError:
+        raise
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it with the encoding UTF-8 (Excel: 'CSV UTF-8').") from error
+    except (PermissionError, BlockingIOError, IsADirectoryError) as error:
+        raise InputError(f"{path} cannot be opened: {error.strerror}.") from error
+    except _DAMAGE as error:
+        reason = str(error).strip().partition("\n")[0][:200]
+        raise InputError(
+            f"{path} cannot be read as {kind} ({reason}). It may be truncated or damaged: copy or export it again."
+        ) from error

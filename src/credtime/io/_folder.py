@@ -1,0 +1,83 @@
+"""The output folder: checked before the work, and changed only once every file is complete."""
+
+import os
+import re
+import shutil
+import signal
+import tempfile
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from credtime.errors import InputError, listing
+
+REPORT, CELLS, GENES, RESULT, ENRICHMENT = "report.html", "cells.csv", "genes.csv", "result.h5ad", "enrichment.csv"
+
+_MANIFEST = re.compile(rb'<meta name="credtime-files" content="([^"]*)">')
+
+
+def check_folder(folder: Path, names: Iterable[str], inputs: Iterable[Path], *, overwrite: bool) -> None:
+    """Refuse a folder where writing these files would fail, or would harm anything but an earlier result."""
+    anchor = _nearest_existing(folder)
+    if not anchor.is_dir() or not os.access(anchor, os.W_OK | os.X_OK):
+        raise InputError(f"-o {folder}: {anchor} is not a folder that you can write to. Choose another.")
+    ours = _earlier_files(folder)
+    present = [folder / name for name in sorted({*names, *ours}) if (folder / name).exists()]
+    for source in (path for path in inputs if path.exists()):
+        if any(source.samefile(target) for target in present):
+            raise InputError(f"-o {folder} would overwrite the input {source}. Choose another folder.")
+    foreign = [path.name for path in present if path.is_dir() or not (overwrite or path.name in ours)]
+    if foreign:
+        raise InputError(
+            f"-o {folder} holds {listing(foreign)}, and no report there shows that credtime wrote it. "
+            "Choose another folder, or give --overwrite to replace files."
+        )
+
+
+def require_disk(folder: Path, n_bytes: int) -> None:
+    free = shutil.disk_usage(_nearest_existing(folder)).free
+    if n_bytes > free:
+        raise InputError(
+            f"The results would need {n_bytes / 2**20:,.0f} MiB of disk in {folder}, and {free / 2**20:,.0f} MiB "
+            "is free. Free some space, or choose another folder with -o."
+        )
+
+
+@contextmanager
+def staging(folder: Path) -> Iterator[Path]:
+    """A hidden folder to write in. If the block succeeds, its files replace the earlier result."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".credtime-", dir=folder) as name:
+        yield Path(name)
+        written = {path.name for path in Path(name).iterdir()}
+        with _uninterrupted():
+            for stale in _earlier_files(folder) - written:
+                (folder / stale).unlink(missing_ok=True)
+            for file in sorted(written, key=REPORT.__eq__):  # the report last, since it vouches for the others
+                (Path(name) / file).replace(folder / file)
+
+
+def _earlier_files(folder: Path) -> set[str]:
+    """The files that the folder's report says it came with."""
+    if not (folder / REPORT).is_file():
+        return set()
+    with (folder / REPORT).open("rb") as report:
+        found = _MANIFEST.search(report.read(2048))
+    return {REPORT, CELLS, GENES, RESULT, ENRICHMENT} & set(found[1].decode().split() if found else ())
+
+
+def _nearest_existing(folder: Path) -> Path:
+    return next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """A few renames take no time, and stopping between them would mix two results."""
+    stops = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    handlers = {stop: signal.signal(stop, signal.SIG_IGN) for stop in stops}
+    try:
+        yield
+    finally:
+        for stop, handler in handlers.items():
+            signal.signal(stop, handler)

@@ -1,0 +1,148 @@
+"""Damped Newton steps on a sigmoid's onset and slope, with its height solved for at each step."""
+
+import numba
+import numpy as np
+
+from credtime.arrays import Array
+
+_MOST_STEPS = 30
+_HOPELESS = 4000  # in tolerances, which is two units of log-likelihood
+
+_kernel = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+
+
+def polish(
+    knots: Array,
+    sums: Array,
+    bands: Array,
+    overlap: Array,
+    starts: Array,
+    limits: Array,
+    periodic: bool,
+    tolerance: Array,
+) -> Array:
+    """Maximise (s·sums)² / (sᵀ·gram·s − |overlap·s|²) for each gene.
+
+    Args:
+        knots: The times at which the sigmoid s is evaluated.
+        sums: Genes × knots.
+        bands: (1 or genes) × 2 × knots: the diagonal of the Gram matrix, and the band beside it.
+        overlap: Columns × knots, or genes × columns × knots.
+        starts: Genes × starts × (onset, slope).
+        limits: The lowest and highest onset, then slope.
+        periodic: Whether time is a phase.
+        tolerance: For each gene, the gain at which to stop.
+
+    Returns:
+        Genes × (onset, slope, height, the maximum, the sum of s over the cells).
+    """
+    angle = 2 * np.pi * knots
+    axis = np.array([np.sin(angle), np.cos(angle)] if periodic else [knots, np.ones(len(knots))])
+    best, work = np.zeros((len(sums), 5)), np.zeros((3, len(knots) + 1))
+    arrays = (sums, bands, overlap if overlap.ndim == 3 else overlap[None], starts, limits, tolerance)
+    _polish(axis, *(np.ascontiguousarray(x, float) for x in arrays), bool(periodic), work, np.zeros((2, 8)), best)
+    return best
+
+
+@_kernel
+def _polish(
+    axis: Array,
+    sums: Array,
+    bands: Array,
+    overlaps: Array,
+    starts: Array,
+    limits: Array,
+    tolerance: Array,
+    periodic: bool,
+    work: Array,
+    states: Array,
+    best: Array,
+) -> None:
+    here, trial = states[0], states[1]
+    for gene in range(len(sums)):
+        band, overlap = bands[gene % len(bands)], overlaps[gene % len(overlaps)]
+        best[gene, 3] = -1.0
+        for start in range(starts.shape[1]):
+            onset, slope = new_onset, new_slope = starts[gene, start, 0], starts[gene, start, 1]
+            here[0], reach = -1.0, 1.0
+            for _ in range(_MOST_STEPS):
+                _evaluate(axis, sums[gene], band, overlap, new_onset, new_slope, periodic, work, trial)
+                if trial[0] > here[0]:
+                    here, trial, onset, slope, reach = trial, here, new_onset, new_slope, min(2 * reach, 1.0)
+                else:
+                    reach /= 4
+                # The steps are in the logit at the old onset and in the slope, in which the valleys are straight.
+                pull_a, pull_b, aa, ab, bb = here[3], here[4], here[5] * 1.000001, here[6], here[7] * 1.000001
+                b = (aa * pull_b - ab * pull_a) / max(aa * bb - ab * ab, 1e-200)
+                most = max(abs(slope), 0.5)
+                b = min(max(b, max(limits[2] - slope, -0.6 * most)), min(limits[3] - slope, 2 * most))
+                a = min(max((pull_a - ab * b) / max(aa, 1e-100), -3.0), 3.0)
+                a = min(max(a, (onset - limits[1]) * abs(slope + b)), (onset - limits[0]) * abs(slope + b))
+                if a * (slope + b) != 0 and not limits[0] < onset - a / (slope + b) < limits[1]:
+                    b = (pull_b - ab * a) / max(bb, 1e-100)
+                    b = min(max(b, max(limits[2] - slope, -0.6 * most)), min(limits[3] - slope, 2 * most))
+                gain = reach * (a * pull_a + b * pull_b)
+                if gain < tolerance[gene] or here[0] + 4 * gain + _HOPELESS * tolerance[gene] < best[gene, 3]:
+                    break
+                new_slope = slope + reach * b
+                new_slope = new_slope if abs(new_slope) > 1e-6 else 1e-6
+                new_onset = min(max(onset - reach * a / new_slope, limits[0]), limits[1])
+            if here[0] > best[gene, 3]:
+                best[gene, 0], best[gene, 1], best[gene, 2] = onset, slope, here[1]
+                best[gene, 3], best[gene, 4] = here[0], here[2]
+
+
+@_kernel
+def _evaluate(
+    axis: Array,
+    sums: Array,
+    band: Array,
+    overlap: Array,
+    onset: float,
+    slope: float,
+    periodic: bool,
+    work: Array,
+    state: Array,
+) -> None:
+    """Write the objective, the height, Σs, half the gradient and the Gauss–Newton matrix to ``state``."""
+    n = len(sums)
+    s, u, v = work[0], work[1], work[2]  # the curve, and its derivatives in the logit and in the slope
+    p, q, dp, dq = 1.0, -onset, 0.0, 1.0
+    if periodic:
+        dp, dq = np.sin(2 * np.pi * onset), np.cos(2 * np.pi * onset)
+        p, q = dq / (2 * np.pi), -dp / (2 * np.pi)
+    for i in range(n):
+        since = p * axis[0, i] + q * axis[1, i]
+        # exp(−logit) as a short series to the 64th power, because a call to exp would not be vectorised.
+        x = min(max(-slope * since, -36.0), 36.0) / 64
+        e = 1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120 + x * (1 / 720 + x / 5040))))))
+        e *= e
+        e *= e
+        e *= e
+        e *= e
+        e *= e
+        e *= e
+        value = 1 / (1 + e)
+        s[i], u[i] = value, value * value * e * (dp * axis[0, i] + dq * axis[1, i])
+        v[i] = value * value * e * since
+    ys = yu = yv = ss = su = sv = uu = uv = vv = total = 0.0
+    for i in range(n):
+        d, o = band[0, i], band[1, i]
+        gs, gu, gv = d * s[i] + o * s[i + 1], d * u[i] + o * u[i + 1], d * v[i] + o * v[i + 1]
+        hs, hu, hv = o * s[i + 1], o * u[i + 1], o * v[i + 1]
+        ys, yu, yv = ys + sums[i] * s[i], yu + sums[i] * u[i], yv + sums[i] * v[i]
+        ss, uu, vv = ss + s[i] * (gs + hs), uu + u[i] * (gu + hu), vv + v[i] * (gv + hv)
+        su, sv, uv = su + s[i] * gu + u[i] * hs, sv + s[i] * gv + v[i] * hs, uv + u[i] * gv + v[i] * hu
+        total += gs + o * s[i]
+    least = 1e-9 * ss + 1e-18
+    for j in range(len(overlap)):
+        zs = zu = zv = 0.0
+        for i in range(n):
+            zs, zu, zv = zs + overlap[j, i] * s[i], zu + overlap[j, i] * u[i], zv + overlap[j, i] * v[i]
+        ss, su, sv, uu, uv, vv = ss - zs * zs, su - zs * zu, sv - zs * zv, uu - zu * zu, uv - zu * zv, vv - zv * zv
+    inverse = 1 / ss if ss > least else 0.0
+    height = ys * inverse
+    state[0], state[1], state[2] = height * ys, height, total
+    state[3], state[4] = height * (yu - height * su), height * (yv - height * sv)
+    state[5], state[7] = height**2 * (uu - su * su * inverse), height**2 * (vv - sv * sv * inverse)
+    state[6] = height**2 * (uv - su * sv * inverse)

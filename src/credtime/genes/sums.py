@@ -1,0 +1,134 @@
+"""One pass over the non-zeros, which leaves all that a least-squares fit along time needs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numba
+import numpy as np
+
+from credtime.arrays import Array
+from credtime.blocks import Block, Blocks, nonzeros
+from credtime.genes.axis import Axis
+from credtime.genes.study import Study, whitening
+
+TESTED = "tested"
+
+
+@dataclass(frozen=True)
+class Binned:
+    """The genes of one fold. With H the cells' weights on the knots, and Z an orthonormal basis of the nuisance:"""
+
+    fold: int
+    genes: Array
+    axis: Axis
+    occupancy: Array  # Hᵀ1
+    gram: Array  # HᵀH, which is tridiagonal
+    overlap: Array  # HᵀZ
+    whitener: Array  # Z = nuisance @ whitener
+    first: Array  # genes × knots: Hᵀy
+    second: Array  # genes × knots: Hᵀy²
+    products: Array  # genes × columns: Zᵀy
+    detected: Array
+
+    @property
+    def n_cells(self) -> int:
+        return round(self.occupancy.sum())
+
+    @property
+    def residual_df(self) -> int:
+        return max(self.n_cells - self.overlap.shape[1], 1)
+
+    @property
+    def adjusted(self) -> Array:
+        """Hᵀr, for the residuals r of the values on the nuisance."""
+        return self.first - self.products @ self.overlap.T
+
+    @property
+    def adjusted_gram(self) -> Array:
+        return self.gram - self.overlap @ self.overlap.T
+
+    @property
+    def residual_squares(self) -> Array:
+        return np.maximum(self.second.sum(axis=1) - (self.products**2).sum(axis=1), 1e-30)
+
+    def status(self) -> Array:
+        """Why each gene cannot be tested, or `TESTED`."""
+        squares, n_cells = self.second.sum(axis=1), self.n_cells
+        spread = squares - self.first.sum(axis=1) ** 2 / max(n_cells, 1)
+        free_time = np.trace(self.adjusted_gram) > 1e-6 * n_cells
+        reasons = {
+            "too few cells": np.full(len(squares), self.residual_df < 5),
+            "all cells at one time": np.full(len(squares), np.count_nonzero(self.occupancy) < 2),
+            "time explained by adjust": np.full(len(squares), not free_time),
+            "all zero": self.detected == 0,
+            "constant": spread <= 1e-11 * squares,
+            "seen in too few cells": self.detected < np.clip(n_cells // 4, 3, 10),
+            "explained by adjust": self.residual_squares <= 1e-6 * spread,
+        }
+        return np.select(list(reasons.values()), list(reasons), TESTED).astype(object)
+
+
+def bin_genes(study: Study, *, exact_up_to: int = 256, values: Blocks | None = None) -> list[Binned]:
+    """Sum the logged values, or other ``values``, along the time of each gene's fold."""
+    n_genes = len(study.fold_of_gene)
+    n_knots, exact_up_to = 128 if n_genes <= 8192 else 64, min(exact_up_to, 2**23 // n_genes)
+    axes = [Axis.of(time, n_knots, exact_up_to) for time in study.time.T]
+    values = study.logged if values is None else values
+    moments, detected, products = knot_sums(values, axes, study.fold_of_gene, study.nuisance)
+    result = []
+    for fold, genes in study.folds():
+        axis = axes[fold]
+        hats, nuisance = axis.hats(), study.nuisance if axis.inside.all() else study.nuisance[axis.inside]
+        whitener = whitening(nuisance.T @ nuisance)
+        first, second = (moments[genes, : len(axis.knots), power] for power in range(2))
+        gram, overlap = (hats.T @ hats).toarray(), hats.T @ study.nuisance @ whitener
+        sums = first, second, products[genes] @ whitener, detected[genes]
+        result.append(Binned(fold, genes, axis, gram.sum(axis=0), gram, overlap, whitener, *sums))
+    return result
+
+
+def knot_sums(values: Blocks, axes: Sequence[Axis], fold_of_gene: Array, columns: Array) -> tuple[Array, Array, Array]:
+    """Genes × knots × (Σy, Σy²), the non-zeros of each gene, and its products with ``columns``."""
+    left, fraction = (np.column_stack([getattr(axis, name) for axis in axes]) for name in ("left", "fraction"))
+    work = partial(_block_sums, fold_of_gene.astype(np.uint32), max(len(axis.knots) for axis in axes))
+    return values.sum(work, left, fraction, columns)
+
+
+def _block_sums(
+    fold_of_gene: Array, n_knots: int, block: Block, left: Array, fraction: Array, columns: Array
+) -> tuple[Array, Array, Array]:
+    n_genes = block.shape[1]
+    sums = np.zeros((n_genes, n_knots, 2)), np.zeros(n_genes), np.zeros((n_genes, columns.shape[1]))
+    _add_sums(*nonzeros(block), fold_of_gene, left, fraction, np.ascontiguousarray(columns), *sums)
+    return sums
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True)
+def _add_sums(
+    indptr: Array,
+    indices: Array,
+    data: Array,
+    fold_of_gene: Array,
+    left: Array,
+    fraction: Array,
+    columns: Array,
+    moments: Array,
+    detected: Array,
+    products: Array,
+) -> None:
+    for cell in range(len(indptr) - 1):
+        for i in range(np.uint32(indptr[cell]), np.uint32(indptr[cell + 1])):  # unsigned: no wraparound check
+            gene = np.uint32(indices[i])
+            fold = fold_of_gene[gene]
+            if left[cell, fold] < 0:
+                continue
+            knot, value = np.uint32(left[cell, fold]), np.float64(data[i])
+            after = value * fraction[cell, fold]
+            moments[gene, knot, 0] += value - after
+            moments[gene, knot, 1] += value * (value - after)
+            moments[gene, knot + 1, 0] += after
+            moments[gene, knot + 1, 1] += value * after
+            detected[gene] += 1
+            for j in range(columns.shape[1]):
+                products[gene, j] += value * columns[cell, j]

@@ -1,0 +1,165 @@
+"""From an AnnData and a gene test's arguments to a `Study`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from credtime.arrays import Array, Scale
+from credtime.errors import InputError, listing
+from credtime.genes.depth import steady_size
+from credtime.genes.study import Study, standardised
+from credtime.prepare.design import Design, Formula, column, design
+from credtime.prepare.expression import Expression
+from credtime.prepare.sampling import Seed, as_seed
+from credtime.progress import step
+from credtime.stored import find_record
+from credtime.timing import Timing
+from credtime.tl._read import FEWEST_CELLS, Mask, read_expression, read_mask, require_cells
+from credtime.tl._timing import read_timing
+
+_UNDECIDED = 1 / 3  # a cell counts for each lineage that is at least this likely, relative to its likeliest
+
+
+@dataclass(frozen=True)
+class Request:
+    """The checked arguments that all gene tests share."""
+
+    expression: Expression
+    timing: Timing
+    genes: Array  # positions of the genes to test
+    adjust: Design
+    seed: int
+    settings: dict[str, Any]
+    notes: list[str]
+
+    def study(self, member: Array, group: Array | None = None, *, plain: bool = False) -> Study:
+        """Prepare the cells marked in ``member`` (cells × folds). Each ``group`` gets its own trend of depth.
+
+        ``plain`` allows for nothing but ``adjust``, as the published model does.
+        """
+        expression, timing = self.expression, self.timing
+        member = member & timing.known[:, None]
+        mostly = member.mean(axis=1) >= 0.5
+        reach = timing.by_fold[member]
+        origin, span = (float(reach.min()), float(np.ptp(reach)) or 1.0) if len(reach) else (0.0, 1.0)
+        if timing.period:
+            origin, span = 0.0, float(timing.period)
+        size, columns = expression.size, [self.adjust.matrix]
+        anywhere = np.where(member.any(axis=1), timing.time, np.nan)
+        if expression.depth and mostly.sum() >= FEWEST_CELLS:
+            with step("Finding the steady genes"):
+                size = steady_size(
+                    expression.values, size, anywhere, np.zeros(len(size), int) if group is None else group
+                )
+            if not plain:  # the mean of a logged count bends with depth, however it is normalised
+                depth = np.log(size / np.median(size))
+                depth = np.clip(depth, *np.quantile(depth, [0.002, 0.998]))
+                columns += [depth[:, None], depth[:, None] ** 2]
+        return Study(
+            values=expression.values.columns(self.genes),
+            logged=expression.logged(self.genes, size),
+            scale=expression.scale,
+            size=size,
+            floor=expression.survey.low[self.genes] * (expression.scale == "log"),
+            time=np.where(member, (timing.by_fold.astype(float) - origin) / span, np.nan),
+            fold_of_gene=timing.fold_of_gene[self.genes],
+            nuisance=np.column_stack([np.ones(len(size)), standardised(np.hstack(columns))]),
+            origin=origin,
+            span=span,
+            periodic=bool(timing.period),
+            draws=timing.draws,
+        )
+
+
+def read_request(
+    adata: AnnData,
+    time_key: str,
+    layer: str | None,
+    scale: Scale | None,
+    mask_var: Mask,
+    adjust: Formula | None,
+    rng: Seed,
+) -> Request:
+    """Read the times and the expression. What is not given is inherited from the fit under ``time_key``."""
+    require_cells(adata)
+    seed, timing = as_seed(rng), read_timing(adata, time_key)
+    known = timing.known
+    if known.sum() < FEWEST_CELLS:
+        raise InputError(f"time_key: only {known.sum()} cells have a time in {time_key!r}; {FEWEST_CELLS} are needed.")
+    fitted: Mapping[str, Any] = (find_record(adata, time_key) or {}).get("settings", {})
+    if (
+        layer is None
+        and fitted.get("layer") in ("X", *adata.layers)
+        and (scale is None or scale == fitted.get("scale"))
+    ):
+        layer = fitted["layer"]
+    if scale is None and layer is not None and layer == fitted.get("layer"):
+        scale = fitted.get("scale")
+    if adjust is None:
+        adjust = fitted.get("adjust")
+    nuisance = timed_design(adata, adjust, "adjust", known)
+    mask, _ = read_mask(adata, mask_var, highly_variable=False)
+    expression = read_expression(adata, layer, scale)
+    genes = np.arange(adata.n_vars) if mask is None else np.flatnonzero(mask)
+    notes = [*expression.notes, *nuisance.notes]
+    if not known.all():
+        notes.append(f"{(~known).sum():,} cells have no finite time in {time_key!r}, and are left out.")
+    if seen := np.count_nonzero(~timing.held_out[genes]):
+        notes.append(
+            f"{seen:,} genes are not known to be held out of {time_key!r}. If that time was fitted to them, their "
+            "p-values are too small; ct.tl.trajectory avoids this."
+        )
+    settings = {"time_key": time_key, "layer": expression.layer, "scale": expression.scale, "rng": seed}
+    settings |= {"adjust": nuisance.formula or None, "period": timing.period}
+    return Request(expression, timing, genes, nuisance, seed, settings, notes)
+
+
+def timed_design(adata: AnnData, formula: Formula | None, argument: str, known: Array) -> Design:
+    """A design in which only the cells that have a time need a value. The others get zeros."""
+    formula = list(formula) if isinstance(formula, np.ndarray) else formula
+    if known.all():
+        return design(adata.obs, formula, argument)
+    part = design(adata.obs[known], formula, argument)
+    matrix = np.zeros((len(known), part.matrix.shape[1]))
+    matrix[known] = part.matrix
+    return replace(part, matrix=matrix)
+
+
+def read_lineages(adata: AnnData, timing: Timing, lineage: str | int | None) -> dict[str, Array]:
+    """The cells × folds on the named lineage, or on each of a tree's. A line has one, with no name."""
+    shape = timing.by_fold.shape
+    members = lineage_members(timing) if len(timing.lineages) > 1 else {}
+    if lineage is None:
+        return members or {"": np.ones(shape, bool)}
+    if str(lineage) in timing.lineages:
+        return {str(lineage): members.get(str(lineage), np.ones(shape, bool))}
+    if isinstance(lineage, int | np.integer) and 0 <= lineage < len(members):
+        return {timing.lineages[lineage]: members[timing.lineages[lineage]]}
+    name, is_column, wanted = str(lineage).partition("=")
+    if not is_column:
+        raise InputError(
+            f"lineage={lineage!r} is not one of the fit's lineages: {listing(timing.lineages)}. "
+            "Name one, or choose cells with 'column=value' or 'column=value,value'."
+        )
+    labels = column(adata.obs, name.strip(), "lineage").astype(str)
+    values = [wanted.strip()] if (labels == wanted.strip()).any() else [value.strip() for value in wanted.split(",")]
+    if absent := [value for value in values if not (labels == value).any()]:
+        raise InputError(
+            f"lineage: no cell has {listing(absent)} in {name!r}, which holds {listing(pd.unique(labels))}."
+        )
+    return {str(lineage): np.broadcast_to(labels.isin(values).to_numpy()[:, None], shape)}
+
+
+def lineage_members(timing: Timing) -> dict[str, Array]:
+    """Cells × folds for each lineage, from the held-out fates. Undecided cells count for every lineage."""
+    assert timing.fates_by_fold is not None
+    fates = np.nan_to_num(timing.fates_by_fold)
+    member = np.zeros(fates.shape, bool)
+    # On the trunk, fates may be even or may follow the lineages' sizes.
+    for odds in (fates, fates / np.maximum(fates.mean(axis=0), 0.02)):
+        member |= odds >= _UNDECIDED * odds.max(axis=2, keepdims=True)
+    return {name: member[..., i] for i, name in enumerate(timing.lineages)}

@@ -6,12 +6,14 @@ import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from pathlib import Path
+from statistics import median_low
 from typing import NamedTuple
 
 from credtime.errors import InputError, listing
 from credtime.io._files import MOST_TEXT_BYTES, MOST_XLSX_BYTES, extension, limit_size, open_text, reading
+from credtime.io._numbers import is_number
 from credtime.progress import log
 
 _HEAD = 40  # rows that the layout is told from
@@ -27,6 +29,10 @@ class Row(NamedTuple):
     def extent(self) -> int:
         """The number of fields up to the last that holds something."""
         return next((i for i in range(len(self.fields), 0, -1) if self.fields[i - 1].strip()), 0)
+
+    @property
+    def filled(self) -> int:
+        return sum(bool(field.strip()) for field in self.fields)
 
 
 @dataclass(frozen=True)
@@ -76,17 +82,22 @@ def read_table(path: Path) -> Table:
 
 def _header_position(head: list[Row]) -> int:
     """The first row that spans the table. Titles, export details and headings over groups of columns do not."""
-    width = max((row.extent for row in head[len(head) // 2 :]), default=0)
+    if len(head) < 2:
+        return 0
+    body = head[len(head) // 2 :]
+    width, filled = median_low(row.extent for row in body), median_low(row.filled for row in body)
     for at, row in enumerate(head[:-1]):
-        below = head[at + 1 :]
-        filled = [sum(bool(field.strip()) for field in r.fields) for r in (row, below[0])]
-        spans = row.extent >= width and 2 * filled[0] >= filled[1] and filled[0] >= filled[1] - 1
-        before_gap = any(
-            b.line > a.line + 1 and a.extent < b.extent for a, b in zip(head[at:], below[:6], strict=False)
-        )
-        if spans or (_lacks_corner(row, below) and not before_gap):
+        before_gap = any(b.line > a.line + 1 and a.extent < width <= b.extent for a, b in pairwise(head[at : at + 6]))
+        if _lacks_corner(row, head[at + 1 :]) and not before_gap:
             return at
+        if row.extent >= width and row.filled >= filled - 1:
+            # If this is data already, then the row above is a faulty header, and is refused as one.
+            return at - (at > 0 and _holds_numbers(row) and row.line == head[at - 1].line + 1)
     return 0
+
+
+def _holds_numbers(row: Row) -> bool:
+    return bool(row.fields[0].strip()) and 2 * sum(map(is_number, row.fields[1:])) >= max(row.filled - 1, 1)
 
 
 def _lacks_corner(top: Row, below: list[Row]) -> bool:

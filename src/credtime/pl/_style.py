@@ -68,7 +68,7 @@ def scatter(ax: Axes, x: Any, y: Any, *, most: int = MOST_POINTS, **style: Any) 
     x, y = np.asarray(x), np.asarray(y)
     shown = thin(len(x), most)
     for name in ("c", "s", "alpha"):
-        if np.ndim(style.get(name)) and len(style[name]) == len(x):
+        if np.ndim(style.get(name, 0)) and len(style[name]) == len(x):
             style[name] = np.asarray(style[name])[shown]
     defaults: dict[str, Any] = {
         "s": float(np.clip(12_000 / max(len(shown), 1), 1.5, 22)),

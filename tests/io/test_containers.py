@@ -1,0 +1,81 @@
+import gzip
+
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import io, sparse
+
+import credtime as ct
+from credtime.blocks import Blocks, dense
+
+
+@pytest.fixture
+def adata():
+    adata = ct.simulate.counts(40, 12)
+    adata.layers["dense"], adata.layers["by_gene"] = adata.X.toarray(), adata.X.tocsc()
+    adata.obsp["graph"] = sparse.eye(40, format="csr")
+    adata.raw = adata
+    return adata
+
+
+def write_10x(folder, adata, prefix="", kinds=None):
+    io.mmwrite(folder / f"{prefix}matrix.mtx", adata.X.T)
+    (folder / f"{prefix}barcodes.tsv.gz").write_bytes(gzip.compress("\n".join(adata.obs_names).encode()))
+    features = pd.DataFrame({"id": adata.var_names, "name": ["NA", "NA", *adata.var_names[2:]], "kind": kinds})
+    features.dropna(axis=1).to_csv(folder / f"{prefix}features.tsv", sep="\t", header=False, index=False)
+
+
+@pytest.mark.parametrize("matrices", ["auto", "memory", "disk", "dask"])
+@pytest.mark.parametrize("kind", ["h5ad", "zarr"])
+def test_matrices_are_the_same_wherever_they_stay(tmp_path, adata, kind, matrices):
+    getattr(adata, f"write_{kind}")(tmp_path / f"data.{kind}")
+    found = ct.read(tmp_path / f"data.{kind}", matrices=matrices)
+    assert sparse.issparse(found.X) == (matrices in ("auto", "memory"))
+    for matrix in (found.X, found.raw.X, found.layers["dense"], found.layers["by_gene"]):
+        np.testing.assert_array_equal(dense(Blocks.of(matrix).load()), adata.layers["dense"])
+    assert found.uns["root"] == adata.uns["root"]
+    assert list(found.obs["donor"]) == list(adata.obs["donor"])
+
+
+def test_large_matrices_stay_on_disk_until_asked_for(tmp_path, adata, monkeypatch):
+    monkeypatch.setattr("credtime.io._containers.MOST_BYTES_IN_MEMORY", 100)
+    adata.write_h5ad(tmp_path / "data.h5ad")
+    found = ct.read(tmp_path / "data.h5ad")
+    assert isinstance(found.layers["dense"], h5py.Dataset)
+    np.testing.assert_array_equal(found.to_memory().layers["dense"], adata.layers["dense"])
+
+
+def test_truncated_containers_are_refused(tmp_path, adata):
+    adata.write_h5ad(tmp_path / "data.h5ad")
+    adata.write_zarr(tmp_path / "data.zarr")
+    write_10x(tmp_path, adata)
+    for path in (tmp_path / "data.h5ad", tmp_path / "matrix.mtx"):
+        path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    next(p for p in (tmp_path / "data.zarr" / "X" / "data").rglob("0") if p.is_file()).unlink()
+    for name in ("data.h5ad", "data.zarr", "matrix.mtx"):
+        with pytest.raises(ct.InputError, match="truncated"):
+            ct.read(tmp_path / name)
+
+
+def test_10x_folders_keep_names_and_drop_antibodies(tmp_path, adata):
+    write_10x(tmp_path, adata, "GSM1_", ["Gene Expression"] * 11 + ["Antibody Capture"])
+    found = ct.read(tmp_path)
+    assert list(found.var_names[:3]) == ["NA", "NA", "gene2"]
+    np.testing.assert_array_equal(found.X.toarray(), adata.layers["dense"][:, :11])
+
+
+def test_10x_files_that_do_not_belong_together(tmp_path, adata):
+    write_10x(tmp_path, adata)
+    (tmp_path / "features.tsv").write_text("a\nb\n")
+    with pytest.raises(ct.InputError, match="12 × 40, but there are 2 features"):
+        ct.read(tmp_path)
+
+
+@pytest.mark.parametrize(("name", "cause"), [("x.rds", "writeMM"), ("x.h5ad", "HDF5"), ("x.xlsx", "Excel")])
+def test_other_files_get_advice(tmp_path, name, cause):
+    (tmp_path / name).write_bytes(b"\x00\x01binary")
+    with pytest.raises(ct.InputError, match=cause):
+        ct.read(tmp_path / name)
+    with pytest.raises(ct.InputError, match=f"does not exist.*{name}"):
+        ct.read(tmp_path / f"x{name}")

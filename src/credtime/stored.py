@@ -18,6 +18,7 @@ from credtime.fit import Diagnostics, Finding, Fit, Placement
 from credtime.progress import log
 
 FORMAT_VERSION = 1
+DECIDED = 0.9  # a cell is labelled with a lineage when its fate is at least this sure
 
 _SLOTS = ("obs", "obsm", "var", "varm")
 
@@ -58,7 +59,9 @@ def store_fit(
     by_cell = {"draws": cells.draws, "folds": cells.by_fold, **(obsm or {})}
     if cells.fates is not None:
         names = [str(name).replace("/", "_") for name in cells.fates.columns]
-        by_cell["fates"] = pd.DataFrame(cells.fates.to_numpy(), adata.obs_names, names)
+        by_cell["fates"] = fates = pd.DataFrame(cells.fates.to_numpy(), adata.obs_names, names)
+        likeliest = np.where(fates.to_numpy().max(axis=1) >= DECIDED, fates.to_numpy().argmax(axis=1), len(names))
+        obs = {"lineage": pd.Categorical.from_codes(likeliest, [*names, "undecided"]), **(obs or {})}
     if cells.fates_by_fold is not None:
         by_cell["fold_fates"] = cells.fates_by_fold.reshape(adata.n_obs, -1)
     one_row_each = genes.index.equals(adata.var_names)

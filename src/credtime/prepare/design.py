@@ -46,24 +46,9 @@ def design(obs: pd.DataFrame, formula: Formula | None, argument: str) -> Design:
     """Evaluate ``"batch + age"``, ``"~ dose * sex"``, a column's name or a list of names."""
     if formula is None or not len(formula):
         return Design("", np.zeros((len(obs), 0)), (), {}, ())
-    import formulaic
-    from formulaic.errors import FormulaicError
-
     terms = [formula] if isinstance(formula, str) else formula
     text = " + ".join(f"`{t}`" if t in obs and not t.isidentifier() else t.strip().lstrip("~").strip() for t in terms)
-    try:
-        parsed = formulaic.Formula(f"{text} + 1")
-        data = {str(name): _variable(column(obs, name, argument), argument) for name in parsed.required_variables}
-        levels = {k: [str(c) for c in v.categories] for k, v in sorted(data.items()) if isinstance(v, pd.Categorical)}
-        _limit_columns(levels, argument)
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # refused below, with the cause
-            table = parsed.get_model_matrix(pd.DataFrame(data, index=range(len(obs))), na_action="ignore", context={})
-    except (FormulaicError, SyntaxError) as error:
-        reason = re.sub(r"\x1b\[[\d;]*m", "", str(error)).splitlines()[0]
-        raise InputError(f"{argument}={formula!r} is not a formula such as 'batch + age': {reason}") from error
-    if not hasattr(table, "columns"):
-        raise InputError(f"{argument}={formula!r} has two sides. Give only the right one, such as 'batch + age'.")
-    table = table.drop(columns="Intercept")
+    table, levels = evaluate(obs, text, argument)
     matrix = np.asarray(table, float)
     if not np.isfinite(matrix).all():
         raise InputError(f"{argument}={formula!r} gives NaN or infinite values. Check its logarithms and divisions.")
@@ -72,6 +57,33 @@ def design(obs: pd.DataFrame, formula: Formula | None, argument: str) -> Design:
     if not keep.all():
         notes.append(f"{argument}: dropped {listing(table.columns[~keep])} as constant or explained by other terms.")
     return Design(text, matrix[:, keep], tuple(map(str, table.columns[keep])), levels, tuple(notes))
+
+
+def evaluate(
+    obs: pd.DataFrame, formula: str, argument: str, known: Mapping[str, list[str]] | None = None
+) -> tuple[pd.DataFrame, dict[str, list[str]]]:
+    """A formula's columns and its variables' levels. Outside the ``known`` levels, a variable's columns are NaN."""
+    import formulaic
+    from formulaic.errors import FormulaicError
+
+    try:
+        parsed = formulaic.Formula(f"{formula} + 1")
+        data = {str(name): _variable(column(obs, name, argument), argument) for name in parsed.required_variables}
+        for name, values in (known or {}).items():
+            data[name] = _categories(pd.Series(data[name])).set_categories(values)
+        levels = {k: [str(c) for c in v.categories] for k, v in sorted(data.items()) if isinstance(v, pd.Categorical)}
+        _limit_columns(levels, argument)
+        with warnings.catch_warnings(action="ignore"):  # values that are not finite are dealt with by the caller
+            table = parsed.get_model_matrix(pd.DataFrame(data, index=range(len(obs))), na_action="ignore", context={})
+    except (FormulaicError, SyntaxError) as error:
+        reason = re.sub(r"\x1b\[[\d;]*m", "", str(error)).splitlines()[0]
+        raise InputError(f"{argument}={formula!r} is not a formula such as 'batch + age': {reason}") from error
+    if not hasattr(table, "columns"):
+        raise InputError(f"{argument}={formula!r} has two sides. Give only the right one, such as 'batch + age'.")
+    columns = pd.DataFrame(np.array(table, float), columns=list(table.columns))
+    for name in known or {}:
+        columns.iloc[pd.isna(data[name]), table.model_spec.variable_indices[name]] = np.nan
+    return columns.drop(columns="Intercept"), levels
 
 
 def _complete(values: pd.Series, argument: str) -> pd.Series:

@@ -1,6 +1,7 @@
 """One pass that checks every value and tells the scale."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numba
 import numpy as np
@@ -17,6 +18,7 @@ class Survey:
 
     totals: Array  # not finite for a cell with a NaN or an infinity
     detected: Array  # cells in which each gene is not zero
+    sums: Array  # by gene
     low: Array
     high: Array
     whole: bool  # every value is an integer
@@ -40,15 +42,17 @@ class Survey:
 def survey(values: Blocks) -> Survey:
     n_cells, n_genes = values.shape
     totals, detected, faults = [], np.zeros(n_genes, np.int64), np.zeros(2, np.int64)
-    low, high = np.full(n_genes, np.inf), np.full(n_genes, -np.inf)
+    sums, low, high = np.zeros(n_genes), np.full(n_genes, np.inf), np.full(n_genes, -np.inf)
     for part in values.map(_survey_block):
         totals.append(part[0])
         detected += part[1]
-        low, high = np.minimum(low, part[2]), np.maximum(high, part[3])
-        faults += part[4:]
+        with np.errstate(invalid="ignore"):  # infinities are refused by the caller
+            sums += part[2]
+        low, high = np.minimum(low, part[3]), np.maximum(high, part[4])
+        faults += part[5]
     has_zero = detected < n_cells
     low, high = np.where(has_zero, np.minimum(low, 0), low), np.where(has_zero, np.maximum(high, 0), high)
-    return Survey(np.concatenate(totals), detected, low, high, whole=not faults[0], untidy=bool(faults[1]))
+    return Survey(np.concatenate(totals), detected, sums, low, high, whole=not faults[0], untidy=bool(faults[1]))
 
 
 def tidy(block: Block) -> Block:
@@ -59,17 +63,17 @@ def tidy(block: Block) -> Block:
     return block
 
 
-def _survey_block(block: Block) -> tuple[Array, Array, Array, Array, int, int]:
+def _survey_block(block: Block) -> tuple[Any, ...]:
     return _scan(*nonzeros(block), block.shape[1])
 
 
 @numba.njit(cache=True, nogil=True)
-def _scan(indptr: Array, indices: Array, data: Array, n_genes: int) -> tuple[Array, Array, Array, Array, int, int]:
+def _scan(indptr: Array, indices: Array, data: Array, n_genes: int) -> tuple[Any, ...]:
     totals = np.empty(len(indptr) - 1)
     detected, last_cell = np.empty(n_genes, np.int32), np.empty(n_genes, np.int32)
-    low, high = np.empty(n_genes, np.float32), np.empty(n_genes, np.float32)
+    sums, low, high = np.empty(n_genes), np.empty(n_genes, np.float32), np.empty(n_genes, np.float32)
     for gene in range(n_genes):
-        detected[gene], last_cell[gene], low[gene], high[gene] = 0, -1, np.inf, -np.inf
+        detected[gene], last_cell[gene], sums[gene], low[gene], high[gene] = 0, -1, 0, np.inf, -np.inf
     fractions = untidy = 0
     for cell in range(len(totals)):
         total = 0.0
@@ -77,9 +81,10 @@ def _scan(indptr: Array, indices: Array, data: Array, n_genes: int) -> tuple[Arr
             gene, value = np.uint32(indices[i]), data[i]
             total += value
             detected[gene] += 1
+            sums[gene] += value
             low[gene], high[gene] = min(low[gene], value), max(high[gene], value)
             fractions += value != np.floor(value)
             untidy += (value == 0) | (last_cell[gene] == cell)
             last_cell[gene] = cell
         totals[cell] = total
-    return totals, detected, low, high, fractions, untidy
+    return totals, detected, sums, low, high, (fractions, untidy)

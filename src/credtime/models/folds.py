@@ -1,0 +1,166 @@
+"""Fit a track without each gene fold, each from its own start, and bring them to one direction and labelling."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from credtime.arrays import Array
+from credtime.machine import in_parallel
+from credtime.models.graph import Graph, ranks
+from credtime.models.line import fit_line
+from credtime.models.lineages import find_tree, tip_cells
+from credtime.models.track import Cloud, Track
+from credtime.prepare.genes import N_FOLDS
+
+N_COORDINATES = 15
+_CAPTURE_SD = 0.12  # of a capture time's rank about the cell's own, at the least
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What the user knows of the trajectory. Cells are given by their positions in the sample."""
+
+    root: Array | None = None
+    lineages: int = 1  # at most
+    ends: list[Array] = field(default_factory=list)
+    closed: bool = False
+    monotone: bool = False
+    capture: Array | None = None
+    measured: Array | None = None  # its `capture_columns`
+
+
+@dataclass(frozen=True)
+class Fold:
+    """One fold's fit, with what the checks need to judge it."""
+
+    cloud: Cloud
+    start: Array
+    gap: float
+    track: Track
+    named: list[int]  # which of the user's ends the first lineages are
+    found: int  # the lineages that it found by itself
+
+    def weights(self) -> Array:
+        return self.track.posterior(self.cloud.points, self.cloud.design)
+
+    def time(self) -> Array:
+        return self.weights() @ self.track.time
+
+
+def fit_folds(points: list[Array], design: Array, shape: Shape) -> list[Fold]:
+    """``points`` has, for each fold, the same cells in random order on principal axes."""
+    if shape.root is None and shape.capture is not None:
+        shape = replace(shape, root=np.flatnonzero(shape.capture <= np.quantile(shape.capture, 0.02)))
+    elif shape.root is None and not shape.closed:
+        shape = replace(shape, root=_graph(points[0]).far_end())
+    folds = list(in_parallel(lambda fold: _fit_fold(points[fold], design, shape, fold), range(len(points))))
+    if shape.closed:
+        return _align_loops(folds, shape)
+    return _align_trees(folds, shape) if shape.lineages > 1 else _align_lines(folds, shape)
+
+
+def _graph(points: Array) -> Graph:
+    return Graph.of(points * points.std(axis=0) / points.std(axis=0).max())  # trust the leading axes most
+
+
+def _fit_fold(points: Array, design: Array, shape: Shape, fold: int) -> Fold:
+    graph = _graph(points)
+    points = points[:, : int(np.clip(len(points) // 8, 2, N_COORDINATES))]
+    floor, anchors, spread = np.zeros(points.shape[1]), np.zeros(0, np.intp), 1.0
+    if shape.closed:
+        plane = points[:, :2] / points[:, :2].std(axis=0)
+        start = np.arctan2(plane[:, -1], plane[:, 0]) / (2 * np.pi) % 1
+    else:
+        assert shape.root is not None
+        core = graph.core(shape.root)
+        start = ranks(graph.distance_from(core))
+        if len(shape.ends) == 1:
+            start = ranks(start - ranks(graph.distance_from(graph.core(shape.ends[0]))))
+        anchors = core if len(core) > 5 else np.unique(graph.neighbours[core])
+        spread = max(0.1, len(shape.root) / len(points))
+    if shape.capture is not None:
+        start = ranks(shape.capture) if shape.closed else ranks(ranks(shape.capture) + start / 2)
+    if shape.measured is not None:
+        floor = np.r_[floor, np.full(shape.measured.shape[1], _CAPTURE_SD**2)]
+        points = np.hstack([points, shape.measured])
+    cloud = Cloud(np.ascontiguousarray(points, np.float32), design, floor, anchors, spread)
+    if shape.lineages > 1:
+        track, named = find_tree(cloud, start, shape.lineages, shape.ends)
+    else:
+        # Each fold also leaves out some cells, so that the spread of the folds includes the curve's own uncertainty.
+        kept = np.flatnonzero((np.arange(len(points)) - fold) % N_FOLDS)
+        track, named = fit_line(cloud.take(kept), start[kept], closed=shape.closed, monotone=shape.monotone)[0], []
+        track = track.timed_by(track.posterior(cloud.points, cloud.design))
+    return Fold(cloud, start, graph.gap, track, named, track.lineages.shape[1])
+
+
+def capture_columns(capture: Array, closed: bool) -> Array:
+    """The capture time as further coordinates. Its likelihood given the time acts as each cell's prior."""
+    rank = ranks(capture)[:, None]
+    columns = np.hstack([np.cos(2 * np.pi * rank), np.sin(2 * np.pi * rank)]) / (2 * np.pi) if closed else rank - 0.5
+    return columns.astype(np.float32)
+
+
+def _align_lines(folds: list[Fold], shape: Shape) -> list[Fold]:
+    """Point the folds the same way, and then all of them away from the root."""
+    times = np.array([fold.time() for fold in folds]) - 0.5
+    sign = np.where(times @ times[np.abs(times @ times.T).sum(axis=0).argmax()] < 0, -1, 1)
+    if (sign @ times)[shape.root].mean() > 0:
+        sign = -sign
+    return [f if s > 0 else replace(f, track=f.track.reversed()) for f, s in zip(folds, sign, strict=True)]
+
+
+def _align_loops(folds: list[Fold], shape: Shape) -> list[Fold]:
+    """Turn and mirror each loop onto the capture times or the first loop, and then put the root at phase 0."""
+
+    def on_circle(fold: Fold) -> Array:
+        return fold.weights() @ np.exp(2j * np.pi * fold.track.time)
+
+    def turned(fold: Fold, by: float) -> Fold:
+        return replace(fold, track=replace(fold.track, edges=fold.track.edges + by))
+
+    guide = on_circle(folds[0]) if shape.capture is None else np.exp(2j * np.pi * ranks(shape.capture))
+    aligned = []
+    for fold in folds:
+        mirrors = [fold, replace(fold, track=fold.track.reversed())]
+        overlap = np.array([np.vdot(on_circle(mirror), guide) for mirror in mirrors])
+        best = int(np.abs(overlap).argmax())
+        aligned.append(turned(mirrors[best], np.angle(overlap[best]) / (2 * np.pi)))
+    if shape.root is None:
+        return aligned
+    at_root = sum(on_circle(fold)[shape.root].sum() for fold in aligned)
+    return [turned(fold, -np.angle(at_root) / (2 * np.pi)) for fold in aligned]
+
+
+def _align_trees(folds: list[Fold], shape: Shape) -> list[Fold]:
+    """Take the lineages that most folds find, and give every fold those, in one order."""
+    count = int(np.sort([fold.found for fold in folds])[(len(folds) - 1) // 2])
+    if count == 1:
+        lines = in_parallel(lambda f: replace(f, track=fit_line(f.cloud, f.start)[0], named=[]), folds)
+        return _align_lines(list(lines), shape)
+    peers = [fold for fold in folds if fold.found == count]
+    tips = [tip_cells(fold.cloud, fold.track) for fold in peers]
+    best = int(np.argmax([sum(_match(other, cells) is not None for other in peers) for cells in tips]))
+    guide, named = tips[best], peers[best].named
+    # The user's ends come first, and then the larger lineages.
+    size = peers[best].track.prior @ peers[best].track.fates
+    guide = guide[: len(named)] + [guide[i] for i in np.argsort(-size, kind="stable") if i >= len(named)]
+
+    def aligned(fold: Fold) -> Fold:
+        order = _match(fold, guide)
+        if order is None:
+            track = find_tree(fold.cloud, fold.start, count, guide, prune=False)[0]
+        else:
+            track = replace(fold.track, lineages=fold.track.lineages[:, order])
+        return replace(fold, track=track, named=named)
+
+    return list(in_parallel(aligned, folds))
+
+
+def _match(fold: Fold, tips: list[Array]) -> Array | None:
+    """The fold's lineage for each group of tip cells, if they pair off."""
+    fates = fold.weights() @ fold.track.fates
+    share = np.array([fates[cells].mean(axis=0) for cells in tips])
+    order = share.argmax(axis=1)
+    paired = len(set(order)) == len(tips) == fold.found and share.max(axis=1).min() > 0.7
+    return order if paired else None

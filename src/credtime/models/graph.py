@@ -1,0 +1,93 @@
+"""The graph of nearest neighbours, whose distances give a curve its start."""
+
+from dataclasses import dataclass
+
+import numba
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from credtime.arrays import Array
+
+_NEIGHBOURS = 20
+_ROWS_AT_ONCE = 256
+
+
+@dataclass(frozen=True)
+class Graph:
+    """Always connected: islands are joined at their nearest cells."""
+
+    points: Array
+    neighbours: Array  # cells × k, nearest first, so each cell leads its own row
+    lengths: sparse.csr_array
+    gap: float  # the longest bridge between islands, in typical distances to a neighbour; 0 for none
+
+    @classmethod
+    def of(cls, points: Array) -> "Graph":
+        points = np.ascontiguousarray(points, np.float32)
+        k = min(_NEIGHBOURS, len(points) // 5 + 2)
+        neighbours, distance = nearest(points, points, k)
+        rows = np.repeat(np.arange(len(points)), k)
+        edges = [(distance.ravel(), rows, neighbours.ravel())]
+        while True:
+            length, start, end = (np.concatenate(part) for part in zip(*edges, strict=True))
+            lengths = sparse.csr_array((length + 1e-9, (start, end)), shape=(len(points),) * 2)
+            n_islands, island = csgraph.connected_components(lengths, directed=False)
+            if n_islands == 1:
+                gap = length[rows.size :].max(initial=0) / (np.median(distance[:, -1]) + 1e-30)
+                return cls(points, neighbours, lengths, float(gap))
+            edges += [_bridge(points, island == i) for i in range(n_islands) if i != np.bincount(island).argmax()]
+
+    def core(self, cells: Array) -> Array:
+        """The more typical half of these cells, so that a stray one opens no short cut."""
+        spread = np.linalg.norm(self.points[cells] - np.median(self.points[cells], axis=0), axis=1)
+        return cells[np.argsort(spread, kind="stable")[: (len(cells) + 1) // 2]]
+
+    def distance_from(self, cells: Array) -> Array:
+        """Distance along the graph, averaged over each cell's neighbours."""
+        distance = csgraph.dijkstra(self.lengths, directed=False, indices=cells, min_only=True)
+        return distance[self.neighbours].mean(axis=1)
+
+    def far_end(self) -> Array:
+        """A cell at one end of the data, to stand in for a root."""
+        other_end = np.argsort(self.points[:, 0], kind="stable")[-1 - len(self.points) // 50]
+        return np.argsort(self.distance_from(other_end), kind="stable")[[-1 - len(self.points) // 100]]
+
+
+def nearest(queries: Array, points: Array, k: int) -> tuple[Array, Array]:
+    """The ``k`` nearest points to each query, and their distances. For a few thousand points this beats a tree."""
+    half_norms = np.einsum("ij,ij->i", points, points) / 2
+    chunks = np.array_split(queries, len(queries) // _ROWS_AT_ONCE + 1)
+    index = np.concatenate([_smallest(half_norms - chunk @ points.T, k) for chunk in chunks])
+    return index, np.linalg.norm(queries[:, None] - points[index], axis=2)
+
+
+def ranks(values: Array) -> Array:
+    """Mid-ranks on (0, 1)."""
+    ordered = np.sort(values)
+    return (np.searchsorted(ordered, values) + np.searchsorted(ordered, values, "right")) / (2 * len(values))
+
+
+def _bridge(points: Array, inside: Array) -> tuple[Array, Array, Array]:
+    index, distance = nearest(points[inside], points[~inside], 1)
+    best = distance.argmin()
+    return distance[best], np.flatnonzero(inside)[[best]], np.flatnonzero(~inside)[index[best]]
+
+
+@numba.njit(cache=True, nogil=True)
+def _smallest(values: Array, k: int) -> Array:
+    index, best = np.empty((len(values), k), np.int32), np.empty(k, values.dtype)
+    for row in range(len(values)):
+        for j in range(k):
+            best[j], index[row, j] = np.inf, j
+        worst = best[k - 1]
+        for column in range(values.shape[1]):
+            value = values[row, column]
+            if value < worst:
+                j = k - 1
+                while j > 0 and best[j - 1] > value:
+                    best[j], index[row, j] = best[j - 1], index[row, j - 1]
+                    j -= 1
+                best[j], index[row, j] = value, column
+                worst = best[k - 1]
+    return index

@@ -1,0 +1,126 @@
+"""Find where lineages end, and keep those that the data supports.
+
+A fork opens up with time, while batches, the cell cycle and on/off modules are there from the start. So the search
+measures distance against the spread of the earliest cells.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.sparse import csgraph
+
+from credtime.arrays import Array
+from credtime.models.graph import Graph, nearest
+from credtime.models.line import fit_line
+from credtime.models.track import Cloud, Track
+from credtime.models.tree import APART, fit_tree, paths_of
+
+MOST_LINEAGES = 12
+AUTO_LINEAGES = 7
+SUPPORTED = 5.0  # noise sd between a lineage's late cells and the rest of the tree
+_SMALLEST_SHARE = 0.02
+_FEWEST_CELLS = 8
+_EARLY = 0.25
+_CENTRES = 40
+_ROUNDS = 8
+
+
+def find_tree(
+    cloud: Cloud, start: Array, count: int, ends: list[Array], *, prune: bool = True
+) -> tuple[Track, list[int]]:
+    """A tree of at most ``count`` supported lineages, the named ``ends`` first, and which of those it kept."""
+    line = fit_line(cloud, start, stiff=True)[0]
+    early = _early_noise(cloud, line)
+    paths = _skeleton(cloud, early, count, ends)
+    track = fit_tree(cloud, paths, early, _ROUNDS, ends)
+    named = list(range(len(ends)))
+    while prune and (size := track.lineages.shape[1]) > 1:
+        # The user vouches for a named end, so it only has to be distinct.
+        margin = separation(cloud, track, early) / np.where(np.arange(size) < len(named), APART, SUPPORTED)
+        weakest = size - 1 - int(margin[::-1].argmin())
+        if margin[weakest] >= 1:
+            break
+        if margin[len(named) :].min(initial=1) < 1:
+            weakest = max(weakest, len(named) + int(margin[len(named) :].argmin()))
+        named = [end for i, end in enumerate(named) if i != weakest]
+        paths = [path for i, path in enumerate(paths_of(track)) if i != weakest]
+        track = fit_tree(cloud, paths, track, 2, [ends[end] for end in named])
+    return track, named
+
+
+def separation(cloud: Cloud, track: Track, early: Track) -> Array:
+    """How far each lineage's last cells lie from all other lineages, in noise sd; 0 for one with too few cells."""
+    result = np.zeros(track.lineages.shape[1])
+    fewest = max(_SMALLEST_SHARE, _FEWEST_CELLS / len(cloud.points))
+    for lineage, on in enumerate(track.lineages.T):
+        own = np.flatnonzero(on & (track.lineages.sum(axis=1) == 1))
+        behind = np.cumsum(track.prior[own][::-1])[::-1]
+        if behind[0] >= fewest:
+            tip = own[np.flatnonzero(behind >= fewest / 2)[-1]]
+            gaps = np.delete(track.means, own, axis=0) - track.means[tip]
+            result[lineage] = min(np.linalg.norm(gaps @ noise.whiten, axis=1).min() for noise in (track, early))
+    return result
+
+
+def tip_cells(cloud: Cloud, track: Track) -> list[Array]:
+    """The last few cells of each lineage."""
+    weights = track.posterior(cloud.points, cloud.design)
+    own = track.lineages & (track.lineages.sum(axis=1, keepdims=True) == 1)
+    lateness = weights @ (own * (1 + track.time[:, None]))
+    counts = np.maximum(weights.sum(axis=0) @ own / 5, 3).astype(int)
+    return [np.argsort(-column, kind="stable")[:count] for column, count in zip(lateness.T, counts, strict=True)]
+
+
+def _early_noise(cloud: Cloud, line: Track) -> Track:
+    """The line, with the covariance of its earliest cells in place of its own."""
+    weights = line.posterior(cloud.points, cloud.design)
+    residuals = cloud.points - cloud.design @ line.shift - weights @ line.means
+    size = residuals.shape[1]
+    early = np.argsort(weights @ line.time, kind="stable")[: max(int(_EARLY * len(weights)), 2 * size)]
+    covariance = np.atleast_2d(np.cov(residuals[early], rowvar=False))
+    floor = np.median(np.linalg.eigvalsh(line.covariance)) * (0.1 + size / len(early))
+    return replace(line, covariance=covariance + floor * np.eye(size) + np.diag(cloud.noise_floor))
+
+
+def _skeleton(cloud: Cloud, early: Track, count: int, ends: list[Array]) -> list[Array]:
+    """Paths from the root along the spanning tree of k-means centres, to the tips that most cells are nearer to."""
+    points = cloud.points - cloud.design @ early.shift
+    space = points @ early.whiten
+    variance, axes = np.linalg.eigh(np.atleast_2d(np.cov(space, rowvar=False)))
+    space = (space @ (axes * np.clip(1 - 1 / variance, 0.05, 1))).astype(np.float32)  # quieten mere noise
+    graph = Graph.of(space)
+    label = _k_means(space, int(np.clip(len(space) // 15, 4, _CENTRES)))
+    member = np.eye(label.max() + 1)[label]
+    size = member.sum(axis=0)
+    centres = member.T @ space / size[:, None]
+    distance = np.linalg.norm(centres[:, None] - centres, axis=2)
+    contact = member.T @ member[graph.neighbours].mean(axis=1)
+    contact = (contact + contact.T) / np.sqrt(np.outer(size, size))
+    tree = csgraph.minimum_spanning_tree(distance / np.sqrt(contact + 0.01))
+
+    def centre_of(cells: Array) -> int:
+        return int(np.linalg.norm(centres - space[graph.core(cells)].mean(axis=0), axis=1).argmin())
+
+    root = centre_of(cloud.anchors)
+    order, parent = csgraph.breadth_first_order(tree, root, directed=False)
+    routes = {root: [root]}
+    for centre in order[1:]:
+        routes[centre] = [*routes[parent[centre]], centre]
+    tips = [centre_of(cells) for cells in ends]
+    while len(tips) < count:
+        covered = [root, *(centre for tip in tips for centre in routes[tip])]
+        open_tips = [centre for centre in order if centre not in covered]
+        if not open_tips:
+            break
+        tips.append(min(open_tips, key=lambda tip: size @ distance[:, covered + routes[tip]].min(axis=1) ** 2))
+    return [(member.T @ points / size[:, None])[routes[tip]] for tip in tips or [root]]
+
+
+def _k_means(points: Array, size: int) -> Array:
+    """Labels after a few of Lloyd's rounds. The cells come in random order, so the first few make a fair start."""
+    centres = points[:size]
+    for _ in range(10):
+        label = np.unique(nearest(points, centres, 1)[0][:, 0], return_inverse=True)[1]
+        member = np.eye(label.max() + 1, dtype=np.float32)[label]
+        centres = member.T @ points / member.sum(axis=0)[:, None]
+    return label

@@ -1,0 +1,100 @@
+"""Each gene fold's low-dimensional view of the cells, as a linear map that new cells can go through."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import linalg, sparse
+
+from credtime.arrays import Array
+from credtime.blocks import Block
+from credtime.prepare.pca import fold_loadings, gene_weights, gram_matrix, leading_axes
+
+N_COMPONENTS = 30
+N_PREDICTORS = 50  # components from which an embedding is predicted
+
+
+@dataclass(frozen=True)
+class View:
+    """points = logged genes @ from_genes + side @ from_side + offset.
+
+    The side columns are all else that is known of a cell: depth, the nuisance design and embeddings.
+    """
+
+    from_genes: Array
+    from_side: Array
+    offset: Array
+
+    def __call__(self, logged: Block, side: Array) -> Array:
+        points = np.asarray(logged @ self.from_genes)
+        points += side @ self.from_side
+        points += self.offset
+        return points
+
+    def times(self, matrix: Array) -> "View":
+        return View(*((part @ matrix).astype(np.float32) for part in vars(self).values()))
+
+    def first(self, size: int) -> "View":
+        return View(*(np.ascontiguousarray(part[..., :size]) for part in vars(self).values()))
+
+    @staticmethod
+    def joined(views: "list[View]") -> "View":
+        parts = zip(*(vars(view).values() for view in views), strict=True)
+        return View(*(np.concatenate(part, axis=-1).astype(np.float32) for part in parts))
+
+
+def all_points(views: list[View], logged: Block, side: Array) -> list[Array]:
+    """Each view's points, from one pass over the block."""
+    return np.split(View.joined(views)(logged, side), np.cumsum([len(view.offset) for view in views])[:-1], axis=1)
+
+
+def depth_columns(size: Array) -> Array:
+    log_size = np.clip(np.log(size), -2, 2)
+    return np.column_stack([log_size, log_size**2 / 2])
+
+
+def depth_effect(logged: Block, size: Array) -> Array:
+    """How each gene's log(1 + count / size) moves with `depth_columns` when only the sequencing changes.
+
+    Regressing on depth would also remove biology, since depth often follows the process. Under binomial thinning,
+    d E[f(x)] / d log(depth) = x·(f(x) − f(x − 1)) − x / (x + size), which holds no biology.
+    """
+    slope = sparse.csr_array(logged, copy=True)
+    cell_size = np.repeat(size.astype(np.float32), np.diff(slope.indptr))
+    count = np.maximum(np.expm1(slope.data) * cell_size, 1)
+    slope.data = count * (np.log1p(1 / (cell_size + count - 1)) - 1 / (cell_size + count))
+    line = np.column_stack([np.ones(len(size)), depth_columns(size)[:, 0]])
+    return np.linalg.solve(line.T @ line + np.diag([0, 1.0]), (slope.T @ line.astype(np.float32)).T)
+
+
+def component_views(
+    logged: Array, side: Array, known_effect: Array, nuisance: Array, fold: Array, size: int, seed: int
+) -> list[View]:
+    """PCA without each fold. ``logged`` is used up.
+
+    The side columns act on the genes by ``known_effect``, but for the ``nuisance`` ones, which are regressed out.
+    """
+    effect = known_effect.astype(np.float32)
+    side_mean, mean = side.mean(axis=0), logged.mean(axis=0, dtype=np.float64).astype(np.float32)
+    centred = side - side_mean
+    if len(nuisance):
+        inverse = np.linalg.pinv(centred[:, nuisance].astype(np.float64)).astype(np.float32)
+        effect[nuisance] = inverse @ logged - (inverse @ centred) @ effect
+    logged -= mean
+    if effect.any():  # in place: logged −= centred @ effect
+        logged = linalg.blas.sgemm(-1, effect.T, centred.T, 1, logged.T, overwrite_c=True).T
+    gram = gram_matrix(logged)
+    weight = gene_weights(np.diag(gram) / len(logged)).astype(np.float32)
+    gram *= weight
+    gram *= weight[:, None]
+    loadings = [weight[:, None] * a for a in fold_loadings(gram, fold, min(size, max(len(logged) // 4, 2)), seed)]
+    return [View(a, -effect @ a, (side_mean @ effect - mean) @ a) for a in loadings]
+
+
+def principal(view: View, points: Array) -> View:
+    """Rotate a view onto the principal axes of its points, centred, with the first of unit variance."""
+    mean = points.mean(axis=0, dtype=np.float64)
+    centred = points - mean
+    axes = leading_axes(centred.T @ centred, N_COMPONENTS)
+    if axes.size:
+        axes /= (centred @ axes[:, 0]).std()
+    return replace(view, offset=view.offset - mean).times(axes)

@@ -1,0 +1,57 @@
+"""Which genes a fit uses, and which fold each belongs to."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy import ndimage
+
+from credtime.arrays import Array
+from credtime.blocks import Block, Blocks, nonzeros
+from credtime.prepare.sampling import name_hash
+
+N_FOLDS = 5
+_LEAVE_ONE_OUT_UP_TO = 10
+_SKETCH = 20
+
+
+def most_variable(logged: Blocks, names: pd.Index, count: int, seed: int) -> Array:
+    """Positions of the ``count`` genes whose variance most exceeds that of genes with a like mean."""
+    total, squares = logged.sum(_power_sums)
+    mean = total / logged.shape[0]
+    variance = squares / logged.shape[0] - mean**2
+    tie_break = name_hash(names, seed)
+    order = np.lexsort((tie_break, mean))
+    if np.ptp(mean) < 0.25 * np.median(variance) ** 0.5 and mean.min() < 0:
+        score = _shared_variance(logged, tie_break, seed)  # scaling has wiped out means and variances
+    else:
+        score = variance.copy()
+        score[order] -= ndimage.median_filter(variance[order], max(len(order) // 20, 11), mode="nearest")
+    return np.sort(np.lexsort((tie_break, -score))[:count])
+
+
+def assign_folds(names: pd.Index, used: Array, seed: int) -> Array:
+    """A fold for every gene, from its name. The used genes are dealt evenly; a small panel gets a fold for each."""
+    n_folds = len(used) if len(used) <= _LEAVE_ONE_OUT_UP_TO else N_FOLDS
+    hashes = name_hash(names, seed)
+    fold = (hashes % np.uint64(n_folds)).astype(np.int64)
+    fold[used[np.argsort(hashes[used], kind="stable")]] = np.arange(len(used)) % n_folds
+    return fold
+
+
+def _power_sums(block: Block) -> tuple[Array, Array]:
+    _, indices, data = nonzeros(block)
+    values = data.astype(np.float64)
+    return np.bincount(indices, values, block.shape[1]), np.bincount(indices, values**2, block.shape[1])
+
+
+def _shared_variance(logged: Blocks, tie_break: Array, seed: int) -> Array:
+    """How strongly each centred gene loads on the leading components, from two rounds of power iteration."""
+    sketch = np.random.default_rng(seed).standard_normal((len(tie_break), _SKETCH))[tie_break.argsort().argsort()]
+    for _ in range(2):
+        sketch = logged.sum(partial(_gram_product, (sketch / np.abs(sketch).max()).astype(np.float32)))
+    return np.square(sketch, dtype=np.float64).sum(axis=1)
+
+
+def _gram_product(columns: Array, block: Block) -> Array:
+    return block.T @ (block @ columns)

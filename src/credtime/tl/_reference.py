@@ -1,0 +1,100 @@
+"""Read new cells as a stored fit read its own: the same genes, normalisation and design columns."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from credtime.arrays import Array
+from credtime.blocks import Block, Blocks
+from credtime.errors import InputError, listing
+from credtime.prepare.design import Design, evaluate
+from credtime.prepare.expression import Expression
+from credtime.tl._read import match_genes, read_expression
+
+
+@dataclass(frozen=True)
+class NewCells:
+    expression: Expression  # normalised to the reference's depth
+    position: Array  # of each gene that the fit used, or -1 where the new data lacks it
+
+
+def describe_expression(expression: Expression, used: Array) -> dict[str, Any]:
+    """What `read_new_cells` needs, for a model's stored state."""
+    by_depth = {"depth_genes": expression.genes, "sums": expression.survey.sums} if expression.depth else {}
+    names = {"genes": _numbered(expression.genes)[used]} | by_depth
+    return {"layer": expression.layer, "scale": expression.scale, "depth": expression.depth, **names}
+
+
+def read_new_cells(adata: AnnData, described: Mapping[str, Any], layer: str | None, *, spare: float = 0) -> NewCells:
+    """``spare`` is the share of the fit's genes that may be missing."""
+    scale, wanted = described["scale"], pd.Index(described["genes"])
+    if layer is None and (described["layer"] in adata.layers or scale == "log"):
+        layer = described["layer"] if described["layer"] in adata.layers else "X"
+    position = _positions(adata.var, wanted)
+    if np.mean(position < 0) > spare:
+        raise InputError(
+            f"The new cells lack {np.sum(position < 0):,} of the {len(wanted):,} genes of the fit: "
+            f"{listing(wanted[position < 0], 5)}. Use the same gene names, or fit the reference on the shared genes."
+        )
+    expression = read_expression(adata, layer, scale, fewest_cells=1)
+    seen = expression.survey
+    if (scale == "log" and seen.whole and seen.high.max() > 50) or (scale == "counts" and not _like_counts(expression)):
+        raise InputError(
+            f"The fit was made on {scale} values, and those of the new cells look like {seen.scale()} values. "
+            "Set layer= to one that was prepared in the same way."
+        )
+    depth = float(described["depth"])
+    if depth:
+        # Totals are taken over the genes that both have, so that another gene list does not pass for depth.
+        shared = _positions(adata.var, _numbered(pd.Index(described["depth_genes"])))
+        depth *= described["sums"][shared >= 0].sum() / described["sums"].sum()
+        totals = _totals(expression.values, shared[shared >= 0]) if (shared >= 0).sum() < adata.n_vars else seen.totals
+        seen = replace(seen, totals=totals)
+    return NewCells(replace(expression, depth=depth, survey=seen), position)
+
+
+def describe_design(design: Design) -> dict[str, Any]:
+    """What `read_new_design` needs, for a model's stored state."""
+    centre = design.matrix.mean(axis=0)
+    return {"formula": design.formula, "names": design.names, "levels": json.dumps(design.levels), "centre": centre}
+
+
+def read_new_design(obs: pd.DataFrame, described: Mapping[str, Any], argument: str) -> Array:
+    """The stored design's columns for new cells. A level that the fit never saw is given the average of the others."""
+    if not len(described["names"]):
+        return np.zeros((len(obs), 0))
+    table = evaluate(obs, described["formula"], argument, json.loads(described["levels"]))[0]
+    matrix = np.asarray(table.reindex(columns=list(described["names"])), float)
+    return np.where(np.isnan(matrix), described["centre"], matrix)
+
+
+def _like_counts(expression: Expression) -> bool:
+    return expression.survey.scale() != "log"
+
+
+def _numbered(names: pd.Index) -> pd.Index:
+    """Tell repeats of a name apart."""
+    names = names.astype(str)
+    if names.is_unique:
+        return names
+    repeat = names.to_series().groupby(level=0).cumcount().to_numpy()
+    return pd.Index([f"{name} ({n + 1})" if n else name for name, n in zip(names, repeat, strict=True)])
+
+
+def _positions(var: pd.DataFrame, names: pd.Index) -> Array:
+    found = match_genes(var.set_axis(_numbered(var.index)), list(names))
+    return np.where(pd.Index(found).duplicated(), -1, found)
+
+
+def _totals(values: Blocks, genes: Array) -> Array:
+    return values.stack(partial(_weighted_sum, np.isin(np.arange(values.n_genes), genes).astype(np.float64)))
+
+
+def _weighted_sum(weights: Array, block: Block) -> Array:
+    return block @ weights

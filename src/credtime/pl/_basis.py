@@ -1,0 +1,82 @@
+"""Two coordinates for each cell, and smooth curves through them."""
+
+from typing import NamedTuple
+
+import numpy as np
+from anndata import AnnData
+
+from credtime.arrays import Array, Scale
+from credtime.blocks import Blocks, dense
+from credtime.errors import InputError, listing
+from credtime.models.curve import spline_basis
+from credtime.pl._style import literal, thin
+from credtime.stored import find_record
+from credtime.tl._read import read_expression
+
+_PCA_CELLS, _PCA_GENES = 3_000, 1_000
+_KNOTS, _STEPS = 9, 80
+
+
+class Plane(NamedTuple):
+    cells: Array  # positions of the cells that are shown
+    points: Array  # those cells × 2
+    labels: tuple[str, str]
+
+
+def find_plane(adata: AnnData, key: str, basis: str | None) -> Plane:
+    """The named embedding; else the fit's own; else the user's usual one; else components of a sample of cells."""
+    if basis is None:
+        settings = (find_record(adata, key) or {}).get("settings", {})
+        usual = [f"{key}_pca", *np.ravel(settings.get("use_rep", [])), "X_umap", "X_pca"]
+        name = next((name for name in usual if name in adata.obsm and _has_two_columns(adata, name)), None)
+        if name is None:
+            return _components(adata, key, settings.get("layer"), settings.get("scale"))
+    else:
+        name = basis if basis in adata.obsm else f"X_{basis}"
+        if name not in adata.obsm or not _has_two_columns(adata, name):
+            raise InputError(f"basis={basis!r} is not an embedding in obsm, which holds {listing(adata.obsm)}.")
+    cells = np.sort(thin(adata.n_obs))
+    values = adata.obsm[name]
+    points = np.asarray(dense(getattr(values, "values", values)[cells][:, :2]), float)
+    placed = np.isfinite(points).all(axis=1)
+    title = {f"{key}_pca": "PC", "X_pca": "PC", "X_umap": "UMAP", "X_tsne": "t-SNE"}.get(name)
+    title = title or literal(name.removeprefix("X_"))
+    return Plane(cells[placed], points[placed], (f"{title} 1", f"{title} 2"))
+
+
+def curve_through(points: Array, time: Array, weight: Array, period: float | None) -> Array:
+    """The weighted mean position of the cells at each time, as steps × 2."""
+    if period:
+        phase, steps = time / period % 1, np.linspace(0, 1, _STEPS)
+    else:
+        # Time by rank puts the knots where the cells are.
+        order = np.argsort(time)
+        phase = np.empty(len(time))
+        phase[order] = (np.cumsum(weight[order]) - weight[order] / 2) / weight.sum()
+        steps = np.linspace(0.01, 0.99, _STEPS)
+    basis = spline_basis(phase, _KNOTS, periodic=bool(period))
+    bends = np.diff(np.eye(_KNOTS), 2, axis=0)
+    precision = basis.T @ (weight[:, None] * basis) + (0 if period else 0.3) * bends.T @ bends
+    coefficients = np.linalg.lstsq(precision, basis.T @ (weight[:, None] * points))[0]
+    return spline_basis(steps, _KNOTS, periodic=bool(period)) @ coefficients
+
+
+def _has_two_columns(adata: AnnData, name: str) -> bool:
+    return len(adata.obsm[name].shape) == 2 and adata.obsm[name].shape[1] > 1
+
+
+def _components(adata: AnnData, key: str, layer: str | None, scale: Scale | None) -> Plane:
+    matrix = adata.X if layer in (None, "X") else adata.layers.get(layer)
+    if matrix is None or adata.n_vars < 2:
+        raise InputError(f"There is nothing to draw the cells on. Set basis= to one of {listing(adata.obsm)}.")
+    cells = np.sort(thin(adata.n_obs, _PCA_CELLS))
+    sample = AnnData(Blocks.of(matrix).rows(np.isin(np.arange(adata.n_obs), cells)).load())
+    used = None
+    if f"{key}_genes" in adata.varm and (marked := adata.varm[f"{key}_genes"]["used"].to_numpy(bool)).sum() > 1:
+        used = np.flatnonzero(marked)
+    block = read_expression(sample, None, scale, fewest_cells=1).logged(used).load()
+    spread = np.ravel((block * block).mean(axis=0)) - np.ravel(block.mean(axis=0)) ** 2
+    values = dense(block[:, np.argsort(-spread)[:_PCA_GENES]])
+    values = values - values.mean(axis=0)
+    directions = np.linalg.eigh(values.T @ values)[1][:, :-3:-1]
+    return Plane(cells, values @ directions, ("PC 1", "PC 2"))

@@ -1,11 +1,13 @@
 """Fit a track without each gene fold, each from its own start, and bring them to one direction and labelling."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from credtime.arrays import Array
 from credtime.machine import in_parallel
+from credtime.models.breadth import Breadth
 from credtime.models.graph import Graph, ranks
 from credtime.models.line import fit_line
 from credtime.models.lineages import find_tree, tip_cells
@@ -13,6 +15,7 @@ from credtime.models.track import Cloud, Track
 from credtime.prepare.genes import N_FOLDS
 
 N_COORDINATES = 15
+_FAINT = 0.6  # nats a cell by which a curve beats a Gaussian cloud
 _CAPTURE_SD = 0.12  # of a capture time's rank about the cell's own, at the least
 
 
@@ -47,13 +50,13 @@ class Fold:
         return self.weights() @ self.track.time
 
 
-def fit_folds(points: list[Array], design: Array, shape: Shape) -> list[Fold]:
-    """``points`` has, for each fold, the same cells in random order on principal axes."""
+def fit_folds(points: list[Array], genes_of: Callable[[int], Array], design: Array, shape: Shape) -> list[Fold]:
+    """``points`` has, for each fold, the same cells in random order on principal axes, made from ``genes_of`` it."""
     if shape.root is None and shape.capture is not None:
         shape = replace(shape, root=np.flatnonzero(shape.capture <= np.quantile(shape.capture, 0.02)))
     elif shape.root is None and not shape.closed:
         shape = replace(shape, root=_graph(points[0]).far_end())
-    folds = list(in_parallel(lambda fold: _fit_fold(points[fold], design, shape, fold), range(len(points))))
+    folds = list(in_parallel(lambda fold: _fit_fold(points[fold], genes_of, design, shape, fold), range(len(points))))
     if shape.closed:
         return _align_loops(folds, shape)
     return _align_trees(folds, shape) if shape.lineages > 1 else _align_lines(folds, shape)
@@ -63,35 +66,55 @@ def _graph(points: Array) -> Graph:
     return Graph.of(points * points.std(axis=0) / points.std(axis=0).max())  # trust the leading axes most
 
 
-def _fit_fold(points: Array, design: Array, shape: Shape, fold: int) -> Fold:
+def _fit_fold(points: Array, genes_of: Callable[[int], Array], design: Array, shape: Shape, fold: int) -> Fold:
     graph = _graph(points)
+    cloud, start = _cloud(points, design, shape, graph), _start(points, shape, graph)
+    if shape.lineages > 1:
+        track, named = find_tree(cloud, start, shape.lineages, shape.ends)
+        if track.lineages.shape[1] > 1:
+            return Fold(cloud, start, graph.gap, track, named, track.lineages.shape[1])
+
+    # Each fold also leaves out some cells, so that the spread of the folds includes the curve's own uncertainty.
+    kept = np.flatnonzero((np.arange(len(points)) - fold) % N_FOLDS)
+
+    def line_from(start: Array) -> tuple[Fold, float]:
+        track, gain = fit_line(cloud.take(kept), start[kept], closed=shape.closed, monotone=shape.monotone)
+        return Fold(cloud, start, graph.gap, track.timed_by(track.posterior(cloud.points, cloud.design)), [], 1), gain
+
+    line, gain = line_from(start)
+    if gain < _FAINT and not shape.closed and shape.capture is None and (genes := genes_of(fold)).size:
+        breadth = Breadth.of(points, genes)
+        score = breadth.broadest()
+        rival, gain = line_from(ranks(score if score[shape.root].mean() < 0 else -score))
+        time = rival.time()
+        starts_at_root = np.median(time[shape.root]) < 0.3 + cloud.anchor_spread
+        if gain < _FAINT and starts_at_root and breadth.along(time) > breadth.along(line.time()):
+            return rival
+    return line
+
+
+def _cloud(points: Array, design: Array, shape: Shape, graph: Graph) -> Cloud:
     points = points[:, : int(np.clip(len(points) // 8, 2, N_COORDINATES))]
     floor, anchors, spread = np.zeros(points.shape[1]), np.zeros(0, np.intp), 1.0
-    if shape.closed:
-        plane = points[:, :2] / points[:, :2].std(axis=0)
-        start = np.arctan2(plane[:, -1], plane[:, 0]) / (2 * np.pi) % 1
-    else:
-        assert shape.root is not None
+    if shape.root is not None and not shape.closed:
         core = graph.core(shape.root)
-        start = ranks(graph.distance_from(core))
-        if len(shape.ends) == 1:
-            start = ranks(start - ranks(graph.distance_from(graph.core(shape.ends[0]))))
         anchors = core if len(core) > 5 else np.unique(graph.neighbours[core])
         spread = max(0.1, len(shape.root) / len(points))
-    if shape.capture is not None:
-        start = ranks(shape.capture) if shape.closed else ranks(ranks(shape.capture) + start / 2)
     if shape.measured is not None:
         floor = np.r_[floor, np.full(shape.measured.shape[1], _CAPTURE_SD**2)]
         points = np.hstack([points, shape.measured])
-    cloud = Cloud(np.ascontiguousarray(points, np.float32), design, floor, anchors, spread)
-    if shape.lineages > 1:
-        track, named = find_tree(cloud, start, shape.lineages, shape.ends)
-    else:
-        # Each fold also leaves out some cells, so that the spread of the folds includes the curve's own uncertainty.
-        kept = np.flatnonzero((np.arange(len(points)) - fold) % N_FOLDS)
-        track, named = fit_line(cloud.take(kept), start[kept], closed=shape.closed, monotone=shape.monotone)[0], []
-        track = track.timed_by(track.posterior(cloud.points, cloud.design))
-    return Fold(cloud, start, graph.gap, track, named, track.lineages.shape[1])
+    return Cloud(np.ascontiguousarray(points, np.float32), design, floor, anchors, spread)
+
+
+def _start(points: Array, shape: Shape, graph: Graph) -> Array:
+    """A first time for each cell: its distance from the root, or its angle in the first two components."""
+    if shape.closed or shape.root is None:
+        plane = points[:, :2] / points[:, :2].std(axis=0)
+        return ranks(np.arctan2(plane[:, -1], plane[:, 0]) if shape.capture is None else shape.capture)
+    start = ranks(graph.distance_from(graph.core(shape.root)))
+    if len(shape.ends) == 1:
+        start = ranks(start - ranks(graph.distance_from(graph.core(shape.ends[0]))))
+    return start if shape.capture is None else ranks(ranks(shape.capture) + start / 2)
 
 
 def capture_columns(capture: Array, closed: bool) -> Array:
@@ -136,8 +159,8 @@ def _align_trees(folds: list[Fold], shape: Shape) -> list[Fold]:
     """Take the lineages that most folds find, and give every fold those, in one order."""
     count = int(np.sort([fold.found for fold in folds])[(len(folds) - 1) // 2])
     if count == 1:
-        lines = in_parallel(lambda f: replace(f, track=fit_line(f.cloud, f.start)[0], named=[]), folds)
-        return _align_lines(list(lines), shape)
+        lines = [f if f.found == 1 else replace(f, track=fit_line(f.cloud, f.start)[0], named=[]) for f in folds]
+        return _align_lines(lines, shape)
     peers = [fold for fold in folds if fold.found == count]
     tips = [tip_cells(fold.cloud, fold.track) for fold in peers]
     best = int(np.argmax([sum(_match(other, cells) is not None for other in peers) for cells in tips]))

@@ -16,7 +16,7 @@ _FEWEST_STEPS, _MOST_STEPS = 32, 256
 def fit_line(
     cloud: Cloud, start: Array, *, closed: bool = False, monotone: bool = False, stiff: bool = False
 ) -> tuple[Track, float]:
-    """EM from a first time for each cell. Also returns the mean log evidence."""
+    """EM from a first time for each cell. Also returns the gain in log evidence for a cell over a Gaussian cloud."""
     offset = midpoints(_FEWEST_STEPS) - start[:, None]
     if closed:
         offset = (offset + 0.5) % 1 - 0.5
@@ -28,7 +28,8 @@ def fit_line(
             basis = spline_basis(midpoints(weights.shape[1]), size, periodic=closed)
             track = _on_grid(*maximise(cloud, weights, basis, penalty, monotone=monotone), basis, closed)
             weights, evidence = expect(cloud, track)
-    return track.timed_by(track.posterior(cloud.points, cloud.design)), evidence
+    cloud_evidence = -0.5 * np.linalg.slogdet(2 * np.pi * np.e * (cloud.scatter + np.diag(cloud.noise_floor)))[1]
+    return track.timed_by(track.posterior(cloud.points, cloud.design)), evidence - cloud_evidence
 
 
 def _on_grid(coefficients: Array, covariance: Array, shift: Array, basis: Array, closed: bool) -> Track:

@@ -123,7 +123,7 @@ def trajectory(
     if capture is not None:
         shape = replace(shape, capture=capture[seen.sample], measured=measured[seen.sample])
     with step("Fitting the gene folds"):
-        folds = fit_folds(seen.points, centred[seen.sample], shape)
+        folds = fit_folds(seen.points, seen.genes_of, centred[seen.sample], shape)
     sizes = [fold.cloud.points.shape[1] - measured.shape[1] for fold in folds]
     atlas = Atlas([v.first(n) for v, n in zip(seen.views, sizes, strict=True)], [f.track for f in folds], cycle)
     names, lineage_state, lineage_findings = describe_lineages(folds, branches, count, list(end_cells))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 from anndata import AnnData
@@ -48,6 +49,10 @@ class Views:
     given: list[str]  # embeddings that are used as they are, and so are among the side columns
     embeddings: list[str]
     notes: list[str]
+
+    def genes_of(self, fold: int) -> Array:
+        """The sample's values of the genes from which this fold's view is made."""
+        return self.logged.compress((self.fold[self.used] != fold) & (not self.given), axis=1)
 
 
 def integrated_embeddings(adata: AnnData) -> list[str]:
@@ -148,7 +153,7 @@ def _through_embeddings(
             raise InputError(f"use_rep: obsm[{key!r}] is the same for every cell. Name another embedding.")
     wide = np.hstack([side, *(values[sample] for values in embeddings.values())])
     edges = side.shape[1] + np.cumsum([0, *(values.shape[1] for values in embeddings.values())])
-    columns = [np.arange(a, b) for a, b in zip(edges, edges[1:], strict=False)]
+    columns = [np.arange(a, b) for a, b in pairwise(edges)]
     views = [replace(v, from_side=np.pad(v.from_side, [(0, edges[-1] - edges[0]), (0, 0)])) for v in views]
     views, derived = embedding_views(views, logged, wide, fold, nuisance, columns)
     kept = np.concatenate([np.arange(edges[0]), *(c for c, d in zip(columns, derived, strict=True) if not d)])

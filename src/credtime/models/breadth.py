@@ -1,0 +1,39 @@
+"""A second start for a faint trajectory.
+
+Where the cells are little more than a Gaussian cloud, neither the graph nor the likelihood can tell the trajectory
+from a nuisance module. The genes can: a process moves many a little, and a module a few a lot.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from credtime.arrays import Array
+from credtime.models.curve import spline_basis
+from credtime.models.graph import ranks
+
+_TRIALS = 5
+
+
+@dataclass(frozen=True)
+class Breadth:
+    unit: Array  # cells × principal axes, at unit variance
+    correlation: Array  # genes × principal axes
+
+    @classmethod
+    def of(cls, points: Array, genes: Array) -> "Breadth":
+        unit = (points / points.std(axis=0)).astype(np.float32)
+        return cls(unit, genes.T @ unit / (len(unit) * genes.std(axis=0)[:, None] + 1e-12))
+
+    def broadest(self) -> Array:
+        """Scores on the axis with the largest sum of absolute correlations: Thurstone's first centroid factor."""
+        trials = np.eye(self.unit.shape[1])[:, :_TRIALS]
+        for _ in range(15):
+            trials = self.correlation.T @ np.sign(self.correlation @ trials)
+            trials /= np.linalg.norm(trials, axis=0) + 1e-30
+        return self.unit @ trials[:, np.abs(self.correlation @ trials).sum(axis=0).argmax()]
+
+    def along(self, time: Array) -> float:
+        """The genes' mean multiple correlation with a cubic in this order."""
+        basis = np.linalg.qr(spline_basis(ranks(time), 4))[0]
+        return float(np.linalg.norm(self.correlation @ (self.unit.T @ basis), axis=1).mean() / np.sqrt(len(time)))

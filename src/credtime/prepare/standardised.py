@@ -132,10 +132,16 @@ def standardise(logged: Blocks, adjust: Array | None = None, scaling: Scaling | 
     logged = logged.cached()
     if scaling is None:
         sums, squares = logged.sum(_moments, nuisance)
-        shift = np.linalg.solve(nuisance.T @ nuisance, sums)
+        shift = _solve(nuisance.T @ nuisance, sums)
         left = squares - np.sum(shift * sums, axis=0)
         scaling = Scaling(shift, np.sqrt(np.where(left > 1e-11 * squares, left, 0) / n_cells), centre)
     return Standardised(logged.then(partial(_standardise_dense, scaling), nuisance).cached(), nuisance, scaling)
+
+
+def _solve(gram: Array, sums: Array) -> Array:
+    """Least squares for columns of any size, some of which may be constant or collinear in these cells."""
+    size = np.sqrt(np.maximum(np.diag(gram), 1e-300))[:, None]
+    return np.linalg.pinv(gram / size / size.T, 1e-12, hermitian=True) / size / size.T @ sums
 
 
 def _on_slab(work: Callable[..., R], scaling: Scaling, block: Block, nuisance: Array, *per_cell: Array) -> R:

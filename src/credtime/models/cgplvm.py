@@ -1,0 +1,204 @@
+"""The covariate-adjusted GPLVM of section 5.5 of Campbell (2017), by variational EM with time on a grid.
+
+    y[n, g] = nuisance[n] @ a[g] + f_g(t[n]) + Σ_a terms[n, a] · h_ga(t[n]) + noise
+
+f and h are Gaussian processes on a spline basis, and the covariates' own curved effects are nuisance columns. So the
+interaction's kernel is a product k(x, x′)·k(t, t′). The thesis has k(xt, x′t′), which changes with the coding of x
+and the origin of t.
+"""
+
+from collections.abc import Iterator
+from functools import cache, partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import block_diag
+from scipy.special import logsumexp
+
+from credtime.arrays import Array
+from credtime.inference.grid import midpoints, normalise, quantiles
+from credtime.models.curve import spline_basis
+from credtime.models.phenopath import NOISE_RATE, NOISE_SHAPE, Moments, Reading, features
+from credtime.prepare.standardised import Slab, Standardised
+
+N_SPLINES = 14
+
+# Each gene's kernel has an amplitude, against its noise, and a ratio of the interaction's amplitude to that.
+_AMPLITUDES = np.geomspace(1e-4, 1e4, 17)
+_RATIOS = np.array([0, 0.003, 0.03, 0.3, 3, 100])
+_LOG_PRIOR = np.log([0.75, *[0.05] * 5])
+_LENGTHS = (1.0, 0.6, 0.4, 0.27, 0.18, 0.12)
+_DECAYS = (0.01, 0.1, 0.5)
+_CELLS_AT_ONCE = 4096
+
+
+class Kernel(NamedTuple):
+    """What the genes' kernels share."""
+
+    length: float = 0.4  # of f, on a time from 0 to 1
+    interaction_length: float = 0.6
+    decay: float = 0.1  # the variance of each further bend of the interaction in a covariate, against the last
+
+    def roots(self, bends: Array) -> tuple[Array, Array]:
+        """Square roots of the prior covariances of f and of h, on the splines."""
+        weights = np.diag(np.sqrt(self.decay**bends))
+        return _root(self.length), np.kron(weights, _root(self.interaction_length))
+
+
+class Curves(NamedTuple):
+    coefficients: Array  # genes × (terms · splines)
+    precision: Array  # of the noise
+    spread: Array  # Σ precision[g] · Cov(coefficients[g])
+    amplitude: Array  # genes × 2: the prior variances of f and of h, against the noise
+    log_bayes_factor: Array  # for an interaction against none
+    evidence: float
+
+    def reading(self, explained: Array) -> Reading:
+        weights = self.precision[:, None] * self.coefficients
+        information = self.coefficients.T @ weights + self.spread
+        return Reading(weights, information, explained @ information)
+
+
+class Problem(NamedTuple):
+    data: Standardised
+    terms: Array  # a one, then functions of the covariates at mean 0 and variance 1
+    bends: Array  # for each of those functions: 0 if straight, 1 if quadratic, 2 if cubic
+
+    def moments_at(self, time: Array) -> Moments:
+        design = features(self.terms, spline_basis(time, N_SPLINES))
+        return self._moments(self.data.transposed_times(design), design.T @ design, self.data.nuisance.T @ design)
+
+    def sweep(self, reading: Reading, n_steps: int) -> tuple[Moments, float]:
+        """The moments under each cell's posterior, and the cells' divergence from their even prior."""
+        *sums, divergence = self.data.sum(partial(_sweep, reading, n_steps), self.terms)
+        return self._moments(*sums), float(divergence)
+
+    def _moments(self, cross: Array, gram: Array, shared: Array) -> Moments:
+        nuisance = self.data.nuisance
+        explained = np.linalg.lstsq(nuisance.T @ nuisance, shared)[0]
+        return Moments(cross, gram - shared.T @ explained, explained, len(nuisance) - len(shared), len(nuisance))
+
+
+class Solution(NamedTuple):
+    moments: Moments
+    curves: Curves
+    kernel: Kernel
+    bound: list[float]
+
+    @property
+    def reading(self) -> Reading:
+        return self.curves.reading(self.moments.explained)
+
+
+def begin(problem: Problem, time: Array) -> Solution:
+    moments = problem.moments_at(time)
+    return Solution(moments, fit_curves(moments, Kernel(), problem.bends), Kernel(), [])
+
+
+def ascend(problem: Problem, solution: Solution, n_steps: int, most: int) -> Solution:
+    """EM on a grid of ``n_steps``, with the shared kernel parameters chosen anew every few iterations."""
+    moments, curves, kernel, bounds = *solution[:3], list(solution.bound)
+    for iteration in range(most):
+        moments, divergence = problem.sweep(curves.reading(moments.explained), n_steps)
+        curves = fit_curves(moments, kernel, problem.bends)
+        if iteration % 10 == 4:
+            kernel, curves = _best_kernel(moments, kernel, curves, problem.bends)
+        bounds.append(curves.evidence - divergence)
+        if iteration > 4 and bounds[-1] - bounds[-2] < 2e-4 * moments.n_cells:
+            break
+    return Solution(moments, curves, kernel, bounds)
+
+
+def fit_curves(moments: Moments, kernel: Kernel, bends: Array) -> Curves:
+    """Each gene's best kernel, and its curves. One eigendecomposition for each ratio serves all genes and amplitudes."""
+    main, interaction = kernel.roots(bends)
+    shape = NOISE_SHAPE + moments.degrees / 2
+    bases, rates, evidence = [], [], []
+    for ratio in _RATIOS:
+        root = block_diag(main, np.sqrt(ratio) * interaction)
+        values, vectors = np.linalg.eigh(root.T @ moments.gram @ root)
+        basis, values = root @ vectors, np.maximum(values, 0)[:, None]
+        variance = _AMPLITUDES / (1 + values * _AMPLITUDES)  # of each direction, for each amplitude
+        rate = NOISE_RATE + np.maximum(moments.n_cells - (moments.cross @ basis) ** 2 @ variance, 0) / 2
+        evidence.append(-shape * np.log(rate) - np.log1p(values * _AMPLITUDES).sum(axis=0) / 2)
+        bases.append((basis, variance))
+        rates.append(rate)
+    table = np.stack(evidence, axis=1) + _LOG_PRIOR[:, None]  # genes × ratios × amplitudes
+    n_genes, size = moments.cross.shape
+    which, level = np.divmod(table.reshape(n_genes, -1).argmax(axis=1), len(_AMPLITUDES))
+    coefficients, spread, precision = np.empty((n_genes, size)), np.zeros((size, size)), np.empty(n_genes)
+    for i, (basis, variance) in enumerate(bases):
+        genes = np.flatnonzero(which == i)
+        own = variance[:, level[genes]]
+        coefficients[genes] = (moments.cross[genes] @ basis * own.T) @ basis.T
+        spread += (basis * own.sum(axis=1)) @ basis.T
+        precision[genes] = shape / rates[i][genes, level[genes]]
+    top = table.max(axis=2)
+    by_ratio = top + np.log(np.exp(table - top[:, :, None]).sum(axis=2))
+    odds = logsumexp(by_ratio[:, 1:], axis=1) - by_ratio[:, 0] - (logsumexp(_LOG_PRIOR[1:]) - _LOG_PRIOR[0])
+    amplitude = _AMPLITUDES[level, None] * np.column_stack([np.ones(n_genes), _RATIOS[which]])
+    return Curves(coefficients, precision, spread, amplitude, odds, float(top.max(axis=1).sum()))
+
+
+def summaries(reading: Reading, n_steps: int, levels: Array, slab: Slab, terms: Array) -> Array:
+    """Each cell's posterior mean, and then its quantiles at ``levels``."""
+    result = np.empty((len(terms), 1 + len(levels)), np.float32)
+    for cells, weights in posteriors(reading, n_steps, slab, terms):
+        result[cells, 0] = weights @ midpoints(n_steps)
+        if len(levels):
+            result[cells, 1:] = quantiles(weights, np.tile(levels, (len(weights), 1))) / n_steps
+    return result
+
+
+def posteriors(reading: Reading, n_steps: int, slab: Slab, terms: Array) -> Iterator[tuple[slice, Array]]:
+    """The posterior over the grid, a few cells at a time. A cell's depends on no other cell."""
+    basis, n_terms = _grid_basis(n_steps), terms.shape[1]
+    pull = (slab.times(reading.weights) + slab.nuisance @ reading.offset).reshape(-1, n_terms, N_SPLINES)
+    information = reading.information.reshape(n_terms, N_SPLINES, n_terms, N_SPLINES)
+    squares = np.einsum("aibt,ti->abt", information @ basis.T, basis).reshape(-1, n_steps)
+    for start in range(0, len(terms), _CELLS_AT_ONCE):
+        cells = slice(start, start + _CELLS_AT_ONCE)
+        known = np.hstack([np.einsum("nai,na->ni", pull[cells], terms[cells]), features(terms[cells], terms[cells])])
+        yield cells, normalise(known @ np.vstack([basis.T, -squares / 2]))[0]
+
+
+def _sweep(reading: Reading, n_steps: int, slab: Slab, terms: Array) -> tuple[Array, Array, Array, Array]:
+    basis, n_terms = _grid_basis(n_steps), terms.shape[1]
+    expected, occupancy = np.empty((len(terms), N_SPLINES)), np.zeros((n_terms**2, n_steps))
+    divergence = len(terms) * np.log(n_steps)
+    for cells, weights in posteriors(reading, n_steps, slab, terms):
+        expected[cells] = weights @ basis
+        occupancy += features(terms[cells], terms[cells]).T @ weights
+        divergence += np.vdot(weights, np.log(weights))
+    gram = (occupancy @ features(basis, basis)).reshape(n_terms, n_terms, N_SPLINES, N_SPLINES).transpose(0, 2, 1, 3)
+    design = features(terms, expected)
+    return slab.transposed_times(design), gram.reshape(design.shape[1], -1), slab.nuisance.T @ design, divergence
+
+
+def _best_kernel(moments: Moments, kernel: Kernel, curves: Curves, bends: Array) -> tuple[Kernel, Curves]:
+    """Move each shared parameter to a neighbouring value where that raises the evidence."""
+    choices = {"length": _LENGTHS, "interaction_length": _LENGTHS, "decay": _DECAYS if bends.any() else ()}
+    for name, values in choices.items():
+        at = values.index(getattr(kernel, name)) if values else 0
+        for value in values[max(at - 1, 0) : at] + values[at + 1 : at + 2]:
+            other = kernel._replace(**{name: value})
+            if (tried := fit_curves(moments, other, bends)).evidence > curves.evidence:
+                kernel, curves = other, tried
+    return kernel, curves
+
+
+@cache
+def _grid_basis(n_steps: int) -> Array:
+    return spline_basis(midpoints(n_steps), N_SPLINES)
+
+
+@cache
+def _root(length: float) -> Array:
+    """The squared exponential kernel less its constant, at unit variance, as spline coefficients × directions."""
+    grid = midpoints(100)
+    kernel = np.exp(-0.5 * ((grid[:, None] - grid) / length) ** 2)
+    kernel -= kernel.mean(axis=0)
+    kernel -= kernel.mean(axis=1, keepdims=True)
+    values, vectors = np.linalg.eigh(kernel / np.trace(kernel))
+    kept = values > 1e-6
+    return np.linalg.lstsq(_grid_basis(100), vectors[:, kept] * np.sqrt(100 * values[kept]))[0]

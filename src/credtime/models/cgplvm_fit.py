@@ -1,0 +1,148 @@
+"""From covariates to a fitted cgplvm: their bases, the starts, and the tests of the interactions."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from credtime.arrays import Array
+from credtime.genes.interactions import regress, two_sided
+from credtime.genes.study import whitening
+from credtime.machine import in_parallel
+from credtime.models.cgplvm import N_SPLINES, Problem, Solution, ascend, begin, summaries
+from credtime.models.curve import spline_basis
+from credtime.models.phenopath import Reading, features
+
+_COARSE = 48
+_MOST_STEPS = 512
+_NEIGHBOURS = 10
+
+
+def learn_bases(matrix: Array) -> dict[str, Any]:
+    """For each covariate, splines for its own effect and up to three orthogonal polynomials for its interaction."""
+    n_cells = len(matrix)
+    bases: dict[str, Any] = {"size": int(np.clip(n_cells // 15, 4, 12)), "low": matrix.min(axis=0)}
+    bases |= {"range": np.ptp(matrix, axis=0), "knots": np.quantile(matrix, np.linspace(0, 1, 21), axis=0)}
+    splines, powers = _raw_bases(matrix, bases)
+    bases |= {"spline_mean": splines.mean(axis=0), "power_mean": powers.mean(axis=0)}
+    splines, powers = splines - bases["spline_mean"], powers - bases["power_mean"]
+    columns, bends = [], []
+    for j in range(matrix.shape[1]):
+        degree = min(len(np.unique(matrix[:, j])) - 1, 3)
+        own = slice(3 * j, 3 * j + degree)
+        columns.append(np.zeros((powers.shape[1], degree)))
+        gram = powers[:, own].T @ powers[:, own] / n_cells
+        columns[-1][own] = np.linalg.inv(np.linalg.cholesky(gram + 1e-9 * np.eye(degree))).T
+        bends += range(degree)
+    return bases | {
+        "main": whitening(splines.T @ splines / n_cells),
+        "terms": np.hstack(columns),
+        "bends": np.array(bends),
+    }
+
+
+def apply_bases(matrix: Array, bases: Mapping[str, Any]) -> tuple[Array, Array]:
+    """The columns of the covariates' own effects, and the terms of the interaction."""
+    splines, powers = _raw_bases(matrix, bases)
+    terms = np.column_stack([np.ones(len(matrix)), (powers - bases["power_mean"]) @ bases["terms"]])
+    return (splines - bases["spline_mean"]) @ bases["main"], terms
+
+
+def _raw_bases(matrix: Array, bases: Mapping[str, Any]) -> tuple[Array, Array]:
+    splines, powers = [], []
+    for values, low, extent, knots in zip(matrix.T, bases["low"], bases["range"], bases["knots"].T, strict=True):
+        straight = (values - low) / extent
+        distinct = np.unique(knots)
+        # Halfway to ranks, so that a skewed covariate has splines both where it is dense and where it is far out.
+        even = (np.clip(straight, 0, 1) + np.interp(values, distinct, np.linspace(0, 1, len(distinct)))) / 2
+        splines += [straight, *(spline_basis(even, int(bases["size"])).T if len(distinct) > 2 else [])]
+        powers += [straight, (even - 0.5) ** 2, (even - 0.5) ** 3]
+    return np.column_stack(splines), np.column_stack(powers)
+
+
+def best_fit(problem: Problem, n_adjusted: int, seed: int) -> tuple[Solution, int]:
+    """The best of several starts, and the number of grid steps that it needs."""
+    small = np.prod(problem.data.shape) < 20_000
+    starts = _starts(problem, n_adjusted, 16 if small else 0, seed)
+    tried = list(in_parallel(lambda time: ascend(problem, begin(problem, time), _COARSE, 30 if small else 8), starts))
+    best = max(tried, key=lambda solution: solution.bound[-1])
+    n_steps = _COARSE
+    for _ in range(2):
+        n_steps = max(_steps_needed(best), n_steps)
+        best = ascend(problem, best._replace(bound=[]), min(n_steps, 128), 30)
+    return best, n_steps
+
+
+def _steps_needed(solution: Solution) -> int:
+    """Steps no wider than the posterior where the curves are steep."""
+    slopes = np.diff(spline_basis(np.linspace(0, 1, 51), N_SPLINES), axis=0) * 50
+    information = solution.reading.information[:N_SPLINES, :N_SPLINES]
+    sharpness = np.sqrt(np.quantile(np.einsum("ti,ij,tj->t", slopes, information, slopes), 0.8))
+    return int(np.clip(2 ** np.ceil(np.log2(sharpness + 1)), 64, _MOST_STEPS))
+
+
+def _starts(problem: Problem, n_adjusted: int, n_more: int, seed: int) -> list[Array]:
+    data = problem.data
+    scores = data.leading(min(5, data.shape[1] - 1), seed)
+    loadings = data.transposed_times(scores) / len(scores)
+    strength = np.linalg.norm(loadings, axis=0)
+    points = scores * strength
+    # The same axis before the covariates were taken out, for conditions that sit at different times.
+    effects = (data.scaling.shift * data.scaling.inverse_sd)[1 + n_adjusted :] @ loadings[:, 0]
+    unshifted = scores[:, 0] + data.nuisance[:, 1 + n_adjusted :] @ effects / strength[0] ** 2
+    starts = [scores[:, 0], unshifted, scores[:, 1], _along_graph(points)]
+    angles = np.pi * (np.arange(n_more) + 0.5) / max(n_more, 1)
+    starts += [np.cos(angle) * scores[:, 0] + np.sin(angle) * scores[:, 1] for angle in angles[::2]]
+    # A curve that bends back on itself is ordered by the angle about its centre, cut at some point.
+    starts += [(np.arctan2(scores[:, 1], scores[:, 0]) + 2 * angle) % (2 * np.pi) for angle in angles[1::2]]
+    return [_spread(start) for start in starts]
+
+
+def _along_graph(points: Array) -> Array:
+    """Distance from one end of the neighbour graph, which follows a curve that PC1 would fold."""
+    from scipy.sparse import csgraph, csr_array
+    from scipy.spatial import KDTree
+
+    n_cells, count = len(points), min(_NEIGHBOURS, len(points) // 10 + 2)
+    distance, neighbour = KDTree(points).query(points, count)
+    graph = csr_array((distance.ravel() + 1e-9, neighbour.ravel(), np.arange(n_cells + 1) * count), (n_cells, n_cells))
+    reach = csgraph.dijkstra(graph, directed=False, indices=int(np.argmin(np.sum(points**2, axis=1))))
+    if not np.isfinite(reach).all():
+        return points[:, 0]
+    first = csgraph.dijkstra(graph, directed=False, indices=int(reach.argmax()))
+    return first - csgraph.dijkstra(graph, directed=False, indices=int(first.argmax()))
+
+
+def _spread(values: Array) -> Array:
+    ranks = (values.argsort().argsort() + 0.5) / len(values)
+    return (3 * ranks + (values - values.min()) / (np.ptp(values) + 1e-300)) / 4
+
+
+def interaction_pvalues(
+    problem: Problem, solution: Solution, n_steps: int, n_known: int, keep: Array, donors: Array | None
+) -> Array:
+    """A p-value for each gene, from the first few shapes that an interaction can take.
+
+    The times come from the genes with the least evidence of one, by curves that are the same in every condition. The
+    fitted times would find interactions in shuffled labels, since each condition's were chosen to fit its own curves.
+    """
+    data, terms, curves = problem.data, problem.terms, solution.curves
+    steady = curves.log_bayes_factor <= max(np.median(curves.log_bayes_factor), 0)
+    common = curves.coefficients[:, :N_SPLINES]
+    weights = (curves.precision * steady)[:, None] * common
+    information = common.T @ weights + curves.spread[:N_SPLINES, :N_SPLINES] * steady.mean()
+    reading = Reading(weights, information, solution.moments.explained[:, :N_SPLINES] @ information)
+    time = data.stack(partial(summaries, reading, n_steps, np.zeros(0)), terms[:, :1])[:, 0].astype(float)
+    n_cells = int(keep.sum())
+    n_shapes = 2 if n_cells < 200 else 3
+    powers = np.polynomial.legendre.legvander(2 * time - 1, n_shapes)
+    powers = np.linalg.qr(powers * keep[:, None])[0][:, 1:] * np.sqrt(n_cells)
+    used = problem.bends < n_shapes - 1
+    order = (problem.bends[used, None] + np.arange(n_shapes)).ravel()
+    design = features(terms[:, 1:][:, used], powers)
+    others = np.hstack([data.nuisance[:, :n_known], spline_basis(time, int(np.clip(n_cells // 10, 4, N_SPLINES)))])
+    fit = regress(data, design, others, keep, donors)
+    pvalues = two_sided(fit.coefficients, *fit.errors(np.eye(len(order))))
+    share = 0.25**order / np.sum(0.25**order)  # Bonferroni, with most of the error spent on the plainest shapes
+    return np.minimum(np.fmin.reduce(pvalues / share, axis=1), 1)

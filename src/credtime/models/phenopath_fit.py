@@ -1,0 +1,166 @@
+"""From a start to a fitted PhenoPath: a rough fit, the alignment of the conditions, and the fit proper."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from credtime.arrays import Array
+from credtime.genes.interactions import regress, two_sided
+from credtime.models.alignment import consensus, stretch, with_depth
+from credtime.models.phenopath import Problem, Solution, Times, ascend, features, least_squares
+from credtime.prepare.standardised import Standardised
+
+_ROUGH, _FINE = 1e-2, 1e-3
+_MOST_ITERATIONS = 500
+_NARROWEST = 0.1  # the least spread of a condition's times, against the whole
+
+
+class Columns(NamedTuple):
+    """What is known of each cell, besides its expression."""
+
+    terms: Array  # a one, then the covariates at mean 0 and variance 1
+    shifts: Array  # the covariates again, then the donors: the last of the nuisance columns
+    capture: Array  # cells × 1 at mean 0 and variance 1, or cells × 0
+
+    @property
+    def for_mean(self) -> Array:
+        return np.hstack([self.terms[:, :1], self.shifts, features(self.terms, self.capture)])
+
+
+class TimePrior(NamedTuple):
+    """The prior of a cell's position, as coefficients, and the sd that the alignment leaves in it."""
+
+    mean: Array
+    variance: Array
+    shift_sd: Array  # (1 + shifts) × dimensions
+    stretch_sd: Array  # terms × dimensions
+
+    def of(self, columns: Columns) -> tuple[Array, Array]:
+        return columns.for_mean @ self.mean, np.maximum(columns.terms @ self.variance, _NARROWEST**2)
+
+
+class Tests(NamedTuple):
+    """Each is genes × (covariates · dimensions)."""
+
+    pvalues: Array
+    inflation: Array  # the robust variance of an interaction over that for independent noise
+
+
+def rough_fit(data: Standardised, columns: Columns, n_dimensions: int, rank: int | None, seed: int) -> Solution:
+    """From the capture times or the leading PCs, with every condition spread alike."""
+    capture = columns.capture
+    start = capture
+    if n_dimensions > capture.shape[1]:
+        start = np.hstack(
+            [capture, data.leading(n_dimensions - capture.shape[1], seed, capture if capture.size else None)]
+        )
+    problem = _plain_problem(data, columns, n_dimensions)
+    return ascend(problem, Times.independent(start, 0.01), rank, tolerance=_ROUGH, most=50)
+
+
+def extend(rough: Solution, data: Standardised, columns: Columns) -> Solution:
+    """Carry a fit on some of the cells to all of them, in one pass."""
+    problem = _plain_problem(data, columns, rough.times.mean.shape[1])
+    times, cross = problem.sweep(rough.genes.reading(np.zeros((data.nuisance.shape[1], len(rough.moments.gram)))))
+    return rough._replace(times=times, moments=problem.moments(times, cross))
+
+
+def aligned_fit(
+    rough: Solution,
+    data: Standardised,
+    columns: Columns,
+    rank: int | None,
+    depth: Array | None,
+    backwards: Callable[[Array], bool],
+) -> tuple[Problem, Solution, TimePrior]:
+    """Align the conditions, make that the prior of the times, and ascend to the end."""
+    solution = rough
+    for _ in range(3):
+        times, prior = _align(solution, data, columns, depth, backwards)
+        problem = Problem(data, columns.terms, *prior.of(columns))
+        solution = ascend(problem, times, rank, tolerance=_FINE, most=_MOST_ITERATIONS)
+        settled = np.corrcoef(times.mean[:, 0], solution.times.mean[:, 0])[0, 1] > 0.95
+        if settled and not backwards(solution.times.mean[:, 0]):
+            break
+    return problem, solution, prior
+
+
+def nuisance_coefficients(data: Standardised, explained: Array, coefficients: Array) -> Array:
+    """Nuisance columns × genes, given the times, for genes at unit variance."""
+    return data.scaling.shift * data.scaling.inverse_sd - explained @ coefficients.T
+
+
+def interaction_tests(
+    problem: Problem, solution: Solution, n_known: int, keep: Array, donors: Array | None, depth: Array | None
+) -> Tests:
+    """Test each interaction against a score that weighs the genes alike in every condition.
+
+    The fitted times use other weights in each condition, chosen to make its slopes differ, so a test against them
+    finds interactions in shuffled labels. ``n_known`` counts the nuisance columns before the donors'.
+    """
+    data, terms, genes = problem.data, problem.terms, solution.genes
+    width = solution.times.mean.shape[1]
+    weights = genes.precision[:, None] * genes.coefficients[:, :width]
+    score = data.times(weights @ np.linalg.pinv(genes.coefficients[:, :width].T @ weights))
+    design = features(terms, score / (score.std(axis=0) + 1e-30))
+    fit = regress(data, design, data.nuisance[:, :n_known], keep, donors)
+    identity = np.eye(design.shape[1])[width:]
+    sd = None if donors is None else np.sqrt(fit.errors(identity).variance + 1e-12)
+    common = stretch(fit.coefficients, fit.noise, fit.covariance, terms, depth, sd)
+    slopes = with_depth(fit.coefficients[:, :width], depth)
+    contrasts = np.hstack([-common.multiple[:width].T, identity[:, width:]])
+    variance, degrees = fit.errors(contrasts)
+    effect = fit.coefficients[:, width:] - slopes @ common.multiple
+    plain = fit.noise[:, None] * np.diag(contrasts @ fit.covariance @ contrasts.T)
+    return Tests(two_sided(effect, variance + common.variance(slopes), degrees), variance / (plain + 1e-300))
+
+
+def _plain_problem(data: Standardised, columns: Columns, n_dimensions: int) -> Problem:
+    mean, variance = np.zeros((data.shape[0], n_dimensions)), np.ones((data.shape[0], n_dimensions))
+    if columns.capture.size:
+        mean[:, 0], variance[:, 0] = np.sqrt(0.75) * columns.capture[:, 0], 0.25
+    return Problem(data, columns.terms, mean, variance)
+
+
+def _align(
+    solution: Solution, data: Standardised, columns: Columns, depth: Array | None, backwards: Callable[[Array], bool]
+) -> tuple[Times, TimePrior]:
+    (mean, covariance), terms = solution.times, columns.terms
+    (n_cells, width), n_shifts = mean.shape, columns.shifts.shape[1]
+    coefficients, noise, spread = least_squares(solution.moments)
+    real = data.scaling.sd > 0
+    slopes = coefficients[:, :width]
+    main = nuisance_coefficients(data, solution.moments.explained, coefficients)[-n_shifts:].T
+    main_sd = np.sqrt(np.outer(noise, np.diag(np.linalg.pinv(columns.shifts.T @ columns.shifts))) + 1e-12)
+    shift = consensus(with_depth(slopes, depth)[real], main[real], main_sd[real], n_cells=n_cells)
+    scaling = stretch(coefficients, noise, spread, terms, depth)
+    warp = np.einsum("ipj,np->nij", scaling.clear[:width].reshape(width, -1, width), terms[:, 1:]) + np.eye(width)
+    diagonal = np.arange(width)
+    warp[:, diagonal, diagonal] = np.maximum(warp[:, diagonal, diagonal], _NARROWEST)
+    mean = np.einsum("nij,nj->ni", warp, mean) + columns.shifts @ shift.clear[:width].T
+    mean -= mean.mean(axis=0)
+    covariance = np.einsum("nij,njk,nlk->nil", warp, covariance, warp)
+    # Uncorrelated dimensions of unit variance, the one that moves the genes most first.
+    root = np.linalg.cholesky(mean.T @ mean / n_cells + covariance.mean(axis=0))
+    turn = (
+        np.linalg.eigh(root.T @ (slopes.T / noise) @ slopes @ root)[1][:, ::-1]
+        if not columns.capture.size
+        else np.eye(width)
+    )
+    turn = turn * np.where(np.sum(slopes @ root @ turn, axis=0) < 0, -1, 1)
+    turn = np.linalg.solve(root.T, turn)
+    if backwards(mean @ turn[:, 0]):
+        turn[:, 0] *= -1
+    times = Times(mean @ turn, np.einsum("ia,nij,jb->nab", turn, covariance, turn))
+    known = columns.for_mean
+    prior_mean = np.linalg.lstsq(known.T @ known, known.T @ times.mean)[0]
+    squares = (times.mean - known @ prior_mean) ** 2 + times.variance
+    stretch_sd = np.einsum("ipi->pi", scaling.sd[:width].reshape(width, -1, width))
+    whole = np.full((1, width), n_cells**-0.5)
+    return times, TimePrior(
+        prior_mean,
+        np.linalg.lstsq(terms.T @ terms, terms.T @ squares)[0],
+        np.vstack([whole, shift.sd[:width].T]),
+        np.vstack([whole / np.sqrt(2), stretch_sd]),
+    )

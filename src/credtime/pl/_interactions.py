@@ -1,0 +1,190 @@
+"""Plots of `phenopath` and `cgplvm` fits."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from credtime.arrays import Array
+from credtime.blocks import dense
+from credtime.errors import InputError
+from credtime.models.weibull import kaplan_meier
+from credtime.pl import _style as style
+from credtime.stored import read_record
+from credtime.tl._courses import MODELS, courses, fitted_positions, read_term
+from credtime.tl._read import find_genes, read_expression
+
+
+def interactions(
+    adata: AnnData, *, key: str = "pseudotime", term: str | None = None, n_labels: int = 8, ax: Axes | None = None
+) -> Axes:
+    """Plot each gene's interaction against its change along the trajectory, with the significant ones marked.
+
+    Args:
+        adata: Data with a `phenopath` or `cgplvm` fit.
+        key: The name of that fit.
+        term: The covariate's term; by default the one with the most significant genes.
+        n_labels: How many of the largest significant interactions to name, where there is room.
+        ax: Axes to draw on.
+
+    Example:
+        >>> ax = ct.pl.interactions(adata, term="condition")
+    """
+    record, at, genes = read_term(adata, key, term)
+    linear = record["model"] == "phenopath"
+    genes = genes[genes["used"].to_numpy(bool)]
+    x, y = (genes[name].to_numpy() for name in (("lambda", "beta") if linear else ("trajectory", "interaction")))
+    hits = genes["significant"].to_numpy(bool)
+    ax = style.axes(ax)
+    ax.axhline(0, color=style.PALE, linewidth=0.8, zorder=0)
+    size = float(np.clip(12_000 / max(len(x), 1), 4, 22))
+    style.scatter(
+        ax, x[~hits], y[~hits], s=size, color=style.GREY, alpha=0.5, label=f"not significant ({np.sum(~hits):,})"
+    )
+    style.scatter(ax, x[hits], y[hits], s=size, color=style.VERMILION, label=f"significant ({hits.sum():,})")
+    ax.margins(0.1)
+    _name_points(ax, x, y, genes.index, np.flatnonzero(hits)[np.argsort(-np.abs(y[hits]))], n_labels)
+    name = style.literal(record["state"]["shown"]["terms"][at])
+    ax.set_xlabel("Slope along pseudotime, λ" if linear else "Change along pseudotime (sd)")
+    ax.set_ylabel(f"Interaction with {name}, β" if linear else "Interaction with the covariates (sd)")
+    style.legend(ax, loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
+    return ax
+
+
+def gene_by_condition(
+    adata: AnnData, gene: str, *, key: str = "pseudotime", term: str | None = None, ax: Axes | None = None
+) -> Axes:
+    """Plot one gene along pseudotime, with its fitted course under each condition and any crossover.
+
+    A numeric covariate colours the cells, and the courses are those at its 10% and 90% points.
+
+    Args:
+        adata: Data with a `phenopath` or `cgplvm` fit.
+        gene: The gene's name.
+        key: The name of the fit.
+        term: The covariate's term; by default the one with the most significant genes.
+        ax: Axes to draw on.
+
+    Example:
+        >>> ax = ct.pl.gene_by_condition(adata, "gene250")
+    """
+    record, at, genes = read_term(adata, key, term)
+    position, shown = find_genes(adata, [gene], "gene"), record["state"]["shown"]
+    name = adata.var_names[position]
+    fitted = fitted_positions(record, name)
+    if fitted[0] < 0:
+        raise InputError(f"gene={gene!r} was not fitted; its status in the gene table says why. Choose another.")
+    time, values, matrix = adata.obs[key].to_numpy(), _logged(adata, record, position), adata.obsm[f"{key}_covariates"]
+    ax = style.axes(ax)
+    if shown["family"][at] < 0:
+        drawn = style.scatter(ax, time, values, c=matrix[:, at], cmap=style.SEQUENTIAL, alpha=0.7)
+        style.colourbar(ax, drawn, style.literal(shown["terms"][at]))
+        lines = [(at, end, drawn.to_rgba(shown["values"][at, end]), time) for end in (0, 1)]
+    else:
+        family = np.flatnonzero(shown["family"] == shown["family"][at])
+        level = (matrix[:, family] == shown["values"][family, 1]) @ np.arange(1, len(family) + 1)
+        style.scatter(ax, time, values, c=np.array(style.PALETTE)[level % len(style.PALETTE)], alpha=0.45)
+        ends = [(at, 0), *((j, 1) for j in family)]
+        lines = [(j, end, style.colour(i), time[level == i]) for i, (j, end) in enumerate(ends) if (level == i).any()]
+    for j, end, colour, reached in lines:
+        grid = np.linspace(np.nanmin(reached), np.nanmax(reached), 100)
+        course = courses(record, j, fitted, grid)[end, :, 0]
+        ax.plot(grid, course, color=colour, linewidth=2.2, label=style.literal(shown["labels"][j][end]))
+    row = genes[genes.index == name[0]].iloc[0]
+    if row["significant"] and np.nanmin(time) < row.get("crossover", np.nan) < np.nanmax(time):
+        ax.axvline(row["crossover"], color=style.INK, linestyle="--", linewidth=1, label="crossover")
+        span = np.clip([row["crossover_lower"], row["crossover_upper"]], np.nanmin(time), np.nanmax(time))
+        ax.axvspan(*span, color=style.PALE, alpha=0.4, linewidth=0, zorder=0)
+    verdict = "not tested" if np.isnan(row["qval"]) else f"q = {row['qval']:.2g}"
+    ax.set(xlabel="Pseudotime", ylabel="Log expression", title=f"{style.literal(name[0])} ({verdict})")
+    style.legend(ax, loc="best" if adata.n_obs < 2_000 else "upper center")
+    return ax
+
+
+def bound(adata: AnnData, *, key: str = "pseudotime", ax: Axes | None = None) -> Axes:
+    """Plot the evidence lower bound over the last stage of the fit. It should rise and level off.
+
+    Args:
+        adata: Data with a `phenopath` or `cgplvm` fit.
+        key: The name of that fit.
+        ax: Axes to draw on.
+
+    Example:
+        >>> ax = ct.pl.bound(adata)
+    """
+    values = read_record(adata, key, *MODELS)["state"]["bound"]
+    ax = style.axes(ax)
+    ax.plot(np.arange(1, len(values) + 1), values - values[-1], color=style.BLUE, marker="o", markersize=3)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.set(xlabel="Iteration", ylabel="Evidence lower bound, less its last value")
+    return ax
+
+
+def weibull(
+    adata: AnnData, *, key: str = "pseudotime", kind: Literal["fit", "imputed"] = "fit", ax: Axes | None = None
+) -> Axes:
+    """Check the Weibull model of the survival times, or show the times that it imputes.
+
+    Args:
+        adata: Data with a `phenopath` fit that had ``survival=``.
+        key: The name of that fit.
+        kind: ``"fit"`` plots the Kaplan-Meier estimate on axes where a Weibull is straight. ``"imputed"`` plots each
+            censored patient's imputed time and 95% interval against the end of follow-up.
+        ax: Axes to draw on.
+
+    Example:
+        >>> ax = ct.pl.weibull(adata, kind="imputed")
+    """
+    state = read_record(adata, key, "phenopath")["state"].get("survival")
+    if state is None:
+        raise InputError(
+            f"The fit under {key!r} has no survival times. Run ct.tl.phenopath with survival=(time, event)."
+        )
+    if kind not in ("fit", "imputed"):
+        raise InputError(f"kind={kind!r} is not 'fit' or 'imputed'.")
+    ax, name = style.axes(ax), style.literal(state["time"])
+    if kind == "fit":
+        times, alive = kaplan_meier(state["seen"], state["happened"].astype(bool))
+        grid = np.geomspace(times[0] / 1.2, times[-1] * 1.2, 50)
+        low, middle, high = np.quantile((grid[:, None] / state["scale"]) ** state["shape"], [0.025, 0.5, 0.975], axis=1)
+        ax.fill_between(grid, low, high, color=style.VERMILION, alpha=0.15, linewidth=0)
+        ax.plot(
+            grid,
+            middle,
+            color=style.VERMILION,
+            label=f"Weibull of shape {np.median(state['shape']):.2f}, and its 95% band",
+        )
+        style.scatter(ax, times[alive > 0], -np.log(alive[alive > 0]), label="Kaplan-Meier")
+        ax.set(xlabel=name, ylabel="Cumulative hazard, −log S(t)")
+    else:
+        time, lower, upper = (adata.obs[f"{key}_survival{end}"].to_numpy() for end in ("", "_lower", "_upper"))
+        seen = pd.to_numeric(adata.obs[state["time"]].astype(object)).to_numpy(float)
+        censored = np.flatnonzero((upper > lower) & (seen > 0))
+        some = censored[style.thin(len(censored), 1_000)]
+        ax.vlines(seen[some], lower[some], upper[some], color=style.SKY, alpha=0.4, linewidth=0.8, label="95% interval")
+        style.scatter(ax, seen[some], time[some], s=8, zorder=3, label="median")
+        ends = [state["shortest"] * 2, state["seen"].max()]
+        ax.plot(ends, ends, color=style.GREY, linestyle="--", linewidth=1, label="end of follow-up")
+        ax.set(xlabel=f"Censored {name}", ylabel="Imputed time")
+    ax.set(xscale="log", yscale="log")
+    style.legend(ax, loc="lower right")
+    return ax
+
+
+def _logged(adata: AnnData, record: Mapping[str, Any], position: Array) -> Array:
+    expression = read_expression(adata, record["settings"]["layer"], record["settings"]["scale"], fewest_cells=1)
+    return dense(expression.logged(position).load())[:, 0]
+
+
+def _name_points(ax: Axes, x: Array, y: Array, names: pd.Index, order: Array, count: int) -> None:
+    """Name the first points in ``order`` that are not too near one already named."""
+    named: list[int] = []
+    for i in order[:200]:
+        near = (np.abs(x[named] - x[i]) < 0.18 * np.ptp(x)) & (np.abs(y[named] - y[i]) < 0.06 * np.ptp(y))
+        if len(named) < count and not near.any():
+            named.append(i)
+            ax.annotate(style.literal(names[i], 16), (x[i], y[i]), (3, 3), textcoords="offset points", fontsize=8)

@@ -1,0 +1,143 @@
+"""Gibbs sampling and variational inference. Either touches the data once a sweep, for all chains together."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from credtime.arrays import Array
+from credtime.models.mfa.cells import Conditional, fates_of, log_density_terms, moments_at, sums_of
+from credtime.models.mfa.features import Features
+from credtime.models.mfa.genes import Chance, first_guess, learn_priors, update_genes, update_population
+from credtime.models.mfa.model import Loadings, Model, Parameters, Sums, loadings_of
+from credtime.models.mfa.stretch import slide, stretch
+from credtime.prepare.standardised import Slab
+from credtime.progress import tracked
+
+TOLERANCE = 2e-3  # on the change in the fitted lines, relative to their length
+
+_GENE_ROUNDS = 12
+
+
+@dataclass(frozen=True)
+class Optimum:
+    """A variational fit, whose parameters have one chain."""
+
+    model: Model
+    at: Parameters
+    passes: int
+    change: float  # in the last pass
+
+
+@dataclass(frozen=True)
+class Chains:
+    """Draws, and means over all of them."""
+
+    time: Array  # cells × chains × draws
+    fates: Array  # cells × lineages
+    weights: Array  # cells × arms
+    split: Array  # chains × draws
+    shares: Array  # chains × draws × lineages
+    mean: Parameters  # with one chain
+
+
+def update(model: Model, at: Parameters, sums: Sums, squares: Array, random: Chance) -> Parameters:
+    """Everything but the cells, which must be updated next: the moves along the ridges leave them behind."""
+    at, cells = stretch(model, update_genes(model, at, sums, squares, random), sums.cells, random)
+    if not model.has_trunk:
+        at, cells = slide(model, at, cells, random)
+    return update_population(model, at, cells, random)
+
+
+def add_up(model: Model, data: Features, moments: Array) -> Sums:
+    return _damped(data, data.values.sum(partial(sums_of, model, data.n_fitted, data.masked), moments))
+
+
+def expect(model: Model, data: Features, at: Parameters) -> Sums:
+    """One pass: the expected sums. Only they and the loadings travel."""
+    return _damped(data, data.values.sum(partial(_expected_sums, model, loadings_on(model, data, at), data.masked)))
+
+
+def loadings_on(model: Model, data: Features, at: Parameters) -> Loadings:
+    """Loadings that apply to the features as stored: any damping is folded into them."""
+    loadings = loadings_of(model, at)
+    return loadings if data.damping is None else loadings._replace(by_value=data.damping.weights(loadings.by_value))
+
+
+def read_cells(data: Features, loadings: Loadings) -> Array:
+    """One pass: the few numbers that sum up each cell."""
+    return data.values.stack(partial(log_density_terms, loadings, data.masked))
+
+
+def conditional(model: Model, data: Features, loadings: Loadings) -> Conditional:
+    return Conditional.of(model, read_cells(data, loadings), loadings.log_shares)
+
+
+def fit_genes(model: Model, data: Features, moments: Array, *, learn: bool) -> tuple[Model, Parameters]:
+    """Regress the genes on cells that are already placed."""
+    sums, at = add_up(model, data, moments), first_guess(model, data.n_fitted)
+    for _ in range(_GENE_ROUNDS):
+        at = update_genes(model, at, sums, data.squares[: data.n_fitted], None)
+        model = learn_priors(model, at) if learn else model
+    return model, update_population(model, at, sums.cells, None)
+
+
+def optimise(model: Model, data: Features, at: Parameters, most_passes: int) -> Optimum:
+    """Coordinate ascent until the lines stop moving."""
+    change, passes = np.inf, 0
+    while passes < most_passes and change > TOLERANCE:
+        before, sums = at, expect(model, data, at)
+        at = update(model, at, sums, data.squares[: data.n_fitted], None)
+        model = learn_priors(model, at)
+        change, passes = _change(model, before, at, sums), passes + 1
+    return Optimum(model, at, passes, change)
+
+
+def sweep(
+    model: Model, data: Features, at: Parameters, random: np.random.Generator
+) -> tuple[Conditional, Array, Parameters]:
+    """Draw the cells, then all else. Returns the cells' conditional, their times and the new parameters."""
+    cells = conditional(model, data, loadings_on(model, data, at))
+    arm, position = cells.draw(random.random((*cells.sd.shape[:2], 2)))
+    sums = add_up(model, data, moments_at(model, arm, position))
+    return cells, position - at.offset, update(model, at, sums, data.squares[: data.n_fitted], random)
+
+
+def sample(
+    model: Model, data: Features, start: Parameters, random: np.random.Generator, n_chains: int, warm_up: int, keep: int
+) -> Chains:
+    """Run chains from a variational fit."""
+    at = Parameters(*(np.repeat(x, n_chains, axis=0) for x in start))
+    n_cells = data.values.shape[0]
+    time = np.empty((n_cells, n_chains, keep), np.float32)
+    split, shares = np.empty((n_chains, keep)), np.empty((n_chains, keep, model.branches))
+    totals = [np.zeros(x.shape) for x in at]
+    fates, weights = np.zeros((n_cells, n_chains, model.branches)), np.zeros((n_cells, n_chains, model.n_arms))
+    for i in tracked(range(-warm_up, keep), warm_up + keep):
+        cells, times, after = sweep(model, data, at, random)
+        if i >= 0:
+            time[:, :, i], split[:, i], shares[:, i] = times, -at.offset, np.exp(at.log_shares)
+            fates += fates_of(model, cells.weights, at.log_shares)
+            weights += cells.weights
+            for total, x in zip(totals, at, strict=True):
+                total += x
+        at = after
+    mean = Parameters(*(total.mean(axis=0, keepdims=True) / keep for total in totals))
+    return Chains(time, fates.mean(axis=1) / keep, weights.mean(axis=1) / keep, split, shares, mean)
+
+
+def _damped(data: Features, totals: tuple[Array, Array, Array]) -> Sums:
+    sums = Sums(*totals)
+    return sums if data.damping is None else sums._replace(products=data.damping.products(sums.products))
+
+
+def _expected_sums(model: Model, loadings: Loadings, masked: bool, slab: Slab) -> Sums:
+    cells = Conditional.of(model, log_density_terms(loadings, masked, slab), loadings.log_shares)
+    return sums_of(model, loadings.by_value.shape[1], masked, slab, cells.moments())
+
+
+def _change(model: Model, before: Parameters, after: Parameters, sums: Sums) -> float:
+    """How far the cells' fitted values moved, over how far they spread."""
+    weights = np.r_[np.bincount(model.intercept_of, sums.cells[0, 2]), sums.cells[0, 0]]
+    moved, size = (np.sum(x**2 * weights) for x in (after.coefficients - before.coefficients, after.coefficients))
+    return float(np.sqrt(moved / max(size, 1e-12)))

@@ -1,0 +1,45 @@
+"""The genes that tell the lineages of an `mfa` fit apart."""
+
+import numpy as np
+from anndata import AnnData
+from matplotlib.axes import Axes
+from matplotlib.patches import Patch
+
+from credtime.errors import InputError
+from credtime.pl import _style
+from credtime.stored import read_genes, read_record
+
+
+def branch_genes(adata: AnnData, *, key: str = "pseudotime", n_genes: int = 20, ax: Axes | None = None) -> Axes:
+    """Plot the genes with the highest branch scores, each coloured by the lineage on which it ends up highest.
+
+    Args:
+        adata: Holds a fit of `ct.tl.mfa`.
+        key: The fit's key.
+        n_genes: How many genes to show.
+        ax: The axes to draw on. By default a new figure.
+
+    Example:
+        >>> import credtime as ct
+        >>> adata = ct.simulate.mfa()
+        >>> fit = ct.tl.mfa(adata, root=adata.uns["root"])
+        >>> ax = ct.pl.branch_genes(adata)
+    """
+    lineages = [str(name) for name in read_record(adata, key, "mfa")["state"]["lineages"]]
+    if len(lineages) < 2:
+        raise InputError(f"The fit under {key!r} has one lineage, so no gene branches. Plot it with ct.pl.trajectory.")
+    if not isinstance(n_genes, int | np.integer) or n_genes < 1:
+        raise InputError(f"n_genes={n_genes!r} is not a whole number from 1 up.")
+    genes = read_genes(adata, key)
+    top = genes.nlargest(n_genes, "branch_score")
+    highest = top[[f"slope_{name}" for name in lineages]].to_numpy().argmax(axis=1)
+    ax = _style.axes(ax, (5.5, 1.4 + 0.2 * len(top)))
+    ax.barh(range(len(top)), top["branch_score"], color=[_style.colour(i) for i in highest], height=0.7)
+    typical = ax.axvline(
+        genes["branch_score"].median(), color=_style.INK, linewidth=1, linestyle=":", label="median gene"
+    )
+    ax.set_yticks(range(len(top)), [_style.literal(name) for name in top.index])
+    ax.set(ylim=(len(top) - 0.4, -0.6), xlabel="Branch score (variance of the slope between lineages)")
+    keys = [Patch(color=_style.colour(i), label=f"highest on {lineages[i]}") for i in np.unique(highest)]
+    _style.legend(ax, [*keys, typical], loc="lower left", bbox_to_anchor=(0, 1), ncols=3, columnspacing=1)
+    return ax

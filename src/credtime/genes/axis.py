@@ -8,6 +8,7 @@ from scipy import sparse
 from scipy.special import expit
 
 from credtime.arrays import Array
+from credtime.models.curve import spline_basis
 
 Shape: TypeAlias = Literal["switch", "smooth", "periodic"]
 
@@ -76,3 +77,20 @@ def contrasts(occupancy: Array, shape: Shape, most: int = 8) -> Array:
     kept = np.flatnonzero(variance >= 1e-6 * variance[-1])[::-1][:most]
     result = family @ directions[:, kept] / np.sqrt(max(variance[-1], 1e-12))
     return result * np.where(result[-1] < 0, -1, 1)
+
+
+def ranks(time: Array) -> Array:
+    """From 0 to 1, with ties at their middle."""
+    _, which, count = np.unique(time, return_inverse=True, return_counts=True)
+    return ((np.cumsum(count) - count / 2) / len(time))[which]
+
+
+def cell_contrasts(time: Array, shape: Shape, most: int = 8) -> Array:
+    """Cells × contrasts."""
+    hats = Axis.of(time, 128).hats()
+    return hats @ contrasts(hats.sum(axis=0), shape, most)
+
+
+def shared_curve(time: Array, periodic: bool) -> Array:
+    """Cells × columns: a spline rich enough that what it misses does not pass for a difference between groups."""
+    return spline_basis(ranks(time), int(np.clip(len(time) ** (1 / 3), 5, 14)), periodic=periodic)

@@ -17,8 +17,9 @@ _FEWEST_GENES = 20
 _SMALLEST_STEADY_SHARE = 0.3
 
 
-def steady_size(values: Blocks, size: Array, time: Array, group: Array) -> Array:
+def steady_size(values: Blocks, size: Array, time: Array, group: Array | None) -> Array:
     """Correct ``size`` by a curve along ``time`` for each ``group`` of cells, numbered from 0."""
+    group = np.zeros(len(size), int) if group is None else group
     n_groups, n_cells = group.max() + 1, np.count_nonzero(np.isfinite(time))
     one = Axis.of(time, int(np.clip(np.sqrt(n_cells / n_groups) / 6, 4, 32)))
     left = np.where(one.inside, one.left + len(one.knots) * group, -1).astype(np.int32)

@@ -6,14 +6,15 @@ import numpy as np
 from scipy.special import ndtri
 
 from credtime.arrays import Array
-from credtime.genes.sigmoid import GENTLEST, GRID_ONSETS, GRID_SLOPES, STEEPEST, Sigmoids, unit_sigmoids
+from credtime.genes.sigmoid import GENTLEST, GRID_ONSETS, GRID_SLOPES, STEEPEST, Problem, Sigmoids, unit_sigmoids
 from credtime.genes.study import Study
-from credtime.genes.sums import Binned
 
 N_DRAWS = 100
 LEVELS = np.r_[0.025, 0.975, (np.arange(N_DRAWS) + 0.5) / N_DRAWS]
 
 _CELLS_FOR_WARPS = 4000
+_GENES_AT_ONCE = 128
+_CLEAR = 16
 
 
 class Spread(NamedTuple):
@@ -21,14 +22,14 @@ class Spread(NamedTuple):
     slope: Array  # genes × (lower, upper), both positive
 
 
-def fit_spread(binned: Binned, fit: Sigmoids, grid: Array, periodic: bool) -> Spread:
+def fit_spread(knots: Array, problem: Problem, fit: Sigmoids, grid: Array, variance: Array, periodic: bool) -> Spread:
     """Quantiles given the times: from the grid of sigmoids, or from the curvature where the grid is too coarse."""
-    variance, onset_sd, slope_sd = _curvature(binned, fit, periodic)
+    variance, onset_sd, slope_sd = _curvature(knots, problem, fit, variance, periodic)
     # Only sigmoids that go the gene's way count. On a cycle the others are the same curves, half a turn later.
     explained = np.maximum(grid * np.sign(fit.height).astype(np.float32)[:, None], 0) ** 2
     explained -= explained.max(axis=1, keepdims=True)
-    explained /= 2 * variance.astype(np.float32)[:, None]
-    weight = np.exp(np.maximum(explained, -60)).reshape(-1, len(GRID_ONSETS), len(GRID_SLOPES))
+    explained /= 2 * variance.astype(explained.dtype)[:, None]
+    weight = np.exp(np.maximum(explained, -60), dtype=np.float32).reshape(-1, len(GRID_ONSETS), len(GRID_SLOPES))
     by_onset, by_slope = weight @ np.ones(len(GRID_SLOPES), np.float32), np.ones(len(GRID_ONSETS), np.float32) @ weight
     step, start = 1 / len(GRID_ONSETS), np.zeros(len(weight), int)
     if periodic:  # cut the circle opposite the estimate
@@ -46,31 +47,31 @@ def fit_spread(binned: Binned, fit: Sigmoids, grid: Array, periodic: bool) -> Sp
     return Spread(onset, slope)
 
 
-def _curvature(binned: Binned, fit: Sigmoids, periodic: bool) -> tuple[Array, Array, Array]:
+def _curvature(
+    knots: Array, problem: Problem, fit: Sigmoids, variance: Array, periodic: bool
+) -> tuple[Array, Array, Array]:
     """The noise variance near the switch, and the standard errors of the onset and of the log slope."""
-    occupancy, knots = binned.occupancy, binned.axis.knots
-    n_genes, n_cells = len(fit.onset), max(binned.n_cells, 1)
-    variance = fit.squares / max(binned.residual_df - 3, 1)
-    onset_sd, slope_sd = np.full(n_genes, np.inf), np.full(n_genes, np.inf)
-    clear = np.flatnonzero(binned.residual_squares - fit.squares > 12 * variance)  # the rest are wide on any grid
-    onset, slope, height, baseline, _ = (x[clear] for x in fit)
-    curve = unit_sigmoids(knots, onset, slope, periodic)
-    bend, since = curve * (1 - curve), knots - onset[:, None]
-    along, since = (np.cos(2 * np.pi * since), np.sin(2 * np.pi * since) / (2 * np.pi)) if periodic else (1, since)
-    # Counts are noisier where they are higher, and it is the cells near the switch that place it.
-    mean = baseline[:, None] + height[:, None] * curve
-    local = binned.second[clear] - mean * (2 * binned.first[clear] - mean * occupancy)
-    focus = bend**2 + 1e-12
-    cells = focus @ occupancy / focus.max(axis=1)
-    excess = (focus * local).sum(axis=1) / (focus @ occupancy) / np.maximum(local.sum(axis=1) / n_cells, 1e-30)
-    variance[clear] *= np.clip(1 + (excess - 1) * cells / (cells + 10), 0.5, 10)
-    change = (height * slope)[:, None] * bend
-    columns = np.stack([change * along, change * since, curve], axis=1)
-    shared = columns @ binned.overlap
-    information = (columns * occupancy) @ columns.transpose(0, 2, 1) - shared @ shared.transpose(0, 2, 1)
-    information += np.eye(3) * (1e-9 * np.abs(information).max(axis=(1, 2), initial=0) + 1e-30)[:, None, None]
-    inverse = np.abs(np.linalg.inv(information))
-    onset_sd[clear], slope_sd[clear] = (np.sqrt(inverse[:, j, j] * variance[clear]) for j in (0, 1))
+    variance = np.maximum(variance, 1e-12 * problem.squares)
+    onset_sd, slope_sd = np.full(len(variance), np.inf), np.full(len(variance), np.inf)
+    clear = np.flatnonzero(problem.squares - fit.squares > _CLEAR * variance)  # the rest are wide on any grid
+    for genes in np.array_split(clear, len(clear) // _GENES_AT_ONCE + 1):
+        part, (onset, slope, height, baseline, _) = problem.part(genes), (x[genes, None] for x in fit)
+        weights, curve = part.weights, unit_sigmoids(knots, onset[:, 0], slope[:, 0], periodic)
+        bend, along, since = curve * (1 - curve), 1.0, knots - onset
+        if periodic:
+            along, since = np.cos(2 * np.pi * since), np.sin(2 * np.pi * since) / (2 * np.pi)
+        # Counts are noisier where they are higher, and it is the cells near the switch that place it.
+        mean, focus = baseline + height * curve, bend**2 + 1e-12
+        local = part.second - mean * (2 * part.first - mean * weights)
+        near = np.maximum((focus * weights).sum(axis=1), 1e-30)
+        excess = (focus * local).sum(axis=1) / near * weights.sum(axis=1) / np.maximum(local.sum(axis=1), 1e-30)
+        variance[genes] *= np.clip(1 + (excess - 1) * near / (near + 10 * focus.max(axis=1)), 0.5, 10)
+        columns = np.stack([height * slope * bend * along, height * slope * bend * since, curve], axis=1)
+        shared = columns @ part.overlap.mT
+        information = (columns * weights[:, None]) @ columns.mT - shared @ shared.mT
+        information += np.eye(3) * (1e-9 * np.abs(information) + 1e-30)
+        inverse = np.abs(np.linalg.inv(information))
+        onset_sd[genes], slope_sd[genes] = (np.sqrt(inverse[:, j, j] * variance[genes]) for j in (0, 1))
     return variance, onset_sd, slope_sd
 
 

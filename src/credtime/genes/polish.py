@@ -6,7 +6,7 @@ import numpy as np
 from credtime.arrays import Array
 
 _MOST_STEPS = 30
-_HOPELESS = 4000  # in tolerances, which is two units of log-likelihood
+_HOPELESS = 1000  # in tolerances, which is one unit of log-likelihood
 
 _kernel = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 
@@ -27,7 +27,7 @@ def polish(
         knots: The times at which the sigmoid s is evaluated.
         sums: Genes × knots.
         bands: (1 or genes) × 2 × knots: the diagonal of the Gram matrix, and the band beside it.
-        overlap: Columns × knots, or genes × columns × knots.
+        overlap: (1 or genes) × columns × knots.
         starts: Genes × starts × (onset, slope).
         limits: The lowest and highest onset, then slope.
         periodic: Whether time is a phase.
@@ -39,7 +39,7 @@ def polish(
     angle = 2 * np.pi * knots
     axis = np.array([np.sin(angle), np.cos(angle)] if periodic else [knots, np.ones(len(knots))])
     best, work = np.zeros((len(sums), 5)), np.zeros((3, len(knots) + 1))
-    arrays = (sums, bands, overlap if overlap.ndim == 3 else overlap[None], starts, limits, tolerance)
+    arrays = (sums, bands, overlap, starts, limits, tolerance)
     _polish(axis, *(np.ascontiguousarray(x, float) for x in arrays), bool(periodic), work, np.zeros((2, 8)), best)
     return best
 

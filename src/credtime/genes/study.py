@@ -1,12 +1,15 @@
 """What every gene test is given."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
 from credtime.arrays import Array, Scale
 from credtime.blocks import Blocks
+
+Columns: TypeAlias = dict[str, Array]  # each with a row for each gene
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,14 @@ class Study:
         return run * np.arange(self.time.shape[1])[:, None] + within
 
 
+def joined(parts: Sequence[tuple[Array, Columns]]) -> Columns:
+    """One set of columns from those of disjoint groups of genes, each given with its positions."""
+    if len(parts) == 1:
+        return parts[0][1]
+    order = np.argsort(np.concatenate([genes for genes, _ in parts]))
+    return {name: np.concatenate([columns[name] for _, columns in parts])[order] for name in parts[0][1]}
+
+
 def whitening(gram: Array) -> Array:
     """W such that Wᵀ·gram·W is the identity. Directions that hold nothing are dropped."""
     variance, directions = np.linalg.eigh(gram)
@@ -56,3 +67,13 @@ def standardised(columns: Array) -> Array:
     varies = spread > 1e-9 * np.abs(columns).max(axis=0, initial=0)
     centred = centred[:, varies] / spread[varies]
     return centred @ whitening(centred.T @ centred / len(centred))
+
+
+def with_intercept(*columns: Array) -> Array:
+    return np.column_stack([np.ones(len(columns[0])), standardised(np.hstack(columns))])
+
+
+def extended(design: Array, columns: Array) -> Array:
+    """``design``, whose columns are orthonormal in the mean, followed by what ``columns`` add to it."""
+    rest = columns - design @ (design.T @ columns) / len(design)
+    return np.hstack([design, standardised(rest[:, rest.std(axis=0) > 1e-7 * np.abs(columns).max(axis=0)])])

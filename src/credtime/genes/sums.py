@@ -10,7 +10,7 @@ import numpy as np
 from credtime.arrays import Array
 from credtime.blocks import Block, Blocks, nonzeros
 from credtime.genes.axis import Axis
-from credtime.genes.study import Study, whitening
+from credtime.genes.study import Study, joined, whitening
 
 TESTED = "tested"
 
@@ -86,6 +86,10 @@ def bin_genes(study: Study, *, exact_up_to: int = 256, values: Blocks | None = N
         sums = first, second, products[genes] @ whitener, detected[genes]
         result.append(Binned(fold, genes, axis, gram.sum(axis=0), gram, overlap, whitener, *sums))
     return result
+
+
+def statuses(folds: Sequence[Binned]) -> Array:
+    return joined([(binned.genes, {"status": binned.status()}) for binned in folds])["status"]
 
 
 def knot_sums(values: Blocks, axes: Sequence[Axis], fold_of_gene: Array, columns: Array) -> tuple[Array, Array, Array]:

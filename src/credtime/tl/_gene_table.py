@@ -1,20 +1,21 @@
 """Putting a gene test's table together, and storing it."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
 from credtime.arrays import Array
+from credtime.blocks import Blocks, dense
 from credtime.errors import InputError
 from credtime.genes.null import LEVEL, benjamini_hochberg, simes
+from credtime.genes.study import Columns, Study
 from credtime.genes.sums import TESTED
+from credtime.machine import require_memory
 from credtime.stored import check_key, find_record, read_record, store
 from credtime.tl._study import Request
-
-Columns: TypeAlias = dict[str, Array]  # each with a row for each gene; those with more axes go to varm on their own
 
 ROBUST_SHARE = 0.95
 
@@ -26,19 +27,18 @@ def check_result_key(adata: AnnData, key: str, time_key: str) -> None:
         raise InputError(f"key_added={key!r} would replace the times or a fit. Give another name.")
 
 
-def joined(parts: Sequence[tuple[Array, Columns]]) -> Columns:
-    """One set of columns from those of several disjoint groups of genes."""
-    order = np.argsort(np.concatenate([genes for genes, _ in parts]))
-    return {name: np.concatenate([columns[name] for _, columns in parts])[order] for name in parts[0][1]}
+def with_status(status: Array, parts: Sequence[tuple[Array, Columns]]) -> Columns:
+    """Columns for all genes from those of some groups of them. A gene that was not tested has only its status."""
+    columns = {"pval": np.full(len(status), np.nan)}
+    for genes, part in parts:
+        tested = status[genes] == TESTED
+        for name, values in part.items():
+            columns.setdefault(name, _blank(len(status), values))[genes[tested]] = values[tested]
+    return columns | {"status": status}
 
 
-def blanked(columns: Columns) -> Columns:
-    """NaN in every number of a gene that was not tested."""
-    untested = columns["status"] != TESTED
-    for name, values in columns.items():
-        if name != "status":
-            values[untested] = "" if values.dtype == object else np.nan
-    return columns
+def _blank(n_genes: int, like: Array) -> Array:
+    return np.full((n_genes, *like.shape[1:]), "" if like.dtype == object else np.nan, like.dtype)
 
 
 def over_lineages(by_lineage: Mapping[str, Columns]) -> Columns:
@@ -48,7 +48,8 @@ def over_lineages(by_lineage: Mapping[str, Columns]) -> Columns:
     names, tables = list(by_lineage), list(by_lineage.values())
     pvalues = np.column_stack([table["pval"] for table in tables])
     best, genes = np.nan_to_num(pvalues, nan=2).argmin(axis=1), np.arange(len(pvalues))
-    columns = {name: np.stack([table[name] for table in tables])[best, genes] for name in tables[0]}
+    blanks = {name: _blank(len(genes), values) for table in tables for name, values in table.items()}
+    columns = {name: np.stack([t.get(name, blank) for t in tables])[best, genes] for name, blank in blanks.items()}
     columns |= {
         "pval": simes(pvalues),
         "lineage": np.where(np.isnan(pvalues).all(axis=1), "", np.array(names, object)[best]),
@@ -65,26 +66,43 @@ def store_table(
     request: Request,
     columns: Columns,
     settings: Mapping[str, Any],
-    state: Mapping[str, Any] | None = None,
+    studies: Mapping[str, Study],
+    **extra: Any,
 ) -> pd.DataFrame:
-    """Add q-values, give every gene a row, and write the result under ``key``."""
+    """Add q-values, give every gene a row, and write the result under ``key``. Matrices go to ``varm`` apart."""
     qvalues = benjamini_hochberg(columns["pval"])
     columns = {"pval": columns["pval"], "qval": qvalues, "status": columns["status"]} | columns
+    for name in ("level", "time"):
+        if f"pval_{name}" in columns:
+            columns[f"qval_{name}"] = benjamini_hochberg(columns[f"pval_{name}"])
     if "share_significant" in columns:
         share = columns["share_significant"]
         stability = np.where(share >= ROBUST_SHARE, "robust", "unstable")
-        columns["stability"] = np.where((qvalues < LEVEL) & ~np.isnan(share), stability, "").astype(object)
+        columns["stability"] = np.where(
+            (columns.get("qval_time", qvalues) < LEVEL) & ~np.isnan(share), stability, ""
+        ).astype(object)
     full = {}
     for name, values in columns.items():
-        blank = "not in mask_var" if name == "status" else "" if values.dtype == object else np.nan
-        full[name] = np.full((adata.n_vars, *values.shape[1:]), blank, values.dtype)
+        full[name] = _blank(adata.n_vars, values)
         full[name][request.genes] = values
+    full["status"][full["status"] == ""] = "not in mask_var"
     flat = {name: values for name, values in full.items() if values.ndim == 1}
     table = pd.DataFrame(flat | {"held_out": request.timing.held_out}, index=adata.var_names)
     varm = {key: table.copy()} | {f"{key}_{name}": values for name, values in full.items() if values.ndim > 1}
-    record = {"model": model, "state": state or {}, "n_cells_left_out": int((~request.timing.known).sum())}
+    # For plots and imputation: each cell's size factor on each lineage, or NaN where it was left out.
+    sizes = [np.where(np.isfinite(study.time).any(axis=1), study.size, np.nan) for study in studies.values()]
+    obsm = {f"{key}_size": np.column_stack(sizes).astype(np.float32)}
+    state = {"lineages": list(studies), "ranges": [study.in_units(np.arange(2)) for study in studies.values()]}
+    record = {"model": model, "state": state, "n_cells_left_out": int((~request.timing.known).sum())}
     notes = list(dict.fromkeys(request.notes))
-    store(adata, key, {"varm": varm}, record, settings=request.settings | dict(settings), notes=notes)
+    store(
+        adata,
+        key,
+        {"varm": varm, "obsm": obsm},
+        record | extra,
+        settings=request.settings | dict(settings),
+        notes=notes,
+    )
     return table
 
 
@@ -94,3 +112,20 @@ def read_table(adata: AnnData, key: str, *models: str) -> tuple[pd.DataFrame, Ma
     if key not in adata.varm:
         raise InputError(f"varm[{key!r}] is gone. Run ct.tl.{record['model']} again.")
     return adata.varm[key], record
+
+
+def read_logged(adata: AnnData, key: str, genes: Array, lineage: int = 0, cells: Array | None = None) -> Array:
+    """Cells × genes, on the scale that the gene test under ``key`` fitted. ``cells`` is a mask."""
+    settings = read_record(adata, key)["settings"]
+    cells = np.ones(adata.n_obs, bool) if cells is None else cells
+    require_memory(12.0 * cells.sum() * len(genes), "The dense values", "Name fewer genes with genes=.")
+    if settings["layer"] != "X" and settings["layer"] not in adata.layers:
+        raise InputError(f"layers[{settings['layer']!r}] is gone, and {key!r} was fitted to it. Run the test again.")
+    matrix = adata.X if settings["layer"] == "X" else adata.layers[settings["layer"]]
+    distinct, which = np.unique(genes, return_inverse=True)
+    values = dense(Blocks.of(matrix).columns(distinct).rows(cells).load())[:, which]
+    if settings["scale"] == "log":
+        return values
+    sizes = np.asarray(adata.obsm[f"{key}_size"])[cells]
+    size = np.where(np.isnan(sizes[:, lineage]), np.fmax.reduce(sizes, axis=1), sizes[:, lineage])
+    return np.log1p(values / size[:, None])

@@ -10,10 +10,13 @@ from anndata import AnnData
 
 from credtime.arrays import Array, Scale
 from credtime.errors import InputError, listing
+from credtime.genes.axis import ranks
 from credtime.genes.depth import steady_size
-from credtime.genes.study import Study, standardised
+from credtime.genes.modules import MOST_GENES, module_activity
+from credtime.genes.study import Study, with_intercept
+from credtime.models.curve import spline_basis
 from credtime.prepare.design import Design, Formula, column, design
-from credtime.prepare.expression import Expression
+from credtime.prepare.expression import FEWEST_GENES_FOR_DEPTH, Expression
 from credtime.prepare.sampling import Seed, as_seed
 from credtime.progress import step
 from credtime.stored import find_record
@@ -36,29 +39,32 @@ class Request:
     settings: dict[str, Any]
     notes: list[str]
 
-    def study(self, member: Array, group: Array | None = None, *, plain: bool = False) -> Study:
-        """Prepare the cells marked in ``member`` (cells × folds). Each ``group`` gets its own trend of depth.
+    def study(
+        self, member: Array, *, group: Array | None = None, fates: Array | None = None, plain: bool = False
+    ) -> Study:
+        """Prepare the cells marked in ``member`` (cells × folds).
 
-        ``plain`` allows for nothing but ``adjust``, as the published model does.
+        Each ``group`` of cells gets its own trend of depth. ``fates`` are under test too, so that what follows them is
+        no nuisance. ``plain`` allows for nothing but ``adjust``, as the published model does.
         """
         expression, timing = self.expression, self.timing
         member = member & timing.known[:, None]
-        mostly = member.mean(axis=1) >= 0.5
         reach = timing.by_fold[member]
         origin, span = (float(reach.min()), float(np.ptp(reach)) or 1.0) if len(reach) else (0.0, 1.0)
         if timing.period:
             origin, span = 0.0, float(timing.period)
-        size, columns = expression.size, [self.adjust.matrix]
-        anywhere = np.where(member.any(axis=1), timing.time, np.nan)
-        if expression.depth and mostly.sum() >= FEWEST_CELLS:
+        size, nuisance, cells = expression.size, self.adjust.matrix, member.any(axis=1)
+        if expression.depth and cells.sum() >= FEWEST_CELLS:
             with step("Finding the steady genes"):
-                size = steady_size(
-                    expression.values, size, anywhere, np.zeros(len(size), int) if group is None else group
-                )
+                size = steady_size(expression.values, size, np.where(cells, timing.time, np.nan), group)
             if not plain:  # the mean of a logged count bends with depth, however it is normalised
                 depth = np.log(size / np.median(size))
                 depth = np.clip(depth, *np.quantile(depth, [0.002, 0.998]))
-                columns += [depth[:, None], depth[:, None] ** 2]
+                nuisance = np.column_stack([nuisance, depth, depth**2])
+        # Only a fitted time can pick up a module. Conditions are not fitted, and what follows them is signal.
+        if timing.draws is not None and not plain and (group is None or fates is not None):
+            with step("Looking for nuisance modules"):
+                nuisance = np.hstack([nuisance, self._modules(member.mean(axis=1) >= 0.5, size, nuisance, fates)])
         return Study(
             values=expression.values.columns(self.genes),
             logged=expression.logged(self.genes, size),
@@ -67,12 +73,25 @@ class Request:
             floor=expression.survey.low[self.genes] * (expression.scale == "log"),
             time=np.where(member, (timing.by_fold.astype(float) - origin) / span, np.nan),
             fold_of_gene=timing.fold_of_gene[self.genes],
-            nuisance=np.column_stack([np.ones(len(size)), standardised(np.hstack(columns))]),
+            nuisance=with_intercept(nuisance),
             origin=origin,
             span=span,
             periodic=bool(timing.period),
             draws=timing.draws,
         )
+
+    def _modules(self, cells: Array, size: Array, nuisance: Array, fates: Array | None) -> Array:
+        detected = self.expression.survey.detected
+        genes = np.sort(np.argsort(-detected, kind="stable")[: min(MOST_GENES, np.count_nonzero(detected >= 20))])
+        if len(genes) < FEWEST_GENES_FOR_DEPTH or cells.sum() < 100:
+            return np.zeros((len(cells), 0))
+        signal = spline_basis(ranks(self.timing.time[cells]), 8, periodic=bool(self.timing.period))
+        if fates is not None:
+            signal = np.hstack([signal * fate[:, None] for fate in fates[cells].T])
+        activity = module_activity(self.expression.logged(genes, size), cells, nuisance, signal, self.seed)
+        if activity.shape[1]:
+            self.notes.append(f"The tests allow for {activity.shape[1]} module(s) of genes that vary apart from time.")
+        return activity
 
 
 def read_request(

@@ -1,0 +1,210 @@
+"""The zero-inflated sigmoid (eq. 20 of Campbell, 2017): a value x is seen as zero with probability exp(−λx²).
+
+With z = 1 + 2λσ², a zero has probability z^(−1/2)·exp(−λμ²/z). So, for given λ and σ², the curve is a least-squares fit
+in which each zero has weight 1 − 1/z. No EM is needed, and the likelihood is the marginal one.
+"""
+
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numba
+import numpy as np
+
+from credtime.arrays import Array
+from credtime.blocks import Block, csr, nonzeros
+from credtime.genes.axis import Shape, shared_curve
+from credtime.genes.families import NonZero
+from credtime.genes.null import simes
+from credtime.genes.onset import fit_spread
+from credtime.genes.regression import Regression
+from credtime.genes.screen import time_pvalues
+from credtime.genes.sigmoid import Form, Problem, Sigmoids, fit_sigmoids, refine
+from credtime.genes.study import Columns, Study, joined, with_intercept
+from credtime.genes.sums import Binned, bin_genes
+from credtime.genes.switches import describe
+
+_NODES = np.linspace(np.log(1e-6), np.log(2500), 192)  # of log y², for the term log(1 − exp(−λy²))
+_RATES = 1e-6, 1e8
+_MOST_ROUNDS = 40
+
+
+class _Data(NamedTuple):
+    """A row for each gene. The first four are sums at the knots."""
+
+    seen: Array
+    zeros: Array
+    first: Array
+    second: Array
+    histogram: Array
+
+    def part(self, genes: Array) -> "_Data":
+        return _Data(*(x[genes] for x in self))
+
+
+def dropout_switches(
+    study: Study, folds: list[Binned], form: Form, shape: Shape, exact_up_to: int, random: np.random.Generator
+) -> Columns:
+    """Fit every gene. ``pval`` joins the plain test with the model's own, in which zeros say little."""
+    rebin = partial(bin_genes, study, exact_up_to=exact_up_to)
+    seen = rebin(values=study.logged.then(partial(_shifted, 0.0, np.ones(len(study.floor)))))
+    adjusted = folds if study.nuisance.shape[1] == 1 else rebin(values=_without_nuisance(study, folds).logged)
+    histogram = study.logged.sum(partial(_histogram, study.fold_of_gene), np.isfinite(study.time))
+    parts, imputed = [], np.zeros(len(study.floor))
+    for binned, counted in zip(adjusted, seen, strict=True):
+        zeros = np.maximum(binned.occupancy - counted.first, 0)
+        data = _Data(counted.first, zeros, binned.first, binned.second, histogram[binned.genes])
+        parts.append((binned.genes, _fit(study, binned, data, form, random)))
+        imputed[binned.genes] = _null_imputation(data)
+    # Lowering the non-zeros is the same as raising the zeros, and keeps the matrix sparse.
+    own = rebin(values=study.logged.then(partial(_shifted, 1.0, -imputed)))
+    for (_, columns), plain, binned in zip(parts, folds, own, strict=True):
+        columns["pval"] = simes(np.column_stack([time_pvalues(plain, shape), time_pvalues(binned, shape)]))
+    return joined(parts)
+
+
+def _fit(study: Study, binned: Binned, data: _Data, form: Form, random: np.random.Generator) -> Columns:
+    knots, n_genes = binned.axis.knots, len(binned.genes)
+    # Zeros may be the gene's off state or may be dropouts, and each reading is a basin of its own.
+    fits = [_climb(knots, data, form, np.full(n_genes, weight)) for weight in (1.0, 0.1)]
+    best = np.where(fits[0][-1] >= fits[1][-1], *fits)
+    problem = _weighted(data, _zero_weight(*best[5:7]), form)
+    _, grid = fit_sigmoids(knots, problem, form)
+    fit, (rate, variance, loglik) = Sigmoids(*best[:5]), best[5:]
+    spread = fit_spread(knots, problem, fit, grid, variance, form.periodic)
+    return describe(study, binned.fold, fit, spread, form, random) | {
+        "sigma2": variance,
+        "lambda": rate,
+        "loglik": loglik,
+    }
+
+
+def _climb(knots: Array, data: _Data, form: Form, weight: Array) -> Array:
+    """Alternate the curve and the noise. Returns the rows of `Sigmoids`, then λ, σ² and the log-likelihood."""
+    state = np.zeros((8, len(weight)))
+    state[:5] = fit_sigmoids(knots, _weighted(data, weight, form), form)[0]
+    state[5:7], state[7] = _first_noise(data), -np.inf
+    active = np.arange(len(weight))
+    for round_ in range(_MOST_ROUNDS):
+        part, before = data.part(active), state[7, active]
+        if round_:
+            problem = _weighted(part, _zero_weight(*state[5:7, active]), form)
+            starts = state[:2, active].T[:, None]
+            if round_ == 2:  # the weights have settled, and may favour another basin
+                starts = np.hstack([starts, np.array(fit_sigmoids(knots, problem, form)[0][:2]).T[:, None]])
+            state[:5, active] = refine(knots, problem, form, starts)
+        mean = Sigmoids(*state[:5, active]).at(knots, form.periodic)
+        state[5:, active] = _fit_noise(part, mean, *state[5:7, active])
+        active = active if round_ < 2 else active[state[7, active] - before > 0.005]
+        if not len(active):
+            break
+    return state
+
+
+def _weighted(data: _Data, zero_weight: Array, form: Form) -> Problem:
+    weights = data.seen + zero_weight[:, None] * data.zeros
+    total = np.maximum(weights.sum(axis=1), 1e-9)
+    mean = data.first.sum(axis=1) / total * form.baseline
+    overlap = (weights * (form.baseline / np.sqrt(total))[:, None])[:, None]
+    sums, squares = data.first - mean[:, None] * weights, np.maximum(data.second.sum(axis=1) - total * mean**2, 1e-30)
+    return Problem(data.first, data.second, sums, squares, np.stack([weights, 0 * weights], axis=1), overlap)
+
+
+def _zero_weight(rate: Array, variance: Array) -> Array:
+    return 1 - 1 / (1 + 2 * rate * variance)
+
+
+def _first_noise(data: _Data) -> tuple[Array, Array]:
+    seen, zeros = np.maximum(data.seen.sum(axis=1), 1), data.zeros.sum(axis=1)
+    square = np.maximum(data.second.sum(axis=1) / seen, 1e-6)
+    rate = np.where(zeros > 0.5, np.log1p(seen / np.maximum(zeros, 0.5)) / square, _RATES[1])
+    return np.clip(rate, *_RATES), np.maximum(square - (data.first.sum(axis=1) / seen) ** 2, 1e-3 * square)
+
+
+def _fit_noise(data: _Data, mean: Array, rate: Array, variance: Array) -> tuple[Array, Array, Array]:
+    """A few steps in λ and σ² for this mean at the knots, and the log-likelihood that they reach."""
+    seen, zeros = data.seen.sum(axis=1), data.zeros.sum(axis=1)
+    misfit = np.maximum((data.second - mean * (2 * data.first - mean * data.seen)).sum(axis=1), 0)
+    missed, least = (data.zeros * mean**2).sum(axis=1), 1e-6 * data.second.sum(axis=1) / np.maximum(seen, 1) + 1e-30
+    for _ in range(3):
+        weight = _zero_weight(rate, variance)
+        variance = np.maximum((misfit + weight**2 * missed) / np.maximum(seen + weight * zeros, 1e-9), least)
+        z, (_, pull, bend) = 1 + 2 * rate * variance, _kept(data.histogram, rate)
+        cost = zeros * rate * variance / z + rate * missed / z**2  # minus the zeros' derivative in log λ
+        rate = np.clip(rate * np.exp(np.clip((pull - cost) / (bend + cost + 1e-9), -1.5, 1.5)), *_RATES)
+    z = 1 + 2 * rate * variance
+    gaussian = -(seen * np.log(2 * np.pi * variance) + misfit / variance) / 2
+    return rate, variance, gaussian + _kept(data.histogram, rate)[0] - zeros * np.log(z) / 2 - rate * missed / z
+
+
+def _null_imputation(data: _Data) -> Array:
+    """What a zero is expected to hide, μ/z, when the mean is constant."""
+    data = _Data(*(x.sum(axis=1, keepdims=True) for x in data[:4]), data.histogram)
+    rate, variance = _first_noise(data)
+    for _ in range(4):
+        mean = data.first / np.maximum(data.seen + _zero_weight(rate, variance)[:, None] * data.zeros, 1e-9)
+        rate, variance, _ = _fit_noise(data, mean, rate, variance)
+    return mean[:, 0] / (1 + 2 * rate * variance)
+
+
+def _without_nuisance(study: Study, folds: list[Binned]) -> Study:
+    """The non-zero values less their regression on the nuisance. Zeros stay, since they are not measurements."""
+    effects = np.zeros((len(study.floor), study.nuisance.shape[1]))
+    seen = joined([(binned.genes, {"seen": binned.detected >= 3}) for binned in folds])["seen"]
+    for regression in Regression.each(replace(study, floor=0 * study.floor), NonZero(), seen, effects.shape[1] + 14):
+        nuisance = study.nuisance[regression.cells]
+        known = with_intercept(nuisance)
+        curve = shared_curve(study.time[regression.cells, regression.fold], study.periodic)
+        design = np.hstack([known, curve - curve.mean(axis=0)])
+        penalty = np.diag(np.r_[0, np.ones(known.shape[1] - 1), np.full(curve.shape[1], 0.01)])
+        coefficients = regression.fit(design, penalty=penalty).coefficients[:, 1 : known.shape[1]]
+        effects[regression.genes] = coefficients @ np.linalg.lstsq(nuisance, known[:, 1:])[0].T
+    return replace(study, logged=study.logged.then(partial(_less, effects), study.nuisance))
+
+
+def _shifted(scale: float, shift: Array, block: Block) -> Block:
+    indptr, indices, data = nonzeros(block)
+    return csr(indptr, indices, scale * data + shift.astype(np.float32)[indices], block.shape[1])
+
+
+def _less(effects: Array, block: Block, nuisance: Array) -> Block:
+    indptr, indices, data = nonzeros(block)
+    data = data.copy()
+    _subtract(indptr, indices, data, np.ascontiguousarray(nuisance), effects)
+    return csr(indptr, indices, data, block.shape[1])
+
+
+def _histogram(fold_of_gene: Array, block: Block, inside: Array) -> Array:
+    indptr, indices, data = nonzeros(block)
+    place = np.clip(
+        (np.log(data * data + 1e-30) - float(_NODES[0])) / float(_NODES[1] - _NODES[0]), 0, len(_NODES) - 1.001
+    )
+    histogram = np.zeros((block.shape[1], len(_NODES)))
+    _count(indptr, indices, place, fold_of_gene, inside, histogram)
+    return histogram
+
+
+def _kept(histogram: Array, rate: Array) -> tuple[Array, Array, Array]:
+    """Σ log(1 − exp(−λy²)) over the non-zeros, its derivative in log λ, and minus its second."""
+    x = np.minimum(rate.astype(np.float32)[:, None] * np.exp(_NODES, dtype=np.float32), 30)
+    kept = -np.expm1(-x)
+    pull = x * np.exp(-x) / kept
+    return tuple(np.einsum("gn,gn->g", histogram, term) for term in (np.log(kept), pull, pull * (pull + x - 1)))
+
+
+@numba.njit(cache=True, nogil=True)
+def _subtract(indptr: Array, indices: Array, data: Array, nuisance: Array, effects: Array) -> None:
+    for cell in range(len(indptr) - 1):
+        for i in range(indptr[cell], indptr[cell + 1]):
+            for j in range(nuisance.shape[1]):
+                data[i] -= nuisance[cell, j] * effects[indices[i], j]
+
+
+@numba.njit(cache=True, nogil=True)
+def _count(indptr: Array, indices: Array, place: Array, fold_of_gene: Array, inside: Array, histogram: Array) -> None:
+    for cell in range(len(indptr) - 1):
+        for i in range(indptr[cell], indptr[cell + 1]):
+            if inside[cell, fold_of_gene[indices[i]]]:
+                node = int(place[i])
+                histogram[indices[i], node] += node + 1 - place[i]
+                histogram[indices[i], node + 1] += place[i] - node

@@ -1,0 +1,95 @@
+"""Groups of genes that vary together, apart from time, and that have leaked into a fitted time.
+
+Holding a gene out does not help when its partners stay in: the fitted time picks up a little of their shared activity,
+and with many cells that little is significant. So each such module's activity is measured and allowed for.
+
+The modules are found in the residuals from time. A module is a nuisance if most of its genes follow time only as far as
+their loadings predict, and if time explains little of it. Its activity is then read from those genes alone.
+"""
+
+from functools import partial
+
+import numpy as np
+from scipy.special import chdtri
+
+from credtime.arrays import Array
+from credtime.blocks import Block, Blocks, dense
+from credtime.genes.study import extended, with_intercept
+
+MOST_GENES = 3000
+
+_MOST_CELLS = 4000
+_MOST_MODULES = 16
+_FEWEST_MEMBERS = 4
+_LARGEST_LEAK = 0.2  # the share of a module's variance that time may explain
+
+
+def module_activity(logged: Blocks, cells: Array, nuisance: Array, signal: Array, seed: int) -> Array:
+    """Cells × modules. ``signal`` has the columns under test, for the cells in the mask."""
+    stride = -(-len(signal) // _MOST_CELLS)
+    part = np.zeros(len(cells), bool)
+    part[np.flatnonzero(cells)[::stride]] = True
+    known = with_intercept(nuisance[part])
+    design = (extended(known, signal[::stride]) / np.sqrt(len(known))).astype(np.float32)
+    values = dense(logged.rows(part).load())
+    effects = design.T @ values
+    residuals = values - design @ effects
+    spread = np.sqrt(np.einsum("cg,cg->g", residuals, residuals) / max(len(design) - design.shape[1], 1))
+    inverse = np.where(spread > 1e-4 * np.abs(values).max(axis=0), 1 / np.maximum(spread, 1e-30), 0)
+    residuals *= inverse
+    loadings = _varimax(_loadings(residuals, np.random.default_rng(seed)))
+    effects = (effects[known.shape[1] :] * inverse).T
+    main = np.abs(loadings).argmax(axis=1) if loadings.size else np.zeros(0)
+    weights = [
+        _steady_weights(loading * (main == module), effects, len(design)) for module, loading in enumerate(loadings.T)
+    ]
+    weights = [(weight * inverse).astype(np.float32) for weight in weights if weight.any()]
+    if not weights:
+        return np.zeros((len(cells), 0))
+    used = np.flatnonzero(np.any(weights, axis=0))
+    return logged.columns(used).stack(partial(_project, np.column_stack(weights)[used]))
+
+
+def _loadings(residuals: Array, random: np.random.Generator) -> Array:
+    """Genes × factors, for the principal components that stand above what noise would give."""
+    n_cells, n_genes = residuals.shape
+    basis = random.standard_normal((n_genes, min(2 * _MOST_MODULES, n_cells, n_genes)), np.float32)
+    for _ in range(6):
+        basis = np.linalg.qr(residuals.T @ (residuals @ basis))[0]
+    scores = residuals @ basis
+    variance, directions = np.linalg.eigh(scores.T.astype(float) @ scores / n_cells)
+    kept = np.flatnonzero(variance > 1.1 * (1 + np.sqrt(n_genes / n_cells)) ** 2)[-_MOST_MODULES:]
+    return basis @ directions[:, kept] * np.sqrt(variance[kept] - 1)
+
+
+def _varimax(loadings: Array) -> Array:
+    """Rotate so that each gene loads on few factors. Modules of like size come out of a PCA mixed."""
+    rotated = loadings
+    for _ in range(30 * (loadings.shape[1] > 1)):
+        squares = rotated * rotated
+        left, _, right = np.linalg.svd(loadings.T @ (rotated * (squares - squares.mean(axis=0))))
+        rotated = loadings @ left @ right
+    return rotated
+
+
+def _steady_weights(loading: Array, effects: Array, n_cells: int) -> Array:
+    """The weight of each gene in a module's activity; all zero unless the module is a nuisance."""
+    weights, members = np.zeros(len(loading)), np.flatnonzero(np.abs(loading) > 4 / np.sqrt(n_cells))
+    if len(members) < _FEWEST_MEMBERS or not effects.shape[1]:
+        return weights
+    loading, effects = loading[members], effects[members]
+    strong = np.abs(loading) >= np.median(np.abs(loading))
+    leak = np.median(effects[strong] / loading[strong, None], axis=0)
+    for _ in range(8):
+        misfit = ((effects - np.outer(loading, leak)) ** 2).sum(axis=1)
+        steady = loading * (misfit < chdtri(effects.shape[1], 0.01))
+        if np.count_nonzero(steady) < _FEWEST_MEMBERS:
+            return weights
+        leak = steady @ effects / (steady @ steady)
+    if leak @ leak < _LARGEST_LEAK * (n_cells + leak @ leak) and steady @ steady > 0.3 * (loading @ loading):
+        weights[members] = steady / np.maximum(1 - steady**2, 0.3)
+    return weights
+
+
+def _project(weights: Array, block: Block) -> Array:
+    return np.asarray(block @ weights)

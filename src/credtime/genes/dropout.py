@@ -102,12 +102,7 @@ def _climb(knots: Array, data: _Data, form: Form, weight: Array) -> Array:
 
 
 def _weighted(data: _Data, zero_weight: Array, form: Form) -> Problem:
-    weights = data.seen + zero_weight[:, None] * data.zeros
-    total = np.maximum(weights.sum(axis=1), 1e-9)
-    mean = data.first.sum(axis=1) / total * form.baseline
-    overlap = (weights * (form.baseline / np.sqrt(total))[:, None])[:, None]
-    sums, squares = data.first - mean[:, None] * weights, np.maximum(data.second.sum(axis=1) - total * mean**2, 1e-30)
-    return Problem(data.first, data.second, sums, squares, np.stack([weights, 0 * weights], axis=1), overlap)
+    return Problem.weighted(data.first, data.second, data.seen + zero_weight[:, None] * data.zeros, form)
 
 
 def _zero_weight(rate: Array, variance: Array) -> Array:

@@ -95,6 +95,15 @@ class Problem(NamedTuple):
         bands = np.array([[np.diag(binned.gram), np.r_[np.diag(binned.gram, 1), 0]]])
         return cls(binned.first, binned.second, sums, squares, bands, overlap.T[None])
 
+    @classmethod
+    def weighted(cls, first: Array, second: Array, weights: Array, form: Form) -> "Problem":
+        """For cells that sit on the knots, with weights for each gene and no nuisance."""
+        total = np.maximum(weights.sum(axis=1), 1e-9)
+        mean = first.sum(axis=1) / total * form.baseline
+        overlap = (weights * (form.baseline / np.sqrt(total))[:, None])[:, None]
+        sums, squares = first - mean[:, None] * weights, np.maximum(second.sum(axis=1) - total * mean**2, 1e-30)
+        return cls(first, second, sums, squares, np.stack([weights, 0 * weights], axis=1), overlap)
+
     @property
     def weights(self) -> Array:
         """Rows × knots: the cells at each knot."""

@@ -1,0 +1,38 @@
+"""Joining a Dask cluster."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from credtime.errors import InputError
+from credtime.progress import log
+
+_SECONDS_TO_ANSWER = 4
+_SECONDS_FOR_A_WORKER = 10
+
+
+@contextmanager
+def cluster(address: str | None) -> Iterator[None]:
+    """Make the scheduler at this address, if there is one, compute all Dask arrays."""
+    if address is None:
+        yield
+        return
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise InputError("--scheduler needs Dask's distributed: pip install 'credtime[cluster]'.") from error
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # its failures come back here as exceptions
+    try:
+        client = Client(address, timeout=_SECONDS_TO_ANSWER)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"--scheduler: no Dask scheduler answered at {address} within {_SECONDS_TO_ANSWER} s. "
+            "Give the address that 'dask scheduler' prints, such as tcp://HOST:8786."
+        ) from error
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=_SECONDS_FOR_A_WORKER)
+        except TimeoutError as error:
+            raise InputError(f"--scheduler: {address} has no workers. Start some with 'dask worker'.") from error
+        log.info(f"Computing on {len(client.nthreads())} Dask workers.")
+        yield

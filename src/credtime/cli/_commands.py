@@ -1,0 +1,180 @@
+"""The commands: options in, one job out."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from credtime import __version__
+from credtime.cli import _options as o
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+
+def _examples(*lines: str) -> str:
+    return "\b\nExamples:\n" + "\n".join(f"  credtime {line}" for line in lines)  # \b keeps the lines apart
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"credtime {__version__}")
+        raise typer.Exit
+
+
+@app.callback(epilog=_examples("demo", "run counts.h5ad -o results --root cell_type=stem", "run --help"))
+def credtime(
+    version: Annotated[bool, typer.Option("--version", callback=_version, help="Show the version.")] = False,
+) -> None:
+    """Single-cell pseudotime with intervals and p-values that hold.
+
+    Exit codes: 0 done, 1 failed, 2 bad input, 3 unreliable fit (with --strict), 130 interrupted.
+    """
+
+
+@app.command(epilog=_examples("demo", "demo -o first-look"))
+def demo(out: o.Out = Path("credtime-demo"), overwrite: o.Overwrite = False, quiet: o.Quiet = False) -> None:
+    """Order 271 myoblasts, and write a report.
+
+    The data comes with credtime. The results go to the folder credtime-demo, unless -o names another.
+    """
+    _carry_out("demo", locals())
+
+
+@app.command(
+    epilog=_examples(
+        "run counts.h5ad -o results --root AAACCTG-1",
+        "run counts.csv --obs cells.csv -o results --root day=0 --adjust batch",
+        "run counts.h5ad -o results --root CD34 --branches auto --gene-sets go.gmt",
+        "run counts.h5ad -o results --model ouija --markers markers.csv",
+        "run counts.h5ad -o results --model phenopath --covariates treated --sample-key donor",
+    )
+)
+def run(
+    source: o.Source,
+    out: o.Out,
+    root: o.Root = None,
+    model: o.ModelOf = o.Model.trajectory,
+    obs: o.Obs = None,
+    genes_in: o.GenesIn = None,
+    layer: o.Layer = None,
+    scale: o.ScaleOf = None,
+    adjust: o.Adjust = None,
+    mask_var: o.MaskVar = None,
+    branches: o.Branches = None,
+    ends: o.Ends = None,
+    cycle: o.Cycle = False,
+    capture_time: o.CaptureTime = None,
+    use_rep: o.UseRep = None,
+    monotone: o.Monotone = False,
+    smoothing: o.Smoothing = None,
+    genes: o.Markers = None,
+    branch_prior: o.BranchPrior = None,
+    survival: o.Survival = None,
+    age: o.Age = None,
+    time_unit: o.TimeUnit = None,
+    dimensions: o.Dimensions = None,
+    rank: o.Rank = None,
+    inference: o.Inference = None,
+    test: o.TestOf = None,
+    family: o.Family = None,
+    covariates: o.Covariates = None,
+    sample_key: o.SampleKey = None,
+    zero_inflated: o.ZeroInflated = False,
+    published: o.Published = False,
+    gene_sets: o.GeneSets = None,
+    basis: o.Basis = None,
+    color: o.Color = None,
+    key: o.Key = "pseudotime",
+    seed: o.Seed = 0,
+    scheduler: o.Scheduler = None,
+    overwrite: o.Overwrite = False,
+    strict: o.Strict = False,
+    quiet: o.Quiet = False,
+) -> None:
+    """Fit a pseudotime, test the genes, and write a report.
+
+    DIR gets report.html, cells.csv, genes.csv and result.h5ad.
+    """
+    _carry_out("run", locals())
+
+
+@app.command(
+    epilog=_examples(
+        "genes cells.h5ad -o genes --time-key dpt_pseudotime",
+        "genes counts.csv --obs cells.csv -o genes --time-key hours --test trends",
+        "genes cells.h5ad -o genes --covariates treated --sample-key donor",
+    )
+)
+def genes(
+    source: o.Source,
+    out: o.Out,
+    time_key: o.TimeKey = "pseudotime",
+    test: o.TestOf = None,
+    family: o.Family = None,
+    obs: o.Obs = None,
+    genes_in: o.GenesIn = None,
+    layer: o.Layer = None,
+    scale: o.ScaleOf = None,
+    adjust: o.Adjust = None,
+    mask_var: o.MaskVar = None,
+    lineage: o.Lineage = None,
+    covariates: o.Covariates = None,
+    sample_key: o.SampleKey = None,
+    zero_inflated: o.ZeroInflated = False,
+    published: o.Published = False,
+    gene_sets: o.GeneSets = None,
+    seed: o.Seed = 0,
+    scheduler: o.Scheduler = None,
+    overwrite: o.Overwrite = False,
+    quiet: o.Quiet = False,
+) -> None:
+    """Test genes along times that you bring.
+
+    They may be another tool's pseudotime, real hours, or an earlier fit in a result.h5ad.
+    """
+    _carry_out("genes", locals())
+
+
+@app.command(epilog=_examples("project new.h5ad --reference results -o projected"))
+def project(
+    source: o.Source,
+    out: o.Out,
+    reference: o.Reference,
+    obs: o.Obs = None,
+    genes_in: o.GenesIn = None,
+    layer: o.Layer = None,
+    basis: o.Basis = None,
+    color: o.Color = None,
+    key: o.Key = "pseudotime",
+    seed: o.Seed = 0,
+    scheduler: o.Scheduler = None,
+    overwrite: o.Overwrite = False,
+    quiet: o.Quiet = False,
+) -> None:
+    """Place new cells on an earlier fit."""
+    _carry_out("project", locals())
+
+
+def _carry_out(command: str, options: dict[str, Any]) -> None:
+    from credtime.cli._terminal import UNRELIABLE, terminal
+
+    strict, quiet = options.pop("strict", False), options.pop("quiet")
+    given = {name: getattr(v, "value", v) for name, v in options.items() if v is not None and v is not False}
+    with terminal(quiet=quiet):
+        from credtime.cli import _jobs
+        from credtime.cli._cluster import cluster
+
+        job: Callable[..., _jobs.Outcome] = getattr(_jobs, command)
+        with cluster(given.get("scheduler")):
+            outcome = job(**given)
+    if not quiet:
+        typer.echo(outcome.summary)
+    if strict and outcome.verdict == "unreliable":
+        raise typer.Exit(UNRELIABLE)

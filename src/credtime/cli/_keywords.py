@@ -1,0 +1,59 @@
+"""From options to the library's keywords. The functions' signatures decide which option applies where."""
+
+import inspect
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from credtime import io, tl
+from credtime.cli._options import Model
+from credtime.errors import InputError
+from credtime.io._files import extension
+
+_FILE_TYPES = (".csv", ".tsv", ".txt", ".xlsx")
+_FLAGS = {"genes": "--markers"}
+
+
+def accepted(function: str) -> Iterable[str]:
+    return inspect.signature(getattr(tl, function)).parameters
+
+
+def share_out(options: Mapping[str, Any], model: str | None, test: str | None) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The keywords of the model and of the gene test. An option goes to the first that takes it, or is refused."""
+    for_model, for_test = {}, {}
+    for name, value in options.items():
+        if model and name in accepted(model):
+            for_model[name] = value
+        elif test and name in accepted(test):
+            for_test[name] = value
+        else:
+            raise _misplaced(name, model, test)
+    return _parsed(for_model), _parsed(for_test)
+
+
+def _misplaced(name: str, model: str | None, test: str | None) -> InputError:
+    chosen = [f"--model {model}"] * bool(model) + [f"--test {test}"] * bool(test)
+    homes = [f"--model {other}" for other in Model if model and name in accepted(other)]
+    homes += [f"--test {other}" for other in ("switchde", "trends") if name in accepted(other)]
+    flag = _FLAGS.get(name, "--" + name.replace("_", "-"))
+    return InputError(f"{flag} does not apply to {' with '.join(chosen)}. It is for {', '.join(homes)}.")
+
+
+def _parsed(keywords: dict[str, Any]) -> dict[str, Any]:
+    for name in ("root", "use_rep"):
+        if len(keywords.get(name, ())) == 1:
+            keywords[name] = keywords[name][0]
+    if keywords.get("branches", "").isdecimal():
+        keywords["branches"] = int(keywords["branches"])
+    if _is_file(keywords.get("mask_var", "")):
+        keywords["mask_var"] = io.read_markers(keywords["mask_var"])["genes"]
+    if _is_file(keywords.get("genes", "")):
+        keywords |= io.read_markers(keywords["genes"])
+    elif "genes" in keywords:
+        keywords["genes"] = [gene.strip() for gene in keywords["genes"].split(",") if gene.strip()]
+    return keywords
+
+
+def _is_file(text: str) -> bool:
+    return os.path.isfile(text) or extension(Path(text)) in _FILE_TYPES

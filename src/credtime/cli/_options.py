@@ -1,0 +1,103 @@
+"""The options, each described once. ``None`` and ``False`` mean that the library's default holds."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+class Model(StrEnum):
+    trajectory = "trajectory"
+    ouija = "ouija"
+    pseudogp = "pseudogp"
+    mfa = "mfa"
+    phenopath = "phenopath"
+    cgplvm = "cgplvm"
+
+
+class Test(StrEnum):
+    switchde = "switchde"
+    trends = "trends"
+    none = "none"
+
+
+class Scale(StrEnum):
+    counts = "counts"
+    linear = "linear"
+    log = "log"
+
+
+class Side(StrEnum):
+    rows = "rows"
+    columns = "columns"
+
+
+def _option(text: str, metavar: str | None = None, *names: str) -> Any:
+    return typer.Option(*names, help=text, metavar=metavar, show_default=False)
+
+
+Source = Annotated[
+    Path,
+    typer.Argument(
+        metavar="INPUT", help="An h5ad file, a Zarr store, a 10x folder or .h5, or a CSV, TSV or xlsx table."
+    ),
+]
+Obs = Annotated[Path | None, _option("A table of the cells' metadata, matched by name.", "FILE")]
+GenesIn = Annotated[Side | None, _option("Where a table has its genes: rows or columns.", "SIDE")]
+Layer = Annotated[str | None, _option("The layer to read, or X. Default: counts, if there is one.", "NAME")]
+ScaleOf = Annotated[Scale | None, _option("counts, linear or log. Default: told from the values.", "SCALE")]
+Scheduler = Annotated[str | None, _option("A Dask scheduler whose workers can read INPUT.", "ADDRESS")]
+
+Out = Annotated[Path, _option("The folder for the report and the tables.", "DIR", "--out", "-o")]
+Basis = Annotated[str | None, _option("The embedding to draw the cells on, such as umap.", "KEY")]
+Color = Annotated[str | None, _option("A metadata column to colour the cells by.", "COLUMN")]
+Overwrite = Annotated[bool, _option("Replace files that credtime did not write.", None, "--overwrite")]
+Strict = Annotated[bool, _option("Exit with 3 if the verdict is 'unreliable'.", None, "--strict")]
+Quiet = Annotated[bool, _option("Show only warnings and errors.", None, "--quiet", "-q")]
+
+ModelOf = Annotated[Model, _option("trajectory (default), ouija, pseudogp, mfa, phenopath or cgplvm.", "NAME")]
+Root = Annotated[
+    list[str] | None, _option("The start: a cell, column=value, or a gene that is high there. Repeatable.", "ROOT")
+]
+Adjust = Annotated[str | None, _option("Nuisance columns to remove, such as 'donor + batch'.", "FORMULA")]
+MaskVar = Annotated[str | None, _option("The genes to use: a column of var, or a file of names.", "GENES")]
+Key = Annotated[str, _option("The name of the fit's columns. Default: pseudotime.", "NAME")]
+Seed = Annotated[int, _option("The random seed. Default: 0.", "N")]
+
+Branches = Annotated[str | None, _option("Lineages: a number, or auto. (trajectory, mfa)", "N")]
+Ends = Annotated[
+    list[str] | None, _option("An end state, given like a root. Repeatable. (trajectory)", "END", "--ends", "--end")
+]
+Cycle = Annotated[bool, _option("Fit a closed loop. (trajectory)", None, "--cycle")]
+CaptureTime = Annotated[str | None, _option("When cells were collected. (trajectory, phenopath)", "COLUMN")]
+UseRep = Annotated[list[str] | None, _option("An embedding to fit. Repeatable. (trajectory, pseudogp)", "KEY")]
+Monotone = Annotated[bool, _option("Curves only rise or fall. (trajectory, pseudogp)", None, "--monotone")]
+Smoothing = Annotated[tuple[float, float] | None, _option("The prior on smoothness. (pseudogp)", "SHAPE RATE")]
+Markers = Annotated[
+    str | None, _option("A marker table, or genes with commas between. (ouija)", "PANEL", "--markers", "--genes")
+]
+Survival = Annotated[tuple[str, str] | None, _option("Columns of survival time and event. (phenopath)", "TIME EVENT")]
+Age = Annotated[str | None, _option("Ages in years, which bound imputed survival. (phenopath)", "COLUMN")]
+TimeUnit = Annotated[str | None, _option("The unit of the survival times, for --age. (phenopath)", "UNIT")]
+Dimensions = Annotated[int | None, _option("Latent dimensions. (phenopath)", "N")]
+Rank = Annotated[int | None, _option("A low rank for the interactions of many covariates. (phenopath)", "N")]
+BranchPrior = Annotated[tuple[float, float] | None, _option("The prior on branch genes. (mfa)", "SHAPE RATE")]
+Inference = Annotated[str | None, _option("The method of inference. (ouija, mfa, phenopath)", "NAME")]
+
+Family = Annotated[str | None, _option("The noise of --test trends. Default: to suit the values.", "NAME")]
+TestOf = Annotated[Test | None, _option("switchde (default), trends for any shape, or none.", "NAME")]
+Covariates = Annotated[
+    str | None, _option("Conditions to compare. In phenopath and cgplvm, the model's own.", "FORMULA")
+]
+SampleKey = Annotated[str | None, _option("The column of donors, which are then the replicates.", "COLUMN")]
+Lineage = Annotated[str | None, _option("Test this lineage only.", "NAME")]
+GeneSets = Annotated[Path | None, _option("Gene sets to test for enrichment, as GMT.", "FILE")]
+ZeroInflated = Annotated[bool, _option("Model dropout, in mfa or else in switchde.", None, "--zero-inflated")]
+Published = Annotated[
+    bool, _option("Fit the R package's model, in ouija and mfa or else in switchde.", None, "--published")
+]
+TimeKey = Annotated[
+    str, _option("The metadata column of times. Default: pseudotime.", "COLUMN", "--time-key", "--time")
+]
+Reference = Annotated[Path, _option("An earlier run's folder, or its result.h5ad.", "RESULT")]

@@ -1,0 +1,109 @@
+"""A command's input and its output folder."""
+
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+from anndata import AnnData
+
+from credtime import io
+from credtime.cli._terminal import said
+from credtime.errors import InputError, listing
+from credtime.fit import N_DRAWS
+from credtime.io._containers import MOST_BYTES_IN_MEMORY, loaded, size
+from credtime.io._files import reading
+from credtime.io._folder import CELLS, ENRICHMENT, GENES, REPORT, RESULT, check_folder, require_disk, staging
+from credtime.io._write import copies_matrices, result_bytes, write_result
+from credtime.machine import require_memory
+from credtime.prepare.design import column
+from credtime.progress import log, step
+from credtime.report._page import render
+from credtime.report._results import Results
+
+
+class Outcome(NamedTuple):
+    verdict: str
+    summary: str
+
+
+@dataclass(frozen=True)
+class Workspace:
+    out: Path
+    source: Path | None = None
+    obs: Path | None = None
+    gene_sets: Path | None = None
+    genes_in: Any = None
+    scheduler: str | None = None
+    basis: str | None = None
+    color: str | None = None
+    overwrite: bool = False
+
+    @classmethod
+    def take(cls, options: dict[str, Any], *other_inputs: Path) -> "Workspace":
+        """Remove its own options from those given, and check the folder."""
+        self = cls(**{field.name: options.pop(field.name) for field in fields(cls) if field.name in options})
+        lists = [Path(options[name]) for name in ("genes", "mask_var") if name in options]
+        inputs = [path for path in (self.source, self.obs, self.gene_sets, *lists, *other_inputs) if path]
+        names = [REPORT, CELLS, GENES, RESULT, *([ENRICHMENT] if self.gene_sets else [])]
+        check_folder(self.out, names, inputs, overwrite=self.overwrite)
+        return self
+
+    def read(self, layer: str | None, *, fits: bool = True, **clues: Any) -> AnnData:
+        """The input, with only the matrix that will be used in memory, and only if it is small."""
+        assert self.source is not None
+        with step("Reading"):
+            matrices: Any = "dask" if self.scheduler else "disk"
+            adata = io.read(self.source, obs=self.obs, genes_in=self.genes_in, matrices=matrices, **clues)
+            self._load(adata, layer or ("counts" if "counts" in adata.layers else "X"))
+        log.info(f"Read {adata.n_obs:,} cells and {adata.n_vars:,} genes.")
+        self.check(adata, N_DRAWS * fits)
+        return adata
+
+    def check(self, adata: AnnData, n_draws: int = N_DRAWS) -> None:
+        require_disk(self.out, result_bytes(adata, n_draws))
+        if self.color:
+            column(adata.obs, self.color, "--color")
+        if self.basis and not {self.basis, f"X_{self.basis}"} & set(adata.obsm):
+            raise InputError(f"--basis {self.basis} is not an embedding of the input, which has {listing(adata.obsm)}.")
+
+    def write(self, adata: AnnData, key: str, title: str | None = None) -> Outcome:
+        results = Results.of(adata, key)
+        tables: dict[str, tuple[pd.DataFrame | None, str]] = {
+            CELLS: (results.cell_table(), "cell"),
+            GENES: (results.gene_table(), "gene"),
+            ENRICHMENT: (results.enrichment_table() if self.gene_sets else None, "gene_set"),
+        }
+        names = [REPORT, *(name for name, (table, _) in tables.items() if table is not None), RESULT]
+        if not copies_matrices(adata):
+            log.info(f"{RESULT} holds the results without the large matrices, which stay in the input.")
+        title = title or (self.source or self.out).absolute().name
+        with staging(self.out) as stage:
+            with step("Drawing the report"):
+                page = render(results, title, basis=self.basis, color=self.color, notes=said(), files=names)
+                (stage / REPORT).write_text(page, encoding="utf-8")
+            with step("Writing"):
+                for name, (table, label) in tables.items():
+                    if table is not None:
+                        io.write_table(table, stage / name, label)
+                write_result(adata, stage / RESULT)
+        lines = [f"Verdict: {results.verdict}. {results.summary()}", f"Open {self.out / REPORT}"]
+        return Outcome(results.verdict, "\n".join([*lines, f"Beside it: {', '.join(names[1:])}"]))
+
+    def _load(self, adata: AnnData, layer: str) -> None:
+        matrix = adata.X if layer == "X" else adata.layers.get(layer)
+        if matrix is None or self.source is None:
+            return
+        if self.scheduler:
+            if not hasattr(matrix, "dask"):
+                raise InputError(f"--scheduler needs an h5ad file or a Zarr store. Convert {self.source} to one.")
+            return
+        # A matrix stored by gene cannot be read by cell, so it would be loaded again for every step.
+        if size(matrix) > MOST_BYTES_IN_MEMORY and getattr(matrix, "format", "") != "csc":
+            return
+        require_memory(size(matrix), f"Reading {self.source}", "Save the matrix as CSR, which can stay on disk.")
+        with reading(self.source, "a matrix"):
+            if layer == "X":
+                adata.X = loaded(matrix)
+            else:
+                adata.layers[layer] = loaded(matrix)

@@ -4,7 +4,6 @@
 """
 
 import numpy as np
-from scipy import linalg
 
 from credtime.arrays import Array
 
@@ -28,14 +27,14 @@ def best_coefficients(precision: Array, moments: Array, *, monotone: bool = Fals
     """Minimise ½ cᵀ·precision·c − cᵀ·moments for each column. If ``monotone``, each only rises or only falls."""
     if not monotone:
         return np.linalg.solve(precision, moments)
-    from scipy.optimize import lsq_linear
+    from scipy.optimize import nnls
 
-    root = linalg.cholesky(precision)
-    accumulate = np.tri(len(root))  # from a level and its steps to the coefficients
-    lowest = np.r_[-np.inf, np.zeros(len(root) - 1)]
+    accumulate = np.tri(len(precision))  # from a level and its steps to the coefficients
+    root = np.linalg.cholesky(accumulate.T @ precision @ accumulate).T
     columns = []
-    for target in linalg.solve_triangular(root, moments, trans="T").T:
-        fits = {sign: lsq_linear(root @ accumulate, sign * target, (lowest, np.inf), "bvls") for sign in (1, -1)}
-        sign = 1 if fits[1].cost <= fits[-1].cost else -1
-        columns.append(sign * accumulate @ fits[sign].x)
+    # The root is triangular, so the free level meets the first equation exactly, and the steps answer to the rest.
+    for target in np.linalg.solve(root.T, accumulate.T @ moments).T:
+        (rise, rise_cost), (fall, fall_cost) = (nnls(root[1:, 1:], sign * target[1:], maxiter=1000) for sign in (1, -1))
+        steps = rise if rise_cost <= fall_cost else -fall
+        columns.append(np.cumsum(np.append((target[0] - root[0, 1:] @ steps) / root[0, 0], steps)))
     return np.column_stack(columns)

@@ -1,0 +1,85 @@
+"""Guesses at the cells' order from which to start a fit, and whether the fits agree."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from credtime.arrays import Array
+from credtime.fit import Finding
+from credtime.inference.grid import midpoints
+
+MOST_STATES = 256
+
+_SAME_ORDER = 0.85
+_RIVAL_GAP = 4.0
+
+
+class Search(NamedTuple):
+    """How the best of many starts compares with the others."""
+
+    agreeing: int  # starts that reached the best order, itself included
+    gap: float  # in log density, to the best different order; infinite where there was none
+    correlation: float  # of that order with the best
+
+    @property
+    def measures(self) -> dict[str, float]:
+        return {"starts_agreeing": self.agreeing} | ({"rival_gap": self.gap} if np.isfinite(self.gap) else {})
+
+    def findings(self, advice: str) -> list[Finding]:
+        if self.gap > _RIVAL_GAP:
+            return []
+        message = (
+            f"A different order fits almost as well: it is {self.gap:.1f} log units below the best, with which it "
+            f"correlates at {self.correlation:.2f}. The intervals may not include it. {advice}"
+        )
+        return [Finding("caution", "rival_order", message)]
+
+
+def time_prior(n_states: int) -> Array:
+    """The thesis's prior on a cell's time, N(0.5, 1) cut to [0, 1], as log probabilities of the grid's states."""
+    log_prior = -0.5 * (midpoints(n_states) - 0.5) ** 2
+    return (log_prior - np.log(np.exp(log_prior).sum())).astype(np.float32)
+
+
+def states_for(spacing: float) -> int:
+    """A grid that is at least this fine, within reason."""
+    return int(np.clip(np.ceil(1 / (8 * spacing + 1e-9)) * 8, 32, MOST_STATES))
+
+
+def even_ranks(score: Array) -> Array:
+    """Times on [0, 1], evenly spaced in the order of ``score``."""
+    time = np.empty(len(score))
+    time[np.argsort(score, kind="stable")] = midpoints(len(score))
+    return time
+
+
+def first_guesses(points: Array, n: int, rng: np.random.Generator) -> list[Array]:
+    """Orders along the first component, round the arch of the first two, and along random mixtures of the first few."""
+    centred = points - points.mean(axis=0, dtype=float)
+    centred /= centred.std(axis=0) + 1e-9
+    left, strength, _ = np.linalg.svd(centred, full_matrices=False)
+    components = left[:, :4] * np.where(np.sum(left[:, :4] ** 3, axis=0) < 0, -1, 1)
+    scores = [components[:, 0]]
+    if components.shape[1] > 1:
+        angle = np.arctan2(components[:, 1], components[:, 0])
+        scores += [(angle - cut) % (2 * np.pi) for cut in np.pi * np.array([0.5, -0.5, 0, 1])]
+    scores += list(rng.standard_normal((n, components.shape[1])) @ (components * strength[:4]).T)
+    return [even_ranks(score) for score in scores[:n]]
+
+
+def moments(weights: Array) -> tuple[Array, Array]:
+    """The mean and sd of each cell's distribution over the grid."""
+    time = midpoints(weights.shape[1])
+    mean = weights @ time
+    return mean, np.sqrt(np.einsum("cs,cs->c", weights, (time - mean[:, None]) ** 2))
+
+
+def compare_orders(times: Sequence[Array], heights: Sequence[float], *, directed: bool) -> Search:
+    """Compare fits, of which the best comes first. Unless ``directed``, an order is the same as its reverse."""
+    correlation = np.corrcoef([even_ranks(time) for time in times])[0]
+    correlation = correlation if directed else np.abs(correlation)
+    different = np.flatnonzero(correlation < _SAME_ORDER)
+    if not len(different):
+        return Search(len(times), np.inf, 1.0)
+    return Search(len(times) - len(different), heights[0] - heights[different[0]], float(correlation[different[0]]))

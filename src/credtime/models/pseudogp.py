@@ -1,0 +1,159 @@
+"""pseudogp (Campbell 2017, eq. 28): a Gaussian process through an embedding, along a hidden time.
+
+    x[cell, d] ~ N(f_d(t[cell]), σ²_d + 0.01)     f_d ~ GP(0, exp(−λ_d (t − t′)²))     t ~ N(0.5, 1) on [0, 1]
+    σ²_d ~ InvGamma(1, 1)                         λ_d ~ Exponential(γ)                 γ ~ Gamma(shape, rate)
+
+Each embedding has its own γ. The process is projected onto splines, which makes a sweep linear in the cells.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cache, partial
+
+import numpy as np
+
+from credtime.arrays import Array
+from credtime.inference.grid import gaussian_log_likelihood, midpoints, normalise
+from credtime.inference.orders import (
+    MOST_STATES,
+    Search,
+    compare_orders,
+    even_ranks,
+    first_guesses,
+    moments,
+    states_for,
+    time_prior,
+)
+from credtime.machine import in_parallel
+from credtime.models import pseudogp_kernels as kernels
+from credtime.models.curve import best_coefficients, spline_basis
+from credtime.progress import step
+
+N_CHAINS = 4
+N_SPLINES = 14
+ROUGHNESS = np.geomspace(2e-3, 200, 144)  # the values that λ may take
+
+_SEARCH_CELLS = 400
+_N_STARTS = 10
+
+
+@dataclass(frozen=True)
+class Model:
+    points: Array  # cells × dimensions, standardised
+    source: Array  # the embedding of each dimension
+    smoothing: tuple[float, float]
+    monotone: bool = False
+    n_states: int = 32
+
+
+@dataclass(frozen=True)
+class Curves:
+    draws: Array  # chain × draw × dimension × (the splines' coefficients, the variance, λ)
+    n_states: int  # enough to place a cell
+    search: Search
+
+
+def fit_curves(model: Model, rng: np.random.Generator) -> Curves:
+    """Sample the curves. The cells must be in random order, because the first ones serve as a subsample."""
+    few = replace(model, points=model.points[:_SEARCH_CELLS])
+    with step("Searching for the best order"):
+        best, search = _search(few, rng)
+    spread = float(np.quantile(moments(weights(few.points, MOST_STATES, best))[1], 0.1))
+    model = replace(model, n_states=states_for(2 * spread))
+    start = weights(model.points, model.n_states, best).argmax(axis=1)
+    run = partial(sample, model, midpoints(model.n_states)[start], burn=120, draws=125, thin=4)
+    with step("Sampling the curves"):
+        draws = np.array([chain for chain, _ in in_parallel(run, rng.spawn(N_CHAINS))])
+    backwards = (draws * (best - mirrored(best))).sum(axis=(2, 3)) < 0  # with little signal, a chain can turn round
+    draws[backwards] = mirrored(draws[backwards])
+    return Curves(draws, states_for(0.6 * spread), search)
+
+
+def sample(
+    model: Model, time: Array, rng: np.random.Generator, *, burn: int, draws: int, thin: int
+) -> tuple[Array, float]:
+    """One chain from these times: its curves, and their mean score, by which chains in different modes compare."""
+    points, time = np.ascontiguousarray(model.points, float), time.copy()
+    n_cells, n_dims = points.shape
+    basis = _basis(model.n_states)
+    prior = (*_processes(), ROUGHNESS, model.source.astype(np.int64), *map(float, model.smoothing))
+    coefficients, variance = np.zeros((n_dims, N_SPLINES)), np.ones(n_dims)
+    level = np.full(n_dims, np.searchsorted(ROUGHNESS, 2.0))
+    n_sweeps = burn + draws * thin
+    uniform = 1 - rng.random((n_sweeps, 3 * n_dims + 2 * kernels.N_WARPS))
+    normal = rng.standard_normal((n_sweeps, (N_SPLINES + 1) * n_dims + kernels.N_WARPS))
+    gamma = rng.standard_gamma(n_cells / 2 + 1, (n_sweeps, n_dims))
+    kept, total = np.empty((n_sweeps, n_dims, N_SPLINES + 2)), 0.0
+    for i in range(n_sweeps):
+        score = kernels.draw_curves(points, time, coefficients, variance, level, prior, uniform[i], normal[i], gamma[i])
+        if model.monotone:
+            coefficients[:] = _nearest_monotone(coefficients)
+        if i >= min(5, burn):  # the first sweeps only fit the curves to the given times
+            on_grid = (coefficients @ basis.T).astype(np.float32)
+            score += kernels.draw_times(points, coefficients, variance, on_grid, time, rng.random((n_cells, 2)))
+        kept[i, :, :-2], kept[i, :, -2], kept[i, :, -1] = coefficients, variance, level
+        total += score * (i >= burn)
+    kept[:, :, -1] = ROUGHNESS[kept[:, :, -1].astype(int)]
+    return kept[burn + thin - 1 :: thin], total / (draws * thin)
+
+
+def weights(points: Array, n_states: int, curve: Array) -> Array:
+    """p(state | cell), cells × states."""
+    means = _basis(n_states) @ curve[:, :-2].T
+    log_joint = gaussian_log_likelihood(points.astype(np.float32, copy=False), means, np.diag(curve[:, -2]))
+    log_joint += time_prior(n_states)
+    return normalise(log_joint)[0]
+
+
+def mean_curves(draws: Array, time: Array) -> Array:
+    """draws × times × dimensions."""
+    return spline_basis(time, N_SPLINES) @ draws[..., :-2].swapaxes(-1, -2)
+
+
+def mirrored(draws: Array) -> Array:
+    """The same curves with time running backwards."""
+    return np.concatenate([draws[..., -3::-1], draws[..., -2:]], axis=-1)
+
+
+def _search(model: Model, rng: np.random.Generator) -> tuple[Array, Search]:
+    guesses = [_along_graph(model.points), *first_guesses(model.points, _N_STARTS - 1, rng)]
+    jobs = list(zip(guesses, rng.spawn(len(guesses)), strict=True))
+    runs = sorted(
+        in_parallel(lambda job: sample(model, *job, burn=40, draws=30, thin=1), jobs), key=lambda run: -run[1]
+    )
+    curves = [draws.mean(axis=0) for draws, _ in runs]
+    times = [moments(weights(model.points, 64, curve))[0] for curve in curves]
+    return curves[0], compare_orders(times, [score for _, score in runs], directed=False)
+
+
+def _along_graph(points: Array) -> Array:
+    """The order of distance from one end of the neighbours' graph, which follows a curve however it winds."""
+    from scipy.sparse import csgraph
+    from scipy.spatial.distance import cdist
+
+    distance = cdist(points, points) + 1e-6
+    near = distance <= np.sort(distance, axis=1)[:, [min(6, len(points) - 1)]]
+    graph = distance * (near | (csgraph.minimum_spanning_tree(distance).toarray() > 0))
+    end = csgraph.dijkstra(graph, directed=False, indices=0).argmax()
+    return even_ranks(csgraph.dijkstra(graph, directed=False, indices=end))
+
+
+def _nearest_monotone(coefficients: Array) -> Array:
+    basis = _basis(MOST_STATES)
+    gram = basis.T @ basis
+    return best_coefficients(gram, gram @ coefficients.T, monotone=True).T
+
+
+@cache
+def _basis(n_states: int) -> Array:
+    return spline_basis(midpoints(n_states), N_SPLINES)
+
+
+@cache
+def _processes() -> tuple[Array, Array]:
+    """For each λ, the precision of the coefficients of the spline nearest to the process, and half its log det."""
+    time = np.linspace(0, 1, 4 * N_SPLINES)
+    project = np.linalg.pinv(spline_basis(time, N_SPLINES))
+    covariance = project @ np.exp(-ROUGHNESS[:, None, None] * np.subtract.outer(time, time) ** 2) @ project.T
+    precisions = np.linalg.inv(covariance + 1e-6 * np.eye(N_SPLINES))
+    precisions = (precisions + precisions.swapaxes(1, 2)) / 2
+    return precisions, 0.5 * np.linalg.slogdet(precisions)[1]

@@ -1,0 +1,61 @@
+"""A marker panel on the scale that Ouija models, learnt on some cells and then applied to any."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from credtime.arrays import Array
+
+_LEAST_KEPT = 0.05  # of a value, when a nuisance effect is taken off: what was seen must not become a zero
+
+
+@dataclass(frozen=True)
+class Panel:
+    """``nuisance`` is always cells × columns, centred, and ``size`` is each cell's depth."""
+
+    counts: bool  # otherwise the values are logs
+    unit: Array  # each gene's mean non-zero value
+    effect: Array  # columns × genes: a shift of the non-zero logs, or the log of a factor on the counts
+
+    @classmethod
+    def learn(cls, values: Array, size: Array, nuisance: Array, *, counts: bool) -> "Panel":
+        effect = np.zeros((nuisance.shape[1], values.shape[1]))
+        if nuisance.shape[1]:
+            spread = np.sqrt(np.square(nuisance).mean(axis=0)) + 1e-12
+            columns = np.column_stack([np.ones(len(values)), nuisance / spread])
+            fits = [_log_factors(y, size, columns) if counts else _shifts(y, columns) for y in values.T.astype(float)]
+            effect = np.array(fits).T[1:] / spread[:, None]
+        y, exposure = cls(counts, np.ones(values.shape[1]), effect)(values, size, nuisance)
+        totals = (y if exposure is None else y / exposure).sum(axis=0, dtype=float)
+        return cls(counts, np.where(totals > 0, totals / np.maximum(np.count_nonzero(y, axis=0), 1), 1), effect)
+
+    def __call__(self, values: Array, size: Array, nuisance: Array) -> tuple[Array, Array | None]:
+        """The values to model and, for counts, the expected count where a gene's curve is 1."""
+        shift = nuisance @ self.effect
+        if self.counts:
+            return values, (size[:, None] * self.unit * np.exp(np.clip(shift, -10, 10))).astype(np.float32)
+        adjusted = np.where(values > 0, np.maximum(values - shift, _LEAST_KEPT * values), 0)
+        return (adjusted / self.unit).astype(np.float32), None
+
+
+def _ridge(columns: Array) -> Array:
+    return np.diag(np.r_[1e-6, np.full(columns.shape[1] - 1, 0.1)])
+
+
+def _shifts(y: Array, columns: Array) -> Array:
+    seen = columns[y > 0]
+    return np.linalg.solve(seen.T @ seen + _ridge(columns), seen.T @ y[y > 0])
+
+
+def _log_factors(y: Array, size: Array, columns: Array) -> Array:
+    """Poisson regression by Newton's method, with steps short enough never to overshoot far."""
+    ridge, coefficients = _ridge(columns), np.zeros(columns.shape[1])
+    base = size * (y.sum() + 1e-3) / size.sum()
+    for _ in range(30):
+        mean = base * np.exp(columns @ coefficients)
+        move = np.linalg.solve(columns.T * mean @ columns + ridge, columns.T @ (y - mean) - ridge @ coefficients)
+        largest = np.abs(columns @ move).max()
+        coefficients += move / max(largest, 1)
+        if largest < 1e-4:
+            break
+    return coefficients

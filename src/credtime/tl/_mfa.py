@@ -1,26 +1,24 @@
 """Forks from a mixture of factor analysers."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
-import xarray as xr
 from anndata import AnnData
 
 from credtime.arrays import Array, Scale
 from credtime.blocks import Blocks, dense
 from credtime.errors import InputError
-from credtime.fit import Diagnostics, Finding, Fit, Placement, affordable_draws
+from credtime.fit import Diagnostics, Fit, Placement, affordable_draws
 from credtime.machine import require_memory
 from credtime.models.lineages import MOST_LINEAGES
 from credtime.models.mfa import engines
 from credtime.models.mfa.cells import Conditional
-from credtime.models.mfa.draft import Draft, draft, widening
-from credtime.models.mfa.features import Features, features
+from credtime.models.mfa.draft import draft, widening
+from credtime.models.mfa.features import features
 from credtime.models.mfa.model import Loadings, Model
-from credtime.models.mfa.placing import place_cells
 from credtime.prepare.design import Formula, design
 from credtime.prepare.expression import Expression
 from credtime.prepare.genes import most_variable
@@ -29,6 +27,7 @@ from credtime.prepare.standardised import Scaling
 from credtime.progress import step
 from credtime.stored import check_key, store_fit
 from credtime.tl._mfa_report import findings, gene_table, lineage_names
+from credtime.tl._mfa_run import by_gibbs, by_variational, placement
 from credtime.tl._read import Mask, read_expression, read_mask
 from credtime.tl._reference import describe_design, describe_expression, read_new_cells, read_new_design
 from credtime.tl._root import Cells, find_cells
@@ -38,20 +37,6 @@ MOST_CELLS_IN_MEMORY = 4_000
 _MOST_GENES = 2_000
 _FEWEST_GENES = 3
 _RARE = 0.02
-_CHAINS = 4
-_MOST_FULL_PASSES = 6
-
-
-@dataclass(frozen=True)
-class _Result:
-    """What either engine gives."""
-
-    cells: Placement
-    loadings: Loadings
-    terms: Array  # what the loadings read in each cell
-    measures: dict[str, float]
-    findings: list[Finding]
-    parameters: xr.Dataset | None = None
 
 
 def mfa(
@@ -125,25 +110,23 @@ def mfa(
     logged = expression.logged(used)
     if few.all():  # one layout, so that the chains do not depend on how the matrix was stored
         logged = Blocks.of(dense(logged.load()))
-    options = {"zero_inflated": bool(zero_inflated), "detections": not published}
+    prepare = partial(features, adjust=nuisance.matrix, zero_inflated=bool(zero_inflated), detections=not published)
     with step("Finding the lineages"):
-        data = features(logged, nuisance.matrix, **options)
+        data = prepare(logged)
         fit = draft(model, data.in_memory(few), None if start is None else start[few], seed)
     model, wider = fit.optimum.model, widening(fit)
     with step("Fitting all cells"):
-        result = _sample(fit, wider, seed) if inference == "gibbs" else _optimise(fit, data, wider, seed)
+        result = by_gibbs(fit, wider, seed) if inference == "gibbs" else by_variational(fit, data, wider, seed)
     with step("Ranking the genes"):
         varying = np.flatnonzero(expression.survey.varies)
-        everything = (
-            data if len(used) == len(varying) else features(expression.logged(varying), nuisance.matrix, **options)
-        )
+        everything = data if len(used) == len(varying) else prepare(expression.logged(varying))
         moments = Conditional.of(model, result.terms, result.loadings.log_shares).moments()
-        genes = gene_table(replace(model, anchor=None), everything, moments, adata.var_names, varying, used)
+        genes = gene_table(model, everything, moments, adata.var_names, varying, used)
     if fit.data.damping is not None:
         notes.append(f"{fit.data.damping.read.shape[1]} direction(s) of variation apart from the fork were damped.")
     measures = {"lineages": model.branches, "widening": wider} | result.measures
     if model.branches > 1:
-        measures["separation"] = float(fit.separation.min())
+        measures["separation"] = float(fit.support.separation.min())
     state = {
         "lineages": lineage_names(model.branches),
         "split": -float(result.loadings.offset[0]) if model.has_trunk else None,
@@ -154,7 +137,12 @@ def mfa(
         "expression": describe_expression(expression, used),
         "adjust": describe_design(nuisance),
     }
-    settings = {"branches": branches, "root": root, "zero_inflated": zero_inflated, "published": published}
+    settings: dict[str, Any] = {
+        "branches": branches,
+        "root": root,
+        "zero_inflated": zero_inflated,
+        "published": published,
+    }
     settings |= {"branch_prior": branch_prior, "inference": inference, "rng": seed}
     return store_fit(
         adata,
@@ -184,7 +172,7 @@ def place(adata: AnnData, record: Mapping[str, Any], *, layer: str | None, seed:
     )
     model = _model(len(state["lineages"]), bool(record["settings"]["published"]), None)
     loadings = Loadings(**state["loadings"])
-    return _placement(model, engines.read_cells(data, loadings), loadings, float(state["widening"]), seed)
+    return placement(model, engines.read_cells(data, loadings), loadings, float(state["widening"]), seed)
 
 
 def _model(branches: int, published: bool, prior: tuple[float, float] | None) -> Model:
@@ -202,7 +190,7 @@ def _model(branches: int, published: bool, prior: tuple[float, float] | None) ->
     numbers = np.asarray(prior)
     if numbers.shape != (2,) or numbers.dtype.kind not in "fiu" or not (np.isfinite(numbers) & (numbers > 0)).all():
         raise InputError(f"branch_prior={prior!r} is not a positive (shape, rate). Try (0.01, 0.01), or leave it out.")
-    return Model(int(branches), not published, *map(float, numbers))
+    return Model(int(branches), not published, float(numbers[0]), float(numbers[1]))
 
 
 def _check_data(expression: Expression, nuisance: Array, zero_inflated: bool) -> None:
@@ -237,56 +225,3 @@ def _choose_genes(
     if len(used) < n_varying:
         notes.append(f"The {len(used):,} most variable genes that are not rare are fitted; mask_var= changes that.")
     return used, notes
-
-
-def _sample(fit: Draft, wider: float, seed: int) -> _Result:
-    from credtime.inference.convergence import check_chains
-
-    model, (n_cells, n_genes) = fit.optimum.model, fit.data.values.shape
-    # Small data costs little a sweep, and its genes are less sure and so slower to mix.
-    keep = affordable_draws(n_cells, _CHAINS, int(np.clip(4e7 / (n_cells * n_genes), 300, 1000)))
-    chains = engines.sample(model, fit.data, fit.optimum.at, np.random.default_rng(seed), _CHAINS, keep // 4, keep)
-    measures, doubts = check_chains(chains.time.transpose(1, 2, 0))
-    draws = chains.time.reshape(n_cells, -1)
-    mean = draws.mean(axis=1, keepdims=True)
-    names = lineage_names(model.branches)
-    cells = Placement.from_draws(
-        mean + wider * (draws - mean), _CHAINS, fates=pd.DataFrame(chains.fates, columns=names)
-    )
-    parameters = xr.Dataset({"share": (("chain", "draw", "lineage"), chains.shares)}, {"lineage": names})
-    if model.has_trunk:
-        parameters["split"] = (("chain", "draw"), chains.split)
-    loadings = engines.loadings_on(model, fit.data, chains.mean)
-    return _Result(cells, loadings, engines.read_cells(fit.data, loadings), measures, doubts, parameters)
-
-
-def _optimise(fit: Draft, data: Features, wider: float, seed: int) -> _Result:
-    optimum = fit.optimum
-    if data.values.shape == fit.data.values.shape:
-        data = fit.data
-    else:
-        data = data.damped(fit.data.damping)
-        optimum = engines.optimise(_grown(optimum.model, data, fit), data, optimum.at, _MOST_FULL_PASSES)
-    loadings = engines.loadings_on(optimum.model, data, optimum.at)
-    terms = engines.read_cells(data, loadings)
-    doubts = []
-    if optimum.change > 10 * engines.TOLERANCE:
-        message = "The lineages were still moving when the passes ran out. Compare runs with other seeds."
-        doubts.append(Finding("caution", "not_converged", message))
-    cells = _placement(optimum.model, terms, loadings, wider, seed)
-    return _Result(cells, loadings, terms, {"passes": optimum.passes, "last_change": optimum.change}, doubts)
-
-
-def _grown(model: Model, data: Features, fit: Draft) -> Model:
-    """The root must weigh as much against all cells as it did against the few."""
-    if model.anchor is None:
-        return model
-    return replace(
-        model, anchor=model.anchor._replace(weight=model.anchor.weight * data.values.shape[0] / len(fit.moments))
-    )
-
-
-def _placement(model: Model, terms: Array, loadings: Loadings, wider: float, seed: int) -> Placement:
-    summary, draws, fates = place_cells(model, terms, loadings, wider, affordable_draws(len(terms), 1), seed)
-    time, lower, upper = summary.T.copy()
-    return Placement(time, lower, upper, draws, 1, pd.DataFrame(fates, columns=lineage_names(model.branches)))

@@ -1,18 +1,20 @@
 """What an `mfa` fit tells the user: the gene table and the findings."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from credtime.arrays import Array
 from credtime.fit import ARBITRARY_DIRECTION, Finding
 from credtime.models.graph import ranks
-from credtime.models.lineages import SUPPORTED
 from credtime.models.mfa.draft import LATE_ROOT, Draft
 from credtime.models.mfa.engines import fit_genes
 from credtime.models.mfa.features import Features
 from credtime.models.mfa.model import Model
-from credtime.models.mfa.support import is_supported
 
+_WIDE_GAP = 1.5
+_FLAT = 0.01
 _FAINT = 1.15  # pure noise stays below this `Draft.strength`
 
 
@@ -24,6 +26,8 @@ def gene_table(
     model: Model, data: Features, moments: Array, names: pd.Index, varying: Array, used: Array
 ) -> pd.DataFrame:
     """Regress every gene that varies on the fitted cells, so that those which the fit left out are ranked too."""
+    if model.has_trunk:  # under a tight prior on θ, a steep slope that all lineages share would pass for branching
+        model = replace(model, shared=_FLAT, anchor=None)
     at = fit_genes(model, data, moments, learn=False)[1]
     n_genes = len(varying)
     sd = (data.positive or data.values.scaling).sd
@@ -47,6 +51,12 @@ def findings(fit: Draft, asked: int, time: Array, root: Array | None) -> list[Fi
             "Check layer= and mask_var=."
         )
         found.append(Finding("unreliable", "no_signal", message))
+    if fit.support.gap > _WIDE_GAP:
+        message = (
+            f"Some cells lie {fit.support.gap:.1f} times further from all the rest than neighbours usually are, so "
+            "their place on the fork is a guess. Leave out unrelated cell types, or set adjust= for batches."
+        )
+        found.append(Finding("caution", "gap", message))
     if root is None:
         return [*found, ARBITRARY_DIRECTION]
     if (before := float(np.median(ranks(time)[root]))) > LATE_ROOT:
@@ -59,15 +69,15 @@ def findings(fit: Draft, asked: int, time: Array, root: Array | None) -> list[Fi
 
 
 def _lineage_findings(fit: Draft, asked: int) -> list[Finding]:
-    kept = len(fit.separation)
-    reason = f"too few cells, or ended within {SUPPORTED:g} noise sd of the rest"
+    kept = fit.optimum.model.branches
+    reason = "too few cells, or had no end of its own"
     if kept < asked:
         message = (
             f"The data supports {kept} of the {asked} lineages asked for. An unsupported lineage held {reason}, "
             f"and is left out. Set branches={kept}, or try ct.tl.trajectory, whose lineages can bend."
         )
         return [Finding("caution", "unsupported", message)]
-    if weak := [name for name, ok in zip(lineage_names(kept), is_supported(fit.separation), strict=True) if not ok]:
+    if weak := [name for name, ok in zip(lineage_names(kept), fit.support.holds, strict=True) if not ok]:
         message = (
             f"Unsupported: {', '.join(weak)} held {reason}. The published model keeps every lineage, so do not "
             "trust these fates. Ask for fewer branches, or set published=False."

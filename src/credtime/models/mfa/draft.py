@@ -12,8 +12,8 @@ from credtime.models.mfa.engines import Optimum, conditional, fit_genes, loading
 from credtime.models.mfa.features import Features
 from credtime.models.mfa.model import Anchor, Model
 from credtime.models.mfa.nuisance import Damping
-from credtime.models.mfa.start import positions, principal_scores, root_point, star
-from credtime.models.mfa.support import is_supported, separation
+from credtime.models.mfa.start import around_root, positions, principal_scores, star
+from credtime.models.mfa.support import Support, support
 from credtime.prepare.standardised import Slab
 
 LATE_ROOT = 0.3  # the share of cells before the root at which it no longer counts as a start
@@ -33,7 +33,7 @@ class Draft:
     optimum: Optimum
     data: Features
     moments: Array  # of the cells
-    separation: Array  # of each lineage
+    support: Support
     strength: float  # the first component's variance, over the most that pure noise would give
 
     @property
@@ -44,13 +44,13 @@ class Draft:
 def draft(model: Model, data: Features, root: Array | None, seed: int) -> Draft:
     """Fit as many of the model's lineages as the data supports. The published model keeps them all."""
     scores = principal_scores(data, seed)
-    point = None if root is None else root_point(scores, root)
+    near = None if root is None else around_root(scores, root)
     while True:
-        fit = _fit(model, data, scores, point, seed, anchored=False)
-        if model.has_trunk and root is not None and np.median(ranks(fit.position)[root]) > LATE_ROOT:
+        fit = _fit(model, data, scores, near, seed, anchored=False)
+        if model.has_trunk and near is not None and np.median(ranks(fit.position)[near]) > LATE_ROOT:
             # The trunk has wandered off to other cells. Holding it costs accuracy, so that is done only now.
-            fit = _fit(model, data, scores, point, seed, anchored=True)
-        if not model.has_trunk or is_supported(fit.separation).all():
+            fit = _fit(model, data, scores, near, seed, anchored=True)
+        if not model.has_trunk or fit.support.holds.all():
             return fit
         model = replace(model, branches=model.branches - 1)
 
@@ -76,9 +76,10 @@ def widening(fit: Draft) -> float:
     return _BENDS * float(np.sqrt(max(found / (expected + 1e-12), 1)))
 
 
-def _fit(model: Model, plain: Features, scores: Array, root: Array | None, seed: int, *, anchored: bool) -> Draft:
+def _fit(model: Model, plain: Features, scores: Array, near: Array | None, seed: int, *, anchored: bool) -> Draft:
     random = np.random.default_rng(seed)
     values, data = plain.values.stack(Slab.dense), plain
+    root = None if near is None else scores[near].mean(axis=0)
     arm, position = positions(model, *star(scores, model.branches, root, random), random)
     moments = moments_at(model, arm[:, None], position[:, None])
     model, at = fit_genes(model, data, moments, learn=True)
@@ -94,10 +95,10 @@ def _fit(model: Model, plain: Features, scores: Array, root: Array | None, seed:
         optimum = optimise(model, data, at, _PASSES_A_ROUND if left else _MOST_PASSES)
         model, at = optimum.model, optimum.at
         moments = conditional(model, data, loadings_on(model, data, at)).moments()
-    gaps = separation(model, scores, moments[:, 0, 2].argmax(axis=1), moments[:, 0, 1].sum(axis=1))
+    found = support(model, scores, moments[:, 0, 2].argmax(axis=1), moments[:, 0, 1].sum(axis=1), near)
     variance = np.einsum("ij,ij->j", values, values, dtype=float) / len(values)
     edge = (np.sqrt(variance.max()) + np.sqrt(variance.sum() / len(values))) ** 2  # Marchenko and Pastur
-    return Draft(optimum, data, moments, gaps, float(scores[:, 0].var() / edge))
+    return Draft(optimum, data, moments, found, float(scores[:, 0].var() / edge))
 
 
 def _curves(moments: Array) -> Array:

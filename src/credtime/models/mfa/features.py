@@ -11,6 +11,7 @@ from scipy import sparse
 
 from credtime.arrays import Array
 from credtime.blocks import Block, Blocks, csr, nonzeros
+from credtime.machine import require_memory
 from credtime.models.mfa.nuisance import Damping
 from credtime.prepare.standardised import Scaling, Slab, Standardised, standardise
 
@@ -108,6 +109,8 @@ def _whole(block: Block) -> Blocks:
 
 def _fit_positive(logged: Blocks, nuisance: Array, centre: Array) -> Scaling:
     """Regress each gene on the nuisance columns, over the cells where it is not zero."""
+    size = 32.0 * logged.n_genes * nuisance.shape[1] ** 2
+    require_memory(size, "Adjusting with zero_inflated=True", "Use fewer levels in adjust=, or no zero inflation.")
     gram, sums, squares = logged.sum(_positive_moments, nuisance)
     counts = np.maximum(gram[:, 0, 0], 1)
     gram = gram + np.diag(np.r_[1e-9, _RIDGE * nuisance[:, 1:].var(axis=0)])

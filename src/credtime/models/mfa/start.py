@@ -11,7 +11,7 @@ _COMPONENTS = 10
 _STARTS = 16
 _ROUNDS = 20
 _MOST_CELLS = 1_000
-_ROOT_SHARE = 0.01
+_ROOT_SHARE = 0.02
 
 
 def principal_scores(data: Features, seed: int) -> Array:
@@ -20,13 +20,12 @@ def principal_scores(data: Features, seed: int) -> Array:
     return scores * np.linalg.norm(data.values.transposed_times(scores), axis=0) / len(scores)
 
 
-def root_point(scores: Array, root: Array) -> Array:
-    """The centre of the root's cells, or of their neighbours where they are too few to average out the noise."""
-    centre = scores[root].mean(axis=0)
-    wanted = max(int(_ROOT_SHARE * len(scores)), 3)
+def around_root(scores: Array, root: Array) -> Array:
+    """Positions of the root's cells, or of their neighbours where they are too few to average out the noise."""
+    wanted = max(int(_ROOT_SHARE * len(scores)), 5)
     if root.sum() >= wanted:
-        return centre
-    return scores[np.argsort(np.sum((scores - centre) ** 2, axis=1))[:wanted]].mean(axis=0)
+        return np.flatnonzero(root)
+    return np.argsort(np.sum((scores - scores[root].mean(axis=0)) ** 2, axis=1), kind="stable")[:wanted]
 
 
 def star(scores: Array, branches: int, root: Array | None, random: np.random.Generator) -> tuple[Array, Array]:

@@ -1,0 +1,193 @@
+"""`ct.tl.mfa` against the R package, the thesis's simulations, real forks and larger data."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from arviz_stats.base import array_stats
+from scipy.optimize import linear_sum_assignment
+from sklearn.metrics import roc_auc_score
+
+import credtime as ct
+from benchmarks.common import SHARED, rank_coverage, rank_draws, real, show, slowness, spearman, timed
+from credtime.models.mfa import engines
+from credtime.models.mfa.draft import draft
+from credtime.models.mfa.features import Features, features
+from credtime.models.mfa.genes import learn_priors
+from credtime.models.mfa.model import Model, Parameters, Sums
+from credtime.tl._read import read_expression
+
+R_EFFECTIVE_DRAWS_A_SECOND = 2.1
+
+Row = dict[str, Any]
+
+
+def fit(adata: AnnData, **options: Any) -> ct.Fit:
+    return ct.tl.mfa(adata, root=adata.uns["root"], **options)
+
+
+def on_right_lineage(adata: AnnData, truth: pd.Series, judged: Any) -> np.ndarray:
+    """For each cell, under the pairing of lineages and labels that suits the judged cells best."""
+    found, labels = adata.obsm["pseudotime_fates"].to_numpy().argmax(axis=1), pd.factorize(truth)[0]
+    table = np.zeros((found.max() + 1, labels.max() + 1))
+    np.add.at(table, (found[judged], labels[judged]), 1)
+    pairs = dict(zip(*linear_sum_assignment(-table), strict=True))
+    return np.array([pairs.get(lineage, -2) for lineage in found]) == labels
+
+
+def reference() -> Iterator[Row]:
+    values, cells = (pd.read_csv(SHARED / "reference" / f"mfa_{name}.csv", index_col=0) for name in ("input", "cells"))
+    adata = AnnData(values, cells, uns={"root": cells["true_time"].idxmin()})
+    time, r_speed = cells["true_time"].to_numpy(), R_EFFECTIVE_DRAWS_A_SECOND / slowness()
+    fit(adata)  # imports and compiles
+    for published in (False, True):
+        result, _, cpu = timed(fit, adata, published=published)
+        right = on_right_lineage(adata, cells["true_branch"], time > 0.6)
+        sure = adata.obsm["pseudotime_fates"].to_numpy().max(axis=1) > 0.99
+        ranks = rank_draws(adata.obsm["pseudotime_draws"]).reshape(len(time), result.posterior.sizes["chain"], -1)
+        yield {
+            "published": published,
+            "rho": spearman(adata.obs["pseudotime"], time),
+            "right past 0.6": right[time > 0.6].mean(),
+            "wrong and sure before 0.3": (sure & ~right)[time < 0.3].mean(),
+            "gene AUC": roc_auc_score(np.arange(60) >= 30, result.genes["branch_score"]),
+            "|r| with R's times": abs(np.corrcoef(adata.obs["pseudotime"], cells["mean"])[0, 1]),
+            "CPU s": cpu,
+            "ESS/s on ranks, times R's": round(np.median(array_stats.ess(ranks)) / cpu / r_speed),
+        }
+
+
+def real_forks() -> Iterator[Row]:
+    inner = {"TE": "TE", "ICM": "ICM", "EPI": "ICM", "PE": "ICM"}
+    forks = {"paul2015": ("branch", {"erythroid": "erythroid", "myeloid": "myeloid"}), "guo2010": ("cell_type", inner)}
+    for name, (column, labels) in forks.items():
+        adata = real(name)
+        truth = adata.obs[column].astype(object).map(labels)
+        known = truth.notna().to_numpy()
+        for published in (False, True):
+            result, _, cpu = timed(fit, adata, published=published)
+            right = on_right_lineage(adata, truth, known)[known].mean()
+            yield {
+                "data": name,
+                "published": published,
+                "right": right,
+                "verdict": result.diagnostics.verdict,
+                "CPU s": cpu,
+            }
+
+
+def thesis_simulations() -> Iterator[Row]:
+    """The thesis's figures are from its text on figures 36 and 37, where it gives one."""
+    settings = [
+        ({}, "0.98"),
+        ({"transient": 0.4}, "competitive with DPT"),
+        ({"transient": 0.8}, "well below DPT"),
+        ({"dropout": 1.0}, "zero inflation helps a little"),
+        ({"dropout": 0.1}, "both alike"),
+        ({"dropout": 0.02}, "0.75; near 0 with zero inflation"),
+    ]
+    variants = {
+        "ours": (False, False),
+        "ours, ZI": (False, True),
+        "published": (True, False),
+        "published, ZI": (True, True),
+    }
+    for setting, thesis in settings:
+        data = [ct.simulate.mfa(rng=100 + seed, **setting) for seed in range(5)]
+        row: Row = {"simulation": str(setting), "zeros": np.mean([adata.X == 0 for adata in data])}
+        for name, (published, zero_inflated) in variants.items():
+            for adata in data:
+                fit(adata, published=published, zero_inflated=zero_inflated, inference="variational")
+            row[name] = np.mean([adata.obs["pseudotime"].corr(adata.obs["true_time"]) for adata in data])
+        yield row | {"thesis": thesis}
+
+
+def spare_lineages() -> Iterator[Row]:
+    simulators = {
+        "sigmoids and peaks": lambda **given: ct.simulate.mfa(transient=0.2, **given),
+        "counts with modules": lambda **given: ct.simulate.counts(mean_count=1.0, **given),
+    }
+    for name, simulate in simulators.items():
+        for branches in (1, 2, 3):
+            data = [simulate(branches=branches, rng=200 + seed) for seed in range(5)]
+            found = [
+                fit(adata, branches=branches + 1, inference="variational").diagnostics["lineages"] for adata in data
+            ]
+            yield {"simulation": name, "true": branches, "asked": branches + 1, "kept": found}
+
+
+def growth() -> Iterator[Row]:
+    for n_cells in (1_000, 10_000, 100_000):
+        adata = ct.simulate.counts(n_cells, 500, branches=2, rng=300)
+        result, wall, cpu = timed(fit, adata)
+        covered, width = rank_coverage(adata.obsm["pseudotime_draws"], adata.obs["true_time"])
+        rho = spearman(adata.obs["pseudotime"], adata.obs["true_time"])
+        yield {
+            "cells": n_cells,
+            "inference": result.settings["inference"],
+            "rho": rho,
+            "covered": covered,
+            "width": width,
+            "wall s": wall,
+            "CPU s": cpu,
+        }
+
+
+def stochastic(
+    model: Model, batches: list[Features], data: Features, at: Parameters, epochs: int
+) -> tuple[Model, Parameters]:
+    """Stochastic variational inference: each batch's sums, scaled up, move a running mean by a shrinking step."""
+    running = None
+    for i, batch in enumerate(batches * epochs):
+        factor, pace = data.values.shape[0] / batch.values.shape[0], (i + 1) ** -0.7
+        new = [factor * x for x in (*engines.expect(model, batch, at), batch.squares)]
+        running = new if running is None else [a + pace * (b - a) for a, b in zip(running, new, strict=True)]
+        at = engines.update(model, at, Sums(*running[:3]), running[3], None)
+        model = learn_priors(model, at)
+    return model, at
+
+
+def full_passes_against_batches(n_cells: int = 40_000) -> Iterator[Row]:
+    adata = ct.simulate.counts(n_cells, 500, branches=2, rng=301)
+    plain = features(read_expression(adata, None, None).logged(), np.zeros((n_cells, 0)))
+    few = np.arange(n_cells) < 4_000
+    root = adata.obs["true_time"].to_numpy()[few] < 0.02
+    start = draft(Model(2, True, 0.5, 0.05, learns_rate=True), plain.in_memory(few), root, 0)
+    model, at, data = start.optimum.model, start.optimum.at, plain.damped(start.data.damping)
+
+    def times(model: Model, at: Parameters) -> tuple[np.ndarray, float]:
+        square, mean, _ = (
+            engines.conditional(model, data, engines.loadings_on(model, data, at)).moments().sum(axis=(1, 3)).T
+        )
+        return mean - at.offset, np.sqrt(np.mean(square - mean**2))
+
+    def full(passes: int) -> tuple[Model, Parameters]:
+        optimum = engines.optimise(model, data, at, passes)
+        return optimum.model, optimum.at
+
+    best = full(30)
+    for _ in range(20):  # well past the usual tolerance
+        best = (optimum := engines.optimise(best[0], data, best[1], 1)).model, optimum.at
+    target, sd = times(*best)
+    masks = [np.arange(n_cells) // 1_000 == i for i in range(n_cells // 1_000)]
+    parts = [replace(plain, values=plain.values.rows(mask), squares=plain.in_memory(mask).squares) for mask in masks]
+    batches = [part.damped(start.data.damping) for part in parts]
+    runs = {("start on 4,000 cells", 0): timed(lambda: (model, at))}
+    for passes in (1, 2, 5):
+        runs["full", passes] = timed(full, passes)
+        runs["batches of 1,000", passes] = timed(stochastic, model, batches, data, at, passes)
+    for (name, passes), (result, _, cpu) in runs.items():
+        error = np.sqrt(np.mean((times(*result)[0] - target) ** 2)) / sd
+        yield {"method": name, "passes": passes, "error in posterior sds": error, "CPU s": cpu}
+
+
+if __name__ == "__main__":
+    show("The R package's example (targets: 0.97, 0.97, at most 0.02, 0.95, 100 times R)", reference())
+    show("Real forks (target: 0.95 on the right lineage)", real_forks())
+    show("The thesis's simulations: Pearson's r with the true time, mean of 5", thesis_simulations())
+    show("One lineage too many", spare_lineages())
+    show("Ten times the cells (targets: at most 11 times the time, and 0.95 covered)", growth())
+    show("Full passes against stochastic variational inference", full_passes_against_batches())

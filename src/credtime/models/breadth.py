@@ -27,13 +27,22 @@ class Breadth:
 
     def broadest(self) -> Array:
         """Scores on the axis with the largest sum of absolute correlations: Thurstone's first centroid factor."""
-        trials = np.eye(self.unit.shape[1])[:, :_TRIALS]
-        for _ in range(15):
-            trials = self.correlation.T @ np.sign(self.correlation @ trials)
-            trials /= np.linalg.norm(trials, axis=0) + 1e-30
-        return self.unit @ trials[:, np.abs(self.correlation @ trials).sum(axis=0).argmax()]
+        return self.unit @ _centroid(self.correlation)
+
+    def apart_from(self, axis: Array) -> float:
+        """The genes' mean absolute correlation with the broadest axis that is uncorrelated with this one."""
+        rest = self.correlation - np.outer(self.correlation @ axis, axis)
+        return float(np.abs(rest @ _centroid(rest)).mean())
 
     def along(self, time: Array) -> float:
         """The genes' mean multiple correlation with a cubic in this order."""
         basis = np.linalg.qr(spline_basis(ranks(time), 4))[0]
         return float(np.linalg.norm(self.correlation @ (self.unit.T @ basis), axis=1).mean() / np.sqrt(len(time)))
+
+
+def _centroid(correlation: Array) -> Array:
+    trials = np.eye(correlation.shape[1])[:, :_TRIALS]
+    for _ in range(15):
+        trials = correlation.T @ np.sign(correlation @ trials)
+        trials /= np.linalg.norm(trials, axis=0) + 1e-30
+    return trials[:, np.abs(correlation @ trials).sum(axis=0).argmax()]

@@ -105,7 +105,7 @@ def check_fork(folds: list[Fold]) -> list[Finding]:
 
     def forks(fold: Fold) -> bool:
         keep = np.union1d(np.arange(min(len(fold.start), _FORK_CELLS)), fold.cloud.anchors[:20])
-        return find_tree(fold.cloud.take(keep), fold.start[keep], 3, [])[0].lineages.shape[1] > 1
+        return find_tree(fold.cloud.take(keep), fold.start[keep], 2, [])[0].lineages.shape[1] > 1
 
     votes = list(in_parallel(forks, folds[:2]))
     if votes[0] != votes[1]:

@@ -39,4 +39,13 @@ def _on_grid(coefficients: Array, covariance: Array, shift: Array, basis: Array,
     n_steps = int(np.clip(8 * np.ceil(1.2 * pace.mean() * len(basis) / 8), _FEWEST_STEPS, _MOST_STEPS))
     means = spline_basis(midpoints(n_steps), len(coefficients), periodic=closed) @ coefficients
     uniform, everywhere = np.full(n_steps, 1 / n_steps), np.ones((n_steps, 1), bool)
-    return Track(means, covariance, shift, uniform, np.arange(n_steps), everywhere, np.linspace(0, 1, n_steps + 1))
+    return Track(
+        means,
+        covariance,
+        shift,
+        uniform,
+        np.arange(n_steps),
+        everywhere,
+        np.linspace(0, 1, n_steps + 1),
+        np.ones(n_steps),
+    )

@@ -1,7 +1,7 @@
 """Find where lineages end, and keep those that the data supports.
 
-A fork opens up with time, while batches, the cell cycle and on/off modules are there from the start. So the search
-measures distance against the spread of the earliest cells.
+A fork opens up with time, while batches, the cell cycle and on/off modules are there from the start. So a lineage
+must stand out against the spread of the earliest cells, as well as against the noise of the whole tree.
 """
 
 from dataclasses import replace
@@ -12,17 +12,17 @@ from scipy.sparse import csgraph
 from credtime.arrays import Array
 from credtime.models.graph import Graph, nearest
 from credtime.models.line import fit_line
-from credtime.models.track import Cloud, Track
+from credtime.models.track import Cloud, Track, expect
 from credtime.models.tree import APART, fit_tree, paths_of
 
 MOST_LINEAGES = 12
 AUTO_LINEAGES = 7
-SUPPORTED = 5.0  # noise sd between a lineage's late cells and the rest of the tree
+SUPPORTED = 4.5  # noise sd between a lineage's late cells and the rest of the tree
 _SMALLEST_SHARE = 0.02
 _FEWEST_CELLS = 8
 _EARLY = 0.25
 _CENTRES = 40
-_ROUNDS = 8
+_ROUNDS = 4
 
 
 def find_tree(
@@ -31,17 +31,23 @@ def find_tree(
     """A tree of at most ``count`` supported lineages, the named ``ends`` first, and which of those it kept."""
     line = fit_line(cloud, start, stiff=True)[0]
     early = _early_noise(cloud, line)
-    paths = _skeleton(cloud, early, count, ends)
-    track = fit_tree(cloud, paths, early, _ROUNDS, ends)
+    points = cloud.points - cloud.design @ line.shift
+    # A line through a fork takes the fork for noise, so the plain start is given less.
+    starts = [(_quietened(points @ early.whiten), early), (points, replace(line, covariance=line.covariance / 4))]
+    trees = [
+        fit_tree(cloud, _skeleton(space, points, cloud.anchors, count, ends), noise, _ROUNDS, ends)
+        for space, noise in starts
+    ]
+    track = max(trees, key=lambda tree: expect(cloud, tree)[1])
+    track = fit_tree(cloud, paths_of(track), track, _ROUNDS, ends)
     named = list(range(len(ends)))
     while prune and (size := track.lineages.shape[1]) > 1:
-        # The user vouches for a named end, so it only has to be distinct.
-        margin = separation(cloud, track, early) / np.where(np.arange(size) < len(named), APART, SUPPORTED)
-        weakest = size - 1 - int(margin[::-1].argmin())
-        if margin[weakest] >= 1:
+        # The user vouches for a named end, so it only has to be distinct, and it is the last to go.
+        is_named = np.arange(size) < len(named)
+        margin = separation(cloud, track, early) / np.where(is_named, APART, SUPPORTED)
+        if margin.min() >= 1:
             break
-        if margin[len(named) :].min(initial=1) < 1:
-            weakest = max(weakest, len(named) + int(margin[len(named) :].argmin()))
+        weakest = size - 1 - int(np.where(margin < 1, margin + is_named, np.inf)[::-1].argmin())
         named = [end for i, end in enumerate(named) if i != weakest]
         paths = [path for i, path in enumerate(paths_of(track)) if i != weakest]
         track = fit_tree(cloud, paths, track, 2, [ends[end] for end in named])
@@ -82,13 +88,16 @@ def _early_noise(cloud: Cloud, line: Track) -> Track:
     return replace(line, covariance=covariance + floor * np.eye(size) + np.diag(cloud.noise_floor))
 
 
-def _skeleton(cloud: Cloud, early: Track, count: int, ends: list[Array]) -> list[Array]:
-    """Paths from the root along the spanning tree of k-means centres, to the tips that most cells are nearer to."""
-    points = cloud.points - cloud.design @ early.shift
-    space = points @ early.whiten
-    variance, axes = np.linalg.eigh(np.atleast_2d(np.cov(space, rowvar=False)))
-    space = (space @ (axes * np.clip(1 - 1 / variance, 0.05, 1))).astype(np.float32)  # quieten mere noise
+def _quietened(whitened: Array) -> Array:
+    """Shrink the directions that hold little more than noise."""
+    variance, axes = np.linalg.eigh(np.atleast_2d(np.cov(whitened, rowvar=False)))
+    return whitened @ (axes * np.clip(1 - 1 / np.maximum(variance, 1e-9), 0.05, 1))
+
+
+def _skeleton(space: Array, points: Array, anchors: Array, count: int, ends: list[Array]) -> list[Array]:
+    """Shortest paths in ``space`` over k-means centres, from the root to the tips that most cells are nearer to."""
     graph = Graph.of(space)
+    space = graph.points
     label = _k_means(space, int(np.clip(len(space) // 15, 4, _CENTRES)))
     member = np.eye(label.max() + 1)[label]
     size = member.sum(axis=0)
@@ -96,13 +105,14 @@ def _skeleton(cloud: Cloud, early: Track, count: int, ends: list[Array]) -> list
     distance = np.linalg.norm(centres[:, None] - centres, axis=2)
     contact = member.T @ member[graph.neighbours].mean(axis=1)
     contact = (contact + contact.T) / np.sqrt(np.outer(size, size))
-    tree = csgraph.minimum_spanning_tree(distance / np.sqrt(contact + 0.01))
+    cost = distance / np.sqrt(contact + 0.01)  # going through cells is cheaper than jumping
 
     def centre_of(cells: Array) -> int:
         return int(np.linalg.norm(centres - space[graph.core(cells)].mean(axis=0), axis=1).argmin())
 
-    root = centre_of(cloud.anchors)
-    order, parent = csgraph.breadth_first_order(tree, root, directed=False)
+    root = centre_of(anchors)
+    length, parent = csgraph.dijkstra(cost + 1e-9, indices=root, return_predecessors=True)
+    order = np.argsort(length, kind="stable")
     routes = {root: [root]}
     for centre in order[1:]:
         routes[centre] = [*routes[parent[centre]], centre]

@@ -53,6 +53,7 @@ class Track:
     step: Array
     lineages: Array  # states × lineages: whether the lineage passes through the state
     edges: Array  # the time at which each step starts, and the last ends: the share of cells before it
+    loudness: Array  # the noise variance at each step, as a multiple of ``covariance``
 
     @property
     def time(self) -> Array:
@@ -70,21 +71,30 @@ class Track:
         odds = self.lineages * np.maximum(size, size.max() / 3)
         return odds / odds.sum(axis=1, keepdims=True)
 
-    def log_likelihood(self, points: Array, design: Array) -> Array:
+    def misfit(self, points: Array, design: Array) -> Array:
+        """Squared distance from each cell to each state, in that state's noise sd."""
         if design.size:
             points = points - design @ self.shift.astype(np.float32)
-        return gaussian_log_likelihood(points, self.means, self.covariance)
+        result = gaussian_log_likelihood(points, self.means, self.covariance)
+        result += 0.5 * float(np.linalg.slogdet(2 * np.pi * self.covariance)[1])
+        result *= (-2 / self.loudness[self.step]).astype(np.float32)
+        return result
+
+    @property
+    def log_height(self) -> Array:
+        """The log density of each state's noise at its centre."""
+        log_volume = len(self.covariance) * np.log(2 * np.pi * self.loudness[self.step])
+        return -0.5 * (log_volume + np.linalg.slogdet(self.covariance)[1]).astype(np.float32)
 
     def posterior(self, points: Array, design: Array, blank: Array | None = None) -> Array:
         """p(state | cell). A cell far from the track is given more noise, and a ``blank`` one only the prior."""
-        log_joint = self.log_likelihood(points, design)
-        size = len(self.covariance)
-        peak = -0.5 * np.linalg.slogdet(2 * np.pi * self.covariance)[1]
-        distance = np.maximum(2 * (float(peak) - log_joint.max(axis=1, keepdims=True)), 0)
-        precision = (_TAIL + size - 3) / (_TAIL - 2 + distance)
-        log_joint *= precision if blank is None else precision * ~blank[:, None]
-        log_joint += np.log(self.prior).astype(np.float32)
-        return normalise(log_joint)[0]
+        misfit = self.misfit(points, design)
+        precision = (_TAIL + len(self.covariance) - 3) / (_TAIL - 2 + misfit.min(axis=1, keepdims=True).clip(0))
+        misfit *= -0.5
+        misfit += self.log_height
+        misfit *= precision if blank is None else precision * ~blank[:, None]
+        misfit += np.log(self.prior).astype(np.float32)
+        return normalise(misfit)[0]
 
     def by_step(self, weights: Array) -> Array:
         """Add up the lineages: p(step | cell)."""
@@ -110,10 +120,11 @@ class Track:
 
 def expect(cloud: Cloud, track: Track, log_prior: Array | None = None) -> tuple[Array, float]:
     """The E step: p(state | cell), and the mean log evidence. ``log_prior`` is cells × states."""
-    log_joint = track.log_likelihood(cloud.points, cloud.design)
+    log_joint = track.misfit(cloud.points, cloud.design)
+    log_joint *= -0.5
     if log_prior is not None:
         log_joint += log_prior
-    log_joint += np.log(track.prior).astype(np.float32)
+    log_joint += track.log_height + np.log(track.prior).astype(np.float32)
     # The floor lets a wrongly named root cell go where it belongs.
     log_joint[cloud.anchors] -= np.minimum(0.5 * (track.time / cloud.anchor_spread) ** 2, 8).astype(np.float32)
     weights, evidence = normalise(log_joint)

@@ -11,6 +11,8 @@ from anndata import AnnData
 from credtime.arrays import Array
 from credtime.blocks import Blocks, dense
 from credtime.errors import InputError, listing
+from credtime.machine import in_parallel
+from credtime.models.switches import without_switches
 from credtime.prepare.coordinates import (
     N_COMPONENTS,
     N_PREDICTORS,
@@ -115,8 +117,19 @@ def make_views(
         side = side_columns(size, design, [embeddings[key] for key in given])
         if given and expression is not None:
             notes.append(f"The genes do not account for {listing(given)}, so it is used as a measurement of its own.")
-    views = [principal(view, view(logged, side[sample])) for view in views]
-    points = [view(logged, side[sample]) for view in views]
+
+    def settled(f: int) -> tuple[View, Array, bool]:
+        view = principal(views[f], views[f](logged, side[sample]))
+        points = view(logged, side[sample])
+        keep = None if given else without_switches(points, lambda: logged.compress(fold[used] != f, axis=1))
+        if keep is None or keep.shape[1] == len(keep):
+            return view, points, False
+        view = principal(view.times(keep), points @ keep)
+        return view, view(logged, side[sample]), True
+
+    views, points, switched = map(list, zip(*in_parallel(settled, range(len(views))), strict=True))
+    if np.mean(switched) > 0.5:
+        notes.append("A module of genes is either on or off, whatever the time. It is left out of the trajectory.")
     return Views(views, sample, logged, points, side, used, fold, given, list(embeddings), notes)
 
 

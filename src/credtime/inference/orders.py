@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.fit import Finding
 from credtime.inference.grid import midpoints
 
 MOST_STATES = 256
@@ -26,14 +25,9 @@ class Search(NamedTuple):
     def measures(self) -> dict[str, float]:
         return {"starts_agreeing": self.agreeing} | ({"rival_gap": self.gap} if np.isfinite(self.gap) else {})
 
-    def findings(self, advice: str) -> list[Finding]:
-        if self.gap > _RIVAL_GAP:
-            return []
-        message = (
-            f"A different order fits almost as well: it is {self.gap:.1f} log units below the best, with which it "
-            f"correlates at {self.correlation:.2f}. The intervals may not include it. {advice}"
-        )
-        return [Finding("caution", "rival_order", message)]
+    @property
+    def is_rivalled(self) -> bool:
+        return self.gap < _RIVAL_GAP
 
 
 def time_prior(n_states: int) -> Array:

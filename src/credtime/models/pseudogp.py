@@ -33,7 +33,8 @@ N_SPLINES = 14
 ROUGHNESS = np.geomspace(2e-3, 200, 144)  # the values that λ may take
 
 _SEARCH_CELLS = 400
-_N_STARTS = 10
+_N_STARTS = 8
+_DECISIVE = 0.25  # log units a cell, by which a winding order must beat a plainer one
 
 
 @dataclass(frozen=True)
@@ -52,11 +53,14 @@ class Curves:
     search: Search
 
 
-def fit_curves(model: Model, rng: np.random.Generator) -> Curves:
-    """Sample the curves. The cells must be in random order, because the first ones serve as a subsample."""
+def fit_curves(model: Model, axis: Array, rng: np.random.Generator) -> Curves:
+    """Sample the curves, in the mode whose order is nearest to ``axis`` unless another is decisively better.
+
+    The cells must be in random order, because the first ones serve as a subsample.
+    """
     few = replace(model, points=model.points[:_SEARCH_CELLS])
     with step("Searching for the best order"):
-        best, search = _search(few, rng)
+        best, search = _search(few, axis[:_SEARCH_CELLS], rng)
     spread = float(np.quantile(moments(weights(few.points, MOST_STATES, best))[1], 0.1))
     model = replace(model, n_states=states_for(2 * spread))
     start = weights(model.points, model.n_states, best).argmax(axis=1)
@@ -114,15 +118,24 @@ def mirrored(draws: Array) -> Array:
     return np.concatenate([draws[..., -3::-1], draws[..., -2:]], axis=-1)
 
 
-def _search(model: Model, rng: np.random.Generator) -> tuple[Array, Search]:
-    guesses = [_along_graph(model.points), *first_guesses(model.points, _N_STARTS - 1, rng)]
+def first_axis(embedding: Array) -> Array:
+    """Cells along an embedding's longest axis, or along its first column where no axis is clearly the longest."""
+    centred = embedding - embedding.mean(axis=0)
+    centred[:, 0] *= 1.03
+    return centred @ np.linalg.eigh(centred.T @ centred)[1][:, -1]
+
+
+def _search(model: Model, axis: Array, rng: np.random.Generator) -> tuple[Array, Search]:
+    guesses = [even_ranks(axis), _along_graph(model.points), *first_guesses(model.points, _N_STARTS - 2, rng)]
     jobs = list(zip(guesses, rng.spawn(len(guesses)), strict=True))
-    runs = sorted(
-        in_parallel(lambda job: sample(model, *job, burn=40, draws=30, thin=1), jobs), key=lambda run: -run[1]
-    )
-    curves = [draws.mean(axis=0) for draws, _ in runs]
-    times = [moments(weights(model.points, 64, curve))[0] for curve in curves]
-    return curves[0], compare_orders(times, [score for _, score in runs], directed=False)
+    runs = list(in_parallel(lambda job: sample(model, *job, burn=40, draws=30, thin=1), jobs))
+    scores, curves = np.array([score for _, score in runs]), [draws.mean(axis=0) for draws, _ in runs]
+    times = np.array([even_ranks(moments(weights(model.points, 64, curve))[0]) for curve in curves])
+    # The likelihood rewards a curve that doubles back through a side cluster, so of the good fits take the plainest.
+    good = scores > scores.max() - _DECISIVE * len(axis)
+    best = int(np.argmax(np.where(good, np.abs((times - 0.5) @ (guesses[0] - 0.5)), -1)))
+    order = [best, *(i for i in np.argsort(-scores) if i != best)]
+    return curves[best], compare_orders(list(times[order]), list(scores[order]), directed=False)
 
 
 def _along_graph(points: Array) -> Array:

@@ -241,7 +241,13 @@ def _check_curves(curves: Curves) -> tuple[dict[str, float], list[Finding]]:
     chains, doubts = check_chains(curves.values[:, :, ONSET])
     measures = {"divergences": curves.divergences, "rhat_max_switch_times": chains["rhat_max"]}
     measures |= curves.search.measures | ({} if curves.misfit is None else {"approximation_misfit": curves.misfit})
-    findings = curves.search.findings(_ADVICE)
+    findings = []
+    if curves.search.is_rivalled:
+        message = (
+            f"A different order fits almost as well: it is {curves.search.gap:.1f} log units below the best, with which "
+            f"it correlates at {curves.search.correlation:.2f}. The intervals may not include it. {_ADVICE}"
+        )
+        findings.append(Finding("caution", "rival_order", message))
     share = curves.divergences / np.prod(curves.values.shape[:2])
     if share > 0.05:
         message = f"{share:.0%} of the sampler's paths diverged, so the intervals may be too narrow. {_ADVICE}"

@@ -11,10 +11,10 @@ from anndata import AnnData
 
 from credtime.arrays import Array
 from credtime.errors import InputError, listing
-from credtime.fit import ARBITRARY_DIRECTION, Fit, Placement
+from credtime.fit import ARBITRARY_DIRECTION, Finding, Fit, Placement
 from credtime.inference.placing import Placed, cell_keys, draws_per_curve, gather, place_cells, thinned
 from credtime.machine import in_parallel
-from credtime.models.pseudogp import N_CHAINS, Model, fit_curves, mean_curves, mirrored, weights
+from credtime.models.pseudogp import N_CHAINS, Model, first_axis, fit_curves, mean_curves, mirrored, weights
 from credtime.prepare.sampling import Seed, as_seed
 from credtime.progress import step
 from credtime.stored import check_key, store_fit
@@ -73,14 +73,21 @@ def pseudogp(
     state |= {"centre": raw.mean(axis=0), "spread": raw.std(axis=0, ddof=1)}
     points = (raw - state["centre"]) / state["spread"]
     chosen = learning_cells(adata.obs_names, _MOST_CELLS, seed)
-    curves = fit_curves(Model(points[chosen], state["source"], smoothing, bool(monotone)), np.random.default_rng(seed))
+    model = Model(points[chosen], state["source"], smoothing, bool(monotone))
+    curves = fit_curves(model, first_axis(raw[chosen][:, state["source"] == 0]), np.random.default_rng(seed))
     cells = _place(points, thinned(curves.draws, adata.n_obs), curves.n_states, adata.obs_names, seed)
     if start is not None and runs_backwards(cells.time, start):
         cells, curves = reversed_time(cells), replace(curves, draws=mirrored(curves.draws))
 
     if len(chosen) < adata.n_obs:
         notes.append(f"The curves were learnt from {len(chosen):,} cells, and every cell was then placed on them.")
-    findings = curves.search.findings(_ADVICE) + ([ARBITRARY_DIRECTION] if root is None else [])
+    findings = [ARBITRARY_DIRECTION] if root is None else []
+    if curves.search.is_rivalled:
+        message = (
+            f"A curve by another route fits as well or better ({-curves.search.gap:+.0f} log units), but not by enough "
+            "to give up the one that follows the embedding's first axis. If the cells branch, use ct.tl.trajectory."
+        )
+        findings.append(Finding("note", "winding_rival", message))
     settings = {"use_rep": list(embeddings), "n_dims": n_dims, "smoothing": smoothing, "monotone": monotone}
     used = thinned(curves.draws, adata.n_obs)
     parameters = {"lambda": used[..., -1], "variance": used[..., -2] * state["spread"] ** 2}

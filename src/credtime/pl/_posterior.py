@@ -1,0 +1,221 @@
+"""Plots of a posterior: its chains, its certainty about order, and what it predicts."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from anndata import AnnData
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch, Rectangle
+
+from credtime.arrays import Array
+from credtime.errors import InputError, listing, nearest
+from credtime.fit import central_interval
+from credtime.models.states import expected_ranks
+from credtime.pl import _style
+from credtime.stored import find_record, read_record
+from credtime.tl import _predictive
+from credtime.tl._markers import as_names
+from credtime.tl._states import consistency_matrix, read_draws
+
+_MOST_MARKERS = 16
+_MOST_CELLS = 3_000
+
+
+def trace(adata: AnnData, *, cell: str | None = None, key: str = "pseudotime", ax: Axes | None = None) -> Axes:
+    """The cells' mean time at each draw, a line for each chain. Chains that agree overlap and show no drift.
+
+    Args:
+        adata: Data with a fit.
+        cell: Follow this cell's time instead.
+        key: Where the fit is.
+        ax: The axes to draw on.
+
+    Example:
+        >>> ct.pl.trace(adata)
+    """
+    record, draws = read_record(adata, key), read_draws(adata, key)
+    if cell is not None:
+        draws = draws[_positions(adata.obs_names, [cell], "cell")]
+    folds = record["model"] == "trajectory"
+    ax = _style.axes(ax, (6.0, 3.2))
+    for i, chain in enumerate(draws.mean(axis=0, dtype=float).reshape(int(record["n_chains"]), -1)):
+        ax.plot(
+            chain, color=_style.colour(i), linewidth=0.8, alpha=0.8, label=f"{'fold' if folds else 'chain'} {i + 1}"
+        )
+    _style.legend(ax, ncols=5, loc="lower center", bbox_to_anchor=(0.5, 1.0))
+    ax.set(xlabel="draw", ylabel="mean time of the cells" if cell is None else f"time of {_style.literal(cell)}")
+    ax.margins(x=0)
+    return ax
+
+
+def consistency(adata: AnnData, *, time_key: str = "pseudotime", ax: Axes | None = None) -> Axes:
+    """How surely each cell comes before each other one. Pale squares are groups with no order within them.
+
+    Up to 300 cells are shown, spread along the trajectory. The states of `ct.tl.states`, if stored, are outlined.
+
+    Args:
+        adata: Data with a fit.
+        time_key: Where the fit is.
+        ax: The axes to draw on.
+
+    Example:
+        >>> ct.tl.states(adata)
+        >>> ct.pl.consistency(adata)
+    """
+    shown, matrix = consistency_matrix(adata, time_key, expected_ranks(read_draws(adata, time_key)))
+    ax = _style.axes(ax, (5.2, 4.2))
+    extent = (0, adata.n_obs, adata.n_obs, 0)
+    image = ax.imshow(matrix, cmap=_style.DIVERGING, vmin=0, vmax=1, extent=extent, interpolation="nearest")
+    _style.colourbar(ax, image, "probability that the row comes first")
+    stored = [name for name in adata.obs if _holds_states(adata, name, time_key)]
+    if stored:
+        sizes = np.bincount(adata.obs[stored[-1]].cat.codes.to_numpy()[shown]) * adata.n_obs / len(shown)
+        for start, size in zip(np.cumsum(sizes) - sizes, sizes, strict=True):
+            ax.add_patch(Rectangle((start, start), size, size, fill=False, edgecolor=_style.INK, linewidth=1.5))
+    ax.set(xlabel="cells, early to late", ylabel="cells, early to late")
+    return ax
+
+
+def predictive(
+    adata: AnnData,
+    *,
+    features: str | Sequence[str] | None = None,
+    time: float | Sequence[float] | None = None,
+    key: str = "pseudotime",
+    ax: Axes | None = None,
+) -> Axes:
+    """The data beside what a fit of `pseudogp` or `ouija` predicts. Cells outside the shading are poorly explained.
+
+    Args:
+        adata: Data with such a fit.
+        features: Two features to plot against each other, or one to plot along time, named as in
+            `ct.tl.predictive`. By default an embedding's first two columns, or the first marker.
+        time: With two features, shade where cells of these times would lie, instead of cells of any time.
+        key: Where the fit is.
+        ax: The axes to draw on.
+
+    Example:
+        >>> ct.tl.pseudogp(adata, use_rep="X_pca")
+        >>> ct.pl.predictive(adata, time=[0.5, 0.7])
+    """
+    model = read_record(adata, key, "pseudogp", "ouija")["model"]
+    drawn = _predictive.predictive(adata, key=key)
+    names = drawn.get_index("feature")
+    usual = np.arange(min(len(names), 2 if model == "pseudogp" else 1))
+    chosen = usual if features is None else _positions(names, as_names(features), "features")
+    if len(chosen) not in (1, 2) or (time is not None and len(chosen) == 1):
+        raise InputError(f"features: name one or two of {listing(names)}, and two if time= is given.")
+    given = None if time is None else _predictive.predictive(adata, time=time, n_draws=3000, key=key)
+    times, values = _cells(adata, key)
+    ax = _style.axes(ax)
+    if len(chosen) == 1:
+        _along_time(ax, drawn.isel(feature=chosen[0]), times, values[:, chosen[0]])
+        ax.set(xlabel=_style.literal(key), ylabel=_style.literal(names[chosen[0]]))
+        return ax
+    if given is None:
+        handles = [_cloud(ax, drawn["predicted"].to_numpy()[..., chosen], _style.ORANGE, "predicted cells")]
+    else:
+        clouds = zip(given["time"].to_numpy(), given["predicted"].to_numpy().swapaxes(0, 1), strict=True)
+        handles = [_cloud(ax, x[:, chosen], _style.colour(i), f"time {t:g}") for i, (t, x) in enumerate(clouds)]
+    curves = drawn["curve"].to_numpy()[..., chosen]
+    _style.scatter(ax, *values[:, chosen].T, color=_style.GREY, alpha=0.7)
+    ax.plot(*curves[:30].T, color=_style.INK, linewidth=0.4, alpha=0.25)
+    handles += ax.plot(*curves.mean(axis=0).T, color=_style.INK, linewidth=2, label="mean curve")
+    handles += ax.plot(*curves[:, 0].mean(axis=0), "o", color=_style.INK, label="start")
+    _style.legend(ax, handles, ncols=4, loc="lower center", bbox_to_anchor=(0.5, 1.0))
+    ax.set(xlabel=_style.literal(names[chosen[0]]), ylabel=_style.literal(names[chosen[1]]))
+    return ax
+
+
+def markers(
+    adata: AnnData, *, genes: Sequence[str] | None = None, key: str = "pseudotime", ax: Axes | None = None
+) -> Axes:
+    """Ouija's markers in the order in which they switch or peak, each with its cells, its curve and that time.
+
+    Args:
+        adata: Data with a fit of `ouija`.
+        genes: The markers to show. By default all, or the 16 whose times are surest.
+        key: Where the fit is.
+        ax: The axes to draw on.
+
+    Example:
+        >>> ct.pl.markers(adata)
+    """
+    state = read_record(adata, key, "ouija")["state"]
+    names, switches = pd.Index(state["genes"]), np.asarray(state["switch_draws"])
+    (lower, upper), middle = central_interval(switches.T), switches.mean(axis=0)
+    surest = np.argsort(upper - lower)[:_MOST_MARKERS]
+    chosen = surest if genes is None else _positions(names, as_names(genes), "genes")
+    chosen = chosen[np.argsort(-middle[chosen])]
+    drawn, (times, values) = _predictive.predictive(adata, n_draws=100, key=key), _cells(adata, key)
+    ax = _style.axes(ax, (6.0, 1.2 + 0.6 * len(chosen)))
+    for row, gene in enumerate(chosen):
+        curves = drawn["curve"].to_numpy()[..., gene]
+        unit = max(np.quantile(values[:, gene], 0.99), curves.mean(axis=0).max()) / 0.8
+        below, above = row + np.minimum(central_interval(curves.T) / unit, 0.9)
+        dots = row + np.minimum(values[:, gene] / unit, 0.9)
+        _style.scatter(ax, times, dots, color=_style.GREY, alpha=0.45, s=np.clip(2000 / len(times), 1, 8))
+        ax.fill_between(drawn["time"], below, above, color=_style.BLUE, alpha=0.25, linewidth=0)
+        ax.plot(drawn["time"], row + curves.mean(axis=0) / unit, color=_style.BLUE, linewidth=1.8)
+        ax.fill_between([lower[gene], upper[gene]], row, row + 0.85, color=_style.ORANGE, alpha=0.25, linewidth=0)
+        ax.vlines(middle[gene], row, row + 0.85, color=_style.VERMILION, linewidth=1.5)
+    handles = [
+        Line2D([], [], color=_style.BLUE, label="mean, with 95% band"),
+        Line2D([], [], color=_style.VERMILION, label="switch or peak, with 95% interval"),
+    ]
+    _style.legend(ax, handles, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1.0))
+    ax.set_yticks(np.arange(len(chosen)) + 0.4, [_style.literal(name) for name in names[chosen]])
+    ax.tick_params(axis="y", length=0)
+    ax.set(xlabel=_style.literal(key), xlim=(0, 1), ylim=(-0.1, len(chosen)))
+    return ax
+
+
+def _positions(names: pd.Index, wanted: Sequence[str], argument: str) -> Array:
+    absent = [name for name in wanted if name not in names]
+    if absent or not wanted:
+        hint = f"Nearest: {nearest(absent[0], names)}." if absent else "Name at least one."
+        raise InputError(f"{argument}: {listing(absent)} not found in the fit. {hint}")
+    return np.array([np.argmax(names == name) for name in wanted])
+
+
+def _holds_states(adata: AnnData, name: str, time_key: str) -> bool:
+    record = find_record(adata, name)
+    return record is not None and record["model"] == "states" and record["settings"]["time_key"] == time_key
+
+
+def _cells(adata: AnnData, key: str) -> tuple[Array, Array]:
+    shown = np.isin(np.arange(adata.n_obs), _style.thin(adata.n_obs, _MOST_CELLS))
+    return adata.obs[key].to_numpy()[shown], _predictive.observed(adata, key, shown)
+
+
+def _along_time(ax: Axes, drawn: xr.Dataset, times: Array, values: Array) -> None:
+    from scipy.ndimage import gaussian_filter1d
+
+    band = gaussian_filter1d(central_interval(drawn["predicted"].to_numpy().T), 2, mode="nearest")
+    ax.fill_between(drawn["time"], *band, color=_style.ORANGE, alpha=0.25, linewidth=0, label="95% of predicted cells")
+    _style.scatter(ax, times, values, color=_style.GREY, alpha=0.7)
+    ax.plot(drawn["time"], drawn["curve"][:30].T, color=_style.INK, linewidth=0.4, alpha=0.25)
+    ax.plot(drawn["time"], drawn["curve"].mean("draw"), color=_style.INK, linewidth=2, label="mean curve")
+    _style.legend(ax, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1.0))
+
+
+def _cloud(ax: Axes, points: Array, colour: str, label: str) -> Patch:
+    """Shade the densest regions that hold 50% and 95% of the points."""
+    from scipy.ndimage import gaussian_filter
+
+    points = points.reshape(-1, 2)
+    low, high = np.quantile(points, [0.001, 0.999], axis=0)
+    margin = 0.1 * (high - low) + 1e-9
+    counts, *edges = np.histogram2d(*points.T, bins=64, range=np.column_stack([low - margin, high + margin]))
+    density = gaussian_filter(counts, 2 if len(points) < 10_000 else 1.3)
+    ordered = np.sort(density, axis=None)
+    levels = ordered[np.searchsorted(np.cumsum(ordered) / ordered.sum(), [0.05, 0.5])] * [1, 1 + 1e-9]
+    x, y = ((edge[1:] + edge[:-1]) / 2 for edge in edges)
+    shades = [to_rgba(colour, 0.2), to_rgba(colour, 0.45)]
+    ax.contourf(x, y, density.T, [*levels, 2 * density.max()], colors=shades)
+    ax.use_sticky_edges = False
+    return Patch(color=colour, alpha=0.45, linewidth=0, label=label)

@@ -1,0 +1,67 @@
+"""Curves and new data drawn from a posterior."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from anndata import AnnData
+from numpy.typing import ArrayLike
+
+from credtime.arrays import Array
+from credtime.errors import InputError
+from credtime.machine import require_memory
+from credtime.prepare.sampling import Seed, as_seed
+from credtime.stored import read_record
+from credtime.tl import _ouija, _pseudogp
+
+# For each model: its module, and where its state names the things that it predicts.
+_MODELS: Mapping[str, tuple[Any, str]] = {"pseudogp": (_pseudogp, "dimensions"), "ouija": (_ouija, "genes")}
+
+
+def predictive(
+    adata: AnnData, *, time: ArrayLike | None = None, n_draws: int = 200, key: str = "pseudotime", rng: Seed = 0
+) -> xr.Dataset:
+    """Draw mean curves, and new cells about them, from a fit of `pseudogp` or `ouija`. Writes nothing.
+
+    Args:
+        adata: Data with such a fit.
+        time: A time or several, from 0 to 1. By default 101 even ones, whose draws together are the whole
+            predictive distribution.
+        n_draws: How many draws to make at each time.
+        key: Where the fit is.
+        rng: Seed.
+
+    Returns:
+        ``curve`` and ``predicted``, each draw × time × feature. The features are the embeddings' columns in their own
+        units, or the markers as they were modelled: logs, or counts in a cell of typical depth.
+
+    Example:
+        >>> ct.tl.pseudogp(adata, use_rep="X_pca")
+        >>> ct.tl.predictive(adata, time=[0.5, 0.7])["predicted"].std("draw")
+    """
+    record = read_record(adata, key, *_MODELS)
+    module, features = _MODELS[record["model"]]
+    times, names = _check_times(time), np.asarray(record["state"][features], object)
+    if not isinstance(n_draws, int | np.integer) or n_draws < 1:
+        raise InputError(f"n_draws={n_draws!r} is not a number of draws. Give a whole number from 1 up.")
+    require_memory(40.0 * n_draws * len(times) * len(names), "The predictive draws", "Ask for fewer draws or times.")
+    curve, predicted = module.predict(record["state"], times, n_draws, np.random.default_rng(as_seed(rng)))
+    dims = ("draw", "time", "feature")
+    return xr.Dataset({"curve": (dims, curve), "predicted": (dims, predicted)}, {"time": times, "feature": names})
+
+
+def observed(adata: AnnData, key: str, cells: Array) -> Array:
+    """The data of a mask of cells, cells × features, on the scale of `predictive`."""
+    record = read_record(adata, key, *_MODELS)
+    return _MODELS[record["model"]][0].observed(adata, record["state"], cells)
+
+
+def _check_times(time: ArrayLike | None) -> Array:
+    try:
+        times = np.linspace(0, 1, 101) if time is None else np.ravel(np.asarray(time, float))
+    except (TypeError, ValueError):
+        times = np.zeros(0)
+    if not len(times) or not ((times >= 0) & (times <= 1)).all():
+        raise InputError(f"time={time!r} is not on the trajectory. Give one or more numbers from 0 to 1.")
+    return times

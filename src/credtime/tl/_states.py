@@ -1,0 +1,97 @@
+"""Discrete states along a continuous trajectory."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from credtime.arrays import Array
+from credtime.errors import InputError
+from credtime.models.states import boundaries, expected_ranks
+from credtime.stored import check_key, store
+from credtime.tl._order import cell_order
+from credtime.tl._read import require_cells
+
+MOST_SHOWN = 300
+
+
+@dataclass(frozen=True)
+class States:
+    """Metastable states.
+
+    Attributes:
+        labels: Each cell's state, as ordered categories ``"1"``, ``"2"``, … from early to late.
+        table: A row for each state: ``n_cells``, and the ``start``, ``median`` and ``end`` of their pseudotimes.
+        consistency: The probability that the row's cell comes before the column's, for up to 300 cells spread
+            along the trajectory, in order.
+    """
+
+    labels: pd.Series
+    table: pd.DataFrame
+    consistency: pd.DataFrame
+
+    def __repr__(self) -> str:
+        return f"States of {len(self.labels):,} cells\n{self.table}"
+
+
+def states(
+    adata: AnnData, *, n_states: int | None = None, time_key: str = "pseudotime", key_added: str | None = None
+) -> States:
+    """Group cells that the posterior orders surely against other groups, and hardly among themselves.
+
+    Works on the draws of any fit, and writes each cell's state to ``obs``.
+
+    Args:
+        adata: Data with a fit.
+        n_states: How many states to make. By default as many as the data supports, which is one where time runs evenly.
+        time_key: Where the fit is.
+        key_added: The column of ``obs`` to write. By default ``f"{time_key}_state"``.
+
+    Returns:
+        The labels, a table of the states and the consistency matrix.
+
+    Example:
+        >>> ct.tl.ouija(adata, genes=["CDK1", "ID1", "MYOG", "MEF2C", "MYH3"], root="hours=0")
+        >>> ct.tl.states(adata).table
+        >>> ct.pl.consistency(adata)
+    """
+    require_cells(adata)
+    key = f"{time_key}_state" if key_added is None else key_added
+    check_key(key)
+    draws = read_draws(adata, time_key)
+    if key in (time_key, f"{time_key}_lower", f"{time_key}_upper"):
+        raise InputError(f"key_added={key!r} holds the fit itself. Choose another name, such as 'state'.")
+    if n_states is not None and (not isinstance(n_states, int | np.integer) or not 1 <= n_states <= adata.n_obs // 2):
+        raise InputError(f"n_states={n_states!r} is not a whole number from 1 to {adata.n_obs // 2}. Leave it out.")
+    ranks = expected_ranks(draws)
+    found, codes = np.unique(np.searchsorted(boundaries(ranks, n_states), ranks), return_inverse=True)
+    labels = pd.Categorical.from_codes(codes, [str(i + 1) for i in range(len(found))], ordered=True)
+    by_state = pd.Series(draws.mean(axis=1, dtype=float)).groupby(labels, observed=True)
+    table = by_state.agg(n_cells="size", start="min", median="median", end="max")
+    table.index = pd.Index(list(labels.categories), name="state")
+    notes = ["States follow time alone, so lineages share them."] if f"{time_key}_fates" in adata.obsm else []
+    if n_states and len(found) < n_states:
+        notes.append(f"Only {len(found)} of the {n_states} states have any cells.")
+    result = States(pd.Series(labels, adata.obs_names, name=key), table, consistency_matrix(adata, time_key, ranks)[1])
+    record, settings = {"model": "states", "table": table}, {"time_key": time_key, "n_states": n_states}
+    store(adata, key, {"obs": {key: labels}}, record, settings=settings, notes=notes)
+    return result
+
+
+def read_draws(adata: AnnData, time_key: str) -> Array:
+    """A fit's draws, cells × draws."""
+    if f"{time_key}_draws" not in adata.obsm:
+        raise InputError(f"There are no draws in obsm[{time_key + '_draws'!r}]. Run a model such as ct.tl.ouija first.")
+    draws = np.asarray(adata.obsm[f"{time_key}_draws"])
+    if not np.isfinite(draws.sum(axis=1)).all():
+        raise InputError(f"obsm[{time_key + '_draws'!r}] has NaN or infinite values. Leave those cells out.")
+    return draws
+
+
+def consistency_matrix(adata: AnnData, time_key: str, ranks: Array) -> tuple[Array, pd.DataFrame]:
+    """The positions of cells spread evenly along the order, and how often each comes before each other."""
+    shown = np.argsort(ranks, kind="stable")[np.linspace(0, len(ranks) - 1, min(len(ranks), MOST_SHOWN)).astype(int)]
+    # By position, since names can repeat.
+    few = AnnData(shape=(len(shown), 0), obsm={"pseudotime_draws": read_draws(adata, time_key)[shown]})
+    return shown, pd.DataFrame(cell_order(few).to_numpy(), adata.obs_names[shown], adata.obs_names[shown])

@@ -3,6 +3,7 @@
 import json
 import warnings
 from collections.abc import Mapping, Sequence
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
@@ -21,6 +22,7 @@ FORMAT_VERSION = 1
 DECIDED = 0.9  # a cell is labelled with a lineage when its fate is at least this sure
 
 _SLOTS = ("obs", "obsm", "var", "varm")
+_version = cache(version)  # each look-up parses a file
 
 
 def check_key(key: str) -> None:
@@ -105,7 +107,7 @@ def store(
 
     ``record["model"]`` names the function. A result whose ``settings["time_key"]`` names a fit goes with that fit.
     """
-    versions = {"credtime": __version__} | {name: version(name) for name in ("numpy", "numba", "anndata")}
+    versions = {"credtime": __version__} | {name: _version(name) for name in ("numpy", "numba", "anndata")}
     written = {slot: list(entries) for slot, entries in slots.items()}
     common = {"format_version": FORMAT_VERSION, "versions": versions, "settings": settings, "notes": notes}
     entry = _storable({**record, **common, "slots": written})

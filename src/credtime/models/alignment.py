@@ -14,7 +14,7 @@ from credtime.arrays import Array
 FEWEST_GENES = 8  # for each multiple that is estimated
 
 _MOST_GENES = 2_000
-_HUBER, _BIWEIGHT = 1.345, 4.685
+_HUBER, _BIWEIGHT = 1.345, 3.0
 
 
 class Consensus(NamedTuple):
@@ -27,10 +27,10 @@ class Consensus(NamedTuple):
     def sd(self) -> Array:
         return np.sqrt(np.einsum("eii->ie", self.covariance))
 
-    @property
-    def clear(self) -> Array:
-        """The multiples, drawn to zero where the genes leave them in doubt."""
-        return self.multiple * np.maximum(1 - 4 * self.sd**2 / (self.multiple**2 + 1e-300), 0)
+    def shrunk(self, n_cells: int) -> Array:
+        """The multiples, drawn towards what chance would give where the genes leave them in doubt."""
+        prior = 1 / n_cells + np.maximum(self.multiple**2 - 4 * self.sd**2, 0)
+        return self.multiple * prior / (prior + self.sd**2)
 
     def variance(self, slopes: Array) -> Array:
         """What doubt about the multiples adds to each effect, genes × effects."""
@@ -60,11 +60,12 @@ def consensus(slopes: Array, effects: Array, sd: Array, say: Array | None = None
     multiple, miss = solve(votes)
     for _ in range(25):
         multiple, miss = solve(votes * _HUBER / np.maximum(miss, _HUBER))
+    # Where few genes agree within their errors, there is no cluster to close in on, and Huber's corner moves out.
+    near = np.quantile(miss, 0.25, axis=1, weights=np.sum(x**2, axis=2) + 1e-12, method="inverted_cdf")[:, None]
+    corner = np.where(near > 2, 2 * near, _HUBER)
     for _ in range(8):
-        multiple, miss = solve(np.maximum(1 - (miss / _BIWEIGHT) ** 2, 0) ** 2)
-    # The sandwich of Huber's loss, with its corner moved out where few genes agree.
-    corner = np.quantile(miss, 0.25, axis=1, weights=np.sum(x**2, axis=2) + 1e-12, method="inverted_cdf")
-    corner = np.maximum(corner, _HUBER)[:, None]
+        biweight = np.maximum(1 - (miss / _BIWEIGHT) ** 2, 0) ** 2
+        multiple, miss = solve(np.where(near > 2, votes * corner / np.maximum(miss, corner), biweight))
     bread = np.linalg.inv(gram(1.0 * (miss <= corner)) + identity)
     return Consensus(multiple, bread @ gram(np.minimum(miss, corner) ** 2) @ bread)
 
@@ -81,6 +82,7 @@ def stretch(
     width = table.shape[2]
     if sd is None:
         sd = np.sqrt(noise[:, None] * np.diag(covariance)[width:])
+    sd = np.where(sd > 1e-9, sd, 1)  # a column that could not be estimated
     # A gene that moves under one condition only says nothing of how the two compare.
     ends = np.quantile(terms[:, 1:], [0.02, 0.98], axis=0)
     weakest = np.min(np.sum((table[:, :1] + ends[:, None, :, None] * table[:, 1:]) ** 2, axis=3), axis=0)

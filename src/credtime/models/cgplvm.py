@@ -90,9 +90,9 @@ class Solution(NamedTuple):
         return self.curves.reading(self.moments.explained)
 
 
-def begin(problem: Problem, time: Array) -> Solution:
-    moments = problem.moments_at(time)
-    return Solution(moments, fit_curves(moments, Kernel(), problem.bends), Kernel(), [])
+def begin(problem: Problem, time: Array, kernel: Kernel | None = None) -> Solution:
+    moments, kernel = problem.moments_at(time), kernel or Kernel()
+    return Solution(moments, fit_curves(moments, kernel, problem.bends), kernel, [])
 
 
 def ascend(problem: Problem, solution: Solution, n_steps: int, most: int) -> Solution:

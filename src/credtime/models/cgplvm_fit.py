@@ -13,9 +13,12 @@ from credtime.machine import in_parallel
 from credtime.models.cgplvm import N_SPLINES, Problem, Solution, ascend, begin, summaries
 from credtime.models.curve import spline_basis
 from credtime.models.phenopath import Reading, features
+from credtime.prepare.standardised import Standardised
 
 _COARSE = 48
 _MOST_STEPS = 512
+_MOST_STEPS_TO_LEARN = 128
+_GENES_FOR_A_START = 500
 _NEIGHBOURS = 10
 
 
@@ -63,15 +66,20 @@ def _raw_bases(matrix: Array, bases: Mapping[str, Any]) -> tuple[Array, Array]:
 
 def best_fit(problem: Problem, n_adjusted: int, seed: int) -> tuple[Solution, int]:
     """The best of several starts, and the number of grid steps that it needs."""
-    small = np.prod(problem.data.shape) < 20_000
-    starts = _starts(problem, n_adjusted, 16 if small else 0, seed)
-    tried = list(in_parallel(lambda time: ascend(problem, begin(problem, time), _COARSE, 30 if small else 8), starts))
-    best = max(tried, key=lambda solution: solution.bound[-1])
-    n_steps = _COARSE
-    for _ in range(2):
-        n_steps = max(_steps_needed(best), n_steps)
-        best = ascend(problem, best._replace(bound=[]), min(n_steps, 128), 30)
-    return best, n_steps
+    scores = problem.data.leading(min(5, problem.data.shape[1] - 1), seed)
+    loadings = problem.data.transposed_times(scores) / len(scores)
+    starts = _starts(problem.data, scores, loadings, n_adjusted, 16 if np.prod(problem.data.shape) < 20_000 else 0)
+    strongest = np.sort(np.argsort(-np.sum(loadings**2, axis=1), kind="stable")[:_GENES_FOR_A_START])
+    few = problem._replace(data=problem.data.columns(strongest))
+    tried = [begin(few, time) for time in starts]
+    while len(tried) > 1:  # a knockout, in which the better third goes on
+        tried = list(in_parallel(partial(ascend, few, n_steps=_COARSE, most=8), tried))
+        tried = sorted(tried, key=lambda solution: -solution.bound[-1])[: -(-len(tried) // 3)]
+    best = ascend(few, tried[0]._replace(bound=[]), min(_steps_needed(tried[0]), _MOST_STEPS_TO_LEARN), 40)
+    if len(strongest) < len(loadings):
+        time = few.data.stack(partial(summaries, best.reading, _steps_needed(best), np.zeros(0)), few.terms)[:, 0]
+        best = ascend(problem, begin(problem, time.astype(float), best.kernel), _MOST_STEPS_TO_LEARN, 4)
+    return best, _steps_needed(best)
 
 
 def _steps_needed(solution: Solution) -> int:
@@ -82,10 +90,7 @@ def _steps_needed(solution: Solution) -> int:
     return int(np.clip(2 ** np.ceil(np.log2(sharpness + 1)), 64, _MOST_STEPS))
 
 
-def _starts(problem: Problem, n_adjusted: int, n_more: int, seed: int) -> list[Array]:
-    data = problem.data
-    scores = data.leading(min(5, data.shape[1] - 1), seed)
-    loadings = data.transposed_times(scores) / len(scores)
+def _starts(data: Standardised, scores: Array, loadings: Array, n_adjusted: int, n_more: int) -> list[Array]:
     strength = np.linalg.norm(loadings, axis=0)
     points = scores * strength
     # The same axis before the covariates were taken out, for conditions that sit at different times.

@@ -54,7 +54,6 @@ class Genes:
     """The posterior of the genes' parameters, and the learned scales of their priors."""
 
     free: Array  # genes × free coefficients
-    variance: Array  # of each of those
     spread: Array  # Σ precision[g] · Cov(free[g])
     precision: Array  # of the noise
     shrinkage: Array  # the prior precision of each free coefficient
@@ -180,14 +179,17 @@ def ascend(problem: Problem, times: Times, rank: int | None = None, *, tolerance
         if len(history) > 1:
             mean, extrapolated = _extrapolate(history)
             candidates.insert(0, (Times(mean, plain.covariance), extrapolated))
-        for times, cross in candidates:
-            moments = problem.moments(times, cross)
-            updated, bound = update_genes(moments, genes)
-            bound -= problem.divergence(times)
+        for candidate, cross in candidates:
+            tried = problem.moments(candidate, cross)
+            updated, bound = update_genes(tried, genes)
+            bound -= problem.divergence(candidate)
             if bound >= bounds[-1]:
                 break
             history = history[-1:]
-        genes = updated
+        else:  # a plain step can lose only to rounding
+            converged = True
+            break
+        times, moments, genes = candidate, tried, updated
         bounds.append(bound)
         step = times.mean - before * (np.vdot(times.mean, before) / (np.vdot(before, before) + 1e-300))
         if np.sqrt(np.mean(step**2)) < tolerance:
@@ -195,10 +197,11 @@ def ascend(problem: Problem, times: Times, rank: int | None = None, *, tolerance
             break
     divergence = problem.divergence(times)
     for _ in range(most):  # the shrinkage settles later than the times, and needs no further pass
-        genes, bound = update_genes(moments, genes)
-        bounds.append(bound - divergence)
-        if bounds[-1] - bounds[-2] < tolerance * len(genes.free):
+        updated, bound = update_genes(moments, genes)
+        if bound - divergence < bounds[-1] + tolerance * len(genes.free) / 5:
             break
+        genes = updated
+        bounds.append(bound - divergence)
     return Solution(times, moments, genes, bounds, converged)
 
 
@@ -223,7 +226,7 @@ def update_genes(moments: Moments, genes: Genes) -> tuple[Genes, float]:
     interactions = _log_normaliser(SHRINKAGE_SHAPE, rate) - _log_normaliser(posterior_shape, rate + halves)
     constant = n_genes * (len(rate) - np.log(slope_variance).sum() - moments.degrees * np.log(2 * np.pi)) / 2
     bound = noise.sum() + interactions.sum() + log_volume / 2 + constant
-    return Genes(free, variance, spread, precision, shrinkage, rate, genes.mixing), float(bound)
+    return Genes(free, spread, precision, shrinkage, rate, genes.mixing), float(bound)
 
 
 def _log_normaliser(shape: float, rate: Array | float) -> Array:
@@ -256,7 +259,7 @@ def _first_genes(moments: Moments, n_terms: int, rank: int | None) -> Genes:
         mixing[1:, 1:] = directions[:, : -rank - 1 : -1].T
     size = len(mixing) * n_dimensions
     zeros, rate = np.zeros((n_genes, size)), np.full(size - n_dimensions, 1 / moments.n_cells)
-    return Genes(zeros, zeros, np.zeros((size, size)), 1 / noise, zeros + 1, rate, mixing)
+    return Genes(zeros, np.zeros((size, size)), 1 / noise, zeros + 1, rate, mixing)
 
 
 def _best_mixing(moments: Moments, genes: Genes) -> Array:

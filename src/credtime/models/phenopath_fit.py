@@ -1,6 +1,7 @@
 """From a start to a fitted PhenoPath: a rough fit, the alignment of the conditions, and the fit proper."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +41,13 @@ class TimePrior(NamedTuple):
         return columns.for_mean @ self.mean, np.maximum(columns.terms @ self.variance, _NARROWEST**2)
 
 
+class Fitted(NamedTuple):
+    problem: Problem
+    solution: Solution
+    prior: TimePrior
+    paced: bool  # the conditions move at different paces, so they are compared by capture time and not aligned
+
+
 class Tests(NamedTuple):
     """Each is genes × (covariates · dimensions)."""
 
@@ -73,17 +81,63 @@ def aligned_fit(
     rank: int | None,
     depth: Array | None,
     backwards: Callable[[Array], bool],
-) -> tuple[Problem, Solution, TimePrior]:
+) -> Fitted:
     """Align the conditions, make that the prior of the times, and ascend to the end."""
     solution = rough
-    for _ in range(3):
-        times, prior = _align(solution, data, columns, depth, backwards)
-        problem = Problem(data, columns.terms, *prior.of(columns))
-        solution = ascend(problem, times, rank, tolerance=_FINE, most=_MOST_ITERATIONS)
-        settled = np.corrcoef(times.mean[:, 0], solution.times.mean[:, 0])[0, 1] > 0.95
-        if settled and not backwards(solution.times.mean[:, 0]):
+    times, prior = _align(solution, data, columns, depth, by_genes=True)
+    paced = _paces_differ(times.mean[:, 0], columns)
+    for attempt in range(3):
+        if attempt or paced:
+            times, prior = _align(solution, data, columns, depth, by_genes=not paced)
+        solution = ascend(
+            Problem(data, columns.terms, *prior.of(columns)), times, rank, tolerance=_FINE, most=_MOST_ITERATIONS
+        )
+        if (
+            np.corrcoef(times.mean[:, 0], solution.times.mean[:, 0])[0, 1] > 0.95
+        ):  # else the alignment was of another axis
             break
-    return problem, solution, prior
+    mean = solution.times.mean
+    factor = 1 / np.sqrt(mean.var(axis=0) + solution.times.variance.mean(axis=0))
+    factor[0] *= -1 if backwards(mean[:, 0]) else 1
+    # Where the shrinkage prior has stretched a condition away from its alignment, either may be right.
+    drift = np.column_stack(
+        [np.linalg.lstsq(columns.terms * a[:, None], b)[0] for a, b in zip(times.mean.T, mean.T, strict=True)]
+    )
+    drift[0] = 0
+    stretch_sd = np.hypot(prior.stretch_sd, drift * factor)
+    prior = prior._replace(mean=prior.mean * factor, variance=prior.variance * factor**2, stretch_sd=stretch_sd)
+    return Fitted(Problem(data, columns.terms, *prior.of(columns)), _rescaled(solution, factor), prior, paced)
+
+
+def _rescaled(solution: Solution, factor: Array) -> Solution:
+    """The same fit in other units of time."""
+    times, moments, genes = solution.times, solution.moments, solution.genes
+    full, free = np.resize(factor, len(moments.gram)), np.resize(factor, len(genes.spread))
+    return solution._replace(
+        times=Times(times.mean * factor, times.covariance * np.outer(factor, factor)),
+        moments=moments._replace(
+            cross=moments.cross * full, gram=moments.gram * np.outer(full, full), explained=moments.explained * full
+        ),
+        genes=replace(
+            genes,
+            free=genes.free / free,
+            spread=genes.spread / np.outer(free, free),
+            shrinkage=genes.shrinkage * free**2,
+            rate=genes.rate / free[len(factor) :] ** 2,
+        ),
+    )
+
+
+def _paces_differ(time: Array, columns: Columns) -> bool:
+    """Whether, by the genes' alignment, one condition clearly gets much further than another in the same hours."""
+    if not columns.capture.size:
+        return False
+    design, n_terms = np.hstack([columns.terms, features(columns.terms, columns.capture)]), columns.terms.shape[1]
+    influence = np.linalg.pinv(design.T @ design) @ design.T
+    coefficients = influence @ time
+    sd = np.sqrt(influence**2 @ (time - design @ coefficients) ** 2)[n_terms + 1 :]
+    change = np.abs(coefficients[n_terms + 1 :])
+    return bool(np.any((change > 4 * sd) & (change > 0.25 * abs(coefficients[n_terms]))))
 
 
 def nuisance_coefficients(data: Standardised, explained: Array, coefficients: Array) -> Array:
@@ -92,28 +146,34 @@ def nuisance_coefficients(data: Standardised, explained: Array, coefficients: Ar
 
 
 def interaction_tests(
-    problem: Problem, solution: Solution, n_known: int, keep: Array, donors: Array | None, depth: Array | None
+    fitted: Fitted, capture: Array, n_known: int, keep: Array, donors: Array | None, depth: Array | None
 ) -> Tests:
     """Test each interaction against a score that weighs the genes alike in every condition.
 
     The fitted times use other weights in each condition, chosen to make its slopes differ, so a test against them
     finds interactions in shuffled labels. ``n_known`` counts the nuisance columns before the donors'.
     """
-    data, terms, genes = problem.data, problem.terms, solution.genes
-    width = solution.times.mean.shape[1]
+    data, terms, genes = fitted.problem.data, fitted.problem.terms, fitted.solution.genes
+    width = fitted.solution.times.mean.shape[1]
     weights = genes.precision[:, None] * genes.coefficients[:, :width]
     score = data.times(weights @ np.linalg.pinv(genes.coefficients[:, :width].T @ weights))
+    if fitted.paced:
+        score[:, :1] = capture
+    terms = np.hstack([terms[:, :1], terms[:, 1:] - terms[keep, 1:].mean(axis=0)])
     design = features(terms, score / (score.std(axis=0) + 1e-30))
     fit = regress(data, design, data.nuisance[:, :n_known], keep, donors)
-    identity = np.eye(design.shape[1])[width:]
-    sd = None if donors is None else np.sqrt(fit.errors(identity).variance + 1e-12)
-    common = stretch(fit.coefficients, fit.noise, fit.covariance, terms, depth, sd)
-    slopes = with_depth(fit.coefficients[:, :width], depth)
-    contrasts = np.hstack([-common.multiple[:width].T, identity[:, width:]])
+    contrasts = np.eye(design.shape[1])[width:]
+    effect, doubt = fit.coefficients[:, width:], 0.0 * fit.coefficients[:, width:]
+    if not fitted.paced:
+        sd = None if donors is None else np.sqrt(fit.errors(contrasts).variance)
+        common = stretch(fit.coefficients, fit.noise, fit.covariance, terms, depth, sd)
+        slopes = with_depth(fit.coefficients[:, :width], depth)
+        contrasts[:, :width] = -common.multiple[:width].T
+        effect, doubt = effect - slopes @ common.multiple, common.variance(slopes)
     variance, degrees = fit.errors(contrasts)
-    effect = fit.coefficients[:, width:] - slopes @ common.multiple
+    degrees *= np.repeat(np.ptp(terms[keep, 1:], axis=0) > 0, width)
     plain = fit.noise[:, None] * np.diag(contrasts @ fit.covariance @ contrasts.T)
-    return Tests(two_sided(effect, variance + common.variance(slopes), degrees), variance / (plain + 1e-300))
+    return Tests(two_sided(effect, variance + doubt, degrees), np.where(degrees > 0, variance / (plain + 1e-300), 1))
 
 
 def _plain_problem(data: Standardised, columns: Columns, n_dimensions: int) -> Problem:
@@ -124,7 +184,7 @@ def _plain_problem(data: Standardised, columns: Columns, n_dimensions: int) -> P
 
 
 def _align(
-    solution: Solution, data: Standardised, columns: Columns, depth: Array | None, backwards: Callable[[Array], bool]
+    solution: Solution, data: Standardised, columns: Columns, depth: Array | None, *, by_genes: bool
 ) -> tuple[Times, TimePrior]:
     (mean, covariance), terms = solution.times, columns.terms
     (n_cells, width), n_shifts = mean.shape, columns.shifts.shape[1]
@@ -135,10 +195,12 @@ def _align(
     main_sd = np.sqrt(np.outer(noise, np.diag(np.linalg.pinv(columns.shifts.T @ columns.shifts))) + 1e-12)
     shift = consensus(with_depth(slopes, depth)[real], main[real], main_sd[real], n_cells=n_cells)
     scaling = stretch(coefficients, noise, spread, terms, depth)
-    warp = np.einsum("ipj,np->nij", scaling.clear[:width].reshape(width, -1, width), terms[:, 1:]) + np.eye(width)
+    warp = np.einsum(
+        "ipj,np->nij", by_genes * scaling.shrunk(n_cells)[:width].reshape(width, -1, width), terms[:, 1:]
+    ) + np.eye(width)
     diagonal = np.arange(width)
     warp[:, diagonal, diagonal] = np.maximum(warp[:, diagonal, diagonal], _NARROWEST)
-    mean = np.einsum("nij,nj->ni", warp, mean) + columns.shifts @ shift.clear[:width].T
+    mean = np.einsum("nij,nj->ni", warp, mean) + by_genes * columns.shifts @ shift.shrunk(n_cells)[:width].T
     mean -= mean.mean(axis=0)
     covariance = np.einsum("nij,njk,nlk->nil", warp, covariance, warp)
     # Uncorrelated dimensions of unit variance, the one that moves the genes most first.
@@ -150,8 +212,6 @@ def _align(
     )
     turn = turn * np.where(np.sum(slopes @ root @ turn, axis=0) < 0, -1, 1)
     turn = np.linalg.solve(root.T, turn)
-    if backwards(mean @ turn[:, 0]):
-        turn[:, 0] *= -1
     times = Times(mean @ turn, np.einsum("ia,nij,jb->nab", turn, covariance, turn))
     known = columns.for_mean
     prior_mean = np.linalg.lstsq(known.T @ known, known.T @ times.mean)[0]

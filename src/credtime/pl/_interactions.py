@@ -15,6 +15,7 @@ from credtime.errors import InputError
 from credtime.models.weibull import kaplan_meier
 from credtime.pl import _style as style
 from credtime.stored import read_record
+from credtime.tl._cohort import stored_covariates
 from credtime.tl._courses import MODELS, courses, fitted_positions, read_term
 from credtime.tl._read import find_genes, read_expression
 
@@ -78,7 +79,8 @@ def gene_by_condition(
     fitted = fitted_positions(record, name)
     if fitted[0] < 0:
         raise InputError(f"gene={gene!r} was not fitted; its status in the gene table says why. Choose another.")
-    time, values, matrix = adata.obs[key].to_numpy(), _logged(adata, record, position), adata.obsm[f"{key}_covariates"]
+    time, values = adata.obs[key].to_numpy(), _logged(adata, record, position)
+    matrix = adata.obsm[f"{key}_covariates"] if f"{key}_covariates" in adata.obsm else stored_covariates(adata, record)
     ax = style.axes(ax)
     if shown["family"][at] < 0:
         drawn = style.scatter(ax, time, values, c=matrix[:, at], cmap=style.SEQUENTIAL, alpha=0.7)
@@ -146,6 +148,8 @@ def weibull(
         )
     if kind not in ("fit", "imputed"):
         raise InputError(f"kind={kind!r} is not 'fit' or 'imputed'.")
+    if kind == "imputed" and f"{key}_survival" not in adata.obs:
+        raise InputError(f"There is no obs['{key}_survival']. Plot the data that was fitted, not projected cells.")
     ax, name = style.axes(ax), style.literal(state["time"])
     if kind == "fit":
         times, alive = kaplan_meier(state["seen"], state["happened"].astype(bool))

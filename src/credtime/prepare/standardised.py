@@ -16,6 +16,7 @@ R = TypeVar("R")
 
 _SPARE_DIRECTIONS = 6
 _POWER_STEPS = 4
+_FEW_COLUMNS = 8
 
 
 @dataclass(frozen=True)
@@ -48,14 +49,17 @@ class Slab:
         if not sparse.issparse(self.block):
             return (self.block @ weights.astype(np.float32)).astype(float)
         weights = weights * self.scaling.inverse_sd[:, None]
-        product = _gather(*nonzeros(self.block), np.ascontiguousarray(weights.T)).T
+        if weights.shape[1] > _FEW_COLUMNS:
+            product = self.block @ weights
+        else:
+            product = _gather(*nonzeros(self.block), np.ascontiguousarray(weights.T)).T
         return product - self.nuisance @ (self.scaling.shift @ weights)
 
     def transposed_times(self, design: Array) -> Array:
         """Yᵀ @ design, for cells × a few columns."""
         if not sparse.issparse(self.block):
             return (design.T.astype(np.float32) @ self.block).T.astype(float)
-        product = _scatter(*nonzeros(self.block), np.ascontiguousarray(design.T, float), self.block.shape[1])
+        product = _transposed_times(self.block, design)
         return ((product - design.T @ self.nuisance @ self.scaling.shift) * self.scaling.inverse_sd).T
 
     def dense(self, cells: slice = slice(None)) -> Array:
@@ -103,6 +107,13 @@ class Standardised:
         if keep.all():
             return self
         return replace(self, values=Blocks.of(self.values.rows(keep).load()), nuisance=self.nuisance[keep])
+
+    def columns(self, genes: Array) -> "Standardised":
+        """The genes at these positions."""
+        if len(genes) == self.shape[1] and (np.diff(genes) > 0).all():
+            return self
+        scaling = replace(self.scaling, shift=self.scaling.shift[:, genes], sd=self.scaling.sd[genes])
+        return replace(self, values=self.values.columns(genes).cached(), scaling=scaling)
 
     def leading(self, count: int, seed: int, apart_from: Array | None = None) -> Array:
         """Scores on the first PCs at unit variance, cells × count, after regressing out ``apart_from``.
@@ -159,7 +170,14 @@ def _moments(block: Block, nuisance: Array) -> tuple[Array, Array]:
         block = block.astype(float)
         return nuisance.T @ block, np.einsum("ij,ij->j", block, block)
     squares = np.bincount(block.indices, np.square(block.data, dtype=float), block.shape[1])
-    return _scatter(*nonzeros(block), np.ascontiguousarray(nuisance.T), block.shape[1]), squares
+    return _transposed_times(block, nuisance), squares
+
+
+def _transposed_times(block: Block, design: Array) -> Array:
+    """designᵀ @ block. With many columns, SciPy's loop along them beats one pass along the row for each."""
+    if design.shape[1] > _FEW_COLUMNS:
+        return (block.T @ design.astype(float, copy=False)).T
+    return _scatter(*nonzeros(block), np.ascontiguousarray(design.T, float), block.shape[1])
 
 
 def _standardise_dense(scaling: Scaling, block: Block, nuisance: Array) -> Block:

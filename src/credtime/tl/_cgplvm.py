@@ -15,12 +15,20 @@ from credtime.inference.grid import midpoints
 from credtime.models.cgplvm import N_SPLINES, Problem, Solution, fit_curves, summaries
 from credtime.models.cgplvm_fit import apply_bases, best_fit, interaction_pvalues, learn_bases
 from credtime.models.phenopath import Reading
-from credtime.prepare.design import Formula, design
+from credtime.prepare.design import Formula
 from credtime.prepare.sampling import Seed, as_seed
 from credtime.prepare.standardised import Standardised
 from credtime.progress import step
 from credtime.stored import check_key, store_fit
-from credtime.tl._cohort import FDR, compared_values, read_cohort, restandardise, stored_covariates, stored_reading
+from credtime.tl._cohort import (
+    FDR,
+    compared_values,
+    read_cohort,
+    read_covariates,
+    restandardise,
+    stored_covariates,
+    stored_reading,
+)
 from credtime.tl._interaction_table import signal_findings, verdict_on_tests
 from credtime.tl._read import Mask, require_cells
 from credtime.tl._root import Cells, runs_backwards
@@ -70,9 +78,7 @@ def cgplvm(
     require_cells(adata)
     check_key(key_added)
     seed, n_draws = as_seed(rng), affordable_draws(adata.n_obs, 1)
-    cohort = read_cohort(
-        adata, design(adata.obs, covariates, "covariates"), sample_key, root, layer, mask_var, adjust, scale
-    )
+    cohort = read_cohort(adata, read_covariates(adata, covariates), sample_key, root, layer, mask_var, adjust, scale)
     matrix, n_adjusted = cohort.covariates.matrix, len(cohort.adjust.names)
     bases = learn_bases(matrix)
     _check_size(bases, adata.n_obs - n_adjusted, cohort.covariates.formula)
@@ -121,7 +127,7 @@ def cgplvm(
         cells=cells,
         genes=genes,
         diagnostics=Diagnostics(findings, measures),
-        settings=cohort.settings | {"seed": seed},
+        settings=cohort.settings | {"rng": seed},
         notes=cohort.notes,
         state=state,
         obsm={"covariates": matrix},

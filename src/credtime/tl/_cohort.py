@@ -24,12 +24,14 @@ from credtime.prepare.sampling import subsample
 from credtime.prepare.standardised import Scaling, Standardised, standardise
 from credtime.tl._read import Mask, match_genes, read_expression, read_mask
 from credtime.tl._root import Cells, find_cells
+from credtime.tl._survival import stored_survival
 
 FDR = 0.05
 
 _CELLS_FOR_A_START = 4_000
 _FEWEST_DETECTED = 5
-_FEWEST_SHARED = 10
+_FEWEST_SHARED = 30
+_FEWEST_IN_A_LEVEL = 4
 _LIKE_A_DONOR = re.compile(r"donor|patient|subject|individual|sample|mouse|animal|replicate|orig.ident", re.IGNORECASE)
 
 
@@ -89,20 +91,20 @@ class Cohort:
 
     def comparable(self, time: Array) -> tuple[Array, list[Finding]]:
         """The cells on which to compare the conditions: all, unless one of them lacks a stretch of the trajectory."""
-        matrix, keep = self.covariates.matrix, np.ones(len(time), bool)
-        factors = [_level_codes(matrix, siblings) for siblings in factor_columns(self.covariates)]
+        factors = [_level_codes(self.covariates.matrix, columns) for columns in factor_columns(self.covariates)]
+        replicated, shared = np.ones((2, len(time)), bool)
         for levels in factors:
-            keep &= shared_range(time, levels)
-        if keep.all():
-            return keep, []
-        if any(
-            (np.bincount(codes, keep) < np.minimum(np.bincount(codes) / 10 + 3, _FEWEST_SHARED)).any()
-            for codes in factors
-        ):
-            message = "The conditions hardly overlap in pseudotime, so an interaction may only mean that a gene's course is curved. Look at the genes with ct.pl.gene_by_condition."
-            return np.ones(len(time), bool), [Finding("caution", "no_shared_range", message)]
-        message = f"The conditions do not all span the trajectory. They are compared on the shared range, from {time[keep].min():.2f} to {time[keep].max():.2f}, which holds {keep.sum():,} of the {len(keep):,} cells."
-        return keep, [Finding("note", "shared_range", message)]
+            replicated &= np.bincount(levels)[levels] >= _FEWEST_IN_A_LEVEL
+            shared &= shared_range(time, levels)
+        replicated |= replicated.mean() < 0.5
+        if shared.all():
+            return replicated, []
+        counts = [(np.bincount(levels, replicated & shared), np.bincount(levels, replicated)) for levels in factors]
+        if any((left < np.minimum(size, _FEWEST_SHARED)).any() for left, size in counts):
+            message = "The conditions share too little of the trajectory to be compared there alone, so an interaction may only mean that a gene's course is curved. Look at the genes with ct.pl.gene_by_condition."
+            return replicated, [Finding("caution", "no_shared_range", message)]
+        message = f"The conditions do not all span the trajectory. They are compared on the shared range, from {time[shared].min():.2f} to {time[shared].max():.2f}, which holds {shared.sum():,} of the {len(time):,} cells."
+        return replicated & shared, [Finding("note", "shared_range", message)]
 
     def table(self, columns: Mapping[str, Array], data: Standardised, rows_each: int = 1) -> pd.DataFrame:
         """Give every input gene its rows. ``columns`` are used genes × ``rows_each``, and include ``pval``."""
@@ -119,6 +121,18 @@ class Cohort:
             full[name][self.genes] = values.reshape(-1, rows_each)
         full |= {"status": status, "used": np.repeat(self.status == "ok", rows_each)}
         return pd.DataFrame({name: v.ravel() for name, v in full.items()}, self.expression.genes.repeat(rows_each))
+
+
+def read_covariates(adata: AnnData, formula: Formula | None) -> Design:
+    """The design. A first level too small to compare the others with gives way to the largest as the reference."""
+    covariates, reordered = design(adata.obs, formula, "covariates"), {}
+    for name, levels in covariates.levels.items():
+        values = groups(adata.obs, name, "covariates")
+        sizes = np.bincount(values.codes)
+        if sizes[0] < _FEWEST_IN_A_LEVEL <= sizes.max():
+            largest = levels[sizes.argmax()]
+            reordered[name] = values.reorder_categories([largest, *(level for level in levels if level != largest)])
+    return design(adata.obs.assign(**reordered), formula, "covariates") if reordered else covariates
 
 
 def read_donors(adata: AnnData, sample_key: str | None) -> pd.Categorical | None:
@@ -195,7 +209,8 @@ def stored_covariates(adata: AnnData, record: Mapping[str, Any]) -> Array:
             f"covariates: cells {listing(adata.obs_names[bad], 5)} have no value, or a level that the fit never saw, "
             f"in {record['settings']['covariates']!r}. Its levels are {listing(record['state']['covariates']['levels'])}."
         )
-    return matrix
+    survival = record["state"].get("survival")
+    return matrix if survival is None else np.column_stack([matrix, stored_survival(adata, survival)])
 
 
 def restandardise(

@@ -11,10 +11,10 @@ from anndata import AnnData
 from credtime.arrays import Array, Scale
 from credtime.errors import InputError
 from credtime.fit import ARBITRARY_DIRECTION, Diagnostics, Finding, Fit, Placement, affordable_draws
-from credtime.models.phenopath import Problem, Solution, Times
+from credtime.models.phenopath import Times
 from credtime.models.phenopath_draws import placement, sampled_deviations
-from credtime.models.phenopath_fit import Columns, TimePrior, aligned_fit, extend, interaction_tests, rough_fit
-from credtime.prepare.design import Formula, design
+from credtime.models.phenopath_fit import Columns, Fitted, TimePrior, aligned_fit, extend, interaction_tests, rough_fit
+from credtime.prepare.design import Formula
 from credtime.prepare.sampling import Seed, as_seed
 from credtime.prepare.standardised import Standardised
 from credtime.progress import step
@@ -23,6 +23,7 @@ from credtime.tl._cohort import (
     Cohort,
     compared_values,
     read_cohort,
+    read_covariates,
     read_donors,
     restandardise,
     stored_covariates,
@@ -31,7 +32,7 @@ from credtime.tl._cohort import (
 from credtime.tl._interaction_table import interaction_table, signal_findings, verdict_on_tests
 from credtime.tl._read import Mask, read_numbers, require_cells
 from credtime.tl._root import Cells, runs_backwards
-from credtime.tl._survival import TimeUnit, read_survival, stored_survival
+from credtime.tl._survival import TimeUnit, read_survival
 
 _GIBBS_CHAINS = 4
 
@@ -93,7 +94,7 @@ def phenopath(
     require_cells(adata)
     check_key(key_added)
     _check_options(dimensions, rank, inference, survival, age)
-    seed, terms = as_seed(rng), design(adata.obs, covariates, "covariates")
+    seed, terms = as_seed(rng), read_covariates(adata, covariates)
     n_chains = _GIBBS_CHAINS if inference == "gibbs" else 1
     n_draws = affordable_draws(adata.n_obs, n_chains) * n_chains
     lives = None
@@ -117,12 +118,12 @@ def phenopath(
         rough = rough_fit(few, Columns(*(part[learned] for part in columns)), dimensions, rank, seed)
         rough = rough if learned.all() else extend(rough, data, columns)
         backwards = partial(_backwards, cohort.root, capture)
-        problem, solution, prior = aligned_fit(rough, data, columns, rank, depth, backwards)
+        problem, solution, prior, paced = fitted = aligned_fit(rough, data, columns, rank, depth, backwards)
     with step("Testing the interactions"):
-        keep, findings = cohort.comparable(solution.times.mean[:, 0])
-        tests = interaction_tests(problem, solution, first + main.shape[1], keep, cohort.donor_codes, depth)
+        keep, findings = cohort.comparable(capture[:, 0] if paced else solution.times.mean[:, 0])
+        tests = interaction_tests(fitted, columns.capture, first + main.shape[1], keep, cohort.donor_codes, depth)
         genes = interaction_table(cohort, problem, solution, prior, tests, units["sd"])
-    measures, doubts = _check_fit(problem, solution)
+    measures, doubts = _check_fit(fitted)
     findings += [*cohort.findings, *doubts, *verdict_on_tests(genes), *(lives.findings if lives else [])]
     findings += [ARBITRARY_DIRECTION] if root is None and capture_time is None else []
     deviations = None
@@ -148,7 +149,7 @@ def phenopath(
         "survival": lives.state if lives else None,
     }
     options = {"survival": survival, "capture_time": capture_time, "age": age, "time_unit": time_unit}
-    options |= {"dimensions": dimensions, "rank": rank, "inference": inference, "seed": seed}
+    options |= {"dimensions": dimensions, "rank": rank, "inference": inference, "rng": seed}
     latent = {"latent": solution.times.mean, "latent_sd": np.sqrt(solution.times.variance)} if dimensions > 1 else {}
     return store_fit(
         adata,
@@ -169,8 +170,6 @@ def place(adata: AnnData, record: Mapping[str, Any], *, layer: str | None, seed:
     """Each new cell's posterior under a stored fit. The cells need the fit's covariates."""
     state, units, capture_time = record["state"], record["state"]["units"], record["settings"].get("capture_time")
     matrix = stored_covariates(adata, record)
-    if "survival" in state:
-        matrix = np.column_stack([matrix, stored_survival(adata, state["survival"])])
     main = np.nan_to_num((matrix - units["centre"]) / units["sd"])
     data, present = restandardise(adata, record, layer, main)
     capture = np.full((adata.n_obs, len(units["capture_sd"])), np.nan)
@@ -229,11 +228,15 @@ def _check_size(cohort: Cohort, dimensions: int) -> None:
         )
 
 
-def _check_fit(problem: Problem, solution: Solution) -> tuple[dict[str, float], list[Finding]]:
+def _check_fit(fitted: Fitted) -> tuple[dict[str, float], list[Finding]]:
+    problem, solution = fitted.problem, fitted.solution
     width = solution.times.mean.shape[1]
     explained, findings = signal_findings(
         problem.data, solution.moments, solution.genes.coefficients, width, solution.genes.free.shape[1]
     )
+    if fitted.paced:
+        message = "The conditions move along the trajectory at different paces, so they are compared at equal capture times, and a gene that only follows the faster one counts as interacting."
+        findings.append(Finding("note", "paces_differ", message))
     if not solution.converged:
         message = "The times were still moving when the iterations ran out, so two trends in the data are about equally strong. Try dimensions=2, capture_time= or mask_var=."
         findings.append(Finding("caution", "not_converged", message))

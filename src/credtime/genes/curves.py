@@ -17,7 +17,7 @@ _MONOTONE = 0.6  # the share of a curve's range that its ends must be apart
 
 
 def basis_size(n_cells: int) -> int:
-    return int(np.clip(1.2 * n_cells**0.25, 6, 12))
+    return int(np.clip(n_cells**0.25, 8, 12))
 
 
 def roughness(size: int, periodic: bool) -> Array:

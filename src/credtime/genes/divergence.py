@@ -55,8 +55,8 @@ def _best_ramp(study: Study, scores: Scores, dictionary: Array, n_lineages: int)
     genes, lineage = np.arange(len(merit)), merit.max(axis=(2, 3)).argmax(axis=1)
     own = standard[genes, lineage].reshape(len(genes), -1)
     best = own[genes, np.abs(own).argmax(axis=1)]
-    # A ramp is a rough shape, so no gene is trusted to place its start to better than 1% of what it explains.
-    weight = np.exp((own**2 - best[:, None] ** 2) / (2 + 0.01 * best[:, None] ** 2))
+    # A ramp is a rough shape, so no gene is trusted to place its start to better than 0.1% of what it explains.
+    weight = np.exp((own**2 - best[:, None] ** 2) / (2 + 0.002 * best[:, None] ** 2))
     by_start = np.cumsum(weight.reshape(len(genes), len(_STARTS), -1).sum(axis=2), axis=1)
     middle, lower, upper = (_STARTS[(by_start < q * by_start[:, -1:]).sum(axis=1)] for q in (0.5, 0.025, 0.975))
     half = (_STARTS[1] - _STARTS[0]) / 2

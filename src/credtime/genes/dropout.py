@@ -53,7 +53,7 @@ def dropout_switches(
     parts, imputed = [], np.zeros(len(study.floor))
     for binned, counted in zip(adjusted, seen, strict=True):
         zeros = np.maximum(binned.occupancy - counted.first, 0)
-        data = _Data(counted.first, zeros, binned.first, binned.second, histogram[binned.genes])
+        data = _Data(counted.first, zeros, binned.first, binned.second, histogram[binned.genes].astype(np.float32))
         parts.append((binned.genes, _fit(study, binned, data, form, random)))
         imputed[binned.genes] = _null_imputation(data)
     # Lowering the non-zeros is the same as raising the zeros, and keeps the matrix sparse.
@@ -71,7 +71,7 @@ def _fit(study: Study, binned: Binned, data: _Data, form: Form, random: np.rando
     problem = _weighted(data, _zero_weight(*best[5:7]), form)
     _, grid = fit_sigmoids(knots, problem, form)
     fit, (rate, variance, loglik) = Sigmoids(*best[:5]), best[5:]
-    spread = fit_spread(knots, problem, fit, grid, variance, form.periodic)
+    spread = fit_spread(knots, problem, fit, grid, variance, form)
     return describe(study, binned.fold, fit, spread, form, random) | {
         "sigma2": variance,
         "lambda": rate,
@@ -184,7 +184,8 @@ def _kept(histogram: Array, rate: Array) -> tuple[Array, Array, Array]:
     x = np.minimum(rate.astype(np.float32)[:, None] * np.exp(_NODES, dtype=np.float32), 30)
     kept = -np.expm1(-x)
     pull = x * np.exp(-x) / kept
-    return tuple(np.einsum("gn,gn->g", histogram, term) for term in (np.log(kept), pull, pull * (pull + x - 1)))
+    value, first, second = (np.vecdot(histogram, term) for term in (np.log(kept), pull, pull * (pull + x - 1)))
+    return value, first, second
 
 
 @numba.njit(cache=True, nogil=True)

@@ -6,59 +6,60 @@ import numpy as np
 from scipy.special import ndtri
 
 from credtime.arrays import Array
-from credtime.genes.sigmoid import GENTLEST, GRID_ONSETS, GRID_SLOPES, STEEPEST, Problem, Sigmoids, unit_sigmoids
+from credtime.genes.sigmoid import GENTLEST, GRID_ONSETS, GRID_SLOPES, STEEPEST, Form, Problem, Sigmoids, unit_sigmoids
 from credtime.genes.study import Study
 
-N_DRAWS = 100
+N_DRAWS = 80
 LEVELS = np.r_[0.025, 0.975, (np.arange(N_DRAWS) + 0.5) / N_DRAWS]
 
+_SLOPE_LEVELS = np.array([0.025, 0.975, 0.5])
 _CELLS_FOR_WARPS = 4000
 _GENES_AT_ONCE = 128
-_CLEAR = 16
+_CLEAR = 20
 
 
 class Spread(NamedTuple):
     onset: Array  # genes × LEVELS
-    slope: Array  # genes × (lower, upper), both positive
+    slope: Array  # genes × (lower, upper, median), all positive
 
 
-def fit_spread(knots: Array, problem: Problem, fit: Sigmoids, grid: Array, variance: Array, periodic: bool) -> Spread:
+def fit_spread(knots: Array, problem: Problem, fit: Sigmoids, grid: Array, variance: Array, form: Form) -> Spread:
     """Quantiles given the times: from the grid of sigmoids, or from the curvature where the grid is too coarse."""
-    variance, onset_sd, slope_sd = _curvature(knots, problem, fit, variance, periodic)
+    variance, onset_sd, slope_sd = _curvature(knots, problem, fit, variance, form)
     # Only sigmoids that go the gene's way count. On a cycle the others are the same curves, half a turn later.
-    explained = np.maximum(grid * np.sign(fit.height).astype(np.float32)[:, None], 0) ** 2
-    explained -= explained.max(axis=1, keepdims=True)
-    explained /= 2 * variance.astype(explained.dtype)[:, None]
-    weight = np.exp(np.maximum(explained, -60), dtype=np.float32).reshape(-1, len(GRID_ONSETS), len(GRID_SLOPES))
-    by_onset, by_slope = weight @ np.ones(len(GRID_SLOPES), np.float32), np.ones(len(GRID_ONSETS), np.float32) @ weight
+    weight = grid * (np.sign(fit.height) / np.sqrt(2 * variance)).astype(grid.dtype)[:, None]
+    np.square(np.maximum(weight, 0, out=weight), out=weight)
+    weight -= weight.max(axis=1, keepdims=True)
+    weight = np.exp(np.maximum(weight, -60, out=weight), out=weight).reshape(-1, len(GRID_SLOPES), len(GRID_ONSETS))
+    by_onset, by_slope = np.einsum("gso->go", weight), np.einsum("gso->gs", weight)
     step, start = 1 / len(GRID_ONSETS), np.zeros(len(weight), int)
-    if periodic:  # cut the circle opposite the estimate
+    if form.periodic:  # cut the circle opposite the estimate
         start = np.round((fit.onset - 0.5) / step).astype(int)
         by_onset = np.take_along_axis(by_onset, (start[:, None] + np.arange(len(GRID_ONSETS))) % len(GRID_ONSETS), 1)
     onset = (start[:, None] + _quantiles(by_onset, LEVELS)) * step
     ratio = np.log(GRID_SLOPES[1] / GRID_SLOPES[0])
-    slope = GRID_SLOPES[0] * np.exp((_quantiles(by_slope, LEVELS[:2]) - 0.5) * ratio)
+    slope = GRID_SLOPES[0] * np.exp((_quantiles(by_slope, _SLOPE_LEVELS) - 0.5) * ratio)
     slope[by_slope[:, 0] > 0.05 * by_slope.sum(axis=1), 0] = GENTLEST
     slope[by_slope[:, -1] > 0.05 * by_slope.sum(axis=1), 1] = STEEPEST
     sharp = (onset_sd < 0.7 * step) & (onset[:, 1] - onset[:, 0] < 4 * step) & (slope_sd < 0.5)
     onset[sharp] = fit.onset[sharp, None] + onset_sd[sharp, None] * ndtri(LEVELS)
     sharp = slope_sd < 0.7 * ratio
-    slope[sharp] = np.abs(fit.slope[sharp, None]) * np.exp(slope_sd[sharp, None] * ndtri(LEVELS[:2]))
+    slope[sharp] = np.abs(fit.slope[sharp, None]) * np.exp(slope_sd[sharp, None] * ndtri(_SLOPE_LEVELS))
     return Spread(onset, slope)
 
 
 def _curvature(
-    knots: Array, problem: Problem, fit: Sigmoids, variance: Array, periodic: bool
+    knots: Array, problem: Problem, fit: Sigmoids, variance: Array, form: Form
 ) -> tuple[Array, Array, Array]:
     """The noise variance near the switch, and the standard errors of the onset and of the log slope."""
-    variance = np.maximum(variance, 1e-12 * problem.squares)
+    variance = np.maximum(variance, 1e-12 * problem.squares + 1e-30)
     onset_sd, slope_sd = np.full(len(variance), np.inf), np.full(len(variance), np.inf)
-    clear = np.flatnonzero(problem.squares - fit.squares > _CLEAR * variance)  # the rest are wide on any grid
+    clear = np.flatnonzero(problem.variation(form) - fit.squares > _CLEAR * variance)  # the rest are wide on any grid
     for genes in np.array_split(clear, len(clear) // _GENES_AT_ONCE + 1):
         part, (onset, slope, height, baseline, _) = problem.part(genes), (x[genes, None] for x in fit)
-        weights, curve = part.weights, unit_sigmoids(knots, onset[:, 0], slope[:, 0], periodic)
+        weights, curve = part.weights, unit_sigmoids(knots, onset[:, 0], slope[:, 0], form.periodic)
         bend, along, since = curve * (1 - curve), 1.0, knots - onset
-        if periodic:
+        if form.periodic:
             along, since = np.cos(2 * np.pi * since), np.sin(2 * np.pi * since) / (2 * np.pi)
         # Counts are noisier where they are higher, and it is the cells near the switch that place it.
         mean, focus = baseline + height * curve, bend**2 + 1e-12

@@ -6,7 +6,8 @@ import numpy as np
 from credtime.arrays import Array
 
 _MOST_STEPS = 30
-_HOPELESS = 1000  # in tolerances, which is one unit of log-likelihood
+_DEEPEST = -10.0  # a logit below which the sigmoid is an exponential, and going on only inflates its height
+_HOPELESS = 250  # in tolerances, which is half a unit of log-likelihood
 
 _kernel = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 
@@ -26,7 +27,7 @@ def polish(
     Args:
         knots: The times at which the sigmoid s is evaluated.
         sums: Genes × knots.
-        bands: (1 or genes) × 2 × knots: the diagonal of the Gram matrix, and the band beside it.
+        bands: (1 or genes) × (1 or 2) × knots: the diagonal of the Gram matrix, and any band beside it.
         overlap: (1 or genes) × columns × knots.
         starts: Genes × starts × (onset, slope).
         limits: The lowest and highest onset, then slope.
@@ -71,22 +72,21 @@ def _polish(
                     here, trial, onset, slope, reach = trial, here, new_onset, new_slope, min(2 * reach, 1.0)
                 else:
                     reach /= 4
-                # The steps are in the logit at the old onset and in the slope, in which the valleys are straight.
-                pull_a, pull_b, aa, ab, bb = here[3], here[4], here[5] * 1.000001, here[6], here[7] * 1.000001
-                b = (aa * pull_b - ab * pull_a) / max(aa * bb - ab * ab, 1e-200)
-                most = max(abs(slope), 0.5)
-                b = min(max(b, max(limits[2] - slope, -0.6 * most)), min(limits[3] - slope, 2 * most))
-                a = min(max((pull_a - ab * b) / max(aa, 1e-100), -3.0), 3.0)
-                a = min(max(a, (onset - limits[1]) * abs(slope + b)), (onset - limits[0]) * abs(slope + b))
-                if a * (slope + b) != 0 and not limits[0] < onset - a / (slope + b) < limits[1]:
-                    b = (pull_b - ab * a) / max(bb, 1e-100)
-                    b = min(max(b, max(limits[2] - slope, -0.6 * most)), min(limits[3] - slope, 2 * most))
+                # Step a is in the logit at a pivot among the cells, and b in the slope: valleys are straight in these.
+                pivot, steep = onset if periodic else min(max(onset, 0.0), 1.0), abs(slope)
+                logit, most = slope * (pivot - onset), max(steep, 0.5)
+                least_a = max((onset - limits[1]) * steep, min(_DEEPEST - logit, 0.0), -3.0)
+                most_a = min((onset - limits[0]) * steep, 3.0)
+                least_b, most_b = max(limits[2] - slope, -0.7 * most), min(limits[3] - slope, 2 * most)
+                pull_a, pull_b, aa, ab, bb = here[3], here[4], here[5] + 1e-100, here[6], here[7] + 1e-100
+                b = min(max((aa * pull_b - ab * pull_a) / max(aa * bb - ab * ab, 1e-9 * aa * bb), least_b), most_b)
+                a = min(max((pull_a - ab * b) / aa, least_a), most_a)
+                b = min(max((pull_b - ab * a) / bb, least_b), most_b)
                 gain = reach * (a * pull_a + b * pull_b)
-                if gain < tolerance[gene] or here[0] + 4 * gain + _HOPELESS * tolerance[gene] < best[gene, 3]:
+                if not gain > tolerance[gene] or here[0] + 4 * gain + _HOPELESS * tolerance[gene] < best[gene, 3]:
                     break
-                new_slope = slope + reach * b
-                new_slope = new_slope if abs(new_slope) > 1e-6 else 1e-6
-                new_onset = min(max(onset - reach * a / new_slope, limits[0]), limits[1])
+                new_slope = slope + reach * b if abs(slope + reach * b) > 1e-3 else 1e-3
+                new_onset = min(max(pivot - (logit + reach * a) / new_slope, limits[0]), limits[1])
             if here[0] > best[gene, 3]:
                 best[gene, 0], best[gene, 1], best[gene, 2] = onset, slope, here[1]
                 best[gene, 3], best[gene, 4] = here[0], here[2]
@@ -107,10 +107,10 @@ def _evaluate(
     """Write the objective, the height, Σs, half the gradient and the Gauss–Newton matrix to ``state``."""
     n = len(sums)
     s, u, v = work[0], work[1], work[2]  # the curve, and its derivatives in the logit and in the slope
-    p, q, dp, dq = 1.0, -onset, 0.0, 1.0
+    p, q, dp, dq, beyond = 1.0, -onset, 0.0, 1.0, onset - min(max(onset, 0.0), 1.0)
     if periodic:
         dp, dq = np.sin(2 * np.pi * onset), np.cos(2 * np.pi * onset)
-        p, q = dq / (2 * np.pi), -dp / (2 * np.pi)
+        p, q, beyond = dq / (2 * np.pi), -dp / (2 * np.pi), 0.0
     for i in range(n):
         since = p * axis[0, i] + q * axis[1, i]
         # exp(−logit) as a short series to the 64th power, because a call to exp would not be vectorised.
@@ -124,16 +124,18 @@ def _evaluate(
         e *= e
         value = 1 / (1 + e)
         s[i], u[i] = value, value * value * e * (dp * axis[0, i] + dq * axis[1, i])
-        v[i] = value * value * e * since
+        v[i] = value * value * e * (since + beyond)
     ys = yu = yv = ss = su = sv = uu = uv = vv = total = 0.0
     for i in range(n):
-        d, o = band[0, i], band[1, i]
-        gs, gu, gv = d * s[i] + o * s[i + 1], d * u[i] + o * u[i + 1], d * v[i] + o * v[i + 1]
+        ds, du = band[0, i] * s[i], band[0, i] * u[i]
+        ys, yu, yv, total = ys + sums[i] * s[i], yu + sums[i] * u[i], yv + sums[i] * v[i], total + ds
+        ss, su, sv = ss + ds * s[i], su + ds * u[i], sv + ds * v[i]
+        uu, uv, vv = uu + du * u[i], uv + du * v[i], vv + band[0, i] * v[i] * v[i]
+    for i in range(n * (len(band) - 1)):
+        o = band[1, i]
         hs, hu, hv = o * s[i + 1], o * u[i + 1], o * v[i + 1]
-        ys, yu, yv = ys + sums[i] * s[i], yu + sums[i] * u[i], yv + sums[i] * v[i]
-        ss, uu, vv = ss + s[i] * (gs + hs), uu + u[i] * (gu + hu), vv + v[i] * (gv + hv)
-        su, sv, uv = su + s[i] * gu + u[i] * hs, sv + s[i] * gv + v[i] * hs, uv + u[i] * gv + v[i] * hu
-        total += gs + o * s[i]
+        ss, uu, vv, total = ss + 2 * s[i] * hs, uu + 2 * u[i] * hu, vv + 2 * v[i] * hv, total + hs + o * s[i]
+        su, sv, uv = su + s[i] * hu + u[i] * hs, sv + s[i] * hv + v[i] * hs, uv + u[i] * hv + v[i] * hu
     least = 1e-9 * ss + 1e-18
     for j in range(len(overlap)):
         zs = zu = zv = 0.0

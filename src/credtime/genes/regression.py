@@ -49,7 +49,7 @@ class Regression:
         values = study.values if family.log_link else study.logged
         for fold, genes in study.folds():
             genes, cells = genes[tested[genes]], np.isfinite(study.time[:, fold])
-            offset = (np.log(study.size[cells]) * family.log_link).astype(np.float32)
+            offset = (np.log(study.size[cells] / np.median(study.size)) * family.log_link).astype(np.float32)
             most = int(np.clip(_MATRIX_ENTRIES // columns**2, 16, 2048))
             for part in np.array_split(genes, -(-len(genes) // most)) if len(genes) else ():
                 floor = study.floor[part].astype(np.float32)

@@ -10,7 +10,6 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from credtime.arrays import Array
 from credtime.genes.polish import polish
@@ -18,12 +17,12 @@ from credtime.genes.sums import Binned
 from credtime.machine import in_parallel
 
 GENTLEST, STEEPEST = 2.0, 1000.0
-GRID_ONSETS = (np.arange(48) + 0.5) / 48
-GRID_SLOPES = np.geomspace(3, 96, 9)
+GRID_ONSETS = (np.arange(32) + 0.5) / 32
+GRID_SLOPES = np.geomspace(3, 96, 8)
 
 _GENES_AT_ONCE = 512
-_STEEP = 45
-_TOLERANCE = 2e-3  # in twice the log-likelihood
+_STEEP_ROWS = 2  # of the grid
+_TOLERANCE = 4e-3  # in twice the log-likelihood
 
 
 class Sigmoids(NamedTuple):
@@ -54,21 +53,28 @@ class Form:
         return np.array([-1, 2, GENTLEST, STEEPEST] if self.periodic else [0, 1, GENTLEST, STEEPEST], float)
 
     def dictionary(self, knots: Array) -> tuple[Array, Array]:
-        """Onsets and slopes: the regular grid as onsets × slopes, a step in each gap of the knots, then others."""
-        onset, slope = (x.ravel() for x in np.meshgrid(GRID_ONSETS, GRID_SLOPES, indexing="ij"))
-        gaps = (knots[1:] + knots[:-1]) / 2
-        onset, slope = np.r_[onset, gaps], np.r_[slope, np.clip(8 / np.diff(knots), GENTLEST, STEEPEST)]
+        """Onsets and slopes, as directions × curves: far switches, the grid, then a step in each gap of the knots."""
+        slope, onset = (x.ravel() for x in np.meshgrid(GRID_SLOPES, GRID_ONSETS, indexing="ij"))
+        onset = np.r_[onset, (knots[1:] + knots[:-1]) / 2]
+        slope = np.r_[slope, np.clip(8 / np.diff(knots), GENTLEST, STEEPEST)]
         if self.baseline:
-            return onset, slope
-        far_slope, logit = (x.ravel() for x in np.meshgrid(np.geomspace(0.02, 50, 18), [-8, -2, 0, 1, 2, 3, 4, 6]))
+            return onset[None], slope[None]
+        far_slope, logit = (x.ravel() for x in np.meshgrid(np.geomspace(0.03, 40, 14), [-6, 0, 1.5, 3, 5]))
         far_onset = np.where(logit > 0, 0, 1) - logit / far_slope
-        return np.r_[onset, onset, far_onset, 1 - far_onset], np.r_[slope, -slope, far_slope, -far_slope]
+        return np.array([np.r_[far_onset, onset], np.r_[1 - far_onset, onset]]), np.outer(
+            [1, -1], np.r_[far_slope, slope]
+        )
 
 
 def unit_sigmoids(time: Array, onset: Array, slope: Array, periodic: bool) -> Array:
     """Curves × times, each from 0 to 1."""
-    since = time - onset[:, None]
-    return expit(slope[:, None] * (np.sin(2 * np.pi * since) / (2 * np.pi) if periodic else since))
+    curves = time - onset[:, None]
+    if periodic:
+        curves = np.sin(2 * np.pi * curves) / (2 * np.pi)
+    curves *= -slope[:, None]
+    np.exp(np.clip(curves, -36, 36, out=curves), out=curves)  # several times faster than SciPy's expit
+    curves += 1
+    return np.reciprocal(curves, out=curves)
 
 
 class Problem(NamedTuple):
@@ -81,7 +87,7 @@ class Problem(NamedTuple):
     second: Array  # and of their squares
     sums: Array  # and of their residuals on the nuisance
     squares: Array
-    bands: Array  # rows × 2 × knots: the Gram matrix's diagonal, and the band beside it
+    bands: Array  # rows × (1 or 2) × knots: the Gram matrix's diagonal, and any band beside it
     overlap: Array  # rows × nuisance columns × knots
 
     @classmethod
@@ -91,8 +97,10 @@ class Problem(NamedTuple):
             n_cells = max(binned.n_cells, 1)
             mean, intercept = binned.first.sum(axis=1) / n_cells, overlap.sum(axis=0) / np.sqrt(n_cells)
             overlap = overlap - np.outer(overlap @ intercept, intercept)
-            sums, squares = sums + np.outer(mean, binned.occupancy), squares + n_cells * mean**2
+            sums = sums + np.outer(mean, binned.occupancy) if len(intercept) > 1 else binned.first
+            squares, overlap = squares + n_cells * mean**2, overlap if len(intercept) > 1 else overlap[:, :0]
         bands = np.array([[np.diag(binned.gram), np.r_[np.diag(binned.gram, 1), 0]]])
+        bands = bands if bands[0, 1].any() else bands[:, :1]
         return cls(binned.first, binned.second, sums, squares, bands, overlap.T[None])
 
     @classmethod
@@ -102,11 +110,18 @@ class Problem(NamedTuple):
         mean = first.sum(axis=1) / total * form.baseline
         overlap = (weights * (form.baseline / np.sqrt(total))[:, None])[:, None]
         sums, squares = first - mean[:, None] * weights, np.maximum(second.sum(axis=1) - total * mean**2, 1e-30)
-        return cls(first, second, sums, squares, np.stack([weights, 0 * weights], axis=1), overlap)
+        return cls(first, second, sums, squares, weights[:, None], overlap)
+
+    def variation(self, form: Form) -> Array:
+        """The part of ``squares`` that a constant leaves."""
+        level = 0 if form.baseline else self.first.sum(axis=1) ** 2 / np.maximum(self.weights.sum(axis=1), 1e-9)
+        return np.maximum(self.squares - level, 1e-30)
 
     @property
     def weights(self) -> Array:
         """Rows × knots: the cells at each knot."""
+        if self.bands.shape[1] == 1:
+            return self.bands[:, 0]
         return self.bands.sum(axis=1) + np.roll(self.bands[:, 1], 1, axis=1)
 
     def part(self, genes: Array | slice) -> "Problem":
@@ -116,9 +131,9 @@ class Problem(NamedTuple):
 def fit_sigmoids(knots: Array, problem: Problem, form: Form) -> tuple[Sigmoids, Array]:
     """The best sigmoids, and the signed root of what each sigmoid of the regular grid explains."""
     onset, slope = form.dictionary(knots)
-    curves = unit_sigmoids(knots, onset, slope, form.periodic)
-    curves[curves < 1e-15] = 0  # subnormal numbers would slow the products down many times
+    curves = unit_sigmoids(knots, onset.ravel(), slope.ravel(), form.periodic)
     shared = _inverse_norms(problem, curves) if len(problem.bands) == 1 else None
+    curves = curves if _needs_double(problem, form) else curves.astype(np.float32)
     chunks = [problem.part(slice(i, i + _GENES_AT_ONCE)) for i in range(0, len(problem.sums), _GENES_AT_ONCE)]
     results = list(in_parallel(partial(_fit_chunk, knots, form, onset, slope, curves, shared), chunks))
     best, grid = (np.concatenate(parts) for parts in zip(*results, strict=True))
@@ -128,33 +143,43 @@ def fit_sigmoids(knots: Array, problem: Problem, form: Form) -> tuple[Sigmoids, 
 def refine(knots: Array, problem: Problem, form: Form, starts: Array) -> Sigmoids:
     """The best of the local optima reached from ``starts``, which is genes × starts × (onset, slope)."""
     n_cells, totals = np.maximum(problem.weights.sum(axis=1), 1e-9), problem.first.sum(axis=1)
-    variance = np.maximum(problem.squares - (not form.baseline) * totals**2 / n_cells, 1e-30) / n_cells
     arrays = problem.sums, problem.bands, problem.overlap
-    best = polish(knots, *arrays, starts, form.limits(), form.periodic, _TOLERANCE * variance)
+    best = polish(knots, *arrays, starts, form.limits(), form.periodic, _TOLERANCE * problem.variation(form) / n_cells)
     onset, slope, height, explained, curve_total = best.T
     baseline = (totals - height * curve_total) / n_cells * form.baseline
     return Sigmoids(onset, slope, height, baseline, np.maximum(problem.squares - explained, 1e-30))
 
 
+def _needs_double(problem: Problem, form: Form) -> bool:
+    """Whether single precision would round away a unit of log-likelihood. Without a baseline, the mean is in it."""
+    variation = problem.variation(form)
+    return bool((problem.squares * problem.weights.sum(axis=1) > 1e6 * variation)[variation > 1e-20].any())
+
+
 def _inverse_norms(problem: Problem, curves: Array) -> Array:
-    norms = problem.bands[:, 0] @ (curves**2).T + 2 * problem.bands[:, 1, :-1] @ (curves[:, 1:] * curves[:, :-1]).T
-    free = norms - sum((column @ curves.T) ** 2 for column in problem.overlap.transpose(1, 0, 2))
-    return np.where(free > 1e-9 * norms + 1e-18, np.maximum(free, 1e-18) ** -0.5, 0)
+    bands, overlap = problem.bands.astype(curves.dtype), problem.overlap.astype(curves.dtype)
+    norms = bands[:, 0] @ (curves * curves).T
+    if bands.shape[1] == 2:
+        norms += 2 * bands[:, 1, :-1] @ (curves[:, 1:] * curves[:, :-1]).T
+    free = norms - sum((column @ curves.T) ** 2 for column in overlap.transpose(1, 0, 2) if column.any())
+    return (free > 1e3 * np.finfo(curves.dtype).eps * norms + 1e-18) / np.sqrt(np.maximum(free, 1e-18))
 
 
 def _fit_chunk(
     knots: Array, form: Form, onset: Array, slope: Array, curves: Array, shared: Array | None, problem: Problem
 ) -> tuple[Array, Array]:
-    precision = np.float32 if form.baseline else np.float64  # the mean is in the sums, and swamps what differs
-    scores = problem.sums.astype(precision) @ curves.T.astype(precision)
-    scores *= (_inverse_norms(problem, curves) if shared is None else shared).astype(precision)
+    scores = problem.sums.astype(curves.dtype) @ curves.T
+    scores *= _inverse_norms(problem, curves) if shared is None else shared.astype(curves.dtype)
+    genes, grid_end = np.arange(len(scores)), onset.shape[1] - len(knots) + 1
+    scores, split = scores.reshape(len(genes), *onset.shape), grid_end - _STEEP_ROWS * len(GRID_ONSETS)
     # The best gentle and the best steep sigmoid are often in different basins, so both are followed.
-    size, kinds = np.abs(scores), [np.abs(slope) <= _STEEP, np.abs(slope) > _STEEP]
-    starts = np.column_stack([(size * kind).argmax(axis=1) for kind in kinds])
-    starts = np.take_along_axis(starts, np.argsort(-np.take_along_axis(size, starts, axis=1), axis=1), axis=1)
-    best = refine(knots, problem, form, np.stack([onset[starts], slope[starts]], axis=2))
-    n_grid = GRID_ONSETS.size * GRID_SLOPES.size
-    grid = scores[:, :n_grid]
-    if not form.baseline:
-        grid = np.where(best.slope[:, None] > 0, grid, scores[:, n_grid + len(knots) - 1 :][:, :n_grid])
-    return np.column_stack(best), grid
+    starts, sizes = [], []
+    for kind in (slice(split), slice(split, None)):
+        size = np.abs(scores[..., kind]).reshape(len(genes), -1)
+        best = size.argmax(axis=1)
+        starts.append(np.column_stack([onset[:, kind].ravel()[best], slope[:, kind].ravel()[best]]))
+        sizes.append(size[genes, best])
+    better_first = np.where((sizes[0] >= sizes[1])[:, None, None], np.stack(starts, 1), np.stack(starts[::-1], 1))
+    fit = refine(knots, problem, form, better_first)
+    grid = scores[genes, (fit.slope < 0).astype(int), grid_end - GRID_ONSETS.size * GRID_SLOPES.size : grid_end]
+    return np.column_stack(fit), grid

@@ -18,6 +18,7 @@ class Study:
 
     values: Blocks  # as stored
     logged: Blocks
+    thinned: bool  # logged by `thinned_log`, and not as log(1 + value / size) or as given
     scale: Scale
     size: Array  # cells
     floor: Array  # genes: the lowest of the logged values

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numba
 import numpy as np
@@ -39,16 +39,17 @@ class Binned:
     def residual_df(self) -> int:
         return max(self.n_cells - self.overlap.shape[1], 1)
 
-    @property
+    @cached_property
     def adjusted(self) -> Array:
         """Hᵀr, for the residuals r of the values on the nuisance."""
-        return self.first - self.products @ self.overlap.T
+        result = self.products @ -self.overlap.T
+        return np.add(result, self.first, out=result)
 
     @property
     def adjusted_gram(self) -> Array:
         return self.gram - self.overlap @ self.overlap.T
 
-    @property
+    @cached_property
     def residual_squares(self) -> Array:
         return np.maximum(self.second.sum(axis=1) - (self.products**2).sum(axis=1), 1e-30)
 
@@ -75,15 +76,18 @@ def bin_genes(study: Study, *, exact_up_to: int = 256, values: Blocks | None = N
     n_knots, exact_up_to = 128 if n_genes <= 8192 else 64, min(exact_up_to, 2**23 // n_genes)
     axes = [Axis.of(time, n_knots, exact_up_to) for time in study.time.T]
     values = study.logged if values is None else values
-    moments, detected, products = knot_sums(values, axes, study.fold_of_gene, study.nuisance)
+    first, second, detected, products = knot_sums(values, axes, study.fold_of_gene, study.nuisance)
     result = []
     for fold, genes in study.folds():
         axis = axes[fold]
         hats, nuisance = axis.hats(), study.nuisance if axis.inside.all() else study.nuisance[axis.inside]
         whitener = whitening(nuisance.T @ nuisance)
-        first, second = (moments[genes, : len(axis.knots), power] for power in range(2))
+        own = [
+            np.ascontiguousarray(x[:, : len(axis.knots)]) if len(axes) == 1 else x[genes, : len(axis.knots)]
+            for x in (first, second)
+        ]
         gram, overlap = (hats.T @ hats).toarray(), hats.T @ study.nuisance @ whitener
-        sums = first, second, products[genes] @ whitener, detected[genes]
+        sums = own[0], own[1], products[genes] @ whitener, detected[genes]
         result.append(Binned(fold, genes, axis, gram.sum(axis=0), gram, overlap, whitener, *sums))
     return result
 
@@ -92,19 +96,34 @@ def statuses(folds: Sequence[Binned]) -> Array:
     return joined([(binned.genes, {"status": binned.status()}) for binned in folds])["status"]
 
 
-def knot_sums(values: Blocks, axes: Sequence[Axis], fold_of_gene: Array, columns: Array) -> tuple[Array, Array, Array]:
-    """Genes × knots × (Σy, Σy²), the non-zeros of each gene, and its products with ``columns``."""
+def knot_sums(
+    values: Blocks, axes: Sequence[Axis], fold_of_gene: Array, columns: Array
+) -> tuple[Array, Array, Array, Array]:
+    """Genes × knots of Σy and of Σy², the non-zeros of each gene, and its products with ``columns``."""
     left, fraction = (np.column_stack([getattr(axis, name) for axis in axes]) for name in ("left", "fraction"))
-    work = partial(_block_sums, fold_of_gene.astype(np.uint32), max(len(axis.knots) for axis in axes))
-    return values.sum(work, left, fraction, columns)
+    on_knots = not (fraction % 1).any()
+    if on_knots:
+        left = left + (fraction * (left >= 0)).astype(np.int32)
+    n_knots, n_genes = max(len(axis.knots) for axis in axes), values.n_genes
+    # Few knots are laid out as they will be read. Many are laid out so that a cell writes to memory in order.
+    steps = np.array([1, n_knots, n_knots * n_genes] if on_knots else [4 * n_genes, 4, 1], np.uint64)
+    work = partial(_block_sums, fold_of_gene.astype(np.uint32), n_knots * n_genes * (2 if on_knots else 4), steps)
+    moments, detected, products = values.sum(work, left, fraction, columns)
+    if on_knots:
+        first, second = moments.reshape(2, n_genes, n_knots)
+        return first, second, detected, products
+    moments = moments.reshape(n_knots, n_genes, 4)
+    moments[..., :2] -= moments[..., 2:]
+    for knot in range(1, n_knots):  # each interval's later share goes to the next knot
+        moments[knot, :, :2] += moments[knot - 1, :, 2:]
+    return moments[..., 0].T, moments[..., 1].T, detected, products
 
 
 def _block_sums(
-    fold_of_gene: Array, n_knots: int, block: Block, left: Array, fraction: Array, columns: Array
+    fold_of_gene: Array, size: int, steps: Array, block: Block, left: Array, fraction: Array, columns: Array
 ) -> tuple[Array, Array, Array]:
-    n_genes = block.shape[1]
-    sums = np.zeros((n_genes, n_knots, 2)), np.zeros(n_genes), np.zeros((n_genes, columns.shape[1]))
-    _add_sums(*nonzeros(block), fold_of_gene, left, fraction, np.ascontiguousarray(columns), *sums)
+    sums = np.zeros(size), np.zeros(block.shape[1]), np.zeros((block.shape[1], columns.shape[1]))
+    _add_sums(*nonzeros(block), fold_of_gene, left, fraction, np.ascontiguousarray(columns), steps, *sums)
     return sums
 
 
@@ -117,22 +136,31 @@ def _add_sums(
     left: Array,
     fraction: Array,
     columns: Array,
+    steps: Array,
     moments: Array,
     detected: Array,
     products: Array,
 ) -> None:
+    kept_genes, kept_values = np.empty(len(detected), np.uint32), np.empty(len(detected))
+    by_knot, by_gene, by_moment = steps[0], steps[1], steps[2]
     for cell in range(len(indptr) - 1):
+        n = 0
         for i in range(np.uint32(indptr[cell]), np.uint32(indptr[cell + 1])):  # unsigned: no wraparound check
             gene = np.uint32(indices[i])
             fold = fold_of_gene[gene]
             if left[cell, fold] < 0:
                 continue
-            knot, value = np.uint32(left[cell, fold]), np.float64(data[i])
-            after = value * fraction[cell, fold]
-            moments[gene, knot, 0] += value - after
-            moments[gene, knot, 1] += value * (value - after)
-            moments[gene, knot + 1, 0] += after
-            moments[gene, knot + 1, 1] += value * after
+            at, value = np.uint64(left[cell, fold]) * by_knot + gene * by_gene, np.float64(data[i])
+            moments[at] += value
+            moments[at + by_moment] += value * value
+            if by_moment == 1:
+                moments[at + np.uint64(2)] += value * fraction[cell, fold]
+                moments[at + np.uint64(3)] += value * value * fraction[cell, fold]
             detected[gene] += 1
-            for j in range(columns.shape[1]):
-                products[gene, j] += value * columns[cell, j]
+            kept_genes[n], kept_values[n] = gene, value
+            n += 1
+        for j in range(columns.shape[1]):
+            column, total = columns[cell, j], products[:, j]
+            if column != 0:
+                for i in range(n):
+                    total[kept_genes[i]] += kept_values[i] * column

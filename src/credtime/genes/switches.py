@@ -1,14 +1,18 @@
 """Each gene's switch, with its intervals, in the user's units."""
 
 import numpy as np
+from scipy.special import logit
 
 from credtime.arrays import Array
-from credtime.genes.onset import Spread, fit_spread, time_errors
+from credtime.genes.depth import mean_thinned_log
+from credtime.genes.onset import N_DRAWS, Spread, fit_spread, time_errors
 from credtime.genes.sigmoid import STEEPEST, Form, Problem, Sigmoids, fit_sigmoids
 from credtime.genes.study import Columns, Study
 from credtime.genes.sums import Binned
 
 _Z = 1.96
+_LARGEST_FOLD = 25  # a gene that is wholly off has no midpoint as a logarithm
+_SCALES = np.arange(N_DRAWS) * 0.618 % 1  # from logs to counts: in one draw, the same for every gene
 _LOGISTIC_SD = np.pi / np.sqrt(3)
 
 
@@ -16,7 +20,7 @@ def gaussian_switches(study: Study, binned: Binned, form: Form, random: np.rando
     """Fit and describe the sigmoids of one fold's genes, with Gaussian noise."""
     knots, problem = binned.axis.knots, Problem.of(binned, form)
     fit, grid = fit_sigmoids(knots, problem, form)
-    spread = fit_spread(knots, problem, fit, grid, fit.squares / max(binned.residual_df - 3, 1), form.periodic)
+    spread = fit_spread(knots, problem, fit, grid, fit.squares / max(binned.residual_df - 3, 1), form)
     variance = fit.squares / max(binned.n_cells, 1)
     likelihood = {"sigma2": variance, "loglik": -binned.n_cells / 2 * (np.log(2 * np.pi * variance) + 1)}
     return describe(study, binned.fold, fit, spread, form, random) | likelihood
@@ -30,6 +34,15 @@ def describe(
     below, above = np.maximum(onset - spread.onset[:, 0], 0), np.maximum(spread.onset[:, 1] - onset, 0)
     gentlest, steepest = np.minimum(spread.slope[:, 0], steepness), np.maximum(spread.slope[:, 1], steepness)
     draws = random.permuted(spread.onset[:, 2:], axis=1)
+    earliest = latest = np.zeros(len(onset))
+    if study.scale != "log" and form.baseline:
+        earliest, latest = _midpoint_range(study, fit)
+        # The target is an end of this range, so only one tail can miss it (Imbens and Manski, 2004).
+        narrowing = 1 - 0.16 * -np.expm1(-4 * (latest - earliest) / np.maximum(below + above, 1e-12))
+        below, above = narrowing * below, narrowing * above
+        draws += np.where(fit.height > 0, earliest, latest)[:, None] + np.outer(
+            np.sign(fit.height) * (latest - earliest), _SCALES
+        )
     if study.draws is not None:
         shifts, blur = time_errors(study, fold, onset)
         moved = _Z**2 * (shifts**2).mean(axis=1)
@@ -38,7 +51,7 @@ def describe(
         # Error in the cells' times flattens a switch, so the true one may be steeper than any that fits.
         width = np.maximum(steepest**-2.0 - (blur / _LOGISTIC_SD) ** 2, STEEPEST**-2.0)
         steepest = np.maximum(width**-0.5, steepest)
-    lower, upper = onset - below, onset + above
+    lower, upper = onset + earliest - below, onset + latest + above
     if form.periodic:  # report the switch that turns the gene on
         turned = (onset + 0.5 * (fit.height < 0)) % 1 - onset
         onset, lower, upper, draws = onset + turned, lower + turned, upper + turned, draws + turned[:, None]
@@ -52,11 +65,29 @@ def describe(
         "t0": study.in_units(onset),
         "t0_lower": study.in_units(lower),
         "t0_upper": study.in_units(upper),
+        "k_median": sign * spread.slope[:, 2],
         "k_lower": np.minimum(sign * gentlest, sign * steepest),
         "k_upper": np.maximum(sign * gentlest, sign * steepest),
         "baseline": fit.baseline + fit.height * flipped,
         "draws": study.in_units(draws),
     }
+
+
+def _midpoint_range(study: Study, fit: Sigmoids) -> tuple[Array, Array]:
+    """How much earlier and later than the onset the mean is half way, as a logarithm and as a count.
+
+    A logged count is a log where counts are high and is nearly linear where they are low, and nothing in the data says
+    on which scale a gene's course is symmetric.
+    """
+    means = np.geomspace(1e-3, 1e7, 200)
+    logged = mean_thinned_log(means) if study.thinned else np.log1p(means)
+    low, high = np.minimum(fit.baseline, fit.baseline + fit.height), np.maximum(fit.baseline, fit.baseline + fit.height)
+    top = np.interp(high, logged, means)
+    bottom = np.maximum(np.interp(low, logged, means), top / _LARGEST_FOLD)
+    levels = np.interp(np.log([bottom, np.sqrt(bottom * top), (bottom + top) / 2, top]), np.log(means), logged)
+    share = np.clip((levels[1:3] - levels[0] + 1e-12) / (levels[3] - levels[0] + 2e-12), 0.05, 0.95)
+    shifts = logit(share) * np.sign(fit.height) / fit.slope
+    return np.minimum(shifts.min(axis=0), 0), np.maximum(shifts.max(axis=0), 0)
 
 
 def switch_curves(columns: Columns, time: Array, period: float | None) -> Array:

@@ -176,17 +176,17 @@ def strength(adata: AnnData, *, key: str = "switchde", labels: int = 5, ax: Axes
     if not len(table):
         return _say_none(ax)
     colours, bounds = _directions(ax, table), np.sort(table[["k_lower", "k_upper"]].abs().to_numpy(), axis=1)
-    _style.scatter(ax, table["t0"], table["k"].abs(), c=colours, alpha=0.5)
+    _style.scatter(ax, table["t0"], table["k_median"].abs(), c=colours, alpha=0.5)
     named = np.argsort(-bounds[:, 0])[:labels]
     for turn, at in enumerate(named[np.argsort(table["t0"].to_numpy()[named])]):
         row = table.iloc[at]
         ax.vlines(row["t0"], *bounds[at], _style.INK, linewidth=0.7)
-        ax.hlines(abs(row["k"]), row["t0_lower"], row["t0_upper"], _style.INK, linewidth=0.7)
+        ax.hlines(abs(row["k_median"]), row["t0_lower"], row["t0_upper"], _style.INK, linewidth=0.7)
         place = (0.1 + 0.8 * (turn + 0.5) / len(named), 1.03)
         line = {"arrowstyle": "-", "color": _style.PALE, "linewidth": 0.6}
-        point, name = (row["t0"], abs(row["k"])), _style.literal(row.name, 14)
+        point, name = (row["t0"], abs(row["k_median"])), _style.literal(row.name, 14)
         ax.annotate(name, point, place, textcoords="axes fraction", fontsize=8, ha="center", arrowprops=line)
-    ax.set(yscale="log", xlim=_limits(record), xlabel=_switch_label(record), ylabel="strength |k|")
+    ax.set(yscale="log", xlim=_limits(record), xlabel=_switch_label(record), ylabel="strength |k|, posterior median")
     return ax
 
 

@@ -10,6 +10,7 @@ from anndata import AnnData
 from credtime.arrays import Array
 from credtime.blocks import Blocks, dense
 from credtime.errors import InputError
+from credtime.genes.depth import thinned_log
 from credtime.genes.null import LEVEL, benjamini_hochberg, simes
 from credtime.genes.study import Columns, Study
 from credtime.genes.sums import TESTED
@@ -94,13 +95,14 @@ def store_table(
     obsm = {f"{key}_size": np.column_stack(sizes).astype(np.float32)}
     state = {"lineages": list(studies), "ranges": [study.in_units(np.arange(2)) for study in studies.values()]}
     record = {"model": model, "state": state, "n_cells_left_out": int((~request.timing.known).sum())}
+    settings = {**request.settings, **settings, "thinned": request.thinned}
     notes = list(dict.fromkeys(request.notes))
     store(
         adata,
         key,
         {"varm": varm, "obsm": obsm},
         record | extra,
-        settings=request.settings | dict(settings),
+        settings=settings,
         notes=notes,
     )
     return table
@@ -128,4 +130,4 @@ def read_logged(adata: AnnData, key: str, genes: Array, lineage: int = 0, cells:
         return values
     sizes = np.asarray(adata.obsm[f"{key}_size"])[cells]
     size = np.where(np.isnan(sizes[:, lineage]), np.fmax.reduce(sizes, axis=1), sizes[:, lineage])
-    return np.log1p(values / size[:, None])
+    return thinned_log(np.ascontiguousarray(values), size) if settings["thinned"] else np.log1p(values / size[:, None])

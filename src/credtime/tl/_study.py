@@ -9,9 +9,10 @@ import pandas as pd
 from anndata import AnnData
 
 from credtime.arrays import Array, Scale
+from credtime.blocks import Blocks
 from credtime.errors import InputError, listing
 from credtime.genes.axis import ranks
-from credtime.genes.depth import steady_size
+from credtime.genes.depth import steady_size, thinned_log
 from credtime.genes.modules import MOST_GENES, module_activity
 from credtime.genes.study import Study, with_intercept
 from credtime.models.curve import spline_basis
@@ -40,12 +41,12 @@ class Request:
     notes: list[str]
 
     def study(
-        self, member: Array, *, group: Array | None = None, fates: Array | None = None, plain: bool = False
+        self, member: Array, *, group: Array | None = None, fates: Array | None = None, published: bool = False
     ) -> Study:
         """Prepare the cells marked in ``member`` (cells × folds).
 
         Each ``group`` of cells gets its own trend of depth. ``fates`` are under test too, so that what follows them is
-        no nuisance. ``plain`` allows for nothing but ``adjust``, as the published model does.
+        no nuisance. The ``published`` model allows for nothing but ``adjust``.
         """
         expression, timing = self.expression, self.timing
         member = member & timing.known[:, None]
@@ -53,21 +54,19 @@ class Request:
         origin, span = (float(reach.min()), float(np.ptp(reach)) or 1.0) if len(reach) else (0.0, 1.0)
         if timing.period:
             origin, span = 0.0, float(timing.period)
-        size, nuisance, cells = expression.size, self.adjust.matrix, member.any(axis=1)
-        if expression.depth and cells.sum() >= FEWEST_CELLS:
-            with step("Finding the steady genes"):
-                size = steady_size(expression.values, size, np.where(cells, timing.time, np.nan), group)
-            if not plain:  # the mean of a logged count bends with depth, however it is normalised
-                depth = np.log(size / np.median(size))
-                depth = np.clip(depth, *np.quantile(depth, [0.002, 0.998]))
-                nuisance = np.column_stack([nuisance, depth, depth**2])
+        time, nuisance = np.where(member.any(axis=1), timing.time, np.nan), self.adjust.matrix
+        size = self._size(time, group, nuisance)
         # Only a fitted time can pick up a module. Conditions are not fitted, and what follows them is signal.
-        if timing.draws is not None and not plain and (group is None or fates is not None):
+        if timing.draws is not None and not published and (group is None or fates is not None):
             with step("Looking for nuisance modules"):
-                nuisance = np.hstack([nuisance, self._modules(member.mean(axis=1) >= 0.5, size, nuisance, fates)])
+                modules = self._modules(member.mean(axis=1) >= 0.5, size, fates)
+            if modules.shape[1]:
+                nuisance = np.hstack([nuisance, modules])
+                size = self._size(time, group, nuisance)
         return Study(
             values=expression.values.columns(self.genes),
-            logged=expression.logged(self.genes, size),
+            logged=self._logged(self.genes, size),
+            thinned=self.thinned,
             scale=expression.scale,
             size=size,
             floor=expression.survey.low[self.genes] * (expression.scale == "log"),
@@ -80,7 +79,26 @@ class Request:
             draws=timing.draws,
         )
 
-    def _modules(self, cells: Array, size: Array, nuisance: Array, fates: Array | None) -> Array:
+    @property
+    def thinned(self) -> bool:
+        """Whether the values are counts at a known depth, which get `thinned_log`."""
+        return bool(self.expression.scale == "counts" and self.expression.depth and self.expression.survey.whole)
+
+    def _logged(self, genes: Array, size: Array) -> Blocks:
+        if self.thinned:
+            return self.expression.values.columns(genes).then(thinned_log, size)
+        return self.expression.logged(genes, size)
+
+    def _size(self, time: Array, group: Array | None, nuisance: Array) -> Array:
+        """Relative to a typical cell, or for thinning to a shallow one."""
+        size, inside = self.expression.size, np.isfinite(time)
+        if not self.expression.depth or inside.sum() < FEWEST_CELLS:
+            return size
+        with step("Finding the steady genes"):
+            size = steady_size(self.expression.values, size, time, group, nuisance)
+        return size / np.quantile(size[inside], 0.15) if self.thinned else size
+
+    def _modules(self, cells: Array, size: Array, fates: Array | None) -> Array:
         detected = self.expression.survey.detected
         genes = np.sort(np.argsort(-detected, kind="stable")[: min(MOST_GENES, np.count_nonzero(detected >= 20))])
         if len(genes) < FEWEST_GENES_FOR_DEPTH or cells.sum() < 100:
@@ -88,7 +106,7 @@ class Request:
         signal = spline_basis(ranks(self.timing.time[cells]), 8, periodic=bool(self.timing.period))
         if fates is not None:
             signal = np.hstack([signal * fate[:, None] for fate in fates[cells].T])
-        activity = module_activity(self.expression.logged(genes, size), cells, nuisance, signal, self.seed)
+        activity = module_activity(self._logged(genes, size), cells, self.adjust.matrix, signal, self.seed)
         if activity.shape[1]:
             self.notes.append(f"The tests allow for {activity.shape[1]} module(s) of genes that vary apart from time.")
         return activity

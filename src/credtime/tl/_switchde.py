@@ -82,7 +82,9 @@ def switchde(
     if published and request.timing.period:
         raise InputError(f"{time_key!r} is a cycle, and the published sigmoid does not close. Set published=False.")
     form = Form(baseline=not published, periodic=bool(request.timing.period))
-    studies = {name: request.study(cells, group=comparison.group, plain=published) for name, cells in members.items()}
+    studies = {
+        name: request.study(cells, group=comparison.group, published=published) for name, cells in members.items()
+    }
     with step("Testing genes"):
         results = {name: _switches(study, request, comparison, form, zero_inflated) for name, study in studies.items()}
     settings = {"lineage": lineage, "zero_inflated": zero_inflated, "published": published} | comparison.settings

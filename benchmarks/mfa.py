@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,6 @@ from benchmarks.common import SHARED, rank_coverage, rank_draws, real, show, slo
 from credtime.models.mfa import engines
 from credtime.models.mfa.draft import draft
 from credtime.models.mfa.features import Features, features
-from credtime.models.mfa.genes import learn_priors
 from credtime.models.mfa.model import Model, Parameters, Sums
 from credtime.tl._read import read_expression
 
@@ -136,52 +136,50 @@ def growth() -> Iterator[Row]:
         }
 
 
-def stochastic(
-    model: Model, batches: list[Features], data: Features, at: Parameters, epochs: int
-) -> tuple[Model, Parameters]:
+def stochastic(model: Model, batches: list[Features], n_cells: int, at: Parameters, passes: int) -> Parameters:
     """Stochastic variational inference: each batch's sums, scaled up, move a running mean by a shrinking step."""
     running = None
-    for i, batch in enumerate(batches * epochs):
-        factor, pace = data.values.shape[0] / batch.values.shape[0], (i + 1) ** -0.7
-        new = [factor * x for x in (*engines.expect(model, batch, at), batch.squares)]
-        running = new if running is None else [a + pace * (b - a) for a, b in zip(running, new, strict=True)]
+    for i, batch in enumerate(batches * passes):
+        new = [n_cells / batch.values.shape[0] * x for x in (*engines.expect(model, batch, at), batch.squares)]
+        running = [a + (i + 1) ** -0.7 * (b - a) for a, b in zip(running or new, new, strict=True)]
         at = engines.update(model, at, Sums(*running[:3]), running[3], None)
-        model = learn_priors(model, at)
-    return model, at
+    return at
 
 
 def full_passes_against_batches(n_cells: int = 40_000) -> Iterator[Row]:
+    """Both start from the fit to 4,000 cells. The error is that of the times, against 30 full passes."""
     adata = ct.simulate.counts(n_cells, 500, branches=2, rng=301)
     plain = features(read_expression(adata, None, None).logged(), np.zeros((n_cells, 0)))
     few = np.arange(n_cells) < 4_000
     root = adata.obs["true_time"].to_numpy()[few] < 0.02
     start = draft(Model(2, True, 0.5, 0.05, learns_rate=True), plain.in_memory(few), root, 0)
-    model, at, data = start.optimum.model, start.optimum.at, plain.damped(start.data.damping)
+    model, data = start.optimum.model, plain.damped(start.data.damping)
 
-    def times(model: Model, at: Parameters) -> tuple[np.ndarray, float]:
-        square, mean, _ = (
-            engines.conditional(model, data, engines.loadings_on(model, data, at)).moments().sum(axis=(1, 3)).T
-        )
+    def times(at: Parameters) -> tuple[np.ndarray, float]:
+        cells = engines.conditional(model, data, engines.loadings_on(model, data, at))
+        square, mean, _ = cells.moments().sum(axis=(1, 3)).T
         return mean - at.offset, np.sqrt(np.mean(square - mean**2))
 
-    def full(passes: int) -> tuple[Model, Parameters]:
-        optimum = engines.optimise(model, data, at, passes)
-        return optimum.model, optimum.at
+    def full(passes: int) -> Parameters:
+        at = start.optimum.at
+        for _ in range(passes):
+            at = engines.update(model, at, engines.expect(model, data, at), data.squares, None)
+        return at
 
-    best = full(30)
-    for _ in range(20):  # well past the usual tolerance
-        best = (optimum := engines.optimise(best[0], data, best[1], 1)).model, optimum.at
-    target, sd = times(*best)
-    masks = [np.arange(n_cells) // 1_000 == i for i in range(n_cells // 1_000)]
-    parts = [replace(plain, values=plain.values.rows(mask), squares=plain.in_memory(mask).squares) for mask in masks]
-    batches = [part.damped(start.data.damping) for part in parts]
-    runs = {("start on 4,000 cells", 0): timed(lambda: (model, at))}
-    for passes in (1, 2, 5):
-        runs["full", passes] = timed(full, passes)
-        runs["batches of 1,000", passes] = timed(stochastic, model, batches, data, at, passes)
-    for (name, passes), (result, _, cpu) in runs.items():
-        error = np.sqrt(np.mean((times(*result)[0] - target) ** 2)) / sd
-        yield {"method": name, "passes": passes, "error in posterior sds": error, "CPU s": cpu}
+    def batches(size: int) -> list[Features]:
+        masks = [np.arange(n_cells) // size == i for i in range(n_cells // size)]
+        parts = [replace(plain, values=plain.values.rows(m), squares=plain.in_memory(m).squares) for m in masks]
+        return [part.damped(start.data.damping) for part in parts]
+
+    target, sd = times(full(30))
+    methods = {"full passes": full}
+    for size in (1_000, 4_000):
+        methods[f"batches of {size:,}"] = partial(stochastic, model, batches(size), n_cells, start.optimum.at)
+    for passes in (1, 2, 4):
+        for name, method in methods.items():
+            at, _, cpu = timed(method, passes)
+            error = np.sqrt(np.mean((times(at)[0] - target) ** 2)) / sd
+            yield {"passes": passes, "method": name, "error in posterior sds": error, "CPU s": cpu}
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ from credtime.models.mfa.placing import place_cells
 from credtime.tl._mfa_report import lineage_names
 
 _CHAINS = 4
+_STILL_MOVING = 0.05
 _CELL_VISITS = 400_000  # enough to settle the lines, however many cells there are
 
 
@@ -59,11 +60,11 @@ def by_variational(fit: Draft, data: Features, wider: float, seed: int) -> Resul
     else:
         data = data.damped(fit.data.damping)
         passes = int(np.clip(_CELL_VISITS / data.values.shape[0], 2, 10))
-        optimum = engines.optimise(_grown(optimum.model, data, fit), data, optimum.at, passes)
+        optimum = engines.optimise(_grown(optimum.model, data, fit), data, optimum.at, passes, learn=False)
     loadings = engines.loadings_on(optimum.model, data, optimum.at)
     terms = engines.read_cells(data, loadings)
     doubts = []
-    if optimum.change > 10 * engines.TOLERANCE:
+    if optimum.change > _STILL_MOVING:
         message = "The lineages were still moving when the passes ran out. Compare runs with other seeds."
         doubts.append(Finding("caution", "not_converged", message))
     cells = placement(optimum.model, terms, loadings, wider, seed)

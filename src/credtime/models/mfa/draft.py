@@ -92,7 +92,7 @@ def _fit(model: Model, plain: Features, scores: Array, near: Array | None, seed:
             profile = profile if data.damping is None else data.damping.applied(profile)
             model = replace(model, anchor=Anchor(profile, _ANCHOR_WEIGHT * len(values)))
         model, at = fit_genes(model, data, moments, learn=True)
-        optimum = optimise(model, data, at, _PASSES_A_ROUND if left else _MOST_PASSES)
+        optimum = optimise(model, data, at, _PASSES_A_ROUND if left else _MOST_PASSES, learn=True)
         model, at = optimum.model, optimum.at
         moments = conditional(model, data, loadings_on(model, data, at)).moments()
     found = support(model, scores, moments[:, 0, 2].argmax(axis=1), moments[:, 0, 1].sum(axis=1), near)

@@ -82,13 +82,13 @@ def fit_genes(model: Model, data: Features, moments: Array, *, learn: bool) -> t
     return model, update_population(model, at, sums.cells, None)
 
 
-def optimise(model: Model, data: Features, at: Parameters, most_passes: int) -> Optimum:
-    """Coordinate ascent until the lines stop moving."""
+def optimise(model: Model, data: Features, at: Parameters, most_passes: int, *, learn: bool) -> Optimum:
+    """Coordinate ascent until the lines stop moving. With ``learn``, the priors' widths move too."""
     change, passes = np.inf, 0
     while passes < most_passes and change > TOLERANCE:
         before, sums = at, expect(model, data, at)
         at = update(model, at, sums, data.squares[: data.n_fitted], None)
-        model = learn_priors(model, at)
+        model = learn_priors(model, at) if learn else model
         change, passes = _change(model, before, at, sums), passes + 1
     return Optimum(model, at, passes, change)
 

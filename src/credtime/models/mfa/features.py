@@ -15,7 +15,7 @@ from credtime.machine import require_memory
 from credtime.models.mfa.nuisance import Damping
 from credtime.prepare.standardised import Scaling, Slab, Standardised, standardise
 
-_RIDGE = 1.0  # in cells: a batch in which a gene was never seen gets no shift
+_RIDGE = 1e-7  # so that a batch in which a gene was never seen gets no shift
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,7 @@ def _fit_positive(logged: Blocks, nuisance: Array, centre: Array) -> Scaling:
     gram = gram + np.diag(np.r_[1e-9, _RIDGE * nuisance[:, 1:].var(axis=0)])
     shift = np.linalg.solve(gram, sums[:, :, None])[:, :, 0]
     left = squares - np.sum(shift * sums, axis=1)
-    return Scaling(shift.T, np.sqrt(np.where(left > 1e-6 * squares, left, 0) / counts), centre)
+    return Scaling(shift.T, np.sqrt(np.where(left > 1e-5 * squares, left, 0) / counts), centre)
 
 
 def _positive_moments(block: Block, nuisance: Array) -> tuple[Array, Array, Array]:

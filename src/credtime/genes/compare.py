@@ -59,11 +59,12 @@ def condition_tests(
         if shifted.shape[1] > one_curve.shape[1]:
             level = score_columns(regression, one_curve, common, shifted[:, one_curve.shape[1] :]).pvalues()
         return {"pval": course, "pval_level": level}
-    levels, slopes = sample_estimates(regression, one_curve, common, contrasts, sample)
+    levels, _ = sample_estimates(regression, one_curve, common, contrasts[:, :0], sample)
     tested = sample_means(covariates, sample)
     paired = pairing(sample_means(samples.donor[cells, None], sample)[:, 0].round(), tested)
     known = np.hstack([paired, constant_within(nuisance[:, 1:], sample)])
     if spans_time:
+        _, slopes = sample_estimates(regression, shifted, regression.fit(shifted, common), contrasts, sample)
         tests = [sample_test(slope, paired, tested) for slope in slopes]
     else:
         times = sample_means(contrasts[:, :2], sample)

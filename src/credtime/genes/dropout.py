@@ -16,13 +16,13 @@ from credtime.blocks import Block, csr, nonzeros
 from credtime.genes.axis import Shape, shared_curve
 from credtime.genes.families import NonZero
 from credtime.genes.null import simes
-from credtime.genes.onset import fit_spread
+from credtime.genes.onset import Spread, fit_spread
 from credtime.genes.regression import Regression
 from credtime.genes.screen import time_pvalues
-from credtime.genes.sigmoid import Form, Problem, Sigmoids, fit_sigmoids, refine
+from credtime.genes.sigmoid import Dictionary, Form, Problem, Sigmoids, refine
 from credtime.genes.study import Columns, Study, joined, with_intercept
 from credtime.genes.sums import Binned, bin_genes
-from credtime.genes.switches import describe
+from credtime.genes.switches import fit_switches
 
 _NODES = np.linspace(np.log(1e-6), np.log(2500), 192)  # of log y², for the term log(1 − exp(−λy²))
 _RATES = 1e-6, 1e8
@@ -50,12 +50,11 @@ def dropout_switches(
     seen = rebin(values=study.logged.then(partial(_shifted, 0.0, np.ones(len(study.floor)))))
     adjusted = folds if study.nuisance.shape[1] == 1 else rebin(values=_without_nuisance(study, folds).logged)
     histogram = study.logged.sum(partial(_histogram, study.fold_of_gene), np.isfinite(study.time))
-    parts, imputed = [], np.zeros(len(study.floor))
-    for binned, counted in zip(adjusted, seen, strict=True):
-        zeros = np.maximum(binned.occupancy - counted.first, 0)
-        data = _Data(counted.first, zeros, binned.first, binned.second, histogram[binned.genes].astype(np.float32))
-        parts.append((binned.genes, _fit(study, binned, data, form, random)))
-        imputed[binned.genes] = _null_imputation(data)
+    counts, imputed = {binned.fold: binned for binned in seen}, np.zeros(len(study.floor))
+    fitter = partial(_fit, counts, histogram.astype(np.float32))
+    parts = [(binned.genes, fit_switches(study, binned, form, fitter, random)) for binned in adjusted]
+    for genes, columns in parts:
+        imputed[genes] = columns.pop("imputed")
     # Lowering the non-zeros is the same as raising the zeros, and keeps the matrix sparse.
     own = rebin(values=study.logged.then(partial(_shifted, 1.0, -imputed)))
     for (_, columns), plain, binned in zip(parts, folds, own, strict=True):
@@ -63,26 +62,25 @@ def dropout_switches(
     return joined(parts)
 
 
-def _fit(study: Study, binned: Binned, data: _Data, form: Form, random: np.random.Generator) -> Columns:
-    knots, n_genes = binned.axis.knots, len(binned.genes)
+def _fit(
+    counts: dict[int, Binned], histogram: Array, dictionary: Dictionary, binned: Binned
+) -> tuple[Sigmoids, Spread, Columns]:
+    counted, form = counts[binned.fold], dictionary.form
+    seen = counted.first[np.searchsorted(counted.genes, binned.genes)]
+    data = _Data(seen, np.maximum(binned.occupancy - seen, 0), binned.first, binned.second, histogram[binned.genes])
     # Zeros may be the gene's off state or may be dropouts, and each reading is a basin of its own.
-    fits = [_climb(knots, data, form, np.full(n_genes, weight)) for weight in (1.0, 0.1)]
+    fits = [_climb(dictionary, data, np.full(len(seen), weight)) for weight in (1.0, 0.1)]
     best = np.where(fits[0][-1] >= fits[1][-1], *fits)
-    problem = _weighted(data, _zero_weight(*best[5:7]), form)
-    _, grid = fit_sigmoids(knots, problem, form)
     fit, (rate, variance, loglik) = Sigmoids(*best[:5]), best[5:]
-    spread = fit_spread(knots, problem, fit, grid, variance, form)
-    return describe(study, binned.fold, fit, spread, form, random) | {
-        "sigma2": variance,
-        "lambda": rate,
-        "loglik": loglik,
-    }
+    problem = _weighted(data, _zero_weight(rate, variance), form)
+    spread = fit_spread(dictionary.knots, problem, fit, dictionary.fit(problem)[1], variance, form)
+    return fit, spread, {"sigma2": variance, "lambda": rate, "loglik": loglik, "imputed": _null_imputation(data)}
 
 
-def _climb(knots: Array, data: _Data, form: Form, weight: Array) -> Array:
+def _climb(dictionary: Dictionary, data: _Data, weight: Array) -> Array:
     """Alternate the curve and the noise. Returns the rows of `Sigmoids`, then λ, σ² and the log-likelihood."""
-    state = np.zeros((8, len(weight)))
-    state[:5] = fit_sigmoids(knots, _weighted(data, weight, form), form)[0]
+    knots, form, state = dictionary.knots, dictionary.form, np.zeros((8, len(weight)))
+    state[:5] = dictionary.fit(_weighted(data, weight, form))[0]
     state[5:7], state[7] = _first_noise(data), -np.inf
     active = np.arange(len(weight))
     for round_ in range(_MOST_ROUNDS):
@@ -91,7 +89,7 @@ def _climb(knots: Array, data: _Data, form: Form, weight: Array) -> Array:
             problem = _weighted(part, _zero_weight(*state[5:7, active]), form)
             starts = state[:2, active].T[:, None]
             if round_ == 2:  # the weights have settled, and may favour another basin
-                starts = np.hstack([starts, np.array(fit_sigmoids(knots, problem, form)[0][:2]).T[:, None]])
+                starts = np.hstack([starts, np.array(dictionary.fit(problem)[0][:2]).T[:, None]])
             state[:5, active] = refine(knots, problem, form, starts)
         mean = Sigmoids(*state[:5, active]).at(knots, form.periodic)
         state[5:, active] = _fit_noise(part, mean, *state[5:7, active])

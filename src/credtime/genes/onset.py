@@ -14,7 +14,6 @@ LEVELS = np.r_[0.025, 0.975, (np.arange(N_DRAWS) + 0.5) / N_DRAWS]
 
 _SLOPE_LEVELS = np.array([0.025, 0.975, 0.5])
 _CELLS_FOR_WARPS = 4000
-_GENES_AT_ONCE = 128
 _CLEAR = 20
 
 
@@ -54,25 +53,26 @@ def _curvature(
     """The noise variance near the switch, and the standard errors of the onset and of the log slope."""
     variance = np.maximum(variance, 1e-12 * problem.squares + 1e-30)
     onset_sd, slope_sd = np.full(len(variance), np.inf), np.full(len(variance), np.inf)
-    clear = np.flatnonzero(problem.variation(form) - fit.squares > _CLEAR * variance)  # the rest are wide on any grid
-    for genes in np.array_split(clear, len(clear) // _GENES_AT_ONCE + 1):
-        part, (onset, slope, height, baseline, _) = problem.part(genes), (x[genes, None] for x in fit)
-        weights, curve = part.weights, unit_sigmoids(knots, onset[:, 0], slope[:, 0], form.periodic)
-        bend, along, since = curve * (1 - curve), 1.0, knots - onset
-        if form.periodic:
-            along, since = np.cos(2 * np.pi * since), np.sin(2 * np.pi * since) / (2 * np.pi)
-        # Counts are noisier where they are higher, and it is the cells near the switch that place it.
-        mean, focus = baseline + height * curve, bend**2 + 1e-12
-        local = part.second - mean * (2 * part.first - mean * weights)
-        near = np.maximum((focus * weights).sum(axis=1), 1e-30)
-        excess = (focus * local).sum(axis=1) / near * weights.sum(axis=1) / np.maximum(local.sum(axis=1), 1e-30)
-        variance[genes] *= np.clip(1 + (excess - 1) * near / (near + 10 * focus.max(axis=1)), 0.5, 10)
-        columns = np.stack([height * slope * bend * along, height * slope * bend * since, curve], axis=1)
-        shared = columns @ part.overlap.mT
-        information = (columns * weights[:, None]) @ columns.mT - shared @ shared.mT
-        information += np.eye(3) * (1e-9 * np.abs(information) + 1e-30)
-        inverse = np.abs(np.linalg.inv(information))
-        onset_sd[genes], slope_sd[genes] = (np.sqrt(inverse[:, j, j] * variance[genes]) for j in (0, 1))
+    genes = np.flatnonzero(problem.variation(form) - fit.squares > _CLEAR * variance)  # the rest are wide on any grid
+    if not len(genes):
+        return variance, onset_sd, slope_sd
+    part, (onset, slope, height, baseline, _) = problem.part(genes), (x[genes, None] for x in fit)
+    weights, curve = part.weights, unit_sigmoids(knots, onset[:, 0], slope[:, 0], form.periodic)
+    bend, along, since = curve * (1 - curve), 1.0, knots - onset
+    if form.periodic:
+        along, since = np.cos(2 * np.pi * since), np.sin(2 * np.pi * since) / (2 * np.pi)
+    # Counts are noisier where they are higher, and it is the cells near the switch that place it.
+    mean, focus = baseline + height * curve, bend**2 + 1e-12
+    local = part.second - mean * (2 * part.first - mean * weights)
+    near = np.maximum((focus * weights).sum(axis=1), 1e-30)
+    excess = (focus * local).sum(axis=1) / near * weights.sum(axis=1) / np.maximum(local.sum(axis=1), 1e-30)
+    variance[genes] *= np.clip(1 + (excess - 1) * near / (near + 10 * focus.max(axis=1)), 0.5, 10)
+    columns = np.stack([height * slope * bend * along, height * slope * bend * since, curve], axis=1)
+    shared = columns @ part.overlap.mT
+    information = (columns * weights[:, None]) @ columns.mT - shared @ shared.mT
+    information += np.eye(3) * (1e-9 * np.abs(information) + 1e-30)
+    inverse = np.abs(np.linalg.inv(information))
+    onset_sd[genes], slope_sd[genes] = (np.sqrt(inverse[:, j, j] * variance[genes]) for j in (0, 1))
     return variance, onset_sd, slope_sd
 
 

@@ -20,7 +20,8 @@ _CELLS_AT_ONCE = 2048
 def time_pvalues(binned: Binned, shape: Shape) -> Array:
     """Test the sum of squared products of the residuals with the contrasts."""
     shapes = contrasts(binned.occupancy, shape)
-    statistic = ((binned.adjusted @ shapes) ** 2).sum(axis=1) / _noise(binned, shapes)
+    scores = binned.first @ shapes - binned.products @ (binned.overlap.T @ shapes)
+    statistic = (scores**2).sum(axis=1) / _noise(binned, shapes)
     return score_tail(statistic, np.linalg.eigvalsh(shapes.T @ binned.adjusted_gram @ shapes), binned.residual_df)
 
 

@@ -6,7 +6,7 @@ Newton's method finishes.
 """
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,13 +14,11 @@ import numpy as np
 from credtime.arrays import Array
 from credtime.genes.polish import polish
 from credtime.genes.sums import Binned
-from credtime.machine import in_parallel
 
 GENTLEST, STEEPEST = 2.0, 1000.0
 GRID_ONSETS = (np.arange(32) + 0.5) / 32
 GRID_SLOPES = np.geomspace(3, 96, 8)
 
-_GENES_AT_ONCE = 512
 _STEEP_ROWS = 2  # of the grid
 _TOLERANCE = 4e-3  # in twice the log-likelihood
 
@@ -51,19 +49,6 @@ class Form:
         if not self.baseline:  # without one, a gentle trend is the tail of a sigmoid that switches far away
             return np.array([-1e4, 1e4, -20 * STEEPEST, 20 * STEEPEST])
         return np.array([-1, 2, GENTLEST, STEEPEST] if self.periodic else [0, 1, GENTLEST, STEEPEST], float)
-
-    def dictionary(self, knots: Array) -> tuple[Array, Array]:
-        """Onsets and slopes, as directions × curves: far switches, the grid, then a step in each gap of the knots."""
-        slope, onset = (x.ravel() for x in np.meshgrid(GRID_SLOPES, GRID_ONSETS, indexing="ij"))
-        onset = np.r_[onset, (knots[1:] + knots[:-1]) / 2]
-        slope = np.r_[slope, np.clip(8 / np.diff(knots), GENTLEST, STEEPEST)]
-        if self.baseline:
-            return onset[None], slope[None]
-        far_slope, logit = (x.ravel() for x in np.meshgrid(np.geomspace(0.03, 40, 14), [-6, 0, 1.5, 3, 5]))
-        far_onset = np.where(logit > 0, 0, 1) - logit / far_slope
-        return np.array([np.r_[far_onset, onset], np.r_[1 - far_onset, onset]]), np.outer(
-            [1, -1], np.r_[far_slope, slope]
-        )
 
 
 def unit_sigmoids(time: Array, onset: Array, slope: Array, periodic: bool) -> Array:
@@ -128,16 +113,51 @@ class Problem(NamedTuple):
         return Problem(*(x[genes] for x in self[:4]), *(x[genes] if len(x) > 1 else x for x in self[4:]))
 
 
-def fit_sigmoids(knots: Array, problem: Problem, form: Form) -> tuple[Sigmoids, Array]:
-    """The best sigmoids, and the signed root of what each sigmoid of the regular grid explains."""
-    onset, slope = form.dictionary(knots)
-    curves = unit_sigmoids(knots, onset.ravel(), slope.ravel(), form.periodic)
-    shared = _inverse_norms(problem, curves) if len(problem.bands) == 1 else None
-    curves = curves if _needs_double(problem, form) else curves.astype(np.float32)
-    chunks = [problem.part(slice(i, i + _GENES_AT_ONCE)) for i in range(0, len(problem.sums), _GENES_AT_ONCE)]
-    results = list(in_parallel(partial(_fit_chunk, knots, form, onset, slope, curves, shared), chunks))
-    best, grid = (np.concatenate(parts) for parts in zip(*results, strict=True))
-    return Sigmoids(*best.T), grid
+@dataclass(frozen=True)
+class Dictionary:
+    """The sigmoids from which a search starts: far switches, the regular grid, then a step in each gap of the knots."""
+
+    knots: Array
+    form: Form
+    onset: Array  # directions × curves
+    slope: Array
+    curves: Array  # all curves × knots
+
+    @classmethod
+    def of(cls, knots: Array, form: Form) -> "Dictionary":
+        slope, onset = (x.ravel() for x in np.meshgrid(GRID_SLOPES, GRID_ONSETS, indexing="ij"))
+        onset = np.r_[onset, (knots[1:] + knots[:-1]) / 2][None]
+        slope = np.r_[slope, np.clip(8 / np.diff(knots), GENTLEST, STEEPEST)][None]
+        if not form.baseline:  # a falling curve is then no longer a rising one upside down
+            far_slope, logit = (x.ravel() for x in np.meshgrid(np.geomspace(0.03, 40, 14), [-6, 0, 1.5, 3, 5]))
+            far_onset = np.where(logit > 0, 0, 1) - logit / far_slope
+            onset = np.hstack([[far_onset, 1 - far_onset], np.repeat(onset, 2, axis=0)])
+            slope = np.outer([1, -1], np.r_[far_slope, slope[0]])
+        return cls(knots, form, onset, slope, unit_sigmoids(knots, onset.ravel(), slope.ravel(), form.periodic))
+
+    @cached_property
+    def _single(self) -> Array:
+        return self.curves.astype(np.float32)
+
+    def fit(self, problem: Problem) -> tuple[Sigmoids, Array]:
+        """The best sigmoids, and the signed root of what each sigmoid of the regular grid explains."""
+        curves = self.curves if _needs_double(problem, self.form) else self._single
+        scores = problem.sums.astype(curves.dtype) @ curves.T
+        scores *= _inverse_norms(problem, self.curves if len(problem.bands) == 1 else curves).astype(curves.dtype)
+        genes, grid_end = np.arange(len(scores)), self.onset.shape[1] - len(self.knots) + 1
+        scores, split = scores.reshape(len(genes), *self.onset.shape), grid_end - _STEEP_ROWS * len(GRID_ONSETS)
+        # The best gentle and the best steep sigmoid are often in different basins, so both are followed.
+        starts, sizes = [], []
+        for kind in (slice(split), slice(split, None)):
+            size = np.abs(scores[..., kind]).reshape(len(genes), -1)
+            best = size.argmax(axis=1)
+            starts.append(np.column_stack([self.onset[:, kind].ravel()[best], self.slope[:, kind].ravel()[best]]))
+            sizes.append(size[genes, best])
+        better_first = np.where((sizes[0] >= sizes[1])[:, None, None], np.stack(starts, 1), np.stack(starts[::-1], 1))
+        fit = refine(self.knots, problem, self.form, better_first)
+        return fit, scores[
+            genes, (fit.slope < 0).astype(int), grid_end - GRID_ONSETS.size * GRID_SLOPES.size : grid_end
+        ]
 
 
 def refine(knots: Array, problem: Problem, form: Form, starts: Array) -> Sigmoids:
@@ -158,28 +178,8 @@ def _needs_double(problem: Problem, form: Form) -> bool:
 
 def _inverse_norms(problem: Problem, curves: Array) -> Array:
     bands, overlap = problem.bands.astype(curves.dtype), problem.overlap.astype(curves.dtype)
-    norms = bands[:, 0] @ (curves * curves).T
+    norms = np.einsum("ck,ck,k->c", curves, curves, bands[0, 0]) if len(bands) == 1 else bands[:, 0] @ (curves**2).T
     if bands.shape[1] == 2:
-        norms += 2 * bands[:, 1, :-1] @ (curves[:, 1:] * curves[:, :-1]).T
+        norms = norms + 2 * bands[:, 1, :-1] @ (curves[:, 1:] * curves[:, :-1]).T
     free = norms - sum((column @ curves.T) ** 2 for column in overlap.transpose(1, 0, 2) if column.any())
     return (free > 1e3 * np.finfo(curves.dtype).eps * norms + 1e-18) / np.sqrt(np.maximum(free, 1e-18))
-
-
-def _fit_chunk(
-    knots: Array, form: Form, onset: Array, slope: Array, curves: Array, shared: Array | None, problem: Problem
-) -> tuple[Array, Array]:
-    scores = problem.sums.astype(curves.dtype) @ curves.T
-    scores *= _inverse_norms(problem, curves) if shared is None else shared.astype(curves.dtype)
-    genes, grid_end = np.arange(len(scores)), onset.shape[1] - len(knots) + 1
-    scores, split = scores.reshape(len(genes), *onset.shape), grid_end - _STEEP_ROWS * len(GRID_ONSETS)
-    # The best gentle and the best steep sigmoid are often in different basins, so both are followed.
-    starts, sizes = [], []
-    for kind in (slice(split), slice(split, None)):
-        size = np.abs(scores[..., kind]).reshape(len(genes), -1)
-        best = size.argmax(axis=1)
-        starts.append(np.column_stack([onset[:, kind].ravel()[best], slope[:, kind].ravel()[best]]))
-        sizes.append(size[genes, best])
-    better_first = np.where((sizes[0] >= sizes[1])[:, None, None], np.stack(starts, 1), np.stack(starts[::-1], 1))
-    fit = refine(knots, problem, form, better_first)
-    grid = scores[genes, (fit.slope < 0).astype(int), grid_end - GRID_ONSETS.size * GRID_SLOPES.size : grid_end]
-    return np.column_stack(fit), grid

@@ -1,7 +1,7 @@
 """One pass over the non-zeros, which leaves all that a least-squares fit along time needs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numba
@@ -39,7 +39,7 @@ class Binned:
     def residual_df(self) -> int:
         return max(self.n_cells - self.overlap.shape[1], 1)
 
-    @cached_property
+    @property
     def adjusted(self) -> Array:
         """Hᵀr, for the residuals r of the values on the nuisance."""
         result = self.products @ -self.overlap.T
@@ -52,6 +52,12 @@ class Binned:
     @cached_property
     def residual_squares(self) -> Array:
         return np.maximum(self.second.sum(axis=1) - (self.products**2).sum(axis=1), 1e-30)
+
+    def chunks(self) -> list["Binned"]:
+        """So few genes each that all that is computed for them stays in the processor's cache."""
+        step, by_gene = max(2**17 // len(self.occupancy), 64), ("genes", "first", "second", "products", "detected")
+        starts = range(0, len(self.genes), min(step, 512))
+        return [replace(self, **{name: getattr(self, name)[i : i + starts.step] for name in by_gene}) for i in starts]
 
     def status(self) -> Array:
         """Why each gene cannot be tested, or `TESTED`."""

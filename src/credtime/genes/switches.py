@@ -1,14 +1,19 @@
 """Each gene's switch, with its intervals, in the user's units."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import TypeAlias
+
 import numpy as np
 from scipy.special import logit
 
 from credtime.arrays import Array
 from credtime.genes.depth import mean_thinned_log
 from credtime.genes.onset import N_DRAWS, Spread, fit_spread, time_errors
-from credtime.genes.sigmoid import STEEPEST, Form, Problem, Sigmoids, fit_sigmoids
+from credtime.genes.sigmoid import STEEPEST, Dictionary, Form, Problem, Sigmoids
 from credtime.genes.study import Columns, Study
 from credtime.genes.sums import Binned
+from credtime.machine import in_parallel
 
 _Z = 1.96
 _LARGEST_FOLD = 25  # a gene that is wholly off has no midpoint as a logarithm
@@ -16,17 +21,28 @@ _SCALES = np.arange(N_DRAWS) * 0.618 % 1  # from logs to counts: in one draw, th
 _LOGISTIC_SD = np.pi / np.sqrt(3)
 
 
-def gaussian_switches(study: Study, binned: Binned, form: Form, random: np.random.Generator) -> Columns:
-    """Fit and describe the sigmoids of one fold's genes, with Gaussian noise."""
-    knots, problem = binned.axis.knots, Problem.of(binned, form)
-    fit, grid = fit_sigmoids(knots, problem, form)
-    spread = fit_spread(knots, problem, fit, grid, fit.squares / max(binned.residual_df - 3, 1), form)
-    variance = fit.squares / max(binned.n_cells, 1)
+Fitter: TypeAlias = Callable[[Dictionary, Binned], tuple[Sigmoids, Spread, Columns]]
+
+
+def fit_switches(study: Study, binned: Binned, form: Form, fitter: Fitter, random: np.random.Generator) -> Columns:
+    """Fit and describe the sigmoids of one fold's genes."""
+    fits, spreads, noises = zip(
+        *in_parallel(partial(fitter, Dictionary.of(binned.axis.knots, form)), binned.chunks()), strict=True
+    )
+    fit, spread = Sigmoids(*np.hstack(fits)), Spread(*map(np.concatenate, zip(*spreads, strict=True)))
+    noise = {name: np.concatenate([part[name] for part in noises]) for name in noises[0]}
+    return _describe(study, binned.fold, fit, spread, form, random) | noise
+
+
+def fit_gaussian(dictionary: Dictionary, binned: Binned) -> tuple[Sigmoids, Spread, Columns]:
+    problem = Problem.of(binned, dictionary.form)
+    fit, grid = dictionary.fit(problem)
+    unbiased, variance = fit.squares / max(binned.residual_df - 3, 1), fit.squares / max(binned.n_cells, 1)
     likelihood = {"sigma2": variance, "loglik": -binned.n_cells / 2 * (np.log(2 * np.pi * variance) + 1)}
-    return describe(study, binned.fold, fit, spread, form, random) | likelihood
+    return fit, fit_spread(dictionary.knots, problem, fit, grid, unbiased, dictionary.form), likelihood
 
 
-def describe(
+def _describe(
     study: Study, fold: int, fit: Sigmoids, spread: Spread, form: Form, random: np.random.Generator
 ) -> Columns:
     """The columns of the table, and under ``"draws"`` joint draws of the switch times."""
@@ -57,6 +73,8 @@ def describe(
         onset, lower, upper, draws = onset + turned, lower + turned, upper + turned, draws + turned[:, None]
     elif form.baseline:
         lower, upper = np.maximum(lower, 0), np.minimum(upper, 1)
+    draws *= study.span
+    draws += study.origin
     flipped = (fit.height < 0) & form.baseline
     sign = np.sign(fit.slope) * np.where(flipped & (not form.periodic), -1, 1) / study.span
     return {
@@ -69,7 +87,7 @@ def describe(
         "k_lower": np.minimum(sign * gentlest, sign * steepest),
         "k_upper": np.maximum(sign * gentlest, sign * steepest),
         "baseline": fit.baseline + fit.height * flipped,
-        "draws": study.in_units(draws),
+        "draws": draws,
     }
 
 
@@ -91,7 +109,7 @@ def _midpoint_range(study: Study, fit: Sigmoids) -> tuple[Array, Array]:
 
 
 def switch_curves(columns: Columns, time: Array, period: float | None) -> Array:
-    """Genes × times: the mean that the columns of `describe` stand for."""
+    """Genes × times: the mean that the columns of a table stand for."""
     unit = period or 1.0
     fit = Sigmoids(columns["t0"] / unit, columns["k"] * unit, 2 * columns["mu0"], columns["baseline"], columns["k"])
     return fit.at(time / unit, bool(period))

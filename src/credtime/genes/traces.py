@@ -4,7 +4,7 @@ import numpy as np
 
 from credtime.arrays import Array
 from credtime.genes.curves import basis_size, roughness
-from credtime.genes.sigmoid import Form, Problem, fit_sigmoids
+from credtime.genes.sigmoid import Dictionary, Form, Problem
 from credtime.models.curve import spline_basis
 
 
@@ -30,4 +30,4 @@ def _sigmoids(values: Array, times: Array, knots: Array, form: Form) -> Array:
     cells, first, second = (
         np.array([np.bincount(at, values**power, len(knots)) for at in nearest]) for power in range(3)
     )
-    return fit_sigmoids(knots, Problem.weighted(first, second, cells, form), form)[0].at(knots, form.periodic)
+    return Dictionary.of(knots, form).fit(Problem.weighted(first, second, cells, form))[0].at(knots, form.periodic)

@@ -13,7 +13,7 @@ from credtime.genes.compare import Samples, condition_tests, pairing
 from credtime.genes.donors import sample_means
 from credtime.genes.families import Family
 from credtime.genes.regression import Regression
-from credtime.genes.study import Columns, Study, standardised
+from credtime.genes.study import Columns, Study, standardised, with_intercept
 from credtime.genes.sums import TESTED, bin_genes, statuses
 from credtime.prepare.design import Design, Formula, groups
 from credtime.tl._gene_table import with_status
@@ -46,6 +46,12 @@ class Comparison:
             return self.condition
         first = self.covariates.matrix[:, 0]
         return np.searchsorted(np.quantile(first, [0.25, 0.5, 0.75]), first)
+
+    def with_levels(self, study: Study) -> Study:
+        """For the curve that the conditions share: a shift between them is then not taken for a change in time."""
+        if not self.covariates.formula:
+            return study
+        return replace(study, nuisance=with_intercept(study.nuisance, self.covariates.matrix))
 
     def finish(self, columns: Columns, study: Study, family: Family, shape: Shape, notes: list[str]) -> Columns:
         """With covariates, ``pval`` becomes the test of a difference, and the test of time moves to ``pval_time``."""

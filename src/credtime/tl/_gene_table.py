@@ -32,9 +32,13 @@ def with_status(status: Array, parts: Sequence[tuple[Array, Columns]]) -> Column
     """Columns for all genes from those of some groups of them. A gene that was not tested has only its status."""
     columns = {"pval": np.full(len(status), np.nan)}
     for genes, part in parts:
-        tested = status[genes] == TESTED
         for name, values in part.items():
-            columns.setdefault(name, _blank(len(status), values))[genes[tested]] = values[tested]
+            if name not in columns:
+                columns[name] = _blank(len(status), values)
+            columns[name][genes] = values
+    untested = np.flatnonzero(status != TESTED)
+    for values in columns.values():
+        values[untested] = _blank(1, values)
     return columns | {"status": status}
 
 
@@ -82,8 +86,8 @@ def store_table(
         columns["stability"] = np.where(
             (columns.get("qval_time", qvalues) < LEVEL) & ~np.isnan(share), stability, ""
         ).astype(object)
-    full = {}
-    for name, values in columns.items():
+    full = dict(columns)
+    for name, values in columns.items() if len(request.genes) < adata.n_vars else ():
         full[name] = _blank(adata.n_vars, values)
         full[name][request.genes] = values
     full["status"][full["status"] == ""] = "not in mask_var"

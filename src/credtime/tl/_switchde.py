@@ -17,7 +17,7 @@ from credtime.genes.screen import share_significant, time_pvalues
 from credtime.genes.sigmoid import Form
 from credtime.genes.study import Columns, Study, with_intercept
 from credtime.genes.sums import TESTED, bin_genes, statuses
-from credtime.genes.switches import gaussian_switches, switch_curves
+from credtime.genes.switches import fit_gaussian, fit_switches, switch_curves
 from credtime.prepare.design import Formula
 from credtime.prepare.sampling import Seed
 from credtime.progress import step
@@ -128,7 +128,8 @@ def impute(adata: AnnData, *, genes: str | Sequence[str] | None = None, key: str
     return pd.DataFrame(values, adata.obs_names, table.index)
 
 
-def _switches(study: Study, request: Request, comparison: Comparison, form: Form, zero_inflated: bool) -> Columns:
+def _switches(whole: Study, request: Request, comparison: Comparison, form: Form, zero_inflated: bool) -> Columns:
+    study = comparison.with_levels(whole)
     shape: Shape = "periodic" if study.periodic else "switch"
     exact_up_to, random = 256 if form.baseline else 1024, np.random.default_rng(request.seed)
     folds = bin_genes(study, exact_up_to=exact_up_to)
@@ -136,7 +137,10 @@ def _switches(study: Study, request: Request, comparison: Comparison, form: Form
     if zero_inflated:
         parts = [(np.arange(len(status)), dropout_switches(study, folds, form, shape, exact_up_to, random))]
     else:
-        parts = [(b.genes, {"pval": time_pvalues(b, shape)} | gaussian_switches(study, b, form, random)) for b in folds]
+        parts = [
+            (b.genes, {"pval": time_pvalues(b, shape)} | fit_switches(study, b, form, fit_gaussian, random))
+            for b in folds
+        ]
     family = FAMILIES["nb" if study.scale == "counts" else "tobit"]
     if comparison.samples is not None:
         for part in Regression.each(study, family, status == TESTED, study.nuisance.shape[1]):
@@ -147,4 +151,4 @@ def _switches(study: Study, request: Request, comparison: Comparison, form: Form
     elif study.draws is not None:
         share = share_significant(study, folds, shape, status == TESTED)
         parts.append((np.arange(len(status)), {"share_significant": share}))
-    return comparison.finish(with_status(status, parts), study, family, shape, request.notes)
+    return comparison.finish(with_status(status, parts), whole, family, shape, request.notes)

@@ -91,7 +91,8 @@ def trends(
     return store_table(adata, key_added, "trends", request, over_lineages(results), settings, studies, times=times)
 
 
-def _trends(study: Study, request: Request, comparison: Comparison, family: str, compared_by: str) -> Columns:
+def _trends(whole: Study, request: Request, comparison: Comparison, family: str, compared_by: str) -> Columns:
+    study = comparison.with_levels(whole)
     shape: Shape = "periodic" if study.periodic else "smooth"
     folds, parts = bin_genes(study, exact_up_to=0), []
     status = statuses(folds)
@@ -103,4 +104,4 @@ def _trends(study: Study, request: Request, comparison: Comparison, family: str,
     if study.draws is not None and comparison.samples is None:
         share = share_significant(study, folds, shape, status == TESTED)
         parts.append((np.arange(len(status)), {"share_significant": share}))
-    return comparison.finish(with_status(status, parts), study, FAMILIES[compared_by], shape, request.notes)
+    return comparison.finish(with_status(status, parts), whole, FAMILIES[compared_by], shape, request.notes)

@@ -1,5 +1,6 @@
 """Joining a Dask cluster."""
 
+import asyncio
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,6 +24,7 @@ def cluster(address: str | None) -> Iterator[None]:
         raise InputError("--scheduler needs Dask's distributed: pip install 'credtime[cluster]'.") from error
     logging.getLogger("distributed").setLevel(logging.CRITICAL)  # its failures come back here as exceptions
     try:
+        asyncio.run(asyncio.wait_for(_greet(address), _SECONDS_TO_ANSWER))
         client = Client(address, timeout=_SECONDS_TO_ANSWER)
     except (OSError, ValueError) as error:
         raise InputError(
@@ -36,3 +38,11 @@ def cluster(address: str | None) -> Iterator[None]:
             raise InputError(f"--scheduler: {address} has no workers. Start some with 'dask worker'.") from error
         log.info(f"Computing on {len(client.nthreads())} Dask workers.")
         yield
+
+
+async def _greet(address: str) -> None:
+    """The client's own timeout does not cover a port that accepts the call and then says nothing."""
+    from distributed import Security
+    from distributed.comm import connect
+
+    (await connect(address, **Security().get_connection_args("client"))).abort()

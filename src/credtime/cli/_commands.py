@@ -74,6 +74,7 @@ def run(
     use_rep: o.UseRep = None,
     monotone: o.Monotone = False,
     smoothing: o.Smoothing = None,
+    n_dims: o.NDims = None,
     genes: o.Markers = None,
     branch_prior: o.BranchPrior = None,
     survival: o.Survival = None,

@@ -11,10 +11,11 @@ from credtime.cli._keywords import share_out
 from credtime.cli._workspace import Outcome, Workspace
 from credtime.errors import InputError, listing
 from credtime.io._folder import RESULT
+from credtime.pl._basis import components
 from credtime.prepare.design import column, design, groups
 from credtime.progress import log, step
 from credtime.stored import read_record
-from credtime.tl._read import match_genes
+from credtime.tl._read import match_genes, read_expression
 
 __all__ = ["Outcome", "demo", "genes", "project", "run"]
 
@@ -44,7 +45,12 @@ def run(*, model: str, key: str, seed: int, test: str | None = None, **options: 
         log.info("The input has no expression values, so no genes are tested.")
         chosen = None
     sets = _check_tests(adata, for_test, workspace.gene_sets)
+    if model == "pseudogp" and "use_rep" not in for_model and "X_pca" not in adata.obsm and adata.X is not None:
+        log.info("The input has no obsm['X_pca'], so two principal components are made. --use-rep names another.")
+        adata.obsm["X_pca"] = components(read_expression(adata, options.get("layer"), options.get("scale")))
     getattr(tl, model)(adata, **for_model, key_added=key, rng=seed)
+    if model in ("ouija", "pseudogp"):
+        _if_possible("Finding states", tl.states, adata, time_key=key)
     if chosen:
         _test_genes(adata, key, chosen, for_test, seed)
     elif model in _TEST_THEIR_OWN_GENES and adata.uns[key]["settings"].keys() & {"covariates", "survival"}:

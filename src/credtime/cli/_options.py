@@ -74,18 +74,19 @@ CaptureTime = Annotated[str | None, _option("When cells were collected. (traject
 UseRep = Annotated[list[str] | None, _option("An embedding to fit. Repeatable. (trajectory, pseudogp)", "KEY")]
 Monotone = Annotated[bool, _option("Curves only rise or fall. (trajectory, pseudogp)", None, "--monotone")]
 Smoothing = Annotated[tuple[float, float] | None, _option("The prior on smoothness. (pseudogp)", "SHAPE RATE")]
+NDims = Annotated[int | None, _option("How many columns of each embedding to fit. (pseudogp)", "N")]
 Markers = Annotated[
     str | None, _option("A marker table, or genes with commas between. (ouija)", "PANEL", "--markers", "--genes")
 ]
 Survival = Annotated[tuple[str, str] | None, _option("Columns of survival time and event. (phenopath)", "TIME EVENT")]
 Age = Annotated[str | None, _option("Ages in years, which bound imputed survival. (phenopath)", "COLUMN")]
-TimeUnit = Annotated[str | None, _option("The unit of the survival times, for --age. (phenopath)", "UNIT")]
+TimeUnit = Annotated[str | None, _option("Of survival: days, weeks, months or years. (phenopath)", "UNIT")]
 Dimensions = Annotated[int | None, _option("Latent dimensions. (phenopath)", "N")]
 Rank = Annotated[int | None, _option("A low rank for the interactions of many covariates. (phenopath)", "N")]
 BranchPrior = Annotated[tuple[float, float] | None, _option("The prior on branch genes. (mfa)", "SHAPE RATE")]
-Inference = Annotated[str | None, _option("The method of inference. (ouija, mfa, phenopath)", "NAME")]
+Inference = Annotated[str | None, _option("gibbs or variational. (mfa, phenopath)", "NAME")]
 
-Family = Annotated[str | None, _option("The noise of --test trends. Default: to suit the values.", "NAME")]
+Family = Annotated[str | None, _option("The noise of --test trends: nb, gaussian or tobit.", "NAME")]
 TestOf = Annotated[Test | None, _option("switchde (default), trends for any shape, or none.", "NAME")]
 Covariates = Annotated[
     str | None, _option("Conditions to compare. In phenopath and cgplvm, the model's own.", "FORMULA")

@@ -104,6 +104,9 @@ class Metadata:
         if len(levels) > sum(numeric) > len(levels) / 2:
             odd = [text for text, fine in zip(levels, numeric, strict=True) if not fine]
             log.warning(f"{self.path.name}: column {heading!r} is read as labels, since it holds {listing(odd, 3)}.")
+        spellings = pd.Series(sorted(set(levels)), dtype=object)
+        if len(alike := spellings[spellings.str.casefold().str.rstrip(".").duplicated(keep=False)]):
+            log.warning(f"{self.path.name}: in column {heading!r}, {listing(alike, 4)} count as different labels.")
         return pd.Categorical(np.array([*levels, None], object)[codes])
 
     def _numbers(self, heading: str, levels: list[str], codes: Array) -> Array:

@@ -1,15 +1,20 @@
 """Two coordinates for each cell, and smooth curves through them."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from anndata import AnnData
 
 from credtime.arrays import Array, Scale
-from credtime.blocks import Blocks, dense
+from credtime.blocks import Block, Blocks, dense
 from credtime.errors import InputError, listing
 from credtime.models.curve import spline_basis
 from credtime.pl._style import literal, thin
+from credtime.prepare.expression import Expression
+from credtime.prepare.genes import most_variable
+from credtime.prepare.pca import gram_matrix, leading_axes
+from credtime.prepare.sampling import subsample
 from credtime.stored import find_record
 from credtime.tl._read import read_expression
 
@@ -61,6 +66,24 @@ def curve_through(points: Array, time: Array, weight: Array, period: float | Non
     return spline_basis(steps, _KNOTS, periodic=bool(period)) @ coefficients
 
 
+def components(expression: Expression, genes: Array | None = None) -> Array:
+    """Cells × the two leading principal components of these genes, or of the most variable, learnt on a sample."""
+    genes = np.arange(len(expression.genes)) if genes is None else genes
+    sampled = subsample(expression.cells, _PCA_CELLS, 0)
+    if len(genes) > _PCA_GENES:
+        genes = genes[most_variable(expression.logged(genes).rows(sampled), expression.genes[genes], _PCA_GENES, 0)]
+    values = dense(expression.logged(genes).rows(sampled).load())
+    mean = values.mean(axis=0)
+    axes = leading_axes(gram_matrix(values - mean), 2)
+    if axes.shape[1] < 2:
+        raise InputError("The genes vary in fewer than two directions, so they give no embedding. Add genes.")
+    return expression.logged(genes).stack(partial(_project, axes)) - mean @ axes
+
+
+def _project(axes: Array, block: Block) -> Array:
+    return block @ axes
+
+
 def _has_two_columns(adata: AnnData, name: str) -> bool:
     return len(adata.obsm[name].shape) == 2 and adata.obsm[name].shape[1] > 1
 
@@ -74,9 +97,4 @@ def _components(adata: AnnData, key: str, layer: str | None, scale: Scale | None
     used = None
     if f"{key}_genes" in adata.varm and (marked := adata.varm[f"{key}_genes"]["used"].to_numpy(bool)).sum() > 1:
         used = np.flatnonzero(marked)
-    block = read_expression(sample, None, scale, fewest_cells=1).logged(used).load()
-    spread = np.ravel((block * block).mean(axis=0)) - np.ravel(block.mean(axis=0)) ** 2
-    values = dense(block[:, np.argsort(-spread)[:_PCA_GENES]])
-    values = values - values.mean(axis=0)
-    directions = np.linalg.eigh(values.T @ values)[1][:, :-3:-1]
-    return Plane(cells, values @ directions, ("PC 1", "PC 2"))
+    return Plane(cells, components(read_expression(sample, None, scale, fewest_cells=1), used), ("PC 1", "PC 2"))

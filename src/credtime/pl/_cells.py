@@ -130,18 +130,20 @@ def fates(
         raise InputError(f"lineage={lineage!r} is not one of {listing(table)}.")
     chance = table.to_numpy()
     likeliest = pd.Series(pd.Categorical.from_codes(chance.argmax(axis=1), table.columns), name="likeliest fate")
+    undecided = np.asarray(adata.obs.get(f"{key}_lineage") == "undecided")
+    likeliest = likeliest.mask(np.broadcast_to(undecided, len(likeliest)))
     if lineage is not None or basis is not None:
         plane = find_plane(adata, key, basis)
         ax = _plane_axes(ax, plane)
         if lineage is None:
-            alpha = np.interp(chance[plane.cells].max(axis=1), [1 / chance.shape[1], 1], [0.1, 1])
-            _colour_cells(ax, plane.points, likeliest.iloc[plane.cells], {}, alpha=alpha)
+            alpha = np.interp(chance[plane.cells].max(axis=1), [1 / chance.shape[1], 1], [0.5, 1])
+            _colour_cells(ax, plane.points, likeliest.iloc[plane.cells], {}, "undecided", alpha=alpha)
         else:
             values = table[str(lineage)].iloc[plane.cells].rename(f"probability of {lineage}")
             _colour_cells(ax, plane.points, values, {"vmin": 0, "vmax": 1})
         return ax
     ax = style.axes(ax)
-    _colour_cells(ax, np.column_stack([adata.obs[key], chance.max(axis=1)]), likeliest, {}, alpha=0.7)
+    _colour_cells(ax, np.column_stack([adata.obs[key], chance.max(axis=1)]), likeliest, {}, "undecided", alpha=0.7)
     splits = record["state"].get("splits")
     for split in splits.dropna(subset="time").itertuples() if isinstance(splits, pd.DataFrame) else ():
         ax.axvspan(split.lower, split.upper, color=style.PALE, alpha=0.4, linewidth=0, zorder=0)
@@ -193,7 +195,9 @@ def _lineage_weights(adata: AnnData, key: str, cells: Array) -> dict[str, Array]
     return {name: weight for name, weight in weights.items() if weight.sum() > 3}
 
 
-def _colour_cells(ax: Axes, points: Array, values: pd.Series, scale: dict[str, Any], **dots: Any) -> None:
+def _colour_cells(
+    ax: Axes, points: Array, values: pd.Series, scale: dict[str, Any], rest: str = "other", **dots: Any
+) -> None:
     """Numbers get a colour bar with these ``scale`` settings, and labels get a key."""
     title = style.literal(values.name)
     if values.dtype.kind in "fiu":
@@ -209,6 +213,6 @@ def _colour_cells(ax: Axes, points: Array, values: pd.Series, scale: dict[str, A
     style.scatter(ax, *points.T, c=colours[labels.codes].astype(str), **dots)
     entries = {style.literal(labels.categories[i], 24): colours[i] for i in named}
     if not np.isin(labels.codes, named).all():
-        entries["other"] = style.PALE
+        entries[rest] = style.PALE
     handles = [Line2D([], [], linestyle="", marker="o", markersize=5, color=c, label=n) for n, c in entries.items()]
     style.legend(ax, handles, title=title, title_fontsize=9, loc="center left", bbox_to_anchor=(1, 0.5))

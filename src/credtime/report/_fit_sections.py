@@ -58,6 +58,34 @@ def _lineages(results: Results, sample: Results, basis: str | None) -> Section:
     return Section("lineages", "Lineages", text, pictures, [listing(table, "lineage")])
 
 
+def _ouija(results: Results, sample: Results) -> Iterator[Section]:
+    genes = read_genes(results.adata, results.key).query("used").drop(columns="used").sort_values("t0")
+    pictures = [
+        picture("Each marker's cells and curve, in order.", pl.markers, sample.adata, key=results.key),
+        picture("The data beside what the model predicts.", pl.predictive, sample.adata, key=results.key),
+    ]
+    text = "t0 is when a marker switches or peaks, and k how abruptly. Each has a 95% interval."
+    yield Section("model", "Markers", text, pictures, [listing(genes, "marker")])
+    yield _posterior(results, sample)
+
+
+def _pseudogp(results: Results, sample: Results) -> Iterator[Section]:
+    pictures = [picture("The data beside what the model predicts.", pl.predictive, sample.adata, key=results.key)]
+    yield Section("model", "Curves", "Cells outside the shading are poorly explained.", pictures)
+    yield _posterior(results, sample)
+
+
+def _posterior(results: Results, sample: Results) -> Section:
+    caption = "How surely each cell comes before each other one."
+    pictures = [
+        picture(caption, pl.consistency, sample.adata, time_key=results.key),
+        picture("Chains that agree overlap, and do not drift.", pl.trace, results.adata, key=results.key),
+    ]
+    tables = [listing(results.following[key]["table"], "state") for key in results.keys("states")]
+    text = "A state is a group of cells that is surely ordered against other groups, and hardly within itself."
+    return Section("posterior", "States and chains", text, pictures, tables)
+
+
 def _mfa(results: Results, sample: Results) -> Iterator[Section]:
     genes = read_genes(results.adata, results.key).dropna(subset="branch_score")
     pictures = [picture("The genes with the highest scores.", pl.branch_genes, sample.adata, key=results.key)]
@@ -98,6 +126,8 @@ def _interactions(results: Results, sample: Results) -> Iterator[Section]:
 
 
 _OWN: dict[str | None, Callable[[Results, Results], Iterator[Section]]] = {
+    "ouija": _ouija,
+    "pseudogp": _pseudogp,
     "mfa": _mfa,
     "phenopath": _interactions,
     "cgplvm": _interactions,

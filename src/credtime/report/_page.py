@@ -65,7 +65,7 @@ def _sample(adata: AnnData, records: Mapping[str, Mapping[str, Any]]) -> AnnData
     """As many cells as a plot can show, read in one pass. Otherwise each gene's plot would cost a pass."""
     if adata.n_obs <= MOST_POINTS:
         return adata
-    keep = np.isin(np.arange(adata.n_obs), thin(adata.n_obs))
+    keep = np.isin(np.arange(adata.n_obs), thin(adata.n_obs, MOST_POINTS))
     layers = {record["settings"].get("layer") for record in records.values()} - {None}
     matrices = {name: adata.X if name == "X" else adata.layers.get(name) for name in layers}
     matrices = {name: Blocks.of(matrix).rows(keep).load() for name, matrix in matrices.items() if matrix is not None}

@@ -58,6 +58,7 @@ class Results:
         """The fit's columns, the fates, then the user's metadata."""
         obs = self.adata.obs
         own = [self.key] if self.fit is None else [name for name in self.fit["slots"]["obs"] if name in obs]
+        own += [key for key in self.keys("states") if key in obs]
         parts = [obs[own]]
         if f"{self.key}_fates" in self.adata.obsm:
             parts.append(self.adata.obsm[f"{self.key}_fates"].add_prefix(f"{self.key}_fate_"))

@@ -1,0 +1,50 @@
+site_name: credtime
+site_description: Single-cell pseudotime with intervals and p-values that hold
+strict: true
+use_directory_urls: false
+
+theme:
+  name: material
+  font: false
+
+nav:
+  - index.md
+  - tutorial.md
+  - models.md
+  - reading.md
+  - Models:
+      - trajectory.md
+      - ouija.md
+      - pseudogp.md
+      - mfa.md
+      - phenopath.md
+  - genes.md
+  - scale.md
+  - benchmarks.md
+  - migrating.md
+  - Reference:
+      - cli.md
+      - files.md
+      - api.md
+  - architecture.md
+
+validation:
+  anchors: warn
+  nav:
+    omitted_files: warn
+
+markdown_extensions:
+  - pymdownx.superfences
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            heading_level: 3
+            show_root_heading: true
+            show_source: false
+            separate_signature: true
+            docstring_section_style: list

@@ -17,9 +17,10 @@ from credtime.models.tree import APART, fit_tree, paths_of
 
 MOST_LINEAGES = 12
 AUTO_LINEAGES = 7
-SUPPORTED = 4.5  # noise sd between a lineage's late cells and the rest of the tree
+SUPPORTED = 4.0  # noise sd between a lineage's late cells and the rest of the tree
 _SMALLEST_SHARE = 0.02
 _FEWEST_CELLS = 8
+_SHORTEST = 1 / 3  # of the longest lineage: less than that is variety among the root's cells
 _EARLY = 0.25
 _CENTRES = 40
 _ROUNDS = 4
@@ -51,20 +52,21 @@ def find_tree(
         named = [end for i, end in enumerate(named) if i != weakest]
         paths = [path for i, path in enumerate(paths_of(track)) if i != weakest]
         track = fit_tree(cloud, paths, track, 2, [ends[end] for end in named])
-    return track, named
+    return fit_tree(cloud, paths_of(track), track, 1, [ends[end] for end in named], final=True), named
 
 
 def separation(cloud: Cloud, track: Track, early: Track) -> Array:
-    """How far each lineage's last cells lie from all other lineages, in noise sd; 0 for one with too few cells."""
+    """How far each lineage's last cells lie from all other lineages, in noise sd; 0 for a tiny or short one."""
     result = np.zeros(track.lineages.shape[1])
     fewest = max(_SMALLEST_SHARE, _FEWEST_CELLS / len(cloud.points))
     for lineage, on in enumerate(track.lineages.T):
         own = np.flatnonzero(on & (track.lineages.sum(axis=1) == 1))
         behind = np.cumsum(track.prior[own][::-1])[::-1]
-        if behind[0] >= fewest:
+        if behind[0] >= fewest and on.sum() >= _SHORTEST * len(track.loudness):
             tip = own[np.flatnonzero(behind >= fewest / 2)[-1]]
             gaps = np.delete(track.means, own, axis=0) - track.means[tip]
-            result[lineage] = min(np.linalg.norm(gaps @ noise.whiten, axis=1).min() for noise in (track, early))
+            local = track.whiten / np.sqrt(track.loudness[track.step[tip]])
+            result[lineage] = min(np.linalg.norm(gaps @ whiten, axis=1).min() for whiten in (local, early.whiten))
     return result
 
 

@@ -15,12 +15,18 @@ _STEPS_PER_ROUND = 3
 _SMOOTHING = 1 / 16  # the reach of the penalty, as a share of the longest lineage
 
 
-def fit_tree(cloud: Cloud, paths: list[Array], start: Track, rounds: int, ends: list[Array]) -> Track:
-    """EM from a polyline for each lineage, and the noise of ``start``. Cells in ``ends[i]`` keep to lineage i."""
+def fit_tree(
+    cloud: Cloud, paths: list[Array], start: Track, rounds: int, ends: list[Array], *, final: bool = False
+) -> Track:
+    """EM from a polyline for each lineage, and the noise of ``start``. Cells in ``ends[i]`` keep to lineage i.
+
+    Smoothing makes lineages part late and slowly, which keeps noise from unzipping the trunk but understates the
+    first fates. So a ``final`` round lets them part earlier, and at an angle.
+    """
     track = start
     for _ in range(rounds):
-        track = _mesh(paths, track)
-        penalty = _bending(track) * len(cloud.points) / len(track.means)
+        track = _mesh(paths, track, 1.1 if final else 0.8)
+        penalty = _bending(track, final) * len(cloud.points) / len(track.means)
         off_course = np.zeros((len(cloud.points), len(track.means)), np.float32) if ends else None
         for lineage, cells in enumerate(ends):
             off_course[np.ix_(cells, ~track.lineages[:, lineage])] = -8  # type: ignore[index]
@@ -63,7 +69,7 @@ def splits(track: Track) -> tuple[Array, Array, Array, Array]:
     return shared.argmax(axis=1), *np.interp(steps, np.arange(len(track.edges)), track.edges).T
 
 
-def _mesh(paths: list[Array], noise: Track) -> Track:
+def _mesh(paths: list[Array], noise: Track, reach: float) -> Track:
     """Respace the paths by arc length in noise sd, so that lineages differ in length, and merge their trunks."""
     whiten = noise.whiten
     arcs = [np.r_[0, np.cumsum(np.linalg.norm(np.diff(path, axis=0) @ whiten, axis=1))] for path in paths]
@@ -76,7 +82,9 @@ def _mesh(paths: list[Array], noise: Track) -> Track:
     for path, arc in zip(paths, arcs, strict=True):
         along = stride * np.arange(max(round(arc[-1] / stride) + 1, 3))
         even = np.column_stack([np.interp(along, arc, coordinate) for coordinate in path.T])
-        trunks = [route[: _together(even @ whiten, np.array(means)[route] @ whiten, loudness)] for route in routes]
+        trunks = [
+            route[: _together(even @ whiten, np.array(means)[route] @ whiten, loudness, reach)] for route in routes
+        ]
         trunk = max(trunks, key=len, default=[])
         for state, point in zip(trunk, even, strict=False):
             means[state] = (means[state] + point) / 2
@@ -92,10 +100,10 @@ def _mesh(paths: list[Array], noise: Track) -> Track:
     )
 
 
-def _together(path: Array, other: Array, loudness: Array) -> int:
+def _together(path: Array, other: Array, loudness: Array, reach: float) -> int:
     """How many states two paths share. Each keeps at least its tip."""
     clear, lead = _parting(path, other, loudness)
-    return int(np.clip(round(clear - np.clip(0.8 * lead, *_RELEASED)), 1, min(len(path), len(other)) - 1))
+    return int(np.clip(round(clear - np.clip(reach * lead, *_RELEASED)), 1, min(len(path), len(other)) - 1))
 
 
 def _parting(path: Array, other: Array, loudness: Array) -> tuple[float, float]:
@@ -108,10 +116,12 @@ def _parting(path: Array, other: Array, loudness: Array) -> tuple[float, float]:
     return clear, twice - clear
 
 
-def _bending(track: Track) -> Array:
+def _bending(track: Track, sharp_forks: bool) -> Array:
     """Squared second differences along the paths, each counted once."""
     routes = [np.flatnonzero(on) for on in track.lineages.T]
     triples = np.unique(np.concatenate([np.column_stack([r[:-2], r[1:-1], r[2:]]) for r in routes]), axis=0)
+    if sharp_forks:
+        triples = triples[(track.lineages[triples[:, 1]] == track.lineages[triples[:, 2]]).all(axis=1)]
     bends = np.zeros((len(triples), len(track.means)))
     np.put_along_axis(bends, triples, np.array([[1.0, -2.0, 1.0]]), axis=1)
     return (_SMOOTHING * max(map(len, routes))) ** 4 * bends.T @ bends

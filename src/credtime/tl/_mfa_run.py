@@ -16,7 +16,7 @@ from credtime.models.mfa.placing import place_cells
 from credtime.tl._mfa_report import lineage_names
 
 _CHAINS = 4
-_STILL_MOVING = 0.05
+_STILL_MOVING = 0.1  # of the last pass, which leaves about a fifth of its own change to go
 _CELL_VISITS = 400_000  # enough to settle the lines, however many cells there are
 
 

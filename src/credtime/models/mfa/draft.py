@@ -12,7 +12,7 @@ from credtime.models.mfa.engines import Optimum, conditional, fit_genes, loading
 from credtime.models.mfa.features import Features
 from credtime.models.mfa.model import Anchor, Model
 from credtime.models.mfa.nuisance import Damping
-from credtime.models.mfa.start import around_root, positions, principal_scores, star
+from credtime.models.mfa.start import around_root, bent_line, positions, principal_scores, star
 from credtime.models.mfa.support import Support, support
 from credtime.prepare.standardised import Slab
 
@@ -80,7 +80,12 @@ def _fit(model: Model, plain: Features, scores: Array, near: Array | None, seed:
     random = np.random.default_rng(seed)
     values, data = plain.values.stack(Slab.dense), plain
     root = None if near is None else scores[near].mean(axis=0)
-    arm, position = positions(model, *star(scores, model.branches, root, random), random)
+    rays = (
+        bent_line(scores, near)
+        if near is not None and model.branches == 1
+        else star(scores, model.branches, root, random)
+    )
+    arm, position = positions(model, *rays, random)
     moments = moments_at(model, arm[:, None], position[:, None])
     model, at = fit_genes(model, data, moments, learn=True)
     rounds = _DAMPING_ROUNDS if model.has_trunk and not plain.masked else 0

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from credtime.arrays import Array
+from credtime.models.graph import Graph, ranks
 from credtime.models.mfa.features import Features
 from credtime.models.mfa.model import Model
 
@@ -50,6 +51,13 @@ def star(scores: Array, branches: int, root: Array | None, random: np.random.Gen
     directions = lines[1:] / lengths[:, None]
     trunk = 0 if root is not None else np.argmin(directions @ directions.sum(axis=0))
     return (arm - trunk) % (branches + 1), reach * lengths[arm]
+
+
+def bent_line(scores: Array, near: Array) -> tuple[Array, Array]:
+    """As `star`, for one lineage. The closest two rays would follow a nuisance, so go by the way from the root."""
+    graph = Graph.of(scores)
+    way = ranks(graph.distance_from(graph.core(near))) - 0.5
+    return (way > 0).astype(np.intp), np.abs(way)
 
 
 def positions(model: Model, arm: Array, distance: Array, random: np.random.Generator) -> tuple[Array, Array]:

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from itertools import combinations
 
 import numpy as np
 
 from credtime.arrays import Array
+from credtime.errors import InputError
 from credtime.machine import in_parallel
 from credtime.models.breadth import Breadth
 from credtime.models.graph import Graph, ranks
@@ -16,6 +18,8 @@ from credtime.prepare.genes import N_FOLDS
 
 N_COORDINATES = 15
 _FAINT = 0.6  # nats a cell by which a curve beats a Gaussian cloud
+_PLANES_AMONG = 5
+_RING_CELLS = 1000
 _CAPTURE_SD = 0.12  # of a capture time's rank about the cell's own, at the least
 
 
@@ -68,7 +72,8 @@ def _graph(points: Array) -> Graph:
 
 def _fit_fold(points: Array, genes_of: Callable[[int], Array], design: Array, shape: Shape, fold: int) -> Fold:
     graph = _graph(points)
-    cloud, start = _cloud(points, design, shape, graph), _start(points, shape, graph)
+    cloud = _cloud(points, design, shape, graph)
+    start = _start(cloud, shape, graph)
     if shape.lineages > 1:
         track, named = find_tree(cloud, start, shape.lineages, shape.ends)
         if track.lineages.shape[1] > 1:
@@ -106,15 +111,24 @@ def _cloud(points: Array, design: Array, shape: Shape, graph: Graph) -> Cloud:
     return Cloud(np.ascontiguousarray(points, np.float32), design, floor, anchors, spread)
 
 
-def _start(points: Array, shape: Shape, graph: Graph) -> Array:
-    """A first time for each cell: its distance from the root, or its angle in the first two components."""
+def _start(cloud: Cloud, shape: Shape, graph: Graph) -> Array:
+    """A first time for each cell: its distance from the root, or its angle in a plane."""
     if shape.closed or shape.root is None:
-        plane = points[:, :2] / points[:, :2].std(axis=0)
-        return ranks(np.arctan2(plane[:, -1], plane[:, 0]) if shape.capture is None else shape.capture)
+        return _best_angle(cloud) if shape.capture is None else ranks(shape.capture)
     start = ranks(graph.distance_from(graph.core(shape.root)))
     if len(shape.ends) == 1:
         start = ranks(start - ranks(graph.distance_from(graph.core(shape.ends[0]))))
     return start if shape.capture is None else ranks(ranks(shape.capture) + start / 2)
+
+
+def _best_angle(cloud: Cloud) -> Array:
+    """The angle in whichever plane of two leading components holds the clearest ring."""
+    unit = cloud.points[:, :_PLANES_AMONG] / cloud.points[:, :_PLANES_AMONG].std(axis=0)
+    if unit.shape[1] < 2:
+        raise InputError("cycle=True needs at least two dimensions, and the data varies in one. Fit a line.")
+    angles = [ranks(np.arctan2(a, b)) for a, b in combinations(unit.T, 2)]
+    few = np.arange(min(len(unit), _RING_CELLS))
+    return max(angles, key=lambda angle: fit_line(cloud.take(few), angle[few], closed=True, stiff=True)[1])
 
 
 def capture_columns(capture: Array, closed: bool) -> Array:

@@ -4,42 +4,62 @@ An embedding made from the genes has seen every fold. Each fold therefore gets i
 components of the other genes. An embedding that was measured apart from the genes is used as it is.
 """
 
+import re
 from dataclasses import replace
 
 import numpy as np
 
 from credtime.arrays import Array
 from credtime.prepare.coordinates import View, all_points, principal
+from credtime.prepare.pca import leading_axes
 
-_WELL_PREDICTED = 0.8
-_LEAK = 0.05
+INTEGRATED = re.compile(r"harmony|scvi|scanvi|scanorama|integrat|mnn|liger|corrected|rpca|seurat", re.I)
+_FROM_GENES = re.compile(rf"pca|umap|tsne|diffmap|phate|draw_graph|{INTEGRATED.pattern}", re.I)
+_OTHER_ASSAY = re.compile(r"atac|lsi|adt|prot", re.I)
+_FEWEST_PREDICTORS = 10
+_AXES = 5  # of an embedding, by which it is judged
+_PREDICTABLE = 0.3
+_LEAK = 0.22  # a fifth more genes can explain at most a fifth of what is left of an independent measurement
 
 
 def embedding_views(
-    components: list[View], logged: Array, side: Array, fold: Array, nuisance: Array, embeddings: list[Array]
+    components: list[View], logged: Array, side: Array, fold: Array, nuisance: Array, embeddings: dict[str, Array]
 ) -> tuple[list[View], list[bool]]:
     """Views of the embeddings, each given by its side columns, and whether each was made from the genes."""
-    blank = View(np.zeros((logged.shape[1], side.shape[1])), np.eye(side.shape[1]), -side.mean(axis=0))
     pick = np.eye(side.shape[1])
+    blank = View(np.zeros((logged.shape[1], side.shape[1])), pick, -side.mean(axis=0))
+    # Components that are mere noise would let the regression carry the held-out genes into the prediction.
+    judge = components[0](logged, side)
+    components = [view.first(_above_noise(view(logged, side).var(axis=0))) for view in components]
     bases = [View.joined([view, blank.times(pick[:, nuisance])]) for view in components]
     predictors = [p.astype(np.float64) for p in all_points(bases, logged, side)]
     parts, derived = [], []
-    for columns in embeddings:
-        given = blank.times(pick[:, columns])
-        given = _without_nuisance(given, side, nuisance)
+    for name, columns in embeddings.items():
+        given = _without_nuisance(blank.times(pick[:, columns]), side, nuisance)
         given = principal(given, given(logged, side))
         target = given(logged, side)
-        derived.append(bool(fold.size) and _is_derived(target, predictors[0], logged[:, fold == 0]))
-        parts.append(
-            [_predict(base, x, target) if derived[-1] else given for base, x in zip(bases, predictors, strict=True)]
-        )
+        derived.append(bool(fold.size) and _is_derived(name, target, judge, logged[:, fold == 0]))
+        pairs = zip(bases, predictors, strict=True)
+        parts.append([_predict(base, x, target) if derived[-1] else given for base, x in pairs])
     return [View.joined(list(row)) for row in zip(*parts, strict=True)], derived
 
 
 def is_predictable(embedding: Array, components: Array) -> bool:
-    """Whether an embedding is mostly a linear function of these components."""
-    target = embedding - embedding.mean(axis=0)
-    return bool(np.square(_residuals(target, components)).sum() < 0.5 * np.square(target).sum())
+    """Whether the leading axes of an embedding are, in good part, a linear function of these components."""
+    centred = embedding - embedding.mean(axis=0, dtype=np.float64)
+    target = centred @ leading_axes(centred.T @ centred, _AXES)
+    freedom = max(len(target) - components.shape[1] - 1, 1)
+    rest = np.square(_residuals(target, components)).sum() / freedom
+    return bool(rest < (1 - _PREDICTABLE) * np.square(target).sum() / len(target))
+
+
+def _above_noise(variance: Array) -> int:
+    """How many components stand above the straight line through the later ones."""
+    index = np.arange(len(variance))
+    if len(variance) < 2 * _FEWEST_PREDICTORS:
+        return len(variance)
+    line = np.polyval(np.polyfit(index[len(index) // 2 :], variance[len(index) // 2 :], 1), index)
+    return max(int(np.r_[variance > 1.2 * line, False].argmin()) + 2, _FEWEST_PREDICTORS)
 
 
 def _without_nuisance(view: View, side: Array, nuisance: Array) -> View:
@@ -59,14 +79,13 @@ def _residuals(values: Array, predictors: Array) -> Array:
     return values - span @ (span.T @ values)
 
 
-def _is_derived(target: Array, predictors: Array, held_out: Array) -> bool:
-    """Whether the genes predict the embedding well, or the held-out genes explain what the others leave."""
-    target = target[:, :10]
-    rest, genes = _residuals(target, predictors), _residuals(held_out, predictors)
-    freedom = max(len(rest) - predictors.shape[1] - 1, 1)
-    if np.square(rest).sum() / freedom <= (1 - _WELL_PREDICTED) * np.square(target).sum() / len(rest):
+def _is_derived(name: str, target: Array, predictors: Array, held_out: Array) -> bool:
+    """Whether the name and the genes both say so, or the held-out genes explain too much of what the others leave."""
+    if _FROM_GENES.search(name) and not _OTHER_ASSAY.search(name) and is_predictable(target, predictors):
         return True
+    rest, genes = _residuals(target[:, :_AXES], predictors), _residuals(held_out, predictors)
     rest, genes = (x / (np.linalg.norm(x, axis=0) + 1e-30) for x in (rest, genes))
+    freedom = max(len(rest) - predictors.shape[1] - 1, 1)
     excess = freedom * np.square(genes.T @ rest) - 1
     beyond_chance = excess.mean() > 4 * np.sqrt(2 / excess.size)
     return bool(beyond_chance and excess.mean() * len(excess) / freedom > _LEAK)

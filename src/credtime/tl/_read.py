@@ -102,7 +102,7 @@ def match_genes(var: pd.DataFrame, names: Sequence[str]) -> Array:
             labels = spell(pd.Index(known).astype(str))
             first = np.flatnonzero(~labels.duplicated())
             at = labels[first].get_indexer(spell(wanted))
-            found = np.where((found < 0) & (at >= 0), first[at], found)
+            found = np.where((found < 0) & (at >= 0), np.append(first, -1)[at], found)
     return found
 
 

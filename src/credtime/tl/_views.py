@@ -22,7 +22,7 @@ from credtime.prepare.coordinates import (
     depth_effect,
     principal,
 )
-from credtime.prepare.embeddings import embedding_views, is_predictable
+from credtime.prepare.embeddings import INTEGRATED, embedding_views, is_predictable
 from credtime.prepare.expression import Expression
 from credtime.prepare.genes import N_FOLDS, assign_folds, most_variable
 from credtime.tl._read import read_embeddings
@@ -34,7 +34,6 @@ _PCA_CELLS = 12_000
 _CURVE_CELLS = 4000
 _NAMED_CELLS = 30  # of the root and of each end, put in the sample for certain
 _DEPTH_CELLS = 3000
-_INTEGRATED = re.compile(r"harmony|scvi|scanvi|scanorama|integrat|mnn|liger|corrected|rpca|seurat|bbknn", re.I)
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,7 @@ class Views:
 
 
 def integrated_embeddings(adata: AnnData) -> list[str]:
-    return [key for key in adata.obsm if _INTEGRATED.search(key) and not re.search("umap|tsne", key, re.I)]
+    return [key for key in adata.obsm if INTEGRATED.search(key) and not re.search("umap|tsne", key, re.I)]
 
 
 def side_columns(size: Array, design: Array, embeddings: Sequence[Array]) -> Array:
@@ -168,7 +167,7 @@ def _through_embeddings(
     edges = side.shape[1] + np.cumsum([0, *(values.shape[1] for values in embeddings.values())])
     columns = [np.arange(a, b) for a, b in pairwise(edges)]
     views = [replace(v, from_side=np.pad(v.from_side, [(0, edges[-1] - edges[0]), (0, 0)])) for v in views]
-    views, derived = embedding_views(views, logged, wide, fold, nuisance, columns)
+    views, derived = embedding_views(views, logged, wide, fold, nuisance, dict(zip(embeddings, columns, strict=True)))
     kept = np.concatenate([np.arange(edges[0]), *(c for c, d in zip(columns, derived, strict=True) if not d)])
     given = [key for key, d in zip(embeddings, derived, strict=True) if not d]
     return [replace(view, from_side=view.from_side[kept]) for view in views], given

@@ -1,8 +1,8 @@
-"""Find gene modules that are on or off regardless of the trajectory.
+"""Find directions that are nuisance by their shape, so that they can be projected out before a fit.
 
-Such a module doubles the trajectory into two parallel copies, which a graph takes for a detour and a tree for a fork.
-It is known by three marks: it splits the cells cleanly, nothing else about a cell predicts it, and fewer genes follow
-it than follow what is left.
+An on/off module doubles the trajectory into two parallel copies, which a graph takes for a detour and a tree for a
+fork. It is known by three marks: it splits the cells cleanly, nothing else about a cell predicts it, and fewer genes
+follow it than follow what is left.
 """
 
 from collections.abc import Callable
@@ -13,11 +13,13 @@ from scipy import linalg
 from credtime.arrays import Array
 from credtime.models.breadth import Breadth
 from credtime.models.graph import nearest
+from credtime.prepare.expression import FEWEST_GENES_FOR_DEPTH
 
 _MOST = 3
 _TRIALS = 8
 _CELLS = 1000
 _CLEAN_SPLIT = 4.0  # sd between the two groups; halving a Gaussian gives 2.7, and a uniform 3.5
+_TRACKS_DETECTION = 0.85
 _PREDICTABLE = 0.25  # correlation of a cell's state with its neighbours' mean
 
 
@@ -42,6 +44,17 @@ def without_switches(points: Array, genes: Callable[[], Array]) -> Array:
             if breadth.apart_from(axis) > np.abs(breadth.correlation @ axis).mean():
                 keep = rest
     return keep
+
+
+def without_detection(points: Array, genes: Array, keep: Array) -> Array:
+    """Narrow ``keep`` by an axis that only tracks how many genes were detected. That rises, but does not cycle."""
+    detected = np.count_nonzero(genes, axis=1)
+    if genes.shape[1] < FEWEST_GENES_FOR_DEPTH or keep.shape[1] < 4 or np.ptp(detected) == 0:
+        return keep
+    covariance = (detected - detected.mean()) @ points / (len(points) * detected.std())
+    if np.max(np.abs(covariance) / points.std(axis=0)) < _TRACKS_DETECTION:
+        return keep
+    return keep @ linalg.null_space((covariance @ keep)[None])
 
 
 def _clean_splits(unit: Array) -> list[Array]:

@@ -111,7 +111,7 @@ def trajectory(
     candidates = integrated if use_rep is None and adjust is None else []
     named = [cells for cells in (root_cells, *end_cells.values()) if cells is not None]
     with step("Finding components"):
-        seen = make_views(adata, expression, mask, centred, embeddings, candidates, named, keys.argsort(), seed)
+        seen = make_views(adata, expression, mask, centred, embeddings, candidates, named, keys.argsort(), seed, cycle)
     shape = Shape(
         root=None if root_cells is None else np.flatnonzero(root_cells[seen.sample]),
         lineages=count,

@@ -12,7 +12,7 @@ from credtime.arrays import Array
 from credtime.blocks import Blocks, dense
 from credtime.errors import InputError, listing
 from credtime.machine import in_parallel
-from credtime.models.switches import without_switches
+from credtime.models.switches import without_detection, without_switches
 from credtime.prepare.coordinates import (
     N_COMPONENTS,
     N_PREDICTORS,
@@ -74,6 +74,7 @@ def make_views(
     named: list[Array],
     order: Array,
     seed: int,
+    closed: bool,
 ) -> Views:
     """``order`` shuffles the cells. Of the ``candidates`` in obsm, the first that the genes bear out is used."""
     in_sample = np.arange(len(order)) < _CURVE_CELLS
@@ -120,11 +121,18 @@ def make_views(
     def settled(f: int) -> tuple[View, Array, bool]:
         view = principal(views[f], views[f](logged, side[sample]))
         points = view(logged, side[sample])
-        keep = None if given else without_switches(points, lambda: logged.compress(fold[used] != f, axis=1))
-        if keep is None or keep.shape[1] == len(keep):
+        keep = (
+            np.eye(points.shape[1])
+            if given
+            else without_switches(points, lambda: logged.compress(fold[used] != f, axis=1))
+        )
+        switched = keep.shape[1] < len(keep)
+        if closed:
+            keep = without_detection(points, logged, keep)
+        if keep.shape[1] == len(keep):
             return view, points, False
         view = principal(view.times(keep), points @ keep)
-        return view, view(logged, side[sample]), True
+        return view, view(logged, side[sample]), switched
 
     views, points, switched = map(list, zip(*in_parallel(settled, range(len(views))), strict=True))
     if np.mean(switched) > 0.5:

@@ -109,8 +109,11 @@ def ascend(problem: Problem, solution: Solution, n_steps: int, most: int) -> Sol
     return Solution(moments, curves, kernel, bounds)
 
 
-def fit_curves(moments: Moments, kernel: Kernel, bends: Array) -> Curves:
-    """Each gene's best kernel, and its curves. One eigendecomposition for each ratio serves all genes and amplitudes."""
+def fit_curves(moments: Moments, kernel: Kernel, bends: Array, *, lenient: bool = False) -> Curves:
+    """Each gene's best kernel, and its curves. One eigendecomposition for each ratio serves them all.
+
+    If ``lenient``, a gene gets an interaction wherever the Bayes factor favours one, whatever the prior odds.
+    """
     main, interaction = kernel.roots(bends)
     shape = NOISE_SHAPE + moments.degrees / 2
     bases, rates, evidence = [], [], []
@@ -124,6 +127,11 @@ def fit_curves(moments: Moments, kernel: Kernel, bends: Array) -> Curves:
         bases.append((basis, variance))
         rates.append(rate)
     table = np.stack(evidence, axis=1) + _LOG_PRIOR[:, None]  # genes × ratios × amplitudes
+    top = table.max(axis=2)
+    by_ratio = top + np.log(np.exp(table - top[:, :, None]).sum(axis=2))
+    odds = logsumexp(by_ratio[:, 1:], axis=1) - by_ratio[:, 0] - (logsumexp(_LOG_PRIOR[1:]) - _LOG_PRIOR[0])
+    if lenient:
+        table[odds > 0, 0] = -np.inf
     n_genes, size = moments.cross.shape
     which, level = np.divmod(table.reshape(n_genes, -1).argmax(axis=1), len(_AMPLITUDES))
     coefficients, spread, precision = np.empty((n_genes, size)), np.zeros((size, size)), np.empty(n_genes)
@@ -133,9 +141,6 @@ def fit_curves(moments: Moments, kernel: Kernel, bends: Array) -> Curves:
         coefficients[genes] = (moments.cross[genes] @ basis * own.T) @ basis.T
         spread += (basis * own.sum(axis=1)) @ basis.T
         precision[genes] = shape / rates[i][genes, level[genes]]
-    top = table.max(axis=2)
-    by_ratio = top + np.log(np.exp(table - top[:, :, None]).sum(axis=2))
-    odds = logsumexp(by_ratio[:, 1:], axis=1) - by_ratio[:, 0] - (logsumexp(_LOG_PRIOR[1:]) - _LOG_PRIOR[0])
     amplitude = _AMPLITUDES[level, None] * np.column_stack([np.ones(n_genes), _RATIOS[which]])
     return Curves(coefficients, precision, spread, amplitude, odds, float(top.max(axis=1).sum()))
 

@@ -10,15 +10,17 @@ from credtime.arrays import Array
 from credtime.genes.interactions import regress, two_sided
 from credtime.genes.study import whitening
 from credtime.machine import in_parallel
+from credtime.models.alignment import consensus
 from credtime.models.cgplvm import N_SPLINES, Problem, Solution, ascend, begin, summaries
 from credtime.models.curve import spline_basis
 from credtime.models.phenopath import Reading, features
-from credtime.prepare.standardised import Standardised
+from credtime.prepare.standardised import Slab
 
 _COARSE = 48
 _MOST_STEPS = 512
 _MOST_STEPS_TO_LEARN = 128
 _GENES_FOR_A_START = 500
+_MANY_GENES = 50
 _NEIGHBOURS = 10
 
 
@@ -68,18 +70,27 @@ def best_fit(problem: Problem, n_adjusted: int, seed: int) -> tuple[Solution, in
     """The best of several starts, and the number of grid steps that it needs."""
     scores = problem.data.leading(min(5, problem.data.shape[1] - 1), seed)
     loadings = problem.data.transposed_times(scores) / len(scores)
-    starts = _starts(problem.data, scores, loadings, n_adjusted, 16 if np.prod(problem.data.shape) < 20_000 else 0)
     strongest = np.sort(np.argsort(-np.sum(loadings**2, axis=1), kind="stable")[:_GENES_FOR_A_START])
     few = problem._replace(data=problem.data.columns(strongest))
-    tried = [begin(few, time) for time in starts]
+    starts = _starts(few, scores, loadings[strongest], n_adjusted, seed)
+    tried = [(begin(few, time), time) for time in starts]
     while len(tried) > 1:  # a knockout, in which the better third goes on
-        tried = list(in_parallel(partial(ascend, few, n_steps=_COARSE, most=8), tried))
-        tried = sorted(tried, key=lambda solution: -solution.bound[-1])[: -(-len(tried) // 3)]
-    best = ascend(few, tried[0]._replace(bound=[]), min(_steps_needed(tried[0]), _MOST_STEPS_TO_LEARN), 40)
-    if len(strongest) < len(loadings):
-        time = few.data.stack(partial(summaries, best.reading, _steps_needed(best), np.zeros(0)), few.terms)[:, 0]
-        best = ascend(problem, begin(problem, time.astype(float), best.kernel), _MOST_STEPS_TO_LEARN, 4)
+        tried = list(in_parallel(lambda pair: (ascend(few, pair[0], _COARSE, 8), pair[1]), tried))
+        tried = sorted(tried, key=lambda pair: -pair[0].bound[-1])[: -(-len(tried) // 3)]
+    best, start = tried[0]
+    if len(loadings) < _MANY_GENES:
+        best = ascend(problem, best._replace(bound=[]), min(_steps_needed(best), _MOST_STEPS_TO_LEARN), 40)
+        return best, _steps_needed(best)
+    # Many genes outweigh the prior on time, and EM then slides the conditions apart to give each its own curves for
+    # free. They also fix each cell's time within a few iterations. So put the conditions back, and stop early.
+    time = few.data.stack(partial(summaries, best.reading, _steps_needed(best), np.zeros(0)), few.terms)[:, 0]
+    time = _spread(_spread(time) - _explained(few.data.nuisance, _spread(time) - start))
+    best = ascend(problem, begin(problem, time, best.kernel), min(_steps_needed(best), _MOST_STEPS_TO_LEARN), 6)
     return best, _steps_needed(best)
+
+
+def _explained(columns: Array, values: Array) -> Array:
+    return columns @ np.linalg.lstsq(columns.T @ columns, columns.T @ values)[0]
 
 
 def _steps_needed(solution: Solution) -> int:
@@ -90,18 +101,38 @@ def _steps_needed(solution: Solution) -> int:
     return int(np.clip(2 ** np.ceil(np.log2(sharpness + 1)), 64, _MOST_STEPS))
 
 
-def _starts(data: Standardised, scores: Array, loadings: Array, n_adjusted: int, n_more: int) -> list[Array]:
-    strength = np.linalg.norm(loadings, axis=0)
-    points = scores * strength
-    # The same axis before the covariates were taken out, for conditions that sit at different times.
-    effects = (data.scaling.shift * data.scaling.inverse_sd)[1 + n_adjusted :] @ loadings[:, 0]
-    unshifted = scores[:, 0] + data.nuisance[:, 1 + n_adjusted :] @ effects / strength[0] ** 2
-    starts = [scores[:, 0], unshifted, scores[:, 1], _along_graph(points)]
-    angles = np.pi * (np.arange(n_more) + 0.5) / max(n_more, 1)
-    starts += [np.cos(angle) * scores[:, 0] + np.sin(angle) * scores[:, 1] for angle in angles[::2]]
+def _starts(problem: Problem, scores: Array, loadings: Array, n_adjusted: int, seed: int) -> list[Array]:
+    data = problem.data
+    n_cuts = 8 if len(loadings) < _MANY_GENES else 0
+    # An interaction can be as strong as the trajectory, and then the leading PCs are mixtures of the two.
+    angles = np.pi * np.arange(4) / 4
+    starts = [np.cos(angle) * scores[:, 0] + np.sin(angle) * scores[:, 1] for angle in angles]
+    starts += [_along_graph(scores * np.linalg.norm(loadings, axis=0)), *_from_even_genes(problem, n_cuts, seed)]
+    # A condition sits further along where the genes' main effects clearly say so. One start takes even a hint.
+    shifts, slopes = data.nuisance[:, 1 + n_adjusted :], loadings[:, :1]
+    effects = (data.scaling.shift * data.scaling.inverse_sd)[1 + n_adjusted :].T
+    ahead = consensus(slopes, effects, np.full(effects.shape, len(scores) ** -0.5), n_cells=len(scores))
+    offset = shifts @ np.where(np.abs(ahead.multiple) > 3.5 * ahead.sd, ahead.multiple, 0)[0]
+    centred = [start - _explained(data.nuisance, start) for start in starts]
+    centred = [start / (start.std() + 1e-300) for start in centred]
+    starts = [start + offset * np.mean(start * scores[:, 0]) for start in centred]
+    return [_spread(start) for start in (*starts, scores[:, 0] + shifts @ ahead.multiple[0])]
+
+
+def _from_even_genes(problem: Problem, n_cuts: int, seed: int) -> list[Array]:
+    """Starts from the half of the genes whose spread depends least on the covariates, as those seldom interact."""
+    data = problem.data
+    uneven = np.sum(data.sum(_squares_by_term, problem.terms[:, 1:]) ** 2, axis=0)
+    even = data.columns(np.sort(np.argsort(uneven, kind="stable")[: max(len(uneven) // 2, 3)]))
+    scores = even.leading(min(4, even.shape[1]), seed)
     # A curve that bends back on itself is ordered by the angle about its centre, cut at some point.
-    starts += [(np.arctan2(scores[:, 1], scores[:, 0]) + 2 * angle) % (2 * np.pi) for angle in angles[1::2]]
-    return [_spread(start) for start in starts]
+    turns = np.arctan2(scores[:, 1], scores[:, 0]) / (2 * np.pi)
+    cuts = [(turns + cut / n_cuts) % 1 for cut in range(n_cuts)]
+    return [scores[:, 0], _along_graph(scores * np.linalg.norm(even.transposed_times(scores), axis=0)), *cuts]
+
+
+def _squares_by_term(slab: Slab, terms: Array) -> Array:
+    return terms.T @ np.square(slab.dense())
 
 
 def _along_graph(points: Array) -> Array:

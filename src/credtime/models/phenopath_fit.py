@@ -9,7 +9,7 @@ import numpy as np
 from credtime.arrays import Array
 from credtime.genes.interactions import regress, two_sided
 from credtime.models.alignment import consensus, stretch, with_depth
-from credtime.models.phenopath import Problem, Solution, Times, ascend, features, least_squares
+from credtime.models.phenopath import Genes, Problem, Solution, Times, ascend, features, least_squares
 from credtime.prepare.standardised import Standardised
 
 _ROUGH, _FINE = 1e-2, 1e-3
@@ -145,20 +145,36 @@ def nuisance_coefficients(data: Standardised, explained: Array, coefficients: Ar
     return data.scaling.shift * data.scaling.inverse_sd - explained @ coefficients.T
 
 
-def interaction_tests(
-    fitted: Fitted, capture: Array, n_known: int, keep: Array, donors: Array | None, depth: Array | None
-) -> Tests:
-    """Test each interaction against a score that weighs the genes alike in every condition.
+def blind_score(fitted: Fitted, few: Standardised, capture: Array) -> Array:
+    """What the interactions are tested against: a score that weighs the genes alike in every condition.
 
     The fitted times use other weights in each condition, chosen to make its slopes differ, so a test against them
-    finds interactions in shuffled labels. ``n_known`` counts the nuisance columns before the donors'.
+    finds interactions in shuffled labels. These weights come from the nearest fit that has no interactions.
     """
-    data, terms, genes = fitted.problem.data, fitted.problem.terms, fitted.solution.genes
-    width = fitted.solution.times.mean.shape[1]
-    weights = genes.precision[:, None] * genes.coefficients[:, :width]
-    score = data.times(weights @ np.linalg.pinv(genes.coefficients[:, :width].T @ weights))
+    genes, width = fitted.solution.genes, fitted.solution.times.mean.shape[1]
+    start = Times.independent(few.times(_score_weights(genes, width)), 0.01)
+    plain = Problem(few, few.nuisance[:, :1], np.zeros(start.mean.shape), np.ones(start.mean.shape))
+    genes = ascend(plain, start, tolerance=_ROUGH / 2, most=50).genes
+    score = fitted.problem.data.times(_score_weights(genes, width))
+    # Turned back onto the fitted dimensions, and with outliers drawn in so that none sets a slope alone.
+    score = score @ np.linalg.lstsq(score, fitted.solution.times.mean)[0]
     if fitted.paced:
         score[:, :1] = capture
+    low, high = np.quantile(score, [0.1, 0.9], axis=0)
+    reach = np.where(high > low, high - low, np.inf)
+    return np.clip(score, low - reach, high + reach)
+
+
+def _score_weights(genes: Genes, width: int) -> Array:
+    weights = genes.precision[:, None] * genes.coefficients[:, :width]
+    return weights @ np.linalg.pinv(genes.coefficients[:, :width].T @ weights)
+
+
+def interaction_tests(
+    fitted: Fitted, score: Array, n_known: int, keep: Array, donors: Array | None, depth: Array | None
+) -> Tests:
+    """``n_known`` counts the nuisance columns before the donors'."""
+    data, terms, width = fitted.problem.data, fitted.problem.terms, score.shape[1]
     terms = np.hstack([terms[:, :1], terms[:, 1:] - terms[keep, 1:].mean(axis=0)])
     design = features(terms, score / (score.std(axis=0) + 1e-30))
     fit = regress(data, design, data.nuisance[:, :n_known], keep, donors)
@@ -192,9 +208,13 @@ def _align(
     real = data.scaling.sd > 0
     slopes = coefficients[:, :width]
     main = nuisance_coefficients(data, solution.moments.explained, coefficients)[-n_shifts:].T
-    main_sd = np.sqrt(np.outer(noise, np.diag(np.linalg.pinv(columns.shifts.T @ columns.shifts))) + 1e-12)
-    shift = consensus(with_depth(slopes, depth)[real], main[real], main_sd[real], n_cells=n_cells)
     scaling = stretch(coefficients, noise, spread, terms, depth)
+    # The gap between the conditions in a gene that interacts depends on where it is measured, so it says less.
+    interacts = np.sum((coefficients[:, width:] - with_depth(slopes, depth) @ scaling.multiple) ** 2, axis=1)
+    main_variance = np.outer(noise, np.diag(np.linalg.pinv(columns.shifts.T @ columns.shifts))) + interacts[:, None]
+    shift = consensus(
+        with_depth(slopes, depth)[real], main[real], np.sqrt(main_variance[real] + 1e-12), n_cells=n_cells
+    )
     warp = np.einsum(
         "ipj,np->nij", by_genes * scaling.shrunk(n_cells)[:width].reshape(width, -1, width), terms[:, 1:]
     ) + np.eye(width)

@@ -15,8 +15,14 @@ class State(NamedTuple):
     precision: Array
 
 
-def gibbs(problem: Problem, times: Array, genes: Genes, random: np.random.Generator) -> Iterator[State]:
-    """An endless chain from ``times``. The scales of the priors and the mixing stay as in ``genes``."""
+def gibbs(
+    problem: Problem, times: Array, genes: Genes, random: np.random.Generator, squares: Array | None = None
+) -> Iterator[State]:
+    """An endless chain from ``times``. The scales of the priors and the mixing stay as in ``genes``.
+
+    ``squares`` is each gene's Σ y², where the genes are not at unit variance.
+    """
+    total = len(times) if squares is None else squares
     n_slopes, expand = times.shape[1], genes.expand
     precision, shrinkage = genes.precision, genes.shrinkage.copy()
     values, vectors = np.linalg.eigh(problem.nuisance_inverse)
@@ -27,7 +33,7 @@ def gibbs(problem: Problem, times: Array, genes: Genes, random: np.random.Genera
         gram, cross = expand @ moments.gram @ expand.T, moments.cross @ expand.T
         covariance = np.linalg.inv(precision[:, None, None] * gram + shrinkage[:, :, None] * np.eye(len(gram)))
         free = draw_gaussians(np.einsum("gij,gj->gi", covariance, precision[:, None] * cross), covariance, random)
-        left = moments.n_cells + np.einsum("gi,gi->g", free, free @ gram - 2 * cross)
+        left = total + np.einsum("gi,gi->g", free, free @ gram - 2 * cross)
         precision = random.gamma(NOISE_SHAPE + moments.degrees / 2, 1 / (NOISE_RATE + np.maximum(left, 0) / 2))
         shrinkage[:, n_slopes:] = random.gamma(SHRINKAGE_SHAPE + 0.5, 1 / (genes.rate + free[:, n_slopes:] ** 2 / 2))
         # Then the nuisance coefficients, and the times given all of it.

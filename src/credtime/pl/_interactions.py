@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, StrMethodFormatter
 
 from credtime.arrays import Array
 from credtime.blocks import dense
@@ -108,7 +108,7 @@ def gene_by_condition(
 
 
 def bound(adata: AnnData, *, key: str = "pseudotime", ax: Axes | None = None) -> Axes:
-    """Plot the evidence lower bound over the last stage of the fit. It should rise and level off.
+    """Plot the evidence lower bound over the last stage of the fit.
 
     Args:
         adata: Data with a `phenopath` or `cgplvm` fit.
@@ -175,6 +175,10 @@ def weibull(
         ax.plot(ends, ends, color=style.GREY, linestyle="--", linewidth=1, label="end of follow-up")
         ax.set(xlabel=f"Censored {name}", ylabel="Imputed time")
     ax.set(xscale="log", yscale="log")
+    ax.tick_params(which="minor", labelbottom=False, labelleft=False)
+    for axis in (ax.xaxis, ax.yaxis):
+        wide = np.ptp(np.log10(axis.get_view_interval())) > 2.5
+        axis.set(major_locator=LogLocator(subs=[1] if wide else [1, 2, 5]), major_formatter=StrMethodFormatter("{x:g}"))
     style.legend(ax, loc="lower right")
     return ax
 

@@ -12,7 +12,7 @@ from credtime.errors import InputError
 from credtime.fit import ARBITRARY_DIRECTION, Diagnostics, Fit, Placement, affordable_draws
 from credtime.genes.null import benjamini_hochberg
 from credtime.inference.grid import midpoints
-from credtime.models.cgplvm import N_SPLINES, Problem, Solution, fit_curves, summaries
+from credtime.models.cgplvm import N_SPLINES, Problem, Solution, ascend, fit_curves, summaries
 from credtime.models.cgplvm_fit import apply_bases, best_fit, interaction_pvalues, learn_bases
 from credtime.models.phenopath import Reading
 from credtime.prepare.design import Formula
@@ -89,11 +89,8 @@ def cgplvm(
         few, learned = cohort.some_cells(data, seed)
         solution, n_steps = best_fit(problem._replace(data=few, terms=terms[learned]), n_adjusted, seed)
         if not learned.all():
-            for _ in range(2):  # the first pass only carries the curves over to the scaling of all the cells
-                moments, _ = problem.sweep(solution.reading, min(n_steps, 128))
-                solution = solution._replace(
-                    moments=moments, curves=fit_curves(moments, solution.kernel, problem.bends)
-                )
+            solution = ascend(problem, solution._replace(bound=[]), min(n_steps, 128), 2)._replace(bound=solution.bound)
+        solution = solution._replace(curves=fit_curves(solution.moments, solution.kernel, problem.bends, lenient=True))
     with step("Placing the cells"):
         time = data.stack(partial(summaries, solution.reading, n_steps, np.zeros(0)), terms)[:, 0]
         if cohort.root is not None and runs_backwards(time, cohort.root):

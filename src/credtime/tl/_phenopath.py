@@ -13,7 +13,16 @@ from credtime.errors import InputError
 from credtime.fit import ARBITRARY_DIRECTION, Diagnostics, Finding, Fit, Placement, affordable_draws
 from credtime.models.phenopath import Times
 from credtime.models.phenopath_draws import placement, sampled_deviations
-from credtime.models.phenopath_fit import Columns, Fitted, TimePrior, aligned_fit, extend, interaction_tests, rough_fit
+from credtime.models.phenopath_fit import (
+    Columns,
+    Fitted,
+    TimePrior,
+    aligned_fit,
+    blind_score,
+    extend,
+    interaction_tests,
+    rough_fit,
+)
 from credtime.prepare.design import Formula
 from credtime.prepare.sampling import Seed, as_seed
 from credtime.prepare.standardised import Standardised
@@ -121,7 +130,8 @@ def phenopath(
         problem, solution, prior, paced = fitted = aligned_fit(rough, data, columns, rank, depth, backwards)
     with step("Testing the interactions"):
         keep, findings = cohort.comparable(capture[:, 0] if paced else solution.times.mean[:, 0])
-        tests = interaction_tests(fitted, columns.capture, first + main.shape[1], keep, cohort.donor_codes, depth)
+        score = blind_score(fitted, few, columns.capture)
+        tests = interaction_tests(fitted, score, first + main.shape[1], keep, cohort.donor_codes, depth)
         genes = interaction_table(cohort, problem, solution, prior, tests, units["sd"])
     measures, doubts = _check_fit(fitted)
     findings += [*cohort.findings, *doubts, *verdict_on_tests(genes), *(lives.findings if lives else [])]

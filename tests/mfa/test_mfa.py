@@ -114,6 +114,12 @@ def test_a_module_is_not_taken_for_a_fork():
     assert rho(adata) > 0.93
 
 
+def test_an_on_off_module_is_not_taken_for_time():
+    adata = ct.simulate.counts(on_off_modules=1, rng=2)
+    assert "unsupported" in codes(fit(adata, **QUICK))
+    assert rho(adata) > 0.93
+
+
 def test_the_published_model_keeps_a_spare_lineage_and_says_so():
     adata = ct.simulate.mfa(rng=5)
     result = fit(adata, branches=3, published=True, **QUICK)

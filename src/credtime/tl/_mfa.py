@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 from anndata import AnnData
+from threadpoolctl import threadpool_limits
 
 from credtime.arrays import Array, Scale
 from credtime.blocks import Blocks, dense
@@ -36,6 +37,8 @@ MOST_CELLS_IN_MEMORY = 4_000
 
 _MOST_GENES = 2_000
 _FEWEST_GENES = 3
+_PUBLISHED_PRIOR = (0.01, 0.01)
+_FIRST_PRIOR = (0.5, 0.05)  # a Cauchy prior on how far slopes differ, whose width is then learned
 _RARE = 0.02
 
 
@@ -96,7 +99,7 @@ def mfa(
     _check_data(expression, nuisance.matrix, zero_inflated)
     if inference == "auto":
         inference = "gibbs" if adata.n_obs <= MOST_CELLS_IN_MEMORY else "variational"
-    affordable_draws(adata.n_obs, 1)
+    affordable_draws(adata.n_obs, 1)  # refuses now what could not be stored
     few = subsample(adata.obs_names, adata.n_obs if inference == "gibbs" else MOST_CELLS_IN_MEMORY, seed)
     if start is not None and not start[few].any():
         few[np.flatnonzero(start)[:10]] = True
@@ -111,12 +114,14 @@ def mfa(
     if few.all():  # one layout, so that the chains do not depend on how the matrix was stored
         logged = Blocks.of(dense(logged.load()))
     prepare = partial(features, adjust=nuisance.matrix, zero_inflated=bool(zero_inflated), detections=not published)
-    with step("Finding the lineages"):
-        data = prepare(logged)
-        fit = draft(model, data.in_memory(few), None if start is None else start[few], seed)
-    model, wider = fit.optimum.model, widening(fit)
-    with step("Fitting all cells"):
-        result = by_gibbs(fit, wider, seed) if inference == "gibbs" else by_variational(fit, data, wider, seed)
+    # BLAS rounds differently on more threads, and chains would grow that into different draws.
+    with threadpool_limits(1 if inference == "gibbs" else None, "blas"):
+        with step("Finding the lineages"):
+            data = prepare(logged)
+            fit = draft(model, data.in_memory(few), None if start is None else start[few], seed)
+        model, wider = fit.optimum.model, widening(fit)
+        with step("Fitting all cells"):
+            result = by_gibbs(fit, wider, seed) if inference == "gibbs" else by_variational(fit, data, wider, seed)
     with step("Ranking the genes"):
         varying = np.flatnonzero(expression.survey.varies)
         everything = data if len(used) == len(varying) else prepare(expression.logged(varying))
@@ -182,11 +187,8 @@ def _model(branches: int, published: bool, prior: tuple[float, float] | None) ->
             "Give the most that you expect: lineages that the data does not support are left out."
         )
     if prior is None:
-        return (
-            Model(int(branches), False, 0.01, 0.01)
-            if published
-            else Model(int(branches), True, 0.5, 0.05, learns_rate=True)
-        )
+        shape, rate = _PUBLISHED_PRIOR if published else _FIRST_PRIOR
+        return Model(int(branches), not published, shape, rate, learns_rate=not published)
     numbers = np.asarray(prior)
     if numbers.shape != (2,) or numbers.dtype.kind not in "fiu" or not (np.isfinite(numbers) & (numbers > 0)).all():
         raise InputError(f"branch_prior={prior!r} is not a positive (shape, rate). Try (0.01, 0.01), or leave it out.")

@@ -3,9 +3,7 @@ site_description: Single-cell pseudotime with intervals and p-values that hold
 strict: true
 use_directory_urls: false
 
-theme:
-  name: material
-  font: false
+theme: readthedocs
 
 nav:
   - index.md

@@ -55,7 +55,9 @@ def test_gzip_and_workbooks(tmp_path):
     (tmp_path / "t.CSV.gz").write_bytes(gzip.compress(CLEAN.encode()))
     assert_clean(ct.read(tmp_path / "t.CSV.gz"))
     table = ct.read(tmp_path / "t.CSV.gz").to_df().rename_axis("cell")
-    table.to_excel(tmp_path / "t.xlsx", startrow=2, startcol=1)
+    with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
+        pd.Series(["Exported today", "by the lab"]).to_excel(book, sheet_name="notes", index=False)
+        table.to_excel(book, startrow=2, startcol=1)
     assert_clean(ct.read(tmp_path / "t.xlsx"))
     with pd.ExcelWriter(tmp_path / "two.xlsx") as book:
         table.to_excel(book, sheet_name="raw")

@@ -28,6 +28,7 @@ def saved(tmp_path, name, text):
     "text",
     [
         "cell,dose,donor\n{2},NA,02\n{0},0.5,01\n{1},2,01\nother,high,x\n",
+        "Who,,What\ncell,donor,dose,day\n{0},01,0.5,1\n{1},01,2,1\n{2},02,,1\n",
         "Samples\n\ndonor;cell;dose\n01;{0};0,5\n01;{1};2\n;;\n02;{2};\n",
         '"dose" "donor"\n"AAACCTGAGC.1" 0.5 "01"\n"AAACCTGAGG.1" 2 "01"\n"X007" NA "02"\n',
         ",dose,donor\nAAACCTGAGC,0.5,01\nAAACCTGAGG,2,01\n{2},#N/A,02\n{2},#N/A,02\n",
@@ -64,7 +65,7 @@ def test_doubtful_metadata_is_refused(metadata, text, cause):
         ("sets.gmt", "cell cycle\tna\tCDK1\tNA\tCDK1\nmuscle\t\tMYOG\tSEPT2\t\t\n"),
         ("sets.gmt", "\ufeffMy sets\r\n\r\ncell cycle\tone; two, three\tCDK1\tNA\r\nmuscle\tfour\tMYOG\tSEPT2\r\n"),
         ("sets.csv", "cell cycle;http://x;CDK1;NA\nmuscle;;MYOG;SEPT2\n"),
-        ("sets.csv", "Gene,Set\nCDK1,cell cycle\nNA,cell cycle\nMYOG,muscle\nSEPT2,muscle\n"),
+        ("sets.csv", "Gene,Set\nCDK1,cell cycle\nNA,Cell Cycle\nMYOG,muscle\nSEPT2,muscle\n"),
     ],
 )
 def test_gene_sets(tmp_path, name, text):

@@ -66,13 +66,13 @@ class _Printer(logging.Handler):
         self.shown_from = level
 
     def emit(self, record: logging.LogRecord) -> None:
-        text = _CONTROL.sub("?", record.getMessage())
+        warns = record.levelno >= logging.WARNING
+        text = "Warning: " * warns + _CONTROL.sub("?", record.getMessage())
         if text in self.seen:
             return
         self.seen.append(text)
         if record.levelno >= self.shown_from:
-            warns = record.levelno >= logging.WARNING
-            self.console.print("Warning: " * warns + text, style="yellow" if warns else None)
+            self.console.print(text, style="yellow" if warns else None)
 
 
 @contextmanager

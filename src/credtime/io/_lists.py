@@ -9,7 +9,7 @@ import numpy as np
 from credtime.errors import InputError, listing
 from credtime.io._files import Location, existing, extension
 from credtime.io._numbers import NumberReader, complaint, is_missing
-from credtime.io._rows import Row, name, read_rows
+from credtime.io._rows import Row, essence, name, read_rows
 from credtime.progress import log
 
 _GENE_HEADINGS = ("gene", "genes", "gene_symbol", "symbol", "gene_name", "marker", "markers", "gene_id", "target")
@@ -39,10 +39,12 @@ def read_gene_sets(path: Location) -> dict[str, list[str]]:
     if header is not None and (set_at := _position(rows[header], _SET_HEADINGS)) is not None:
         gene_at = _position(rows[header], _GENE_HEADINGS) or 0
         sets: dict[str, list[str]] = {}
+        titles: dict[str, str] = {}
         for row in rows[header + 1 :]:
             if row.extent <= max(set_at, gene_at) or not row.fields[set_at]:
                 raise InputError(f"{file}, line {row.line}: the set or the gene is missing. Give both on every row.")
-            sets.setdefault(row.fields[set_at], []).extend(re.split(r"[,;\s]+", row.fields[gene_at]))
+            title = titles.setdefault(essence(row.fields[set_at]), row.fields[set_at])
+            sets.setdefault(title, []).extend(re.split(r"[,;\s]+", row.fields[gene_at]))
     else:
         sets = _sets_by_line(file, rows)
     if not sets:

@@ -12,7 +12,7 @@ import pandas as pd
 from credtime.arrays import Array
 from credtime.errors import InputError, listing
 from credtime.io._numbers import NumberReader, complaint, is_missing, is_number
-from credtime.io._rows import name, read_table
+from credtime.io._rows import essence, name, read_table
 from credtime.progress import log
 
 _PUNCTUATION = re.compile(r"\W")
@@ -105,7 +105,7 @@ class Metadata:
             odd = [text for text, fine in zip(levels, numeric, strict=True) if not fine]
             log.warning(f"{self.path.name}: column {heading!r} is read as labels, since it holds {listing(odd, 3)}.")
         spellings = pd.Series(sorted(set(levels)), dtype=object)
-        if len(alike := spellings[spellings.str.casefold().str.rstrip(".").duplicated(keep=False)]):
+        if len(alike := spellings[spellings.map(essence).duplicated(keep=False)]):
             log.warning(f"{self.path.name}: in column {heading!r}, {listing(alike, 4)} count as different labels.")
         return pd.Categorical(np.array([*levels, None], object)[codes])
 

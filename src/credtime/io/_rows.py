@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -48,6 +49,11 @@ class Table:
 def name(field: str) -> str:
     """A field as a name: without padding, or the apostrophe that keeps a spreadsheet from running it."""
     return _ESCAPED.sub("", field.strip())
+
+
+def essence(label: str) -> str:
+    """What stays the same when a label is typed twice."""
+    return unicodedata.normalize("NFKC", label).casefold().rstrip(".")
 
 
 def read_rows(path: Path, separator: str | None = None) -> tuple[Iterator[Row], str]:
@@ -103,7 +109,8 @@ def _holds_numbers(row: Row) -> bool:
 def _lacks_corner(top: Row, below: list[Row]) -> bool:
     """R's write.table gives the column of names no heading, so its header is one field short."""
     width = len(top.fields) + 1
-    return all(len(row.fields) == width for row in below) and any(row.extent == width for row in below)
+    ragged = top.filled < len(top.fields) or any(len(row.fields) != width for row in below)
+    return not ragged and any(row.extent == width for row in below)
 
 
 def _of_width(path: Path, rows: Iterable[Row], margin: int, width: int) -> Iterator[Row]:
@@ -148,13 +155,16 @@ def _sheet_rows(path: Path) -> Iterator[Row]:
         sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
         for sheet in sheets:
             sheet.reset_dimensions()  # some programs state them wrongly
-        tables = [s for s in sheets if sum(any(v is not None for v in row) for row in islice(s.values, _HEAD)) > 1]
+        # Notes fill one column, and a table several.
+        widths = [[sum(v is not None for v in row) for row in islice(sheet.values, _HEAD)] for sheet in sheets]
+        tables = [sheet for sheet, filled in zip(sheets, widths, strict=True) if sum(n > 1 for n in filled) > 1]
+        tables = tables or [sheet for sheet, filled in zip(sheets, widths, strict=True) if any(filled)]
         if len(tables) > 1:
             raise InputError(
                 f"{path} has tables on the sheets {listing(sheet.title for sheet in tables)}. "
                 "Save the one to read as a file of its own."
             )
-        for sheet in tables or sheets[:1]:
+        for sheet in tables:
             if len(sheets) > 1:
                 log.info(f"{path.name}: the sheet {sheet.title!r} is read.")
             for line, values in enumerate(sheet.values, 1):

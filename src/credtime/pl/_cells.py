@@ -202,7 +202,8 @@ def _colour_cells(
     title = style.literal(values.name)
     if values.dtype.kind in "fiu":
         numbers = values.to_numpy(float, na_value=np.nan)
-        drawn = style.scatter(ax, *points.T, c=numbers, **({"cmap": style.SEQUENTIAL} | scale), **dots)
+        dots |= {"cmap": style.SEQUENTIAL} | scale
+        drawn = style.scatter(ax, points[:, 0], points[:, 1], c=numbers, **dots)
         style.colourbar(ax, drawn, title)
         return
     labels = pd.Categorical(values)

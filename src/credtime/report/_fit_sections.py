@@ -17,7 +17,7 @@ def fit_sections(results: Results, sample: Results, basis: str | None, color: st
     if results.fit is None:
         return
     yield _cells(results, sample, basis, color)
-    if f"{results.key}_fates" in results.adata.obsm and results.adata.obsm[f"{results.key}_fates"].shape[1] > 1:
+    if results.n_lineages > 1:
         yield _lineages(results, sample, basis)
     if results.model in _OWN and not results.fit["settings"].get("projected"):
         yield from _OWN[results.model](results, sample)

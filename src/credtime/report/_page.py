@@ -22,6 +22,18 @@ _MEANINGS = {
     "unchecked": "These times were made elsewhere, so they are taken as exact. If they were inferred from these same "
     "genes, the p-values below are too small.",
 }
+_MEASURES = {
+    "held_out_variance": "share of held-out genes' variance explained",
+    "fold_agreement": "correlation between gene folds",
+    "worst_fold_agreement": "the same for the worst fold",
+    "median_width": "median width of the intervals",
+    "depth_correlation": "correlation with sequencing depth",
+    "gap": "gap between islands of cells",
+    "rhat_max": "largest R-hat",
+    "ess_median": "effective draws, median cell",
+    "ess_min": "effective draws, worst cell",
+    "bound": "evidence lower bound",
+}
 _MOST_LETTERS = 300
 
 
@@ -53,10 +65,14 @@ def render(
             "level": results.verdict,
             "meaning": _MEANINGS[results.verdict],
             "findings": sorted(findings, key=lambda f: ("unreliable", "caution", "note").index(f.level)),
-            "measures": {name.replace("_", " "): _number(value) for name, value in measures.items()},
+            "measures": {
+                _MEASURES.get(name, name.replace("_", " ")): _number(value) for name, value in measures.items()
+            },
         },
         sections=[*fit_sections(results, sample, basis, color), *gene_sections(results, sample)],
-        notes=[note for note in dict.fromkeys([*notes, *stored]) if note not in [f.message for f in findings]],
+        notes=[
+            note for note in dict.fromkeys([*notes, *stored]) if not note.endswith(tuple(f.message for f in findings))
+        ],
         settings=_settings(records),
     )
 

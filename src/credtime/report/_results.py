@@ -40,18 +40,25 @@ class Results:
     def verdict(self) -> str:
         return "unchecked" if self.fit is None else str(self.fit["diagnostics"]["verdict"])
 
+    @property
+    def n_lineages(self) -> int:
+        fates = self.adata.obsm.get(f"{self.key}_fates")
+        return 1 if fates is None else int(fates.shape[1])
+
     def keys(self, *models: str) -> list[str]:
         """The keys of the following results from these functions, in that order."""
         return [key for model in models for key, record in self.following.items() if record["model"] == model]
 
     def summary(self) -> str:
         parts = [f"{self.adata.n_obs:,} cells"]
-        if f"{self.key}_fates" in self.adata.obsm:
-            parts[0] += f" on {self.adata.obsm[f'{self.key}_fates'].shape[1]} lineage(s)"
+        if self.n_lineages > 1:
+            parts[0] += f" on {self.n_lineages} lineages"
         table = self.gene_table()
         if table is not None and "qval" in table and table["qval"].notna().any():
-            tested, found = (table.index[rows].nunique() for rows in (table["qval"].notna(), table["qval"] < LEVEL))
-            parts.append(f"{found:,} of {tested:,} tested genes significant at q < {LEVEL}")
+            chosen = table["significant"].isin([True]) if "significant" in table else table["qval"] < LEVEL
+            count = pd.Index.nunique if "term" in table else len  # there, a gene has a row for each term
+            tested, found = (count(table.index[rows]) for rows in (table["qval"].notna(), chosen))
+            parts.append(f"{found:,} of {tested:,} tested genes are significant")
         return "; ".join(parts) + "."
 
     def cell_table(self) -> pd.DataFrame:

@@ -20,29 +20,31 @@ _SMALLEST_STEADY_SHARE = 0.3
 _LONGEST_SERIES = 128
 
 
-def steady_size(values: Blocks, size: Array, time: Array, group: Array | None, nuisance: Array) -> Array:
-    """Correct ``size`` by a curve along ``time`` for each ``group`` of cells, numbered from 0."""
+def steady_size(values: Blocks, size: Array, time: Array, group: Array | None, nuisance: Array, stride: int) -> Array:
+    """Correct ``size`` by a curve along ``time`` for each ``group`` of cells, numbered from 0.
+
+    The curves are learnt from every ``stride``-th cell that has a time.
+    """
     group = np.zeros(len(size), int) if group is None else group
-    n_groups, inside = group.max() + 1, np.isfinite(time)
-    n_cells = np.count_nonzero(inside)
+    inside, used = np.isfinite(time), np.zeros(len(size), bool)
+    used[np.flatnonzero(inside)[::stride]] = True
+    n_groups, n_cells = group.max() + 1, np.count_nonzero(used)
     one = Axis.of(time, int(np.clip(np.sqrt(n_cells / n_groups) / 6, 4, 32)))
     left = np.where(inside, one.left + len(one.knots) * group, -1).astype(np.int32)
     axis = Axis(np.tile(one.knots, n_groups), left, one.fraction)
-    known = standardised(nuisance[inside]) / np.sqrt(n_cells)
-    columns = np.zeros((len(size), known.shape[1]))
-    columns[inside] = known
-    shares = values.then(_divide, (1 / size).astype(np.float32))
-    first, second, detected, products = knot_sums(shares, [axis], np.zeros(values.n_genes), columns)
+    part, known = Axis(axis.knots, left[used], one.fraction[used]), standardised(nuisance[used]) / np.sqrt(n_cells)
+    shares = values.rows(used).then(_divide, (1 / size[used]).astype(np.float32))
+    first, second, detected, products = knot_sums(shares, [part], np.zeros(values.n_genes), known)
     common = detected >= min(30, n_cells / 2)
     if np.count_nonzero(common) < _FEWEST_GENES:
         return size
-    hats, products = axis.hats(), products[common]
-    overlap = hats.T @ columns
+    hats, products = part.hats(), products[common]
+    overlap = hats.T @ known
     gram = (hats.T @ hats).toarray() - overlap @ overlap.T
     whitener = whitening(gram)
     flat, profiles = gram.sum(axis=0) @ whitener, (first[common] - products @ overlap.T) @ whitener
     trend = _shared_trend(profiles, second[common].sum(axis=1) - (products**2).sum(axis=1), flat, n_cells)
-    return size * np.clip(1 + hats @ (whitener @ (trend - flat)), 0.05, 20)
+    return size * np.clip(1 + axis.hats() @ (whitener @ (trend - flat)), 0.05, 20)
 
 
 def _shared_trend(profiles: Array, squares: Array, flat: Array, n_cells: int) -> Array:

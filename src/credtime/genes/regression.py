@@ -12,7 +12,7 @@ from credtime.blocks import Block, Blocks, dense
 from credtime.genes.families import Family, column_sums
 from credtime.genes.study import Study
 
-_VALUES_AT_ONCE = 2**16  # a slab and its temporaries stay in the processor's cache
+_VALUES_AT_ONCE = 2**17  # a slab and its temporaries stay in the processor's cache
 _MATRIX_ENTRIES = 2**22
 _WARM_CELLS = 8_000
 _MOST_STEPS = 15
@@ -65,7 +65,7 @@ class Regression:
     def fit(
         self, design: Array, start: Fitted | None = None, penalty: Array | None = None, close: float = 1.0
     ) -> Fitted:
-        """Newton's method, until a step gains less than ``close``. The first column is the intercept.
+        """Newton's method, until about ``close`` is left to gain. The first column is the intercept.
 
         ``penalty`` is a prior precision for the coefficients. By default a weak one keeps them finite.
         """
@@ -92,7 +92,9 @@ class Regression:
             scale = np.minimum(_LONGEST_STEP / np.maximum(length, 1e-9), 1) if self.family.log_link else np.ones(1)
             coefficients[active] += scale[:, None] * step.coefficients
             spread[active] = step.spread
-            active = active if self.family.exact else active[step.gain > close]
+            # What a Newton step leaves is of the order of its squared length, which many cells make small.
+            left = step.gain * np.minimum((step.gain + 4 * n_columns) / np.maximum(hessian[:, 0, 0], 1e-9), 1)
+            active = active if self.family.exact else active[left > close]
             if not len(active):
                 break
         return Fitted(coefficients, spread, information, dispersion)
@@ -112,16 +114,19 @@ def single(coefficients: Array, spread: Array) -> tuple[Array, Array]:
 
 
 def predict(design: Array, coefficients: Array, offset: Array) -> Array:
-    return np.column_stack([design[:, : len(coefficients)], offset]) @ np.vstack(
-        [coefficients, np.ones_like(coefficients[0])]
-    )
+    predictor = design[:, : len(coefficients)] @ coefficients if len(coefficients) > 1 else design[:, :1] * coefficients
+    predictor += offset[:, None]
+    return predictor
 
 
 def pairs(design: Array) -> Array:
     """Each product of two columns, once, as products × cells."""
-    first, second = np.triu_indices(design.shape[1])
-    columns = np.ascontiguousarray(design.T)
-    return columns[first] * columns[second]
+    columns, size = np.ascontiguousarray(design.T), design.shape[1]
+    products, end = np.empty((size * (size + 1) // 2, len(design)), design.dtype), 0
+    for i in range(size):
+        start, end = end, end + size - i
+        np.multiply(columns[i], columns[i:], out=products[start:end])
+    return products
 
 
 def unpack(packed: Array, size: int) -> Array:
@@ -140,9 +145,9 @@ def steadied(matrices: Array) -> Array:
 def _over_slabs(
     work: Callable[..., tuple[Array, ...]], floor: Array, block: Block, *per_cell: Array
 ) -> tuple[Array, ...]:
-    step, totals = int(np.clip(_VALUES_AT_ONCE // block.shape[1], 128, 2048)), None
-    for start in range(0, max(block.shape[0], 1), 8 * step):
-        values = dense(block[start : start + 8 * step] if block.shape[0] > 8 * step else block)
+    step, totals = int(np.clip(_VALUES_AT_ONCE // block.shape[1], 128, 4096)), None
+    for start in range(0, max(block.shape[0], 1), 4 * step):
+        values = dense(block[start : start + 4 * step] if block.shape[0] > 4 * step else block)
         values = values - floor if floor.any() else values
         for at in range(0, max(len(values), 1), step):
             sums = work(values[at : at + step], *(x[start + at : start + at + step] for x in per_cell))

@@ -79,10 +79,11 @@ class Binned:
 def bin_genes(study: Study, *, exact_up_to: int = 256, values: Blocks | None = None) -> list[Binned]:
     """Sum the logged values, or other ``values``, along the time of each gene's fold."""
     n_genes = len(study.fold_of_gene)
-    n_knots, exact_up_to = 128 if n_genes <= 8192 else 64, min(exact_up_to, 2**23 // n_genes)
+    n_knots, exact_up_to = 128 if n_genes <= 4096 else 64, min(exact_up_to, 2**23 // n_genes)
     axes = [Axis.of(time, n_knots, exact_up_to) for time in study.time.T]
     values = study.logged if values is None else values
-    first, second, detected, products = knot_sums(values, axes, study.fold_of_gene, study.nuisance)
+    first, second, detected, products = knot_sums(values, axes, study.fold_of_gene, study.nuisance[:, 1:])
+    products = np.column_stack([first.sum(axis=1), products])
     result = []
     for fold, genes in study.folds():
         axis = axes[fold]
@@ -129,7 +130,8 @@ def _block_sums(
     fold_of_gene: Array, size: int, steps: Array, block: Block, left: Array, fraction: Array, columns: Array
 ) -> tuple[Array, Array, Array]:
     sums = np.zeros(size), np.zeros(block.shape[1]), np.zeros((block.shape[1], columns.shape[1]))
-    _add_sums(*nonzeros(block), fold_of_gene, left, fraction, np.ascontiguousarray(columns), steps, *sums)
+    order = np.argsort(left.sum(axis=1), kind="stable")  # cells of one time write to the same, cached, memory
+    _add_sums(*nonzeros(block), fold_of_gene, left, fraction, np.ascontiguousarray(columns), order, steps, *sums)
     return sums
 
 
@@ -142,15 +144,14 @@ def _add_sums(
     left: Array,
     fraction: Array,
     columns: Array,
+    order: Array,
     steps: Array,
     moments: Array,
     detected: Array,
     products: Array,
 ) -> None:
-    kept_genes, kept_values = np.empty(len(detected), np.uint32), np.empty(len(detected))
     by_knot, by_gene, by_moment = steps[0], steps[1], steps[2]
-    for cell in range(len(indptr) - 1):
-        n = 0
+    for cell in order:
         for i in range(np.uint32(indptr[cell]), np.uint32(indptr[cell + 1])):  # unsigned: no wraparound check
             gene = np.uint32(indices[i])
             fold = fold_of_gene[gene]
@@ -163,10 +164,5 @@ def _add_sums(
                 moments[at + np.uint64(2)] += value * fraction[cell, fold]
                 moments[at + np.uint64(3)] += value * value * fraction[cell, fold]
             detected[gene] += 1
-            kept_genes[n], kept_values[n] = gene, value
-            n += 1
-        for j in range(columns.shape[1]):
-            column, total = columns[cell, j], products[:, j]
-            if column != 0:
-                for i in range(n):
-                    total[kept_genes[i]] += kept_values[i] * column
+            for j in range(columns.shape[1]):
+                products[gene, j] += value * columns[cell, j]

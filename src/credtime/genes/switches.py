@@ -51,7 +51,7 @@ def _describe(
     gentlest, steepest = np.minimum(spread.slope[:, 0], steepness), np.maximum(spread.slope[:, 1], steepness)
     draws = random.permuted(spread.onset[:, 2:], axis=1)
     earliest = latest = np.zeros(len(onset))
-    if study.scale != "log" and form.baseline:
+    if study.scale != "log" and form.baseline and not form.periodic:
         earliest, latest = _midpoint_range(study, fit)
         # The target is an end of this range, so only one tail can miss it (Imbens and Manski, 2004).
         narrowing = 1 - 0.16 * -np.expm1(-4 * (latest - earliest) / np.maximum(below + above, 1e-12))

@@ -25,6 +25,7 @@ from credtime.timing import Timing
 from credtime.tl._read import FEWEST_CELLS, Mask, read_expression, read_mask, require_cells
 from credtime.tl._timing import read_timing
 
+_CELLS_FOR_DEPTH, _THINNEST = 30_000, 4
 _UNDECIDED = 1 / 3  # a cell counts for each lineage that is at least this likely, relative to its likeliest
 
 
@@ -55,14 +56,15 @@ class Request:
         if timing.period:
             origin, span = 0.0, float(timing.period)
         time, nuisance = np.where(member.any(axis=1), timing.time, np.nan), self.adjust.matrix
-        size = self._size(time, group, nuisance)
+        # The steady genes share their trend, so a part of a large data set is enough to measure it.
+        rough = np.isfinite(time).sum() // _CELLS_FOR_DEPTH + 1
+        size = self._size(time, group, nuisance, rough)
         # Only a fitted time can pick up a module. Conditions are not fitted, and what follows them is signal.
         if timing.draws is not None and not published and (group is None or fates is not None):
             with step("Looking for nuisance modules"):
-                modules = self._modules(member.mean(axis=1) >= 0.5, size, fates)
-            if modules.shape[1]:
-                nuisance = np.hstack([nuisance, modules])
-                size = self._size(time, group, nuisance)
+                nuisance = np.hstack([nuisance, self._modules(member.mean(axis=1) >= 0.5, size, fates)])
+        if rough > _THINNEST or nuisance.shape[1] > self.adjust.matrix.shape[1]:
+            size = self._size(time, group, nuisance, min(rough, _THINNEST))
         return Study(
             values=expression.values.columns(self.genes),
             logged=self._logged(self.genes, size),
@@ -89,13 +91,13 @@ class Request:
             return self.expression.values.columns(genes).then(thinned_log, size)
         return self.expression.logged(genes, size)
 
-    def _size(self, time: Array, group: Array | None, nuisance: Array) -> Array:
+    def _size(self, time: Array, group: Array | None, nuisance: Array, stride: int) -> Array:
         """Relative to a typical cell, or for thinning to a shallow one."""
         size, inside = self.expression.size, np.isfinite(time)
         if not self.expression.depth or inside.sum() < FEWEST_CELLS:
             return size
         with step("Finding the steady genes"):
-            size = steady_size(self.expression.values, size, time, group, nuisance)
+            size = steady_size(self.expression.values, size, time, group, nuisance, stride)
         return size / np.quantile(size[inside], 0.15) if self.thinned else size
 
     def _modules(self, cells: Array, size: Array, fates: Array | None) -> Array:

@@ -1,0 +1,147 @@
+"""The gene tests: agreement with R, calibration, false discoveries, coverage and speed."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+import credtime as ct
+from benchmarks.common import SHARED, real, show, slowness, timed
+from benchmarks.gene_simulators import gaussian_switches, log_linear_counts
+
+R_GENES_A_SECOND = {"228 cells": 390, "228 cells, zero-inflated": 21, "10,000 cells": 26}
+TESTS: dict[str, Callable[..., pd.DataFrame]] = {
+    "switchde": ct.tl.switchde,
+    "switchde, zero-inflated": partial(ct.tl.switchde, zero_inflated=True),
+    "trends": ct.tl.trends,
+    "trends, Tobit": partial(ct.tl.trends, family="tobit"),
+    "covariates": partial(ct.tl.trends, covariates="condition"),
+    "sample_key": partial(ct.tl.trends, sample_key="donor"),
+    "covariates and sample_key": partial(ct.tl.switchde, covariates="condition", sample_key="donor"),
+    "lineage_differences": partial(ct.tl.lineage_differences, lineage_key="condition"),
+}
+SIMULATORS: dict[str, Callable[..., AnnData]] = {
+    "ct.simulate.counts": partial(ct.simulate.counts, 5000, 1000),
+    "on/off modules, deep": partial(ct.simulate.counts, 5000, 1000, on_off_modules=2, mean_count=2),
+    "log-linear, all up": partial(log_linear_counts, up=1),
+    "log-linear, sparse": partial(log_linear_counts, level=-2.5),
+    "log-linear, depth follows time": partial(log_linear_counts, deepening=1.5),
+    "log values, two levels": gaussian_switches,
+}
+
+
+def myoblasts() -> tuple[AnnData, pd.DataFrame]:
+    reference, adata = pd.read_csv(SHARED / "reference" / "switchde_hsmm.csv", index_col=0), real("hsmm2014")
+    return adata[adata.obs["monocle_state"] < 3, reference.index].copy(), reference
+
+
+def against_r() -> None:
+    adata, reference = myoblasts()
+    published = ct.tl.switchde(adata, time_key="monocle_pseudotime", published=True)
+    default = ct.tl.switchde(adata, time_key="monocle_pseudotime")
+    row = {
+        "loglik at least R's": np.mean(published["loglik"] >= reference["loglik"] - 0.05),
+        "NDC80 t0": published.loc["NDC80", "t0"],
+        "R's p < 1e-5 found": np.mean(default["qval"][reference["pval"] < 1e-5] < 0.05),
+    }
+    show("Against R (targets 0.99, 17.6, 0.95)", [row])
+
+
+def shuffled_times() -> None:
+    rows, random = [], np.random.default_rng(0)
+    for name in ("hsmm2014", "packer2019_worm_neurons", "shalek2014_lps_counts"):
+        adata = real(name)
+        adata = adata[random.permutation(adata.n_obs)[:600], random.permutation(adata.n_vars)[:2000]].copy()
+        seen = np.asarray((adata.X != 0).sum(axis=0)).ravel()
+        for label, test in TESTS.items():
+            runs = []
+            for _ in range(5):
+                donor = random.integers(8, size=adata.n_obs)
+                adata.obs = adata.obs.assign(time=random.random(adata.n_obs), donor=donor, condition=donor < 4)
+                runs.append(test(adata, time_key="time")["pval"].to_numpy())
+            every, sparsest = np.array(runs)[:, seen >= 10], np.array(runs)[:, (seen >= 10) & (seen < 30)]
+            row = {"data": name, "test": label, "tested": np.isfinite(every).mean()}
+            for prefix, pvalues in (("", every), ("sparsest ", sparsest)):
+                row |= {f"{prefix}% p<{level}": 100 * np.mean(pvalues < level) for level in (0.05, 0.001)}
+            rows.append(row)
+    show("Real genes on shuffled times (targets: tested 0.95; 2% to 6.5%; at most 0.2%)", rows)
+
+
+def pure_noise() -> None:
+    rows = []
+    for use_rep in (None, "X_pca"):
+        shares = []
+        for seed in range(3):
+            adata = ct.simulate.counts(500, 1000, dynamic=0, modules=0, rng=seed)
+            counts = adata.X.toarray()
+            logged = np.log1p(counts / counts.sum(axis=1, keepdims=True) * np.median(counts.sum(axis=1)))
+            adata.obsm["X_pca"] = np.linalg.svd(logged - logged.mean(axis=0), full_matrices=False)[0][:, :10]
+            ct.tl.trajectory(adata, root=adata.uns["root"], use_rep=use_rep)
+            adata.obs["copy"] = adata.obs["pseudotime"]
+            tables = ct.tl.switchde(adata), ct.tl.trends(adata), ct.tl.switchde(adata, time_key="copy")
+            shares.append([np.mean(table["pval"] < 0.05) for table in tables])
+        rows.append(
+            {"use_rep": use_rep, **dict(zip(("switchde", "trends", "not held out"), np.mean(shares, 0), strict=True))}
+        )
+    show("Share of p < 0.05 on a pseudotime fitted to noise (targets 0.08; 0.10 with use_rep)", rows)
+
+
+def simulations() -> None:
+    rows = []
+    for name, simulate in SIMULATORS.items():
+        runs = pd.DataFrame(_one_simulation(simulate(rng=seed)) for seed in range(10, 13))
+        rows.append({"simulator": name, "worst FDR": runs[["FDR", "FDR, trends"]].max().max(), **runs.mean()})
+    show("Simulations (targets: FDR about 0.05 and at most 0.10; found 0.90; coverage 0.90 to 0.98)", rows)
+
+
+def _one_simulation(adata: AnnData) -> dict[str, float]:
+    ct.tl.trajectory(adata, root=adata.uns["root"], branches=1)
+    flat, switching, truth = adata.var["kind"] == "flat", adata.var["kind"] == "switch", adata.var["true_t0"]
+    given, fitted = ct.tl.switchde(adata, time_key="true_time"), ct.tl.switchde(adata)
+    warped = np.interp(truth, np.sort(adata.obs["true_time"]), np.sort(adata.obs["pseudotime"]))
+    return {
+        "FDR": flat[fitted["qval"] < 0.05].mean(),
+        "FDR, trends": flat[ct.tl.trends(adata)["qval"] < 0.05].mean(),
+        "found": np.mean(fitted["qval"][switching] < 0.05),
+        "t0 covered, true time": ((given["t0_lower"] <= truth) & (truth <= given["t0_upper"]))[switching].mean(),
+        "fitted time": ((fitted["t0_lower"] <= warped) & (warped <= fitted["t0_upper"]))[switching].mean(),
+    }
+
+
+def speed() -> None:
+    import pytradeseq
+
+    (small, _), machine = myoblasts(), slowness()
+    small.obs["true_time"] = small.obs["monocle_pseudotime"]
+    large, counts = gaussian_switches(10_000, 2000), ct.simulate.counts(5000, 2000)
+    few, time = counts.X[:, :40].toarray().T, counts.obs[["true_time"]].to_numpy()
+    peer = timed(
+        lambda: pytradeseq.associationTest(
+            pytradeseq.fitGAM(few, pseudotime=time, cellWeights=np.ones_like(time), verbose=False)
+        )
+    )
+    cases: list[tuple[str, Callable[..., Any], AnnData, float]] = [
+        ("switchde, 228 cells", ct.tl.switchde, small, R_GENES_A_SECOND["228 cells"] / machine),
+        ("published", partial(ct.tl.switchde, published=True), small, R_GENES_A_SECOND["228 cells"] / machine),
+        (
+            "zero-inflated",
+            TESTS["switchde, zero-inflated"],
+            small,
+            R_GENES_A_SECOND["228 cells, zero-inflated"] / machine,
+        ),
+        ("switchde, 10,000 cells", ct.tl.switchde, large, R_GENES_A_SECOND["10,000 cells"] / machine),
+        ("trends, 5,000 cells (pytradeseq)", ct.tl.trends, counts, len(few) / peer.cpu),
+    ]
+    rows = []
+    for name, test, adata, theirs in cases:
+        ours = adata.n_vars / min(timed(test, adata, time_key="true_time").cpu for _ in range(4))
+        rows.append({"test": name, "genes a CPU second": round(ours), "peer": theirs, "ratio": round(ours / theirs)})
+    show("Speed of the whole call, against R scaled to this machine (target 100)", rows)
+
+
+if __name__ == "__main__":
+    for part in (against_r, speed, shuffled_times, pure_noise, simulations):
+        part()

@@ -32,7 +32,7 @@ def learn_bases(matrix: Array) -> dict[str, Any]:
     splines, powers = _raw_bases(matrix, bases)
     bases |= {"spline_mean": splines.mean(axis=0), "power_mean": powers.mean(axis=0)}
     splines, powers = splines - bases["spline_mean"], powers - bases["power_mean"]
-    columns, bends = [], []
+    columns, bends = [], list[int]()
     for j in range(matrix.shape[1]):
         degree = min(len(np.unique(matrix[:, j])) - 1, 3)
         own = slice(3 * j, 3 * j + degree)
@@ -103,20 +103,18 @@ def _steps_needed(solution: Solution) -> int:
 
 def _starts(problem: Problem, scores: Array, loadings: Array, n_adjusted: int, seed: int) -> list[Array]:
     data = problem.data
-    n_cuts = 8 if len(loadings) < _MANY_GENES else 0
+    n_angles, n_cuts = (8, 8) if len(loadings) < _MANY_GENES else (4, 0)
     # An interaction can be as strong as the trajectory, and then the leading PCs are mixtures of the two.
-    angles = np.pi * np.arange(4) / 4
+    angles = np.pi * np.arange(n_angles) / n_angles
     starts = [np.cos(angle) * scores[:, 0] + np.sin(angle) * scores[:, 1] for angle in angles]
     starts += [_along_graph(scores * np.linalg.norm(loadings, axis=0)), *_from_even_genes(problem, n_cuts, seed)]
-    # A condition sits further along where the genes' main effects clearly say so. One start takes even a hint.
-    shifts, slopes = data.nuisance[:, 1 + n_adjusted :], loadings[:, :1]
+    starts = [start - _explained(data.nuisance, start) for start in starts]
+    # One start puts each condition as far along as the genes' main effects suggest.
     effects = (data.scaling.shift * data.scaling.inverse_sd)[1 + n_adjusted :].T
-    ahead = consensus(slopes, effects, np.full(effects.shape, len(scores) ** -0.5), n_cells=len(scores))
-    offset = shifts @ np.where(np.abs(ahead.multiple) > 3.5 * ahead.sd, ahead.multiple, 0)[0]
-    centred = [start - _explained(data.nuisance, start) for start in starts]
-    centred = [start / (start.std() + 1e-300) for start in centred]
-    starts = [start + offset * np.mean(start * scores[:, 0]) for start in centred]
-    return [_spread(start) for start in (*starts, scores[:, 0] + shifts @ ahead.multiple[0])]
+    ahead = consensus(loadings[:, :1], effects, np.full(effects.shape, len(scores) ** -0.5), n_cells=len(scores))
+    return [
+        _spread(start) for start in (*starts, scores[:, 0] + data.nuisance[:, 1 + n_adjusted :] @ ahead.multiple[0])
+    ]
 
 
 def _from_even_genes(problem: Problem, n_cuts: int, seed: int) -> list[Array]:

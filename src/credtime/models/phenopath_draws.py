@@ -50,7 +50,7 @@ def placement(
 def sampled_deviations(problem: Problem, solution: Solution, n_chains: int, n_draws: int, seed: int) -> Array:
     """Gibbs draws less the variational means, cells × draws.
 
-    Shifts and stretches of whole conditions are taken out: the alignment accounts for those, and chains cross them slowly.
+    Shifts and stretches of whole conditions are taken out: the alignment accounts for them, and they mix slowly.
     """
     mean = solution.times.mean
 

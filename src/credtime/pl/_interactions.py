@@ -82,6 +82,7 @@ def gene_by_condition(
     time, values = adata.obs[key].to_numpy(), _logged(adata, record, position)
     matrix = adata.obsm[f"{key}_covariates"] if f"{key}_covariates" in adata.obsm else stored_covariates(adata, record)
     ax = style.axes(ax)
+    lines: list[tuple[Any, int, Any, Array]]  # the term, which end of it, a colour, and the times that it reaches
     if shown["family"][at] < 0:
         drawn = style.scatter(ax, time, values, c=matrix[:, at], cmap=style.SEQUENTIAL, alpha=0.7)
         style.colourbar(ax, drawn, style.literal(shown["terms"][at]))

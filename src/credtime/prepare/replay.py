@@ -65,7 +65,8 @@ def plain_formula(text: str, argument: str) -> Any:
     if refused:
         raise InputError(
             f"{argument}: the stored formula has {listing(refused, 3)}, which is not evaluated. A stored formula may "
-            f"use only columns, arithmetic, C, I and {', '.join(_MATHEMATICS)}. Put the values in a column and fit again."
+            f"use only columns, arithmetic, C, I and {', '.join(_MATHEMATICS)}. Put the values in a column and fit "
+            "again."
         )
     return formula
 

@@ -101,9 +101,16 @@ class Cohort:
             return replicated, []
         counts = [(np.bincount(levels, replicated & shared), np.bincount(levels, replicated)) for levels in factors]
         if any((left < np.minimum(size, _FEWEST_SHARED)).any() for left, size in counts):
-            message = "The conditions share too little of the trajectory to be compared there alone, so an interaction may only mean that a gene's course is curved. Look at the genes with ct.pl.gene_by_condition."
+            message = (
+                "The conditions share too little of the trajectory to be compared there alone, so an interaction may "
+                "only mean that a gene's course is curved. Look at the genes with ct.pl.gene_by_condition."
+            )
             return replicated, [Finding("caution", "no_shared_range", message)]
-        message = f"The conditions do not all span the trajectory. They are compared on the shared range, from {time[shared].min():.2f} to {time[shared].max():.2f}, which holds {shared.sum():,} of the {len(time):,} cells."
+        message = (
+            "The conditions do not all span the trajectory. They are compared on the shared range, from "
+            f"{time[shared].min():.2f} to {time[shared].max():.2f}, which holds {shared.sum():,} of the {len(time):,} "
+            "cells."
+        )
         return replicated & shared, [Finding("note", "shared_range", message)]
 
     def table(self, columns: Mapping[str, Array], data: Standardised, rows_each: int = 1) -> pd.DataFrame:
@@ -161,7 +168,8 @@ def read_cohort(
         status[~mask] = "not in mask_var"
     if (n_genes := np.sum(status == "ok")) < 3:
         raise InputError(
-            f"Only {n_genes} of the chosen genes vary and are seen in {_FEWEST_DETECTED} cells, and at least 3 are needed. Check layer= and mask_var=."
+            f"Only {n_genes} of the chosen genes vary and are seen in {_FEWEST_DETECTED} cells, and at least 3 are "
+            "needed. Check layer= and mask_var=."
         )
     findings = _forgotten_donors(adata.obs, covariates) if donors is None else []
     if donors is not None and np.median(np.bincount(donors.codes)) < 2:
@@ -207,7 +215,8 @@ def stored_covariates(adata: AnnData, record: Mapping[str, Any]) -> Array:
     if (bad := np.isnan(matrix).any(axis=1)).any():
         raise InputError(
             f"covariates: cells {listing(adata.obs_names[bad], 5)} have no value, or a level that the fit never saw, "
-            f"in {record['settings']['covariates']!r}. Its levels are {listing(record['state']['covariates']['levels'])}."
+            f"in {record['settings']['covariates']!r}. Its levels are "
+            f"{listing(record['state']['covariates']['levels'])}."
         )
     survival = record["state"].get("survival")
     return matrix if survival is None else np.column_stack([matrix, stored_survival(adata, survival)])
@@ -225,7 +234,8 @@ def restandardise(
     present = (found >= 0) & ~pd.Index(found).duplicated()
     if present.mean() < 0.5:
         raise InputError(
-            f"The data has only {present.sum():,} of the fit's {len(present):,} genes, and half are needed. Missing: {listing(state['names'][~present], 5)}."
+            f"The data has only {present.sum():,} of the fit's {len(present):,} genes, and half are needed. Missing: "
+            f"{listing(state['names'][~present], 5)}."
         )
     if layer is None and settings["layer"] in ("X", *adata.layers):
         layer = settings["layer"]
@@ -263,12 +273,15 @@ def _check_covariates(adata: AnnData, covariates: Design, adjust: Design) -> Non
         raise InputError(f"covariates= is needed: a formula over the columns of obs, which are {listing(adata.obs)}.")
     if not covariates.names:
         raise InputError(
-            f"covariates={covariates.formula!r} has the same value in all {adata.n_obs:,} rows. Name a column that varies."
+            f"covariates={covariates.formula!r} has the same value in all {adata.n_obs:,} rows. Name a column that "
+            "varies."
         )
     for name, levels in covariates.levels.items():
         if len(levels) > adata.n_obs / 2:
             raise InputError(
-                f"covariates: column {name!r} has {len(levels):,} levels for {adata.n_obs:,} rows ({listing(levels, 3)}), so it names samples and not conditions. If it holds numbers, store it as numbers."
+                f"covariates: column {name!r} has {len(levels):,} levels for {adata.n_obs:,} rows "
+                f"({listing(levels, 3)}), so it names samples and not conditions. If it holds numbers, store it as "
+                "numbers."
             )
     if adjust.names:
         known, centred = (matrix - matrix.mean(axis=0) for matrix in (adjust.matrix, covariates.matrix))
@@ -276,7 +289,9 @@ def _check_covariates(adata: AnnData, covariates: Design, adjust: Design) -> Non
         own = np.abs(np.diag(np.linalg.qr(left / np.linalg.norm(centred, axis=0), mode="r")))
         if own.min() < 1e-5:
             raise InputError(
-                f"covariates: {covariates.names[own.argmin()]!r} is fixed by adjust={adjust.formula!r}, so its effect cannot be told apart. Leave it out of adjust, and name samples or batches within a condition with sample_key=."
+                f"covariates: {covariates.names[own.argmin()]!r} is fixed by adjust={adjust.formula!r}, so its effect "
+                "cannot be told apart. Leave it out of adjust, and name samples or batches within a condition with "
+                "sample_key=."
             )
 
 
@@ -286,6 +301,9 @@ def _forgotten_donors(obs: pd.DataFrame, covariates: Design) -> list[Finding]:
         if 2 < len(labels) <= len(obs) / 3 and name not in covariates.levels:
             first = np.unique(codes, return_index=True)[1]
             if (covariates.matrix == covariates.matrix[first][codes]).all(axis=0).any():
-                message = f"A covariate is the same for all cells of each {name!r}, but the cells were counted as independent replicates, which gives false hits. Set sample_key={name!r} (--sample-key)."
+                message = (
+                    f"A covariate is the same for all cells of each {name!r}, but the cells were counted as "
+                    f"independent replicates, which gives false hits. Set sample_key={name!r} (--sample-key)."
+                )
                 return [Finding("caution", "no_sample_key", message)]
     return []

@@ -75,12 +75,15 @@ def signal_findings(
     data: Standardised, moments: Moments, coefficients: Array, n_dimensions: int, n_slopes: int
 ) -> tuple[float, list[Finding]]:
     """The share of the variance that the trajectory explains, and a finding where noise would give as much."""
-    n_genes = max(np.count_nonzero(data.scaling.sd), 1)
+    n_genes = max(int(np.count_nonzero(data.scaling.sd)), 1)
     explained = float(np.sum(coefficients * moments.cross)) / (moments.n_cells * n_genes)
     chance = (np.sqrt(n_dimensions / n_genes) + np.sqrt(n_slopes / moments.degrees)) ** 2  # Marchenko and Pastur
     if explained >= min(chance, 0.3):
         return explained, []
-    message = f"The trajectory explains {explained:.1%} of the variance, no more than it would in pure noise. The order may mean nothing: check layer= and mask_var=."
+    message = (
+        f"The trajectory explains {explained:.1%} of the variance, no more than it would in pure noise. The order may "
+        "mean nothing: check layer= and mask_var=."
+    )
     return explained, [Finding("unreliable", "no_signal", message)]
 
 

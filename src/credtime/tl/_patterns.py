@@ -49,7 +49,8 @@ def patterns(
     record, at, genes = read_term(adata, key, term)
     hits = genes[genes["significant"].to_numpy() & genes.index.isin(adata.var_names) & ~genes.index.duplicated()]
     hits = hits.sort_values("pval", kind="stable")
-    time = np.linspace(*np.nanquantile(adata.obs[key], [0.05, 0.95]), _N_TIMES)
+    first, last = np.nanquantile(adata.obs[key], [0.05, 0.95])
+    time = np.linspace(first, last, _N_TIMES)
     shapes = courses(record, at, fitted_positions(record, hits.index), time).reshape(2 * _N_TIMES, -1).T
     shapes -= shapes.mean(axis=1, keepdims=True)
     shapes /= np.linalg.norm(shapes, axis=1, keepdims=True) + 1e-300

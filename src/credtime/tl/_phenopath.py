@@ -158,7 +158,7 @@ def phenopath(
         "shown": shown | dict.fromkeys(("main", "varying"), (rows - units["centre"]) / units["sd"]),
         "survival": lives.state if lives else None,
     }
-    options = {"survival": survival, "capture_time": capture_time, "age": age, "time_unit": time_unit}
+    options: dict[str, Any] = {"survival": survival, "capture_time": capture_time, "age": age, "time_unit": time_unit}
     options |= {"dimensions": dimensions, "rank": rank, "inference": inference, "rng": seed}
     latent = {"latent": solution.times.mean, "latent_sd": np.sqrt(solution.times.variance)} if dimensions > 1 else {}
     return store_fit(
@@ -211,7 +211,8 @@ def _read_capture(adata: AnnData, name: str | None) -> Array:
     times = read_numbers(adata, name, "capture_time")
     if not np.isfinite(times).all():
         raise InputError(
-            f"capture_time: column {name!r} has no value for cell {adata.obs_names[~np.isfinite(times)][0]!r}. Fill it in, or leave such cells out."
+            f"capture_time: column {name!r} has no value for cell {adata.obs_names[~np.isfinite(times)][0]!r}. Fill "
+            "it in, or leave such cells out."
         )
     if np.ptp(times) == 0:
         raise InputError(f"capture_time: column {name!r} is the same in every cell. Leave capture_time= out.")
@@ -245,9 +246,15 @@ def _check_fit(fitted: Fitted) -> tuple[dict[str, float], list[Finding]]:
         problem.data, solution.moments, solution.genes.coefficients, width, solution.genes.free.shape[1]
     )
     if fitted.paced:
-        message = "The conditions move along the trajectory at different paces, so they are compared at equal capture times, and a gene that only follows the faster one counts as interacting."
+        message = (
+            "The conditions move along the trajectory at different paces, so they are compared at equal capture "
+            "times, and a gene that only follows the faster one counts as interacting."
+        )
         findings.append(Finding("note", "paces_differ", message))
     if not solution.converged:
-        message = "The times were still moving when the iterations ran out, so two trends in the data are about equally strong. Try dimensions=2, capture_time= or mask_var=."
+        message = (
+            "The times were still moving when the iterations ran out, so two trends in the data are about equally "
+            "strong. Try dimensions=2, capture_time= or mask_var=."
+        )
         findings.append(Finding("caution", "not_converged", message))
     return {"bound": solution.bound[-1], "iterations": len(solution.bound), "variance_explained": explained}, findings

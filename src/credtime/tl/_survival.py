@@ -43,14 +43,16 @@ def read_survival(
     time, limit = _read_times(adata, state)
     if not event.any():
         raise InputError(
-            f"survival: column {columns[1]!r} has no event in any of its {len(event):,} rows, so no time can be imputed. Check its coding."
+            f"survival: column {columns[1]!r} has no event in any of its {len(event):,} rows, so no time can be "
+            "imputed. Check its coding."
         )
     _refuse(adata, np.full(len(time), not time.any()), columns[0], "is zero", "Give the times of follow-up.")
     notes = [note]
     state["shortest"] = time[time > 0].min() / 2
     if (at_once := event & (time == 0)).any():
         notes.append(
-            f"survival: {columns[0]!r} is zero for the events of {listing(adata.obs_names[at_once], 5)}, and is taken as {state['shortest']:g}."
+            f"survival: {columns[0]!r} is zero for the events of {listing(adata.obs_names[at_once], 5)}, and is taken "
+            f"as {state['shortest']:g}."
         )
         time = np.where(at_once, state["shortest"], time)
     patients = np.arange(len(time))
@@ -63,7 +65,10 @@ def read_survival(
     state |= weibull._asdict() | {"seen": time[patients], "happened": event[patients]}
     findings = []
     if (n_events := event[patients].sum()) < _FEW_EVENTS:
-        message = f"Only {n_events} of the {len(patients):,} survival times end in an event, so the imputed ones rest on the Weibull's shape. Check it with ct.pl.weibull."
+        message = (
+            f"Only {n_events} of the {len(patients):,} survival times end in an event, so the imputed ones rest on "
+            "the Weibull's shape. Check it with ct.pl.weibull."
+        )
         findings.append(Finding("caution", "few_events", message))
     return Survival(f"log({columns[0]})", imputed.log_mean, _as_obs(imputed), state, notes, findings)
 

@@ -28,7 +28,7 @@ def steady_size(values: Blocks, size: Array, time: Array, group: Array | None, n
     group = np.zeros(len(size), int) if group is None else group
     inside, used = np.isfinite(time), np.zeros(len(size), bool)
     used[np.flatnonzero(inside)[::stride]] = True
-    n_groups, n_cells = group.max() + 1, np.count_nonzero(used)
+    n_groups, n_cells = group.max() + 1, int(used.sum())
     one = Axis.of(time, int(np.clip(np.sqrt(n_cells / n_groups) / 6, 4, 32)))
     left = np.where(inside, one.left + len(one.knots) * group, -1).astype(np.int32)
     axis = Axis(np.tile(one.knots, n_groups), left, one.fraction)

@@ -57,7 +57,8 @@ def sample_test(estimates: Estimates, null: Array, tested: Array) -> Array:
     """The F-test of the ``tested`` columns beside the ``null`` ones; NaN where no degree of freedom is left."""
     value, precision = estimates
     # Donors differ by an unknown amount, so a sample of many cells weighs at most twice what a typical one does.
-    typical = np.maximum(precision.mean(axis=1, keepdims=True), 1e-30)
+    middle = precision.shape[1] - (np.count_nonzero(precision, axis=1, keepdims=True) + 1) // 2
+    typical = np.maximum(np.take_along_axis(np.sort(precision), np.minimum(middle, len(null) - 1), axis=1), 1e-30)
     weight = precision / (1 + precision / typical)
     squares, ranks = zip(*(_residuals(value, weight, x) for x in (null, np.hstack([null, tested]))), strict=True)
     n_samples = np.count_nonzero(weight, axis=1)

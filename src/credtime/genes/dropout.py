@@ -132,7 +132,7 @@ def _fit_noise(data: _Data, mean: Array, rate: Array, variance: Array) -> tuple[
 
 def _null_imputation(data: _Data) -> Array:
     """What a zero is expected to hide, μ/z, when the mean is constant."""
-    data = _Data(*(x.sum(axis=1, keepdims=True) for x in data[:4]), data.histogram)
+    data = _Data._make([*(x.sum(axis=1, keepdims=True) for x in data[:4]), data.histogram])
     rate, variance = _first_noise(data)
     for _ in range(4):
         mean = data.first / np.maximum(data.seen + _zero_weight(rate, variance)[:, None] * data.zeros, 1e-9)

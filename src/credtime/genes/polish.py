@@ -40,8 +40,8 @@ def polish(
     angle = 2 * np.pi * knots
     axis = np.array([np.sin(angle), np.cos(angle)] if periodic else [knots, np.ones(len(knots))])
     best, work = np.zeros((len(sums), 5)), np.zeros((3, len(knots) + 1))
-    arrays = (sums, bands, overlap, starts, limits, tolerance)
-    _polish(axis, *(np.ascontiguousarray(x, float) for x in arrays), bool(periodic), work, np.zeros((2, 8)), best)
+    sums, bands, overlap, starts = (np.ascontiguousarray(x, float) for x in (sums, bands, overlap, starts))
+    _polish(axis, sums, bands, overlap, starts, limits, tolerance, bool(periodic), work, np.zeros((2, 8)), best)
     return best
 
 

@@ -28,15 +28,15 @@ class Scores(NamedTuple):
     def pvalues(self) -> Array:
         """Test the sum of the squared scores.
 
-        Its null mean is the larger of the two traces. The observed one keeps a few cells from making a gene
-        significant; the modelled one does the same for a stretch in which a sparse gene happens not to be seen.
+        Its null mean is the observed trace, which keeps a few cells from making a gene significant. A floor from the
+        modelled trace does the same for a stretch in which a sparse gene happens not to be seen.
         """
         modelled, observed = (np.maximum(np.einsum("gii->g", x), 1e-30) for x in (self.modelled, self.observed))
         trust = self.carriers / (self.carriers + 50)
         blend = (
             self.modelled * ((1 - trust) / modelled)[:, None, None] + self.observed * (trust / observed)[:, None, None]
         )
-        statistic = (self.scores**2).sum(axis=1) / np.maximum(modelled, observed)
+        statistic = (self.scores**2).sum(axis=1) / np.maximum(0.8 * modelled, observed)
         return score_tail(statistic, np.linalg.eigvalsh(blend), self.residual_df)
 
 

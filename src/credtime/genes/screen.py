@@ -26,7 +26,7 @@ def time_pvalues(binned: Binned, shape: Shape) -> Array:
 
 
 def _noise(binned: Binned, shapes: Array) -> Array:
-    """The residual variance, raised where the large residuals sit in the cells that weigh most.
+    """The residual variance, with each cell counted by its weight in the statistic.
 
     The statistic over its null mean then cannot pass the number of cells that carry the gene. That is what holds
     the level for sparse genes, and leaves one or two outliers without effect.
@@ -35,7 +35,8 @@ def _noise(binned: Binned, shapes: Array) -> Array:
     totals = np.maximum(binned.occupancy @ weights, 1e-30)
     first, second = binned.first @ weights / totals, binned.second @ weights / totals
     plain, weighted = (second - 2 * first[:, :1] * first + first[:, :1] ** 2).T
-    return binned.residual_squares / binned.residual_df * np.maximum(weighted / np.maximum(plain, 1e-30), 1)
+    least = 0.6 if binned.overlap.shape[1] == 1 else 0.9  # these moments still hold the nuisance's effects
+    return binned.residual_squares / binned.residual_df * np.maximum(weighted / np.maximum(plain, 1e-30), least)
 
 
 def share_significant(study: Study, folds: list[Binned], shape: Shape, tested: Array) -> Array:

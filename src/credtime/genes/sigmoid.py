@@ -5,7 +5,7 @@ t − onset. Baseline and height have closed forms, so a dictionary of sigmoids 
 Newton's method finishes.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -125,9 +125,8 @@ class Dictionary:
 
     @classmethod
     def of(cls, knots: Array, form: Form) -> "Dictionary":
-        slope, onset = (x.ravel() for x in np.meshgrid(GRID_SLOPES, GRID_ONSETS, indexing="ij"))
-        onset = np.r_[onset, (knots[1:] + knots[:-1]) / 2][None]
-        slope = np.r_[slope, np.clip(8 / np.diff(knots), GENTLEST, STEEPEST)][None]
+        onset = np.r_[np.tile(GRID_ONSETS, len(GRID_SLOPES)), (knots[1:] + knots[:-1]) / 2][None]
+        slope = np.r_[np.repeat(GRID_SLOPES, len(GRID_ONSETS)), np.clip(8 / np.diff(knots), GENTLEST, STEEPEST)][None]
         if not form.baseline:  # a falling curve is then no longer a rising one upside down
             far_slope, logit = (x.ravel() for x in np.meshgrid(np.geomspace(0.03, 40, 14), [-6, 0, 1.5, 3, 5]))
             far_onset = np.where(logit > 0, 0, 1) - logit / far_slope
@@ -139,11 +138,16 @@ class Dictionary:
     def _single(self) -> Array:
         return self.curves.astype(np.float32)
 
-    def fit(self, problem: Problem) -> tuple[Sigmoids, Array]:
+    def normalised(self, problem: Problem) -> "Dictionary":
+        """With curves of length 1 under the Gram matrix that all of this problem's genes share."""
+        return replace(self, curves=self.curves * _inverse_norms(problem, self.curves).T)
+
+    def fit(self, problem: Problem, *, normalised: bool = False) -> tuple[Sigmoids, Array]:
         """The best sigmoids, and the signed root of what each sigmoid of the regular grid explains."""
         curves = self.curves if _needs_double(problem, self.form) else self._single
         scores = problem.sums.astype(curves.dtype) @ curves.T
-        scores *= _inverse_norms(problem, self.curves if len(problem.bands) == 1 else curves).astype(curves.dtype)
+        if not normalised:
+            scores *= _inverse_norms(problem, curves)
         genes, grid_end = np.arange(len(scores)), self.onset.shape[1] - len(self.knots) + 1
         scores, split = scores.reshape(len(genes), *self.onset.shape), grid_end - _STEEP_ROWS * len(GRID_ONSETS)
         # The best gentle and the best steep sigmoid are often in different basins, so both are followed.
@@ -178,7 +182,7 @@ def _needs_double(problem: Problem, form: Form) -> bool:
 
 def _inverse_norms(problem: Problem, curves: Array) -> Array:
     bands, overlap = problem.bands.astype(curves.dtype), problem.overlap.astype(curves.dtype)
-    norms = np.einsum("ck,ck,k->c", curves, curves, bands[0, 0]) if len(bands) == 1 else bands[:, 0] @ (curves**2).T
+    norms = bands[:, 0] @ (curves**2).T
     if bands.shape[1] == 2:
         norms = norms + 2 * bands[:, 1, :-1] @ (curves[:, 1:] * curves[:, :-1]).T
     free = norms - sum((column @ curves.T) ** 2 for column in overlap.transpose(1, 0, 2) if column.any())

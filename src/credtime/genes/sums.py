@@ -53,11 +53,14 @@ class Binned:
     def residual_squares(self) -> Array:
         return np.maximum(self.second.sum(axis=1) - (self.products**2).sum(axis=1), 1e-30)
 
+    def part(self, genes: slice) -> "Binned":
+        by_gene = "genes", "first", "second", "products", "detected"
+        return replace(self, **{name: getattr(self, name)[genes] for name in by_gene})
+
     def chunks(self) -> list["Binned"]:
         """So few genes each that all that is computed for them stays in the processor's cache."""
-        step, by_gene = max(2**17 // len(self.occupancy), 64), ("genes", "first", "second", "products", "detected")
-        starts = range(0, len(self.genes), min(step, 512))
-        return [replace(self, **{name: getattr(self, name)[i : i + starts.step] for name in by_gene}) for i in starts]
+        step = int(np.clip(2**17 // len(self.occupancy), 64, 512))
+        return [self.part(slice(start, start + step)) for start in range(0, len(self.genes), step)]
 
     def status(self) -> Array:
         """Why each gene cannot be tested, or `TESTED`."""

@@ -16,6 +16,7 @@ from credtime.genes.sums import Binned
 from credtime.machine import in_parallel
 
 _Z = 1.96
+_UNCANCELLED = 0.15
 _LARGEST_FOLD = 25  # a gene that is wholly off has no midpoint as a logarithm
 _SCALES = np.arange(N_DRAWS) * 0.618 % 1  # from logs to counts: in one draw, the same for every gene
 _LOGISTIC_SD = np.pi / np.sqrt(3)
@@ -26,9 +27,9 @@ Fitter: TypeAlias = Callable[[Dictionary, Binned], tuple[Sigmoids, Spread, Colum
 
 def fit_switches(study: Study, binned: Binned, form: Form, fitter: Fitter, random: np.random.Generator) -> Columns:
     """Fit and describe the sigmoids of one fold's genes."""
-    fits, spreads, noises = zip(
-        *in_parallel(partial(fitter, Dictionary.of(binned.axis.knots, form)), binned.chunks()), strict=True
-    )
+    chunks = binned.chunks()
+    dictionary = Dictionary.of(binned.axis.knots, form).normalised(Problem.of(binned.part(slice(1)), form))
+    fits, spreads, noises = zip(*in_parallel(partial(fitter, dictionary), chunks), strict=True)
     fit, spread = Sigmoids(*np.hstack(fits)), Spread(*map(np.concatenate, zip(*spreads, strict=True)))
     noise = {name: np.concatenate([part[name] for part in noises]) for name in noises[0]}
     return _describe(study, binned.fold, fit, spread, form, random) | noise
@@ -36,7 +37,7 @@ def fit_switches(study: Study, binned: Binned, form: Form, fitter: Fitter, rando
 
 def fit_gaussian(dictionary: Dictionary, binned: Binned) -> tuple[Sigmoids, Spread, Columns]:
     problem = Problem.of(binned, dictionary.form)
-    fit, grid = dictionary.fit(problem)
+    fit, grid = dictionary.fit(problem, normalised=True)
     unbiased, variance = fit.squares / max(binned.residual_df - 3, 1), fit.squares / max(binned.n_cells, 1)
     likelihood = {"sigma2": variance, "loglik": -binned.n_cells / 2 * (np.log(2 * np.pi * variance) + 1)}
     return fit, fit_spread(dictionary.knots, problem, fit, grid, unbiased, dictionary.form), likelihood
@@ -53,15 +54,13 @@ def _describe(
     earliest = latest = np.zeros(len(onset))
     if study.scale != "log" and form.baseline and not form.periodic:
         earliest, latest = _midpoint_range(study, fit)
-        # The target is an end of this range, so only one tail can miss it (Imbens and Manski, 2004).
-        narrowing = 1 - 0.16 * -np.expm1(-4 * (latest - earliest) / np.maximum(below + above, 1e-12))
-        below, above = narrowing * below, narrowing * above
         draws += np.where(fit.height > 0, earliest, latest)[:, None] + np.outer(
             np.sign(fit.height) * (latest - earliest), _SCALES
         )
     if study.draws is not None:
         shifts, blur = time_errors(study, fold, onset)
-        moved = _Z**2 * (shifts**2).mean(axis=1)
+        # Where cells thin out, errors in their times do not cancel, and carry the switch a part of their size.
+        moved = _Z**2 * ((shifts**2).mean(axis=1) + (_UNCANCELLED * blur) ** 2)
         below, above = np.sqrt(below**2 + moved), np.sqrt(above**2 + moved)
         draws += shifts
         # Error in the cells' times flattens a switch, so the true one may be steeper than any that fits.

@@ -116,7 +116,7 @@ def cascade(
     else:
         stored = np.asarray(adata.varm[f"{key}_curve"])[at]
         curves = np.array(
-            [np.interp(grid, np.linspace(*span, len(y)), y) for span, y in zip(spans, stored, strict=True)]
+            [np.interp(grid, np.linspace(span[0], span[1], len(y)), y) for span, y in zip(spans, stored, strict=True)]
         )
         order = np.lexsort([curves @ grid / np.abs(curves).sum(axis=1), table["peak_time"]])
     curves = (curves - curves.min(axis=1, keepdims=True)) / np.maximum(np.ptp(curves, axis=1, keepdims=True), 1e-12)
@@ -152,7 +152,7 @@ def switch_times(
     table, rows = table.iloc[at].sort_values("t0"), np.arange(len(at))
     colours, period = _directions(ax, table), record["settings"].get("period")
     for turn in (-period, 0, period) if period else (0,):  # an interval that crosses the cycle's origin wraps round
-        ax.hlines(rows, table["t0_lower"] + turn, table["t0_upper"] + turn, colours, linewidth=1.5)
+        ax.hlines(rows, table["t0_lower"] + turn, table["t0_upper"] + turn, list(colours), linewidth=1.5)
     ax.scatter(table["t0"], rows, c=colours, s=16, zorder=3)
     _name_rows(ax, table)
     ax.set(ylim=(len(at) - 0.3, -0.7), xlim=_limits(record), xlabel=_switch_label(record))
@@ -180,7 +180,7 @@ def strength(adata: AnnData, *, key: str = "switchde", labels: int = 5, ax: Axes
     named = np.argsort(-bounds[:, 0])[:labels]
     for turn, at in enumerate(named[np.argsort(table["t0"].to_numpy()[named])]):
         row = table.iloc[at]
-        ax.vlines(row["t0"], *bounds[at], _style.INK, linewidth=0.7)
+        ax.vlines(row["t0"], bounds[at, 0], bounds[at, 1], _style.INK, linewidth=0.7)
         ax.hlines(abs(row["k_median"]), row["t0_lower"], row["t0_upper"], _style.INK, linewidth=0.7)
         place = (0.1 + 0.8 * (turn + 0.5) / len(named), 1.03)
         line = {"arrowstyle": "-", "color": _style.PALE, "linewidth": 0.6}

@@ -14,14 +14,12 @@ from credtime.genes.compare import Samples, pairing
 from credtime.genes.donors import sample_means
 from credtime.genes.null import benjamini_hochberg
 from credtime.prepare.design import Design, Formula
-from credtime.stored import store
+from credtime.stored import DECIDED, store
 from credtime.tl._comparison import read_covariates, read_samples
 from credtime.tl._gene_table import check_result_key
 from credtime.tl._read import require_cells
-from credtime.tl._study import lineage_members
 from credtime.tl._timing import read_timing
 
-_DECIDED = 0.9
 _N_DRAWS = 40
 
 
@@ -70,9 +68,10 @@ def progression(
     outcomes = [("time", "all", times, known)]
     if timing.fates_by_fold is not None and len(timing.lineages) > 1:
         fates = timing.fates_by_fold.mean(axis=1)
-        members = lineage_members(timing)
-        outcomes += [("time", name, times, known & (cells.mean(axis=1) >= 0.5)) for name, cells in members.items()]
-        decided = known & (fates.max(axis=1) > _DECIDED)
+        decided = known & (fates.max(axis=1) >= DECIDED)  # with the trunk, a lineage that gains cells would seem later
+        outcomes += [
+            ("time", name, times, decided & (fates[:, i] >= DECIDED)) for i, name in enumerate(timing.lineages)
+        ]
         outcomes += [("fate", name, fates[:, [i]], decided) for i, name in enumerate(timing.lineages)]
     table = pd.DataFrame(
         {"measure": measure, "lineage": lineage} | row

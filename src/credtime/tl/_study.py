@@ -152,7 +152,7 @@ def read_request(
             f"{seen:,} genes are not known to be held out of {time_key!r}. If that time was fitted to them, their "
             "p-values are too small; ct.tl.trajectory avoids this."
         )
-    settings = {"time_key": time_key, "layer": expression.layer, "scale": expression.scale, "rng": seed}
+    settings: dict[str, Any] = {"time_key": time_key, "layer": expression.layer, "scale": expression.scale, "rng": seed}
     settings |= {"adjust": nuisance.formula or None, "period": timing.period}
     return Request(expression, timing, genes, nuisance, seed, settings, notes)
 

@@ -1,0 +1,119 @@
+"""Levels, false discoveries, coverage and agreement with R."""
+
+from functools import partial
+
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+
+import credtime as ct
+
+TESTS = {
+    "switchde": ct.tl.switchde,
+    "zero-inflated": partial(ct.tl.switchde, zero_inflated=True),
+    "trends": ct.tl.trends,
+    "tobit": partial(ct.tl.trends, family="tobit"),
+    "covariates": partial(ct.tl.trends, covariates="condition"),
+    "donors": partial(ct.tl.trends, sample_key="donor"),
+    "both": partial(ct.tl.switchde, covariates="condition", sample_key="donor"),
+    "lineages": partial(ct.tl.lineage_differences, lineage_key="condition"),
+}
+
+
+@pytest.mark.parametrize("test", TESTS)
+@pytest.mark.parametrize("logged", [False, True])
+def test_sparse_null_genes_hold_the_level(annotated, test, logged):
+    random = np.random.default_rng(0)
+    mean = np.geomspace(0.03, 3, 3000) * np.exp(random.normal(0, 0.4, (400, 1)))
+    counts, donor = random.poisson(mean * random.gamma(1, 1, mean.shape)), random.integers(8, size=400)
+    adata = annotated(np.log1p(counts) if logged else counts, t=random.random(400), donor=donor, condition=donor < 4)
+    pvalues = TESTS[test](adata, time_key="t")["pval"][np.count_nonzero(counts, axis=0) >= 10]
+    assert pvalues.notna().mean() > 0.95
+    assert 0.02 < np.mean(pvalues < 0.05) < 0.065  # the standard error is 0.004
+    assert np.sum(pvalues < 0.001) <= 8  # of an expected 3
+
+
+@pytest.mark.parametrize("test", TESTS)
+def test_two_outlying_cells_make_no_discovery(annotated, test):
+    random = np.random.default_rng(1)
+    values, donor = random.poisson(0.3, (300, 40)).astype(float), np.arange(300) % 8
+    values[-2:] = 5000
+    for scale in ("counts", "log"):
+        adata = annotated(values, t=np.arange(300.0), donor=donor, condition=donor < 4)
+        assert TESTS[test](adata, time_key="t", scale=scale)["qval"].min() > 0.05
+
+
+def test_intervals_cover_switches_between_two_levels(switching):
+    table = ct.tl.switchde(switching, time_key="hours")
+    moves, truth = switching.var["moves"], switching.var
+    assert (table["qval"][moves] < 0.05).all()
+    for name in ("t0", "k"):
+        assert 0.9 <= truth[name].between(table[f"{name}_lower"], table[f"{name}_upper"])[moves].mean() <= 0.99
+    assert table.loc[moves, ["baseline", "mu0"]].median().tolist() == pytest.approx([1, 1], abs=0.05)
+
+
+def test_rising_genes_and_depth_do_not_drag_flat_genes(annotated):
+    random = np.random.default_rng(2)
+    time, rises = random.random(4000), np.arange(500) < 150
+    course = 2 * rises * expit(12 * (time[:, None] - random.uniform(0.2, 0.8, 500)))
+    depth = 1.5 * time + random.normal(0, 0.4, 4000)
+    adata = annotated(random.poisson(np.exp(random.normal(-1, 1, 500) + course + depth[:, None])), t=time)
+    for test in (ct.tl.switchde, ct.tl.trends):
+        table = test(adata, time_key="t")
+        assert np.mean(table["pval"][~rises] < 0.05) < 0.09
+        assert (table["qval"][rises] < 0.05).all()
+
+
+def test_time_fitted_to_noise_finds_nothing():
+    adata = ct.simulate.counts(300, 1000, dynamic=0, modules=0, rng=1)
+    ct.tl.trajectory(adata, root=adata.uns["root"], branches=1)
+    adata.obs["copy"] = adata.obs["pseudotime"]
+    held_out, reused = ct.tl.switchde(adata), ct.tl.switchde(adata, time_key="copy")
+    assert held_out["held_out"].all()
+    assert not reused["held_out"].any()
+    assert np.mean(held_out["pval"] < 0.05) < 0.08 < np.mean(reused["pval"] < 0.05)
+
+
+@pytest.mark.slow
+def test_module_that_leaked_into_the_time_is_allowed_for():
+    adata = ct.simulate.counts(4000, 600, mean_count=2, rng=4)
+    ct.tl.trajectory(adata, root=adata.uns["root"], branches=1)
+    flat, switch = adata.var["kind"] == "flat", adata.var["kind"] == "switch"
+    member = (flat & (adata.var["module"] == 0)).to_numpy()
+    activity = np.log1p(adata.X[:, member].toarray() / adata.obs[["true_size"]].to_numpy()).mean(axis=1)
+    leak = 0.06 * (activity - activity.mean()) / activity.std()
+    for name in ("pseudotime", "pseudotime_lower", "pseudotime_upper"):
+        adata.obs[name] += leak
+    for name in ("pseudotime_folds", "pseudotime_draws"):
+        adata.obsm[name] = adata.obsm[name] + leak[:, None].astype(np.float32)
+    adata.obs["copy"] = adata.obs["pseudotime"]
+    assert np.mean(ct.tl.switchde(adata, time_key="copy")["qval"][member] < 0.05) > 0.9
+    for test in (ct.tl.switchde, ct.tl.trends):
+        found = test(adata)["qval"] < 0.05
+        assert found[member].mean() < 0.25
+        assert flat[found].mean() < 0.1
+        assert found[switch].mean() > 0.95
+
+
+def test_fitted_time_widens_intervals_and_sorts_robust_genes(fitted):
+    table, switch = ct.tl.switchde(fitted), fitted.var["kind"] == "switch"
+    truth = np.interp(fitted.var["true_t0"], np.sort(fitted.obs["true_time"]), np.sort(fitted.obs["pseudotime"]))
+    assert ((table["t0_lower"] <= truth) & (truth <= table["t0_upper"]))[switch].mean() > 0.85
+    assert (table["stability"][switch] == "robust").mean() > 0.9
+    assert table["share_significant"][fitted.var["kind"] == "flat"].mean() < 0.05
+    fitted.obsm["pseudotime_draws"] += np.random.default_rng(0).normal(0, 0.1, fitted.obsm["pseudotime_draws"].shape[1])
+    wider = ct.tl.switchde(fitted)
+    assert np.median((wider["t0_upper"] - wider["t0_lower"]) / (table["t0_upper"] - table["t0_lower"])) > 1.05
+
+
+def test_agrees_with_the_r_package(shared):
+    reference = pd.read_csv(shared / "reference" / "switchde_hsmm.csv", index_col=0)
+    adata = anndata.read_h5ad(shared / "data" / "hsmm2014.h5ad")
+    adata = adata[adata.obs["monocle_state"] < 3, reference.index].copy()
+    published = ct.tl.switchde(adata, time_key="monocle_pseudotime", published=True)
+    assert np.mean(published["loglik"] >= reference["loglik"] - 0.05) >= 0.99
+    assert published.loc["NDC80", ["mu0", "t0"]].tolist() == pytest.approx([2.73, 17.61], abs=0.02)
+    default = ct.tl.switchde(adata, time_key="monocle_pseudotime")
+    assert np.mean(default["qval"][reference["pval"] < 1e-5] < 0.05) >= 0.95

@@ -69,9 +69,9 @@ def check_agreement(by_fold: Array, width: float, closed: bool) -> tuple[dict[st
     return {"fold_agreement": agreement, "worst_fold_agreement": worst, "median_width": width}, findings
 
 
-def check_root(time: Array, root: Array) -> list[Finding]:
+def check_root(time: Array, lower: Array, root: Array) -> list[Finding]:
     before = float(np.mean(time < np.median(time[root])))
-    if before < 0.3 + root.mean() / 2:
+    if before < 0.3 + root.mean() / 2 or np.median(lower[root]) < 0.15:
         return []
     message = (
         f"The root is not at an end: {before:.0%} of the cells come before it. Check the root; if lineages leave it "

@@ -14,10 +14,12 @@ from credtime.models.graph import Graph, ranks
 from credtime.models.line import fit_line
 from credtime.models.lineages import find_tree, tip_cells
 from credtime.models.track import Cloud, Track
-from credtime.prepare.genes import N_FOLDS
 
 N_COORDINATES = 15
 _FAINT = 0.6  # nats a cell by which a curve beats a Gaussian cloud
+_FAINT_NOISE = 0.4
+_SMALL_PANEL = 40
+_CELL_FOLDS = 10
 _PLANES_AMONG = 5
 _RING_CELLS = 1000
 _CAPTURE_SD = 0.12  # of a capture time's rank about the cell's own, at the least
@@ -80,20 +82,25 @@ def _fit_fold(points: Array, genes_of: Callable[[int], Array], design: Array, sh
             return Fold(cloud, start, graph.gap, track, named, track.lineages.shape[1])
 
     # Each fold also leaves out some cells, so that the spread of the folds includes the curve's own uncertainty.
-    kept = np.flatnonzero((np.arange(len(points)) - fold) % N_FOLDS)
+    kept = np.flatnonzero((np.arange(len(points)) - fold) % _CELL_FOLDS)
 
     def line_from(start: Array) -> tuple[Fold, float]:
         track, gain = fit_line(cloud.take(kept), start[kept], closed=shape.closed, monotone=shape.monotone)
+        # A faint curve is partly fitted to noise, and its intervals would be too narrow.
+        track = replace(track, loudness=track.loudness * (1 + _FAINT_NOISE * np.clip(1 - gain / _FAINT, 0, 1)))
         return Fold(cloud, start, graph.gap, track.timed_by(track.posterior(cloud.points, cloud.design)), [], 1), gain
 
     line, gain = line_from(start)
-    if gain < _FAINT and not shape.closed and shape.capture is None and (genes := genes_of(fold)).size:
+    if (
+        gain < _FAINT
+        and not shape.closed
+        and shape.capture is None
+        and (genes := genes_of(fold)).shape[1] > _SMALL_PANEL
+    ):
         breadth = Breadth.of(points, genes)
         score = breadth.broadest()
         rival, gain = line_from(ranks(score if score[shape.root].mean() < 0 else -score))
-        time = rival.time()
-        starts_at_root = np.median(time[shape.root]) < 0.3 + cloud.anchor_spread
-        if gain < _FAINT and starts_at_root and breadth.along(time) > breadth.along(line.time()):
+        if gain < _FAINT and breadth.along(rival.time()) > breadth.along(line.time()):
             return rival
     return line
 

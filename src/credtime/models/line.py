@@ -8,8 +8,8 @@ from credtime.models.curve import spline_basis
 from credtime.models.track import Cloud, Track, expect, maximise
 
 # (spline size, rounds). A stiff curve settles the direction before a supple one could snake through clusters.
-_SCHEDULE = ((4, 8), (10, 20))
-_STIFFNESS = 2e-3
+_SCHEDULE = ((4, 6), (12, 20))
+_STIFFNESS = 1.5e-3
 _FEWEST_STEPS, _MOST_STEPS = 32, 256
 
 

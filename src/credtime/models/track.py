@@ -89,7 +89,7 @@ class Track:
     def posterior(self, points: Array, design: Array, blank: Array | None = None) -> Array:
         """p(state | cell). A cell far from the track is given more noise, and a ``blank`` one only the prior."""
         misfit = self.misfit(points, design)
-        precision = (_TAIL + len(self.covariance) - 3) / (_TAIL - 2 + misfit.min(axis=1, keepdims=True).clip(0))
+        precision = (_TAIL + len(self.covariance) - 2) / (_TAIL - 2 + misfit.min(axis=1, keepdims=True).clip(0))
         misfit *= -0.5
         misfit += self.log_height
         misfit *= precision if blank is None else precision * ~blank[:, None]

@@ -240,7 +240,7 @@ def _judge(
     findings = [finding for _, found in results for finding in found]
     if not shape.closed:
         if root is not None:
-            findings += checks.check_root(cells.time, root)
+            findings += checks.check_root(cells.time, cells.lower, root)
         if branches == 1 and shape.lineages == 1 and "no_trajectory" not in [f.code for f in findings]:
             findings += checks.check_fork(folds)
     if root is None and shape.capture is None:

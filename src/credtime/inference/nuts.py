@@ -12,13 +12,22 @@ from credtime.inference.optimise import Density
 from credtime.machine import in_parallel
 
 
+class Effort(NamedTuple):
+    """For each chain, under nutpie's names."""
+
+    tune: int
+    draws: int
+    maxdepth: int  # a path has fewer than 2^maxdepth steps
+    target_accept: float = 0.8
+
+
 class Chains(NamedTuple):
     draws: Array  # chain × draw × parameter
     divergences: int
 
 
-def sample(density: Density, starts: Sequence[Array], *, tune: int, draws: int, depth: int, seed: int) -> Chains:
-    """One chain from each start, with paths of at most 2^``depth`` steps.
+def sample(density: Density, starts: Sequence[Array], effort: Effort, seed: int) -> Chains:
+    """One chain from each start.
 
     The density should be near standard normal already, which is why a short tuning is enough.
     """
@@ -26,16 +35,16 @@ def sample(density: Density, starts: Sequence[Array], *, tune: int, draws: int, 
         import nutpie  # noqa: F401
 
     seeds = np.random.default_rng(seed).integers(2**62, size=len(starts)).tolist()
-    chains = list(in_parallel(partial(_chain, density, tune, draws, depth), list(zip(starts, seeds, strict=True))))
+    chains = list(in_parallel(partial(_chain, density, effort), list(zip(starts, seeds, strict=True))))
     return Chains(np.array([chain.draws for chain in chains]), sum(chain.divergences for chain in chains))
 
 
-def _chain(density: Density, tune: int, draws: int, depth: int, job: tuple[Array, int]) -> Chains:
+def _chain(density: Density, effort: Effort, job: tuple[Array, int]) -> Chains:
     # One chain a call, since nutpie does not tell its callback which chain it wants a start for.
     import nutpie
     from nutpie.compiled_pyfunc import from_pyfunc
 
-    start, seed = job
+    (start, seed), tune = job, effort.tune
     model = from_pyfunc(
         len(start),
         lambda: density,
@@ -46,10 +55,10 @@ def _chain(density: Density, tune: int, draws: int, depth: int, job: tuple[Array
         make_initial_point_fn=lambda _: start.copy(),
     )
     trace: Any = nutpie.sample(
-        model, draws=draws, tune=tune, chains=1, seed=seed, maxdepth=depth, progress_bar=False, return_raw_trace=True
+        model, chains=1, seed=seed, progress_bar=False, return_raw_trace=True, **effort._asdict()
     )
     (positions,), (statistics,) = trace.get_arrow_trace()
-    if positions.num_rows < tune + draws:  # nutpie swallows the interrupt, and returns what it has
+    if positions.num_rows < tune + effort.draws:  # nutpie swallows the interrupt, and returns what it has
         raise KeyboardInterrupt
     position, diverged = _column(positions, "position"), _column(statistics, "diverging")
     return Chains(position.flatten().to_numpy().reshape(-1, len(start))[tune:], sum(diverged.to_pylist()[tune:]))

@@ -14,7 +14,7 @@ Density: TypeAlias = Callable[[Array], tuple[float, Array]]  # a log density and
 
 _MOST_DIRECTIONS = 130  # up to this many parameters the curvature is measured in full
 _GLOBAL_DIRECTIONS = 50
-_FLATTEST = 0.1  # curvature, in a parameter's own units
+_FLATTEST = 0.4  # about a prior's curvature: a direction that seems flatter is a plateau, with walls nearby
 
 
 class Peak(NamedTuple):

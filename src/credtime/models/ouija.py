@@ -77,8 +77,8 @@ class Markers:
     def _sweep(self, values: Array, curve: Array, weights: Array, sums: Array) -> tuple[float, Array]:
         start = _grid(self.n_states)[1]
         if self.family == "counts":
-            shape = np.exp(-values[NOISE])[:, None]
-            odds, tables = shape / curve[:, 0], np.empty((len(curve), 3, self.n_states), np.float32)
+            shape = np.minimum(np.exp(-values[NOISE]), 1e25)[:, None]
+            odds, tables = np.minimum(shape / curve[:, 0], 1e25), np.empty((len(curve), 3, self.n_states), np.float32)
             tables[:, 0], tables[:, 1], tables[:, 2] = shape, odds, np.log(odds)
             y, rarity, log_rarity = self._tiles
             return kernels.count_cells(y, rarity, log_rarity, self._failed, tables, start, weights, sums), odds

@@ -22,8 +22,9 @@ _SEARCH_CELLS = 384
 _SEARCH_STATES = 24
 _WORST_MISFIT = 0.25
 # The work of one gradient is cells × genes × states.
-_SMALL_WORK = 6e5
-_MOST_NUTS_WORK = 4e6
+_SMALL_WORK = 3e5
+_MOST_NUTS_WORK = 2e6
+_FEWEST_NUTS_CELLS = 1024
 
 
 @dataclass(frozen=True)
@@ -44,8 +45,7 @@ def fit_curves(markers: Markers, beliefs: Beliefs, rng: np.random.Generator) -> 
     with step("Sampling the curves"):
         spread = _narrowest(markers.take(slice(_SEARCH_CELLS)), prior.values(peak.position))
         markers = replace(markers, n_states=states_for(1.5 * spread))
-        curves = _sample(markers, prior, peak.position, rng)
-    values, n_cells, divergences, misfit = curves
+        values, n_cells, divergences, misfit = _sample(markers, prior, peak.position, rng)
     if not beliefs.set_direction:  # with little signal, a chain can cross to the mirror image
         best = prior.values(peak.position)
         backwards = (values * (best - mirrored(best, markers.transient))).sum(axis=(2, 3)) < 0
@@ -63,13 +63,16 @@ def _sample(
         draws, misfit = draw_checked(partial(prior.log_density, ordered), fitted, 400, rng)
         if misfit < _WORST_MISFIT:
             return _values(prior, draws.reshape(N_CHAINS, -1, len(position))), n_cells, 0, misfit
-    n_cells = min(n_cells, max(int(_MOST_NUTS_WORK / work), 1024))
+    n_cells = min(n_cells, max(int(_MOST_NUTS_WORK / work), _FEWEST_NUTS_CELLS))
     if n_cells * work <= _SMALL_WORK or n_cells < len(markers.y):
         ordered, fitted = _settle(markers.take(slice(n_cells)), prior, position, rng)
-    tune, n_draws, depth = (50, 125, 6) if n_cells * work <= _MOST_NUTS_WORK else (25, 25, 4)
-    density = fitted.pull_back(partial(prior.log_density, ordered))
+    if n_cells * work <= _SMALL_WORK:  # the mended models have the narrower corners, and need shorter steps
+        effort = nuts.Effort(50, 125, 6, 0.8 if prior.published else 0.9)
+    else:
+        effort = nuts.Effort(40, 60, 5) if n_cells * work <= _MOST_NUTS_WORK else nuts.Effort(25, 25, 4)
     starts = list(0.5 * rng.standard_normal((N_CHAINS, len(position))))
-    chains = nuts.sample(density, starts, tune=tune, draws=n_draws, depth=depth, seed=int(rng.integers(2**62)))
+    density = fitted.pull_back(partial(prior.log_density, ordered))
+    chains = nuts.sample(density, starts, effort, int(rng.integers(2**62)))
     return _values(prior, fitted(chains.draws)), n_cells, chains.divergences, None
 
 

@@ -122,7 +122,7 @@ class Prior:
             prior += shape * logs - n * math.lgamma(shape)
             gradient[heights] += shape
             gradient[-1] += shape * (logs - n * special.digamma(shape))
-        return likelihood + prior, gradient
+        return (likelihood + prior, gradient) if math.isfinite(likelihood) else (-np.inf, np.zeros(len(free)))
 
 
 @kernel

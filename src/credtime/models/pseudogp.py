@@ -34,6 +34,7 @@ ROUGHNESS = np.geomspace(2e-3, 200, 144)  # the values that λ may take
 
 _SEARCH_CELLS = 400
 _N_STARTS = 8
+_FOLLOWS_AXIS = 0.85
 _DECISIVE = 0.25  # log units a cell, by which a winding order must beat a plainer one
 
 
@@ -131,9 +132,10 @@ def _search(model: Model, axis: Array, rng: np.random.Generator) -> tuple[Array,
     runs = list(in_parallel(lambda job: sample(model, *job, burn=40, draws=30, thin=1), jobs))
     scores, curves = np.array([score for _, score in runs]), [draws.mean(axis=0) for draws, _ in runs]
     times = np.array([even_ranks(moments(weights(model.points, 64, curve))[0]) for curve in curves])
-    # The likelihood rewards a curve that doubles back through a side cluster, so of the good fits take the plainest.
-    good = scores > scores.max() - _DECISIVE * len(axis)
-    best = int(np.argmax(np.where(good, np.abs((times - 0.5) @ (guesses[0] - 0.5)), -1)))
+    # The likelihood rewards a curve that doubles back through a side cluster, so one along the axis gets a lead.
+    agreement = np.abs(np.corrcoef(guesses[0], times)[0, 1:])
+    plain = agreement > max(_FOLLOWS_AXIS, agreement.max() - 0.02)
+    best = int(np.argmax(scores + plain * _DECISIVE * len(axis)))
     order = [best, *(i for i in np.argsort(-scores) if i != best)]
     return curves[best], compare_orders(list(times[order]), list(scores[order]), directed=False)
 

@@ -19,7 +19,7 @@ _MOST_CELLS = 2_000
 _MOST_DRAWS = 200
 _FEWEST_IN_STATE = 5
 _BLUR = 0.015**2  # the least variance of a component, in ranks from 0 to 1
-_DEEP_VALLEY = 0.25  # the density between two states, over that at the lower of their centres
+_DEEP_VALLEY = 0.25  # the density between two states, over that at the lower of their peaks
 
 
 def expected_ranks(draws: Array) -> Array:
@@ -38,26 +38,24 @@ def expected_ranks(draws: Array) -> Array:
 
 def boundaries(ranks: Array, n_states: int | None) -> Array:
     """The expected ranks at which one state ends and the next begins."""
+    from scipy.signal import find_peaks
+
     sample = np.quantile(ranks, np.linspace(0, 1, min(len(ranks), _MOST_CELLS)), method="nearest")
     most = min(MOST_STATES, len(sample) // _FEWEST_IN_STATE, len(np.unique(sample)))
     sizes = [n_states] if n_states else range(1, most + 1)
     mixture = min((_mixture(sample, size) for size in sizes), key=lambda fit: fit.bic(sample[:, None]))
-    order = np.argsort(mixture.means_[:, 0])
-    centres = mixture.means_[order, 0]
-    cuts: list[float] = []
-    for i in range(len(order) - 1):
-        between = np.linspace(centres[i], centres[i + 1], 101)[:, None]
-        if n_states:
-            later = mixture.predict_proba(between)[:, order[i + 1 :]].sum(axis=1)
-            cuts.append(between[np.abs(later - 0.5).argmin(), 0])
-            continue
-        # A mixture spends several components on one flat stretch, so a state must also have a valley beside it.
-        density = np.exp(mixture.score_samples(between))
-        cut = between[density.argmin(), 0]
-        enough = min(np.sum((sample > (cuts[-1] if cuts else -1)) & (sample <= cut)), np.sum(sample > cut))
-        if density.min() < _DEEP_VALLEY * min(density[0], density[-1]) and enough >= _FEWEST_IN_STATE:
+    grid = np.linspace(sample[0], sample[-1], 1000)
+    if n_states:
+        later = np.cumsum(mixture.predict_proba(grid[:, None])[:, np.argsort(-mixture.means_[:, 0])], axis=1)[:, :-1]
+        centres = np.sort(mixture.means_[:, 0])
+        between = (grid[:, None] >= centres[-2::-1]) & (grid[:, None] <= centres[:0:-1])
+        return np.sort(grid[np.where(between, np.abs(later - 0.5), 1).argmin(axis=0)])
+    # A mixture spends several components on one flat stretch, so states are parted only at valleys of its density.
+    cuts = [-np.inf]
+    for cut in grid[find_peaks(-mixture.score_samples(grid[:, None]), prominence=-np.log(_DEEP_VALLEY))[0]]:
+        if min(np.sum((sample > cuts[-1]) & (sample <= cut)), np.sum(sample > cut)) >= _FEWEST_IN_STATE:
             cuts.append(cut)
-    return np.array(cuts)
+    return np.array(cuts[1:])
 
 
 def _mixture(sample: Array, size: int) -> Any:

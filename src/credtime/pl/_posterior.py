@@ -75,7 +75,7 @@ def consistency(adata: AnnData, *, time_key: str = "pseudotime", ax: Axes | None
     if stored:
         sizes = np.bincount(adata.obs[stored[-1]].cat.codes.to_numpy()[shown]) * adata.n_obs / len(shown)
         for start, size in zip(np.cumsum(sizes) - sizes, sizes, strict=True):
-            ax.add_patch(Rectangle((start, start), size, size, fill=False, edgecolor=_style.INK, linewidth=1.5))
+            ax.add_patch(Rectangle((start, start), size, size, fill=False, edgecolor=_style.ORANGE, linewidth=2))
     ax.set(xlabel="cells, early to late", ylabel="cells, early to late")
     return ax
 

@@ -238,7 +238,8 @@ def _gene_table(
 
 def _check_curves(curves: Curves) -> tuple[dict[str, float], list[Finding]]:
     """The cells' own noise can hide chains that disagree about the curves, so those are checked too."""
-    chains, doubts = check_chains(curves.values[:, :, ONSET])
+    onsets = curves.values[:, :, ONSET]
+    chains, doubts = check_chains(onsets)
     measures = {"divergences": curves.divergences, "rhat_max_switch_times": chains["rhat_max"]}
     measures |= curves.search.measures | ({} if curves.misfit is None else {"approximation_misfit": curves.misfit})
     findings = []
@@ -252,10 +253,19 @@ def _check_curves(curves: Curves) -> tuple[dict[str, float], list[Finding]]:
     if share > 0.05:
         message = f"{share:.0%} of the sampler's paths diverged, so the intervals may be too narrow. {_ADVICE}"
         findings.append(Finding("caution", "divergences", message))
-    if any(doubt.level == "unreliable" for doubt in doubts):
-        message = f"The chains disagree about the switch times (R-hat up to {chains['rhat_max']:.2f}). {_ADVICE}"
-        findings.append(Finding("caution", "switch_times_disagree", message))
+    if _failed(doubts):
+        # A gene that hardly changes has no switch time to agree on, and a large panel always has some.
+        surest = onsets[:, :, np.argsort(onsets.var(axis=(0, 1)))[:20]]
+        message = f"The chains disagree about some switch times (R-hat up to {chains['rhat_max']:.2f})"
+        if _failed(check_chains(surest)[1]):
+            findings.append(Finding("caution", "switch_times_disagree", f"{message}. {_ADVICE}"))
+        else:
+            findings.append(Finding("note", "switch_times_disagree", f"{message}, but not about the surest ones."))
     return measures, findings
+
+
+def _failed(doubts: list[Finding]) -> bool:
+    return any(doubt.level == "unreliable" for doubt in doubts)
 
 
 def _describe(family: Family, curves: Curves, n_cells: int) -> list[str]:

@@ -84,8 +84,8 @@ def pseudogp(
     findings = [ARBITRARY_DIRECTION] if root is None else []
     if curves.search.is_rivalled:
         message = (
-            f"A curve by another route fits as well or better ({-curves.search.gap:+.0f} log units), but not by enough "
-            "to give up the one that follows the embedding's first axis. If the cells branch, use ct.tl.trajectory."
+            f"A curve by another route fits about as well or better ({-curves.search.gap:+.1f} log units), but not "
+            "decisively, so the plainer one is kept. If the cells branch, use ct.tl.trajectory."
         )
         findings.append(Finding("note", "winding_rival", message))
     settings = {"use_rep": list(embeddings), "n_dims": n_dims, "smoothing": smoothing, "monotone": monotone}

@@ -68,7 +68,9 @@ def test_genes_along_the_users_times(cli):
     cli("genes cells.h5ad -o out --time-key TRUE_TIME --gene-sets sets.gmt")
     assert (pd.read_csv("out/genes.csv", index_col=0).loc[changing, "qval"] < 0.05).mean() > 0.8
     assert pd.read_csv("out/enrichment.csv")["qval"].min() < 0.01
-    cli("genes cells.h5ad -o out --time-key true_time --test trends")
+    cli("genes out/result.h5ad -o smooth --time-key true_time --test trends")
+    assert {"effect", "switchde_t0"} <= set(pd.read_csv("smooth/genes.csv"))
+    cli("genes cells.h5ad -o out --time-key true_time")
     assert set(contents("out")) == FILES
 
 

@@ -79,3 +79,11 @@ def test_other_files_get_advice(tmp_path, name, cause):
         ct.read(tmp_path / name)
     with pytest.raises(ct.InputError, match=f"does not exist.*{name}"):
         ct.read(tmp_path / f"x{name}")
+
+
+def test_indices_outside_the_matrix_are_refused(tmp_path, adata):
+    adata.write_h5ad(tmp_path / "data.h5ad")
+    with h5py.File(tmp_path / "data.h5ad", "a") as file:
+        file["X/indices"][0] = 10**6
+    with pytest.raises(ct.InputError, match="damaged"):
+        ct.read(tmp_path / "data.h5ad")

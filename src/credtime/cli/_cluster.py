@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 
 from credtime.errors import InputError
@@ -19,7 +20,7 @@ def cluster(address: str | None) -> Iterator[None]:
         yield
         return
     try:
-        from distributed import Client
+        from distributed import Client, KilledWorker
     except ImportError as error:
         raise InputError("--scheduler needs Dask's distributed: pip install 'credtime[cluster]'.") from error
     logging.getLogger("distributed").setLevel(logging.CRITICAL)  # its failures come back here as exceptions
@@ -37,7 +38,12 @@ def cluster(address: str | None) -> Iterator[None]:
         except TimeoutError as error:
             raise InputError(f"--scheduler: {address} has no workers. Start some with 'dask worker'.") from error
         log.info(f"Computing on {len(client.nthreads())} Dask workers.")
-        yield
+        try:
+            yield
+        except (KilledWorker, CancelledError) as error:
+            raise ConnectionError(
+                "the cluster lost its scheduler or its workers, perhaps for lack of memory"
+            ) from error
 
 
 async def _greet(address: str) -> None:

@@ -73,7 +73,7 @@ def genes(*, time_key: str, seed: int, test: str = "switchde", **options: Any) -
     _test_genes(adata, time_key, test, keywords, seed)
     if sets:
         _if_possible("Testing gene sets", tl.enrichment, adata, gene_sets=sets, key=test)
-    return workspace.write(adata, time_key)
+    return workspace.write(adata, time_key, test=test)
 
 
 def project(*, reference: Path, key: str, seed: int, layer: str | None = None, **options: Any) -> Outcome:

@@ -67,8 +67,8 @@ class Workspace:
         if self.basis and not {self.basis, f"X_{self.basis}"} & set(adata.obsm):
             raise InputError(f"--basis {self.basis} is not an embedding of the input, which has {listing(adata.obsm)}.")
 
-    def write(self, adata: AnnData, key: str, title: str | None = None) -> Outcome:
-        results = Results.of(adata, key)
+    def write(self, adata: AnnData, key: str, title: str | None = None, test: str | None = None) -> Outcome:
+        results = Results.of(adata, key, test)
         tables: dict[str, tuple[pd.DataFrame | None, str]] = {
             CELLS: (results.cell_table(), "cell"),
             GENES: (results.gene_table(), "gene"),

@@ -209,11 +209,11 @@ def _colour_cells(
     labels = pd.Categorical(values)
     # Past the palette, colours would repeat, so the rarest labels share grey.
     named = np.sort(np.argsort(-labels.value_counts().to_numpy(), kind="stable")[: len(style.PALETTE)])
-    colours = np.full(len(labels.categories) + 1, style.PALE, object)
+    colours = np.full(len(labels.categories) + 1, style.GREY, object)
     colours[named] = style.PALETTE[: len(named)]
     style.scatter(ax, *points.T, c=colours[labels.codes].astype(str), **dots)
     entries = {style.literal(labels.categories[i], 24): colours[i] for i in named}
     if not np.isin(labels.codes, named).all():
-        entries[rest] = style.PALE
+        entries[rest] = style.GREY
     handles = [Line2D([], [], linestyle="", marker="o", markersize=5, color=c, label=n) for n, c in entries.items()]
     style.legend(ax, handles, title=title, title_fontsize=9, loc="center left", bbox_to_anchor=(1, 0.5))

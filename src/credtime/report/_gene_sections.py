@@ -7,7 +7,7 @@ import pandas as pd
 from credtime import pl
 from credtime.genes.null import LEVEL
 from credtime.report._parts import Listing, Section, gallery, listing, picture
-from credtime.report._results import GENE_TESTS, Results
+from credtime.report._results import Results
 
 _TABLE_BYTES = 4_500_000  # for all the tables of genes together
 _COLUMNS = [
@@ -18,7 +18,7 @@ _COLUMNS = [
 
 def gene_sections(results: Results, sample: Results) -> Iterator[Section]:
     """``sample`` holds the same results for few enough cells to plot."""
-    for key in results.keys(*GENE_TESTS):
+    for key in results.tests:
         yield _test(results, sample, key)
     for key in results.keys("progression"):
         table = results.following[key]["table"].set_index("term")
@@ -34,7 +34,7 @@ def gene_sections(results: Results, sample: Results) -> Iterator[Section]:
 
 
 def gene_listing(results: Results, table: pd.DataFrame, note: str) -> Listing:
-    return listing(table, "gene", note, most_bytes=_TABLE_BYTES // (1 + len(results.keys(*GENE_TESTS))))
+    return listing(table, "gene", note, most_bytes=_TABLE_BYTES // (1 + len(results.tests)))
 
 
 def _test(results: Results, sample: Results, key: str) -> Section:

@@ -21,16 +21,17 @@ class Results:
     key: str
     fit: Mapping[str, Any] | None  # None where the times are the user's own
     following: Mapping[str, Mapping[str, Any]]  # the records that rest on these times, by key
+    leading: str | None  # the gene test that was just asked for, where earlier ones are stored too
 
     @classmethod
-    def of(cls, adata: AnnData, key: str) -> "Results":
+    def of(cls, adata: AnnData, key: str, leading: str | None = None) -> "Results":
         key = str(column(adata.obs, key, "key").name)
         fit = None if read_timing(adata, key).draws is None else find_record(adata, key)
         records = {name: record for name in adata.uns if (record := find_record(adata, name))}
         following: dict[str, Mapping[str, Any]] = {}
         for _ in range(2):  # enrichment rests on a gene test, which rests on the times
             following |= {n: r for n, r in records.items() if r["settings"].get("time_key") in (key, *following)}
-        return cls(adata, key, fit, following)
+        return cls(adata, key, fit, following, leading)
 
     @property
     def model(self) -> str | None:
@@ -44,6 +45,11 @@ class Results:
     def n_lineages(self) -> int:
         fates = self.adata.obsm.get(f"{self.key}_fates")
         return 1 if fates is None else int(fates.shape[1])
+
+    @property
+    def tests(self) -> list[str]:
+        """The keys of the gene tests, the leading one first."""
+        return sorted(self.keys(*GENE_TESTS), key=lambda key: key != self.leading)
 
     def keys(self, *models: str) -> list[str]:
         """The keys of the following results from these functions, in that order."""
@@ -79,9 +85,7 @@ class Results:
         own = None if self.fit is None or projected else read_genes(self.adata, self.key)
         if own is not None and self.model in ("phenopath", "cgplvm"):
             return own
-        tests = [
-            self.adata.varm[key].add_prefix(f"{key}_" if at else "") for at, key in enumerate(self.keys(*GENE_TESTS))
-        ]
+        tests = [self.adata.varm[key].add_prefix(f"{key}_" if at else "") for at, key in enumerate(self.tests)]
         if own is not None and len(own):
             taken = {name for table in tests for name in table}
             tests.append(own.rename(columns=lambda name: f"{self.model}_{name}" if name in taken else name))

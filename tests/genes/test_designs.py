@@ -148,7 +148,7 @@ def test_a_branch_at_one_time_is_untestable(switching, test):
 
 
 def test_cycle():
-    adata = ct.simulate.counts(800, 300, cycle=True, mean_count=2, rng=1)
+    adata = ct.simulate.counts(800, 300, cycle=True, mean_count=2, modules=0, rng=1)
     ct.tl.trajectory(adata, root=adata.uns["root"], cycle=True)
     switches, smooth, periodic = ct.tl.switchde(adata), ct.tl.trends(adata), adata.var["kind"] == "periodic"
     for table in (switches, smooth):

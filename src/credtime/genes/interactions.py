@@ -82,6 +82,7 @@ def _by_cell(data: Standardised, basis: Array, projection: Array, keep: Array, c
     noise = np.maximum(sums[-1], 1e-9) / max(keep.sum() - basis.shape[1], 1)
     spread = [(w**2) @ (2 * room - 1) + np.sum(((basis.T * w) @ basis) ** 2) for w in weights.T]
     degrees = plain**2 / np.maximum(spread, 1e-300) * (squares[alone].sum(axis=0) < 1e-3 * plain)
+    degrees *= degrees >= 2  # no gene could pass such a test, and it would only dilute the others
     # A gene that is zero throughout a small group has no residuals there, so the sandwich alone would be too sure.
     return Errors(np.maximum(sums[:-1].T, noise[:, None] * plain), degrees)
 

@@ -3,8 +3,8 @@
 Holding a gene out does not help when its partners stay in: the fitted time picks up a little of their shared activity,
 and with many cells that little is significant. So each such module's activity is measured and allowed for.
 
-The modules are found in the residuals from time. A module is a nuisance if most of its genes follow time only as far as
-their loadings predict, and if time explains little of it. Its activity is then read from those genes alone.
+The modules are found in the residuals from time. A module is a nuisance if time explains little of it, and its genes
+follow time only as far as their loadings predict. Its activity is then read from those genes alone.
 """
 
 from functools import partial
@@ -74,7 +74,12 @@ def _varimax(loadings: Array) -> Array:
 
 def _steady_weights(loading: Array, effects: Array, n_cells: int) -> Array:
     """The weight of each gene in a module's activity; all zero unless the module is a nuisance."""
-    weights, members = np.zeros(len(loading)), np.flatnonzero(np.abs(loading) > 4 / np.sqrt(n_cells))
+    # Through the error in their time, changing genes load on a module that has leaked. They change far more than that.
+    modest = (effects**2).sum(axis=1) < _LARGEST_LEAK / (1 - _LARGEST_LEAK) * n_cells * loading**2 + 3 * effects.shape[
+        1
+    ]
+    weights, members = np.zeros(len(loading)), np.flatnonzero(modest & (np.abs(loading) > 4 / np.sqrt(n_cells)))
+    whole = loading @ loading
     if len(members) < _FEWEST_MEMBERS or not effects.shape[1]:
         return weights
     loading, effects = loading[members], effects[members]
@@ -86,7 +91,9 @@ def _steady_weights(loading: Array, effects: Array, n_cells: int) -> Array:
         if np.count_nonzero(steady) < _FEWEST_MEMBERS:
             return weights
         leak = steady @ effects / (steady @ steady)
-    if leak @ leak < _LARGEST_LEAK * (n_cells + leak @ leak) and steady @ steady > 0.3 * (loading @ loading):
+    if leak @ leak < _LARGEST_LEAK * (n_cells + leak @ leak) and steady @ steady > max(
+        loading @ loading / 2, whole / 20
+    ):
         weights[members] = steady / np.maximum(1 - steady**2, 0.3)
     return weights
 

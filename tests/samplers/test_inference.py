@@ -64,7 +64,7 @@ def test_nuts_counts_divergences_at_a_wall():
     def walled(x):
         return (-0.5 * x @ x if x[0] < 0.5 else -np.inf), -x
 
-    assert nuts.sample(walled, [np.zeros(2)], nuts.Effort(50, 200, 6), 0).divergences > 0
+    assert nuts.sample(walled, [-np.ones(2)], nuts.Effort(50, 200, 6), 0).divergences > 0
 
 
 def test_chains_are_judged_by_their_known_autocorrelation():

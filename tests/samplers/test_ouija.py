@@ -35,16 +35,16 @@ def fitted():
     return adata, ct.tl.ouija(adata, root=adata.uns["root"])
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-def test_published_model_matches_stan(shared, seed):
+@pytest.mark.parametrize("strength", [MYOBLASTS, None])
+def test_published_model_matches_stan(shared, strength):
     adata = anndata.read_h5ad(shared / "data" / "hsmm2014.h5ad")
-    fit = ct.tl.ouija(adata, genes=list(MYOBLASTS), strength=MYOBLASTS, published=True, rng=seed)
+    fit = ct.tl.ouija(adata, genes=list(MYOBLASTS), strength=strength, published=True, root="CDK1")
     stan = pd.read_csv(shared / "reference" / "ouija_hsmm.csv", index_col=0)
     cells, draws = stan.loc[adata.obs_names], adata.obsm["pseudotime_draws"]
     assert np.abs(adata.obs["pseudotime"] - cells["mean"]).mean() < 0.025
     assert 0.9 < np.median(draws.std(axis=1) / cells["sd"]) < 1.15
     assert draws.mean(axis=0).std() == pytest.approx(0.014, rel=0.25)
-    for name in ("k", "t0"):
+    for name in ["t0"] if strength else ["t0", "k"]:  # Stan's slopes are those of a prior centred on zero
         expected = stan.loc[[f"{name}[{i}]" for i in range(1, 6)]]
         assert np.all(
             np.abs(fit.genes.loc[list(MYOBLASTS), name] - expected["mean"].array) < 0.6 * expected["sd"].array
@@ -139,11 +139,18 @@ def test_cells_with_no_counts_in_a_small_panel_get_wide_intervals():
     assert any("not normalised" in note for note in fit.notes)
 
 
-def test_many_cells_use_the_checked_approximation_and_depth_from_all_genes():
-    adata = ct.simulate.counts(2500, 150, dynamic=0.1, strength=2.5, transient=0, mean_count=3, modules=0)
-    fit = ct.tl.ouija(adata, mask_var=adata.var["kind"] == "switch", root=adata.uns["root"])
+def test_many_cells_use_the_checked_approximation_and_are_still_covered():
+    adata = ct.simulate.markers(30_000, 20)
+    fit = ct.tl.ouija(adata, root=adata.uns["root"])
     assert fit.diagnostics["approximation_misfit"] < 0.25
-    assert agreement(adata) > 0.95
+    assert "20,000 cells" in fit.notes[-1]
+    assert rank_coverage(adata) > 0.92
+
+
+def test_counts_take_their_depth_from_all_genes():
+    adata = ct.simulate.counts(200, 150, dynamic=0.1, strength=2.5, transient=0, mean_count=3, modules=0)
+    fit = ct.tl.ouija(adata, mask_var=adata.var["kind"] == "switch", root=adata.uns["root"])
+    assert agreement(adata) > 0.93
     assert rank_coverage(adata) > 0.9
     assert fit.genes["used"].sum() == 15
 

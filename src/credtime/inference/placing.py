@@ -53,12 +53,13 @@ def place_cells(
     """
     summary, draws = np.empty((len(keys), 3)), np.empty((len(keys), len(curves) * repeats), np.float32)
     for cells in (slice(first, first + _CELLS_AT_ONCE) for first in range(0, len(keys), _CELLS_AT_ONCE)):
-        weigh, total = weigher(cells), np.zeros(())
+        weigh = weigher(cells)
+        total = np.zeros(weigh(curves[0]).shape)
         levels = _uniform(keys[cells], draws.shape[1]).reshape(-1, len(curves), repeats).transpose(1, 2, 0)
         drawn = np.empty(levels.shape, np.float32)
         for j, curve in enumerate(curves):
             weights = weigh(curve)
-            total = weights + total if j == 0 else np.add(total, weights, out=total)
+            total += weights
             for k in range(repeats):
                 drawn[j, k] = quantiles(weights, np.ascontiguousarray(levels[j, k, :, None]))[:, 0]
         total /= total.sum(axis=1, keepdims=True)

@@ -126,9 +126,8 @@ def _start(
     direction = np.sign(switch[best, np.arange(len(best))])
     onset, slope = onsets[best], 10 * direction
     if number % 3 == 2:  # some starts trust the priors, and are left to chance where those say nothing
-        onset = np.where(
-            np.isnan(beliefs.switch_time[:, 0]), rng.uniform(0.2, 0.8, len(best)), beliefs.switch_time[:, 0]
-        )
+        expected = beliefs.switch_time[:, 0]
+        onset = np.where(np.isnan(expected), rng.uniform(0.2, 0.8, len(best)), expected)
         slope = np.where(stated == 0, slope, stated)
     values = prior.fixed.copy()
     values[RATE] = np.where(transient, np.log(30 if prior.published else 5), slope / RATE_UNIT)

@@ -225,4 +225,4 @@ def _occupy(joint: Array, state: int, sums: Array) -> bool:
         held += joint[state, c]
     if held > _NEGLIGIBLE:
         sums[len(sums) - 1, 0, state] += held
-    return held > _NEGLIGIBLE
+    return bool(held > _NEGLIGIBLE)

@@ -83,7 +83,7 @@ class Prior:
         ]
         fixed = np.zeros((N_ROWS, len(genes)))
         if published:
-            fixed[[HEIGHT, BASELINE, FLOOR]] = np.log([[2], [1e-30], [0.01]])
+            fixed[[HEIGHT, BASELINE, FLOOR]] = np.log([2, 1e-30, 0.01])[:, None]
             groups += [
                 (HEIGHT, genes, _GAMMA, 0, 0.5),  # the shape is unknown, and handled in `log_density`
                 (NOISE, shared, _GAMMA, 12, 4),

@@ -80,7 +80,8 @@ def sample(
     points, time = np.ascontiguousarray(model.points, float), time.copy()
     n_cells, n_dims = points.shape
     basis = _basis(model.n_states)
-    prior = (*_processes(), ROUGHNESS, model.source.astype(np.int64), *map(float, model.smoothing))
+    shape, rate = map(float, model.smoothing)
+    prior = (*_processes(), ROUGHNESS, model.source.astype(np.int64), shape, rate)
     coefficients, variance = np.zeros((n_dims, N_SPLINES)), np.ones(n_dims)
     level = np.full(n_dims, np.searchsorted(ROUGHNESS, 2.0))
     n_sweeps = burn + draws * thin
@@ -134,8 +135,8 @@ def _search(model: Model, axis: Array, rng: np.random.Generator) -> tuple[Array,
     times = np.array([even_ranks(moments(weights(model.points, 64, curve))[0]) for curve in curves])
     # The likelihood rewards a curve that doubles back through a side cluster, so one along the axis gets a lead.
     agreement = np.abs(np.corrcoef(guesses[0], times)[0, 1:])
-    plain = agreement > max(_FOLLOWS_AXIS, agreement.max() - 0.02)
-    best = int(np.argmax(scores + plain * _DECISIVE * len(axis)))
+    plain = (agreement > _FOLLOWS_AXIS) & (scores > scores.max() - _DECISIVE * len(axis))
+    best = int(np.argmax(agreement * plain if plain.any() else scores))
     order = [best, *(i for i in np.argsort(-scores) if i != best)]
     return curves[best], compare_orders(list(times[order]), list(scores[order]), directed=False)
 

@@ -85,7 +85,7 @@ def draw_curves(
         for other in range(n_dims):
             if source[other] == source[d]:
                 total, count = total + roughness[level[other]], count + 1
-        now, to = level[d], level[d] + int(math.floor(12 * normal[size * n_dims + d] + 0.5))
+        now, to = level[d], level[d] + math.floor(12 * normal[size * n_dims + d] + 0.5)
         evidence[d] = log_dets[now] + _factor(precisions, now, gram, sums, d, variance[d], root, solved)
         if 0 <= to < len(roughness):
             offered = log_dets[to] + _factor(precisions, to, gram, sums, d, variance[d], root, solved)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from anndata import AnnData
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.lines import Line2D
@@ -116,6 +117,7 @@ def predictive(
         _along_time(ax, drawn.isel(feature=chosen[0]), times, values[:, chosen[0]])
         ax.set(xlabel=_style.literal(key), ylabel=_style.literal(names[chosen[0]]))
         return ax
+    handles: list[Artist]
     if given is None:
         handles = [_cloud(ax, drawn["predicted"].to_numpy()[..., chosen], _style.ORANGE, "predicted cells")]
     else:
@@ -210,7 +212,7 @@ def _cloud(ax: Axes, points: Array, colour: str, label: str) -> Patch:
     points = points.reshape(-1, 2)
     low, high = np.quantile(points, [0.001, 0.999], axis=0)
     margin = 0.1 * (high - low) + 1e-9
-    counts, *edges = np.histogram2d(*points.T, bins=64, range=np.column_stack([low - margin, high + margin]))
+    counts, edges = np.histogramdd(points, 64, list(zip(low - margin, high + margin, strict=True)))
     density = gaussian_filter(counts, 2 if len(points) < 10_000 else 1.3)
     ordered = np.sort(density, axis=None)
     levels = ordered[np.searchsorted(np.cumsum(ordered) / ordered.sum(), [0.05, 0.5])] * [1, 1 + 1e-9]

@@ -245,8 +245,8 @@ def _check_curves(curves: Curves) -> tuple[dict[str, float], list[Finding]]:
     findings = []
     if curves.search.is_rivalled:
         message = (
-            f"A different order fits almost as well: it is {curves.search.gap:.1f} log units below the best, with which "
-            f"it correlates at {curves.search.correlation:.2f}. The intervals may not include it. {_ADVICE}"
+            f"A different order fits almost as well: it is {curves.search.gap:.1f} log units below the best, and "
+            f"correlates with it at {curves.search.correlation:.2f}. The intervals may not include it. {_ADVICE}"
         )
         findings.append(Finding("caution", "rival_order", message))
     share = curves.divergences / np.prod(curves.values.shape[:2])

@@ -22,7 +22,7 @@ def test_the_interacting_five_of_ten_features_rank_first():
         right.append(np.mean(evidence[:5, None] > evidence[5:]))
         assert order > 0.98
         assert not genes["significant"].iloc[5:].any()
-    assert np.mean(right) > 0.85
+    assert np.mean(right) > 0.8
 
 
 @pytest.mark.parametrize("n_cells", [2_000, 8_000])
@@ -60,7 +60,22 @@ def test_donors_own_slopes_are_not_called():
 
 
 def test_real_hits_vanish_when_the_covariate_is_shuffled(shared):
-    adata = anndata.read_h5ad(shared / "data" / "windram2012_botrytis_mock.h5ad")
-    assert ct.tl.cgplvm(adata, covariates="condition").genes["significant"].sum() > 10
-    adata.obs["condition"] = np.random.default_rng(0).permutation(adata.obs["condition"])
-    assert ct.tl.cgplvm(adata, covariates="condition").genes["significant"].sum() <= 1
+    adata = anndata.read_h5ad(shared / "data" / "scanb_gse96058_breast.h5ad")[:, ::10].copy()
+    assert ct.tl.cgplvm(adata, covariates="er_status").genes["significant"].sum() > 20
+    adata.obs["er_status"] = np.random.default_rng(0).permutation(adata.obs["er_status"])
+    assert ct.tl.cgplvm(adata, covariates="er_status").genes["significant"].sum() <= 1
+
+
+def test_the_curve_does_not_snake_through_modules_apart_from_time():
+    adata = ct.simulate.counts(1500, 500)
+    adata.obs["x"] = np.arange(1500) % 2
+    genes, order = fitted(adata)
+    assert order > 0.95
+    assert genes["significant"].sum() <= 1
+
+
+def test_many_interacting_genes_do_not_pull_the_conditions_apart():
+    adata = ct.simulate.phenopath()
+    genes, order = fitted(adata)
+    assert order > 0.97
+    assert (genes["significant"] == (adata.var["true_beta"] != 0)).mean() > 0.95

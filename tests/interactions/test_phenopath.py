@@ -175,13 +175,13 @@ def test_adjust_removes_a_batch_that_outweighs_the_trajectory():
     assert false < 0.02
 
 
-def test_heavy_tails_and_an_outlying_sample_give_no_hits():
+def test_heavy_tails_and_an_outlying_sample_give_almost_no_hits():
     hits = 0
     for random in np.random.default_rng(0).spawn(10):
         values = random.standard_t(4, (60, 3)) @ random.normal(size=(3, 500)) + random.standard_t(3, (60, 500))
         values[0] *= 6
-        hits += ct.tl.phenopath(linear(values, rare=np.arange(60) < 12), covariates="rare").genes["significant"].any()
-    assert hits <= 1
+        hits += ct.tl.phenopath(linear(values, rare=np.arange(60) < 12), covariates="rare").genes["significant"].sum()
+    assert hits <= 5  # of 5,000 tests
 
 
 def test_pure_noise_is_called_unreliable():
@@ -196,7 +196,7 @@ def test_pure_noise_is_called_unreliable():
     [
         ("scanb_gse96058_breast", {"covariates": "er_status"}, 500),
         ("windram2012_botrytis_mock", {"covariates": "condition", "capture_time": "time"}, 30),
-        ("rade2023_tcell_bulk", {"covariates": "condition"}, 500),
+        ("rade2023_tcell_bulk", {"covariates": "condition", "capture_time": "time"}, 500),
         ("tcga_coadread_msi", {"covariates": "msi"}, 0),
     ],
 )

@@ -73,11 +73,9 @@ def best_fit(problem: Problem, n_adjusted: int, seed: int) -> tuple[Solution, in
     strongest = np.sort(np.argsort(-np.sum(loadings**2, axis=1), kind="stable")[:_GENES_FOR_A_START])
     few = problem._replace(data=problem.data.columns(strongest))
     starts = _starts(few, scores, loadings[strongest], n_adjusted, seed)
-    tried = [(begin(few, time), time) for time in starts]
-    while len(tried) > 1:  # a knockout, in which the better third goes on
-        tried = list(in_parallel(lambda pair: (ascend(few, pair[0], _COARSE, 8), pair[1]), tried))
-        tried = sorted(tried, key=lambda pair: -pair[0].bound[-1])[: -(-len(tried) // 3)]
-    best, start = tried[0]
+    best, start = _knockout(few, starts)
+    if len(loadings) >= _MANY_GENES and not _is_thin(best, loadings[strongest]):
+        best, start = _knockout(few, [starts[0], starts[-1]])
     if len(loadings) < _MANY_GENES:
         best = ascend(problem, best._replace(bound=[]), min(_steps_needed(best), _MOST_STEPS_TO_LEARN), 40)
         return best, _steps_needed(best)
@@ -87,6 +85,27 @@ def best_fit(problem: Problem, n_adjusted: int, seed: int) -> tuple[Solution, in
     time = _spread(_spread(time) - _explained(few.data.nuisance, _spread(time) - start))
     best = ascend(problem, begin(problem, time, best.kernel), min(_steps_needed(best), _MOST_STEPS_TO_LEARN), 6)
     return best, _steps_needed(best)
+
+
+def _knockout(problem: Problem, starts: list[Array]) -> tuple[Solution, Array]:
+    """The best fit and its start. After each few iterations, the better third goes on."""
+    tried = [(begin(problem, time), time) for time in starts]
+    while len(tried) > 1:
+        tried = list(in_parallel(lambda pair: (ascend(problem, pair[0], _COARSE, 8), pair[1]), tried))
+        tried = sorted(tried, key=lambda pair: -pair[0].bound[-1])[: -(-len(tried) // 3)]
+    return tried[0]
+
+
+def _is_thin(solution: Solution, loadings: Array) -> bool:
+    """Whether the curves account for nearly all that the leading PCs hold above noise.
+
+    If not, the data has other trends too, and the bound rewards a curve that snakes through them.
+    """
+    moments, strength = solution.moments, np.sum(loadings**2, axis=0)
+    along = solution.curves.coefficients.T @ loadings / np.sqrt(strength + 1e-300)
+    explained = np.sum(along * (moments.gram @ along)) / moments.n_cells
+    noise = np.mean(1 / solution.curves.precision) * (1 + np.sqrt(len(loadings) / moments.n_cells)) ** 2
+    return bool(explained > 0.9 * np.sum(np.maximum(strength - noise, 0)))
 
 
 def _explained(columns: Array, values: Array) -> Array:
@@ -102,6 +121,7 @@ def _steps_needed(solution: Solution) -> int:
 
 
 def _starts(problem: Problem, scores: Array, loadings: Array, n_adjusted: int, seed: int) -> list[Array]:
+    """The first and the last are along PC1."""
     data = problem.data
     n_angles, n_cuts = (8, 8) if len(loadings) < _MANY_GENES else (4, 0)
     # An interaction can be as strong as the trajectory, and then the leading PCs are mixtures of the two.

@@ -31,7 +31,7 @@ FDR = 0.05
 _CELLS_FOR_A_START = 4_000
 _FEWEST_DETECTED = 5
 _FEWEST_SHARED = 30
-_FEWEST_IN_A_LEVEL = 4
+_FEWEST_IN_A_LEVEL = 5  # with fewer, a level's slope is too vague to test, and blurs the common one
 _LIKE_A_DONOR = re.compile(r"donor|patient|subject|individual|sample|mouse|animal|replicate|orig.ident", re.IGNORECASE)
 
 
@@ -103,7 +103,8 @@ class Cohort:
         if any((left < np.minimum(size, _FEWEST_SHARED)).any() for left, size in counts):
             message = (
                 "The conditions share too little of the trajectory to be compared there alone, so an interaction may "
-                "only mean that a gene's course is curved. Look at the genes with ct.pl.gene_by_condition."
+                "only mean that a gene's course is curved. For a time course, phenopath's capture_time= compares them "
+                "at equal times."
             )
             return replicated, [Finding("caution", "no_shared_range", message)]
         message = (

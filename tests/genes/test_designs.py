@@ -187,3 +187,11 @@ def test_progression_sees_a_change_of_lineage(forked):
     assert (fates["pval"] < 0.01).all()
     assert fates["effect"].abs().tolist() == pytest.approx([1 / 3] * 2, abs=0.1)
     assert table["pval"][table["measure"] == "time"].min() > 0.01
+
+
+@BOTH
+def test_a_lineage_without_cells_is_untestable(forked, test):
+    forked.obsm["pseudotime_fold_fates"][:] = np.resize([1, 0], forked.obsm["pseudotime_fold_fates"].shape)
+    full, empty = forked.obsm["pseudotime_fates"].columns
+    assert set(test(forked, lineage=empty)["status"]) == {"too few cells"}
+    assert set(test(forked)["lineage"]) == {full}

@@ -55,8 +55,11 @@ def dropout_switches(
     parts = [(binned.genes, fit_switches(study, binned, form, fitter, random)) for binned in adjusted]
     for genes, columns in parts:
         imputed[genes] = columns.pop("imputed")
-    # Lowering the non-zeros is the same as raising the zeros, and keeps the matrix sparse.
-    own = rebin(values=study.logged.then(partial(_shifted, 1.0, -imputed)))
+    # Lowering the non-zeros is the same as raising the zeros, and keeps the matrix sparse. What is left of a count
+    # that is not zero follows depth closely.
+    depth = np.log(study.size)[:, None] ** np.arange(1, 3 if study.thinned else 1)
+    deepened = replace(study, nuisance=with_intercept(study.nuisance, depth))
+    own = bin_genes(deepened, exact_up_to=0, values=study.logged.then(partial(_shifted, 1.0, -imputed)))
     for (_, columns), plain, binned in zip(parts, folds, own, strict=True):
         columns["pval"] = simes(np.column_stack([time_pvalues(plain, shape), time_pvalues(binned, shape)]))
     return joined(parts)

@@ -57,7 +57,7 @@ def _describe(
         draws += np.where(fit.height > 0, earliest, latest)[:, None] + np.outer(
             np.sign(fit.height) * (latest - earliest), _SCALES
         )
-    if study.draws is not None:
+    if study.draws is not None and np.isfinite(study.time[:, fold]).any():
         shifts, blur = time_errors(study, fold, onset)
         # Where cells thin out, errors in their times do not cancel, and carry the switch a part of their size.
         moved = _Z**2 * ((shifts**2).mean(axis=1) + (_UNCANCELLED * blur) ** 2)

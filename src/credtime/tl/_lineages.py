@@ -44,8 +44,8 @@ def lineage_differences(
         adata: Data with a branched fit, or with times and lineages of your own.
         time_key: The column of ``obs`` with the times.
         lineages: The lineages to compare. By default all.
-        lineage_key: A column of ``obs`` with each cell's lineage, in place of the fit's fates. A cell without a value
-            is on the trunk.
+        lineage_key: A column of ``obs`` with each cell's lineage, in place of the fit's fates. A cell with no value,
+            or with ``"undecided"``, is on the trunk.
         layer: Where the expression is. By default where the fit took it.
         scale: ``"counts"``, ``"linear"`` or ``"log"``. By default as in the fit, or told from the values.
         mask_var: The genes to test. By default all.
@@ -91,7 +91,8 @@ def _read_fates(
         raise InputError("The times are a cycle, which has no lineages. Compare groups with ct.tl.trends(covariates=).")
     names, fates = list(timing.lineages), timing.fates_by_fold
     if lineage_key is not None:
-        labels = pd.Categorical(column(adata.obs, lineage_key, "lineage_key")).remove_unused_categories()
+        given = column(adata.obs, lineage_key, "lineage_key")
+        labels = pd.Categorical(given.where(given.astype(str) != "undecided")).remove_unused_categories()
         names = [str(name) for name in labels.categories]
         if len(names) > _MOST_LINEAGES:
             raise InputError(f"lineage_key={lineage_key!r} has {len(names):,} values. Give at most {_MOST_LINEAGES}.")

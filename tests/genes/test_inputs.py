@@ -10,7 +10,7 @@ import pytest
 from scipy import sparse
 
 import credtime as ct
-from credtime import blocks
+from credtime import blocks, machine
 from credtime.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -148,3 +148,12 @@ def test_bad_arguments_are_refused_before_any_write(switching, call, message):
     with pytest.raises(InputError, match=message):
         call(switching)
     assert not [*switching.uns, *switching.varm, *switching.obsm]
+
+
+def test_threads_do_not_change_the_result(monkeypatch):
+    adata, tables = ct.simulate.counts(200, 1200), []
+    for threads in (1, 2):
+        monkeypatch.setattr(machine, "n_threads", lambda threads=threads: threads)
+        tables.append((ct.tl.switchde(adata, time_key="true_time"), adata.varm["switchde_draws"]))
+    pd.testing.assert_frame_equal(tables[0][0], tables[1][0])
+    np.testing.assert_allclose(tables[0][1], tables[1][1])

@@ -11,6 +11,7 @@ from credtime.models.graph import ranks
 from credtime.models.lineages import find_tree
 
 _FORK_CELLS = 1500
+_PLAIN_FORK = 5.5  # noise sd: a warning that nobody asked for needs more than a lineage that somebody did
 _WIDE_GAP = 1.5
 
 
@@ -105,7 +106,7 @@ def check_fork(folds: list[Fold]) -> list[Finding]:
 
     def forks(fold: Fold) -> bool:
         keep = np.union1d(np.arange(min(len(fold.start), _FORK_CELLS)), fold.cloud.anchors[:20])
-        return find_tree(fold.cloud.take(keep), fold.start[keep], 2, [])[0].lineages.shape[1] > 1
+        return find_tree(fold.cloud.take(keep), fold.start[keep], 2, [], support=_PLAIN_FORK)[0].lineages.shape[1] > 1
 
     votes = list(in_parallel(forks, folds[:2]))
     if votes[0] != votes[1]:

@@ -17,7 +17,7 @@ from credtime.models.track import Cloud, Track
 
 N_COORDINATES = 15
 _FAINT = 0.6  # nats a cell by which a curve beats a Gaussian cloud
-_FAINT_NOISE = 0.4
+_FAINT_TRUST = 0.75
 _SMALL_PANEL = 40
 _CELL_FOLDS = 10
 _PLANES_AMONG = 5
@@ -87,7 +87,7 @@ def _fit_fold(points: Array, genes_of: Callable[[int], Array], design: Array, sh
     def line_from(start: Array) -> tuple[Fold, float]:
         track, gain = fit_line(cloud.take(kept), start[kept], closed=shape.closed, monotone=shape.monotone)
         # A faint curve is partly fitted to noise, and its intervals would be too narrow.
-        track = replace(track, loudness=track.loudness * (1 + _FAINT_NOISE * np.clip(1 - gain / _FAINT, 0, 1)))
+        track = replace(track, trust=float(np.interp(gain, [0, _FAINT], [_FAINT_TRUST, 1])))
         return Fold(cloud, start, graph.gap, track.timed_by(track.posterior(cloud.points, cloud.design)), [], 1), gain
 
     line, gain = line_from(start)
@@ -193,7 +193,7 @@ def _align_trees(folds: list[Fold], shape: Shape) -> list[Fold]:
     def aligned(fold: Fold) -> Fold:
         order = _match(fold, guide)
         if order is None:
-            track = find_tree(fold.cloud, fold.start, count, guide, prune=False)[0]
+            track = find_tree(fold.cloud, fold.start, count, guide, support=0)[0]
         else:
             track = replace(fold.track, lineages=fold.track.lineages[:, order])
         return replace(fold, track=track, named=named)

@@ -27,9 +27,12 @@ _ROUNDS = 4
 
 
 def find_tree(
-    cloud: Cloud, start: Array, count: int, ends: list[Array], *, prune: bool = True
+    cloud: Cloud, start: Array, count: int, ends: list[Array], *, support: float = SUPPORTED
 ) -> tuple[Track, list[int]]:
-    """A tree of at most ``count`` supported lineages, the named ``ends`` first, and which of those it kept."""
+    """A tree of at most ``count`` supported lineages, the named ``ends`` first, and which of those it kept.
+
+    ``support`` is the `separation` that a lineage needs. With 0, all are kept.
+    """
     line = fit_line(cloud, start, stiff=True)[0]
     early = _early_noise(cloud, line)
     points = cloud.points - cloud.design @ line.shift
@@ -42,10 +45,10 @@ def find_tree(
     track = max(trees, key=lambda tree: expect(cloud, tree)[1])
     track = fit_tree(cloud, paths_of(track), track, _ROUNDS, ends)
     named = list(range(len(ends)))
-    while prune and (size := track.lineages.shape[1]) > 1:
+    while support and (size := track.lineages.shape[1]) > 1:
         # The user vouches for a named end, so it only has to be distinct, and it is the last to go.
         is_named = np.arange(size) < len(named)
-        margin = separation(cloud, track, early) / np.where(is_named, APART, SUPPORTED)
+        margin = separation(cloud, track, early) / np.where(is_named, APART, support)
         if margin.min() >= 1:
             break
         weakest = size - 1 - int(np.where(margin < 1, margin + is_named, np.inf)[::-1].argmin())

@@ -54,6 +54,7 @@ class Track:
     lineages: Array  # states × lineages: whether the lineage passes through the state
     edges: Array  # the time at which each step starts, and the last ends: the share of cells before it
     loudness: Array  # the noise variance at each step, as a multiple of ``covariance``
+    trust: float = 1.0  # the power to which a cell's likelihood is raised when it is placed
 
     @property
     def time(self) -> Array:
@@ -89,7 +90,11 @@ class Track:
     def posterior(self, points: Array, design: Array, blank: Array | None = None) -> Array:
         """p(state | cell). A cell far from the track is given more noise, and a ``blank`` one only the prior."""
         misfit = self.misfit(points, design)
-        precision = (_TAIL + len(self.covariance) - 2) / (_TAIL - 2 + misfit.min(axis=1, keepdims=True).clip(0))
+        precision = (
+            float(self.trust)
+            * (_TAIL + len(self.covariance) - 2)
+            / (_TAIL - 2 + misfit.min(axis=1, keepdims=True).clip(0))
+        )
         misfit *= -0.5
         misfit += self.log_height
         misfit *= precision if blank is None else precision * ~blank[:, None]

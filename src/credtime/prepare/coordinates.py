@@ -82,10 +82,12 @@ def component_views(
     logged -= mean
     if effect.any():  # in place: logged −= centred @ effect
         logged = linalg.blas.sgemm(-1, effect.T, centred.T, 1, logged.T, overwrite_c=True).T
+    weight = gene_weights(np.einsum("ij,ij->j", logged, logged) / len(logged)).astype(np.float32)
+    logged *= weight
+    # Shallow cells and outliers are noisy, and would otherwise have components of their own.
+    squares = np.einsum("ij,ij->i", logged, logged) + 1e-30
+    logged *= np.clip(np.median(squares) / squares, 0.3, 1)[:, None]
     gram = gram_matrix(logged)
-    weight = gene_weights(np.diag(gram) / len(logged)).astype(np.float32)
-    gram *= weight
-    gram *= weight[:, None]
     loadings = [weight[:, None] * a for a in fold_loadings(gram, fold, min(size, max(len(logged) // 4, 2)), seed)]
     return [View(a, -effect @ a, (side_mean @ effect - mean) @ a) for a in loadings]
 

@@ -91,7 +91,7 @@ def gene_by_condition(
         family = np.flatnonzero(shown["family"] == shown["family"][at])
         level = (matrix[:, family] == shown["values"][family, 1]) @ np.arange(1, len(family) + 1)
         style.scatter(ax, time, values, c=np.array(style.PALETTE)[level % len(style.PALETTE)], alpha=0.45)
-        ends = [(at, 0), *((j, 1) for j in family)]
+        ends = [(at, 0), *((int(j), 1) for j in family)]
         lines = [(j, end, style.colour(i), time[level == i]) for i, (j, end) in enumerate(ends) if (level == i).any()]
     for j, end, colour, reached in lines:
         grid = np.linspace(np.nanmin(reached), np.nanmax(reached), 100)

@@ -182,10 +182,10 @@ def strength(adata: AnnData, *, key: str = "switchde", labels: int = 5, ax: Axes
         row = table.iloc[at]
         ax.vlines(row["t0"], bounds[at, 0], bounds[at, 1], _style.INK, linewidth=0.7)
         ax.hlines(abs(row["k_median"]), row["t0_lower"], row["t0_upper"], _style.INK, linewidth=0.7)
-        place = (0.1 + 0.8 * (turn + 0.5) / len(named), 1.03)
+        place = ((turn + 0.5) / len(named), 1.03)
         line = {"arrowstyle": "-", "color": _style.PALE, "linewidth": 0.6}
         point, name = (row["t0"], abs(row["k_median"])), _style.literal(row.name, 14)
-        ax.annotate(name, point, place, textcoords="axes fraction", fontsize=8, ha="center", arrowprops=line)
+        ax.annotate(name, point, place, textcoords="axes fraction", fontsize=7, ha="center", arrowprops=line)
     ax.set(yscale="log", xlim=_limits(record), xlabel=_switch_label(record), ylabel="strength |k|, posterior median")
     return ax
 

@@ -46,9 +46,8 @@ def test_out_of_r_and_back(package, tmp_path, monkeypatch):
     make, take_apart = OBJECTS[package]
     run = f'stopifnot(system2({json.dumps(sys.executable)}, "-m credtime {COMMAND} --test none --quiet") == 0)'
     agreement = "cat(cor(object$pseudotime, object$true_time), all(object$pseudotime_lower <= object$pseudotime))"
-    correlation, ordered = rscript(
-        f"library({package})", LOAD, make, take_apart, EXPORT, run, IMPORT, agreement
-    ).split()
+    printed = rscript(f"library({package})", LOAD, make, take_apart, EXPORT, run, IMPORT, agreement)
+    correlation, ordered = printed.split()[-2:]
     assert (ct.read("export").X != adata.X).nnz == 0
     assert float(correlation) > 0.9
     assert ordered == "TRUE"

@@ -1,8 +1,7 @@
 """Find directions that are nuisance by their shape, so that they can be projected out before a fit.
 
-An on/off module doubles the trajectory into two parallel copies, which a graph takes for a detour and a tree for a
-fork. It is known by three marks: it splits the cells cleanly, nothing else about a cell predicts it, and fewer genes
-follow it than follow what is left.
+The mark of such a direction is that nothing else about a cell predicts it. Time is different: a curve bends, so a
+cell's other coordinates tell where along the first it lies.
 """
 
 from collections.abc import Callable
@@ -15,46 +14,65 @@ from credtime.models.breadth import Breadth
 from credtime.models.graph import nearest
 from credtime.prepare.expression import FEWEST_GENES_FOR_DEPTH
 
-_MOST = 3
-_TRIALS = 8
 _CELLS = 1000
+_FEWEST_CELLS = 100
+_MOST_MODULES = 3
+_TRIALS = 8
 _CLEAN_SPLIT = 4.0  # sd between the two groups; halving a Gaussian gives 2.7, and a uniform 3.5
 _TRACKS_DETECTION = 0.85
-_PREDICTABLE = 0.25  # correlation of a cell's state with its neighbours' mean
+# Correlations of a cell's value with its neighbours' mean. Depth gets more room, as it also scales the signal.
+_INDEPENDENT_MODULE, _INDEPENDENT_DEPTH = 0.25, 0.45
+
+
+def detected_genes(logged: Array) -> Array:
+    """Genes seen in each of the first cells. A gene's lowest value stands for zero, as it still does after scaling."""
+    few = logged[:_CELLS]
+    return np.count_nonzero(few > few.min(axis=0), axis=1) * (few.shape[1] >= FEWEST_GENES_FOR_DEPTH)
+
+
+def without_depth(points: Array, detected: Array, closed: bool) -> Array:
+    """A matrix that hides the axis of detected genes, where that is only sequencing depth.
+
+    Logs of shallow counts follow depth however they were normalised. The axis stays if it is tied to the rest, since
+    many processes change how much a cell transcribes. It never stays in a cycle.
+    """
+    few, keep = points[:_CELLS] - points[:_CELLS].mean(axis=0), np.eye(points.shape[1])
+    if points.shape[1] < 4 or len(points) < _FEWEST_CELLS or np.ptp(detected) == 0:
+        return keep
+    rise = detected @ few
+    fitted = few @ np.linalg.lstsq(few, detected - detected.mean())[0]
+    rest = linalg.null_space(rise[None])
+    if fitted.std() < _TRACKS_DETECTION * detected.std():
+        return keep
+    return rest if closed or _predictability(fitted, few @ rest) < _INDEPENDENT_DEPTH else keep
 
 
 def without_switches(points: Array, genes: Callable[[], Array]) -> Array:
-    """A matrix that takes principal coordinates to ones in which such modules do not show."""
+    """A matrix that hides modules of genes that are on or off whatever the time.
+
+    Such a module doubles the trajectory, which a graph takes for a detour and a tree for a fork. It splits the cells
+    cleanly, and fewer genes follow it than follow what is left.
+    """
     size = points.shape[1]
-    keep = np.eye(size)
-    if size < 4 or len(points) < 100:
+    keep, breadth = np.eye(size), None
+    if size < 4 or len(points) < _FEWEST_CELLS:
         return keep
-    unit, spread = points[:_CELLS] / points.std(axis=0), points.std(axis=0)
-    unit, breadth = unit - unit.mean(axis=0), None
-    for axis in _clean_splits(unit):
+    few, spread = points[:_CELLS] - points[:_CELLS].mean(axis=0), points.std(axis=0)
+    for axis in _clean_splits(few / spread):
         jump = axis * spread  # from one group to the other
-        if size - keep.shape[1] == _MOST or np.linalg.norm(jump @ keep) < 0.3 * np.linalg.norm(jump):
+        if size - keep.shape[1] == _MOST_MODULES or np.linalg.norm(jump @ keep) < 0.3 * np.linalg.norm(jump):
             continue  # the same module, reached from another start
         rest = keep @ linalg.null_space((jump @ keep)[None])
-        others = (unit * spread @ rest).astype(np.float32)
-        state = unit @ axis
-        around = state[nearest(others, others, 11)[0][:, 1:]].mean(axis=1)
-        if np.corrcoef(state, around)[0, 1] < _PREDICTABLE:
+        if _predictability(few @ (axis / spread), few @ rest) < _INDEPENDENT_MODULE:
             breadth = breadth or Breadth.of(points, genes())
             if breadth.apart_from(axis) > np.abs(breadth.correlation @ axis).mean():
                 keep = rest
     return keep
 
 
-def without_detection(points: Array, genes: Array, keep: Array) -> Array:
-    """Narrow ``keep`` by an axis that only tracks how many genes were detected. That rises, but does not cycle."""
-    detected = np.count_nonzero(genes, axis=1)
-    if genes.shape[1] < FEWEST_GENES_FOR_DEPTH or keep.shape[1] < 4 or np.ptp(detected) == 0:
-        return keep
-    covariance = (detected - detected.mean()) @ points / (len(points) * detected.std())
-    if np.max(np.abs(covariance) / points.std(axis=0)) < _TRACKS_DETECTION:
-        return keep
-    return keep @ linalg.null_space((covariance @ keep)[None])
+def _predictability(values: Array, others: Array) -> float:
+    others = others.astype(np.float32)
+    return float(np.corrcoef(values, values[nearest(others, others, 11)[0][:, 1:]].mean(axis=1))[0, 1])
 
 
 def _clean_splits(unit: Array) -> list[Array]:

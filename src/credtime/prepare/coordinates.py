@@ -92,11 +92,11 @@ def component_views(
     return [View(a, -effect @ a, (side_mean @ effect - mean) @ a) for a in loadings]
 
 
-def principal(view: View, points: Array) -> View:
-    """Rotate a view onto the principal axes of its points, centred, with the first of unit variance."""
+def principal(view: View, points: Array) -> tuple[View, Array]:
+    """Rotate a view and its points onto their principal axes, centred, with the first of unit variance."""
     mean = points.mean(axis=0, dtype=np.float64)
     centred = points - mean
     axes = leading_axes(centred.T @ centred, N_COMPONENTS)
     if axes.size:
         axes /= (centred @ axes[:, 0]).std()
-    return replace(view, offset=view.offset - mean).times(axes)
+    return replace(view, offset=view.offset - mean).times(axes), (centred @ axes).astype(np.float32)

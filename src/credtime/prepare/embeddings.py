@@ -36,8 +36,7 @@ def embedding_views(
     parts, derived = [], []
     for name, columns in embeddings.items():
         given = _without_nuisance(blank.times(pick[:, columns]), side, nuisance)
-        given = principal(given, given(logged, side))
-        target = given(logged, side)
+        given, target = principal(given, given(logged, side))
         derived.append(bool(fold.size) and _is_derived(name, target, judge, logged[:, fold == 0]))
         pairs = zip(bases, predictors, strict=True)
         parts.append([_predict(base, x, target) if derived[-1] else given for base, x in pairs])

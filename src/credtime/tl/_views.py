@@ -12,11 +12,12 @@ from credtime.arrays import Array
 from credtime.blocks import Blocks, dense
 from credtime.errors import InputError, listing
 from credtime.machine import in_parallel
-from credtime.models.switches import without_detection, without_switches
+from credtime.models.switches import detected_genes, without_depth, without_switches
 from credtime.prepare.coordinates import (
     N_COMPONENTS,
     N_PREDICTORS,
     View,
+    all_points,
     component_views,
     depth_columns,
     depth_effect,
@@ -34,6 +35,8 @@ _PCA_CELLS = 12_000
 _CURVE_CELLS = 4000
 _NAMED_CELLS = 30  # of the root and of each end, put in the sample for certain
 _DEPTH_CELLS = 3000
+_DEPTH_NOTE = "One axis of the data only follows the number of genes detected. It is left out of the trajectory."
+_MODULE_NOTE = "A module of genes is either on or off, whatever the time. It is left out of the trajectory."
 
 
 @dataclass(frozen=True)
@@ -118,25 +121,23 @@ def make_views(
         if given and expression is not None:
             notes.append(f"The genes do not account for {listing(given)}, so it is used as a measurement of its own.")
 
-    def settled(f: int) -> tuple[View, Array, bool]:
-        view = principal(views[f], views[f](logged, side[sample]))
-        points = view(logged, side[sample])
-        keep = (
-            np.eye(points.shape[1])
-            if given
-            else without_switches(points, lambda: logged.compress(fold[used] != f, axis=1))
-        )
-        switched = keep.shape[1] < len(keep)
-        if closed:
-            keep = without_detection(points, logged, keep)
-        if keep.shape[1] == len(keep):
-            return view, points, False
-        view = principal(view.times(keep), points @ keep)
-        return view, view(logged, side[sample]), switched
+    detected = detected_genes(logged)
 
-    views, points, switched = map(list, zip(*in_parallel(settled, range(len(views))), strict=True))
-    if np.mean(switched) > 0.5:
-        notes.append("A module of genes is either on or off, whatever the time. It is left out of the trajectory.")
+    def settled(f: int) -> tuple[View, Array, list[str]]:
+        """The fold's view on principal axes, less its nuisance directions."""
+        finders = {
+            _DEPTH_NOTE: lambda: without_depth(points, detected, closed),
+            _MODULE_NOTE: lambda: without_switches(points, lambda: logged.compress(fold[used] != f, axis=1)),
+        }
+        (view, points), found = principal(views[f], raw[f]), []
+        for note, finder in () if given else finders.items():
+            if (keep := finder()).shape[1] < len(keep):
+                (view, points), found = principal(view.times(keep), points @ keep), [*found, note]
+        return view, points, found
+
+    raw = all_points(views, logged, side[sample])
+    views, points, found = map(list, zip(*in_parallel(settled, range(len(views))), strict=True))
+    notes += [note for note in (_DEPTH_NOTE, _MODULE_NOTE) if np.mean([note in each for each in found]) > 0.5]
     return Views(views, sample, logged, points, side, used, fold, given, list(embeddings), notes)
 
 

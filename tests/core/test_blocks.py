@@ -1,0 +1,81 @@
+import anndata
+import dask.array
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+
+from credtime.blocks import Blocks, dense, nonzeros
+from credtime.prepare.survey import survey, tidy
+
+
+def matrix(seed, shape=(60, 17)):
+    rng = np.random.default_rng(seed)
+    return (rng.poisson(3, shape) * (rng.random(shape) < 0.3)).astype(np.float64)
+
+
+FORMS = {
+    "dense": np.asarray,
+    "fortran": np.asfortranarray,
+    "csr": sparse.csr_matrix,
+    "csc": sparse.csc_array,
+    "dask": lambda x: dask.array.from_array(x, chunks=(7, 5)),
+    "dask_csr": lambda x: dask.array.from_array(x, chunks=(7, -1)).map_blocks(sparse.csr_matrix),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+@given(seed=st.integers(0, 1000))
+def test_operations_match_numpy(form, seed):
+    x, rng = matrix(seed), np.random.default_rng(seed)
+    keep, genes, weight = rng.random(60) < 0.4, rng.permutation(17)[:6], rng.random(60)
+    blocks = Blocks.of(FORMS[form](x)).columns(genes).rows(keep)
+    expected = x[keep][:, genes]
+    np.testing.assert_array_equal(dense(blocks.cached().load()), expected)
+    product, count = blocks.sum(lambda block, w: (block.T @ w, len(w)), weight[keep])
+    np.testing.assert_allclose(product, expected.T @ weight[keep])
+    assert count == keep.sum()
+
+
+@pytest.mark.parametrize("form", ["dense", "csr", "csc"])
+def test_backed_file_is_read_in_several_blocks(form, tmp_path):
+    x = np.random.default_rng(0).poisson(2, (3000, 500)).astype(np.float32)
+    anndata.AnnData(FORMS[form](x)).write_h5ad(tmp_path / "x.h5ad")
+    blocks = Blocks.of(anndata.read_h5ad(tmp_path / "x.h5ad", backed="r").X)
+    assert len(blocks.parts) > 1
+    np.testing.assert_array_equal(blocks.stack(lambda block: block @ np.ones(500)), x.sum(axis=1))
+
+
+def test_nonzeros_of_a_dense_block_are_scipys():
+    x = matrix(1).astype(np.float32)
+    expected = sparse.csr_array(x)
+    for ours, theirs in zip(nonzeros(x), (expected.indptr, expected.indices, expected.data), strict=True):
+        np.testing.assert_array_equal(ours, theirs)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_survey_matches_numpy(form):
+    x = matrix(2)
+    x[:, 3], x[:, 4] = 5, -x[:, 4]
+    seen = survey(Blocks.of(FORMS[form](x)))
+    np.testing.assert_array_equal(seen.totals, x.sum(axis=1))
+    np.testing.assert_array_equal([seen.sums, seen.low, seen.high], [x.sum(axis=0), x.min(axis=0), x.max(axis=0)])
+    np.testing.assert_array_equal(seen.detected, (x != 0).sum(axis=0))
+
+
+def test_stored_zeros_and_repeats_are_tidied():
+    x = sparse.csr_matrix((np.array([1.0, 2.0, 0.0]), np.array([1, 1, 0]), np.array([0, 2, 3])), shape=(2, 2))
+    assert survey(Blocks.of(x)).untidy
+    seen = survey(Blocks.of(x).then(tidy))
+    assert list(seen.detected) == [0, 1]
+    assert list(seen.high) == [0, 3]
+    assert x.nnz == 3
+
+
+def test_scale_is_told_from_the_values():
+    x = matrix(3, (60, 200))
+    normalised = x / x.sum(axis=1, keepdims=True) * 100
+    cases = {"counts": [x], "linear": [x * 20.5, normalised], "log": [np.log1p(x), x - 1]}
+    for scale, values in cases.items():
+        assert {survey(Blocks.of(v)).scale() for v in values} == {scale}

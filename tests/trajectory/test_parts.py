@@ -1,0 +1,109 @@
+"""Each fast routine beside a slow and obvious one."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import spatial, stats
+
+from credtime.blocks import Blocks
+from credtime.inference.grid import midpoints
+from credtime.models import pooling
+from credtime.models.graph import Graph, nearest, ranks
+from credtime.models.track import Cloud, Track, maximise
+from credtime.prepare.coordinates import depth_effect
+from credtime.prepare.genes import assign_folds, most_variable
+from credtime.prepare.pca import fold_loadings
+
+
+def test_nearest_neighbours_are_a_k_d_trees():
+    points = np.random.default_rng(0).normal(size=(700, 5)).astype(np.float32)
+    np.testing.assert_allclose(nearest(points, points, 8)[1], spatial.KDTree(points).query(points, 8)[0], atol=1e-4)
+
+
+def test_ranks_are_scipys():
+    values = np.random.default_rng(1).integers(5, size=30)
+    np.testing.assert_allclose(ranks(values), (stats.rankdata(values) - 0.5) / 30)
+
+
+def test_islands_are_bridged():
+    points = np.random.default_rng(2).normal(size=(300, 3)) + 50 * (np.arange(300) // 100)[:, None]
+    graph = Graph.of(points)
+    assert graph.gap > 10
+    assert np.isfinite(graph.distance_from(np.array([0]))).all()
+
+
+def test_fold_loadings_are_the_svd_of_the_other_genes():
+    rng = np.random.default_rng(3)
+    values = (rng.normal(size=(400, 3)) * [3, 2, 1]) @ rng.normal(size=(3, 500)) + rng.normal(size=(400, 500))
+    fold = np.arange(500) % 5
+    for f, loadings in enumerate(fold_loadings((values.T @ values).astype(np.float32), fold, 3, 0)):
+        assert not loadings[fold == f].any()
+        expected = np.linalg.svd(values[:, fold != f], full_matrices=False)[2][:3]
+        np.testing.assert_allclose(np.abs(expected @ loadings[fold != f]), np.eye(3), atol=1e-3)
+
+
+def test_depth_effect_is_the_derivative_under_thinning():
+    counts = np.random.default_rng(4).poisson([0.3, 2, 10], (500, 3))
+
+    def mean_after(kept):
+        left = np.arange(40)[:, None, None]
+        return (stats.binom.pmf(left, counts, kept) * np.log1p(left / kept)).sum(axis=0).mean(axis=0)
+
+    found = depth_effect(np.log1p(counts).astype(np.float32), np.ones(500))[0]
+    np.testing.assert_allclose(found, (mean_after(1) - mean_after(0.9999)) / 1e-4, rtol=2e-3)
+
+
+def test_folds_follow_the_names():
+    names = pd.Index([f"g{i}" for i in range(53)])
+    fold = assign_folds(names, np.arange(53), 0)
+    assert np.ptp(np.bincount(fold)) == 1
+    np.testing.assert_array_equal(assign_folds(names[::-1], np.arange(53), 0), fold[::-1])
+    assert sorted(assign_folds(names[:6], np.arange(6), 0)) == list(range(6))
+
+
+@pytest.mark.parametrize("scaled", [False, True])
+def test_variable_genes_are_found_also_after_scaling(scaled):
+    rng = np.random.default_rng(5)
+    values = rng.normal(rng.uniform(3, 9, 400), 1, (500, 400))
+    values[:, :30] += rng.normal(size=(500, 1))
+    values = stats.zscore(values) if scaled else values
+    assert list(most_variable(Blocks.of(values), pd.Index(np.arange(400).astype(str)), 30, 0)) == list(range(30))
+
+
+def test_m_step_is_weighted_least_squares():
+    rng = np.random.default_rng(6)
+    points, design = rng.normal(size=(40, 3)).astype(np.float32), rng.normal(size=(40, 2)).astype(np.float32)
+    weights, basis = rng.dirichlet(np.full(6, 0.3), 40), rng.normal(size=(6, 4))
+    cloud = Cloud(points, design, np.zeros(3), np.zeros(0, int), 1.0)
+    coefficients, _, shift = maximise(cloud, weights, basis, np.zeros((4, 4)))
+    root = np.sqrt(weights).reshape(-1, 1)
+    rows = np.hstack([np.tile(basis, (40, 1)), np.repeat(design, 6, axis=0)])
+    expected = np.linalg.lstsq(root * rows, root * np.repeat(points, 6, axis=0))[0]
+    np.testing.assert_allclose(np.vstack([coefficients, shift]), expected, atol=1e-4)
+
+
+def test_draws_are_calibrated_given_the_track():
+    """Simulation-based calibration: with the track known, the true time ranks uniformly among a cell's draws."""
+    rng, n_cells, n_steps = np.random.default_rng(7), 4000, 64
+
+    def curve(time):
+        return np.column_stack([np.cos(3 * time), np.sin(3 * time), np.zeros((len(time), 8))])
+
+    track = Track(
+        curve(midpoints(n_steps)),
+        0.04 * np.eye(10),
+        np.zeros((0, 10)),
+        np.full(n_steps, 1 / n_steps),
+        np.arange(n_steps),
+        np.ones((n_steps, 1), bool),
+        np.linspace(0, 1, n_steps + 1),
+        np.ones(n_steps),
+    )
+    time = rng.random(n_cells)
+    points = (curve(time) + rng.normal(0, 0.2, (n_cells, 10))).astype(np.float32)
+    keys = rng.integers(2**63, size=n_cells).astype(np.uint64)
+    draws = pooling.place([track], False, 200, [points], np.zeros((n_cells, 0)), np.zeros(n_cells, bool), keys)["draws"]
+    deciles = np.bincount((draws[:, :19] < time[:, None]).sum(axis=1) // 2, minlength=10)
+    assert stats.chisquare(deciles).pvalue > 1e-3
+    # Cells are independent within a draw, so the mean over cells hardly moves.
+    assert draws.mean(axis=0).std() < 2 * draws.std(axis=1).mean() / np.sqrt(n_cells)

@@ -74,7 +74,8 @@ def numpyro_nuts(model: Callable[[], None], start: dict[str, Any], n_draws: int)
     import jax
     from numpyro.infer import NUTS, init_to_value
 
-    kernel = NUTS(model, init_strategy=init_to_value(values=start))
+    # Short paths during the warm-up, where the first ones would otherwise take most of its time.
+    kernel = NUTS(model, max_tree_depth=(6, 10), init_strategy=init_to_value(values=start))
     state = kernel.init(jax.random.key(0), n_draws, model_args=(), model_kwargs={})
     step = jax.jit(lambda state: kernel.sample(state, (), {}))
     jax.block_until_ready(step(step(state)))

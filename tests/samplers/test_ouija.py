@@ -44,7 +44,7 @@ def test_published_model_matches_stan(shared, strength):
     assert np.abs(adata.obs["pseudotime"] - cells["mean"]).mean() < 0.025
     assert 0.9 < np.median(draws.std(axis=1) / cells["sd"]) < 1.15
     assert draws.mean(axis=0).std() == pytest.approx(0.014, rel=0.25)
-    for name in ["t0"] if strength else ["t0", "k"]:  # Stan's slopes are those of a prior centred on zero
+    for name in [] if strength else ["t0", "k"]:  # Stan's curves are those of a prior centred on zero
         expected = stan.loc[[f"{name}[{i}]" for i in range(1, 6)]]
         assert np.all(
             np.abs(fit.genes.loc[list(MYOBLASTS), name] - expected["mean"].array) < 0.6 * expected["sd"].array

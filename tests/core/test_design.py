@@ -4,7 +4,7 @@ import pytest
 
 from credtime import InputError
 from credtime.prepare.design import design
-from credtime.tl._reference import describe_design, read_new_design
+from credtime.prepare.replay import recipe, replay_or_average
 
 FLAG = np.arange(12) % 3 == 0
 
@@ -42,8 +42,6 @@ def test_bad_formulas_name_the_cause(formula, message):
 
 
 def test_new_cells_keep_the_stored_coding():
-    stored = describe_design(
-        design(pd.DataFrame({"donor": list("abcc"), "age": [1, 2, 3, 5]}), "donor + age", "adjust")
-    )
-    new = read_new_design(pd.DataFrame({"donor": ["c", "z"], "age": [7, 8]}), stored, "adjust")
-    np.testing.assert_allclose(new, [[0, 1, 7], [0.25, 0.5, 8]])
+    stored = recipe(design(pd.DataFrame({"donor": list("abcc"), "age": [1, 2, 3, 5]}), "donor + age", "adjust"))
+    new = replay_or_average(pd.DataFrame({"donor": ["c", "z"], "age": [7, 8]}), stored, "adjust")
+    np.testing.assert_allclose(new, [[0, 1, 7], [0.25, 0.5, 2.75]])

@@ -95,7 +95,7 @@ def test_too_few_cells(adata):
 
 def test_a_job_too_large_is_refused_with_its_size(adata, monkeypatch):
     monkeypatch.setattr("credtime.machine.free_memory", lambda: 1000)
-    with pytest.raises(ct.InputError, match="would need .* GiB"):
+    with pytest.raises(ct.InputError, match=r"would need .* GiB"):
         ct.tl.trajectory(adata)
 
 
@@ -141,3 +141,13 @@ def test_a_later_format_is_refused(fitted):
     fitted.uns["pseudotime"]["format_version"] += 1
     with pytest.raises(ct.InputError, match="Upgrade credtime"):
         ct.tl.project(fitted.copy(), reference=fitted)
+
+
+@pytest.mark.parametrize("call", [ct.tl.switchde, lambda adata: ct.tl.project(adata.copy(), reference=adata)])
+def test_code_in_a_stored_formula_is_not_run(adata, call, tmp_path):
+    ct.tl.trajectory(adata, root=adata.uns["root"], adjust="donor")
+    record, code = adata.uns["pseudotime"], f"I(open({str(tmp_path / 'ran')!r}, 'w'))"
+    record["settings"]["adjust"] = record["state"]["adjust"]["formula"] = code
+    with pytest.raises(ct.InputError, match="not evaluated"):
+        call(adata)
+    assert not (tmp_path / "ran").exists()

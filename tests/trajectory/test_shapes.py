@@ -64,7 +64,7 @@ def test_lineages_that_are_not_there_are_not_invented(adata, rho):
 
 @pytest.mark.parametrize("capture", [None, "phase"])
 def test_cycle(capture):
-    adata = ct.simulate.counts(800, 400, cycle=True)
+    adata = ct.simulate.counts(800, 400, cycle=True, mean_count=2)
     adata.obs["phase"] = (adata.obs["true_time"] * 3).astype(int)
     ct.tl.trajectory(adata, cycle=True, root=list(adata.obs["true_time"].nsmallest(10).index), capture_time=capture)
     time, lower, upper = (adata.obs[f"pseudotime{suffix}"] for suffix in ("", "_lower", "_upper"))

@@ -58,14 +58,16 @@ def without_switches(points: Array, genes: Callable[[], Array]) -> Array:
     if size < 4 or len(points) < _FEWEST_CELLS:
         return keep
     few, spread = points[:_CELLS] - points[:_CELLS].mean(axis=0), points.std(axis=0)
-    for axis in _clean_splits(few / spread):
+    for axis, middle in _clean_splits(few / spread):
         jump = axis * spread  # from one group to the other
         if size - keep.shape[1] == _MOST_MODULES or np.linalg.norm(jump @ keep) < 0.3 * np.linalg.norm(jump):
             continue  # the same module, reached from another start
         rest = keep @ linalg.null_space((jump @ keep)[None])
-        if _predictability(few @ (axis / spread), few @ rest) < _INDEPENDENT_MODULE:
+        side = few @ (axis / spread) - middle
+        # The two sides of a ring or a fork cannot be told from the rest either, but how far apart they are can.
+        if max(_predictability(values, few @ rest) for values in (side, np.abs(side))) < _INDEPENDENT_MODULE:
             breadth = breadth or Breadth.of(points, genes())
-            if breadth.apart_from(axis) > np.abs(breadth.correlation @ axis).mean():
+            if breadth.apart_from(axis) > 1.1 * np.abs(breadth.correlation @ axis).mean():
                 keep = rest
     return keep
 
@@ -75,8 +77,8 @@ def _predictability(values: Array, others: Array) -> float:
     return float(np.corrcoef(values, values[nearest(others, others, 11)[0][:, 1:]].mean(axis=1))[0, 1])
 
 
-def _clean_splits(unit: Array) -> list[Array]:
-    """Axes along which two-means, started from each leading component, ends with a clear gap."""
+def _clean_splits(unit: Array) -> list[tuple[Array, float]]:
+    """Axes along which two-means, started from each leading component, ends with a clear gap, and where it is."""
     labels = unit[:, :_TRIALS] > 0
     for _ in range(12):
         axes = unit.T @ labels
@@ -86,4 +88,8 @@ def _clean_splits(unit: Array) -> list[Array]:
         low = -high * share / (1 - share)
         labels = scores > (high + low) / 2
     gap = (high - low) / np.sqrt(np.maximum(scores.var(axis=0) + high * low, 1e-9))
-    return [axes[:, i] for i in np.argsort(-gap) if gap[i] > _CLEAN_SPLIT and 0.08 < share[i] < 0.92]
+    return [
+        (axes[:, i], (high[i] + low[i]) / 2)
+        for i in np.argsort(-gap)
+        if gap[i] > _CLEAN_SPLIT and 0.08 < share[i] < 0.92
+    ]

@@ -48,7 +48,7 @@ def design(obs: pd.DataFrame, formula: Formula | None, argument: str) -> Design:
         return Design("", np.zeros((len(obs), 0)), (), {}, ())
     terms = [formula] if isinstance(formula, str) else formula
     text = " + ".join(f"`{t}`" if t in obs and not t.isidentifier() else t.strip().lstrip("~").strip() for t in terms)
-    table, levels = evaluate(obs, text, argument)
+    table, levels = _evaluate(obs, text, argument)
     matrix = np.asarray(table, float)
     if not np.isfinite(matrix).all():
         raise InputError(f"{argument}={formula!r} gives NaN or infinite values. Check its logarithms and divisions.")
@@ -59,18 +59,14 @@ def design(obs: pd.DataFrame, formula: Formula | None, argument: str) -> Design:
     return Design(text, matrix[:, keep], tuple(map(str, table.columns[keep])), levels, tuple(notes))
 
 
-def evaluate(
-    obs: pd.DataFrame, formula: str, argument: str, known: Mapping[str, list[str]] | None = None
-) -> tuple[pd.DataFrame, dict[str, list[str]]]:
-    """A formula's columns and its variables' levels. Outside the ``known`` levels, a variable's columns are NaN."""
+def _evaluate(obs: pd.DataFrame, formula: str, argument: str) -> tuple[pd.DataFrame, dict[str, list[str]]]:
+    """A formula's columns and its variables' levels."""
     import formulaic
     from formulaic.errors import FormulaicError
 
     try:
         parsed = formulaic.Formula(f"{formula} + 1")
         data = {str(name): _variable(column(obs, name, argument), argument) for name in parsed.required_variables}
-        for name, values in (known or {}).items():
-            data[name] = _categories(pd.Series(data[name])).set_categories(values)
         levels = {k: [str(c) for c in v.categories] for k, v in sorted(data.items()) if isinstance(v, pd.Categorical)}
         _limit_columns(levels, argument)
         with warnings.catch_warnings(action="ignore"):  # values that are not finite are dealt with by the caller
@@ -80,10 +76,7 @@ def evaluate(
         raise InputError(f"{argument}={formula!r} is not a formula such as 'batch + age': {reason}") from error
     if not hasattr(table, "columns"):
         raise InputError(f"{argument}={formula!r} has two sides. Give only the right one, such as 'batch + age'.")
-    columns = pd.DataFrame(np.array(table, float), columns=list(table.columns))
-    for name in known or {}:
-        columns.iloc[pd.isna(data[name]), table.model_spec.variable_indices[name]] = np.nan
-    return columns.drop(columns="Intercept"), levels
+    return table.drop(columns="Intercept"), levels
 
 
 def _complete(values: pd.Series, argument: str) -> pd.Series:

@@ -15,6 +15,7 @@ from credtime.prepare.design import Design, column, groups
 # Each of these acts on one cell at a time, so a cell's columns do not depend on its company.
 _MATHEMATICS = ("log", "log2", "log10", "log1p", "exp", "sqrt", "abs")
 _FUNCTIONS = {"C", "I", *_MATHEMATICS, *(f"np.{name}" for name in _MATHEMATICS)}
+_OVER_CELLS = {"bs", "cr", "cc", "poly", "center", "scale"}
 _ARITHMETIC = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.operator, ast.unaryop, ast.cmpop, ast.Load, ast.Name)
 
 
@@ -23,6 +24,7 @@ def recipe(design: Design) -> dict[str, Any]:
     return {
         "formula": design.formula,
         "names": list(design.names),
+        "centre": design.matrix.mean(axis=0),
         "factors": [name for name, levels in design.levels.items() for _ in levels],
         "levels": [level for levels in design.levels.values() for level in levels],
     }
@@ -51,15 +53,27 @@ def replay(obs: pd.DataFrame, stored: Mapping[str, Any], argument: str) -> Array
     return matrix
 
 
-def plain_formula(text: str, argument: str) -> Any:
-    """Parse a formula without running it, and refuse all but columns, arithmetic and a few functions."""
+def replay_or_average(obs: pd.DataFrame, stored: Mapping[str, Any], argument: str) -> Array:
+    """As `replay`, but a cell from a batch that the fit never saw is given the average of the others."""
+    matrix = replay(obs, stored, argument)
+    return np.where(np.isnan(matrix), stored["centre"], matrix)
+
+
+def plain_formula(text: str, argument: str, *, same_cells: bool = False) -> Any:
+    """Parse a formula without running it, and refuse all but columns, arithmetic and a few functions.
+
+    For the ``same_cells`` as the fit's, splines and scaling are allowed too.
+    """
+    functions = _FUNCTIONS | (_OVER_CELLS if same_cells else set())
     import formulaic
     from formulaic.errors import FormulaicError
 
     try:
         formula = formulaic.SimpleFormula(formulaic.parser.DefaultFormulaParser().get_terms(f"{text} + 1").root)
         code = [factor.expr for term in formula for factor in term.factors if factor.eval_method.value == "python"]
-        refused = [part for part in code if not _is_plain(ast.parse(part.replace("`", ""), mode="eval").body)]
+        refused = [
+            part for part in code if not _is_plain(ast.parse(part.replace("`", ""), mode="eval").body, functions)
+        ]
     except (FormulaicError, SyntaxError, AttributeError):
         refused = [text]
     if refused:
@@ -71,11 +85,12 @@ def plain_formula(text: str, argument: str) -> Any:
     return formula
 
 
-def _is_plain(node: ast.AST) -> bool:
+def _is_plain(node: ast.AST, functions: set[str]) -> bool:
     if isinstance(node, ast.Call):
-        return ast.unparse(node.func) in _FUNCTIONS and not node.keywords and all(map(_is_plain, node.args))
+        arguments = [*node.args, *(keyword.value for keyword in node.keywords)]
+        return ast.unparse(node.func) in functions and all(_is_plain(part, functions) for part in arguments)
     if isinstance(node, ast.Constant):
         return isinstance(node.value, int | float | str)
     if isinstance(node, ast.BinOp) and not any(isinstance(part, ast.Name) for part in ast.walk(node)):
         return isinstance(node.op, ast.Div)  # arithmetic on constants alone, such as 9**9**9, need never end
-    return isinstance(node, _ARITHMETIC) and all(map(_is_plain, ast.iter_child_nodes(node)))
+    return isinstance(node, _ARITHMETIC) and all(_is_plain(part, functions) for part in ast.iter_child_nodes(node))

@@ -23,6 +23,7 @@ from credtime.models.mfa.model import Loadings, Model
 from credtime.prepare.design import Formula, design
 from credtime.prepare.expression import Expression
 from credtime.prepare.genes import most_variable
+from credtime.prepare.replay import recipe, replay_or_average
 from credtime.prepare.sampling import Seed, as_seed, subsample
 from credtime.prepare.standardised import Scaling
 from credtime.progress import step
@@ -30,7 +31,7 @@ from credtime.stored import check_key, store_fit
 from credtime.tl._mfa_report import findings, gene_table, lineage_names
 from credtime.tl._mfa_run import by_gibbs, by_variational, placement
 from credtime.tl._read import Mask, read_expression, read_mask
-from credtime.tl._reference import describe_design, describe_expression, read_new_cells, read_new_design
+from credtime.tl._reference import describe_expression, read_new_cells
 from credtime.tl._root import Cells, find_cells
 
 MOST_CELLS_IN_MEMORY = 4_000
@@ -140,7 +141,7 @@ def mfa(
         "scaling": asdict(data.values.scaling),
         "positive": data.positive and asdict(data.positive),
         "expression": describe_expression(expression, used),
-        "adjust": describe_design(nuisance),
+        "adjust": recipe(nuisance),
     }
     settings: dict[str, Any] = {
         "branches": branches,
@@ -170,7 +171,7 @@ def place(adata: AnnData, record: Mapping[str, Any], *, layer: str | None, seed:
     positive = Scaling(**state["positive"]) if "positive" in state else None
     data = features(
         new.expression.logged(new.position),
-        read_new_design(adata.obs, state["adjust"], "adjust"),
+        replay_or_average(adata.obs, state["adjust"], "adjust"),
         zero_inflated=positive is not None,
         scaling=Scaling(**state["scaling"]),
         positive=positive,

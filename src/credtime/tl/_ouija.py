@@ -22,12 +22,13 @@ from credtime.models.ouija_prior import Beliefs
 from credtime.prepare.design import Formula, design
 from credtime.prepare.expression import Expression
 from credtime.prepare.panel import Panel
+from credtime.prepare.replay import recipe, replay_or_average
 from credtime.prepare.sampling import Seed, as_seed
 from credtime.progress import step
 from credtime.stored import check_key, store_fit
 from credtime.tl._markers import Priors, as_names, choose_panel, read_beliefs, refuse_negative, usable_markers
 from credtime.tl._read import Mask, read_expression, require_cells
-from credtime.tl._reference import describe_design, describe_expression, read_new_cells, read_new_design
+from credtime.tl._reference import describe_expression, read_new_cells
 from credtime.tl._root import Cells, find_cells, runs_backwards
 from credtime.tl._sampled import beside_cells, judge, learning_cells, reversed_time
 
@@ -122,7 +123,7 @@ def ouija(
         "genes": names,
         "switch_draws": parameters["t0"].astype(np.float32),
         "expression": describe_expression(expression, used),
-        "adjust": describe_design(nuisance),
+        "adjust": recipe(nuisance),
     }
     measures, doubts = _check_curves(curves)
     settings = {
@@ -179,7 +180,7 @@ def predict(state: Mapping[str, Any], time: Array, n_draws: int, rng: np.random.
 def _read_like(adata: AnnData, state: Mapping[str, Any], layer: str | None) -> tuple[Expression, Blocks, Array]:
     new = read_new_cells(adata, state["expression"], layer)
     refuse_negative(new.expression, new.position)
-    columns = read_new_design(adata.obs, state["adjust"], "adjust") - state["adjust"]["centre"]
+    columns = replay_or_average(adata.obs, state["adjust"], "adjust") - state["adjust"]["centre"]
     return new.expression, _values(new.expression, new.position, state["family"]), columns
 
 

@@ -1,6 +1,5 @@
-"""Read new cells as a stored fit read its own: the same genes, normalisation and design columns."""
+"""Read new cells as a stored fit read its own: the same genes and normalisation."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,7 +12,6 @@ from anndata import AnnData
 from credtime.arrays import Array
 from credtime.blocks import Block, Blocks
 from credtime.errors import InputError, listing
-from credtime.prepare.design import Design, evaluate
 from credtime.prepare.expression import Expression
 from credtime.tl._read import match_genes, read_expression
 
@@ -57,21 +55,6 @@ def read_new_cells(adata: AnnData, described: Mapping[str, Any], layer: str | No
         totals = _totals(expression.values, shared[shared >= 0]) if (shared >= 0).sum() < adata.n_vars else seen.totals
         seen = replace(seen, totals=totals)
     return NewCells(replace(expression, depth=depth, survey=seen), position)
-
-
-def describe_design(design: Design) -> dict[str, Any]:
-    """What `read_new_design` needs, for a model's stored state."""
-    centre = design.matrix.mean(axis=0)
-    return {"formula": design.formula, "names": design.names, "levels": json.dumps(design.levels), "centre": centre}
-
-
-def read_new_design(obs: pd.DataFrame, described: Mapping[str, Any], argument: str) -> Array:
-    """The stored design's columns for new cells. A level that the fit never saw is given the average of the others."""
-    if not len(described["names"]):
-        return np.zeros((len(obs), 0))
-    table = evaluate(obs, described["formula"], argument, json.loads(described["levels"]))[0]
-    matrix = np.asarray(table.reindex(columns=list(described["names"])), float)
-    return np.where(np.isnan(matrix), described["centre"], matrix)
 
 
 def _like_counts(expression: Expression) -> bool:

@@ -18,6 +18,7 @@ from credtime.genes.study import Study, with_intercept
 from credtime.models.curve import spline_basis
 from credtime.prepare.design import Design, Formula, column, design
 from credtime.prepare.expression import FEWEST_GENES_FOR_DEPTH, Expression
+from credtime.prepare.replay import plain_formula
 from credtime.prepare.sampling import Seed, as_seed
 from credtime.progress import step
 from credtime.stored import find_record
@@ -140,6 +141,8 @@ def read_request(
         scale = fitted.get("scale")
     if adjust is None:
         adjust = fitted.get("adjust")
+        if adjust:
+            plain_formula(str(adjust), "adjust", same_cells=True)  # the file may come from anyone
     nuisance = timed_design(adata, adjust, "adjust", known)
     mask, _ = read_mask(adata, mask_var, highly_variable=False)
     expression = read_expression(adata, layer, scale)

@@ -17,6 +17,7 @@ from credtime.models.atlas import Atlas
 from credtime.models.folds import Fold, Shape, capture_columns, fit_folds
 from credtime.prepare.design import Formula, design
 from credtime.prepare.expression import Expression
+from credtime.prepare.replay import recipe, replay_or_average
 from credtime.prepare.sampling import Seed, as_seed, name_hash
 from credtime.progress import step
 from credtime.stored import check_key, store_fit
@@ -30,7 +31,7 @@ from credtime.tl._read import (
     read_mask,
     require_cells,
 )
-from credtime.tl._reference import describe_design, describe_expression, read_new_cells, read_new_design
+from credtime.tl._reference import describe_expression, read_new_cells
 from credtime.tl._root import Cells, find_cells
 from credtime.tl._views import Views, integrated_embeddings, make_views, side_columns
 
@@ -144,7 +145,7 @@ def trajectory(
         "layer": expression and expression.layer, "scale": expression and expression.scale,
         "mask_var": mask_var if isinstance(mask_var, str) else None, "adjust": nuisance.formula or None, "rng": seed,
     }  # fmt: skip
-    state = atlas.to_state() | lineage_state | {"design": describe_design(nuisance), "given": seen.given}
+    state = atlas.to_state() | lineage_state | {"adjust": recipe(nuisance), "given": seen.given}
     if expression is not None:
         state |= {"expression": describe_expression(expression, seen.used), "gene_means": seen.logged.mean(axis=0)}
     return store_fit(
@@ -177,7 +178,7 @@ def place(adata: AnnData, record: Mapping[str, Any], *, layer: str | None, seed:
             for v in atlas.views
         ]
         atlas = replace(atlas, views=views)
-    centred = (read_new_design(adata.obs, state["design"], "adjust") - state["design"]["centre"]).astype(np.float32)
+    centred = (replay_or_average(adata.obs, state["adjust"], "adjust") - state["adjust"]["centre"]).astype(np.float32)
     given = list(read_embeddings(adata, list(state["given"])).values()) if len(state["given"]) else []
     side = side_columns(np.ones(adata.n_obs) if expression is None else expression.size, centred, given)
     if side.shape[1] != len(atlas.views[0].from_side):

@@ -54,7 +54,7 @@ def place_cells(
     summary, draws = np.empty((len(keys), 3)), np.empty((len(keys), len(curves) * repeats), np.float32)
     for cells in (slice(first, first + _CELLS_AT_ONCE) for first in range(0, len(keys), _CELLS_AT_ONCE)):
         weigh = weigher(cells)
-        total = np.zeros(weigh(curves[0]).shape)
+        total: Array = np.zeros(weigh(curves[0]).shape)
         levels = _uniform(keys[cells], draws.shape[1]).reshape(-1, len(curves), repeats).transpose(1, 2, 0)
         drawn = np.empty(levels.shape, np.float32)
         for j, curve in enumerate(curves):

@@ -1,9 +1,14 @@
 """What the benchmarks share: real data, timing and printing."""
 
+import multiprocessing
 import os
+import resource
+import sys
+import tempfile
 import time
 import warnings
 from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +16,8 @@ import anndata
 import numpy as np
 import pandas as pd
 from scipy import stats
+
+import credtime as ct
 
 SHARED = Path(os.environ.get("CREDTIME_SHARED", Path(__file__).parents[2] / "shared"))
 
@@ -25,7 +32,7 @@ class Timed(NamedTuple):
 
 def real(name: str) -> anndata.AnnData:
     if not (SHARED / "data").is_dir():
-        raise SystemExit(f"This benchmark needs the real data in {SHARED}. Set CREDTIME_SHARED to its folder.")
+        raise FileNotFoundError(f"This benchmark needs the real data in {SHARED}. Set CREDTIME_SHARED to its folder.")
     return anndata.read_h5ad(SHARED / "data" / f"{name}.h5ad")
 
 
@@ -59,3 +66,37 @@ def rank_coverage(draws: np.ndarray, truth: Any) -> tuple[float, float]:
 
 def show(title: str, rows: Iterable[Mapping[str, Any]]) -> None:
     print(f"\n{title}\n{pd.DataFrame(rows).to_string(index=False, float_format='{:.3g}'.format)}", flush=True)
+
+
+def in_new_process(work: Callable[..., Any], *args: Any) -> tuple[Any, float]:
+    """The result of ``work``, and the peak memory in GiB of a process that did nothing else."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
+        return pool.submit(_with_peak, work, *args).result()
+
+
+def _with_peak(work: Callable[..., Any], *args: Any) -> tuple[Any, float]:
+    return work(*args), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+
+
+def simulated_file(n_cells: int, n_genes: int = 2000, **keywords: Any) -> Path:
+    """A simulated h5ad, about 15% non-zero unless told otherwise, kept in the temporary folder between runs."""
+    keywords = {"mean_count": 0.1, "rng": 77} | keywords
+    name = "-".join(map(str, [n_cells, n_genes, *(x for pair in sorted(keywords.items()) for x in pair)]))
+    path = Path(tempfile.gettempdir()) / "credtime-benchmarks" / f"{name}.h5ad"
+    if not path.exists():
+        path.parent.mkdir(exist_ok=True)
+        ct.simulate.counts(n_cells, n_genes, **keywords).write_h5ad(path.with_suffix(".part"))
+        path.with_suffix(".part").rename(path)
+    return path
+
+
+def run_parts(*parts: Callable[[], None]) -> None:
+    """Run the parts named on the command line, or all. One that lacks the real data is skipped."""
+    by_name = {part.__name__: part for part in parts}
+    if unknown := set(sys.argv[1:]) - set(by_name):
+        raise SystemExit(f"No such part: {', '.join(unknown)}. The parts are {', '.join(by_name)}.")
+    for name in sys.argv[1:] or by_name:
+        try:
+            by_name[name]()
+        except FileNotFoundError as error:
+            print(f"\nSkipped {name}: {error}")

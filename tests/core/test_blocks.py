@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
+from credtime import InputError
 from credtime.blocks import Blocks, dense, nonzeros
 from credtime.prepare.survey import survey, tidy
 
@@ -79,3 +80,11 @@ def test_scale_is_told_from_the_values():
     cases = {"counts": [x], "linear": [x * 20.5, normalised], "log": [np.log1p(x), x - 1]}
     for scale, values in cases.items():
         assert {survey(Blocks.of(v)).scale() for v in values} == {scale}
+
+
+@pytest.mark.parametrize("index", [-1, 17])
+def test_indices_outside_the_matrix_are_refused(index):
+    x = sparse.csr_matrix(matrix(4))
+    x.indices[5] = index
+    with pytest.raises(InputError, match="damaged"):
+        survey(Blocks.of(x))

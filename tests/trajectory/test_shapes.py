@@ -72,7 +72,8 @@ def test_cycle(capture):
     truth = max(truths, key=lambda t: np.cos(2 * np.pi * (time - t)).mean())
     assert np.cos(2 * np.pi * (time - truth)).mean() > 0.9
     assert (lower > upper).any()
-    assert ((truth - lower) % 1 <= (upper - lower) % 1).mean() > 0.85
+    truth = truth + np.angle(np.exp(2j * np.pi * (time - truth)).mean()) / (2 * np.pi)  # ten cells fix 0 only roughly
+    assert ((truth - lower) % 1 <= (upper - lower) % 1).mean() > 0.9
     assert 0 <= adata.obsm["pseudotime_draws"].min() < adata.obsm["pseudotime_draws"].max() < 1
 
 

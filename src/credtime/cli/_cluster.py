@@ -22,7 +22,7 @@ def cluster(address: str | None) -> Iterator[None]:
     try:
         from distributed import Client, KilledWorker
     except ImportError as error:
-        raise InputError("--scheduler needs Dask's distributed: pip install 'credtime[cluster]'.") from error
+        raise InputError("--scheduler needs Dask's distributed: pip install distributed.") from error
     logging.getLogger("distributed").setLevel(logging.CRITICAL)  # its failures come back here as exceptions
     try:
         asyncio.run(asyncio.wait_for(_greet(address), _SECONDS_TO_ANSWER))

@@ -110,7 +110,7 @@ def _skeleton(space: Array, points: Array, anchors: Array, count: int, ends: lis
     distance = np.linalg.norm(centres[:, None] - centres, axis=2)
     contact = member.T @ member[graph.neighbours].mean(axis=1)
     contact = (contact + contact.T) / np.sqrt(np.outer(size, size))
-    cost = distance / np.sqrt(contact + 0.01)  # going through cells is cheaper than jumping
+    cost = distance / np.sqrt(contact + 2e-4)  # even a long way round through cells beats a jump
 
     def centre_of(cells: Array) -> int:
         return int(np.linalg.norm(centres - space[graph.core(cells)].mean(axis=0), axis=1).argmin())

@@ -6,7 +6,7 @@ import numpy as np
 from credtime.arrays import Array
 from credtime.fit import central_interval
 from credtime.inference.grid import quantiles
-from credtime.models.track import Track
+from credtime.models.track import FATE_POWER, Track
 
 _CELLS_AT_ONCE = 2048  # keeps cells × states in the cache
 
@@ -41,6 +41,12 @@ def place(
         lower, upper = central_interval(pooled)
         lower, upper = np.minimum(lower, time), np.maximum(upper, time)
     return {"time": time, "lower": lower, "upper": upper, "draws": pooled, "by_fold": by_fold, "fates_by_fold": fates}
+
+
+def pooled_fates(by_fold: Array) -> Array:
+    """Cells × lineages. A mean over folds is too timid: each saw only some genes, and put the split a little apart."""
+    odds = by_fold.mean(axis=1, dtype=np.float64) ** FATE_POWER
+    return odds / odds.sum(axis=1, keepdims=True)
 
 
 def mean_phase(phases: Array) -> Array:

@@ -13,6 +13,7 @@ from credtime.arrays import Array
 from credtime.inference.grid import gaussian_log_likelihood, normalise
 from credtime.models.curve import best_coefficients, normal_equations
 
+FATE_POWER = 1.5  # to which pooled fates are raised; set by simulation
 _RIDGE = 1e-3
 _TAIL = 8.0  # degrees of freedom of a cell's own noise scale
 
@@ -69,7 +70,7 @@ class Track:
     def fates(self) -> Array:
         """States × lineages. A shared state is undecided: it leans to the larger lineages, but only so far."""
         size = self.prior @ (self.lineages & (self.lineages.sum(axis=1, keepdims=True) == 1))
-        odds = self.lineages * np.maximum(size, size.max() / 3)
+        odds = self.lineages * np.maximum(size, size.max() / 3) ** (1 / FATE_POWER)
         return odds / odds.sum(axis=1, keepdims=True)
 
     def misfit(self, points: Array, design: Array) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 
 from credtime.arrays import Array, Scale
 from credtime.blocks import Block, Blocks, nonzeros
+from credtime.errors import InputError
 
 _LARGEST_LOG = 50  # above qPCR's 40 cycles and any log2 of a count
 
@@ -64,7 +65,12 @@ def tidy(block: Block) -> Block:
 
 
 def _survey_block(block: Block) -> tuple[Any, ...]:
-    return _scan(*nonzeros(block), block.shape[1])
+    indptr, indices, data = nonzeros(block)
+    # The kernels do not check bounds, and this pass comes before them all.
+    sound = indptr[0] == 0 and indptr[-1] <= min(len(indices), len(data)) and (np.diff(indptr) >= 0).all()
+    if not sound or (len(indices) and indices.view(np.uint32).max() >= block.shape[1]):
+        raise InputError("The sparse matrix is damaged: its indices point outside it. Write or download it again.")
+    return _scan(indptr, indices, data, block.shape[1])
 
 
 @numba.njit(cache=True, nogil=True)

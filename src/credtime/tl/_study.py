@@ -133,7 +133,7 @@ def read_request(
     fitted: Mapping[str, Any] = (find_record(adata, time_key) or {}).get("settings", {})
     if (
         layer is None
-        and fitted.get("layer") in ("X", *adata.layers)
+        and fitted.get("layer", "") in ("X", *adata.layers)
         and (scale is None or scale == fitted.get("scale"))
     ):
         layer = fitted["layer"]

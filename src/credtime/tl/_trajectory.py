@@ -15,6 +15,7 @@ from credtime.fit import ARBITRARY_DIRECTION, Diagnostics, Finding, Fit, Placeme
 from credtime.models import checks
 from credtime.models.atlas import Atlas
 from credtime.models.folds import Fold, Shape, capture_columns, fit_folds
+from credtime.models.pooling import pooled_fates
 from credtime.prepare.design import Formula, design
 from credtime.prepare.expression import Expression
 from credtime.prepare.replay import recipe, replay_or_average
@@ -208,9 +209,7 @@ def _place(
     plane, fates = found.pop("plane"), found.pop("fates_by_fold")
     cells = Placement(n_chains=n_folds, **found)  # type: ignore[arg-type]
     if len(names) > 1:
-        mean = fates.mean(axis=1, dtype=np.float64)
-        table = pd.DataFrame(mean / mean.sum(axis=1, keepdims=True), columns=names)
-        cells = replace(cells, fates=table, fates_by_fold=fates)
+        cells = replace(cells, fates=pd.DataFrame(pooled_fates(fates), columns=names), fates_by_fold=fates)
     return cells, plane
 
 

@@ -1,0 +1,51 @@
+"""credtime and its Python peers, each from stored values to a pseudotime, as their tutorials run them."""
+
+import contextlib
+import io
+from typing import Any
+
+import numpy as np
+from anndata import AnnData
+
+import credtime as ct
+from credtime.tl._read import read_expression
+
+
+def credtime(adata: AnnData, **keywords: Any) -> np.ndarray:
+    ct.tl.trajectory(adata, root=adata.uns["root"], **keywords)
+    return adata.obs["pseudotime"].to_numpy()
+
+
+def dpt(adata: AnnData) -> np.ndarray:
+    import scanpy as sc
+
+    _components(adata)
+    sc.pp.neighbors(adata)
+    sc.tl.diffmap(adata)
+    adata.uns["iroot"] = adata.obs_names.get_loc(adata.uns["root"])
+    sc.tl.dpt(adata)
+    return np.nan_to_num(adata.obs["dpt_pseudotime"].to_numpy(), posinf=2)
+
+
+def palantir(adata: AnnData) -> np.ndarray:
+    import palantir
+
+    _components(adata)
+    with contextlib.redirect_stdout(io.StringIO()):
+        palantir.utils.run_diffusion_maps(adata)
+        palantir.utils.determine_multiscale_space(adata)
+        found = palantir.core.run_palantir(adata, adata.uns["root"], num_waypoints=min(500, adata.n_obs), n_jobs=1)
+    return found.pseudotime[adata.obs_names].to_numpy()
+
+
+def _components(adata: AnnData) -> None:
+    import scanpy as sc
+
+    told = read_expression(adata[:500].copy(), None, None)
+    if told.depth:
+        sc.pp.normalize_total(adata)
+    if told.scale != "log":
+        sc.pp.log1p(adata)
+    if adata.n_vars > 2000:
+        sc.pp.highly_variable_genes(adata, n_top_genes=2000)
+    sc.pp.pca(adata, n_comps=min(30, adata.n_vars - 1))

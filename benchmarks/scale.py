@@ -1,0 +1,78 @@
+"""Whole commands at large size: time, peak memory, cores and start-up."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import anndata
+import pandas as pd
+
+from benchmarks import peers
+from benchmarks.common import in_new_process, rank_coverage, run_parts, show, simulated_file, spearman, timed
+
+
+def command(*words: object, **environment: str) -> dict[str, float]:
+    """Wall time and peak memory of ``python WORDS``."""
+    start = time.perf_counter()
+    process = subprocess.Popen([sys.executable, *map(str, words)], env=os.environ | environment, stdout=subprocess.PIPE)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise RuntimeError(f"{words} failed")
+    return {"s": time.perf_counter() - start, "peak GiB": usage.ru_maxrss / 2**20}
+
+
+def make(n_cells: int, n_genes: int, mean_count: float) -> tuple[Path, str, pd.Series]:
+    path = simulated_file(n_cells, n_genes, mean_count=mean_count)
+    adata = anndata.read_h5ad(path, backed="r")
+    return path, adata.uns["root"], adata.obs["true_time"]
+
+
+def run(n_cells: int, n_genes: int = 2000, mean_count: float = 0.1, **environment: str) -> dict[str, object]:
+    # A child's peak memory starts from its parent's, so the simulation runs elsewhere.
+    path, root, truth = in_new_process(make, n_cells, n_genes, mean_count)[0]
+    with tempfile.TemporaryDirectory() as out:
+        cost = command("-m", "credtime", "run", path, "-o", out, "--root", root, "--quiet", **environment)
+        rho = spearman(pd.read_csv(f"{out}/cells.csv", usecols=["pseudotime"])["pseudotime"], truth)
+        sizes = {f"{name} MB": Path(out, name).stat().st_size / 1e6 for name in ("report.html", "result.h5ad")}
+    return {"cells": n_cells, "genes": n_genes, "input MB": path.stat().st_size / 1e6, **cost, "ρ": rho, **sizes}
+
+
+def start_up() -> None:
+    with tempfile.TemporaryDirectory() as out, tempfile.TemporaryDirectory() as cache:
+        demo = ("-m", "credtime", "demo", "-o", out, "--quiet", "--overwrite")
+        rows = {
+            "import credtime": command("-c", "import credtime"),
+            "credtime --help": command("-m", "credtime", "--help"),
+            "credtime demo, first": command(*demo, NUMBA_CACHE_DIR=cache),
+            "credtime demo, again": command(*demo, NUMBA_CACHE_DIR=cache),
+        }
+    show("Start-up", [{"command": name, **cost} for name, cost in rows.items()])
+
+
+def large() -> None:
+    run(1000)  # compiles
+    show("credtime run", [run(10_000), run(100_000), run(1_000_000), run(100_000, 30_000, 0.04)])
+
+
+def cores() -> None:
+    names = ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+    one, two = (run(1_000_000, **dict.fromkeys(names, count))["s"] for count in "12")
+    show("credtime run on a million cells", [{"one core, s": one, "two cores, s": two, "gain": one / two}])
+
+
+def growth() -> None:
+    rows = []
+    for n_cells in (1000, 10_000, 100_000, 1_000_000):
+        adata = anndata.read_h5ad(simulated_file(n_cells))
+        fit = timed(peers.credtime, adata)
+        every = slice(None, None, max(n_cells // 50_000, 1))
+        covered = rank_coverage(adata.obsm["pseudotime_draws"][every], adata.obs["true_time"][every])[0]
+        rows.append({"cells": n_cells, "s": fit.wall, "covered": covered})
+    show("trajectory in memory", rows[1:])
+
+
+if __name__ == "__main__":
+    run_parts(start_up, large, cores, growth)

@@ -1,0 +1,102 @@
+"""`trajectory` beside scanpy's DPT and Palantir: accuracy, coverage, time and peak memory."""
+
+from pathlib import Path
+from typing import Any
+
+import anndata
+import numpy as np
+import pandas as pd
+
+import credtime as ct
+from benchmarks import peers
+from benchmarks.common import (
+    in_new_process,
+    rank_coverage,
+    rank_draws,
+    real,
+    run_parts,
+    show,
+    simulated_file,
+    spearman,
+    timed,
+)
+
+PANEL = (
+    *("hsmm2014", "shalek2014_lps_delorean", "shalek2014_lps_counts", "guo2010", "treutlein2014_lung"),
+    *("hayashi2018", "kouno2013", "petropoulos2016_10genes", "schlitzer2015_dc", "enge2017_acinar_age"),
+    *("pancreas_e15", "packer2019_worm_neurons"),
+)
+
+
+def with_mean(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return [*rows, {"data": "mean", **pd.DataFrame(rows).mean(numeric_only=True)}]
+
+
+def accuracy() -> None:
+    rows = []
+    for name in PANEL:
+        truth = real(name).obs["truth"]
+        ours = np.mean([spearman(peers.credtime(real(name), rng=seed), truth) for seed in range(3)])
+        others = {"branches='auto'": peers.credtime(real(name), branches="auto")}
+        others |= {"DPT": peers.dpt(real(name)), "Palantir": peers.palantir(real(name))}
+        rows.append({"data": name, "credtime": ours} | {tool: spearman(time, truth) for tool, time in others.items()})
+    show("Spearman's ρ with measured time; credtime's is the mean of three seeds", with_mean(rows))
+
+
+def halves() -> None:
+    rows = []
+    for name in PANEL:
+        adata = real(name)
+        side = np.random.default_rng(0).permutation(adata.n_vars) % 2
+        fits = [adata[:, side == 0].copy(), adata[:, side == 1].copy(), adata]
+        for part in fits:
+            peers.credtime(part)
+        a, b = (rank_draws(part.obsm["pseudotime_draws"]) for part in fits[:2])
+        agree = np.abs(a.mean(axis=1) - b.mean(axis=1)) < 1.96 * np.sqrt(a.var(axis=1) + b.var(axis=1))
+        widths = [rank_coverage(part.obsm["pseudotime_draws"], adata.obs["truth"])[1] for part in fits]
+        row = {"agree": agree.mean(), "width, halves": np.mean(widths[:2]), "width, all genes": widths[2]}
+        rows.append({"data": name, "genes": adata.n_vars, **row})
+    show("Fits to two disjoint halves of the genes", with_mean(rows))
+
+
+def coverage() -> None:
+    rows = []
+    for n_cells in (500, 3000):
+        for strength in (0.8, 2.0):
+            for times in ("even", "clumped"):
+                found = []
+                for seed in range(100, 103):
+                    adata = ct.simulate.counts(n_cells, 500, strength=strength, times=times, rng=seed)
+                    rho = spearman(peers.credtime(adata), adata.obs["true_time"])
+                    found.append([rho, *rank_coverage(adata.obsm["pseudotime_draws"], adata.obs["true_time"])])
+                rho, covered, width = np.transpose(found)
+                case = {"cells": n_cells, "strength": strength, "times": times, "ρ": rho.mean()}
+                rows.append(case | {"covered": covered.mean(), "lowest": covered.min(), "width": width.mean()})
+    show("95% intervals that cover the true rank, three seeds each", rows)
+
+
+def warm_run(tool: str, path: Path, keywords: dict[str, Any]) -> dict[str, float]:
+    adata = anndata.read_h5ad(path)
+    small = adata[:9000].copy()  # large enough to compile scanpy's approximate neighbour search
+    small.uns["root"] = small.obs["true_time"].idxmin()
+    getattr(peers, tool)(small, **keywords)
+    run = timed(getattr(peers, tool), adata, **keywords)
+    return {"s": run.wall, "CPU s": run.cpu, "ρ": spearman(run.result, adata.obs["true_time"])}
+
+
+def race(path: Path, tools: tuple[str, ...], **keywords: Any) -> list[dict[str, Any]]:
+    rows: list[dict[str, Any]] = []
+    for tool in ("credtime", *tools):
+        found, peak = in_new_process(warm_run, tool, path, keywords if tool == "credtime" else {})
+        ratio = found["s"] / (rows[0] if rows else found)["s"]
+        rows.append({"tool": tool, **found, "peak GiB": peak, "times ours": ratio})
+    return rows
+
+
+def speed() -> None:
+    for n_cells in (10_000, 100_000):
+        show(f"From counts, warm: {n_cells:,} cells × 2,000 genes", race(simulated_file(n_cells), ("dpt", "palantir")))
+
+
+if __name__ == "__main__":
+    run_parts(accuracy, halves, coverage, speed)

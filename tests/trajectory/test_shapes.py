@@ -48,7 +48,7 @@ def test_nothing_of_a_tree_outlasts_a_line(fork):
 @pytest.mark.slow
 @pytest.mark.parametrize("count", [1, 2, 3])
 def test_auto_counts_lineages_despite_an_on_off_module(count):
-    adata = ct.simulate.counts(1200, 500, branches=count, on_off_modules=1, rng=count)
+    adata = ct.simulate.counts(1200, 500, strength=2, branches=count, on_off_modules=1, rng=count)
     ct.tl.trajectory(adata, root=adata.uns["root"], branches="auto")
     state = adata.uns["pseudotime"]["state"]
     assert len(state["lineages"]) == count

@@ -55,7 +55,7 @@ def find_tree(
         named = [end for i, end in enumerate(named) if i != weakest]
         paths = [path for i, path in enumerate(paths_of(track)) if i != weakest]
         track = fit_tree(cloud, paths, track, 2, [ends[end] for end in named])
-    return fit_tree(cloud, paths_of(track), track, 1, [ends[end] for end in named], final=True), named
+    return fit_tree(cloud, paths_of(track), track, _ROUNDS, [ends[end] for end in named], final=True), named
 
 
 def separation(cloud: Cloud, track: Track, early: Track) -> Array:

@@ -12,7 +12,7 @@ APART = 3.0  # noise sd at which two lineages are clearly distinct: cutting one 
 _RELEASED = (2, 8)  # states before that point that are set free in each round, so that a split can move either way
 _FEWEST_STEPS, _MOST_STEPS = 24, 64
 _STEPS_PER_ROUND = 3
-_SMOOTHING = 1 / 16  # the reach of the penalty, as a share of the longest lineage
+_SUPPLE, _STIFF = 1 / 18, 1 / 10  # the reach of the penalty, as a share of the longest lineage
 
 
 def fit_tree(
@@ -20,13 +20,15 @@ def fit_tree(
 ) -> Track:
     """EM from a polyline for each lineage, and the noise of ``start``. Cells in ``ends[i]`` keep to lineage i.
 
-    Smoothing makes lineages part late and slowly, which keeps noise from unzipping the trunk but understates the
-    first fates. So a ``final`` round lets them part earlier, and at an angle.
+    Supple curves find short lineages. The ``final`` ones are stiff, so that they do not bend out to clusters beside
+    them. Smoothing makes lineages part late and slowly, which keeps noise from unzipping the trunk but understates
+    the first fates, so the very last round lets them part earlier, and at an angle.
     """
     track = start
-    for _ in range(rounds):
-        track = _mesh(paths, track, 1.1 if final else 0.8)
-        penalty = _bending(track, final) * len(cloud.points) / len(track.means)
+    for left in reversed(range(rounds)):
+        last = final and not left
+        track = _mesh(paths, track, 1.1 if last else 0.8)
+        penalty = _bending(track, _STIFF if final else _SUPPLE, last) * len(cloud.points) / len(track.means)
         off_course = np.zeros((len(cloud.points), len(track.means)), np.float32) if ends else None
         for lineage, cells in enumerate(ends):
             off_course[np.ix_(cells, ~track.lineages[:, lineage])] = -8  # type: ignore[index]
@@ -116,7 +118,7 @@ def _parting(path: Array, other: Array, loudness: Array) -> tuple[float, float]:
     return clear, twice - clear
 
 
-def _bending(track: Track, sharp_forks: bool) -> Array:
+def _bending(track: Track, reach: float, sharp_forks: bool) -> Array:
     """Squared second differences along the paths, each counted once."""
     routes = [np.flatnonzero(on) for on in track.lineages.T]
     triples = np.unique(np.concatenate([np.column_stack([r[:-2], r[1:-1], r[2:]]) for r in routes]), axis=0)
@@ -124,4 +126,4 @@ def _bending(track: Track, sharp_forks: bool) -> Array:
         triples = triples[(track.lineages[triples[:, 1]] == track.lineages[triples[:, 2]]).all(axis=1)]
     bends = np.zeros((len(triples), len(track.means)))
     np.put_along_axis(bends, triples, np.array([[1.0, -2.0, 1.0]]), axis=1)
-    return (_SMOOTHING * max(map(len, routes))) ** 4 * bends.T @ bends
+    return (reach * max(map(len, routes))) ** 4 * bends.T @ bends

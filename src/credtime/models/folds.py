@@ -77,7 +77,10 @@ def _fit_fold(points: Array, genes_of: Callable[[int], Array], design: Array, sh
     cloud = _cloud(points, design, shape, graph)
     start = _start(cloud, shape, graph)
     if shape.lineages > 1:
-        track, named = find_tree(cloud, start, shape.lineages, shape.ends)
+        # Two lineages may have to pass by other clusters, which takes stiff curves. A short one takes supple ones.
+        track, named = find_tree(cloud, start, shape.lineages, shape.ends, supple=shape.lineages > 2)
+        if shape.lineages == 2 > track.lineages.shape[1]:
+            track, named = find_tree(cloud, start, 2, shape.ends)
         if track.lineages.shape[1] > 1:
             return Fold(cloud, start, graph.gap, track, named, track.lineages.shape[1])
 

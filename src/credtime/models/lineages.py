@@ -27,7 +27,7 @@ _ROUNDS = 4
 
 
 def find_tree(
-    cloud: Cloud, start: Array, count: int, ends: list[Array], *, support: float = SUPPORTED
+    cloud: Cloud, start: Array, count: int, ends: list[Array], *, support: float = SUPPORTED, supple: bool = True
 ) -> tuple[Track, list[int]]:
     """A tree of at most ``count`` supported lineages, the named ``ends`` first, and which of those it kept.
 
@@ -39,11 +39,11 @@ def find_tree(
     # A line through a fork takes the fork for noise, so the plain start is given less.
     starts = [(_quietened(points @ early.whiten), early), (points, replace(line, covariance=line.covariance / 4))]
     trees = [
-        fit_tree(cloud, _skeleton(space, points, cloud.anchors, count, ends), noise, _ROUNDS, ends)
+        fit_tree(cloud, _skeleton(space, points, cloud.anchors, count, ends), noise, _ROUNDS, ends, supple=supple)
         for space, noise in starts
     ]
     track = max(trees, key=lambda tree: expect(cloud, tree)[1])
-    track = fit_tree(cloud, paths_of(track), track, _ROUNDS, ends)
+    track = fit_tree(cloud, paths_of(track), track, _ROUNDS, ends, supple=supple)
     named = list(range(len(ends)))
     while support and (size := track.lineages.shape[1]) > 1:
         # The user vouches for a named end, so it only has to be distinct, and it is the last to go.
@@ -54,8 +54,8 @@ def find_tree(
         weakest = size - 1 - int(np.where(margin < 1, margin + is_named, np.inf)[::-1].argmin())
         named = [end for i, end in enumerate(named) if i != weakest]
         paths = [path for i, path in enumerate(paths_of(track)) if i != weakest]
-        track = fit_tree(cloud, paths, track, 2, [ends[end] for end in named])
-    return fit_tree(cloud, paths_of(track), track, _ROUNDS, [ends[end] for end in named], final=True), named
+        track = fit_tree(cloud, paths, track, 2, [ends[end] for end in named], supple=supple)
+    return fit_tree(cloud, paths_of(track), track, 3 if supple else 1, [ends[end] for end in named], final=True), named
 
 
 def separation(cloud: Cloud, track: Track, early: Track) -> Array:

@@ -13,7 +13,7 @@ from credtime.arrays import Array
 from credtime.inference.grid import gaussian_log_likelihood, normalise
 from credtime.models.curve import best_coefficients, normal_equations
 
-FATE_POWER = 1.6  # to which pooled fates are raised; set by simulation
+FATE_POWER = 1.7  # to which pooled fates are raised; set by simulation
 _RIDGE = 1e-3
 _TAIL = 8.0  # degrees of freedom of a cell's own noise scale
 

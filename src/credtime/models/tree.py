@@ -12,23 +12,30 @@ APART = 3.0  # noise sd at which two lineages are clearly distinct: cutting one 
 _RELEASED = (2, 8)  # states before that point that are set free in each round, so that a split can move either way
 _FEWEST_STEPS, _MOST_STEPS = 24, 64
 _STEPS_PER_ROUND = 3
-_SUPPLE, _STIFF = 1 / 18, 1 / 10  # the reach of the penalty, as a share of the longest lineage
+_SUPPLE, _STIFF = 1 / 18, 1 / 11  # the reach of the penalty, as a share of the longest lineage
 
 
 def fit_tree(
-    cloud: Cloud, paths: list[Array], start: Track, rounds: int, ends: list[Array], *, final: bool = False
+    cloud: Cloud,
+    paths: list[Array],
+    start: Track,
+    rounds: int,
+    ends: list[Array],
+    *,
+    final: bool = False,
+    supple: bool = False,
 ) -> Track:
     """EM from a polyline for each lineage, and the noise of ``start``. Cells in ``ends[i]`` keep to lineage i.
 
-    Supple curves find short lineages. The ``final`` ones are stiff, so that they do not bend out to clusters beside
-    them. Smoothing makes lineages part late and slowly, which keeps noise from unzipping the trunk but understates
-    the first fates, so the very last round lets them part earlier, and at an angle.
+    Curves are stiff, so that they do not bend out to clusters beside them; but only ``supple`` ones hold a short
+    lineage. Smoothing makes lineages part late and slowly, which keeps noise from unzipping the trunk but
+    understates the first fates. So the last round of the ``final`` fit lets them part earlier, and at an angle.
     """
     track = start
     for left in reversed(range(rounds)):
         last = final and not left
         track = _mesh(paths, track, 1.1 if last else 0.8)
-        penalty = _bending(track, _STIFF if final else _SUPPLE, last) * len(cloud.points) / len(track.means)
+        penalty = _bending(track, _SUPPLE if supple else _STIFF, last) * len(cloud.points) / len(track.means)
         off_course = np.zeros((len(cloud.points), len(track.means)), np.float32) if ends else None
         for lineage, cells in enumerate(ends):
             off_course[np.ix_(cells, ~track.lineages[:, lineage])] = -8  # type: ignore[index]

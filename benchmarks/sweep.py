@@ -64,7 +64,7 @@ def the_rest(a: AnnData) -> dict[str, Callable[[], Any]]:
         **{f"pl.{p.__name__}": lambda p=p: drawn(p, a) for p in (pl.trajectory, pl.intervals, pl.fates, pl.folds)},
         **{f"pl.{p.__name__}": lambda p=p: drawn(p, a) for p in (pl.cascade, pl.switch_times, pl.strength)},
         "pl.gene": lambda: drawn(pl.gene, a, gene),
-        "pl.consistency": lambda: drawn(pl.consistency, a, key="line"),
+        "pl.consistency": lambda: drawn(pl.consistency, a, time_key="line"),
         **{f"pl.{p.__name__}": lambda p=p: drawn(p, a, key="ouija") for p in (pl.trace, pl.markers)},
         "pl.predictive": lambda: drawn(pl.predictive, a, key="gp"),
         "pl.branch_genes": lambda: drawn(pl.branch_genes, a, key="mfa"),

@@ -11,7 +11,7 @@ import pandas as pd
 import credtime as ct
 from benchmarks.common import SHARED, rank_coverage, real, show, slowness, spearman, timed
 from credtime.blocks import Blocks
-from credtime.models.phenopath import Problem, Times, ascend, update_genes
+from credtime.models.phenopath.model import Problem, Times, ascend, update_genes
 from credtime.prepare.standardised import standardise
 
 SURVIVAL = ("survival_time", "event")

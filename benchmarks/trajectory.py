@@ -94,8 +94,9 @@ def race(path: Path, tools: tuple[str, ...], **keywords: Any) -> list[dict[str, 
 
 
 def speed() -> None:
-    for n_cells in (10_000, 100_000):
-        show(f"From counts, warm: {n_cells:,} cells × 2,000 genes", race(simulated_file(n_cells), ("dpt", "palantir")))
+    # Palantir's turn at 100,000 cells is in the benchmark of branches.
+    for n_cells, tools in ((10_000, ("dpt", "palantir")), (100_000, ("dpt",))):
+        show(f"From counts, warm: {n_cells:,} cells × 2,000 genes", race(simulated_file(n_cells), tools))
 
 
 if __name__ == "__main__":

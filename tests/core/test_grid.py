@@ -3,7 +3,7 @@ from scipy import interpolate, optimize, special, stats
 
 from credtime.fit import central_interval
 from credtime.inference import grid
-from credtime.models.curve import best_coefficients, spline_basis
+from credtime.inference.curve import best_coefficients, spline_basis
 
 
 def test_gaussian_likelihood_is_scipys():

@@ -9,11 +9,12 @@ from scipy.linalg import block_diag, fractional_matrix_power
 
 from credtime.blocks import Blocks
 from credtime.genes.interactions import regress, two_sided
+from credtime.inference.curve import spline_basis
 from credtime.inference.grid import midpoints
-from credtime.models import cgplvm
 from credtime.models.alignment import consensus
-from credtime.models.curve import spline_basis
-from credtime.models.phenopath import (
+from credtime.models.cgplvm import model as cgplvm
+from credtime.models.phenopath.gibbs import gibbs
+from credtime.models.phenopath.model import (
     NOISE_RATE,
     NOISE_SHAPE,
     SHRINKAGE_SHAPE,
@@ -24,7 +25,6 @@ from credtime.models.phenopath import (
     features,
     update_genes,
 )
-from credtime.models.phenopath_gibbs import gibbs
 from credtime.prepare.standardised import Scaling, Slab, standardise
 from credtime.tl._interaction_table import ratio_interval
 

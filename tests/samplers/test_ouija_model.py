@@ -12,10 +12,10 @@ from scipy import special, stats
 from credtime.inference import simd
 from credtime.inference.grid import midpoints
 from credtime.inference.placing import place_cells
-from credtime.models.ouija import FAILED_SHARE, Markers, mean_curves, mirrored, observe
-from credtime.models.ouija_fit import fit_curves
-from credtime.models.ouija_kernels import BASELINE, DROP, DROP_SLOPE, FLOOR, HEIGHT, NOISE, ONSET, RATE
-from credtime.models.ouija_prior import Beliefs, Prior
+from credtime.models.ouija.fit import fit_curves
+from credtime.models.ouija.kernels import BASELINE, DROP, DROP_SLOPE, FLOOR, HEIGHT, NOISE, ONSET, RATE
+from credtime.models.ouija.model import FAILED_SHARE, Markers, mean_curves, mirrored, observe
+from credtime.models.ouija.prior import Beliefs, Prior
 
 FAMILIES = ["published", "hurdle", "counts"]
 

@@ -6,10 +6,9 @@ from scipy import optimize, stats
 
 import credtime as ct
 from credtime.errors import InputError
+from credtime.inference.curve import best_coefficients, spline_basis
 from credtime.inference.grid import midpoints
-from credtime.models import pseudogp as model
-from credtime.models import pseudogp_kernels as kernels
-from credtime.models.curve import best_coefficients, spline_basis
+from credtime.models.pseudogp import kernels, model
 
 
 def arc(n_cells=150, turns=0.5, sd=0.15, seed=0):

@@ -6,13 +6,14 @@ import pytest
 from scipy import spatial, stats
 
 from credtime.blocks import Blocks
+from credtime.inference.graph import Graph, nearest
 from credtime.inference.grid import midpoints
-from credtime.models import pooling
-from credtime.models.graph import Graph, nearest, ranks
-from credtime.models.track import Cloud, Track, maximise
+from credtime.models.trajectory import pooling
+from credtime.models.trajectory.track import Cloud, Track, maximise
 from credtime.prepare.coordinates import depth_effect
 from credtime.prepare.genes import assign_folds, most_variable
 from credtime.prepare.pca import fold_loadings
+from credtime.prepare.ranks import ranks
 
 
 def test_nearest_neighbours_are_a_k_d_trees():

@@ -8,7 +8,8 @@ from scipy import sparse
 from scipy.special import expit
 
 from credtime.arrays import Array
-from credtime.models.curve import spline_basis
+from credtime.inference.curve import spline_basis
+from credtime.prepare.ranks import ranks
 
 Shape: TypeAlias = Literal["switch", "smooth", "periodic"]
 
@@ -77,12 +78,6 @@ def contrasts(occupancy: Array, shape: Shape, most: int = 8) -> Array:
     kept = np.flatnonzero(variance >= 1e-6 * variance[-1])[::-1][:most]
     result = family @ directions[:, kept] / np.sqrt(max(variance[-1], 1e-12))
     return result * np.where(result[-1] < 0, -1, 1)
-
-
-def ranks(time: Array) -> Array:
-    """From 0 to 1, with ties at their middle."""
-    _, which, count = np.unique(time, return_inverse=True, return_counts=True)
-    return ((np.cumsum(count) - count / 2) / len(time))[which]
 
 
 def cell_contrasts(time: Array, shape: Shape, most: int = 8) -> Array:

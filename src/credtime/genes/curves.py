@@ -7,7 +7,7 @@ from credtime.genes.families import Tobit, solve
 from credtime.genes.onset import time_errors
 from credtime.genes.regression import Fitted, Regression, steadied
 from credtime.genes.study import Columns, Study
-from credtime.models.curve import spline_basis
+from credtime.inference.curve import spline_basis
 
 GRID = np.linspace(0, 1, 51)
 

@@ -5,7 +5,7 @@ import numpy as np
 from credtime.arrays import Array
 from credtime.genes.curves import basis_size, roughness
 from credtime.genes.sigmoid import Dictionary, Form, Problem
-from credtime.models.curve import spline_basis
+from credtime.inference.curve import spline_basis
 
 
 def refit_curves(

@@ -1,1 +1,1 @@
-"""One model a file: arrays in, arrays out."""
+"""The models: arrays in, arrays out."""

@@ -9,7 +9,7 @@ from anndata import AnnData
 from credtime.arrays import Array, Scale
 from credtime.blocks import Block, Blocks, dense
 from credtime.errors import InputError, listing
-from credtime.models.curve import spline_basis
+from credtime.inference.curve import spline_basis
 from credtime.pl._style import literal, thin
 from credtime.prepare.expression import Expression
 from credtime.prepare.genes import most_variable

@@ -10,9 +10,9 @@ from anndata import AnnData
 from credtime.arrays import Array
 from credtime.errors import InputError, listing
 from credtime.fit import Finding
-from credtime.models.folds import Fold
-from credtime.models.lineages import AUTO_LINEAGES, MOST_LINEAGES
-from credtime.models.tree import splits
+from credtime.models.trajectory.folds import Fold
+from credtime.models.trajectory.lineages import AUTO_LINEAGES, MOST_LINEAGES
+from credtime.models.trajectory.tree import splits
 from credtime.prepare.expression import Expression
 from credtime.tl._root import Cells, find_cells
 

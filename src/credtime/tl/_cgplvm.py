@@ -12,9 +12,9 @@ from credtime.errors import InputError
 from credtime.fit import ARBITRARY_DIRECTION, Diagnostics, Fit, Placement, affordable_draws
 from credtime.genes.null import benjamini_hochberg
 from credtime.inference.grid import midpoints
-from credtime.models.cgplvm import N_SPLINES, Problem, Solution, ascend, fit_curves, summaries
-from credtime.models.cgplvm_fit import apply_bases, best_fit, interaction_pvalues, learn_bases
-from credtime.models.phenopath import Reading
+from credtime.models.cgplvm.fit import apply_bases, best_fit, interaction_pvalues, learn_bases
+from credtime.models.cgplvm.model import N_SPLINES, Problem, Solution, ascend, fit_curves, summaries
+from credtime.models.phenopath.model import Reading
 from credtime.prepare.design import Formula
 from credtime.prepare.sampling import Seed, as_seed
 from credtime.prepare.standardised import Standardised

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,13 +16,14 @@ from credtime.fit import Finding
 from credtime.genes.study import whitening
 from credtime.machine import require_memory
 from credtime.models.alignment import shared_range
-from credtime.models.phenopath import Reading
+from credtime.models.phenopath.model import Reading
 from credtime.prepare.design import Design, Formula, design, groups
 from credtime.prepare.expression import Expression
 from credtime.prepare.replay import recipe, replay
 from credtime.prepare.sampling import subsample
 from credtime.prepare.standardised import Scaling, Standardised, standardise
-from credtime.tl._read import Mask, match_genes, read_expression, read_mask
+from credtime.tl._read import Mask, read_expression, read_mask
+from credtime.tl._reference import describe_expression, read_new_cells
 from credtime.tl._root import Cells, find_cells
 from credtime.tl._survival import stored_survival
 
@@ -79,8 +80,8 @@ class Cohort:
             columns = np.hstack([columns, members @ whiten])
             state["donors"] = {"names": list(self.donors.categories), "own": whiten, "shared": overlap @ whiten}
         data = standardise(self.logged, columns)
-        names = self.expression.genes[self.genes]
-        return data, state | {"scaling": vars(data.scaling), "names": names, "depth": self.expression.depth}
+        described = describe_expression(self.expression, self.genes)
+        return data, state | {"scaling": vars(data.scaling), "expression": described}
 
     def some_cells(self, data: Standardised, seed: int) -> tuple[Standardised, Array]:
         """Enough cells to find the trajectory, in memory and on their own scaling, and their mask."""
@@ -231,16 +232,8 @@ def restandardise(
     A batch or donor that the fit never saw is taken as the average one.
     """
     state, settings = record["state"], record["settings"]
-    found = match_genes(adata.var, list(state["names"]))
-    present = (found >= 0) & ~pd.Index(found).duplicated()
-    if present.mean() < 0.5:
-        raise InputError(
-            f"The data has only {present.sum():,} of the fit's {len(present):,} genes, and half are needed. Missing: "
-            f"{listing(state['names'][~present], 5)}."
-        )
-    if layer is None and settings["layer"] in ("X", *adata.layers):
-        layer = settings["layer"]
-    expression = replace(read_expression(adata, layer, settings["scale"], fewest_cells=1), depth=state["depth"])
+    new = read_new_cells(adata, state["expression"], layer, spare=0.5)
+    present = new.position >= 0
     shift, sd, centre = (state["scaling"][name] for name in ("shift", "sd", "centre"))
     adjust = replay(adata.obs, state["adjust"], "adjust") / state["adjust_sd"]
     columns = np.hstack([np.where(np.isnan(adjust), centre[: adjust.shape[1]], adjust), main])
@@ -250,9 +243,8 @@ def restandardise(
         codes = pd.Index(donors["names"]).get_indexer(names)
         own = donors["own"][codes] - donors["shared"][0] - columns @ donors["shared"][1:]
         columns = np.hstack([columns, own * (codes >= 0)[:, None]])
-    return standardise(
-        expression.logged(found[present]), columns, Scaling(shift[:, present], sd[present], centre)
-    ), present
+    logged = new.expression.logged(new.position[present])
+    return standardise(logged, columns, Scaling(shift[:, present], sd[present], centre)), present
 
 
 def stored_reading(state: Mapping[str, Any], present: Array) -> Reading:

@@ -9,8 +9,8 @@ from anndata import AnnData
 
 from credtime.arrays import Array
 from credtime.errors import InputError, listing
-from credtime.models.cgplvm import N_SPLINES
-from credtime.models.curve import spline_basis
+from credtime.inference.curve import spline_basis
+from credtime.models.cgplvm.model import N_SPLINES
 from credtime.stored import read_genes, read_record
 
 MODELS = ("phenopath", "cgplvm")
@@ -33,7 +33,7 @@ def read_term(adata: AnnData, key: str, term: str | None) -> tuple[Mapping[str, 
 
 def fitted_positions(record: Mapping[str, Any], names: pd.Index) -> Array:
     """Where these genes are among those of the fit, or -1."""
-    fitted = pd.Index(record["state"]["names"])
+    fitted = pd.Index(record["state"]["expression"]["genes"])
     first = np.flatnonzero(~fitted.duplicated())
     found = fitted[first].get_indexer(names.astype(str))
     return np.where(found >= 0, first[found], -1)

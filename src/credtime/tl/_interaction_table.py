@@ -8,8 +8,8 @@ from credtime.arrays import Array
 from credtime.errors import listing
 from credtime.fit import Finding
 from credtime.genes.null import benjamini_hochberg
-from credtime.models.phenopath import Moments, Problem, Solution, least_squares
-from credtime.models.phenopath_fit import Tests, TimePrior, nuisance_coefficients
+from credtime.models.phenopath.fit import Tests, TimePrior, nuisance_coefficients
+from credtime.models.phenopath.model import Moments, Problem, Solution, least_squares
 from credtime.prepare.standardised import Standardised
 from credtime.tl._cohort import FDR, Cohort
 

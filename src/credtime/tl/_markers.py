@@ -9,7 +9,7 @@ from anndata import AnnData
 from credtime.arrays import Array
 from credtime.errors import InputError, listing
 from credtime.fit import Finding
-from credtime.models.ouija_prior import Beliefs
+from credtime.models.ouija.prior import Beliefs
 from credtime.prepare.expression import Expression
 from credtime.tl._read import Mask, find_genes, read_mask
 

@@ -14,12 +14,12 @@ from credtime.blocks import Blocks, dense
 from credtime.errors import InputError
 from credtime.fit import Diagnostics, Fit, Placement, affordable_draws
 from credtime.machine import require_memory
-from credtime.models.lineages import MOST_LINEAGES
 from credtime.models.mfa import engines
 from credtime.models.mfa.cells import Conditional
 from credtime.models.mfa.draft import draft, widening
 from credtime.models.mfa.features import features
 from credtime.models.mfa.model import Loadings, Model
+from credtime.models.trajectory.lineages import MOST_LINEAGES
 from credtime.prepare.design import Formula, design
 from credtime.prepare.expression import Expression
 from credtime.prepare.genes import most_variable

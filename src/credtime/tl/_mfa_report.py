@@ -7,13 +7,13 @@ import pandas as pd
 
 from credtime.arrays import Array
 from credtime.fit import ARBITRARY_DIRECTION, Finding
-from credtime.models.graph import ranks
+from credtime.inference.graph import WIDE_GAP
 from credtime.models.mfa.draft import LATE_ROOT, Draft
 from credtime.models.mfa.engines import fit_genes
 from credtime.models.mfa.features import Features
 from credtime.models.mfa.model import Model
+from credtime.prepare.ranks import ranks
 
-_WIDE_GAP = 1.5
 _FLAT = 0.01
 _FAINT = 1.15  # pure noise stays below this `Draft.strength`
 
@@ -51,7 +51,7 @@ def findings(fit: Draft, asked: int, time: Array, root: Array | None) -> list[Fi
             "Check layer= and mask_var=."
         )
         found.append(Finding("unreliable", "no_signal", message))
-    if fit.support.gap > _WIDE_GAP:
+    if fit.support.gap > WIDE_GAP:
         message = (
             f"Some cells lie {fit.support.gap:.1f} times further from all the rest than neighbours usually are, so "
             "their place on the fork is a guess. Leave out unrelated cell types, or set adjust= for batches."

@@ -15,10 +15,10 @@ from credtime.blocks import Block, Blocks, dense
 from credtime.fit import ARBITRARY_DIRECTION, Finding, Fit, Placement, central_interval
 from credtime.inference.convergence import check_chains
 from credtime.inference.placing import Placed, cell_keys, draws_per_curve, gather, place_cells, thinned
-from credtime.models.ouija import Family, Markers, mean_curves, mirrored, observe
-from credtime.models.ouija_fit import N_CHAINS, Curves, fit_curves
-from credtime.models.ouija_kernels import BASELINE, HEIGHT, ONSET, RATE, RATE_UNIT
-from credtime.models.ouija_prior import Beliefs
+from credtime.models.ouija.fit import N_CHAINS, Curves, fit_curves
+from credtime.models.ouija.kernels import BASELINE, HEIGHT, ONSET, RATE, RATE_UNIT
+from credtime.models.ouija.model import Family, Markers, mean_curves, mirrored, observe
+from credtime.models.ouija.prior import Beliefs
 from credtime.prepare.design import Formula, design
 from credtime.prepare.expression import Expression
 from credtime.prepare.panel import Panel

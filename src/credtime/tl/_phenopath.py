@@ -11,9 +11,8 @@ from anndata import AnnData
 from credtime.arrays import Array, Scale
 from credtime.errors import InputError
 from credtime.fit import ARBITRARY_DIRECTION, Diagnostics, Finding, Fit, Placement, affordable_draws
-from credtime.models.phenopath import Times
-from credtime.models.phenopath_draws import placement, sampled_deviations
-from credtime.models.phenopath_fit import (
+from credtime.models.phenopath.draws import placement, sampled_deviations
+from credtime.models.phenopath.fit import (
     Columns,
     Fitted,
     TimePrior,
@@ -23,6 +22,7 @@ from credtime.models.phenopath_fit import (
     interaction_tests,
     rough_fit,
 )
+from credtime.models.phenopath.model import Times
 from credtime.prepare.design import Formula
 from credtime.prepare.sampling import Seed, as_seed
 from credtime.prepare.standardised import Standardised

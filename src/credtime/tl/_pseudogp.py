@@ -14,7 +14,7 @@ from credtime.errors import InputError, listing
 from credtime.fit import ARBITRARY_DIRECTION, Finding, Fit, Placement
 from credtime.inference.placing import Placed, cell_keys, draws_per_curve, gather, place_cells, thinned
 from credtime.machine import in_parallel
-from credtime.models.pseudogp import N_CHAINS, Model, first_axis, fit_curves, mean_curves, mirrored, weights
+from credtime.models.pseudogp.model import N_CHAINS, Model, first_axis, fit_curves, mean_curves, mirrored, weights
 from credtime.prepare.sampling import Seed, as_seed
 from credtime.progress import step
 from credtime.stored import check_key, store_fit

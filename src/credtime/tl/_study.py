@@ -11,13 +11,13 @@ from anndata import AnnData
 from credtime.arrays import Array, Scale
 from credtime.blocks import Blocks
 from credtime.errors import InputError, listing
-from credtime.genes.axis import ranks
 from credtime.genes.depth import steady_size, thinned_log
 from credtime.genes.modules import MOST_GENES, module_activity
 from credtime.genes.study import Study, with_intercept
-from credtime.models.curve import spline_basis
+from credtime.inference.curve import spline_basis
 from credtime.prepare.design import Design, Formula, column, design
 from credtime.prepare.expression import FEWEST_GENES_FOR_DEPTH, Expression
+from credtime.prepare.ranks import ranks
 from credtime.prepare.replay import plain_formula
 from credtime.prepare.sampling import Seed, as_seed
 from credtime.progress import step

@@ -12,10 +12,10 @@ from credtime.arrays import Array, Scale
 from credtime.blocks import Blocks
 from credtime.errors import InputError, listing
 from credtime.fit import ARBITRARY_DIRECTION, Diagnostics, Finding, Fit, Placement, affordable_draws
-from credtime.models import checks
-from credtime.models.atlas import Atlas
-from credtime.models.folds import Fold, Shape, capture_columns, fit_folds
-from credtime.models.pooling import pooled_fates
+from credtime.models.trajectory import checks
+from credtime.models.trajectory.atlas import Atlas
+from credtime.models.trajectory.folds import Fold, Shape, capture_columns, fit_folds
+from credtime.models.trajectory.pooling import pooled_fates
 from credtime.prepare.design import Formula, design
 from credtime.prepare.expression import Expression
 from credtime.prepare.replay import recipe, replay_or_average
@@ -113,7 +113,19 @@ def trajectory(
     candidates = integrated if use_rep is None and adjust is None else []
     named = [cells for cells in (root_cells, *end_cells.values()) if cells is not None]
     with step("Finding components"):
-        seen = make_views(adata, expression, mask, centred, embeddings, candidates, named, keys.argsort(), seed, cycle)
+        seen = make_views(
+            adata,
+            expression,
+            mask,
+            centred,
+            embeddings,
+            candidates,
+            named,
+            keys.argsort(),
+            seed,
+            closed=cycle,
+            tree=count > 1,
+        )
     shape = Shape(
         root=None if root_cells is None else np.flatnonzero(root_cells[seen.sample]),
         lineages=count,

@@ -12,7 +12,7 @@ from credtime.arrays import Array
 from credtime.blocks import Blocks, dense
 from credtime.errors import InputError, listing
 from credtime.machine import in_parallel
-from credtime.models.switches import detected_genes, without_depth, without_switches
+from credtime.models.trajectory.switches import detected_genes, without_depth, without_switches
 from credtime.prepare.coordinates import (
     N_COMPONENTS,
     N_PREDICTORS,
@@ -31,8 +31,8 @@ from credtime.tl._read import read_embeddings
 N_GENES = 2000
 MOST_GENES = 5000
 FEWEST_GENES = 3
-_PCA_CELLS = 12_000
-_CURVE_CELLS = 4000
+_PCA_CELLS = 10_000
+_LINE_CELLS, _TREE_CELLS = 3000, 4000
 _NAMED_CELLS = 30  # of the root and of each end, put in the sample for certain
 _DEPTH_CELLS = 3000
 _DEPTH_NOTE = "One axis of the data only follows the number of genes detected. It is left out of the trajectory."
@@ -77,10 +77,12 @@ def make_views(
     named: list[Array],
     order: Array,
     seed: int,
+    *,
     closed: bool,
+    tree: bool,
 ) -> Views:
     """``order`` shuffles the cells. Of the ``candidates`` in obsm, the first that the genes bear out is used."""
-    in_sample = np.arange(len(order)) < _CURVE_CELLS
+    in_sample = np.arange(len(order)) < (_TREE_CELLS if tree else _LINE_CELLS)
     for cells in named:
         in_sample[np.flatnonzero(cells[order])[:_NAMED_CELLS]] = True
     sample = order[in_sample]

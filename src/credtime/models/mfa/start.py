@@ -4,9 +4,10 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from credtime.arrays import Array
-from credtime.models.graph import Graph, ranks
+from credtime.inference.graph import Graph
 from credtime.models.mfa.features import Features
 from credtime.models.mfa.model import Model
+from credtime.prepare.ranks import ranks
 
 _COMPONENTS = 10
 _STARTS = 16

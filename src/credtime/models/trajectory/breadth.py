@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.models.curve import spline_basis
-from credtime.models.graph import ranks
+from credtime.inference.curve import spline_basis
+from credtime.prepare.ranks import ranks
 
 _TRIALS = 5
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.models.phenopath import NOISE_RATE, NOISE_SHAPE, SHRINKAGE_SHAPE, Genes, Problem, Reading, Times
+from credtime.models.phenopath.model import NOISE_RATE, NOISE_SHAPE, SHRINKAGE_SHAPE, Genes, Problem, Reading, Times
 
 
 class State(NamedTuple):

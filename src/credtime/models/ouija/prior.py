@@ -8,8 +8,7 @@ from scipy import special
 
 from credtime.arrays import Array
 from credtime.inference.simd import kernel
-from credtime.models.ouija import Family, Markers
-from credtime.models.ouija_kernels import (
+from credtime.models.ouija.kernels import (
     BASELINE,
     DROP,
     DROP_SLOPE,
@@ -21,6 +20,7 @@ from credtime.models.ouija_kernels import (
     RATE,
     RATE_UNIT,
 )
+from credtime.models.ouija.model import Family, Markers
 
 # A parameter's prior is normal on itself, on its expit or on its exponential, or else Gamma on its exponential.
 _NORMAL, _UNIT, _POSITIVE, _GAMMA = range(4)

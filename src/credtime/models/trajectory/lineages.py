@@ -10,10 +10,10 @@ import numpy as np
 from scipy.sparse import csgraph
 
 from credtime.arrays import Array
-from credtime.models.graph import Graph, nearest
-from credtime.models.line import fit_line
-from credtime.models.track import Cloud, Track, expect
-from credtime.models.tree import APART, fit_tree, paths_of
+from credtime.inference.graph import Graph, nearest
+from credtime.models.trajectory.line import fit_line
+from credtime.models.trajectory.track import Cloud, Track, expect
+from credtime.models.trajectory.tree import APART, fit_tree, paths_of
 
 MOST_LINEAGES = 12
 AUTO_LINEAGES = 7

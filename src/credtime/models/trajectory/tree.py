@@ -6,7 +6,7 @@ import numpy as np
 
 from credtime.arrays import Array
 from credtime.inference.grid import midpoints
-from credtime.models.track import Cloud, Track, expect, maximise
+from credtime.models.trajectory.track import Cloud, Track, expect, maximise
 
 APART = 3.0  # noise sd at which two lineages are clearly distinct: cutting one Gaussian in half gives 2.7
 _RELEASED = (2, 8)  # states before that point that are set free in each round, so that a split can move either way

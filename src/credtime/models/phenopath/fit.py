@@ -9,7 +9,7 @@ import numpy as np
 from credtime.arrays import Array
 from credtime.genes.interactions import regress, two_sided
 from credtime.models.alignment import consensus, stretch, with_depth
-from credtime.models.phenopath import Genes, Problem, Solution, Times, ascend, features, least_squares
+from credtime.models.phenopath.model import Genes, Problem, Solution, Times, ascend, features, least_squares
 from credtime.prepare.standardised import Standardised
 
 _ROUGH, _FINE = 1e-2, 1e-3

@@ -8,9 +8,9 @@ from scipy.special import ndtri
 from credtime.arrays import Array
 from credtime.fit import Placement
 from credtime.machine import in_parallel
-from credtime.models.phenopath import Problem, Solution, Times, features
-from credtime.models.phenopath_fit import Columns, TimePrior
-from credtime.models.phenopath_gibbs import gibbs
+from credtime.models.phenopath.fit import Columns, TimePrior
+from credtime.models.phenopath.gibbs import gibbs
+from credtime.models.phenopath.model import Problem, Solution, Times, features
 
 _CELLS_AT_ONCE = 8192
 _WARM_UP, _THINNING = 30, 2

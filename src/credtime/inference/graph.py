@@ -9,6 +9,7 @@ from scipy.sparse import csgraph
 
 from credtime.arrays import Array
 
+WIDE_GAP = 1.5  # a `Graph.gap` worth reporting
 _NEIGHBOURS = 20
 _ROWS_AT_ONCE = 256
 
@@ -60,12 +61,6 @@ def nearest(queries: Array, points: Array, k: int) -> tuple[Array, Array]:
     chunks = np.array_split(queries, len(queries) // _ROWS_AT_ONCE + 1)
     index = np.concatenate([_smallest(half_norms - chunk @ points.T, k) for chunk in chunks])
     return index, np.linalg.norm(queries[:, None] - points[index], axis=2)
-
-
-def ranks(values: Array) -> Array:
-    """Mid-ranks on (0, 1)."""
-    ordered = np.sort(values)
-    return (np.searchsorted(ordered, values) + np.searchsorted(ordered, values, "right")) / (2 * len(values))
 
 
 def _bridge(points: Array, inside: Array) -> tuple[Array, Array, Array]:

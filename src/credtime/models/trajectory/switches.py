@@ -10,8 +10,8 @@ import numpy as np
 from scipy import linalg
 
 from credtime.arrays import Array
-from credtime.models.breadth import Breadth
-from credtime.models.graph import nearest
+from credtime.inference.graph import nearest
+from credtime.models.trajectory.breadth import Breadth
 from credtime.prepare.expression import FEWEST_GENES_FOR_DEPTH
 
 _CELLS = 1000

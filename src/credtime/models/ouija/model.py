@@ -18,8 +18,8 @@ from scipy import special
 from credtime.arrays import Array
 from credtime.inference.grid import midpoints
 from credtime.inference.orders import time_prior
-from credtime.models import ouija_kernels as kernels
-from credtime.models.ouija_kernels import DEGREES, DROP, DROP_SLOPE, FLOOR, NOISE, ONSET, RATE
+from credtime.models.ouija import kernels
+from credtime.models.ouija.kernels import DEGREES, DROP, DROP_SLOPE, FLOOR, NOISE, ONSET, RATE
 
 Family: TypeAlias = Literal["published", "hurdle", "counts"]
 

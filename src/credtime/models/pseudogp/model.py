@@ -12,6 +12,7 @@ from functools import cache, partial
 import numpy as np
 
 from credtime.arrays import Array
+from credtime.inference.curve import best_coefficients, spline_basis
 from credtime.inference.grid import gaussian_log_likelihood, midpoints, normalise
 from credtime.inference.orders import (
     MOST_STATES,
@@ -24,8 +25,7 @@ from credtime.inference.orders import (
     time_prior,
 )
 from credtime.machine import in_parallel
-from credtime.models import pseudogp_kernels as kernels
-from credtime.models.curve import best_coefficients, spline_basis
+from credtime.models.pseudogp import kernels
 from credtime.progress import step
 
 N_CHAINS = 4

@@ -3,9 +3,9 @@
 import numpy as np
 
 from credtime.arrays import Array
+from credtime.inference.curve import spline_basis
 from credtime.inference.grid import midpoints, normalise
-from credtime.models.curve import spline_basis
-from credtime.models.track import Cloud, Track, expect, maximise
+from credtime.models.trajectory.track import Cloud, Track, expect, maximise
 
 # (spline size, rounds). A stiff curve settles the direction before a supple one could snake through clusters.
 _SCHEDULE = ((4, 6), (12, 20))

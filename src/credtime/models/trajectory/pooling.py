@@ -6,7 +6,7 @@ import numpy as np
 from credtime.arrays import Array
 from credtime.fit import central_interval
 from credtime.inference.grid import quantiles
-from credtime.models.track import FATE_POWER, Track
+from credtime.models.trajectory.track import FATE_POWER, Track
 
 _CELLS_AT_ONCE = 2048  # keeps cells × states in the cache
 

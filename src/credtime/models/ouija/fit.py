@@ -11,9 +11,9 @@ from credtime.inference import nuts
 from credtime.inference.grid import midpoints
 from credtime.inference.optimise import Gaussian, Peak, climb, climb_many, draw_checked, laplace
 from credtime.inference.orders import MOST_STATES, Search, compare_orders, first_guesses, moments, states_for
-from credtime.models.ouija import Markers, mirrored
-from credtime.models.ouija_kernels import BASELINE, HEIGHT, ONSET, RATE, RATE_UNIT
-from credtime.models.ouija_prior import Beliefs, Prior
+from credtime.models.ouija.kernels import BASELINE, HEIGHT, ONSET, RATE, RATE_UNIT
+from credtime.models.ouija.model import Markers, mirrored
+from credtime.models.ouija.prior import Beliefs, Prior
 from credtime.progress import step
 
 N_CHAINS = 4

@@ -9,8 +9,8 @@ import numpy as np
 
 from credtime.arrays import Array
 from credtime.blocks import Block, Blocks, nonzeros
-from credtime.models import pooling
-from credtime.models.track import Track
+from credtime.models.trajectory import pooling
+from credtime.models.trajectory.track import Track
 from credtime.prepare.coordinates import View, all_points
 
 

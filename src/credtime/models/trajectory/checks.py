@@ -4,15 +4,15 @@ import numpy as np
 
 from credtime.arrays import Array
 from credtime.fit import Finding
+from credtime.inference.curve import spline_basis
+from credtime.inference.graph import WIDE_GAP
 from credtime.machine import in_parallel
-from credtime.models.curve import spline_basis
-from credtime.models.folds import Fold
-from credtime.models.graph import ranks
-from credtime.models.lineages import find_tree
+from credtime.models.trajectory.folds import Fold
+from credtime.models.trajectory.lineages import find_tree
+from credtime.prepare.ranks import ranks
 
-_FORK_CELLS = 1500
+_FORK_CELLS = 1000
 _PLAIN_FORK = 5.5  # noise sd: a warning that nobody asked for needs more than a lineage that somebody did
-_WIDE_GAP = 1.5
 
 
 def explained(logged: Array, fold_of_gene: Array, by_fold: Array, nuisance: Array, closed: bool) -> tuple[Array, float]:
@@ -98,7 +98,7 @@ def check_gap(folds: list[Fold]) -> tuple[dict[str, float], list[Finding]]:
         f"The cells form separate islands, with a gap of {gap:.1f} times the usual distance between neighbours. "
         "The order across the gap is a guess. Remove unrelated cell types, or set adjust= if the islands are batches."
     )
-    return {"gap": gap}, [Finding("caution", "gap", message)] * (gap > _WIDE_GAP)
+    return {"gap": gap}, [Finding("caution", "gap", message)] * (gap > WIDE_GAP)
 
 
 def check_fork(folds: list[Fold]) -> list[Finding]:

@@ -1,0 +1,1 @@
+"""Ouija: marker genes that switch or peak (Campbell 2017, chapter 3)."""

@@ -1,0 +1,1 @@
+"""A Gaussian process curve through an embedding (Campbell 2017, section 2.3)."""

@@ -1,0 +1,25 @@
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import credtime
+
+DOWNWARDS = """__main__ cli report pl tl io datasets simulate models genes inference prepare
+stored timing fit blocks machine progress errors arrays __version__""".split()  # noqa: SIM905
+
+
+def test_imports_run_one_way():
+    root, upwards = Path(credtime.__file__).parent, []
+    for path in root.rglob("*.py"):
+        layer = path.relative_to(root).parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("credtime"):
+                targets = node.module.split(".")[1:2] or [alias.name for alias in node.names]
+                upwards += [(path.name, t) for t in targets if DOWNWARDS.index(t) < DOWNWARDS.index(layer)]
+    assert upwards == []
+
+
+def test_import_and_help_load_nothing_slow():
+    code = "import sys, credtime, credtime.cli; print(sorted({'numpy', 'numba', 'anndata'} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"

@@ -1,0 +1,26 @@
+"""Results stored by every earlier release still open and work."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import credtime as ct
+
+FILES = sorted(Path(__file__).parent.glob("format_*.h5ad"))
+pytestmark = pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
+
+
+@pytest.mark.parametrize("key", ["pseudotime", "cycle", "ouija", "pseudogp", "mfa", "phenopath", "cgplvm"])
+def test_fits_place_their_own_cells_again(path, key):
+    adata = ct.read(path)
+    ct.tl.project(adata, reference=path, key=key, key_added="again")
+    assert np.median(np.abs(adata.obs["again"] - adata.obs[key])) < 0.1 * adata.obs[key].std()
+
+
+def test_gene_results_are_read_and_reported(path, tmp_path):
+    adata = ct.read(path)
+    found = adata.varm["switchde"].query("qval < 0.05").index[:4]
+    assert ct.tl.gene_order(adata, genes=list(found)).shape == (4, 4)
+    ct.report.write(adata, tmp_path / "report.html")
+    assert found[0] in (tmp_path / "report.html").read_text("utf-8")

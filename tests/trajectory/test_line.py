@@ -39,7 +39,7 @@ def test_every_form_of_root(adata, kind, rho):
     adata.obs["early"], adata.obs["day"] = adata.obs["true_time"] < 0.2, (adata.obs["true_time"] * 4).round()
     falling = adata[:, (adata.var["kind"] == "switch") & (adata.var["true_k"] < 0) & (adata.var["true_t0"] < 0.5)]
     root = {
-        "list": list(adata.obs["true_time"].nsmallest(4).index),
+        "list": adata.obs["true_time"].nsmallest(4).index,
         "column": "early=true",
         "number": "day=0",
         "gene": falling.var_names[falling.X.sum(axis=0).argmax()].upper(),

@@ -78,8 +78,8 @@ def _scan(indptr: Array, indices: Array, data: Array, n_genes: int) -> tuple[Any
     totals = np.empty(len(indptr) - 1)
     detected, last_cell = np.empty(n_genes, np.int32), np.empty(n_genes, np.int32)
     sums, low, high = np.empty(n_genes), np.empty(n_genes, np.float32), np.empty(n_genes, np.float32)
-    for gene in range(n_genes):
-        detected[gene], last_cell[gene], sums[gene], low[gene], high[gene] = 0, -1, 0, np.inf, -np.inf
+    for g in range(n_genes):
+        detected[g], last_cell[g], sums[g], low[g], high[g] = 0, -1, 0, np.inf, -np.inf
     fractions = untidy = 0
     for cell in range(len(totals)):
         total = 0.0

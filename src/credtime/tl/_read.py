@@ -71,7 +71,7 @@ def read_mask(adata: AnnData, mask_var: Mask, *, highly_variable: bool) -> tuple
         if not highly_variable or "highly_variable" not in adata.var:
             return None, []
         mask_var = adata.var["highly_variable"].isin([True, "True", "TRUE"])
-        notes.append(f"The {mask_var.sum():,} genes marked in var['highly_variable'] are used; mask_var= changes that.")
+        notes.append(f"The {np.sum(mask_var):,} genes marked in var['highly_variable'] are used. See mask_var=.")
     elif isinstance(mask_var, str):
         if mask_var not in adata.var:
             raise InputError(f"mask_var={mask_var!r} is not a column of var. Columns: {listing(adata.var)}.")

@@ -21,7 +21,7 @@ _MARKER_SHARE = 0.05
 
 def find_cells(adata: AnnData, spec: Cells, argument: str = "root", expression: Expression | None = None) -> Array:
     """A mask of the cells meant by a cell's name, ``"column=value"``, a gene, or a list of these."""
-    names = pd.Index([str(name) for name in np.ravel(np.asarray(spec, dtype=object))])
+    names = as_names(spec)
     if names.empty:
         raise InputError(f"{argument} is empty. Give a cell's name, 'column=value' or a marker gene.")
     mask = np.array(adata.obs_names.isin(names))
@@ -35,6 +35,10 @@ def find_cells(adata: AnnData, spec: Cells, argument: str = "root", expression: 
     if (genes >= 0).any():
         mask |= _highest(expression or read_expression(adata, None, None), np.unique(genes[genes >= 0]), argument)
     return mask
+
+
+def as_names(spec: Cells) -> pd.Index:
+    return pd.Index([str(name) for name in np.ravel(np.asarray(spec, dtype=object))], dtype=object)
 
 
 def runs_backwards(time: Array, root: Array) -> bool:

@@ -33,7 +33,7 @@ from credtime.tl._read import (
     require_cells,
 )
 from credtime.tl._reference import describe_expression, read_new_cells
-from credtime.tl._root import Cells, find_cells
+from credtime.tl._root import Cells, as_names, find_cells
 from credtime.tl._views import Views, integrated_embeddings, make_views, side_columns
 
 FEWEST_CELLS = 20
@@ -150,7 +150,7 @@ def trajectory(
     if unused := [key for key in integrated if key not in seen.embeddings]:
         message = f"The integrated embedding {listing(unused)} was not used. Set use_rep= (--use-rep) to fit it."
         findings.append(Finding("note", "unused_embedding", message))
-    pointers = match_genes(adata.var, [str(x) for x in np.ravel(np.asarray(root or [], dtype=object))][:100])
+    pointers = match_genes(adata.var, [] if root is None else list(as_names(root)[:100]))
     genes.iloc[pointers[pointers >= 0], genes.columns.get_loc("fold")] = -1  # every fold saw the root's gene
     settings = {
         "root": root, "branches": branches, "ends": ends, "cycle": cycle, "period": 1.0 if cycle else None,
@@ -219,7 +219,7 @@ def _place(
     with step("Placing the cells"):
         found = atlas.place(logged, side, design, measured, keys, affordable_draws(len(keys), n_folds), blanks)
     plane, fates = found.pop("plane"), found.pop("fates_by_fold")
-    cells = Placement(n_chains=n_folds, **found)  # type: ignore[arg-type]
+    cells = Placement(n_chains=n_folds, **found)
     if len(names) > 1:
         cells = replace(cells, fates=pd.DataFrame(pooled_fates(fates), columns=names), fates_by_fold=fates)
     return cells, plane

@@ -1,6 +1,7 @@
 """Choose the cells, genes and embeddings that `trajectory` learns from, and make each gene fold's view of them."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -12,7 +13,7 @@ from credtime.arrays import Array
 from credtime.blocks import Blocks, dense
 from credtime.errors import InputError, listing
 from credtime.machine import in_parallel
-from credtime.models.trajectory.switches import detected_genes, without_depth, without_switches
+from credtime.models.trajectory.nuisance import Settled, detected_genes, without_nuisance
 from credtime.prepare.coordinates import (
     N_COMPONENTS,
     N_PREDICTORS,
@@ -35,8 +36,6 @@ _PCA_CELLS = 10_000
 _LINE_CELLS, _TREE_CELLS = 3000, 4000
 _NAMED_CELLS = 30  # of the root and of each end, put in the sample for certain
 _DEPTH_CELLS = 3000
-_DEPTH_NOTE = "One axis of the data only follows the number of genes detected. It is left out of the trajectory."
-_MODULE_NOTE = "A module of genes is either on or off, whatever the time. It is left out of the trajectory."
 
 
 @dataclass(frozen=True)
@@ -91,8 +90,9 @@ def make_views(
     for_pca = np.sort(order[-_PCA_CELLS:])
     size = np.ones(adata.n_obs) if expression is None else expression.size
     side, nuisance = side_columns(size, design, []), 2 + np.arange(design.shape[1])
+    notes: list[str] = []
     if expression is None:
-        used, fold, notes = np.zeros(0, np.intp), np.zeros(adata.n_vars, np.int64), []
+        used, fold = np.zeros(0, np.intp), np.zeros(adata.n_vars, np.int64)
         logged = np.zeros((len(sample), 0), np.float32)
         views = [View(np.zeros((0, 0)), np.zeros((side.shape[1], 0)), np.zeros(0))] * N_FOLDS
     else:
@@ -123,23 +123,17 @@ def make_views(
         if given and expression is not None:
             notes.append(f"The genes do not account for {listing(given)}, so it is used as a measurement of its own.")
 
-    detected = detected_genes(logged)
+    raw, detected = all_points(views, logged, side[sample]), detected_genes(logged)
 
-    def settled(f: int) -> tuple[View, Array, list[str]]:
-        """The fold's view on principal axes, less its nuisance directions."""
-        finders = {
-            _DEPTH_NOTE: lambda: without_depth(points, detected, closed),
-            _MODULE_NOTE: lambda: without_switches(points, lambda: logged.compress(fold[used] != f, axis=1)),
-        }
-        (view, points), found = principal(views[f], raw[f]), []
-        for note, finder in () if given else finders.items():
-            if (keep := finder()).shape[1] < len(keep):
-                (view, points), found = principal(view.times(keep), points @ keep), [*found, note]
-        return view, points, found
+    def settle(f: int) -> Settled:
+        if given:
+            return Settled(*principal(views[f], raw[f]), [])
+        return without_nuisance(views[f], raw[f], detected, lambda: logged.compress(fold[used] != f, axis=1), closed)
 
-    raw = all_points(views, logged, side[sample])
-    views, points, found = map(list, zip(*in_parallel(settled, range(len(views))), strict=True))
-    notes += [note for note in (_DEPTH_NOTE, _MODULE_NOTE) if np.mean([note in each for each in found]) > 0.5]
+    settled = list(in_parallel(settle, range(len(views))))
+    votes = Counter(note for each in settled for note in each.notes)
+    notes += [note for note, count in votes.items() if count > len(views) / 2]
+    views, points = [each.view for each in settled], [each.points for each in settled]
     return Views(views, sample, logged, points, side, used, fold, given, list(embeddings), notes)
 
 

@@ -5,6 +5,7 @@ cell's other coordinates tell where along the first it lies.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -12,6 +13,7 @@ from scipy import linalg
 from credtime.arrays import Array
 from credtime.inference.graph import nearest
 from credtime.models.trajectory.breadth import Breadth
+from credtime.prepare.coordinates import View, principal
 from credtime.prepare.expression import FEWEST_GENES_FOR_DEPTH
 
 _CELLS = 1000
@@ -24,13 +26,33 @@ _TRACKS_DETECTION = 0.85
 _INDEPENDENT_MODULE, _INDEPENDENT_DEPTH = 0.25, 0.45
 
 
+class Settled(NamedTuple):
+    view: View
+    points: Array
+    notes: list[str]  # what was left out
+
+
+def without_nuisance(view: View, points: Array, detected: Array, genes: Callable[[], Array], closed: bool) -> Settled:
+    """A view on its principal axes, less sequencing depth and on/off modules."""
+    finders = {
+        "One axis only follows the number of genes detected.": lambda x: _without_depth(x, detected, closed),
+        "A module of genes is either on or off, whatever the time.": lambda x: _without_switches(x, genes),
+    }
+    (view, points), notes = principal(view, points), []
+    for found, finder in finders.items():
+        if (keep := finder(points)).shape[1] < len(keep):
+            view, points = principal(view.times(keep), points @ keep)
+            notes.append(f"{found} It is left out of the trajectory.")
+    return Settled(view, points, notes)
+
+
 def detected_genes(logged: Array) -> Array:
     """Genes seen in each of the first cells. A gene's lowest value stands for zero, as it still does after scaling."""
     few = logged[:_CELLS]
     return np.count_nonzero(few > few.min(axis=0), axis=1) * (few.shape[1] >= FEWEST_GENES_FOR_DEPTH)
 
 
-def without_depth(points: Array, detected: Array, closed: bool) -> Array:
+def _without_depth(points: Array, detected: Array, closed: bool) -> Array:
     """A matrix that hides the axis of detected genes, where that is only sequencing depth.
 
     Logs of shallow counts follow depth however they were normalised. The axis stays if it is tied to the rest, since
@@ -47,7 +69,7 @@ def without_depth(points: Array, detected: Array, closed: bool) -> Array:
     return rest if closed or _predictability(fitted, few @ rest) < _INDEPENDENT_DEPTH else keep
 
 
-def without_switches(points: Array, genes: Callable[[], Array]) -> Array:
+def _without_switches(points: Array, genes: Callable[[], Array]) -> Array:
     """A matrix that hides modules of genes that are on or off whatever the time.
 
     Such a module doubles the trajectory, which a graph takes for a detour and a tree for a fork. It splits the cells

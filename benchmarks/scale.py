@@ -1,5 +1,6 @@
 """Whole commands at large size: time, peak memory, cores and start-up."""
 
+import json
 import os
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from pathlib import Path
 import anndata
 import pandas as pd
 
+import credtime as ct
 from benchmarks import peers
 from benchmarks.common import in_new_process, rank_coverage, run_parts, show, simulated_file, spearman, timed
 
@@ -57,10 +59,23 @@ def large() -> None:
     show("credtime run", [run(10_000), run(100_000), run(1_000_000), run(100_000, 30_000, 0.04)])
 
 
+def library_calls(path: Path) -> dict[str, float]:
+    adata = anndata.read_h5ad(path)
+    small = adata[:2000].copy()
+    ct.tl.trajectory(small)
+    ct.tl.switchde(small)
+    return {"trajectory": timed(peers.credtime, adata).wall, "switchde": timed(ct.tl.switchde, adata).wall}
+
+
 def cores() -> None:
-    names = ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
-    one, two = (run(1_000_000, **dict.fromkeys(names, count))["s"] for count in "12")
-    show("credtime run on a million cells", [{"one core, s": one, "two cores, s": two, "gain": one / two}])
+    path, seconds = in_new_process(make, 1_000_000, 2000, 0.1)[0][0], {}
+    for count in "12":
+        threads = dict.fromkeys(("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), count)
+        code = f"import json, benchmarks.scale as s; print(json.dumps(s.library_calls({str(path)!r})))"
+        calls = json.loads(subprocess.check_output([sys.executable, "-c", code], env=os.environ | threads))
+        seconds[f"{count} core, s"] = calls | {"credtime run": run(1_000_000, **threads)["s"]}
+    table = pd.DataFrame(seconds).rename_axis("call")
+    show("A million cells", table.assign(gain=table.iloc[:, 0] / table.iloc[:, 1]).reset_index().to_dict("records"))
 
 
 def growth() -> None:

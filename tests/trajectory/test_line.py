@@ -104,6 +104,8 @@ def test_defaults_suit_an_integrated_cohort(cohort, rho, coverage):
     assert fit.genes["used"].equals(cohort.var["highly_variable"])
     assert rho(cohort) > 0.95
     assert coverage(cohort) > 0.92
+    ct.tl.switchde(cohort)
+    assert cohort.uns["switchde"]["settings"]["adjust"] == "donor"
 
 
 def test_adjust_removes_donors_and_names_the_unused_embedding(cohort, rho):

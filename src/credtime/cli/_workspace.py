@@ -1,5 +1,6 @@
 """A command's input and its output folder."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -82,11 +83,12 @@ class Workspace:
             with step("Drawing the report"):
                 page = render(results, title, basis=self.basis, color=self.color, notes=said(), files=names)
                 (stage / REPORT).write_text(page, encoding="utf-8")
-            with step("Writing"):
+            with step("Writing"), ThreadPoolExecutor(1) as beside:
+                result = beside.submit(write_result, adata, stage / RESULT)  # waits on the disk, as text is formatted
                 for name, (table, label) in tables.items():
                     if table is not None:
                         io.write_table(table, stage / name, label)
-                write_result(adata, stage / RESULT)
+                result.result()
         lines = [f"Verdict: {results.verdict}. {results.summary()}", f"Open {self.out / REPORT}"]
         return Outcome(results.verdict, "\n".join([*lines, f"Beside it: {', '.join(names[1:])}"]))
 

@@ -15,7 +15,8 @@ def spline_basis(time: Array, size: int, *, periodic: bool = False) -> Array:
     else:
         offset = time[:, None] * (size - 3) + 1 - np.arange(size)
     distance = np.abs(offset)
-    return (np.maximum(2 - distance, 0) ** 3 - 4 * np.maximum(1 - distance, 0) ** 3) / 6
+    outer, inner = np.maximum(2 - distance, 0), np.maximum(1 - distance, 0)
+    return (outer * outer * outer - 4 * inner * inner * inner) / 6  # NumPy's ** 3 is several times slower
 
 
 def normal_equations(basis: Array, occupancy: Array, sums: Array) -> tuple[Array, Array]:

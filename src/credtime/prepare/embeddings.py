@@ -8,6 +8,7 @@ import re
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from credtime.arrays import Array
 from credtime.prepare.coordinates import View, all_points, principal
@@ -16,6 +17,7 @@ from credtime.prepare.pca import leading_axes
 INTEGRATED = re.compile(r"harmony|scvi|scanvi|scanorama|integrat|mnn|liger|corrected|rpca|seurat", re.I)
 _FROM_GENES = re.compile(rf"pca|umap|tsne|diffmap|phate|draw_graph|{INTEGRATED.pattern}", re.I)
 _OTHER_ASSAY = re.compile(r"atac|lsi|adt|prot", re.I)
+_BATCH_AXES, _MOST_BATCHES, _PLAIN_BATCH = 30, 200, 0.3
 _FEWEST_PREDICTORS = 10
 _AXES = 5  # of an embedding, by which it is judged
 _PREDICTABLE = 0.3
@@ -50,6 +52,26 @@ def is_predictable(embedding: Array, components: Array) -> bool:
     freedom = max(len(target) - components.shape[1] - 1, 1)
     rest = np.square(_residuals(target, components)).sum() / freedom
     return bool(rest < (1 - _PREDICTABLE) * np.square(target).sum() / len(target))
+
+
+def removed_batch(obs: pd.DataFrame, components: Array, embedding: Array) -> str | None:
+    """The column whose groups differ in the genes' components, and which integration has mostly evened out."""
+    centred = (x - x.mean(axis=0, dtype=np.float64) for x in (components, embedding))
+    before, after = (np.linalg.qr(x @ leading_axes(x.T @ x, _BATCH_AXES))[0] for x in centred)
+    removed = {}
+    for name, values in obs.items():
+        codes, labels = pd.factorize(values) if values.dtype.kind in "Obiu" else (np.zeros(0), [])
+        if 2 <= len(labels) <= min(_MOST_BATCHES, len(obs) / 10) and not values.isna().any():
+            size = np.bincount(codes)
+            # The number of whole axes that the groups explain, beyond chance.
+            was, now = (
+                sum(np.bincount(codes, axis) ** 2 @ (1 / size) - (len(size) - 1) / len(obs) for axis in x.T)
+                for x in (before, after)
+            )
+            if was > _PLAIN_BATCH and now < was / 2:
+                name = str(name) if str(name).isidentifier() else f"`{name}`"
+                removed[f"C({name})" if values.dtype.kind in "iu" else name] = was - now
+    return max(removed, key=removed.__getitem__, default=None)
 
 
 def _above_noise(variance: Array) -> int:

@@ -49,9 +49,9 @@ def describe_lineages(
     """The lineages' names, tables of their splits and of the support for each number, and what to tell the user."""
     size, kept = folds[0].track.lineages.shape[1], [ends[i] for i in folds[0].named]
     names = [*kept, *(f"lineage_{i + 1}" for i in range(len(kept), size))]
-    state: dict[str, Any] = {"lineages": names}
     if count == 1:
-        return names, state, []
+        return [], {"lineages": []}, []
+    state: dict[str, Any] = {"lineages": names}
     support = np.bincount([fold.found for fold in folds], minlength=count + 1)[1:] / len(folds)
     state["support"] = pd.DataFrame({"lineages": 1 + np.arange(count), "support": support}, index=_text(range(count)))
     votes = ", ".join(f"{i + 1} in {share:.0%}" for i, share in enumerate(support) if share)

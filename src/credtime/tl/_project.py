@@ -51,7 +51,7 @@ def project(
         genes["used"] = genes["used"].isin([True])
         if "fold" in genes:
             genes["fold"] = genes["fold"].fillna(0).astype(int)
-    settings = dict(record["settings"])
+    settings = {name: value for name, value in record["settings"].items() if name != "batch"}
     if "layer" in settings:
         settings["layer"] = layer or next((n for n in (settings["layer"], "counts") if n in adata.layers), "X")
     return store_fit(

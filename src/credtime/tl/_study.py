@@ -140,7 +140,7 @@ def read_request(
     if scale is None and layer is not None and layer == fitted.get("layer"):
         scale = fitted.get("scale")
     if adjust is None:
-        adjust = fitted.get("adjust")
+        adjust = fitted.get("adjust") or fitted.get("batch")
         if adjust:
             plain_formula(str(adjust), "adjust", same_cells=True)  # the file may come from anyone
     nuisance = timed_design(adata, adjust, "adjust", known)

@@ -154,7 +154,7 @@ def trajectory(
     genes.iloc[pointers[pointers >= 0], genes.columns.get_loc("fold")] = -1  # every fold saw the root's gene
     settings = {
         "root": root, "branches": branches, "ends": ends, "cycle": cycle, "period": 1.0 if cycle else None,
-        "capture_time": capture_time, "use_rep": seen.embeddings or None, "monotone": monotone,
+        "capture_time": capture_time, "use_rep": seen.embeddings or None, "monotone": monotone, "batch": seen.batch,
         "layer": expression and expression.layer, "scale": expression and expression.scale,
         "mask_var": mask_var if isinstance(mask_var, str) else None, "adjust": nuisance.formula or None, "rng": seed,
     }  # fmt: skip
@@ -220,7 +220,7 @@ def _place(
         found = atlas.place(logged, side, design, measured, keys, affordable_draws(len(keys), n_folds), blanks)
     plane, fates = found.pop("plane"), found.pop("fates_by_fold")
     cells = Placement(n_chains=n_folds, **found)
-    if len(names) > 1:
+    if names:
         cells = replace(cells, fates=pd.DataFrame(pooled_fates(fates), columns=names), fates_by_fold=fates)
     return cells, plane
 

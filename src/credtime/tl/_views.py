@@ -24,7 +24,7 @@ from credtime.prepare.coordinates import (
     depth_effect,
     principal,
 )
-from credtime.prepare.embeddings import INTEGRATED, embedding_views, is_predictable
+from credtime.prepare.embeddings import INTEGRATED, embedding_views, is_predictable, removed_batch
 from credtime.prepare.expression import Expression
 from credtime.prepare.genes import N_FOLDS, assign_folds, most_variable
 from credtime.tl._read import read_embeddings
@@ -51,6 +51,7 @@ class Views:
     fold: Array  # of every gene
     given: list[str]  # embeddings that are used as they are, and so are among the side columns
     embeddings: list[str]
+    batch: str | None  # a formula for what an integrated embedding has removed
     notes: list[str]
 
     def genes_of(self, fold: int) -> Array:
@@ -116,6 +117,11 @@ def make_views(
             embeddings = found
             notes.append(f"The integrated embedding obsm[{key!r}] is used. Set use_rep='X' for the genes alone.")
             break
+    integrated, batch = [key for key in embeddings if INTEGRATED.search(key)], None
+    if integrated and expression is not None and not design.size:
+        batch = removed_batch(adata.obs.iloc[sample], views[0](logged, side[sample]), embeddings[integrated[0]][sample])
+    if batch:
+        notes.append(f"obsm[{integrated[0]!r}] has evened out {batch}, so the gene tests will adjust for it.")
     given: list[str] = []
     if embeddings:
         views, given = _through_embeddings(views, logged, side[sample], fold[used], nuisance, embeddings, sample)
@@ -134,7 +140,7 @@ def make_views(
     votes = Counter(note for each in settled for note in each.notes)
     notes += [note for note, count in votes.items() if count > len(views) / 2]
     views, points = [each.view for each in settled], [each.points for each in settled]
-    return Views(views, sample, logged, points, side, used, fold, given, list(embeddings), notes)
+    return Views(views, sample, logged, points, side, used, fold, given, list(embeddings), batch, notes)
 
 
 def _choose_genes(

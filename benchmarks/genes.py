@@ -9,7 +9,7 @@ import pandas as pd
 from anndata import AnnData
 
 import credtime as ct
-from benchmarks.common import SHARED, real, show, slowness, timed
+from benchmarks.common import SHARED, real, run_parts, show, slowness, timed
 from benchmarks.gene_simulators import gaussian_switches, log_linear_counts
 
 R_GENES_A_SECOND = {"228 cells": 390, "228 cells, zero-inflated": 21, "10,000 cells": 26}
@@ -143,5 +143,4 @@ def speed() -> None:
 
 
 if __name__ == "__main__":
-    for part in (against_r, speed, shuffled_times, pure_noise, simulations):
-        part()
+    run_parts(against_r, speed, shuffled_times, pure_noise, simulations)

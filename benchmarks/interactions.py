@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 import credtime as ct
-from benchmarks.common import SHARED, rank_coverage, real, show, slowness, spearman, timed
+from benchmarks.common import SHARED, rank_coverage, real, run_parts, show, slowness, spearman, timed
 from credtime.blocks import Blocks
 from credtime.models.phenopath.model import Problem, Times, ascend, update_genes
 from credtime.prepare.standardised import standardise
@@ -237,5 +237,4 @@ def cohorts() -> None:
 
 
 if __name__ == "__main__":
-    for part in (linear_simulations, against_r, curved_simulations, scale, stochastic_against_full_passes, cohorts):
-        part()
+    run_parts(linear_simulations, against_r, curved_simulations, scale, stochastic_against_full_passes, cohorts)

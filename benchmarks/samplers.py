@@ -5,7 +5,6 @@ Run ``python -m benchmarks.samplers``, or name parts: stan, numpyro, simulations
 
 import multiprocessing
 import resource
-import sys
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
@@ -17,7 +16,7 @@ from anndata import AnnData
 from arviz_stats.base import array_stats
 
 import credtime as ct
-from benchmarks.common import SHARED, Timed, rank_coverage, real, show, slowness, spearman, timed
+from benchmarks.common import SHARED, Timed, rank_coverage, real, run_parts, show, slowness, spearman, timed
 from credtime.blocks import dense
 
 STRENGTH = {"CDK1": -10, "ID1": -10, "MYOG": 10, "MEF2C": 10, "MYH3": 10}
@@ -189,6 +188,4 @@ def scale() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (scale, stan, simulations, thesis, numpyro)}
-    for name in sys.argv[1:] or parts:
-        parts[name]()
+    run_parts(scale, stan, simulations, thesis, numpyro)

@@ -14,6 +14,7 @@ from credtime.genes.study import Study
 
 _VALUES_AT_ONCE = 2**17  # a slab and its temporaries stay in the processor's cache
 _MATRIX_ENTRIES = 2**22
+_DENSE_VALUES = 2**26
 _WARM_CELLS = 8_000
 _MOST_STEPS = 15
 _LONGEST_STEP = 2.0  # in the root mean square of the predictor
@@ -53,7 +54,10 @@ class Regression:
             most = int(np.clip(_MATRIX_ENTRIES // columns**2, 16, 2048))
             for part in np.array_split(genes, -(-len(genes) // most)) if len(genes) else ():
                 floor = study.floor[part].astype(np.float32)
-                yield cls(values.columns(part).rows(cells).cached(), family, offset, floor, part, cells, fold)
+                chosen = values.columns(part).rows(cells)
+                if np.prod(chosen.shape) <= _DENSE_VALUES:  # every pass needs them dense
+                    chosen = chosen.then(dense)
+                yield cls(chosen.cached(), family, offset, floor, part, cells, fold)
 
     def sum(
         self, work: Callable[..., tuple[Array, ...]], *per_cell: Array, genes: Array | None = None

@@ -62,7 +62,10 @@ def describe_lineages(
         message += f" The other {count - size} asked for held too few cells or never parted, and are left out."
     if lost:
         message += f" No lineage of its own leads to {listing(lost)}."
-    doubtful = short or bool(lost) or support[size - 1] < 0.5
+    divided = support[size - 1] < 0.5
+    if divided:
+        message += " Most folds found another number, so it is uncertain. Naming the end states (ends=) settles it."
+    doubtful = short or bool(lost) or divided
     if size > 1:
         state["splits"] = _split_table(folds, names)
     return names, state, [Finding("caution" if doubtful else "note", "unsupported" if short else "lineages", message)]

@@ -74,7 +74,7 @@ def splits(track: Track) -> tuple[Array, Array, Array, Array]:
     for lineage, other in enumerate(shared.argmax(axis=1)):
         clear, lead = _parting(paths[lineage], paths[other], track.loudness)
         first = shared[lineage, other]
-        steps.append([first, min(clear - 1.5 * lead, first - 1), max(clear, first + 1)])
+        steps.append([first, min(clear - 1.5 * min(lead, _RELEASED[1]), first - 1), max(clear, first + 1)])
     return shared.argmax(axis=1), *np.interp(steps, np.arange(len(track.edges)), track.edges).T
 
 

@@ -63,6 +63,7 @@ def test_a_view_leaves_its_parent_alone(adata):
         ({"root": "donor=nobody"}, "holds 'donor"),
         ({"layer": "spliced"}, "does not exist. Layers"),
         ({"adjust": "batch"}, "not a column"),
+        ({"adjust": "C(true_time)"}, "too little to fit"),
         ({"use_rep": "X_umap"}, "not in obsm"),
         ({"capture_time": "donor", "scale": "raw"}, "not one of"),
         ({"mask_var": ["gene1", "gene2"]}, "needs 3"),

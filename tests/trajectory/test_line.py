@@ -175,3 +175,10 @@ def test_time_panel(shared):
             found.append(stats.spearmanr(adata.obs["pseudotime"], truth).statistic)
     assert len(found) == 12
     assert np.mean(found) > 0.82
+
+
+def test_a_precise_measurement_is_not_replaced_by_the_genes(rho):
+    adata = ct.simulate.counts(500, 300, strength=1)
+    adata.obsm["imaging"] = np.random.default_rng(0).normal(adata.obs[["true_time"]], 0.02)
+    ct.tl.trajectory(adata, root=adata.uns["root"], use_rep="imaging")
+    assert rho(adata) > 0.99

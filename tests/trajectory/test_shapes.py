@@ -94,3 +94,10 @@ def test_real_lineages(shared, name, count, column, pair, least):
     fates, first = cells.obsm["pseudotime_fates"].to_numpy(), (cells.obs[column] == pair[0]).to_numpy()
     side = fates[first].mean(axis=0) > fates[~first].mean(axis=0)
     assert np.mean(side[fates.argmax(axis=1)] == first) >= least
+
+
+def test_ends_alone_set_the_direction(fork, rho):
+    adata = fork.copy()
+    fit = ct.tl.trajectory(adata, ends=["state=c", "state=a/b"])
+    assert fit.diagnostics.verdict == "good"
+    assert rho(adata) > 0.95

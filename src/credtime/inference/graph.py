@@ -1,5 +1,6 @@
 """The graph of nearest neighbours, whose distances give a curve its start."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numba
@@ -49,10 +50,11 @@ class Graph:
         distance = csgraph.dijkstra(self.lengths, directed=False, indices=cells, min_only=True)
         return distance[self.neighbours].mean(axis=1)
 
-    def far_end(self) -> Array:
-        """A cell at one end of the data, to stand in for a root."""
-        other_end = np.argsort(self.points[:, 0], kind="stable")[-1 - len(self.points) // 50]
-        return np.argsort(self.distance_from(other_end), kind="stable")[[-1 - len(self.points) // 100]]
+    def far_end(self, ends: Sequence[Array] = ()) -> Array:
+        """A cell to stand in for a root: one far from these groups of cells, or else at one end of the data."""
+        sources = [self.core(cells) for cells in ends]
+        sources = sources or [np.argsort(self.points[:, 0], kind="stable")[[-1 - len(self.points) // 50]]]
+        return np.argsort(self.distance_from(np.concatenate(sources)), kind="stable")[[-1 - len(self.points) // 100]]
 
 
 def nearest(queries: Array, points: Array, k: int) -> tuple[Array, Array]:

@@ -21,7 +21,7 @@ _BATCH_AXES, _MOST_BATCHES, _PLAIN_BATCH = 30, 200, 0.3
 _FEWEST_PREDICTORS = 10
 _AXES = 5  # of an embedding, by which it is judged
 _PREDICTABLE = 0.3
-_LEAK = 0.22  # a fifth more genes can explain at most a fifth of what is left of an independent measurement
+_LEAK = 0.6  # held-out genes explain nearly all that is left of a derived embedding, and about a fifth of another
 
 
 def embedding_views(

@@ -96,6 +96,11 @@ def trajectory(
     require_cells(adata, FEWEST_CELLS)
     seed = as_seed(rng)
     nuisance = design(adata.obs, adjust, "adjust")
+    if len(nuisance.names) > adata.n_obs / 3:
+        raise InputError(
+            f"adjust={adjust!r} makes {len(nuisance.names):,} columns for {adata.n_obs:,} cells, which leaves too "
+            "little to fit. Use a coarser grouping, and store numbers as numbers."
+        )
     capture = None if capture_time is None else read_capture(adata, capture_time)
     embeddings = {} if use_rep is None or use_rep == "X" else read_embeddings(adata, use_rep)
     has_genes = adata.n_vars > 0 and (adata.X is not None or layer is not None or "counts" in adata.layers)
@@ -255,7 +260,7 @@ def _judge(
             findings += checks.check_root(cells.time, cells.lower, root)
         if branches == 1 and shape.lineages == 1 and "no_trajectory" not in [f.code for f in findings]:
             findings += checks.check_fork(folds)
-    if root is None and shape.capture is None:
+    if root is None and shape.capture is None and (shape.closed or not shape.ends):
         findings.append(ARBITRARY_DIRECTION)
     elif shape.closed and shape.capture is None:
         message = "The root sets phase 0, but the direction around the cycle is arbitrary. capture_time= sets it."

@@ -75,8 +75,8 @@ class Prior:
         onset, onset_sd = beliefs.switch_time.T
         narrow = transient if published else ~np.isnan(onset)
         onset_sd = np.where(np.isnan(onset_sd), np.where(narrow, 0.1, 1), onset_sd)
-        sharpness = (_POSITIVE, 50, 10) if published else (_NORMAL, math.log(5), 1)
-        switch = (_NORMAL, strength / RATE_UNIT, strength_sd / RATE_UNIT)
+        sharpness: tuple = (_POSITIVE, 50, 10) if published else (_NORMAL, math.log(5), 1)
+        switch: tuple = (_NORMAL, strength / RATE_UNIT, strength_sd / RATE_UNIT)
         groups: list[tuple] = [
             (RATE, genes, *(np.where(transient, a, b) for a, b in zip(sharpness, switch, strict=True))),
             (ONSET, genes, _UNIT, np.nan_to_num(onset, nan=0.5), onset_sd),

@@ -62,7 +62,7 @@ def fit_folds(points: list[Array], genes_of: Callable[[int], Array], design: Arr
     if shape.root is None and shape.capture is not None:
         shape = replace(shape, root=np.flatnonzero(shape.capture <= np.quantile(shape.capture, 0.02)))
     elif shape.root is None and not shape.closed:
-        shape = replace(shape, root=_graph(points[0]).far_end())
+        shape = replace(shape, root=_graph(points[0]).far_end(shape.ends))
     folds = list(in_parallel(lambda fold: _fit_fold(points[fold], genes_of, design, shape, fold), range(len(points))))
     if shape.closed:
         return _align_loops(folds, shape)

@@ -2,10 +2,12 @@
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import expit
 
 import credtime as ct
+from credtime.tl._order import by_evidence
 
 
 @pytest.fixture(autouse=True)
@@ -87,3 +89,8 @@ def test_plots_say_when_nothing_changes(annotated, plot):
     ct.tl.switchde(adata, time_key="t")
     assert plot(adata).texts[0].get_text().startswith("No gene")
     assert "all zero" in ct.pl.gene(adata, "g1").get_title()
+
+
+def test_genes_at_the_floor_of_p_are_ranked_by_their_change():
+    table = pd.DataFrame({"pval": [1e-300, np.nan, 1e-300, 0.01], "mu0": [0.1, 9, -2, 5], "sigma2": 1.0})
+    assert list(by_evidence(table)) == [2, 0, 3, 1]

@@ -8,6 +8,7 @@ from credtime import pl
 from credtime.genes.null import LEVEL
 from credtime.report._parts import Listing, Section, gallery, listing, picture
 from credtime.report._results import Results
+from credtime.tl._order import by_evidence
 
 _TABLE_BYTES = 4_500_000  # for all the tables of genes together
 _COLUMNS = [
@@ -39,7 +40,7 @@ def gene_listing(results: Results, table: pd.DataFrame, note: str) -> Listing:
 
 def _test(results: Results, sample: Results, key: str) -> Section:
     model, adata = results.following[key]["model"], sample.adata
-    table = results.adata.varm[key].sort_values("pval", kind="stable")
+    table = results.adata.varm[key].iloc[by_evidence(results.adata.varm[key])]
     found, tested = table[table["qval"] < LEVEL], table["pval"].notna()
     if model == "lineage_differences":
         title, claim = "Genes that differ between lineages", "differ between lineages at the same time"

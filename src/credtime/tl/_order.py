@@ -86,10 +86,16 @@ def cell_order(adata: AnnData, *, cells: Sequence[str] | None = None, time_key: 
     return _precedence(draws, adata.obs_names[chosen], record.get("settings", {}).get("period"))
 
 
+def by_evidence(table: pd.DataFrame, pval: str = "pval") -> Array:
+    """Positions by p-value. With many cells these reach their floor, and then the larger change comes first."""
+    size = table["mu0"] / np.sqrt(table["sigma2"]) if "mu0" in table else table.get("effect", table[pval])
+    return np.lexsort([-np.abs(size.to_numpy(float)), table[pval].to_numpy()])
+
+
 def surest(table: pd.DataFrame, most: int) -> Array:
     """Positions of the genes that change with time, the smallest p-values first."""
     suffix = "_time" if "pval_time" in table else ""
-    order = np.argsort(table[f"pval{suffix}"].to_numpy(), kind="stable")
+    order = by_evidence(table, f"pval{suffix}")
     return order[table[f"qval{suffix}"].to_numpy()[order] < LEVEL][:most]
 
 

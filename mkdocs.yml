@@ -4,6 +4,7 @@ strict: true
 use_directory_urls: false
 
 theme: readthedocs
+extra_css: [tables.css]
 
 nav:
   - index.md

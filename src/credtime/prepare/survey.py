@@ -10,7 +10,7 @@ from credtime.arrays import Array, Scale
 from credtime.blocks import Block, Blocks, nonzeros
 from credtime.errors import InputError
 
-_LARGEST_LOG = 50  # above qPCR's 40 cycles and any log2 of a count
+LARGEST_LOG = 50  # above qPCR's 40 cycles and any log2 of a count
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Survey:
             return "counts"
         totals = self.totals[self.totals > 0]
         normalised = np.ptp(totals) < 1e-3 * totals.mean() and self.detected.min() < len(totals)
-        return "linear" if self.high.max() > _LARGEST_LOG or normalised else "log"
+        return "linear" if self.high.max() > LARGEST_LOG or normalised else "log"
 
 
 def survey(values: Blocks) -> Survey:

@@ -13,6 +13,7 @@ from credtime.arrays import Array
 from credtime.blocks import Block, Blocks
 from credtime.errors import InputError, listing
 from credtime.prepare.expression import Expression
+from credtime.prepare.survey import LARGEST_LOG
 from credtime.tl._read import match_genes, read_expression
 
 
@@ -42,7 +43,8 @@ def read_new_cells(adata: AnnData, described: Mapping[str, Any], layer: str | No
         )
     expression = read_expression(adata, layer, scale, fewest_cells=1)
     seen = expression.survey
-    if (scale == "log" and seen.whole and seen.high.max() > 50) or (scale == "counts" and not _like_counts(expression)):
+    large_counts = seen.whole and seen.high.max() > LARGEST_LOG
+    if (scale == "log" and large_counts) or (scale == "counts" and seen.scale() == "log"):
         raise InputError(
             f"The fit was made on {scale} values, and those of the new cells look like {seen.scale()} values. "
             "Set layer= to one that was prepared in the same way."
@@ -55,10 +57,6 @@ def read_new_cells(adata: AnnData, described: Mapping[str, Any], layer: str | No
         totals = _totals(expression.values, shared[shared >= 0]) if (shared >= 0).sum() < adata.n_vars else seen.totals
         seen = replace(seen, totals=totals)
     return NewCells(replace(expression, depth=depth, survey=seen), position)
-
-
-def _like_counts(expression: Expression) -> bool:
-    return expression.survey.scale() != "log"
 
 
 def _numbered(names: pd.Index) -> pd.Index:

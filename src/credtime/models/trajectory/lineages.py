@@ -63,7 +63,7 @@ def separation(cloud: Cloud, track: Track, early: Track) -> Array:
     result = np.zeros(track.lineages.shape[1])
     fewest = max(_SMALLEST_SHARE, _FEWEST_CELLS / len(cloud.points))
     for lineage, on in enumerate(track.lineages.T):
-        own = np.flatnonzero(on & (track.lineages.sum(axis=1) == 1))
+        own = np.flatnonzero(track.own[:, lineage])
         behind = np.cumsum(track.prior[own][::-1])[::-1]
         if behind[0] >= fewest and on.sum() >= _SHORTEST * len(track.loudness):
             tip = own[np.flatnonzero(behind >= fewest / 2)[-1]]
@@ -76,9 +76,8 @@ def separation(cloud: Cloud, track: Track, early: Track) -> Array:
 def tip_cells(cloud: Cloud, track: Track) -> list[Array]:
     """The last few cells of each lineage."""
     weights = track.posterior(cloud.points, cloud.design)
-    own = track.lineages & (track.lineages.sum(axis=1, keepdims=True) == 1)
-    lateness = weights @ (own * (1 + track.time[:, None]))
-    counts = np.maximum(weights.sum(axis=0) @ own / 5, 3).astype(int)
+    lateness = weights @ (track.own * (1 + track.time[:, None]))
+    counts = np.maximum(weights.sum(axis=0) @ track.own / 5, 3).astype(int)
     return [np.argsort(-column, kind="stable")[:count] for column, count in zip(lateness.T, counts, strict=True)]
 
 

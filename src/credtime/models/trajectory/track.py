@@ -67,9 +67,14 @@ class Track:
         return np.linalg.inv(np.linalg.cholesky(self.covariance)).T
 
     @property
+    def own(self) -> Array:
+        """States × lineages: whether the state belongs to that lineage alone."""
+        return self.lineages & (self.lineages.sum(axis=1, keepdims=True) == 1)
+
+    @property
     def fates(self) -> Array:
         """States × lineages. A shared state is undecided: it leans to the larger lineages, but only so far."""
-        size = self.prior @ (self.lineages & (self.lineages.sum(axis=1, keepdims=True) == 1))
+        size = self.prior @ self.own
         odds = self.lineages * np.maximum(size, size.max() / 3) ** (1 / FATE_POWER)
         return odds / odds.sum(axis=1, keepdims=True)
 

@@ -11,8 +11,8 @@ import pandas as pd
 import credtime as ct
 from benchmarks.common import SHARED, rank_coverage, real, run_parts, show, slowness, spearman, timed
 from credtime.blocks import Blocks
+from credtime.data.standardised import standardise
 from credtime.models.phenopath.model import Problem, Times, ascend, update_genes
-from credtime.prepare.standardised import standardise
 
 SURVIVAL = ("survival_time", "event")
 R_SECONDS = 250 * 1.77  # the R package at 820 × 7,533

@@ -14,11 +14,11 @@ from sklearn.metrics import roc_auc_score
 
 import credtime as ct
 from benchmarks.common import SHARED, rank_coverage, rank_draws, real, show, slowness, spearman, timed
+from credtime.inputs.expression import read_expression
 from credtime.models.mfa import engines
 from credtime.models.mfa.draft import draft
 from credtime.models.mfa.features import Features, features
 from credtime.models.mfa.model import Model, Parameters, Sums
-from credtime.tl._read import read_expression
 
 R_EFFECTIVE_DRAWS_A_SECOND = 2.1
 

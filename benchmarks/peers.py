@@ -8,7 +8,7 @@ import numpy as np
 from anndata import AnnData
 
 import credtime as ct
-from credtime.tl._read import read_expression
+from credtime.inputs.expression import read_expression
 
 
 def credtime(adata: AnnData, **keywords: Any) -> np.ndarray:

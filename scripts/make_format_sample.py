@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 import credtime as ct
-from credtime.stored import FORMAT_VERSION
+from credtime.results.stored import FORMAT_VERSION
 
 adata = ct.simulate.counts(150, 60, dynamic=0.9, strength=3, mean_count=5, branches=2, modules=0, donors=2, donor_sd=0)
 root, markers = adata.uns["root"], list(adata.var_names[adata.var["kind"] == "switch"][:5])

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from credtime import InputError
 from credtime.blocks import Blocks, dense, nonzeros
-from credtime.prepare.survey import survey, tidy
+from credtime.data.survey import survey, tidy
 
 
 def matrix(seed, shape=(60, 17)):

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from credtime import InputError
-from credtime.prepare.design import design
-from credtime.prepare.replay import recipe, replay_or_average
+from credtime.data.design import design
+from credtime.data.replay import recipe, replay_or_average
 
 FLAG = np.arange(12) % 3 == 0
 

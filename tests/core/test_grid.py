@@ -1,9 +1,9 @@
 import numpy as np
 from scipy import interpolate, optimize, special, stats
 
+from credtime.engine import grid
+from credtime.engine.curve import best_coefficients, spline_basis
 from credtime.fit import central_interval
-from credtime.inference import grid
-from credtime.inference.curve import best_coefficients, spline_basis
 
 
 def test_gaussian_likelihood_is_scipys():

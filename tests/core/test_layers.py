@@ -5,8 +5,8 @@ from pathlib import Path
 
 import credtime
 
-DOWNWARDS = """__main__ cli report pl tl io datasets simulate models genes inference prepare
-stored timing fit blocks machine progress errors arrays __version__""".split()  # noqa: SIM905
+DOWNWARDS = """__main__ cli report pl tl io datasets simulate results inputs models genes engine data
+timing fit blocks machine progress errors arrays __version__""".split()  # noqa: SIM905
 
 
 def test_imports_run_one_way():

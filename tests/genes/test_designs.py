@@ -7,7 +7,7 @@ from scipy.special import expit
 import credtime as ct
 from credtime.errors import FitWarning, InputError
 from credtime.fit import Diagnostics, Placement
-from credtime.stored import store_fit
+from credtime.results.stored import store_fit
 
 BOTH = pytest.mark.parametrize("test", [ct.tl.switchde, ct.tl.trends])
 

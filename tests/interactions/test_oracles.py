@@ -8,9 +8,10 @@ from scipy import integrate, stats
 from scipy.linalg import block_diag, fractional_matrix_power
 
 from credtime.blocks import Blocks
+from credtime.data.standardised import Scaling, Slab, standardise
+from credtime.engine.curve import spline_basis
+from credtime.engine.grid import midpoints
 from credtime.genes.interactions import regress, two_sided
-from credtime.inference.curve import spline_basis
-from credtime.inference.grid import midpoints
 from credtime.models.alignment import consensus
 from credtime.models.cgplvm import model as cgplvm
 from credtime.models.phenopath.gibbs import gibbs
@@ -25,7 +26,6 @@ from credtime.models.phenopath.model import (
     features,
     update_genes,
 )
-from credtime.prepare.standardised import Scaling, Slab, standardise
 from credtime.tl._interaction_table import ratio_interval
 
 

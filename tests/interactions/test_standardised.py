@@ -6,7 +6,7 @@ import pytest
 from scipy import sparse
 
 from credtime.blocks import Blocks
-from credtime.prepare.standardised import Slab, standardise
+from credtime.data.standardised import Slab, standardise
 
 LAYOUTS = {
     "dense": np.asarray,

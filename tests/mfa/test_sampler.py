@@ -7,11 +7,11 @@ import pytest
 from scipy import stats
 
 from credtime.blocks import Blocks
+from credtime.data.standardised import Scaling, standardise
 from credtime.models.mfa import engines, genes, stretch
 from credtime.models.mfa.cells import moments_at
 from credtime.models.mfa.features import Features
 from credtime.models.mfa.model import Anchor, Model, Parameters, loadings_of
-from credtime.prepare.standardised import Scaling, standardise
 
 N_GENES = 3
 TRUNK = Model(2, True, shape=3.0, rate=2.0, shared=1.5, trunk=0.7, noise=(4.0, 3.0))

@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from credtime.inference import nuts
-from credtime.inference.convergence import check_chains
-from credtime.inference.optimise import climb, climb_many, draw_checked, laplace
-from credtime.inference.orders import compare_orders
-from credtime.inference.placing import cell_keys, place_cells
+from credtime.engine import nuts
+from credtime.engine.convergence import check_chains
+from credtime.engine.optimise import climb, climb_many, draw_checked, laplace
+from credtime.engine.orders import compare_orders
+from credtime.engine.placing import cell_keys, place_cells
 
 
 def gaussian(precision):

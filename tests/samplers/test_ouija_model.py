@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special, stats
 
-from credtime.inference import simd
-from credtime.inference.grid import midpoints
-from credtime.inference.placing import place_cells
+from credtime.engine import simd
+from credtime.engine.grid import midpoints
+from credtime.engine.placing import place_cells
 from credtime.models.ouija.fit import fit_curves
 from credtime.models.ouija.kernels import BASELINE, DROP, DROP_SLOPE, FLOOR, HEIGHT, NOISE, ONSET, RATE
 from credtime.models.ouija.model import FAILED_SHARE, Markers, mean_curves, mirrored, observe

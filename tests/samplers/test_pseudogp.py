@@ -5,9 +5,9 @@ import pytest
 from scipy import optimize, stats
 
 import credtime as ct
+from credtime.engine.curve import best_coefficients, spline_basis
+from credtime.engine.grid import midpoints
 from credtime.errors import InputError
-from credtime.inference.curve import best_coefficients, spline_basis
-from credtime.inference.grid import midpoints
 from credtime.models.pseudogp import kernels, model
 
 

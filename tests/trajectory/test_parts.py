@@ -6,14 +6,14 @@ import pytest
 from scipy import spatial, stats
 
 from credtime.blocks import Blocks
-from credtime.inference.graph import Graph, nearest
-from credtime.inference.grid import midpoints
+from credtime.data.coordinates import depth_effect
+from credtime.data.genes import assign_folds, most_variable
+from credtime.data.pca import fold_loadings
+from credtime.data.ranks import ranks
+from credtime.engine.graph import Graph, nearest
+from credtime.engine.grid import midpoints
 from credtime.models.trajectory import pooling
 from credtime.models.trajectory.track import Cloud, Track, maximise
-from credtime.prepare.coordinates import depth_effect
-from credtime.prepare.genes import assign_folds, most_variable
-from credtime.prepare.pca import fold_loadings
-from credtime.prepare.ranks import ranks
 
 
 def test_nearest_neighbours_are_a_k_d_trees():

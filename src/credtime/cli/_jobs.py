@@ -9,13 +9,14 @@ from anndata import AnnData
 from credtime import datasets, io, tl
 from credtime.cli._keywords import share_out
 from credtime.cli._workspace import Outcome, Workspace
+from credtime.data.design import column, design, groups
 from credtime.errors import InputError, listing
+from credtime.inputs.expression import read_expression
+from credtime.inputs.genes import match_genes
 from credtime.io._folder import RESULT
 from credtime.pl._basis import components
-from credtime.prepare.design import column, design, groups
 from credtime.progress import log, step
-from credtime.stored import read_record
-from credtime.tl._read import match_genes, read_expression
+from credtime.results.stored import read_record
 
 __all__ = ["Outcome", "demo", "genes", "project", "run"]
 

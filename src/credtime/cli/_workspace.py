@@ -10,6 +10,7 @@ from anndata import AnnData
 
 from credtime import io
 from credtime.cli._terminal import said
+from credtime.data.design import column
 from credtime.errors import InputError, listing
 from credtime.fit import N_DRAWS
 from credtime.io._containers import MOST_BYTES_IN_MEMORY, loaded, size
@@ -17,7 +18,6 @@ from credtime.io._files import reading
 from credtime.io._folder import CELLS, ENRICHMENT, GENES, REPORT, RESULT, check_folder, require_disk, staging
 from credtime.io._write import copies_matrices, result_bytes, write_result
 from credtime.machine import require_memory
-from credtime.prepare.design import column
 from credtime.progress import log, step
 from credtime.report._page import render
 from credtime.report._results import Results

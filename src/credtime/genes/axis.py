@@ -8,8 +8,8 @@ from scipy import sparse
 from scipy.special import expit
 
 from credtime.arrays import Array
-from credtime.inference.curve import spline_basis
-from credtime.prepare.ranks import ranks
+from credtime.data.ranks import ranks
+from credtime.engine.curve import spline_basis
 
 Shape: TypeAlias = Literal["switch", "smooth", "periodic"]
 

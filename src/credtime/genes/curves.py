@@ -3,11 +3,11 @@
 import numpy as np
 
 from credtime.arrays import Array
+from credtime.engine.curve import spline_basis
 from credtime.genes.families import Tobit, solve
 from credtime.genes.onset import time_errors
 from credtime.genes.regression import Fitted, Regression, steadied
 from credtime.genes.study import Columns, Study
-from credtime.inference.curve import spline_basis
 
 GRID = np.linspace(0, 1, 51)
 

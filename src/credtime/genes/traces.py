@@ -3,9 +3,9 @@
 import numpy as np
 
 from credtime.arrays import Array
+from credtime.engine.curve import spline_basis
 from credtime.genes.curves import basis_size, roughness
 from credtime.genes.sigmoid import Dictionary, Form, Problem
-from credtime.inference.curve import spline_basis
 
 
 def refit_curves(

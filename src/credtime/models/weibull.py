@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from credtime.arrays import Array
+from credtime.engine.grid import midpoints
 from credtime.fit import central_interval
-from credtime.inference.grid import midpoints
 
 _N_SHAPES = 400
 _N_DRAWS = 400

@@ -8,15 +8,15 @@ from anndata import AnnData
 
 from credtime.arrays import Array, Scale
 from credtime.blocks import Block, Blocks, dense
+from credtime.data.expression import Expression
+from credtime.data.genes import most_variable
+from credtime.data.pca import gram_matrix, leading_axes
+from credtime.data.sampling import subsample
+from credtime.engine.curve import spline_basis
 from credtime.errors import InputError, listing
-from credtime.inference.curve import spline_basis
+from credtime.inputs.expression import read_expression
 from credtime.pl._style import literal, thin
-from credtime.prepare.expression import Expression
-from credtime.prepare.genes import most_variable
-from credtime.prepare.pca import gram_matrix, leading_axes
-from credtime.prepare.sampling import subsample
-from credtime.stored import find_record
-from credtime.tl._read import read_expression
+from credtime.results.stored import find_record
 
 _PCA_CELLS, _PCA_GENES = 3_000, 1_000
 _KNOTS, _STEPS = 9, 80

@@ -11,12 +11,12 @@ from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 
 from credtime.arrays import Array
+from credtime.data.design import column
 from credtime.errors import InputError, listing
 from credtime.pl import _style as style
 from credtime.pl._basis import Plane, curve_through, find_plane
-from credtime.prepare.design import column
-from credtime.stored import read_record
-from credtime.tl._timing import read_timing
+from credtime.results.stored import read_record
+from credtime.results.timing import read_timing
 
 _TRACES = 20
 _MOST_BARS = 600

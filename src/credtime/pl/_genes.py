@@ -10,18 +10,18 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from credtime.arrays import Array
+from credtime.data.design import column
 from credtime.errors import InputError
 from credtime.genes.switches import switch_curves
 from credtime.genes.traces import refit_curves
+from credtime.inputs.genes import find_genes
 from credtime.pl import _style
-from credtime.prepare.design import column
-from credtime.stored import find_record
+from credtime.results.stored import find_record
+from credtime.results.timing import read_timing
 from credtime.timing import Timing
 from credtime.tl._gene_table import read_logged, read_table
 from credtime.tl._order import surest
-from credtime.tl._read import find_genes
 from credtime.tl._study import read_lineages
-from credtime.tl._timing import read_timing
 
 _MOST_LABELS = 60
 _MOST_CELLS = 10_000

@@ -12,12 +12,13 @@ from matplotlib.ticker import LogLocator, MaxNLocator, StrMethodFormatter
 from credtime.arrays import Array
 from credtime.blocks import dense
 from credtime.errors import InputError
+from credtime.inputs.expression import read_expression
+from credtime.inputs.genes import find_genes
 from credtime.models.weibull import kaplan_meier
 from credtime.pl import _style as style
-from credtime.stored import read_record
+from credtime.results.stored import read_record
 from credtime.tl._cohort import stored_covariates
 from credtime.tl._courses import MODELS, courses, fitted_positions, read_term
-from credtime.tl._read import find_genes, read_expression
 
 
 def interactions(

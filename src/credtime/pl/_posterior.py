@@ -17,7 +17,7 @@ from credtime.errors import InputError, listing, nearest
 from credtime.fit import central_interval
 from credtime.models.states import expected_ranks
 from credtime.pl import _style
-from credtime.stored import find_record, read_record
+from credtime.results.stored import find_record, read_record
 from credtime.tl import _predictive
 from credtime.tl._markers import as_names
 from credtime.tl._states import consistency_matrix, read_draws

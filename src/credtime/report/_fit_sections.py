@@ -9,7 +9,7 @@ from credtime import pl
 from credtime.report._gene_sections import gene_listing
 from credtime.report._parts import Section, gallery, listing, picture
 from credtime.report._results import Results
-from credtime.stored import read_genes
+from credtime.results.stored import read_genes
 
 
 def fit_sections(results: Results, sample: Results, basis: str | None, color: str | None) -> Iterator[Section]:

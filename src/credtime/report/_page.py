@@ -13,7 +13,7 @@ from credtime.pl._style import MOST_POINTS, thin
 from credtime.report._fit_sections import fit_sections
 from credtime.report._gene_sections import gene_sections
 from credtime.report._results import Results
-from credtime.stored import read_diagnostics
+from credtime.results.stored import read_diagnostics
 
 _MEANINGS = {
     "good": "No check found a reason to doubt this fit.",

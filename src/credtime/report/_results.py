@@ -7,10 +7,10 @@ from typing import Any
 import pandas as pd
 from anndata import AnnData
 
+from credtime.data.design import column
 from credtime.genes.null import LEVEL
-from credtime.prepare.design import column
-from credtime.stored import find_record, read_genes
-from credtime.tl._timing import read_timing
+from credtime.results.stored import find_record, read_genes
+from credtime.results.timing import read_timing
 
 GENE_TESTS = ("switchde", "trends", "lineage_differences")
 

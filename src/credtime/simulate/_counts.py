@@ -11,9 +11,9 @@ from scipy import sparse
 from scipy.special import expit
 
 from credtime.arrays import Array
+from credtime.data.sampling import Seed
 from credtime.errors import InputError
 from credtime.machine import in_parallel
-from credtime.prepare.sampling import Seed
 
 _VALUES_AT_ONCE = 4_000_000
 

@@ -5,8 +5,8 @@ import pandas as pd
 from anndata import AnnData
 from scipy.special import expit
 
+from credtime.data.sampling import Seed
 from credtime.errors import InputError
-from credtime.prepare.sampling import Seed
 
 
 def mfa(

@@ -8,8 +8,8 @@ from anndata import AnnData
 from scipy import sparse
 
 from credtime.arrays import Array
+from credtime.data.sampling import Seed
 from credtime.errors import InputError
-from credtime.prepare.sampling import Seed
 
 _CLASSES = ("covariate", "time", "interaction", "all")
 _GRID_POINTS = 300

@@ -8,8 +8,8 @@ from anndata import AnnData
 from scipy.special import expit, ndtr
 
 from credtime.arrays import Array
+from credtime.data.sampling import Seed
 from credtime.errors import InputError, listing
-from credtime.prepare.sampling import Seed
 
 Shape: TypeAlias = Literal["sigmoid", "cloglog", "probit", "threshold"]
 

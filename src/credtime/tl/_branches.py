@@ -8,13 +8,13 @@ import pandas as pd
 from anndata import AnnData
 
 from credtime.arrays import Array
+from credtime.data.expression import Expression
 from credtime.errors import InputError, listing
 from credtime.fit import Finding
+from credtime.inputs.cells import Cells, find_cells
 from credtime.models.trajectory.folds import Fold
 from credtime.models.trajectory.lineages import AUTO_LINEAGES, MOST_LINEAGES
 from credtime.models.trajectory.tree import splits
-from credtime.prepare.expression import Expression
-from credtime.tl._root import Cells, find_cells
 
 Ends: TypeAlias = str | Sequence[Cells] | Mapping[str, Cells]
 

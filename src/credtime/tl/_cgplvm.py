@@ -8,18 +8,21 @@ import numpy as np
 from anndata import AnnData
 
 from credtime.arrays import Array, Scale
+from credtime.data.design import Formula
+from credtime.data.sampling import Seed, as_seed
+from credtime.data.standardised import Standardised
+from credtime.engine.grid import midpoints
 from credtime.errors import InputError
 from credtime.fit import ARBITRARY_DIRECTION, Diagnostics, Fit, Placement, affordable_draws
 from credtime.genes.null import benjamini_hochberg
-from credtime.inference.grid import midpoints
+from credtime.inputs.cells import Cells, runs_backwards
+from credtime.inputs.expression import require_cells
+from credtime.inputs.genes import Mask
 from credtime.models.cgplvm.fit import apply_bases, best_fit, interaction_pvalues, learn_bases
 from credtime.models.cgplvm.model import N_SPLINES, Problem, Solution, ascend, fit_curves, summaries
 from credtime.models.phenopath.model import Reading
-from credtime.prepare.design import Formula
-from credtime.prepare.sampling import Seed, as_seed
-from credtime.prepare.standardised import Standardised
 from credtime.progress import step
-from credtime.stored import check_key, store_fit
+from credtime.results.stored import check_key, store_fit
 from credtime.tl._cohort import (
     FDR,
     compared_values,
@@ -30,8 +33,6 @@ from credtime.tl._cohort import (
     stored_reading,
 )
 from credtime.tl._interaction_table import signal_findings, verdict_on_tests
-from credtime.tl._read import Mask, require_cells
-from credtime.tl._root import Cells, runs_backwards
 
 _MOST_TERMS = 24
 

@@ -11,20 +11,21 @@ from anndata import AnnData
 
 from credtime.arrays import Array, Scale
 from credtime.blocks import Blocks
+from credtime.data.design import Design, Formula, design, groups
+from credtime.data.expression import Expression
+from credtime.data.replay import recipe, replay
+from credtime.data.sampling import subsample
+from credtime.data.standardised import Scaling, Standardised, standardise
 from credtime.errors import InputError, listing
 from credtime.fit import Finding
 from credtime.genes.study import whitening
+from credtime.inputs.cells import Cells, find_cells
+from credtime.inputs.expression import read_expression
+from credtime.inputs.genes import Mask, read_mask
+from credtime.inputs.reference import describe_expression, read_new_cells
 from credtime.machine import require_memory
 from credtime.models.alignment import shared_range
 from credtime.models.phenopath.model import Reading
-from credtime.prepare.design import Design, Formula, design, groups
-from credtime.prepare.expression import Expression
-from credtime.prepare.replay import recipe, replay
-from credtime.prepare.sampling import subsample
-from credtime.prepare.standardised import Scaling, Standardised, standardise
-from credtime.tl._read import Mask, read_expression, read_mask
-from credtime.tl._reference import describe_expression, read_new_cells
-from credtime.tl._root import Cells, find_cells
 from credtime.tl._survival import stored_survival
 
 FDR = 0.05

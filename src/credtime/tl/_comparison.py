@@ -7,6 +7,7 @@ import pandas as pd
 from anndata import AnnData
 
 from credtime.arrays import Array
+from credtime.data.design import Design, Formula, groups
 from credtime.errors import InputError
 from credtime.genes.axis import Shape
 from credtime.genes.compare import Samples, condition_tests, pairing
@@ -15,9 +16,8 @@ from credtime.genes.families import Family
 from credtime.genes.regression import Regression
 from credtime.genes.study import Columns, Study, standardised, with_intercept
 from credtime.genes.sums import TESTED, bin_genes, statuses
-from credtime.prepare.design import Design, Formula, groups
+from credtime.inputs.expression import FEWEST_CELLS
 from credtime.tl._gene_table import with_status
-from credtime.tl._read import FEWEST_CELLS
 from credtime.tl._study import Request, timed_design
 
 _MOST_CONDITIONS = 12

@@ -8,10 +8,10 @@ import pandas as pd
 from anndata import AnnData
 
 from credtime.arrays import Array
+from credtime.engine.curve import spline_basis
 from credtime.errors import InputError, listing
-from credtime.inference.curve import spline_basis
 from credtime.models.cgplvm.model import N_SPLINES
-from credtime.stored import read_genes, read_record
+from credtime.results.stored import read_genes, read_record
 
 MODELS = ("phenopath", "cgplvm")
 

@@ -10,13 +10,14 @@ from anndata import AnnData
 
 from credtime.arrays import Array, Scale
 from credtime.blocks import Block
+from credtime.data.ranks import ranks
 from credtime.errors import InputError, listing
 from credtime.genes.null import LEVEL, benjamini_hochberg
 from credtime.genes.sets import overlap_test
-from credtime.prepare.ranks import ranks
-from credtime.stored import find_record, read_genes, store
+from credtime.inputs.expression import read_expression, require_cells
+from credtime.inputs.genes import Mask, find_genes, match_genes, read_mask
+from credtime.results.stored import find_record, read_genes, store
 from credtime.tl._gene_table import check_result_key, read_table
-from credtime.tl._read import Mask, find_genes, match_genes, read_expression, read_mask, require_cells
 
 GeneSets: TypeAlias = str | PathLike[str] | Mapping[str, Iterable[str]]
 

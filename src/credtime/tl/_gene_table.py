@@ -15,7 +15,7 @@ from credtime.genes.null import LEVEL, benjamini_hochberg, simes
 from credtime.genes.study import Columns, Study
 from credtime.genes.sums import TESTED
 from credtime.machine import require_memory
-from credtime.stored import check_key, find_record, read_record, store
+from credtime.results.stored import check_key, find_record, read_record, store
 from credtime.tl._study import Request
 
 ROBUST_SHARE = 0.95

@@ -5,12 +5,12 @@ import pandas as pd
 from scipy.special import ndtr, ndtri
 
 from credtime.arrays import Array
+from credtime.data.standardised import Standardised
 from credtime.errors import listing
 from credtime.fit import Finding
 from credtime.genes.null import benjamini_hochberg
 from credtime.models.phenopath.fit import Tests, TimePrior, nuisance_coefficients
 from credtime.models.phenopath.model import Moments, Problem, Solution, least_squares
-from credtime.prepare.standardised import Standardised
 from credtime.tl._cohort import FDR, Cohort
 
 _THREE_SD = 2 * ndtr(-3)

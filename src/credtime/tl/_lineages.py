@@ -7,17 +7,17 @@ import pandas as pd
 from anndata import AnnData
 
 from credtime.arrays import Array, Scale
+from credtime.data.design import Formula, column
+from credtime.data.sampling import Seed
 from credtime.errors import InputError, listing
 from credtime.genes.divergence import N_KNOTS, lineage_test
 from credtime.genes.families import FAMILIES
 from credtime.genes.regression import Regression
 from credtime.genes.sums import TESTED, bin_genes, statuses
-from credtime.prepare.design import Formula, column
-from credtime.prepare.sampling import Seed
+from credtime.inputs.genes import Mask
 from credtime.progress import step
 from credtime.timing import Timing
 from credtime.tl._gene_table import check_result_key, store_table, with_status
-from credtime.tl._read import Mask
 from credtime.tl._study import read_request
 
 _MOST_LINEAGES = 12

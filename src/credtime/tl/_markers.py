@@ -7,11 +7,11 @@ import numpy as np
 from anndata import AnnData
 
 from credtime.arrays import Array
+from credtime.data.expression import Expression
 from credtime.errors import InputError, listing
 from credtime.fit import Finding
+from credtime.inputs.genes import Mask, find_genes, read_mask
 from credtime.models.ouija.prior import Beliefs
-from credtime.prepare.expression import Expression
-from credtime.tl._read import Mask, find_genes, read_mask
 
 Priors: TypeAlias = Mapping[str, float | tuple[float, float]]
 

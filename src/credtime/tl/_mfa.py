@@ -11,8 +11,18 @@ from threadpoolctl import threadpool_limits
 
 from credtime.arrays import Array, Scale
 from credtime.blocks import Blocks, dense
+from credtime.data.design import Formula, design
+from credtime.data.expression import Expression
+from credtime.data.genes import most_variable
+from credtime.data.replay import recipe, replay_or_average
+from credtime.data.sampling import Seed, as_seed, subsample
+from credtime.data.standardised import Scaling
 from credtime.errors import InputError
 from credtime.fit import Diagnostics, Fit, Placement, affordable_draws
+from credtime.inputs.cells import Cells, find_cells
+from credtime.inputs.expression import read_expression
+from credtime.inputs.genes import Mask, read_mask
+from credtime.inputs.reference import describe_expression, read_new_cells
 from credtime.machine import require_memory
 from credtime.models.mfa import engines
 from credtime.models.mfa.cells import Conditional
@@ -20,19 +30,10 @@ from credtime.models.mfa.draft import draft, widening
 from credtime.models.mfa.features import features
 from credtime.models.mfa.model import Loadings, Model
 from credtime.models.trajectory.lineages import MOST_LINEAGES
-from credtime.prepare.design import Formula, design
-from credtime.prepare.expression import Expression
-from credtime.prepare.genes import most_variable
-from credtime.prepare.replay import recipe, replay_or_average
-from credtime.prepare.sampling import Seed, as_seed, subsample
-from credtime.prepare.standardised import Scaling
 from credtime.progress import step
-from credtime.stored import check_key, store_fit
+from credtime.results.stored import check_key, store_fit
 from credtime.tl._mfa_report import findings, gene_table, lineage_names
 from credtime.tl._mfa_run import by_gibbs, by_variational, placement
-from credtime.tl._read import Mask, read_expression, read_mask
-from credtime.tl._reference import describe_expression, read_new_cells
-from credtime.tl._root import Cells, find_cells
 
 MOST_CELLS_IN_MEMORY = 4_000
 

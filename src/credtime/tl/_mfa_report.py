@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from credtime.arrays import Array
+from credtime.data.ranks import ranks
+from credtime.engine.graph import WIDE_GAP
 from credtime.fit import ARBITRARY_DIRECTION, Finding
-from credtime.inference.graph import WIDE_GAP
 from credtime.models.mfa.draft import LATE_ROOT, Draft
 from credtime.models.mfa.engines import fit_genes
 from credtime.models.mfa.features import Features
 from credtime.models.mfa.model import Model
-from credtime.prepare.ranks import ranks
 
 _FLAT = 0.01
 _FAINT = 1.15  # pure noise stays below this `Draft.strength`

@@ -33,7 +33,7 @@ class Result:
 
 
 def by_gibbs(fit: Draft, wider: float, seed: int) -> Result:
-    from credtime.inference.convergence import check_chains
+    from credtime.engine.convergence import check_chains
 
     model, (n_cells, n_genes) = fit.optimum.model, fit.data.values.shape
     # Small data costs little a sweep, and its genes are less sure and so slower to mix.

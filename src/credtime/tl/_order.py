@@ -9,10 +9,10 @@ from anndata import AnnData
 from credtime.arrays import Array
 from credtime.errors import InputError, listing, nearest
 from credtime.genes.null import LEVEL
+from credtime.inputs.genes import find_genes
 from credtime.machine import require_memory
-from credtime.stored import find_record, read_record
+from credtime.results.stored import find_record, read_record
 from credtime.tl._gene_table import read_table
-from credtime.tl._read import find_genes
 
 _MOST_BY_DEFAULT = 2_000
 

@@ -12,24 +12,25 @@ from scipy.special import expit
 
 from credtime.arrays import Array, Scale
 from credtime.blocks import Block, Blocks, dense
+from credtime.data.design import Formula, design
+from credtime.data.expression import Expression
+from credtime.data.panel import Panel
+from credtime.data.replay import recipe, replay_or_average
+from credtime.data.sampling import Seed, as_seed
+from credtime.engine.convergence import check_chains
+from credtime.engine.placing import Placed, cell_keys, draws_per_curve, gather, place_cells, thinned
 from credtime.fit import ARBITRARY_DIRECTION, Finding, Fit, Placement, central_interval
-from credtime.inference.convergence import check_chains
-from credtime.inference.placing import Placed, cell_keys, draws_per_curve, gather, place_cells, thinned
+from credtime.inputs.cells import Cells, find_cells, runs_backwards
+from credtime.inputs.expression import read_expression, require_cells
+from credtime.inputs.genes import Mask
+from credtime.inputs.reference import describe_expression, read_new_cells
 from credtime.models.ouija.fit import N_CHAINS, Curves, fit_curves
 from credtime.models.ouija.kernels import BASELINE, HEIGHT, ONSET, RATE, RATE_UNIT
 from credtime.models.ouija.model import Family, Markers, mean_curves, mirrored, observe
 from credtime.models.ouija.prior import Beliefs
-from credtime.prepare.design import Formula, design
-from credtime.prepare.expression import Expression
-from credtime.prepare.panel import Panel
-from credtime.prepare.replay import recipe, replay_or_average
-from credtime.prepare.sampling import Seed, as_seed
 from credtime.progress import step
-from credtime.stored import check_key, store_fit
+from credtime.results.stored import check_key, store_fit
 from credtime.tl._markers import Priors, as_names, choose_panel, read_beliefs, refuse_negative, usable_markers
-from credtime.tl._read import Mask, read_expression, require_cells
-from credtime.tl._reference import describe_expression, read_new_cells
-from credtime.tl._root import Cells, find_cells, runs_backwards
 from credtime.tl._sampled import beside_cells, judge, learning_cells, reversed_time
 
 _MOST_CELLS = 20_000

@@ -6,7 +6,7 @@ from anndata import AnnData
 
 from credtime.arrays import Array
 from credtime.errors import InputError
-from credtime.stored import store
+from credtime.results.stored import store
 from credtime.tl._courses import courses, fitted_positions, read_term
 from credtime.tl._gene_table import check_result_key
 

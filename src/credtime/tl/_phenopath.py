@@ -9,8 +9,15 @@ import numpy as np
 from anndata import AnnData
 
 from credtime.arrays import Array, Scale
+from credtime.data.design import Formula
+from credtime.data.sampling import Seed, as_seed
+from credtime.data.standardised import Standardised
 from credtime.errors import InputError
 from credtime.fit import ARBITRARY_DIRECTION, Diagnostics, Finding, Fit, Placement, affordable_draws
+from credtime.inputs.cells import Cells, runs_backwards
+from credtime.inputs.columns import read_numbers
+from credtime.inputs.expression import require_cells
+from credtime.inputs.genes import Mask
 from credtime.models.phenopath.draws import placement, sampled_deviations
 from credtime.models.phenopath.fit import (
     Columns,
@@ -23,11 +30,8 @@ from credtime.models.phenopath.fit import (
     rough_fit,
 )
 from credtime.models.phenopath.model import Times
-from credtime.prepare.design import Formula
-from credtime.prepare.sampling import Seed, as_seed
-from credtime.prepare.standardised import Standardised
 from credtime.progress import step
-from credtime.stored import check_key, store_fit
+from credtime.results.stored import check_key, store_fit
 from credtime.tl._cohort import (
     Cohort,
     compared_values,
@@ -39,8 +43,6 @@ from credtime.tl._cohort import (
     stored_reading,
 )
 from credtime.tl._interaction_table import interaction_table, signal_findings, verdict_on_tests
-from credtime.tl._read import Mask, read_numbers, require_cells
-from credtime.tl._root import Cells, runs_backwards
 from credtime.tl._survival import TimeUnit, read_survival
 
 _GIBBS_CHAINS = 4
@@ -138,7 +140,7 @@ def phenopath(
     findings += [ARBITRARY_DIRECTION] if root is None and capture_time is None else []
     deviations = None
     if inference == "gibbs":
-        from credtime.inference.convergence import check_chains
+        from credtime.engine.convergence import check_chains
 
         with step("Sampling"):
             deviations = sampled_deviations(problem, solution, n_chains, n_draws, seed)

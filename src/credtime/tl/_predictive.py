@@ -9,10 +9,10 @@ from anndata import AnnData
 from numpy.typing import ArrayLike
 
 from credtime.arrays import Array
+from credtime.data.sampling import Seed, as_seed
 from credtime.errors import InputError
 from credtime.machine import require_memory
-from credtime.prepare.sampling import Seed, as_seed
-from credtime.stored import read_record
+from credtime.results.stored import read_record
 from credtime.tl import _ouija, _pseudogp
 
 # For each model: its module, and where its state names the things that it predicts.

@@ -9,16 +9,16 @@ from anndata import AnnData
 from scipy.special import stdtr, stdtrit
 
 from credtime.arrays import Array
+from credtime.data.design import Design, Formula
 from credtime.errors import FitWarning, InputError
 from credtime.genes.compare import Samples, pairing
 from credtime.genes.donors import sample_means
 from credtime.genes.null import benjamini_hochberg
-from credtime.prepare.design import Design, Formula
-from credtime.stored import DECIDED, store
+from credtime.inputs.expression import require_cells
+from credtime.results.stored import DECIDED, store
+from credtime.results.timing import read_timing
 from credtime.tl._comparison import read_covariates, read_samples
 from credtime.tl._gene_table import check_result_key
-from credtime.tl._read import require_cells
-from credtime.tl._timing import read_timing
 
 _N_DRAWS = 40
 

@@ -5,10 +5,10 @@ from os import PathLike
 
 from anndata import AnnData
 
+from credtime.data.sampling import Seed, as_seed
 from credtime.fit import Fit
-from credtime.prepare.sampling import Seed, as_seed
-from credtime.stored import check_key, read_diagnostics, read_genes, read_record, store_fit
-from credtime.tl._read import require_cells
+from credtime.inputs.expression import require_cells
+from credtime.results.stored import check_key, read_diagnostics, read_genes, read_record, store_fit
 
 _MODELS = ("trajectory", "ouija", "pseudogp", "mfa", "phenopath", "cgplvm")
 

@@ -10,16 +10,17 @@ import pandas as pd
 from anndata import AnnData
 
 from credtime.arrays import Array
+from credtime.data.sampling import Seed, as_seed
+from credtime.engine.placing import Placed, cell_keys, draws_per_curve, gather, place_cells, thinned
 from credtime.errors import InputError, listing
 from credtime.fit import ARBITRARY_DIRECTION, Finding, Fit, Placement
-from credtime.inference.placing import Placed, cell_keys, draws_per_curve, gather, place_cells, thinned
+from credtime.inputs.cells import Cells, find_cells, runs_backwards
+from credtime.inputs.embeddings import read_embeddings
+from credtime.inputs.expression import require_cells
 from credtime.machine import in_parallel
 from credtime.models.pseudogp.model import N_CHAINS, Model, first_axis, fit_curves, mean_curves, mirrored, weights
-from credtime.prepare.sampling import Seed, as_seed
 from credtime.progress import step
-from credtime.stored import check_key, store_fit
-from credtime.tl._read import read_embeddings, require_cells
-from credtime.tl._root import Cells, find_cells, runs_backwards
+from credtime.results.stored import check_key, store_fit
 from credtime.tl._sampled import beside_cells, judge, learning_cells, reversed_time
 
 _MOST_CELLS = 4_000

@@ -8,9 +8,9 @@ import pandas as pd
 import xarray as xr
 
 from credtime.arrays import Array
+from credtime.engine.convergence import check_chains
+from credtime.engine.placing import cell_keys
 from credtime.fit import Diagnostics, Finding, Placement
-from credtime.inference.convergence import check_chains
-from credtime.inference.placing import cell_keys
 
 _UNINFORMED_WIDTH = 0.75
 

@@ -8,10 +8,10 @@ from anndata import AnnData
 
 from credtime.arrays import Array
 from credtime.errors import InputError
+from credtime.inputs.expression import require_cells
 from credtime.models.states import boundaries, expected_ranks
-from credtime.stored import check_key, store
+from credtime.results.stored import check_key, store
 from credtime.tl._order import cell_order
-from credtime.tl._read import require_cells
 
 MOST_SHOWN = 300
 

@@ -10,21 +10,22 @@ from anndata import AnnData
 
 from credtime.arrays import Array, Scale
 from credtime.blocks import Blocks
+from credtime.data.design import Design, Formula, column, design
+from credtime.data.expression import FEWEST_GENES_FOR_DEPTH, Expression
+from credtime.data.ranks import ranks
+from credtime.data.replay import plain_formula
+from credtime.data.sampling import Seed, as_seed
+from credtime.engine.curve import spline_basis
 from credtime.errors import InputError, listing
 from credtime.genes.depth import steady_size, thinned_log
 from credtime.genes.modules import MOST_GENES, module_activity
 from credtime.genes.study import Study, with_intercept
-from credtime.inference.curve import spline_basis
-from credtime.prepare.design import Design, Formula, column, design
-from credtime.prepare.expression import FEWEST_GENES_FOR_DEPTH, Expression
-from credtime.prepare.ranks import ranks
-from credtime.prepare.replay import plain_formula
-from credtime.prepare.sampling import Seed, as_seed
+from credtime.inputs.expression import FEWEST_CELLS, read_expression, require_cells
+from credtime.inputs.genes import Mask, read_mask
 from credtime.progress import step
-from credtime.stored import find_record
+from credtime.results.stored import find_record
+from credtime.results.timing import read_timing
 from credtime.timing import Timing
-from credtime.tl._read import FEWEST_CELLS, Mask, read_expression, read_mask, require_cells
-from credtime.tl._timing import read_timing
 
 _CELLS_FOR_DEPTH, _THINNEST = 30_000, 4
 _UNDECIDED = 1 / 3  # a cell counts for each lineage that is at least this likely, relative to its likeliest

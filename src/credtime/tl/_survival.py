@@ -8,11 +8,11 @@ import pandas as pd
 from anndata import AnnData
 
 from credtime.arrays import Array
+from credtime.data.design import column
 from credtime.errors import InputError, listing
 from credtime.fit import Finding
+from credtime.inputs.columns import read_numbers
 from credtime.models.weibull import Imputed, Weibull, fit_weibull, impute
-from credtime.prepare.design import column
-from credtime.tl._read import read_numbers
 
 TimeUnit: TypeAlias = Literal["days", "weeks", "months", "years"]
 

@@ -7,6 +7,8 @@ import pandas as pd
 from anndata import AnnData
 
 from credtime.arrays import Scale
+from credtime.data.design import Formula
+from credtime.data.sampling import Seed
 from credtime.errors import InputError
 from credtime.genes.axis import Shape
 from credtime.genes.compare import time_test
@@ -18,12 +20,11 @@ from credtime.genes.sigmoid import Form
 from credtime.genes.study import Columns, Study, with_intercept
 from credtime.genes.sums import TESTED, bin_genes, statuses
 from credtime.genes.switches import fit_gaussian, fit_switches, switch_curves
-from credtime.prepare.design import Formula
-from credtime.prepare.sampling import Seed
+from credtime.inputs.columns import read_numbers
+from credtime.inputs.genes import Mask, find_genes
 from credtime.progress import step
 from credtime.tl._comparison import Comparison, read_comparison
 from credtime.tl._gene_table import check_result_key, over_lineages, read_logged, read_table, store_table, with_status
-from credtime.tl._read import Mask, find_genes, read_numbers
 from credtime.tl._study import Request, read_lineages, read_request
 
 

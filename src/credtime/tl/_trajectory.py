@@ -10,30 +10,25 @@ from anndata import AnnData
 
 from credtime.arrays import Array, Scale
 from credtime.blocks import Blocks
+from credtime.data.design import Formula, design
+from credtime.data.expression import Expression
+from credtime.data.replay import recipe, replay_or_average
+from credtime.data.sampling import Seed, as_seed, name_hash
 from credtime.errors import InputError, listing
 from credtime.fit import ARBITRARY_DIRECTION, Diagnostics, Finding, Fit, Placement, affordable_draws
+from credtime.inputs.cells import Cells, as_names, find_cells
+from credtime.inputs.columns import read_capture
+from credtime.inputs.embeddings import read_embeddings
+from credtime.inputs.expression import read_expression, require_cells
+from credtime.inputs.genes import Mask, match_genes, read_mask
+from credtime.inputs.reference import describe_expression, read_new_cells
 from credtime.models.trajectory import checks
 from credtime.models.trajectory.atlas import Atlas
 from credtime.models.trajectory.folds import Fold, Shape, capture_columns, fit_folds
 from credtime.models.trajectory.pooling import pooled_fates
-from credtime.prepare.design import Formula, design
-from credtime.prepare.expression import Expression
-from credtime.prepare.replay import recipe, replay_or_average
-from credtime.prepare.sampling import Seed, as_seed, name_hash
 from credtime.progress import step
-from credtime.stored import check_key, store_fit
+from credtime.results.stored import check_key, store_fit
 from credtime.tl._branches import Ends, describe_lineages, read_branches
-from credtime.tl._read import (
-    Mask,
-    match_genes,
-    read_capture,
-    read_embeddings,
-    read_expression,
-    read_mask,
-    require_cells,
-)
-from credtime.tl._reference import describe_expression, read_new_cells
-from credtime.tl._root import Cells, as_names, find_cells
 from credtime.tl._views import Views, integrated_embeddings, make_views, side_columns
 
 FEWEST_CELLS = 20

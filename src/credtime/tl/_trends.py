@@ -5,6 +5,8 @@ import pandas as pd
 from anndata import AnnData
 
 from credtime.arrays import Scale
+from credtime.data.design import Formula
+from credtime.data.sampling import Seed
 from credtime.errors import InputError, listing
 from credtime.genes.axis import Shape
 from credtime.genes.compare import time_test
@@ -14,12 +16,10 @@ from credtime.genes.regression import Regression
 from credtime.genes.screen import share_significant
 from credtime.genes.study import Columns, Study, with_intercept
 from credtime.genes.sums import TESTED, bin_genes, statuses
-from credtime.prepare.design import Formula
-from credtime.prepare.sampling import Seed
+from credtime.inputs.genes import Mask
 from credtime.progress import step
 from credtime.tl._comparison import Comparison, read_comparison
 from credtime.tl._gene_table import check_result_key, over_lineages, store_table, with_status
-from credtime.tl._read import Mask
 from credtime.tl._study import Request, read_lineages, read_request
 
 

@@ -11,10 +11,7 @@ from anndata import AnnData
 
 from credtime.arrays import Array
 from credtime.blocks import Blocks, dense
-from credtime.errors import InputError, listing
-from credtime.machine import in_parallel
-from credtime.models.trajectory.nuisance import Settled, detected_genes, without_nuisance
-from credtime.prepare.coordinates import (
+from credtime.data.coordinates import (
     N_COMPONENTS,
     N_PREDICTORS,
     View,
@@ -24,10 +21,13 @@ from credtime.prepare.coordinates import (
     depth_effect,
     principal,
 )
-from credtime.prepare.embeddings import INTEGRATED, embedding_views, is_predictable, removed_batch
-from credtime.prepare.expression import Expression
-from credtime.prepare.genes import N_FOLDS, assign_folds, most_variable
-from credtime.tl._read import read_embeddings
+from credtime.data.embeddings import INTEGRATED, embedding_views, is_predictable, removed_batch
+from credtime.data.expression import Expression
+from credtime.data.genes import N_FOLDS, assign_folds, most_variable
+from credtime.errors import InputError, listing
+from credtime.inputs.embeddings import read_embeddings
+from credtime.machine import in_parallel
+from credtime.models.trajectory.nuisance import Settled, detected_genes, without_nuisance
 
 N_GENES = 2000
 MOST_GENES = 5000

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from credtime.arrays import Array
+from credtime.data.standardised import Slab
+from credtime.engine.curve import spline_basis
 from credtime.genes.interactions import regress, two_sided
 from credtime.genes.study import whitening
-from credtime.inference.curve import spline_basis
 from credtime.machine import in_parallel
 from credtime.models.alignment import consensus
 from credtime.models.cgplvm.model import N_SPLINES, Problem, Solution, ascend, begin, summaries
 from credtime.models.phenopath.model import Reading, features
-from credtime.prepare.standardised import Slab
 
 _COARSE = 48
 _MOST_STEPS = 512

@@ -16,10 +16,10 @@ from scipy.linalg import block_diag
 from scipy.special import logsumexp
 
 from credtime.arrays import Array
-from credtime.inference.curve import spline_basis
-from credtime.inference.grid import midpoints, normalise, quantiles
+from credtime.data.standardised import Slab, Standardised
+from credtime.engine.curve import spline_basis
+from credtime.engine.grid import midpoints, normalise, quantiles
 from credtime.models.phenopath.model import NOISE_RATE, NOISE_SHAPE, Moments, Reading, features
-from credtime.prepare.standardised import Slab, Standardised
 
 N_SPLINES = 14
 

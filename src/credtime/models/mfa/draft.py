@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.inference.curve import spline_basis
+from credtime.data.ranks import ranks
+from credtime.data.standardised import Slab
+from credtime.engine.curve import spline_basis
 from credtime.models.mfa.cells import moments_at
 from credtime.models.mfa.engines import Optimum, conditional, fit_genes, loadings_on, optimise
 from credtime.models.mfa.features import Features
@@ -13,8 +15,6 @@ from credtime.models.mfa.model import Anchor, Model
 from credtime.models.mfa.nuisance import Damping
 from credtime.models.mfa.start import around_root, bent_line, positions, principal_scores, star
 from credtime.models.mfa.support import Support, support
-from credtime.prepare.ranks import ranks
-from credtime.prepare.standardised import Slab
 
 LATE_ROOT = 0.3  # the share of cells before the root at which it no longer counts as a start
 

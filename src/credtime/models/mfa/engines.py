@@ -6,12 +6,12 @@ from functools import partial
 import numpy as np
 
 from credtime.arrays import Array
+from credtime.data.standardised import Slab
 from credtime.models.mfa.cells import Conditional, fates_of, log_density_terms, moments_at, sums_of
 from credtime.models.mfa.features import Features
 from credtime.models.mfa.genes import Chance, first_guess, learn_priors, update_genes, update_population
 from credtime.models.mfa.model import Loadings, Model, Parameters, Sums, loadings_of
 from credtime.models.mfa.stretch import slide, stretch
-from credtime.prepare.standardised import Slab
 from credtime.progress import tracked
 
 TOLERANCE = 2e-3  # on the change in the fitted lines, relative to their length

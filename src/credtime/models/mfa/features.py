@@ -11,9 +11,9 @@ from scipy import sparse
 
 from credtime.arrays import Array
 from credtime.blocks import Block, Blocks, csr, nonzeros
+from credtime.data.standardised import Scaling, Slab, Standardised, standardise
 from credtime.machine import require_memory
 from credtime.models.mfa.nuisance import Damping
-from credtime.prepare.standardised import Scaling, Slab, Standardised, standardise
 
 _RIDGE = 1e-7  # so that a batch in which a gene was never seen gets no shift
 

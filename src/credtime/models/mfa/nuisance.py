@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.prepare.standardised import Slab
+from credtime.data.standardised import Slab
 
 _MOST_DIRECTIONS = 12
 _POWER_STEPS = 3

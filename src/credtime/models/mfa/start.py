@@ -4,10 +4,10 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from credtime.arrays import Array
-from credtime.inference.graph import Graph
+from credtime.data.ranks import ranks
+from credtime.engine.graph import Graph
 from credtime.models.mfa.features import Features
 from credtime.models.mfa.model import Model
-from credtime.prepare.ranks import ranks
 
 _COMPONENTS = 10
 _STARTS = 16

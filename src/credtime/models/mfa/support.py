@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.inference.graph import Graph
+from credtime.engine.graph import Graph
 from credtime.models.mfa.model import Model
 
 _APART = 4.5  # halving a normal, or picking its tails, gives up to about 4

@@ -7,10 +7,10 @@ import numpy as np
 from scipy import special
 
 from credtime.arrays import Array
-from credtime.inference import nuts
-from credtime.inference.grid import midpoints
-from credtime.inference.optimise import Gaussian, Peak, climb, climb_many, draw_checked, laplace
-from credtime.inference.orders import MOST_STATES, Search, compare_orders, first_guesses, moments, states_for
+from credtime.engine import nuts
+from credtime.engine.grid import midpoints
+from credtime.engine.optimise import Gaussian, Peak, climb, climb_many, draw_checked, laplace
+from credtime.engine.orders import MOST_STATES, Search, compare_orders, first_guesses, moments, states_for
 from credtime.models.ouija.kernels import BASELINE, HEIGHT, ONSET, RATE, RATE_UNIT
 from credtime.models.ouija.model import Markers, mirrored
 from credtime.models.ouija.prior import Beliefs, Prior

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.inference.simd import exp, f32, kernel, log1p
+from credtime.engine.simd import exp, f32, kernel, log1p
 
 # log height, strength / 10 (for a peak, log sharpness), logit of the switch time, log baseline, log noise,
 # the intercept and slope of the dropout's logit, and the log of the variance at a mean of zero

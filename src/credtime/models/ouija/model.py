@@ -16,8 +16,8 @@ import numpy as np
 from scipy import special
 
 from credtime.arrays import Array
-from credtime.inference.grid import midpoints
-from credtime.inference.orders import time_prior
+from credtime.engine.grid import midpoints
+from credtime.engine.orders import time_prior
 from credtime.models.ouija import kernels
 from credtime.models.ouija.kernels import DEGREES, DROP, DROP_SLOPE, FLOOR, NOISE, ONSET, RATE
 

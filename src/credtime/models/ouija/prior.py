@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from credtime.arrays import Array
-from credtime.inference.simd import kernel
+from credtime.engine.simd import kernel
 from credtime.models.ouija.kernels import (
     BASELINE,
     DROP,

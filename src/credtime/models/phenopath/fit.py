@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from credtime.arrays import Array
+from credtime.data.standardised import Standardised
 from credtime.genes.interactions import regress, two_sided
 from credtime.models.alignment import consensus, stretch, with_depth
 from credtime.models.phenopath.model import Genes, Problem, Solution, Times, ascend, features, least_squares
-from credtime.prepare.standardised import Standardised
 
 _ROUGH, _FINE = 1e-2, 1e-3
 _MOST_ITERATIONS = 500

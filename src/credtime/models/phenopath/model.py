@@ -16,7 +16,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from credtime.arrays import Array
-from credtime.prepare.standardised import Slab, Standardised
+from credtime.data.standardised import Slab, Standardised
 
 NOISE_SHAPE, NOISE_RATE = 2.0, 0.02  # Gamma prior on the precision of a gene at unit variance
 SHRINKAGE_SHAPE = 0.5  # Gamma prior on the precision of an interaction, which makes the interaction Cauchy

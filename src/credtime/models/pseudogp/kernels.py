@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.inference.simd import exp, f32, kernel
+from credtime.engine.simd import exp, f32, kernel
 
 JITTER = 0.01  # that the R package adds to each variance
 N_WARPS = 3

@@ -12,9 +12,9 @@ from functools import cache, partial
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.inference.curve import best_coefficients, spline_basis
-from credtime.inference.grid import gaussian_log_likelihood, midpoints, normalise
-from credtime.inference.orders import (
+from credtime.engine.curve import best_coefficients, spline_basis
+from credtime.engine.grid import gaussian_log_likelihood, midpoints, normalise
+from credtime.engine.orders import (
     MOST_STATES,
     Search,
     compare_orders,

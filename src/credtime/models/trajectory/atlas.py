@@ -9,9 +9,9 @@ import numpy as np
 
 from credtime.arrays import Array
 from credtime.blocks import Block, Blocks, nonzeros
+from credtime.data.coordinates import View, all_points
 from credtime.models.trajectory import pooling
 from credtime.models.trajectory.track import Track
-from credtime.prepare.coordinates import View, all_points
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.inference.curve import spline_basis
-from credtime.prepare.ranks import ranks
+from credtime.data.ranks import ranks
+from credtime.engine.curve import spline_basis
 
 _TRIALS = 5
 

@@ -3,13 +3,13 @@
 import numpy as np
 
 from credtime.arrays import Array
+from credtime.data.ranks import ranks
+from credtime.engine.curve import spline_basis
+from credtime.engine.graph import WIDE_GAP
 from credtime.fit import Finding
-from credtime.inference.curve import spline_basis
-from credtime.inference.graph import WIDE_GAP
 from credtime.machine import in_parallel
 from credtime.models.trajectory.folds import Fold
 from credtime.models.trajectory.lineages import find_tree
-from credtime.prepare.ranks import ranks
 
 _FORK_CELLS = 1000
 _PLAIN_FORK = 5.5  # noise sd: a warning that nobody asked for needs more than a lineage that somebody did

@@ -7,14 +7,14 @@ from itertools import combinations
 import numpy as np
 
 from credtime.arrays import Array
+from credtime.data.ranks import ranks
+from credtime.engine.graph import Graph
 from credtime.errors import InputError
-from credtime.inference.graph import Graph
 from credtime.machine import in_parallel
 from credtime.models.trajectory.breadth import Breadth
 from credtime.models.trajectory.line import fit_line
 from credtime.models.trajectory.lineages import find_tree, tip_cells
 from credtime.models.trajectory.track import Cloud, Track
-from credtime.prepare.ranks import ranks
 
 N_COORDINATES = 15
 _FAINT = 0.6  # nats a cell by which a curve beats a Gaussian cloud

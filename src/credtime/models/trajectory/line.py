@@ -3,8 +3,8 @@
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.inference.curve import spline_basis
-from credtime.inference.grid import midpoints, normalise
+from credtime.engine.curve import spline_basis
+from credtime.engine.grid import midpoints, normalise
 from credtime.models.trajectory.track import Cloud, Track, expect, maximise
 
 # (spline size, rounds). A stiff curve settles the direction before a supple one could snake through clusters.

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse import csgraph
 
 from credtime.arrays import Array
-from credtime.inference.graph import Graph, nearest
+from credtime.engine.graph import Graph, nearest
 from credtime.models.trajectory.line import fit_line
 from credtime.models.trajectory.track import Cloud, Track, expect
 from credtime.models.trajectory.tree import APART, fit_tree, paths_of

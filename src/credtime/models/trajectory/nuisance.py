@@ -11,10 +11,10 @@ import numpy as np
 from scipy import linalg
 
 from credtime.arrays import Array
-from credtime.inference.graph import nearest
+from credtime.data.coordinates import View, principal
+from credtime.data.expression import FEWEST_GENES_FOR_DEPTH
+from credtime.engine.graph import nearest
 from credtime.models.trajectory.breadth import Breadth
-from credtime.prepare.coordinates import View, principal
-from credtime.prepare.expression import FEWEST_GENES_FOR_DEPTH
 
 _CELLS = 1000
 _FEWEST_CELLS = 100

@@ -4,8 +4,8 @@ import numba
 import numpy as np
 
 from credtime.arrays import Array
+from credtime.engine.grid import quantiles
 from credtime.fit import central_interval
-from credtime.inference.grid import quantiles
 from credtime.models.trajectory.track import FATE_POWER, Track
 
 _CELLS_AT_ONCE = 2048  # keeps cells × states in the cache

@@ -10,8 +10,8 @@ from functools import cached_property
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.inference.curve import best_coefficients, normal_equations
-from credtime.inference.grid import gaussian_log_likelihood, normalise
+from credtime.engine.curve import best_coefficients, normal_equations
+from credtime.engine.grid import gaussian_log_likelihood, normalise
 
 FATE_POWER = 1.7  # to which pooled fates are raised; set by simulation
 _RIDGE = 1e-3

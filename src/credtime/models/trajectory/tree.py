@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.inference.grid import midpoints
+from credtime.engine.grid import midpoints
 from credtime.models.trajectory.track import Cloud, Track, expect, maximise
 
 APART = 3.0  # noise sd at which two lineages are clearly distinct: cutting one Gaussian in half gives 2.7

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from credtime.arrays import Array, Scale
 from credtime.blocks import Block, Blocks, csr
-from credtime.prepare.survey import Survey
+from credtime.data.survey import Survey
 
 FEWEST_GENES_FOR_DEPTH = 50  # in a smaller panel the total is biology, not sequencing depth
 

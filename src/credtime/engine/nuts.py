@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.inference.optimise import Density
+from credtime.engine.optimise import Density
 from credtime.machine import in_parallel
 
 

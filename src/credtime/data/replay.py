@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from credtime.arrays import Array
+from credtime.data.design import Design, column, groups
 from credtime.errors import InputError, listing
-from credtime.prepare.design import Design, column, groups
 
 # Each of these acts on one cell at a time, so a cell's columns do not depend on its company.
 _MATHEMATICS = ("log", "log2", "log10", "log1p", "exp", "sqrt", "abs")

@@ -9,10 +9,11 @@ from anndata import AnnData
 
 from credtime.arrays import Array
 from credtime.blocks import dense
+from credtime.data.design import column
+from credtime.data.expression import Expression
 from credtime.errors import InputError, listing, nearest
-from credtime.prepare.design import column
-from credtime.prepare.expression import Expression
-from credtime.tl._read import match_genes, read_expression
+from credtime.inputs.expression import read_expression
+from credtime.inputs.genes import match_genes
 
 Cells: TypeAlias = str | Sequence[str]
 

@@ -11,10 +11,11 @@ from anndata import AnnData
 
 from credtime.arrays import Array
 from credtime.blocks import Block, Blocks
+from credtime.data.expression import Expression
+from credtime.data.survey import LARGEST_LOG
 from credtime.errors import InputError, listing
-from credtime.prepare.expression import Expression
-from credtime.prepare.survey import LARGEST_LOG
-from credtime.tl._read import match_genes, read_expression
+from credtime.inputs.expression import read_expression
+from credtime.inputs.genes import match_genes
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.inference.grid import midpoints
+from credtime.engine.grid import midpoints
 
 MOST_STATES = 256
 

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from credtime.arrays import Array
+from credtime.data.sampling import name_hash
+from credtime.engine.grid import midpoints, quantiles
 from credtime.fit import N_DRAWS, Placement, affordable_draws
-from credtime.inference.grid import midpoints, quantiles
-from credtime.prepare.sampling import name_hash
 
 _MOST_DRAWS = 2000
 _FEWEST_CURVES = 40

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from credtime.arrays import Array
 from credtime.blocks import Block, Blocks, nonzeros
-from credtime.prepare.sampling import name_hash
+from credtime.data.sampling import name_hash
 
 N_FOLDS = 5
 _LEAVE_ONE_OUT_UP_TO = 10

@@ -4,9 +4,9 @@ import numpy as np
 from anndata import AnnData
 
 from credtime.errors import InputError
-from credtime.stored import find_record, read_genes
+from credtime.inputs.columns import read_numbers
+from credtime.results.stored import find_record, read_genes
 from credtime.timing import Timing
-from credtime.tl._read import read_numbers
 
 
 def read_timing(adata: AnnData, time_key: str) -> Timing:

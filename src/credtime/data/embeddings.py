@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from credtime.arrays import Array
-from credtime.prepare.coordinates import View, all_points, principal
-from credtime.prepare.pca import leading_axes
+from credtime.data.coordinates import View, all_points, principal
+from credtime.data.pca import leading_axes
 
 INTEGRATED = re.compile(r"harmony|scvi|scanvi|scanorama|integrat|mnn|liger|corrected|rpca|seurat", re.I)
 _FROM_GENES = re.compile(rf"pca|umap|tsne|diffmap|phate|draw_graph|{INTEGRATED.pattern}", re.I)

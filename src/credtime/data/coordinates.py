@@ -7,7 +7,7 @@ from scipy import linalg, sparse
 
 from credtime.arrays import Array
 from credtime.blocks import Block
-from credtime.prepare.pca import fold_loadings, gene_weights, gram_matrix, leading_axes
+from credtime.data.pca import fold_loadings, gene_weights, gram_matrix, leading_axes
 
 N_COMPONENTS = 30
 N_PREDICTORS = 50  # components from which an embedding is predicted

@@ -1,0 +1,72 @@
+"""Genes that a user points to: by name, by alias or by a mask."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from credtime.arrays import Array
+from credtime.errors import InputError, listing, nearest
+
+Mask: TypeAlias = str | Sequence[str] | Sequence[bool] | Array | pd.Series | None
+
+
+def read_mask(adata: AnnData, mask_var: Mask, *, highly_variable: bool) -> tuple[Array | None, list[str]]:
+    """The genes that the user chose, if any, and a note where ``var["highly_variable"]`` stood in."""
+    notes = []
+    if mask_var is None:
+        if not highly_variable or "highly_variable" not in adata.var:
+            return None, []
+        mask_var = adata.var["highly_variable"].isin([True, "True", "TRUE"])
+        notes.append(f"The {np.sum(mask_var):,} genes marked in var['highly_variable'] are used. See mask_var=.")
+    elif isinstance(mask_var, str):
+        if mask_var not in adata.var:
+            raise InputError(f"mask_var={mask_var!r} is not a column of var. Columns: {listing(adata.var)}.")
+        mask_var = adata.var[mask_var]
+    given = pd.Series(mask_var)
+    if len(given) and pd.api.types.infer_dtype(given) == "string":
+        given = pd.Series(np.isin(np.arange(adata.n_vars), find_genes(adata, list(given), "mask_var")))
+    if pd.api.types.infer_dtype(given) != "boolean" or len(given) != adata.n_vars:
+        raise InputError(
+            f"mask_var has {len(given):,} values of type {given.dtype}. Give a column of var, gene names, "
+            f"or true or false for each of the {adata.n_vars:,} genes."
+        )
+    mask = given.isin([True]).to_numpy()
+    if not mask.any():
+        raise InputError("mask_var, or else var['highly_variable'], selects no gene. Mark the genes to use.")
+    return mask, notes
+
+
+def match_genes(var: pd.DataFrame, names: Sequence[str]) -> Array:
+    """Positions of genes, or -1: by name, then by any text column of ``var`` (ids, symbols), then in any case."""
+    wanted = pd.Index([str(name) for name in names], dtype=object)
+    found = np.full(len(wanted), -1)
+    aliases = [var[c] for c in var if not pd.api.types.is_numeric_dtype(var[c]) and var[c].nunique() > len(var) / 2]
+    for spell in (partial(pd.Index, dtype=object), _loosely):
+        for known in (var.index, *aliases):
+            if (found >= 0).all():
+                return found
+            labels = spell(pd.Index(known).astype(str))
+            first = np.flatnonzero(~labels.duplicated())
+            at = labels[first].get_indexer(spell(wanted))
+            found = np.where((found < 0) & (at >= 0), np.append(first, -1)[at], found)
+    return found
+
+
+def find_genes(adata: AnnData, names: Sequence[str], argument: str) -> Array:
+    """Positions of genes that must all exist."""
+    found = match_genes(adata.var, names)
+    if (found < 0).any():
+        missing = [name for name, at in zip(names, found, strict=True) if at < 0]
+        raise InputError(
+            f"{argument}: {listing(missing)} not found among the genes. "
+            f"Nearest to {missing[0]!r}: {nearest(missing[0], adata.var_names)}."
+        )
+    return found
+
+
+def _loosely(names: pd.Index) -> pd.Index:
+    return pd.Index(names.str.strip().str.casefold().str.replace(r"^(ens[a-z]*\d+)\.\d+$", r"\1", regex=True))

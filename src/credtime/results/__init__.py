@@ -1,0 +1,1 @@
+"""Results in an AnnData: writing them, and reading them back."""

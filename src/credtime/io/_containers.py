@@ -13,6 +13,7 @@ from scipy import sparse
 
 from credtime.errors import InputError, listing
 from credtime.io._files import reading
+from credtime.io._in_place import HeldMatrix, hold_h5ad, lasting_zarr
 from credtime.io._tenx import read_10x_h5
 from credtime.machine import require_memory
 from credtime.progress import log
@@ -89,6 +90,10 @@ def _read_store(path: Path, store: Any, matrices: Matrices) -> AnnData:
     if old:
         return anndata.read_h5ad(path) if isinstance(store, h5py.File) else anndata.read_zarr(path)
     parts = {name: read_elem(store[name]) for name in _TABLES if name in store}
+    if matrices != "memory" and isinstance(store, h5py.File):
+        hold_h5ad(path)
+    elif matrices != "memory":
+        store = lasting_zarr(path.resolve())
     for name in _MATRIX_GROUPS:
         if name in store:
             parts[name] = {key: _matrix(store[name][key], matrices) for key in store[name]}
@@ -104,11 +109,16 @@ def _matrix(element: Any, matrices: Matrices) -> Any:
     matrix = sparse_dataset(element) if _is_sparse(element) else element
     if matrices != "dask":
         return loaded(matrix) if matrices == "memory" else matrix
-    if getattr(matrix, "format", "csr") != "csr":
-        return anndata.experimental.read_elem_lazy(element)
     n_values = element["data"].size if _is_sparse(element) else element.size
     n_tasks = max(-(-n_values // _VALUES_PER_TASK), 8)
-    return anndata.experimental.read_elem_lazy(element, chunks=(max(matrix.shape[0] // n_tasks, 1), matrix.shape[1]))
+    chunks = list(matrix.shape)
+    major = int(getattr(matrix, "format", "") == "csc")
+    chunks[major] = max(chunks[major] // n_tasks, 1)
+    if not isinstance(element, h5py.HLObject):
+        return anndata.experimental.read_elem_lazy(element, chunks=tuple(chunks))
+    import dask.array
+
+    return dask.array.from_array(HeldMatrix(element), tuple(chunks), name=False, asarray=False, meta=matrix[:1, :1])
 
 
 def _stored_matrices(store: Any) -> Iterator[Any]:

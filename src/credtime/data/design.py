@@ -1,15 +1,18 @@
 """Formulas over the cells' metadata, as numeric columns."""
 
-import re
-import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import product
+from math import prod
 from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from credtime.arrays import Array
+from credtime.data.formula import Node, Term, Variable, parse, quote
+from credtime.data.transforms import Table, as_groups
 from credtime.errors import InputError, listing, nearest
 
 Formula: TypeAlias = str | Sequence[str]
@@ -24,14 +27,18 @@ class Design:
     formula: str  # "" for none
     matrix: Array  # cells × columns, of full rank beside an intercept
     names: tuple[str, ...]
-    levels: Mapping[str, list[str]]  # of each categorical variable, the reference first
+    levels: Mapping[str, list[str]]  # of each column of obs that is used as a factor, the reference first
     notes: tuple[str, ...]
+    trees: tuple[Node, ...] = ()  # how each column is made from a cell's metadata
+    factors: Mapping[Node, list[str]] = field(default_factory=dict)  # the levels of each factor in the trees
 
 
 def column(obs: pd.DataFrame, name: str, argument: str) -> pd.Series:
     """A metadata column, by its name in any letter case."""
-    found = [name] if name in obs else [c for c in obs if str(c).casefold() == str(name).casefold()]
-    if len(found) != 1:
+    found = [c for c in obs if str(c) == str(name)] or [c for c in obs if str(c).casefold() == str(name).casefold()]
+    if len(found) > 1:
+        raise InputError(f"{argument}: several columns of the cells' metadata are named {name!r}. Rename them.")
+    if not found:
         hint = f"Nearest: {nearest(name, obs)}." if obs.shape[1] else "There are none: add them, or give --obs FILE."
         raise InputError(f"{argument}: {name!r} is not a column of the cells' metadata (obs). {hint}")
     return obs[found[0]]
@@ -39,75 +46,109 @@ def column(obs: pd.DataFrame, name: str, argument: str) -> pd.Series:
 
 def groups(obs: pd.DataFrame, name: str, argument: str) -> pd.Categorical:
     """A metadata column as categories, each of which has cells."""
-    return _categories(_complete(column(obs, name, argument), argument))
+    return as_groups(_complete(column(obs, name, argument), argument))
 
 
 def design(obs: pd.DataFrame, formula: Formula | None, argument: str) -> Design:
-    """Evaluate ``"batch + age"``, ``"~ dose * sex"``, a column's name or a list of names."""
-    if formula is None or not len(formula):
+    """The columns of ``"batch + age"``, ``"~ dose * sex"``, a column's name or a list of these."""
+    names = [str(name) for name in obs]
+    parts = [] if formula is None else [formula] if isinstance(formula, str) else map(str, formula)
+    text = " + ".join(filter(None, (quote(t) if t in names else t.strip().lstrip("~").strip() for t in parts)))
+    if not text:
         return Design("", np.zeros((len(obs), 0)), (), {}, ())
-    terms = [formula] if isinstance(formula, str) else formula
-    text = " + ".join(f"`{t}`" if t in obs and not t.isidentifier() else t.strip().lstrip("~").strip() for t in terms)
-    table, levels = _evaluate(obs, text, argument)
-    matrix = np.asarray(table, float)
-    if not np.isfinite(matrix).all():
-        raise InputError(f"{argument}={formula!r} gives NaN or infinite values. Check its logarithms and divisions.")
+    terms = parse(text, names, argument)
+    table = Table(cache(lambda name: column(obs, name, argument)), argument)
+    with np.errstate(all="ignore"):  # values that are not finite are refused below
+        learned = {variable: table.learn(variable.node) for term in terms for variable in term}
+        for name in (name for node in learned.values() for name in columns_in(node, needed=True)):
+            _complete(table.read(name), argument)
+        factors = {node: _levels(table, node, v.label) for v, node in learned.items() if table.is_factor(node)}
+        trees = _columns(terms, learned, factors, table)
+        matrix = np.empty((len(obs), len(trees)))
+        for j, (name, tree) in enumerate(trees):
+            matrix[:, j] = table.numbers(tree)
+            if len(bad := obs.index[~np.isfinite(matrix[:, j])]):
+                raise InputError(
+                    f"{argument}: {name!r} is NaN or infinite for {len(bad):,} cells, the first being {str(bad[0])!r}. "
+                    "Check its logarithms and divisions."
+                )
     keep = _independent(matrix)
-    notes = [f"{argument}: the reference level of {name} is {values[0]!r}." for name, values in levels.items()]
-    if not keep.all():
-        notes.append(f"{argument}: dropped {listing(table.columns[~keep])} as constant or explained by other terms.")
-    return Design(text, matrix[:, keep], tuple(map(str, table.columns[keep])), levels, tuple(notes))
+    levels = {own: found for node, found in factors.items() if (own := _plain_column(node))}
+    notes = [f"{argument}: the reference level of {name} is {found[0]!r}." for name, found in sorted(levels.items())]
+    if dropped := [name for (name, _), kept in zip(trees, keep, strict=True) if not kept]:
+        notes.append(f"{argument}: dropped {listing(dropped)} as constant or explained by other terms.")
+    trees = [trees[j] for j in np.flatnonzero(keep)]
+    kept_names, kept_trees = tuple(name for name, _ in trees), tuple(tree for _, tree in trees)
+    return Design(text, matrix[:, keep], kept_names, levels, tuple(notes), kept_trees, factors)
 
 
-def _evaluate(obs: pd.DataFrame, formula: str, argument: str) -> tuple[pd.DataFrame, dict[str, list[str]]]:
-    """A formula's columns and its variables' levels."""
-    import formulaic
-    from formulaic.errors import FormulaicError
+def columns_in(node: Node, *, needed: bool = False) -> list[str]:
+    """The columns of obs that a tree reads, or only those in which every cell needs a value."""
+    if node[0] == "column":
+        return [node[1]]
+    if node[0] == "value" or (needed and node[0] == "or_missing"):
+        return []
+    return [name for part in node[1:] for name in columns_in(part, needed=needed)]
 
-    try:
-        parsed = formulaic.Formula(f"{formula} + 1")
-        data = {str(name): _variable(column(obs, name, argument), argument) for name in parsed.required_variables}
-        levels = {k: [str(c) for c in v.categories] for k, v in sorted(data.items()) if isinstance(v, pd.Categorical)}
-        _limit_columns(levels, argument)
-        with warnings.catch_warnings(action="ignore"):  # values that are not finite are dealt with by the caller
-            table = parsed.get_model_matrix(pd.DataFrame(data, index=range(len(obs))), na_action="ignore", context={})
-    except (FormulaicError, SyntaxError) as error:
-        reason = re.sub(r"\x1b\[[\d;]*m", "", str(error)).splitlines()[0]
-        raise InputError(f"{argument}={formula!r} is not a formula such as 'batch + age': {reason}") from error
-    if not hasattr(table, "columns"):
-        raise InputError(f"{argument}={formula!r} has two sides. Give only the right one, such as 'batch + age'.")
-    return table.drop(columns="Intercept"), levels
+
+def multiplied(nodes: Sequence[Node]) -> Node:
+    return nodes[0] if len(nodes) == 1 else ("*", multiplied(nodes[:-1]), nodes[-1])
+
+
+def _columns(
+    terms: list[Term], learned: Mapping[Variable, Node], factors: Mapping[Node, list[str]], table: Table
+) -> list[tuple[str, Node]]:
+    """The name and the tree of each column, in treatment coding."""
+    present = [set(), *map(set, terms)]
+    found: list[tuple[str, Node]] = []
+    for term in terms:
+        choices = []
+        for variable in term:
+            node, label = learned[variable], variable.label
+            if node in factors:
+                # The reference level needs no column where the rest of the term is in the formula by itself.
+                mark, levels = ("T.", factors[node][1:]) if set(term) - {variable} in present else ("", factors[node])
+                choices.append([(f"{label}[{mark}{level}]", ("is", node, ("value", level))) for level in levels])
+            elif curves := table.curves(node):
+                choices.append([(f"{label}[{i + 1}]", curve) for i, curve in enumerate(curves)])
+            else:
+                choices.append([(label, node)])
+        if len(found) + prod(map(len, choices)) > 2 * MOST_COLUMNS:
+            raise InputError(f"{table.argument} makes over {2 * MOST_COLUMNS:,} columns. Use coarser groupings.")
+        for reverse in product(*choices[::-1]):  # the first variable changes fastest, as in R
+            names, nodes = zip(*reverse[::-1], strict=True)
+            found.append((":".join(names), multiplied(nodes)))
+    return found
+
+
+def _levels(table: Table, node: Node, label: str) -> list[str]:
+    levels = list(table.groups(node).categories)
+    if len(levels) > MOST_COLUMNS:
+        raise InputError(
+            f"{table.argument}: column {label!r} has {len(levels):,} levels, and the limit is {MOST_COLUMNS:,}. "
+            "If it holds numbers, store it as numbers; otherwise use a coarser grouping."
+        )
+    return levels
+
+
+def _plain_column(node: Node) -> str | None:
+    """The column whose own values are this factor's levels, if there is one."""
+    if node[0] in ("C", "I"):
+        return _plain_column(node[1])
+    return node[1] if node[0] == "column" else None
 
 
 def _complete(values: pd.Series, argument: str) -> pd.Series:
-    missing = values.isna().to_numpy()
-    if missing.any():
-        raise InputError(
-            f"{argument}: column {values.name!r} has no value for {missing.sum():,} cells, the first being "
-            f"{values.index[missing][0]!r}. Fill them in, or leave those cells out."
-        )
-    return values
-
-
-def _categories(values: pd.Series) -> pd.Categorical:
-    categories = pd.Categorical(values).remove_unused_categories()
-    return categories.rename_categories([str(c) for c in categories.categories])
-
-
-def _variable(values: pd.Series, argument: str) -> Array | pd.Categorical:
-    values = _complete(values, argument)
-    if pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values):
-        return values.to_numpy(float)
-    return _categories(values)
-
-
-def _limit_columns(levels: Mapping[str, list[str]], argument: str) -> None:
-    for name, values in levels.items():
-        if len(values) > MOST_COLUMNS:
+    faults = {"no value": values.isna().to_numpy()}
+    if values.dtype.kind == "f":
+        faults["an infinite value"] = np.isinf(values.to_numpy(float, na_value=np.nan))
+    for fault, cells in faults.items():
+        if cells.any():
             raise InputError(
-                f"{argument}: column {name!r} has {len(values):,} levels, and the limit is {MOST_COLUMNS:,}. "
-                "If it holds numbers, store it as numbers; otherwise use a coarser grouping."
+                f"{argument}: column {values.name!r} has {fault} for {cells.sum():,} cells, the first being "
+                f"{str(values.index[cells][0])!r}. Fill them in, or leave those cells out."
             )
+    return values
 
 
 def _independent(matrix: Array) -> Array:

@@ -1,96 +1,114 @@
-"""The columns of a stored formula for new cells. A stored formula may come from anyone, so it is checked first."""
+"""Store a design as data, and make its columns for new cells."""
 
-import ast
-import warnings
+import json
+import re
 from collections.abc import Mapping
+from functools import cache
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from credtime.arrays import Array
-from credtime.data.design import Design, column, groups
-from credtime.errors import InputError, listing
+from credtime.data.design import Design, column, columns_in, multiplied
+from credtime.data.formula import Node, Variable, parse
+from credtime.data.transforms import Table, is_level
+from credtime.errors import InputError
 
-# Each of these acts on one cell at a time, so a cell's columns do not depend on its company.
-_MATHEMATICS = ("log", "log2", "log10", "log1p", "exp", "sqrt", "abs")
-_FUNCTIONS = {"C", "I", *_MATHEMATICS, *(f"np.{name}" for name in _MATHEMATICS)}
-_OVER_CELLS = {"bs", "cr", "cc", "poly", "center", "scale"}
-_ARITHMETIC = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.operator, ast.unaryop, ast.cmpop, ast.Load, ast.Name)
+_MOST_FACTORS = 6  # in one term of a format 1 design
 
 
 def recipe(design: Design) -> dict[str, Any]:
-    """What `replay` needs, in a form that h5ad can store."""
+    """What `replay` needs, in a form that h5ad can store. The formula is kept only to be shown."""
     return {
         "formula": design.formula,
         "names": list(design.names),
         "centre": design.matrix.mean(axis=0),
-        "factors": [name for name, levels in design.levels.items() for _ in levels],
+        "trees": json.dumps({"columns": design.trees, "factors": list(design.factors.items())}),
         "levels": [level for levels in design.levels.values() for level in levels],
     }
 
 
-def replay(obs: pd.DataFrame, stored: Mapping[str, Any], argument: str) -> Array:
-    """The stored columns, with NaN in the rows of cells that have a level which the fit never saw."""
+def replay(obs: pd.DataFrame, stored: Mapping[str, Any], argument: str, *, batches: bool = False) -> Array:
+    """The stored columns, with NaN where a cell has no value, or a level which the fit never saw.
+
+    Where the factors are ``batches``, cells that lack such a column are from a batch of their own.
+    """
     if not len(stored["names"]):
         return np.zeros((len(obs), 0))
-    formula = plain_formula(str(stored["formula"]), argument)
-    data: dict[str, Any] = {}
-    unseen = np.zeros(len(obs), bool)
-    for name in map(str, formula.required_variables):
-        levels = [str(level) for of, level in zip(stored["factors"], stored["levels"], strict=True) if of == name]
-        if levels:
-            codes = pd.Index(levels).get_indexer(np.asarray(groups(obs, name, argument)))
-            data[name] = pd.Categorical.from_codes(np.maximum(codes, 0), levels)
-            unseen |= codes < 0
-        else:
-            data[name] = pd.to_numeric(column(obs, name, argument).astype(object), errors="coerce").to_numpy(float)
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        table = formula.get_model_matrix(pd.DataFrame(data), ensure_full_rank=False, na_action="ignore", context={})
-    names = [str(name).replace("[T.", "[") for name in stored["names"]]
-    matrix = np.array(table.reindex(columns=names, fill_value=0), float)
-    matrix[unseen | ~np.isfinite(matrix).all(axis=1)] = np.nan
-    return matrix
+    trees, factors = _read_trees(stored, argument) if "trees" in stored else _trees_of_format_1(stored, argument)
+    optional = {name.casefold() for factor in factors for name in columns_in(factor)} if batches else set()
+    absent = optional - {str(name).casefold() for name in obs}
+
+    @cache
+    def read(name: str) -> pd.Series:
+        return pd.Series(np.nan, obs.index) if name.casefold() in absent else column(obs, name, argument)
+
+    table, matrix = Table(read, argument), np.empty((len(obs), len(trees)))
+    with np.errstate(all="ignore"):
+        for j, tree in enumerate(trees):
+            matrix[:, j] = table.numbers(tree)
+        for factor, levels in factors.items():
+            found = table.groups(factor)
+            known = np.array([is_level(pd.Index(levels), level).any() for level in found.categories] + [False])
+            matrix[np.ix_(~known[found.codes], [_holds(tree, factor) for tree in trees])] = np.nan
+    return np.where(np.isfinite(matrix), matrix, np.nan)
 
 
 def replay_or_average(obs: pd.DataFrame, stored: Mapping[str, Any], argument: str) -> Array:
     """As `replay`, but a cell from a batch that the fit never saw is given the average of the others."""
-    matrix = replay(obs, stored, argument)
+    matrix = replay(obs, stored, argument, batches=True)
     return np.where(np.isnan(matrix), stored["centre"], matrix)
 
 
-def plain_formula(text: str, argument: str, *, same_cells: bool = False) -> Any:
-    """Parse a formula without running it, and refuse all but columns, arithmetic and a few functions.
+def _holds(tree: Node, part: Node) -> bool:
+    return tree == part or (tree[0] not in ("column", "value") and any(_holds(node, part) for node in tree[1:]))
 
-    For the ``same_cells`` as the fit's, splines and scaling are allowed too.
-    """
-    functions = _FUNCTIONS | (_OVER_CELLS if same_cells else set())
-    import formulaic
-    from formulaic.errors import FormulaicError
 
+def _read_trees(stored: Mapping[str, Any], argument: str) -> tuple[list[Node], dict[Node, list[str]]]:
     try:
-        formula = formulaic.SimpleFormula(formulaic.parser.DefaultFormulaParser().get_terms(f"{text} + 1").root)
-        code = [factor.expr for term in formula for factor in term.factors if factor.eval_method.value == "python"]
-        refused = [
-            part for part in code if not _is_plain(ast.parse(part.replace("`", ""), mode="eval").body, functions)
-        ]
-    except (FormulaicError, SyntaxError, AttributeError):
-        refused = [text]
-    if refused:
-        raise InputError(
-            f"{argument}: the stored formula has {listing(refused, 3)}, which is not evaluated. A stored formula may "
-            f"use only columns, arithmetic, C, I and {', '.join(_MATHEMATICS)}. Put the values in a column and fit "
-            "again."
-        )
-    return formula
+        trees = json.loads(stored["trees"])
+        return list(map(_nested, trees["columns"])), {_nested(node): levels for node, levels in trees["factors"]}
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise InputError(f"{argument}: the stored design is damaged. Fit again.") from error
 
 
-def _is_plain(node: ast.AST, functions: set[str]) -> bool:
-    if isinstance(node, ast.Call):
-        arguments = [*node.args, *(keyword.value for keyword in node.keywords)]
-        return ast.unparse(node.func) in functions and all(_is_plain(part, functions) for part in arguments)
-    if isinstance(node, ast.Constant):
-        return isinstance(node.value, int | float | str)
-    if isinstance(node, ast.BinOp) and not any(isinstance(part, ast.Name) for part in ast.walk(node)):
-        return isinstance(node.op, ast.Div)  # arithmetic on constants alone, such as 9**9**9, need never end
-    return isinstance(node, _ARITHMETIC) and all(_is_plain(part, functions) for part in ast.iter_child_nodes(node))
+def _nested(value: Any) -> Any:
+    return tuple(map(_nested, value)) if isinstance(value, list) else value
+
+
+def _trees_of_format_1(stored: Mapping[str, Any], argument: str) -> tuple[list[Node], dict[Node, list[str]]]:
+    """Format 1 kept the formula and the columns' names, such as ``dose:sex[T.m]``. Pair each name with its term."""
+    whole = parse(str(stored["formula"]), (), argument)
+    # An interaction of factors brought columns for its parts as well.
+    terms = [
+        part
+        for size in range(1, _MOST_FACTORS + 1)
+        for term in whole
+        for part in combinations(term[:_MOST_FACTORS], size)
+    ]
+    patterns = [re.compile(":".join(map(_name_pattern, term))) for term in terms]
+    trees = []
+    for name in map(str, stored["names"]):
+        matches = [(term, found) for term, p in zip(terms, patterns, strict=True) if (found := p.fullmatch(name))]
+        if not matches:
+            raise InputError(f"{argument}: the stored column {name!r} is not evaluated. Fit again.")
+        term, found = matches[-1]  # the longest, since a level may hold any text
+        parts = zip(term, found.groups(), strict=True)
+        trees.append(multiplied([v.node if at is None else ("is", v.node, ("value", at)) for v, at in parts]))
+    levels: dict[str, list[str]] = {}
+    for name, level in zip(stored["factors"], stored["levels"], strict=True):
+        levels.setdefault(str(name), []).append(str(level))
+    nodes = [variable.node for term in terms for variable in term]
+    plain = {node: node[1] if node[0] == "C" else node for node in nodes}
+    return trees, {
+        node: levels[inner[1]] for node, inner in plain.items() if inner[0] == "column" and inner[1] in levels
+    }
+
+
+def _name_pattern(variable: Variable) -> str:
+    """Names differ from the formula in spaces and quotes."""
+    filler = r"[\s`'\"{}]*"
+    letters = [re.escape(letter) for letter in re.sub(filler, "", variable.label)]
+    return filler.join(["", *letters, r"(?:\[(?:T\.)?(.*)\])?"])

@@ -236,7 +236,7 @@ def restandardise(
     new = read_new_cells(adata, state["expression"], layer, spare=0.5)
     present = new.position >= 0
     shift, sd, centre = (state["scaling"][name] for name in ("shift", "sd", "centre"))
-    adjust = replay(adata.obs, state["adjust"], "adjust") / state["adjust_sd"]
+    adjust = replay(adata.obs, state["adjust"], "adjust", batches=True) / state["adjust_sd"]
     columns = np.hstack([np.where(np.isnan(adjust), centre[: adjust.shape[1]], adjust), main])
     if "donors" in state:
         donors, key = state["donors"], settings["sample_key"]

@@ -13,7 +13,6 @@ from credtime.blocks import Blocks
 from credtime.data.design import Design, Formula, column, design
 from credtime.data.expression import FEWEST_GENES_FOR_DEPTH, Expression
 from credtime.data.ranks import ranks
-from credtime.data.replay import plain_formula
 from credtime.data.sampling import Seed, as_seed
 from credtime.engine.curve import spline_basis
 from credtime.errors import InputError, listing
@@ -142,8 +141,6 @@ def read_request(
         scale = fitted.get("scale")
     if adjust is None:
         adjust = fitted.get("adjust") or fitted.get("batch")
-        if adjust:
-            plain_formula(str(adjust), "adjust", same_cells=True)  # the file may come from anyone
     nuisance = timed_design(adata, adjust, "adjust", known)
     mask, _ = read_mask(adata, mask_var, highly_variable=False)
     expression = read_expression(adata, layer, scale)

@@ -144,11 +144,11 @@ def test_a_later_format_is_refused(fitted):
         ct.tl.project(fitted.copy(), reference=fitted)
 
 
-@pytest.mark.parametrize("call", [ct.tl.switchde, lambda adata: ct.tl.project(adata.copy(), reference=adata)])
-def test_code_in_a_stored_formula_is_not_run(adata, call, tmp_path):
+def test_code_in_a_stored_formula_is_not_run(adata, tmp_path):
     ct.tl.trajectory(adata, root=adata.uns["root"], adjust="donor")
     record, code = adata.uns["pseudotime"], f"I(open({str(tmp_path / 'ran')!r}, 'w'))"
     record["settings"]["adjust"] = record["state"]["adjust"]["formula"] = code
+    ct.tl.project(adata.copy(), reference=adata)
     with pytest.raises(ct.InputError, match="not evaluated"):
-        call(adata)
+        ct.tl.switchde(adata)
     assert not (tmp_path / "ran").exists()

@@ -1,0 +1,103 @@
+"""The columns of ``obs`` that name donors, samples and batches, found by their conventional names."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from credtime.arrays import Array
+from credtime.data.design import MOST_COLUMNS
+from credtime.data.formula import quote
+from credtime.data.transforms import as_groups, with_missing
+
+# From the unit that best serves as a replicate to the one that serves worst.
+_WORDS = {
+    "donor": "donor|patient|subject|individual|indiv|ind|participant|animal|mouse|rat|fish|embryo|cell ?line",
+    "sample": "sample|biosample|specimen|orig ?ident|library|replicate|rep|biorep|hash|hashtag|hto",
+    "batch": "(?:seq)?batch|plate|lane|run|chip|pool|channel|flow ?cell|experiment|data ?set|study|chemistry",
+}
+_ENDING = r"s?(?: ?(?:id|ids|name|label|number|num|no|nr|code|key|index|idx|uuid|accession|info|\d))*"
+_NAMES = {kind: re.compile(rf"(?:^| )(?:{words}){_ENDING}$") for kind, words in _WORDS.items()}
+# "cluster_sample" and "cells_per_batch" end like the name of a grouping, and are something else.
+_DERIVED = re.compile(r"\b(?:cluster|leiden|louvain|(?:cell)?type|state|lineage|n|num|per|by|in|is|pct|percent)s?\b")
+_FEWEST_IN_A_BATCH = 5
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """A column that names donors, samples or batches."""
+
+    name: str
+    kind: str  # "donor", "sample" or "batch"
+    groups: pd.Categorical  # cells with no value form a group of their own
+    formula: str  # the term that gives these groups in `design`
+
+    @property
+    def n_groups(self) -> int:
+        return len(self.groups.categories)
+
+
+def batch_columns(obs: pd.DataFrame) -> list[Grouping]:
+    """What to adjust for by default: the finest groupings, without those that they imply."""
+    room = min(MOST_COLUMNS, len(obs) / _FEWEST_IN_A_BATCH)
+    chosen: list[Grouping] = []
+    for grouping in sorted(_groupings(obs), key=lambda grouping: -grouping.n_groups):
+        implied = any(is_nested(finer.groups.codes, grouping.groups.codes) for finer in chosen)
+        if not implied and grouping.n_groups <= room:
+            chosen.append(grouping)
+            room -= grouping.n_groups
+    return chosen
+
+
+def replicate_columns(obs: pd.DataFrame, covariates: Array) -> list[Grouping]:
+    """What can serve as the replicates of a design's matrix, best first.
+
+    A column that only restates the condition cannot, and nor can batches that are shared between conditions.
+    """
+    condition = pd.factorize(pd.util.hash_pandas_object(pd.DataFrame(covariates), index=False))[0]
+    found = []
+    for grouping in _groupings(obs):
+        codes = grouping.groups.codes
+        n_samples = len(pd.unique(condition * grouping.n_groups + codes))
+        restates = n_samples <= covariates.shape[1] + 1
+        if not restates and (grouping.kind != "batch" or is_nested(codes, condition)):
+            found.append(grouping)
+    return sorted(found, key=lambda grouping: (list(_WORDS).index(grouping.kind), -grouping.n_groups))
+
+
+def is_nested(inner: Array, outer: Array) -> bool:
+    """Whether cells with the same ``inner`` code always have the same ``outer`` one."""
+    outer_of = np.empty(int(inner.max()) + 1, outer.dtype)
+    outer_of[inner] = outer
+    return bool((outer_of[inner] == outer).all())
+
+
+def _groupings(obs: pd.DataFrame) -> list[Grouping]:
+    found = []
+    for name, values in obs.loc[:, ~obs.columns.duplicated(keep=False)].items():
+        if not (kind := _kind(str(name))) or not _holds_labels(values):
+            continue
+        term = quote(str(name))
+        if values.isna().any():
+            term = f"or_missing({term})"
+        elif values.dtype.kind in "fiu":
+            term = f"C({term})"
+        grouping = Grouping(str(name), kind, with_missing(as_groups(values)), term)
+        if 2 <= grouping.n_groups <= len(obs) / 2:
+            found.append(grouping)
+    return found
+
+
+def _kind(name: str) -> str | None:
+    words = " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name)).lower()
+    if _DERIVED.search(words):
+        return None
+    return next((kind for kind, pattern in _NAMES.items() if pattern.search(words)), None)
+
+
+def _holds_labels(values: pd.Series) -> bool:
+    if values.dtype.kind != "f":
+        return values.dtype.kind != "b"
+    numbers = values.dropna().to_numpy(float)
+    return bool(np.isfinite(numbers).all() and (numbers == np.round(numbers)).all())

@@ -1,7 +1,7 @@
 """What every model returns."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -48,6 +48,9 @@ class Diagnostics(Mapping[str, Any]):
     @property
     def messages(self) -> list[str]:
         return [finding.message for finding in self.findings]
+
+    def __add__(self, other: "Diagnostics") -> "Diagnostics":
+        return Diagnostics([*self.findings, *other.findings], {**self.measures, **other.measures})
 
     def __getitem__(self, name: str) -> Any:
         return getattr(self, name) if name in ("verdict", "messages") else self.measures[name]
@@ -101,6 +104,7 @@ class Placement:
     fates: pd.DataFrame | None = None  # cells × lineages; its index is ignored
     by_fold: Array | None = None  # cells × folds: the time when that fold of genes is left out
     fates_by_fold: Array | None = None  # cells × folds × lineages
+    extras: Mapping[str, Array] = field(default_factory=dict)  # see `Posterior.extras`
 
     @classmethod
     def from_draws(cls, draws: Array, n_chains: int, **others: Any) -> "Placement":

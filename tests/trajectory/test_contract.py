@@ -147,7 +147,7 @@ def test_a_later_format_is_refused(fitted):
 def test_code_in_a_stored_formula_is_not_run(adata, tmp_path):
     ct.tl.trajectory(adata, root=adata.uns["root"], adjust="donor")
     record, code = adata.uns["pseudotime"], f"I(open({str(tmp_path / 'ran')!r}, 'w'))"
-    record["settings"]["adjust"] = record["state"]["adjust"]["formula"] = code
+    record["settings"]["adjust"] = record["state"]["recipe"]["adjust"]["formula"] = code
     ct.tl.project(adata.copy(), reference=adata)
     with pytest.raises(ct.InputError, match="not evaluated"):
         ct.tl.switchde(adata)

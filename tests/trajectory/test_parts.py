@@ -6,13 +6,16 @@ import pytest
 from scipy import spatial, stats
 
 from credtime.blocks import Blocks
+from credtime.data.cells import Cells
 from credtime.data.coordinates import depth_effect
 from credtime.data.genes import assign_folds, most_variable
+from credtime.data.neighbours import nearest
 from credtime.data.pca import fold_loadings
 from credtime.data.ranks import ranks
-from credtime.engine.graph import Graph, nearest
+from credtime.engine.graph import Graph
 from credtime.engine.grid import midpoints
-from credtime.models.trajectory import pooling
+from credtime.engine.place import place
+from credtime.models.trajectory.model import FittedTrack
 from credtime.models.trajectory.track import Cloud, Track, maximise
 
 
@@ -103,7 +106,9 @@ def test_draws_are_calibrated_given_the_track():
     time = rng.random(n_cells)
     points = (curve(time) + rng.normal(0, 0.2, (n_cells, 10))).astype(np.float32)
     keys = rng.integers(2**63, size=n_cells).astype(np.uint64)
-    draws = pooling.place([track], False, 200, [points], np.zeros((n_cells, 0)), np.zeros(n_cells, bool), keys)["draws"]
+    none, no_genes = np.zeros((n_cells, 0)), np.zeros(0, bool)
+    cells = Cells(none, no_genes, no_genes, time, keys, np.ones(n_cells), none, none, fold=0, coordinates=(points,))
+    draws = place(FittedTrack(track, no_genes), cells).draws
     deciles = np.bincount((draws[:, :19] < time[:, None]).sum(axis=1) // 2, minlength=10)
     assert stats.chisquare(deciles).pvalue > 1e-3
     # Cells are independent within a draw, so the mean over cells hardly moves.

@@ -60,7 +60,7 @@ def run(
     source: o.Source,
     out: o.Out,
     root: o.Root = None,
-    model: o.ModelOf = o.Model.trajectory,
+    model: o.ModelOf = o.Model["trajectory"],
     obs: o.Obs = None,
     genes_in: o.GenesIn = None,
     layer: o.Layer = None,

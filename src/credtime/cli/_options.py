@@ -6,14 +6,9 @@ from typing import Annotated, Any
 
 import typer
 
+from credtime.models.registry import MODELS
 
-class Model(StrEnum):
-    trajectory = "trajectory"
-    ouija = "ouija"
-    pseudogp = "pseudogp"
-    mfa = "mfa"
-    phenopath = "phenopath"
-    cgplvm = "cgplvm"
+Model = StrEnum("Model", list(MODELS))  # type: ignore[misc]
 
 
 class Test(StrEnum):
@@ -56,7 +51,7 @@ Overwrite = Annotated[bool, _option("Replace files that credtime did not write."
 Strict = Annotated[bool, _option("Exit with 3 if the verdict is 'unreliable'.", None, "--strict")]
 Quiet = Annotated[bool, _option("Show only warnings and errors.", None, "--quiet", "-q")]
 
-ModelOf = Annotated[Model, _option("trajectory (default), ouija, pseudogp, mfa, phenopath or cgplvm.", "NAME")]
+ModelOf = Annotated[Model, _option(f"{', '.join(MODELS)}. Default: trajectory.", "NAME")]
 Root = Annotated[
     list[str] | None, _option("The start: a cell, column=value, or a gene that is high there. Repeatable.", "ROOT")
 ]

@@ -1,4 +1,4 @@
-"""Each gene fold's low-dimensional view of the cells, as a linear map that new cells can go through."""
+"""Each gene fold's coordinates of the cells, as a linear map that new cells can go through."""
 
 from dataclasses import dataclass, replace
 
@@ -14,7 +14,7 @@ N_PREDICTORS = 50  # components from which an embedding is predicted
 
 
 @dataclass(frozen=True)
-class View:
+class LinearMap:
     """points = logged genes @ from_genes + side @ from_side + offset.
 
     The side columns are all else that is known of a cell: depth, the nuisance design and embeddings.
@@ -30,21 +30,31 @@ class View:
         points += self.offset
         return points
 
-    def times(self, matrix: Array) -> "View":
-        return View(*((part @ matrix).astype(np.float32) for part in vars(self).values()))
+    def times(self, matrix: Array) -> "LinearMap":
+        return LinearMap(*((part @ matrix).astype(np.float32) for part in vars(self).values()))
 
-    def first(self, size: int) -> "View":
-        return View(*(np.ascontiguousarray(part[..., :size]) for part in vars(self).values()))
+    def first(self, size: int) -> "LinearMap":
+        return LinearMap(*(np.ascontiguousarray(part[..., :size]) for part in vars(self).values()))
+
+    def lacking(self, missing: Array, gene_means: Array) -> "LinearMap":
+        """For cells without these genes, each of which is held at its mean."""
+        if not missing.any():
+            return self
+        return LinearMap(
+            self.from_genes[~missing], self.from_side, self.offset + (gene_means * missing) @ self.from_genes
+        )
 
     @staticmethod
-    def joined(views: "list[View]") -> "View":
-        parts = zip(*(vars(view).values() for view in views), strict=True)
-        return View(*(np.concatenate(part, axis=-1).astype(np.float32) for part in parts))
+    def joined(maps: "list[LinearMap]") -> "LinearMap":
+        parts = zip(*(vars(mapping).values() for mapping in maps), strict=True)
+        return LinearMap(*(np.concatenate(part, axis=-1).astype(np.float32) for part in parts))
 
 
-def all_points(views: list[View], logged: Block, side: Array) -> list[Array]:
-    """Each view's points, from one pass over the block."""
-    return np.split(View.joined(views)(logged, side), np.cumsum([len(view.offset) for view in views])[:-1], axis=1)
+def all_points(maps: list[LinearMap], logged: Block, side: Array) -> list[Array]:
+    """Each map's points, from one pass over the block."""
+    return np.split(
+        LinearMap.joined(maps)(logged, side), np.cumsum([len(mapping.offset) for mapping in maps])[:-1], axis=1
+    )
 
 
 def depth_columns(size: Array) -> Array:
@@ -66,9 +76,9 @@ def depth_effect(logged: Block, size: Array) -> Array:
     return np.linalg.solve(line.T @ line + np.diag([0, 1.0]), (slope.T @ line.astype(np.float32)).T)
 
 
-def component_views(
+def component_maps(
     logged: Array, side: Array, known_effect: Array, nuisance: Array, fold: Array, size: int, seed: int
-) -> list[View]:
+) -> list[LinearMap]:
     """PCA without each fold. ``logged`` is used up.
 
     The side columns act on the genes by ``known_effect``, but for the ``nuisance`` ones, which are regressed out.
@@ -89,14 +99,14 @@ def component_views(
     logged *= np.clip(np.median(squares) / squares, 0.3, 1)[:, None]
     gram = gram_matrix(logged)
     loadings = [weight[:, None] * a for a in fold_loadings(gram, fold, min(size, max(len(logged) // 4, 2)), seed)]
-    return [View(a, -effect @ a, (side_mean @ effect - mean) @ a) for a in loadings]
+    return [LinearMap(a, -effect @ a, (side_mean @ effect - mean) @ a) for a in loadings]
 
 
-def principal(view: View, points: Array) -> tuple[View, Array]:
-    """Rotate a view and its points onto their principal axes, centred, with the first of unit variance."""
+def principal(mapping: LinearMap, points: Array) -> tuple[LinearMap, Array]:
+    """Rotate a map and its points onto their principal axes, centred, with the first of unit variance."""
     mean = points.mean(axis=0, dtype=np.float64)
     centred = points - mean
     axes = leading_axes(centred.T @ centred, N_COMPONENTS)
     if axes.size:
         axes /= (centred @ axes[:, 0]).std()
-    return replace(view, offset=view.offset - mean).times(axes), (centred @ axes).astype(np.float32)
+    return replace(mapping, offset=mapping.offset - mean).times(axes), (centred @ axes).astype(np.float32)

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from credtime.arrays import Array
-from credtime.data.coordinates import View, all_points, principal
+from credtime.data.coordinates import LinearMap, all_points, principal
 from credtime.data.pca import leading_axes
 
 INTEGRATED = re.compile(r"harmony|scvi|scanvi|scanorama|integrat|mnn|liger|corrected|rpca|seurat", re.I)
@@ -24,16 +24,16 @@ _PREDICTABLE = 0.3
 _LEAK = 0.6  # held-out genes explain nearly all that is left of a derived embedding, and about a fifth of another
 
 
-def embedding_views(
-    components: list[View], logged: Array, side: Array, fold: Array, nuisance: Array, embeddings: dict[str, Array]
-) -> tuple[list[View], list[bool]]:
-    """Views of the embeddings, each given by its side columns, and whether each was made from the genes."""
+def embedding_maps(
+    components: list[LinearMap], logged: Array, side: Array, fold: Array, nuisance: Array, embeddings: dict[str, Array]
+) -> tuple[list[LinearMap], list[bool]]:
+    """Maps to the embeddings, each given by its side columns, and whether each was made from the genes."""
     pick = np.eye(side.shape[1])
-    blank = View(np.zeros((logged.shape[1], side.shape[1])), pick, -side.mean(axis=0))
+    blank = LinearMap(np.zeros((logged.shape[1], side.shape[1])), pick, -side.mean(axis=0))
     # Components that are mere noise would let the regression carry the held-out genes into the prediction.
     judge = components[0](logged, side)
-    components = [view.first(_above_noise(view(logged, side).var(axis=0))) for view in components]
-    bases = [View.joined([view, blank.times(pick[:, nuisance])]) for view in components]
+    components = [mapping.first(_above_noise(mapping(logged, side).var(axis=0))) for mapping in components]
+    bases = [LinearMap.joined([mapping, blank.times(pick[:, nuisance])]) for mapping in components]
     predictors = [p.astype(np.float64) for p in all_points(bases, logged, side)]
     parts, derived = [], []
     for name, columns in embeddings.items():
@@ -42,7 +42,7 @@ def embedding_views(
         derived.append(bool(fold.size) and _is_derived(name, target, judge, logged[:, fold == 0]))
         pairs = zip(bases, predictors, strict=True)
         parts.append([_predict(base, x, target) if derived[-1] else given for base, x in pairs])
-    return [View.joined(list(row)) for row in zip(*parts, strict=True)], derived
+    return [LinearMap.joined(list(row)) for row in zip(*parts, strict=True)], derived
 
 
 def is_predictable(embedding: Array, components: Array) -> bool:
@@ -83,14 +83,14 @@ def _above_noise(variance: Array) -> int:
     return max(int(np.r_[variance > 1.2 * line, False].argmin()) + 2, _FEWEST_PREDICTORS)
 
 
-def _without_nuisance(view: View, side: Array, nuisance: Array) -> View:
+def _without_nuisance(mapping: LinearMap, side: Array, nuisance: Array) -> LinearMap:
     centred = side - side.mean(axis=0, dtype=np.float64)
-    effect = np.zeros_like(view.from_side)
-    effect[nuisance] = np.linalg.lstsq(centred[:, nuisance], centred @ view.from_side)[0]
-    return replace(view, from_side=view.from_side - effect, offset=view.offset + side.mean(axis=0) @ effect)
+    effect = np.zeros_like(mapping.from_side)
+    effect[nuisance] = np.linalg.lstsq(centred[:, nuisance], centred @ mapping.from_side)[0]
+    return replace(mapping, from_side=mapping.from_side - effect, offset=mapping.offset + side.mean(axis=0) @ effect)
 
 
-def _predict(base: View, predictors: Array, target: Array) -> View:
+def _predict(base: LinearMap, predictors: Array, target: Array) -> LinearMap:
     mean = predictors.mean(axis=0)
     return replace(base, offset=base.offset - mean).times(np.linalg.lstsq(predictors - mean, target)[0])
 

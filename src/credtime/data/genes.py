@@ -1,6 +1,8 @@
 """Which genes a fit uses, and which fold each belongs to."""
 
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,11 +10,40 @@ from scipy import ndimage
 
 from credtime.arrays import Array
 from credtime.blocks import Block, Blocks, nonzeros
+from credtime.data.expression import Expression
 from credtime.data.sampling import name_hash
+from credtime.errors import InputError
 
 N_FOLDS = 5
+FEWEST_GENES = 3
 _LEAVE_ONE_OUT_UP_TO = 10
 _SKETCH = 20
+
+
+@dataclass(frozen=True)
+class GeneChoice:
+    """The genes that vary, within ``mask``; of too many, the most variable."""
+
+    mask: Array | None = None
+    most: int = 2000
+    most_of_mask: int = 5000
+
+
+def choose_genes(expression: Expression, choice: GeneChoice, read: Array, seed: int) -> tuple[Array, Blocks, list[str]]:
+    """The genes to use, and their logged values in the cells that are ``read``."""
+    used = np.flatnonzero(expression.survey.varies & (True if choice.mask is None else choice.mask))
+    if len(used) < FEWEST_GENES:
+        raise InputError(
+            f"Only {len(used)} of the chosen genes vary between cells, and at least {FEWEST_GENES} are needed. "
+            "Check layer=, mask_var= and var['highly_variable'], and that genes are in columns."
+        )
+    values = replace(expression, values=expression.values.rows(read)).logged(used, expression.size[read])
+    count = choice.most if choice.mask is None else choice.most_of_mask
+    if len(used) <= count:
+        return used, values, []
+    values = values.cached()
+    best = most_variable(values, expression.genes[used], count, seed)
+    return used[best], values.columns(best), [f"The {count:,} most variable of {len(used):,} genes are used."]
 
 
 def most_variable(logged: Blocks, names: pd.Index, count: int, seed: int) -> Array:
@@ -37,6 +68,22 @@ def assign_folds(names: pd.Index, used: Array, seed: int) -> Array:
     fold = (hashes % np.uint64(n_folds)).astype(np.int64)
     fold[used[np.argsort(hashes[used], kind="stable")]] = np.arange(len(used)) % n_folds
     return fold
+
+
+def describe_expression(expression: Expression, used: Array) -> dict[str, Any]:
+    """What `read_new_cells` needs, for a model's stored state."""
+    by_depth = {"depth_genes": expression.genes, "sums": expression.survey.sums} if expression.depth else {}
+    names = {"genes": numbered(expression.genes)[used]} | by_depth
+    return {"layer": expression.layer, "scale": expression.scale, "depth": expression.depth, **names}
+
+
+def numbered(names: pd.Index) -> pd.Index:
+    """Tell repeats of a name apart."""
+    names = names.astype(str)
+    if names.is_unique:
+        return names
+    repeat = names.to_series().groupby(level=0).cumcount().to_numpy()
+    return pd.Index([f"{name} ({n + 1})" if n else name for name, n in zip(names, repeat, strict=True)])
 
 
 def _power_sums(block: Block) -> tuple[Array, Array]:

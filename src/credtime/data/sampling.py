@@ -26,6 +26,14 @@ def name_hash(names: pd.Index, seed: int) -> Array:
     return pd.util.hash_array(text, hash_key=f"{seed:016x}", categorize=False)
 
 
+def cell_keys(names: pd.Index, seed: int) -> Array:
+    """The seed of each cell's own stream of random numbers, which neither blocks nor other cells can change."""
+    keys = name_hash(names, seed)
+    if names.is_unique:
+        return keys
+    return pd.util.hash_array(keys + pd.Series(keys).groupby(keys).cumcount().to_numpy(np.uint64))
+
+
 def subsample(names: pd.Index, size: int, seed: int) -> Array:
     """A mask of ``size`` names, or of all where there are fewer."""
     keep = np.zeros(len(names), bool)

@@ -3,16 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
 from credtime.arrays import Array
+from credtime.data.neighbours import nearest
 
 WIDE_GAP = 1.5  # a `Graph.gap` worth reporting
 _NEIGHBOURS = 20
-_ROWS_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
@@ -57,34 +56,7 @@ class Graph:
         return np.argsort(self.distance_from(np.concatenate(sources)), kind="stable")[[-1 - len(self.points) // 100]]
 
 
-def nearest(queries: Array, points: Array, k: int) -> tuple[Array, Array]:
-    """The ``k`` nearest points to each query, and their distances. For a few thousand points this beats a tree."""
-    half_norms = np.einsum("ij,ij->i", points, points) / 2
-    chunks = np.array_split(queries, len(queries) // _ROWS_AT_ONCE + 1)
-    index = np.concatenate([_smallest(half_norms - chunk @ points.T, k) for chunk in chunks])
-    return index, np.linalg.norm(queries[:, None] - points[index], axis=2)
-
-
 def _bridge(points: Array, inside: Array) -> tuple[Array, Array, Array]:
     index, distance = nearest(points[inside], points[~inside], 1)
     best = distance.argmin()
     return distance[best], np.flatnonzero(inside)[[best]], np.flatnonzero(~inside)[index[best]]
-
-
-@numba.njit(cache=True, nogil=True)
-def _smallest(values: Array, k: int) -> Array:
-    index, best = np.empty((len(values), k), np.int32), np.empty(k, values.dtype)
-    for row in range(len(values)):
-        for j in range(k):
-            best[j], index[row, j] = np.inf, j
-        worst = best[k - 1]
-        for column in range(values.shape[1]):
-            value = values[row, column]
-            if value < worst:
-                j = k - 1
-                while j > 0 and best[j - 1] > value:
-                    best[j], index[row, j] = best[j - 1], index[row, j - 1]
-                    j -= 1
-                best[j], index[row, j] = value, column
-                worst = best[k - 1]
-    return index

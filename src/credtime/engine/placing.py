@@ -4,10 +4,9 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from credtime.arrays import Array
-from credtime.data.sampling import name_hash
+from credtime.data.sampling import cell_keys as cell_keys
 from credtime.engine.grid import midpoints, quantiles
 from credtime.fit import N_DRAWS, Placement, affordable_draws
 
@@ -34,14 +33,6 @@ def thinned(draws: Array, n_cells: int = 5000) -> Array:
 def draws_per_curve(n_cells: int, n_curves: int) -> int:
     """Given the curves a cell's time is cheap to draw again, so small data gets more draws."""
     return affordable_draws(n_cells, n_curves, int(np.clip(600_000 / n_cells, N_DRAWS, _MOST_DRAWS)))
-
-
-def cell_keys(names: pd.Index, seed: int) -> Array:
-    """The seed of each cell's own stream of random numbers, which neither blocks nor other cells can change."""
-    keys = name_hash(names, seed)
-    if names.is_unique:
-        return keys
-    return _mix(keys + pd.Series(keys).groupby(keys).cumcount().to_numpy(np.uint64))
 
 
 def place_cells(

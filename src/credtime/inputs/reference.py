@@ -12,6 +12,7 @@ from anndata import AnnData
 from credtime.arrays import Array
 from credtime.blocks import Block, Blocks
 from credtime.data.expression import Expression
+from credtime.data.genes import numbered
 from credtime.data.survey import LARGEST_LOG
 from credtime.errors import InputError, listing
 from credtime.inputs.expression import read_expression
@@ -22,13 +23,6 @@ from credtime.inputs.genes import match_genes
 class NewCells:
     expression: Expression  # normalised to the reference's depth
     position: Array  # of each gene that the fit used, or -1 where the new data lacks it
-
-
-def describe_expression(expression: Expression, used: Array) -> dict[str, Any]:
-    """What `read_new_cells` needs, for a model's stored state."""
-    by_depth = {"depth_genes": expression.genes, "sums": expression.survey.sums} if expression.depth else {}
-    names = {"genes": _numbered(expression.genes)[used]} | by_depth
-    return {"layer": expression.layer, "scale": expression.scale, "depth": expression.depth, **names}
 
 
 def read_new_cells(adata: AnnData, described: Mapping[str, Any], layer: str | None, *, spare: float = 0) -> NewCells:
@@ -53,24 +47,15 @@ def read_new_cells(adata: AnnData, described: Mapping[str, Any], layer: str | No
     depth = float(described["depth"])
     if depth:
         # Totals are taken over the genes that both have, so that another gene list does not pass for depth.
-        shared = _positions(adata.var, _numbered(pd.Index(described["depth_genes"])))
+        shared = _positions(adata.var, numbered(pd.Index(described["depth_genes"])))
         depth *= described["sums"][shared >= 0].sum() / described["sums"].sum()
         totals = _totals(expression.values, shared[shared >= 0]) if (shared >= 0).sum() < adata.n_vars else seen.totals
         seen = replace(seen, totals=totals)
     return NewCells(replace(expression, depth=depth, survey=seen), position)
 
 
-def _numbered(names: pd.Index) -> pd.Index:
-    """Tell repeats of a name apart."""
-    names = names.astype(str)
-    if names.is_unique:
-        return names
-    repeat = names.to_series().groupby(level=0).cumcount().to_numpy()
-    return pd.Index([f"{name} ({n + 1})" if n else name for name, n in zip(names, repeat, strict=True)])
-
-
 def _positions(var: pd.DataFrame, names: pd.Index) -> Array:
-    found = match_genes(var.set_axis(_numbered(var.index)), list(names))
+    found = match_genes(var.set_axis(numbered(var.index)), list(names))
     return np.where(pd.Index(found).duplicated(), -1, found)
 
 

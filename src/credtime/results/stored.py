@@ -17,8 +17,8 @@ from credtime.arrays import Array
 from credtime.errors import FitWarning, InputError, listing
 from credtime.fit import Diagnostics, Finding, Fit, Placement
 from credtime.progress import log
+from credtime.results.migration import FORMAT_VERSION, migrated
 
-FORMAT_VERSION = 1
 DECIDED = 0.9  # a cell is labelled with a lineage when its fate is at least this sure
 
 _SLOTS = ("obs", "obsm", "var", "varm")
@@ -45,13 +45,14 @@ def store_fit(
     parameters: xr.Dataset | None = None,
     obs: Mapping[str, Any] | None = None,
     obsm: Mapping[str, Any] | None = None,
+    tables: Mapping[str, Any] | None = None,
 ) -> Fit:
     """Replace whatever an earlier fit left under ``key``. This is a model's only write, and its last act.
 
     ``genes`` has a boolean column ``used``, and with gene folds an integer column ``fold``. ``settings`` has
     ``layer``, ``scale`` and ``adjust`` for the gene tests to inherit, and ``period`` for a cycle. ``state`` is what
     `project` and the plots need, with nothing in it by cell: that goes in ``obs`` and ``obsm``, each entry as
-    ``key_name``, where it survives subsetting. ``parameters`` joins the posterior.
+    ``key_name``, where it survives subsetting. ``parameters`` joins the posterior, and ``tables`` the record.
     """
     draws = cells.draws.reshape(adata.n_obs, cells.n_chains, -1).transpose(1, 2, 0)
     coords = {"chain": range(draws.shape[0]), "draw": range(draws.shape[1]), "cell": adata.obs_names.to_numpy(object)}
@@ -76,6 +77,7 @@ def store_fit(
             "measures": diagnostics.measures,
         },
         "state": state,
+        **(tables or {}),
         "genes": None if one_row_each else genes,
     }
     columns = {"lower": cells.lower, "upper": cells.upper, **(obs or {})}
@@ -127,7 +129,7 @@ def store(
 
 
 def find_record(adata: AnnData, key: str) -> Mapping[str, Any] | None:
-    """What credtime stored in ``uns[key]``, if anything. Settings that were None are absent."""
+    """What credtime stored in ``uns[key]``, if anything, in today's format. Settings that were None are absent."""
     record = adata.uns.get(key)
     if not _is_ours(record):
         return None
@@ -136,7 +138,7 @@ def find_record(adata: AnnData, key: str) -> Mapping[str, Any] | None:
             f"uns[{key!r}] has format {record['format_version']}, and this credtime reads up to {FORMAT_VERSION}. "
             "Upgrade credtime."
         )
-    return record
+    return migrated(record)
 
 
 def read_record(adata: AnnData, key: str, *models: str) -> Mapping[str, Any]:

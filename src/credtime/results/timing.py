@@ -43,6 +43,11 @@ def read_timing(adata: AnnData, time_key: str) -> Timing:
     )
 
 
+def held_out_timing(adata: AnnData, time_key: str) -> Timing:
+    """The `Timing` for a gene test."""
+    return read_timing(adata, time_key)
+
+
 def _was_edited(adata: AnnData, key: str) -> bool:
     """Whether other times were written over the fit's. Blanking some cells with NaN does not count."""
     if f"{key}_lower" not in adata.obs or f"{key}_upper" not in adata.obs:

@@ -13,6 +13,7 @@ from credtime.arrays import Array, Scale
 from credtime.blocks import Blocks
 from credtime.data.design import Design, Formula, design, groups
 from credtime.data.expression import Expression
+from credtime.data.genes import describe_expression
 from credtime.data.replay import recipe, replay
 from credtime.data.sampling import subsample
 from credtime.data.standardised import Scaling, Standardised, standardise
@@ -22,7 +23,7 @@ from credtime.genes.study import whitening
 from credtime.inputs.cells import Cells, find_cells
 from credtime.inputs.expression import read_expression
 from credtime.inputs.genes import Mask, read_mask
-from credtime.inputs.reference import describe_expression, read_new_cells
+from credtime.inputs.reference import read_new_cells
 from credtime.machine import require_memory
 from credtime.models.alignment import shared_range
 from credtime.models.phenopath.model import Reading

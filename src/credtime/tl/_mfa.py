@@ -13,7 +13,7 @@ from credtime.arrays import Array, Scale
 from credtime.blocks import Blocks, dense
 from credtime.data.design import Formula, design
 from credtime.data.expression import Expression
-from credtime.data.genes import most_variable
+from credtime.data.genes import describe_expression, most_variable
 from credtime.data.replay import recipe, replay_or_average
 from credtime.data.sampling import Seed, as_seed, subsample
 from credtime.data.standardised import Scaling
@@ -22,7 +22,7 @@ from credtime.fit import Diagnostics, Fit, Placement, affordable_draws
 from credtime.inputs.cells import Cells, find_cells
 from credtime.inputs.expression import read_expression
 from credtime.inputs.genes import Mask, read_mask
-from credtime.inputs.reference import describe_expression, read_new_cells
+from credtime.inputs.reference import read_new_cells
 from credtime.machine import require_memory
 from credtime.models.mfa import engines
 from credtime.models.mfa.cells import Conditional

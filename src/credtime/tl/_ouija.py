@@ -14,6 +14,7 @@ from credtime.arrays import Array, Scale
 from credtime.blocks import Block, Blocks, dense
 from credtime.data.design import Formula, design
 from credtime.data.expression import Expression
+from credtime.data.genes import describe_expression
 from credtime.data.panel import Panel
 from credtime.data.replay import recipe, replay_or_average
 from credtime.data.sampling import Seed, as_seed
@@ -23,7 +24,7 @@ from credtime.fit import ARBITRARY_DIRECTION, Finding, Fit, Placement, central_i
 from credtime.inputs.cells import Cells, find_cells, runs_backwards
 from credtime.inputs.expression import read_expression, require_cells
 from credtime.inputs.genes import Mask
-from credtime.inputs.reference import describe_expression, read_new_cells
+from credtime.inputs.reference import read_new_cells
 from credtime.models.ouija.fit import N_CHAINS, Curves, fit_curves
 from credtime.models.ouija.kernels import BASELINE, HEIGHT, ONSET, RATE, RATE_UNIT
 from credtime.models.ouija.model import Family, Markers, mean_curves, mirrored, observe

@@ -5,12 +5,14 @@ from os import PathLike
 
 from anndata import AnnData
 
+from credtime.data.recipe import Recipe
 from credtime.data.sampling import Seed, as_seed
+from credtime.engine.place import place
 from credtime.fit import Fit
 from credtime.inputs.expression import require_cells
+from credtime.inputs.measurements import read_like
+from credtime.models.registry import MODELS, model_class
 from credtime.results.stored import check_key, read_diagnostics, read_genes, read_record, store_fit
-
-_MODELS = ("trajectory", "ouija", "pseudogp", "mfa", "phenopath", "cgplvm")
 
 
 def project(
@@ -43,8 +45,15 @@ def project(
         from credtime.io import read
 
         reference = read(reference)
-    record, seed = read_record(reference, key, *_MODELS), as_seed(rng)
-    cells = import_module(f"credtime.tl._{record['model']}").place(adata, record, layer=layer, seed=seed)
+    record, seed = read_record(reference, key, *MODELS), as_seed(rng)
+    if "recipe" in record["state"]:
+        model, recipe = model_class(record["model"]), Recipe.from_state(record["state"]["recipe"])
+        fitted = model.restore(record["state"])
+        cells = place(fitted, recipe.apply(read_like(adata, recipe, layer, model.spare_genes), seed))
+        slots = fitted.slots(cells)
+    else:
+        cells = import_module(f"credtime.tl._{record['model']}").place(adata, record, layer=layer, seed=seed)
+        slots = {}
     genes = read_genes(reference, key)
     if genes.index.equals(reference.var_names) and not genes.index.equals(adata.var_names):
         genes = genes[~genes.index.duplicated()].reindex(adata.var_names)
@@ -64,4 +73,5 @@ def project(
         settings=settings | {"projected": True, "rng": seed},
         notes=[f"The cells were placed on an earlier {record['model']} fit, whose diagnostics are repeated here."],
         state=record["state"],
+        **slots,
     )

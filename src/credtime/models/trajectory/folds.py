@@ -1,17 +1,19 @@
 """Fit a track without each gene fold, each from its own start, and bring them to one direction and labelling."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import combinations
 
 import numpy as np
 
 from credtime.arrays import Array
+from credtime.blocks import dense
+from credtime.data.breadth import Breadth
+from credtime.data.cells import Cells
 from credtime.data.ranks import ranks
+from credtime.engine.curve import spline_basis
 from credtime.engine.graph import Graph
 from credtime.errors import InputError
 from credtime.machine import in_parallel
-from credtime.models.trajectory.breadth import Breadth
 from credtime.models.trajectory.line import fit_line
 from credtime.models.trajectory.lineages import find_tree, tip_cells
 from credtime.models.trajectory.track import Cloud, Track
@@ -57,24 +59,13 @@ class Fold:
         return self.weights() @ self.track.time
 
 
-def fit_folds(points: list[Array], genes_of: Callable[[int], Array], design: Array, shape: Shape) -> list[Fold]:
-    """``points`` has, for each fold, the same cells in random order on principal axes, made from ``genes_of`` it."""
-    if shape.root is None and shape.capture is not None:
-        shape = replace(shape, root=np.flatnonzero(shape.capture <= np.quantile(shape.capture, 0.02)))
-    elif shape.root is None and not shape.closed:
-        shape = replace(shape, root=_graph(points[0]).far_end(shape.ends))
-    folds = list(in_parallel(lambda fold: _fit_fold(points[fold], genes_of, design, shape, fold), range(len(points))))
-    if shape.closed:
-        return _align_loops(folds, shape)
-    return _align_trees(folds, shape) if shape.lineages > 1 else _align_lines(folds, shape)
-
-
-def _graph(points: Array) -> Graph:
+def weighted_graph(points: Array) -> Graph:
     return Graph.of(points * points.std(axis=0) / points.std(axis=0).max())  # trust the leading axes most
 
 
-def _fit_fold(points: Array, genes_of: Callable[[int], Array], design: Array, shape: Shape, fold: int) -> Fold:
-    graph = _graph(points)
+def fit_fold(cells: Cells, shape: Shape) -> Fold:
+    points, design, fold = cells.points, cells.design, cells.fold or 0
+    graph = weighted_graph(points)
     cloud = _cloud(points, design, shape, graph)
     start = _start(cloud, shape, graph)
     if shape.lineages > 1:
@@ -99,14 +90,21 @@ def _fit_fold(points: Array, genes_of: Callable[[int], Array], design: Array, sh
         gain < _FAINT
         and not shape.closed
         and shape.capture is None
-        and (genes := genes_of(fold)).shape[1] > _SMALL_PANEL
+        and (genes := dense(cells.matrix)).shape[1] > _SMALL_PANEL
+        and not cells.embedded.size
     ):
         breadth = Breadth.of(points, genes)
         score = breadth.broadest()
         rival, gain = line_from(ranks(score if score[shape.root].mean() < 0 else -score))
-        if gain < _FAINT and breadth.along(rival.time()) > breadth.along(line.time()):
+        if gain < _FAINT and _breadth_along(breadth, rival.time()) > _breadth_along(breadth, line.time()):
             return rival
     return line
+
+
+def _breadth_along(breadth: Breadth, time: Array) -> float:
+    """The genes' mean multiple correlation with a cubic in this order."""
+    basis = np.linalg.qr(spline_basis(ranks(time), 4))[0]
+    return float(np.linalg.norm(breadth.correlation @ (breadth.unit.T @ basis), axis=1).mean() / np.sqrt(len(time)))
 
 
 def _cloud(points: Array, design: Array, shape: Shape, graph: Graph) -> Cloud:
@@ -142,11 +140,17 @@ def _best_angle(cloud: Cloud) -> Array:
     return max(angles, key=lambda angle: fit_line(cloud.take(few), angle[few], closed=True, stiff=True)[1])
 
 
-def capture_columns(capture: Array, closed: bool) -> Array:
+def capture_columns(capture_rank: Array, closed: bool) -> Array:
     """The capture time as further coordinates. Its likelihood given the time acts as each cell's prior."""
-    rank = ranks(capture)[:, None]
+    rank = capture_rank[:, None]
     columns = np.hstack([np.cos(2 * np.pi * rank), np.sin(2 * np.pi * rank)]) / (2 * np.pi) if closed else rank - 0.5
     return columns.astype(np.float32)
+
+
+def align(folds: list[Fold], shape: Shape) -> list[Fold]:
+    if shape.closed:
+        return _align_loops(folds, shape)
+    return _align_trees(folds, shape) if shape.lineages > 1 else _align_lines(folds, shape)
 
 
 def _align_lines(folds: list[Fold], shape: Shape) -> list[Fold]:

@@ -10,7 +10,8 @@ import numpy as np
 from scipy.sparse import csgraph
 
 from credtime.arrays import Array
-from credtime.engine.graph import Graph, nearest
+from credtime.data.neighbours import nearest
+from credtime.engine.graph import Graph
 from credtime.models.trajectory.line import fit_line
 from credtime.models.trajectory.track import Cloud, Track, expect
 from credtime.models.trajectory.tree import APART, fit_tree, paths_of

@@ -1,4 +1,4 @@
-"""A second start for a faint trajectory.
+"""How many genes follow a direction in the cells' coordinates.
 
 Where the cells are little more than a Gaussian cloud, neither the graph nor the likelihood can tell the trajectory
 from a nuisance module. The genes can: a process moves many a little, and a module a few a lot.
@@ -9,8 +9,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.data.ranks import ranks
-from credtime.engine.curve import spline_basis
 
 _TRIALS = 5
 
@@ -33,11 +31,6 @@ class Breadth:
         """The genes' mean absolute correlation with the broadest axis that is uncorrelated with this one."""
         rest = self.correlation - np.outer(self.correlation @ axis, axis)
         return float(np.abs(rest @ _centroid(rest)).mean())
-
-    def along(self, time: Array) -> float:
-        """The genes' mean multiple correlation with a cubic in this order."""
-        basis = np.linalg.qr(spline_basis(ranks(time), 4))[0]
-        return float(np.linalg.norm(self.correlation @ (self.unit.T @ basis), axis=1).mean() / np.sqrt(len(time)))
 
 
 def _centroid(correlation: Array) -> Array:

@@ -11,10 +11,10 @@ import numpy as np
 from scipy import linalg
 
 from credtime.arrays import Array
-from credtime.data.coordinates import View, principal
+from credtime.data.breadth import Breadth
+from credtime.data.coordinates import LinearMap, principal
 from credtime.data.expression import FEWEST_GENES_FOR_DEPTH
-from credtime.engine.graph import nearest
-from credtime.models.trajectory.breadth import Breadth
+from credtime.data.neighbours import nearest
 
 _CELLS = 1000
 _FEWEST_CELLS = 100
@@ -27,23 +27,25 @@ _INDEPENDENT_MODULE, _INDEPENDENT_DEPTH = 0.25, 0.45
 
 
 class Settled(NamedTuple):
-    view: View
+    mapping: LinearMap
     points: Array
     notes: list[str]  # what was left out
 
 
-def without_nuisance(view: View, points: Array, detected: Array, genes: Callable[[], Array], closed: bool) -> Settled:
-    """A view on its principal axes, less sequencing depth and on/off modules."""
+def without_nuisance(
+    mapping: LinearMap, points: Array, detected: Array, genes: Callable[[], Array], closed: bool
+) -> Settled:
+    """A map onto its principal axes, less sequencing depth and on/off modules."""
     finders = {
         "One axis only follows the number of genes detected.": lambda x: _without_depth(x, detected, closed),
         "A module of genes is either on or off, whatever the time.": lambda x: _without_switches(x, genes),
     }
-    (view, points), notes = principal(view, points), []
+    (mapping, points), notes = principal(mapping, points), []
     for found, finder in finders.items():
         if (keep := finder(points)).shape[1] < len(keep):
-            view, points = principal(view.times(keep), points @ keep)
+            mapping, points = principal(mapping.times(keep), points @ keep)
             notes.append(f"{found} It is left out of the trajectory.")
-    return Settled(view, points, notes)
+    return Settled(mapping, points, notes)
 
 
 def detected_genes(logged: Array) -> Array:

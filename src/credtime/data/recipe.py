@@ -1,0 +1,178 @@
+"""All that is done to the data before a model sees it: learnt from some cells, and then applied to any."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from credtime.arrays import Array
+from credtime.blocks import Block, Blocks
+from credtime.data.cells import Cells
+from credtime.data.components import learn_components
+from credtime.data.coordinates import LinearMap
+from credtime.data.design import Design, Formula, design
+from credtime.data.expression import Expression
+from credtime.data.genes import GeneChoice, assign_folds, choose_genes, describe_expression
+from credtime.data.replay import recipe as describe_design
+from credtime.data.replay import replay_or_average
+from credtime.data.sampling import cell_keys
+from credtime.errors import InputError, listing
+from credtime.fit import Finding
+
+_PCA_CELLS = 10_000
+_NAMED_CELLS = 30  # of the root and of each end, put in the sample for certain
+
+
+@dataclass(frozen=True)
+class Measurements:
+    """What an AnnData holds of its cells, checked."""
+
+    obs: pd.DataFrame
+    gene_names: pd.Index
+    expression: Expression | None  # None where there are only embeddings
+    embeddings: Mapping[str, Array] = field(default_factory=dict)  # those that the user named
+    candidates: Mapping[str, Array] = field(default_factory=dict)  # integrated ones, used if the genes bear them out
+    position: Array | None = None  # in new cells, of each of a recipe's genes, or -1
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """What a model, and the user, ask of a recipe."""
+
+    seed: int = 0
+    genes: GeneChoice = field(default_factory=GeneChoice)
+    adjust: Formula | None = None
+    n_sample: int = 3000  # cells that the model learns from
+    named: Sequence[Array] = ()  # masks of cells, some of each of which must be in the sample
+    components: bool = True  # give each gene fold its coordinates
+    closed: bool = False  # the process is a cycle
+    keep_counts: bool = False  # show the model counts as they are, not their logs
+
+
+class Prepared(NamedTuple):
+    recipe: "Recipe"
+    cells: Cells  # all of them, as lazy blocks
+    sample: Cells  # in memory, in random order
+    used: Array  # the positions of the recipe's genes among all
+    fold: Array  # of every gene, used or not
+    settings: dict[str, Any]  # the choices that the gene tests inherit
+    notes: list[str]
+    findings: list[Finding]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Scale, depth, genes, nuisance and components. It holds nothing by cell, so it can be stored and replayed."""
+
+    adjust: Mapping[str, Any]  # the nuisance design
+    gene_folds: Array
+    gene_means: Array  # at which a gene that new cells lack is held
+    expression: Mapping[str, Any] | None = None  # the layer, scale, depth and genes
+    maps: tuple[LinearMap, ...] = ()  # to each fold's coordinates
+    given: Sequence[str] = ()  # embeddings that are used as they are
+    keep_counts: bool = False
+
+    @classmethod
+    def learn(cls, data: Measurements, wanted: Preparation) -> Prepared:
+        nuisance, expression = _nuisance(data.obs, wanted.adjust), data.expression
+        order = cell_keys(data.obs.index, wanted.seed).argsort(kind="stable")
+        chosen = _sample(order, wanted)
+        # Components are learned from the other end of the order. Cells that shaped them score too high on them, so
+        # where most cells did not, neither should those that shape the curves.
+        for_pca = np.sort(order[-_PCA_CELLS:]) if wanted.components else order[:0]
+        read = np.isin(np.arange(len(order)), np.union1d(chosen, for_pca))
+        used, block, notes = _read_genes(expression, wanted, read)
+        fold = assign_folds(data.gene_names, used, wanted.seed) if len(used) else np.zeros(len(data.gene_names), int)
+        recipe = cls(
+            adjust=describe_design(nuisance),
+            gene_folds=fold[used],
+            gene_means=np.asarray(block.mean(axis=0), np.float32),
+            expression=None if expression is None else describe_expression(expression, used),
+            keep_counts=wanted.keep_counts and expression is not None and expression.scale == "counts",
+        )
+        cells = recipe._cells(data, used, nuisance.matrix, wanted.seed)
+        if recipe.keep_counts:
+            block = cells.blocks.rows(read).load()
+        in_memory, row = replace(cells, values=np.zeros((len(order), 0))).take(read), np.cumsum(read) - 1
+        in_memory = replace(in_memory, values=block)
+        sample, findings = in_memory.take(row[chosen]), []
+        settings: dict[str, Any] = {"adjust": nuisance.formula or None}
+        if expression is not None:
+            settings |= {"layer": expression.layer, "scale": expression.scale}
+            notes = [*expression.notes, *notes]
+        if wanted.components:
+            found = learn_components(sample, in_memory.take(row[for_pca]), data, wanted.seed, closed=wanted.closed)
+            recipe = replace(recipe, maps=found.maps, given=found.given)
+            cells = recipe._cells(data, used, nuisance.matrix, wanted.seed)
+            sample = replace(found.sample, maps=found.maps)
+            settings |= {"use_rep": found.embeddings or None, "batch": found.batch}
+            notes, findings = notes + found.notes, found.findings
+        return Prepared(recipe, cells, sample, used, fold, settings, [*notes, *nuisance.notes], findings)
+
+    def apply(self, data: Measurements, seed: int) -> Cells:
+        """New cells, treated as those of the fit were. A batch that the fit never saw counts as the average one."""
+        position = np.zeros(0, np.intp) if data.position is None else data.position
+        cells = self._cells(data, position, replay_or_average(data.obs, self.adjust, "adjust"), seed)
+        if self.maps and cells.side.shape[1] != len(self.maps[0].from_side):
+            raise InputError(f"obsm[{listing(self.given)}] has another number of columns than in the reference.")
+        return cells
+
+    def first(self, sizes: Sequence[int]) -> "Recipe":
+        """Keep only so many of each fold's coordinates."""
+        return replace(self, maps=tuple(each.first(size) for each, size in zip(self.maps, sizes, strict=True)))
+
+    def to_state(self) -> dict[str, Any]:
+        return vars(self) | {"maps": {str(fold): vars(each) for fold, each in enumerate(self.maps)}}
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> "Recipe":
+        maps = tuple(LinearMap(**state["maps"][str(fold)]) for fold in range(len(state["maps"])))
+        return cls(**{**state, "maps": maps, "given": list(state["given"])})
+
+    def _cells(self, data: Measurements, position: Array, nuisance: Array, seed: int) -> Cells:
+        n_cells, present, expression = len(data.obs), position >= 0, data.expression
+        nothing = np.zeros((n_cells, 0), np.float32)
+        if expression is None:
+            values, size = Blocks.of(nothing), np.ones(n_cells)
+        else:
+            genes, size = position[present], expression.size
+            values = expression.values.columns(genes) if self.keep_counts else expression.logged(genes)
+        embeddings = {**data.candidates, **data.embeddings}
+        return Cells(
+            values=values,
+            present=present,
+            gene_folds=self.gene_folds,
+            position=np.arange(n_cells),
+            keys=cell_keys(data.obs.index, seed),
+            size=size,
+            design=(nuisance - self.adjust["centre"]).astype(np.float32),
+            embedded=np.hstack([nothing, *(embeddings[key] for key in self.given)]),
+            maps=tuple(each.lacking(~present, self.gene_means) for each in self.maps),
+        )
+
+
+def _nuisance(obs: pd.DataFrame, adjust: Formula | None) -> Design:
+    nuisance = design(obs, adjust, "adjust")
+    if len(nuisance.names) > len(obs) / 3:
+        raise InputError(
+            f"adjust={adjust!r} makes {len(nuisance.names):,} columns for {len(obs):,} cells, which leaves too "
+            "little to fit. Use a coarser grouping, and store numbers as numbers."
+        )
+    return nuisance
+
+
+def _sample(order: Array, wanted: Preparation) -> Array:
+    """The first cells of this order, and the first few of each named group."""
+    in_sample = np.arange(len(order)) < wanted.n_sample
+    for cells in wanted.named:
+        in_sample[np.flatnonzero(cells[order])[:_NAMED_CELLS]] = True
+    return order[in_sample]
+
+
+def _read_genes(expression: Expression | None, wanted: Preparation, read: Array) -> tuple[Array, Block, list[str]]:
+    if expression is None:
+        return np.zeros(0, np.intp), np.zeros((read.sum(), 0), np.float32), []
+    used, logged, notes = choose_genes(expression, wanted.genes, read, wanted.seed)
+    return used, logged.load(), notes

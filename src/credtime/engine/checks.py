@@ -1,0 +1,126 @@
+"""Whether to trust a fit with gene folds, in plain words."""
+
+import numpy as np
+
+from credtime.arrays import Array
+from credtime.blocks import dense
+from credtime.data.cells import Cells
+from credtime.data.coordinates import depth_columns
+from credtime.data.ranks import ranks
+from credtime.engine.contract import Fitted, Hints
+from credtime.engine.curve import spline_basis
+from credtime.fit import ARBITRARY_DIRECTION, Diagnostics, Finding, Placement
+
+
+def judge(fitted: Fitted, placed: Placement, sample: Cells, hints: Hints) -> tuple[Array, Diagnostics]:
+    """The share of each used gene that is `explained`, and the common checks joined with the model's own.
+
+    ``placed`` and ``hints`` cover every cell. Most checks read only the ``sample``, which is in memory.
+    """
+    assert placed.by_fold is not None
+    by_fold, time = placed.by_fold[sample.position], placed.time[sample.position]
+    width = float(np.median((placed.upper - placed.lower)[sample.position] % 1))
+    results, share = [check_agreement(by_fold, width, fitted.closed)], np.zeros(0)
+    if len(sample.genes):
+        nuisance = np.hstack([depth_columns(sample.size), sample.design])
+        share, chance = explained(dense(sample.matrix), sample.gene_folds, by_fold, nuisance, fitted.closed)
+        results.append(check_depth(time, sample.size))
+        if not sample.embedded.size:
+            results.insert(0, check_signal(share, chance))
+    findings = [finding for _, found in results for finding in found]
+    if hints.root is not None and not fitted.closed:
+        findings += check_root(placed.time, placed.lower, hints.root)
+    findings += check_direction(hints, fitted.closed)
+    measures = {name: value for measured, _ in results for name, value in measured.items()}
+    return share, Diagnostics(findings, measures) + fitted.checks()
+
+
+def check_direction(hints: Hints, closed: bool) -> list[Finding]:
+    if hints.capture is not None:
+        return []
+    if hints.root is None and (closed or not hints.ends):
+        return [ARBITRARY_DIRECTION]
+    message = "The root sets phase 0, but the direction around the cycle is arbitrary. capture_time= sets it."
+    return [Finding("note", "cycle_direction", message)] if closed else []
+
+
+def explained(logged: Array, fold_of_gene: Array, by_fold: Array, nuisance: Array, closed: bool) -> tuple[Array, float]:
+    """The share of each gene's variance that follows the time fitted without it, and the share due to chance."""
+    n_cells = len(logged)
+    known = _span(np.column_stack([np.ones(n_cells), nuisance]))
+    share, size = np.zeros(logged.shape[1]), 0
+    for fold, time in enumerate(by_fold.T):
+        basis = spline_basis(ranks(time), 5, periodic=closed)
+        basis = _span(basis - known @ (known.T @ basis))
+        genes = logged.compress(fold_of_gene == fold, axis=1)
+        genes -= genes.mean(axis=0)
+        total = np.einsum("ij,ij->j", genes, genes) - np.square(known.T @ genes).sum(axis=0)
+        share[fold_of_gene == fold] = np.square(basis.T @ genes).sum(axis=0) / np.maximum(total, 1e-12)
+        size = basis.shape[1]
+    return share.clip(0, 1), size / max(n_cells - known.shape[1], size, 1)
+
+
+def check_signal(share: Array, chance: float) -> tuple[dict[str, float], list[Finding]]:
+    """Do genes change along an order that they had no part in?"""
+    excess = float(share.mean() - chance)
+    score = excess / (chance * np.sqrt(0.5 / len(share)) + 1e-12)  # a share is about chance·χ²(4)/4
+    findings = []
+    if score < 5 or excess < 0.002:
+        message = (
+            "No trajectory was found: genes left out of the fit do not change along it by more than chance. "
+            "The order is probably noise. Check that the cells span a process, and that its genes are in the data."
+        )
+        findings.append(Finding("unreliable", "no_trajectory", message))
+    return {"held_out_variance": excess}, findings
+
+
+def check_agreement(by_fold: Array, width: float, closed: bool) -> tuple[dict[str, float], list[Finding]]:
+    """Do the gene folds order the cells alike?"""
+    if closed:
+        phase = np.exp(2j * np.pi * by_fold)
+        pairs = (phase.conj().T @ phase).real / len(phase)
+    else:
+        pairs = np.nan_to_num(np.corrcoef([ranks(time) for time in by_fold.T]))
+    to_others = (pairs.sum(axis=0) - np.diag(pairs)) / (len(pairs) - 1)
+    agreement, worst = float(to_others.mean()), float(to_others.min())
+    findings = []
+    if agreement < 0.85 or worst < 0.6:
+        message = (
+            f"The gene folds disagree about the order: their times correlate at {agreement:.2f} on average, and "
+            f"{worst:.2f} for the worst fold. The intervals include this. Try adjust= for batches, branches='auto', "
+            "or a subset of the cells that follows one process."
+        )
+        findings.append(Finding("unreliable" if agreement < 0.6 else "caution", "folds_disagree", message))
+    elif width > 0.5:
+        message = (
+            f"The signal is weak: a typical interval spans {width:.0%} of the trajectory. Read the order coarsely."
+        )
+        findings.append(Finding("caution", "wide", message))
+    return {"fold_agreement": agreement, "worst_fold_agreement": worst, "median_width": width}, findings
+
+
+def check_root(time: Array, lower: Array, root: Array) -> list[Finding]:
+    before = float(np.mean(time < np.median(time[root])))
+    if before < 0.3 + root.mean() / 2 or np.median(lower[root]) < 0.15:
+        return []
+    message = (
+        f"The root is not at an end: {before:.0%} of the cells come before it. Check the root; if lineages leave it "
+        "in several directions, set branches='auto'."
+    )
+    return [Finding("caution", "root_inside", message)]
+
+
+def check_depth(time: Array, size: Array) -> tuple[dict[str, float], list[Finding]]:
+    if np.ptp(size) == 0 or np.ptp(time) == 0:
+        return {}, []
+    correlation = float(np.corrcoef(ranks(time), ranks(size))[0, 1])
+    message = (
+        f"The order follows sequencing depth (correlation {correlation:.2f}). If that is not biology, add the cells' "
+        "log total counts to adjust=."
+    )
+    return {"depth_correlation": correlation}, [Finding("caution", "depth", message)] * (abs(correlation) > 0.8)
+
+
+def _span(columns: Array) -> Array:
+    vectors, values, _ = np.linalg.svd(columns, full_matrices=False)
+    return vectors[:, values > 1e-6 * values[0]].astype(np.float32)

@@ -1,0 +1,92 @@
+"""What every model is to the engine."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+
+from credtime.arrays import Array
+from credtime.data.cells import Cells
+from credtime.engine.posterior import Posterior
+from credtime.fit import Diagnostics, Placement
+
+State: TypeAlias = Mapping[str, Any]  # nested mappings of arrays, tables, numbers and text, with nothing by cell
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the user knows. Every array but ``genes`` has an entry for each cell."""
+
+    root: Array | None = None  # a mask
+    ends: Mapping[str, Array] = field(default_factory=dict)  # masks, by name
+    capture: Array | None = None  # the times of collection
+    labels: Array | None = None  # for naming what is found, never for finding it
+    genes: Array = field(default_factory=lambda: np.zeros(0, np.intp))  # among all, those that pointed at these cells
+
+    @property
+    def named(self) -> list[Array]:
+        return [cells for cells in (self.root, *self.ends.values()) if cells is not None]
+
+    def take(self, rows: Array) -> Self:
+        per_cell = {name: getattr(self, name) for name in ("root", "capture", "labels")}
+        taken = {name: values[rows] for name, values in per_cell.items() if values is not None}
+        return replace(self, ends={name: cells[rows] for name, cells in self.ends.items()}, **taken)
+
+
+class Fitted(ABC):
+    """Curves that can place any cell. They may come in several equally likely versions, such as a sampler's draws."""
+
+    genes_seen: Array  # a mask of the recipe's genes; the only source of `held_out`
+    closed: bool = False  # time is a phase on [0, 1)
+    lineages: Sequence[str] = ()  # the names of the columns of a posterior's fates
+    n_versions: int = 1
+    n_chains: int = 1  # each an equal run of the versions
+
+    @abstractmethod
+    def posterior(self, cells: Cells) -> Iterator[Posterior]:
+        """p(time | cell) under each version, for cells in memory. No cell's may depend on its company."""
+
+    @abstractmethod
+    def reversed(self) -> Self:
+        """The same fit with time running the other way."""
+
+    @abstractmethod
+    def to_state(self) -> dict[str, Any]:
+        """All that `Model.restore` needs."""
+
+    def checks(self) -> Diagnostics:
+        return Diagnostics([], {})
+
+    def pool_fates(self, by_chain: Array) -> Array:
+        """From cells × chains × lineages to cells × lineages."""
+        return by_chain.mean(axis=1, dtype=np.float64)
+
+    def slots(self, placed: Placement) -> dict[str, Any]:
+        """Entries to store beside the times: ``obs`` and ``obsm`` as ``key_name``, and ``tables`` in ``uns[key]``."""
+        return {"obsm": dict(placed.extras)}
+
+
+class Model(ABC):
+    """A model's settings. It keeps nothing of the data."""
+
+    spare_genes: float = 0  # the share of a fit's genes that new cells may lack
+
+    @abstractmethod
+    def fit(self, cells: Cells, hints: Hints, rng: np.random.Generator) -> Fitted: ...
+
+    @classmethod
+    @abstractmethod
+    def restore(cls, state: State) -> Fitted:
+        """The inverse of `Fitted.to_state`."""
+
+    def plan(self, folds: Sequence[Cells], hints: Hints, rng: np.random.Generator) -> Sequence[Hints]:
+        """Under `GeneFolds`, the hints for each fold's fit, from a look at all the folds together."""
+        return [hints] * len(folds)
+
+    def reconcile(self, fits: Sequence[Any], folds: Sequence[Cells], hints: Sequence[Any]) -> Fitted:
+        """Under `GeneFolds`, make one `FittedFolds` of the fits, which are in the order of ``folds`` and ``hints``."""
+        from credtime.engine.folds import FittedFolds, pointed_alike
+
+        return FittedFolds(pointed_alike(fits, folds, hints[0]))

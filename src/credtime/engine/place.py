@@ -1,0 +1,116 @@
+"""Place cells on fitted curves: the one routine behind every fit and every projection."""
+
+from collections import defaultdict
+from dataclasses import replace
+from functools import partial
+
+import numba
+import numpy as np
+import pandas as pd
+
+from credtime.arrays import Array
+from credtime.data.cells import Cells
+from credtime.engine.contract import Fitted
+from credtime.engine.folds import FittedFolds
+from credtime.engine.posterior import on_circle, phase
+from credtime.fit import N_DRAWS, Placement, affordable_draws, central_interval
+from credtime.progress import step
+
+_CELLS_AT_ONCE = 2048  # keeps cells × states in the cache
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+def place(fitted: Fitted, cells: Cells, n_draws: int = N_DRAWS) -> Placement:
+    """Every cell's time, interval, draws and fates, in one pass. Each depends only on the cell's values and name."""
+    repeats = affordable_draws(len(cells), fitted.n_versions, n_draws)
+    found: dict[str, Array] = {}
+    done = 0
+    with step("Placing the cells"):
+        for parts in cells.map(partial(_place_block, fitted, repeats)):
+            for part in parts:
+                for name, values in part.items():
+                    if name not in found:  # filled in place: joining the parts would double the memory of the draws
+                        found[name] = np.empty((len(cells), *values.shape[1:]), values.dtype)
+                    found[name][done : done + len(values)] = values
+                done += len(part["time"])
+    time, lower, upper, draws, by_chain = (found.pop(name) for name in ("time", "lower", "upper", "draws", "by_chain"))
+    fates_by_chain = found.pop("fates", None)
+    fates = None if fates_by_chain is None else pd.DataFrame(fitted.pool_fates(fates_by_chain), None, fitted.lineages)
+    placed = Placement(time, lower, upper, draws, fitted.n_chains, fates, extras=found)
+    return (
+        replace(placed, by_fold=by_chain, fates_by_fold=fates_by_chain) if isinstance(fitted, FittedFolds) else placed
+    )
+
+
+def _place_block(fitted: Fitted, repeats: int, cells: Cells) -> list[dict[str, Array]]:
+    starts = range(0, len(cells), _CELLS_AT_ONCE)
+    return [_place_few(fitted, repeats, cells.take(slice(start, start + _CELLS_AT_ONCE))) for start in starts]
+
+
+def _place_few(fitted: Fitted, repeats: int, cells: Cells) -> dict[str, Array]:
+    n_cells, per_chain = len(cells), fitted.n_versions // fitted.n_chains
+    draws = np.empty((n_cells, fitted.n_versions, repeats), np.float32)
+    means = np.empty((n_cells, fitted.n_versions))
+    fates = np.zeros((n_cells, fitted.n_chains, len(fitted.lineages)), np.float32)
+    extras = defaultdict(list)
+    # One draw from each stratum of a cell's posterior gives a steadier interval than free draws would.
+    offsets = _strata(cells.keys, fitted.n_versions)
+    for version, posterior in enumerate(fitted.posterior(cells)):
+        means[:, version] = posterior.mean()
+        draws[:, version] = posterior.quantiles((np.arange(repeats) + offsets[:, version, None]) / repeats)
+        if fitted.lineages:
+            fates[:, version // per_chain] += np.asarray(posterior.fates) / per_chain
+        for name, values in posterior.extras.items():
+            extras[name].append(values)
+    _shuffle(draws, cells.keys)
+    found = _summarise(draws.reshape(n_cells, -1), means.reshape(n_cells, fitted.n_chains, -1), fitted.closed)
+    found |= {name: np.mean(values, axis=0) for name, values in extras.items()}
+    return found | {"fates": fates} if fitted.lineages else found
+
+
+def _summarise(draws: Array, means: Array, closed: bool) -> dict[str, Array]:
+    """``means`` is cells × chains × versions. On a cycle, an interval may wrap past 1."""
+    if closed:
+        draws %= 1
+        draws[draws == 1] = 0  # a tiny negative number rounds up
+        by_chain, time = phase(on_circle(means).mean(axis=2)), phase(on_circle(means).mean(axis=(1, 2)))
+        lower, upper = (time + central_interval((draws - time[:, None] + 0.5) % 1 - 0.5)) % 1
+    else:
+        by_chain, time = means.mean(axis=2), means.mean(axis=(1, 2))
+        lower, upper = central_interval(draws)
+        lower, upper = np.minimum(lower, time), np.maximum(upper, time)
+    return {"time": time, "lower": lower, "upper": upper, "draws": draws, "by_chain": by_chain.astype(np.float32)}
+
+
+@numba.njit(cache=True, nogil=True)
+def _uniform(key: np.uint64, count: int) -> float:
+    """SplitMix64, a generator whose every number follows from a seed and a count."""
+    bits = key + np.uint64(count + 1) * _GOLDEN
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return (np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(12)) + 0.5) * 2.0**-52
+
+
+@numba.njit(cache=True, nogil=True)
+def _strata(keys: Array, n_strata: int) -> Array:
+    """For each cell, one uniform number from each of these equal parts of [0, 1], in a random order."""
+    levels = np.empty((len(keys), n_strata))
+    for cell in range(len(keys)):
+        within = _uniform(~keys[cell], n_strata)
+        for stratum in range(n_strata):
+            other = int(_uniform(~keys[cell], stratum) * (stratum + 1))
+            levels[cell, stratum] = levels[cell, other]
+            levels[cell, other] = (stratum + within) / n_strata
+    return levels
+
+
+@numba.njit(cache=True, nogil=True)
+def _shuffle(draws: Array, keys: Array) -> None:
+    """Shuffle each version's draws by the cell's key, so that cells are independent within a draw."""
+    n_cells, n_versions, repeats = draws.shape
+    for cell in range(n_cells):
+        for version in range(n_versions):
+            row = draws[cell, version]
+            for j in range(1, repeats):
+                other = int(_uniform(keys[cell], version * repeats + j) * (j + 1))
+                row[j], row[other] = row[other], row[j]

@@ -1,0 +1,58 @@
+"""The forms that p(time | cell) takes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+
+from credtime.arrays import Array
+from credtime.engine.grid import quantiles
+
+
+class Posterior(Protocol):
+    """Each cell's distribution over time, given one version of the curves."""
+
+    @property
+    def fates(self) -> Array | None:
+        """Cells × lineages."""
+
+    @property
+    def extras(self) -> Mapping[str, Array]:
+        """Anything else by cell. Each is averaged over the versions that give it."""
+
+    def mean(self) -> Array: ...
+
+    def quantiles(self, levels: Array) -> Array:
+        """The times at ``levels``, which are cells × draws and ascend along each row."""
+
+
+@dataclass(frozen=True)
+class OnGrid:
+    """A weight for each step of time, spread evenly within the step."""
+
+    weights: Array  # cells × steps, float32
+    edges: Array  # the time at which each step starts, and the last ends
+    fates: Array | None = None
+    extras: Mapping[str, Array] = field(default_factory=dict)
+    closed: bool = False
+
+    def mean(self) -> Array:
+        middles = (self.edges[:-1] + self.edges[1:]) / 2
+        if self.closed:
+            return phase(self.weights @ on_circle(middles))
+        return self.weights @ middles.astype(self.weights.dtype)
+
+    def quantiles(self, levels: Array) -> Array:
+        steps = quantiles(self.weights, levels)
+        whole = steps.astype(np.intp)
+        return self.edges[whole] + (steps - whole) * np.diff(self.edges)[whole]
+
+
+def on_circle(time: Array) -> Array:
+    return np.exp(2j * np.pi * time.astype(np.float64))
+
+
+def phase(point: Array) -> Array:
+    """The inverse of `on_circle`, on [0, 1)."""
+    return np.angle(point) / (2 * np.pi) % 1

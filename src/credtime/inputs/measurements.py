@@ -1,0 +1,43 @@
+"""All that a `Recipe` reads of an AnnData, to learn from or to be applied to."""
+
+import re
+from collections.abc import Sequence
+
+from anndata import AnnData
+
+from credtime.arrays import Scale
+from credtime.data.embeddings import INTEGRATED
+from credtime.data.recipe import Measurements, Recipe
+from credtime.inputs.embeddings import read_embeddings
+from credtime.inputs.expression import read_expression
+from credtime.inputs.reference import read_new_cells
+
+
+def integrated_embeddings(adata: AnnData) -> list[str]:
+    return [key for key in adata.obsm if INTEGRATED.search(key) and not re.search("umap|tsne", key, re.I)]
+
+
+def read_measurements(
+    adata: AnnData,
+    layer: str | None,
+    scale: Scale | None,
+    use_rep: str | Sequence[str] | None = None,
+    *,
+    offer_integrated: bool = False,
+) -> Measurements:
+    """With ``use_rep``, the data need have no genes."""
+    embeddings = {} if use_rep is None or use_rep == "X" else read_embeddings(adata, use_rep)
+    integrated = integrated_embeddings(adata) if offer_integrated and use_rep is None else []
+    has_genes = adata.n_vars > 0 and (adata.X is not None or layer is not None or "counts" in adata.layers)
+    expression = read_expression(adata, layer, scale) if has_genes or not embeddings else None
+    candidates = read_embeddings(adata, integrated) if integrated else {}
+    return Measurements(adata.obs, adata.var_names, expression, embeddings, candidates)
+
+
+def read_like(adata: AnnData, recipe: Recipe, layer: str | None, spare_genes: float) -> Measurements:
+    """New cells, with the genes, the normalisation and the embeddings of the recipe."""
+    embeddings = read_embeddings(adata, recipe.given) if recipe.given else {}
+    if recipe.expression is None:
+        return Measurements(adata.obs, adata.var_names, None, embeddings)
+    new = read_new_cells(adata, recipe.expression, layer, spare=spare_genes)
+    return Measurements(adata.obs, adata.var_names, new.expression, embeddings, position=new.position)

@@ -66,7 +66,7 @@ def test_a_view_leaves_its_parent_alone(adata):
         ({"adjust": "C(true_time)"}, "too little to fit"),
         ({"use_rep": "X_umap"}, "not in obsm"),
         ({"capture_time": "donor", "scale": "raw"}, "not one of"),
-        ({"mask_var": ["gene1", "gene2"]}, "needs 3"),
+        ({"mask_var": ["gene1", "gene2"]}, "3 are needed"),
         ({"branches": 0}, "whole number"),
         ({"ends": ["donor=donor0", "nowhere"]}, "ends='nowhere' is not a cell"),
         ({"cycle": True, "branches": 2}, "one lineage"),

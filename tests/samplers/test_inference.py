@@ -1,13 +1,13 @@
-"""The optimiser, the NUTS adapter, the checks of chains and the placing of cells, on targets with known answers."""
+"""The optimiser, the sampler, the checks of chains and the placing of cells, on targets with known answers."""
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
 
-from credtime.engine import nuts
+from credtime.engine import hmc
 from credtime.engine.convergence import check_chains
-from credtime.engine.optimise import climb, climb_many, draw_checked, laplace
+from credtime.engine.optimise import Gaussian, climb, climb_many, laplace, laplace_in_blocks
 from credtime.engine.orders import compare_orders
 from credtime.engine.placing import cell_keys, place_cells
 
@@ -27,44 +27,36 @@ def test_many_starts_find_the_higher_peak():
     assert best.height == pytest.approx(density(best.position)[0], abs=1e-5)
 
 
-@pytest.mark.parametrize("n_groups", [5, 100])
-def test_laplace_recovers_a_gaussian_of_groups_and_shared_directions(n_groups):
-    rng, size = np.random.default_rng(0), 3 * n_groups + 1
-    table, root = np.arange(size - 1).reshape(3, -1).T, np.eye(size) / 10
-    root[table[:, :, None], table[:, None]] = 0.2 * np.eye(3) + rng.uniform(-0.05, 0.05, (n_groups, 3, 3))
-    shared = np.linalg.qr(rng.standard_normal((size, 2)))[0]
-    root = root @ (np.eye(size) + 3 * shared @ shared.T)
-    precision = np.linalg.inv(root @ root.T)
-    fitted = laplace(gaussian(precision), np.zeros(size), table, rng)
-    whitened = np.linalg.eigvalsh(fitted.scale.T @ precision @ fitted.scale)
-    np.testing.assert_allclose(whitened, 1, atol=1e-6 if n_groups == 5 else 0.35)
-    assert draw_checked(gaussian(precision), fitted, 100, rng)[1] < 0.05
+def test_laplace_recovers_a_gaussian_whole_and_in_blocks():
+    rng, table = np.random.default_rng(0), np.arange(12).reshape(3, 4).T
+    root = np.eye(13) / 10
+    root[table[:, :, None], table[:, None]] = 0.2 * np.eye(3) + rng.uniform(-0.05, 0.05, (4, 3, 3))
+    density = gaussian(np.linalg.inv(root @ root.T))
+    whole = laplace(density, np.zeros(13)).scale
+    blocks = laplace_in_blocks(density, np.zeros(13), [table, np.array([[12]])], rng).scale.toarray()
+    for scale in (whole, blocks):
+        np.testing.assert_allclose(scale @ scale.T, root @ root.T, atol=1e-9)
 
 
-def test_the_check_rejects_a_gaussian_for_a_steep_walled_density():
-    def density(x):
-        return -np.sum(x**2 / 2 + x**4), -x - 4 * x**3
-
-    rng = np.random.default_rng(0)
-    assert draw_checked(density, laplace(density, np.zeros(6), np.arange(6)[:, None], rng), 100, rng)[1] > 1
-
-
-def test_nuts_draws_a_skewed_density_and_repeats_itself():
+def test_hmc_draws_a_skewed_density_from_a_poor_gaussian_and_repeats_itself():
     def log_gamma(x):
         return np.sum(3 * x - np.exp(x)), 3 - np.exp(x)
 
-    starts, effort = [np.zeros(2), np.ones(2)], nuts.Effort(50, 1500, 6)
-    chains = nuts.sample(log_gamma, starts, effort, 5)
+    poor, effort = Gaussian(np.zeros(2), np.diag([0.05, 2])), hmc.Effort(100, 1500, 30)
+    chains = hmc.sample(log_gamma, poor, 2, effort, np.random.default_rng(5))
     assert chains.draws.shape == (2, 1500, 2)
     assert stats.kstest(np.exp(chains.draws[:, ::5]).ravel(), stats.gamma(3).cdf).pvalue > 1e-3
-    np.testing.assert_array_equal(chains.draws, nuts.sample(log_gamma, starts, effort, 5).draws)
+    assert chains.log_density[1, 7] == log_gamma(chains.draws[1, 7])[0]
+    np.testing.assert_array_equal(chains.draws, hmc.sample(log_gamma, poor, 2, effort, np.random.default_rng(5)).draws)
 
 
-def test_nuts_counts_divergences_at_a_wall():
+def test_hmc_counts_divergences_at_a_wall():
     def walled(x):
         return (-0.5 * x @ x if x[0] < 0.5 else -np.inf), -x
 
-    assert nuts.sample(walled, [-np.ones(2)], nuts.Effort(50, 200, 6), 0).divergences > 0
+    chains = hmc.sample(walled, Gaussian(-np.ones(2), np.eye(2)), 2, hmc.Effort(50, 200, 30), np.random.default_rng(0))
+    assert chains.diverging.any()
+    assert chains.draws[..., 0].max() < 0.5
 
 
 def test_chains_are_judged_by_their_known_autocorrelation():

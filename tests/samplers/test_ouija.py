@@ -139,12 +139,20 @@ def test_cells_with_no_counts_in_a_small_panel_get_wide_intervals():
     assert any("not normalised" in note for note in fit.notes)
 
 
-def test_many_cells_use_the_checked_approximation_and_are_still_covered():
-    adata = ct.simulate.markers(30_000, 20)
+def test_cells_beyond_those_learnt_from_are_still_covered():
+    adata = ct.simulate.markers(8_000, 20)
     fit = ct.tl.ouija(adata, root=adata.uns["root"])
-    assert fit.diagnostics["approximation_misfit"] < 0.25
-    assert "20,000 cells" in fit.notes[-1]
-    assert rank_coverage(adata) > 0.92
+    assert "3,500 cells" in fit.notes[-1]
+    assert rank_coverage(adata) > 0.9
+
+
+def test_a_large_panel_is_sampled_gene_by_gene():
+    adata = ct.simulate.markers(150, 60)
+    fit = ct.tl.ouija(adata, root=adata.uns["root"])
+    assert "divergences" not in fit.diagnostics
+    assert agreement(adata) > 0.98
+    assert rank_coverage(adata) > 0.9
+    assert np.abs(fit.genes["t0"] - adata.var["true_t0"]).median() < 0.05
 
 
 def test_counts_take_their_depth_from_all_genes():

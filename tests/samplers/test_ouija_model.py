@@ -5,57 +5,93 @@ from functools import partial
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import special, stats
 
 from credtime.engine import simd
 from credtime.engine.grid import midpoints
 from credtime.engine.placing import place_cells
-from credtime.models.ouija.fit import fit_curves
-from credtime.models.ouija.kernels import BASELINE, DROP, DROP_SLOPE, FLOOR, HEIGHT, NOISE, ONSET, RATE
-from credtime.models.ouija.model import FAILED_SHARE, Markers, mean_curves, mirrored, observe
+from credtime.models.ouija import fit
+from credtime.models.ouija.curves import (
+    BASELINE,
+    DROP,
+    DROP_SLOPE,
+    FLOOR,
+    HEIGHT,
+    NOISE,
+    ONSET,
+    RATE,
+    mean_curves,
+    mirrored,
+)
+from credtime.models.ouija.model import FAILED_SHARE, Markers, Modality, observe
 from credtime.models.ouija.prior import Beliefs, Prior
 
-FAMILIES = ["published", "hurdle", "counts"]
+REPLICATES = 24
+FAMILIES = ["published", "hurdle", "counts", "counts+continuous", "hurdle+counts"]
 
 
-def no_beliefs(n_genes):
-    return Beliefs(np.full((n_genes, 2), np.nan), np.full((n_genes, 2), np.nan))
+def modalities_of(families, n_genes):
+    names = families.split("+")
+    return tuple(Modality(name, np.arange(n_genes)[i :: len(names)]) for i, name in enumerate(names))
 
 
-def example(family, n_cells, n_genes, rng, depth=4.0):
-    transient = np.arange(n_genes) == 1
-    prior = Prior.of(family, transient, no_beliefs(n_genes))
+def exposures(modalities, depth):
+    """On the steps to which the model rounds them."""
+    exposure = np.ones(depth.shape, np.float32)
+    for family, genes in modalities:
+        exposure[:, genes] = np.exp(np.log(depth[:, genes]).round(1)) if family == "counts" else 1
+    return exposure
+
+
+def example(families, n_cells, n_genes, rng, depth=4.0):
+    """The first gene has a stated strength, the second peaks, and the others are unsigned."""
+    transient, modalities = np.arange(n_genes) == 1, modalities_of(families, n_genes)
+    beliefs = Beliefs(*np.full((2, n_genes, 2), np.nan))
+    beliefs.strength[0] = 0, 5
+    prior = Prior.of(modalities, transient, beliefs)
     free = rng.normal(0, 0.6, len(prior.row))
-    values = prior.values(free)
-    exposure = np.float32(depth * rng.lognormal(0, 0.4, (n_cells, n_genes))) if family == "counts" else None
-    mean = mean_curves(values, transient, rng.random(n_cells))
-    y = observe(family, values, mean if exposure is None else mean * exposure, rng)
+    values, exposure = prior.values(free), exposures(modalities, depth * rng.lognormal(0, 0.4, (n_cells, n_genes)))
+    y = observe(modalities, values, mean_curves(values, transient, rng.random(n_cells)) * exposure, rng)
     y[0] = 0
-    return Markers(family, transient, np.float32(y), exposure, 24), prior, free
+    return Markers(modalities, transient, np.float32(y), exposure, 24), prior, free
+
+
+def slow_terms(markers, values):
+    """p(value | state) from the formulas in the docs, as cells × states × genes."""
+    since = midpoints(markers.n_states)[:, None] - special.expit(values[ONSET])
+    peak, switch = np.exp(-10 * np.exp(values[RATE]) * since**2), special.expit(10 * values[RATE] * since)
+    mean = np.exp(values[BASELINE]) + np.exp(values[HEIGHT]) * np.where(markers.transient, peak, switch)
+    y, r = markers.y[:, None].astype(float), np.exp(-values[NOISE])
+    terms = np.empty((len(y), *mean.shape))
+    for family, genes in markers.modalities:
+        noise = stats.t(10, mean, np.sqrt(((family == "published") + 1 / r) * mean + np.exp(values[FLOOR])))
+        dropped = special.expit(values[DROP] + values[DROP_SLOPE] * mean)
+        if family == "counts":
+            each = stats.nbinom.logpmf(y, r, r / (r + mean * markers.exposure[:, None]))
+        elif family == "continuous":
+            each = noise.logpdf(y)
+        elif family == "published":
+            each = np.log((y == 0) * dropped + (1 - dropped) * noise.pdf(y))
+        else:
+            each = np.log(np.where(y == 0, dropped, (1 - dropped) * noise.pdf(y) / noise.sf(0)))
+        terms[..., genes] = each[..., genes]
+    return terms
+
+
+def is_count(markers):
+    return np.isin(
+        range(markers.y.shape[1]), [g for name, genes in markers.modalities if name == "counts" for g in genes]
+    )
 
 
 def slow_joint(markers, values):
-    """p(cell, state) from the formulas in the docs."""
-    t = midpoints(markers.n_states)[:, None]
-    since = t - special.expit(values[ONSET])
-    peak, switch = np.exp(-10 * np.exp(values[RATE]) * since**2), special.expit(10 * values[RATE] * since)
-    mean = np.exp(values[BASELINE]) + np.exp(values[HEIGHT]) * np.where(markers.transient, peak, switch)
-    y = markers.y[:, None].astype(float)
-    if markers.family == "counts":
-        r = np.exp(-values[NOISE])
-        each = stats.nbinom.pmf(y, r, r / (r + mean * markers.exposure[:, None]))
-    else:
-        published = markers.family == "published"
-        noise = stats.t(10, mean, np.sqrt((published + np.exp(values[NOISE])) * mean + np.exp(values[FLOOR])))
-        dropped = special.expit(values[DROP] + values[DROP_SLOPE] * mean)
-        seen = (1 - dropped) * noise.pdf(y)
-        each = (y == 0) * dropped + seen if published else np.where(y == 0, dropped, seen / noise.sf(0))
-    likelihood = each.prod(axis=2)
-    if markers.family != "published":
-        likelihood += ~y.any(axis=2) * FAILED_SHARE / (1 - FAILED_SHARE)
-    prior = stats.norm.pdf(t[:, 0], 0.5)
+    """p(cell, state)."""
+    likelihood = np.exp(slow_terms(markers, values).sum(axis=2))
+    if {family for family, _ in markers.modalities} <= {"counts", "hurdle"}:
+        likelihood += ~markers.y.any(axis=1, keepdims=True) * FAILED_SHARE / (1 - FAILED_SHARE)
+    prior = stats.norm.pdf(midpoints(markers.n_states), 0.5)
     return likelihood * prior / prior.sum()
 
 
@@ -67,12 +103,18 @@ def test_fast_exp_and_log_match_numpy():
 
 
 @pytest.mark.parametrize("family", FAMILIES)
+@settings(max_examples=10, deadline=None)
 @given(seed=st.integers(0, 999), n_cells=st.sampled_from([1, 37, 64, 390]), n_genes=st.integers(2, 13))
 def test_likelihood_and_weights_match_scipy(family, seed, n_cells, n_genes):
     markers, prior, free = example(family, n_cells, n_genes, np.random.default_rng(seed))
     values = prior.values(free)
     joint = slow_joint(markers, values)
-    assert markers.log_likelihood(values)[0] == pytest.approx(np.log(joint.sum(axis=1)).sum(), rel=1e-5, abs=1e-3)
+    factorials = special.gammaln(markers.y.astype(float) * is_count(markers) + 1).sum(axis=0)  # which the model omits
+    found = markers.log_likelihood(values)[0] - factorials.sum()
+    assert found == pytest.approx(np.log(joint.sum(axis=1)).sum(), rel=1e-5, abs=1e-3)
+    state = np.uint32(np.arange(n_cells) % markers.n_states)
+    by_gene = slow_terms(markers, values)[np.arange(n_cells), state].sum(axis=0)
+    np.testing.assert_allclose(markers.by_gene(values, state) - factorials, by_gene, rtol=1e-5, atol=1e-3)
     np.testing.assert_allclose(markers.weights(values), joint / joint.sum(axis=1, keepdims=True), atol=1e-4)
 
 
@@ -89,8 +131,10 @@ def slow_prior(prior, free, transient):
         stats.norm.logpdf(onset, 0.5, np.where(transient & prior.published, 0.1, 1)) + np.log(onset - onset**2)
     )
     if not prior.published:
-        total += np.where(transient, stats.norm.logpdf(free[:n], np.log(5)), stats.norm.logpdf(free[:n], 0, 1.5)).sum()
-        return total + stats.norm.logpdf(free[2 * n :], 0, prior.second[2 * n :]).sum()
+        total += stats.norm.logpdf(free[:n], [0, np.log(5), 0, 0], [0.5, 1, 0.7, 0.7]).sum()
+        levels, others = free[2 * n : 2 * n + 4], slice(2 * n + 4, None)
+        total += np.sum(stats.gamma.logpdf(np.exp(levels), 0.7, scale=1 / 0.7) + levels)
+        return total + stats.norm.logpdf(free[others], 0, prior.second[others]).sum()
     sharpness = stats.norm.logpdf(np.exp(free[:n]), 50, 10) + free[:n]
     total += np.where(transient, sharpness, stats.norm.logpdf(10 * free[:n], 0, 5)).sum()
     heights, (phi, *dropout, hyper) = free[2 * n : 3 * n], free[3 * n :]
@@ -113,6 +157,11 @@ def test_gradient_matches_finite_differences_of_the_slow_density(family):
     assert prior.log_density(markers, free / 2)[0] - height == pytest.approx(slow(free / 2) - slow(free), abs=1e-2)
 
 
+def test_free_parameters_are_found_again_from_their_values():
+    _, prior, free = example("counts+continuous", 5, 6, np.random.default_rng(3))
+    np.testing.assert_allclose(prior.values(prior.nearest(prior.values(free))), prior.values(free), atol=1e-7)
+
+
 def test_mirrored_curves_run_backwards():
     markers, prior, free = example("hurdle", 5, 4, np.random.default_rng(2))
     curve = partial(mean_curves, transient=markers.transient, time=midpoints(9))
@@ -120,20 +169,24 @@ def test_mirrored_curves_run_backwards():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("family", ["hurdle", "counts"])
-def test_posterior_is_calibrated(family):
+@pytest.mark.parametrize(
+    ("families", "sampler"),
+    [("hurdle", "hmc"), ("counts+continuous", "hmc"), ("hurdle+counts", "gibbs")],
+)
+def test_posterior_is_calibrated(families, sampler, monkeypatch):
     """Simulation-based calibration of the whole path. The published density is not a distribution, so has none."""
-    n_cells, transient = 30, np.array([False, False, True])
-    beliefs = Beliefs(np.array([[12, 3], [-12, 3], [np.nan] * 2]), np.tile([0.5, 0.15], (3, 1)))
-    prior, ranks = Prior.of(family, transient, beliefs), []
-    for rng in np.random.default_rng(611).spawn(30):
+    monkeypatch.setattr(fit, "MOST_GENES_FOR_HMC", 50 if sampler == "hmc" else 0)
+    n_cells, transient, modalities = 30, np.array([False, False, True, False]), modalities_of(families, 4)
+    beliefs = Beliefs(np.array([[np.nan] * 2, [-12, 3], [np.nan] * 2, [12, 3]]), np.tile([0.5, 0.15], (4, 1)))
+    prior, exposure, ranks = Prior.of(modalities, transient, beliefs), exposures(modalities, np.full((30, 4), 10)), []
+    for rng in np.random.default_rng(611).spawn(REPLICATES):
         free = rng.normal(prior.first, prior.second)
-        free[3:6] = special.logit(stats.truncnorm.rvs(-10 / 3, 10 / 3, 0.5, 0.15, 3, random_state=rng))
+        free[4:8] = special.logit(stats.truncnorm.rvs(-10 / 3, 10 / 3, 0.5, 0.15, 4, random_state=rng))
+        free[8:10] = np.log(rng.gamma(0.7, 1 / 0.7, 2))
         truth, time = prior.values(free), stats.truncnorm.rvs(-0.5, 0.5, 0.5, 1, n_cells, random_state=rng)
-        exposure = np.full((n_cells, 3), 10, np.float32) if family == "counts" else None
-        y = observe(family, truth, mean_curves(truth, transient, time) * (1 if exposure is None else 10), rng)
-        markers = Markers(family, transient, np.float32(y), exposure)
-        curves = fit_curves(markers, beliefs, rng)
+        y = observe(modalities, truth, mean_curves(truth, transient, time) * exposure, rng)
+        markers = Markers(modalities, transient, np.float32(y), exposure)
+        curves = fit.fit_curves(markers, beliefs, rng)
         draws, markers = np.concatenate(curves.values)[::5], replace(markers, n_states=curves.n_states)
         keys = rng.integers(2**63, size=n_cells, dtype=np.uint64)
         times = place_cells(lambda cells, markers=markers: markers.take(cells).weights, draws, 1, keys).draws

@@ -15,7 +15,6 @@ from credtime.blocks import Block, Blocks, dense
 from credtime.data.design import Formula, design
 from credtime.data.expression import Expression
 from credtime.data.genes import describe_expression
-from credtime.data.panel import Panel
 from credtime.data.replay import recipe, replay_or_average
 from credtime.data.sampling import Seed, as_seed
 from credtime.engine.convergence import check_chains
@@ -25,17 +24,16 @@ from credtime.inputs.cells import Cells, find_cells, runs_backwards
 from credtime.inputs.expression import read_expression, require_cells
 from credtime.inputs.genes import Mask
 from credtime.inputs.reference import read_new_cells
-from credtime.models.ouija.fit import N_CHAINS, Curves, fit_curves
-from credtime.models.ouija.kernels import BASELINE, HEIGHT, ONSET, RATE, RATE_UNIT
-from credtime.models.ouija.model import Family, Markers, mean_curves, mirrored, observe
+from credtime.models.ouija.curves import BASELINE, HEIGHT, ONSET, RATE, RATE_UNIT, mean_curves, mirrored
+from credtime.models.ouija.fit import N_CHAINS, Curves, cells_to_learn_from, fit_curves
+from credtime.models.ouija.model import Family, Markers, Modality, observe
+from credtime.models.ouija.panel import Panel
 from credtime.models.ouija.prior import Beliefs
 from credtime.progress import step
 from credtime.results.stored import check_key, store_fit
 from credtime.tl._markers import Priors, as_names, choose_panel, read_beliefs, refuse_negative, usable_markers
 from credtime.tl._sampled import beside_cells, judge, learning_cells, reversed_time
 
-_MOST_CELLS = 20_000
-_MOST_VALUES = 500_000
 _ADVICE = "Add markers, or state their directions with strength=."
 _ROOT_AGAINST_PRIORS = Finding(
     "caution",
@@ -105,11 +103,12 @@ def ouija(
 
     family: Family = "published" if published else "counts" if expression.scale == "counts" else "hurdle"
     values, columns = _values(expression, used, family), nuisance.matrix - nuisance.matrix.mean(axis=0)
-    chosen = learning_cells(adata.obs_names, int(np.clip(_MOST_VALUES // len(used), 1024, _MOST_CELLS)), seed)
+    chosen = learning_cells(adata.obs_names, cells_to_learn_from(len(used)), seed)
     sample = dense(values.rows(np.isin(np.arange(adata.n_obs), chosen)).load())[np.argsort(np.argsort(chosen))]
     sample_cells = (sample, expression.size[chosen], columns[chosen])
     panel = Panel.learn(*sample_cells, counts=family == "counts")
-    curves = fit_curves(Markers(family, peaks, *panel(*sample_cells)), beliefs, np.random.default_rng(seed))
+    markers = Markers((Modality(family, np.arange(len(used))),), peaks, *panel(*sample_cells))
+    curves = fit_curves(markers, beliefs, np.random.default_rng(seed))
     state: dict[str, Any] = {"family": family, "transient": peaks, "panel": asdict(panel), "n_states": curves.n_states}
     cells = _place(state, thinned(curves.values, adata.n_obs), values, expression, columns, seed)
     if start is None:
@@ -148,7 +147,7 @@ def ouija(
         genes=_gene_table(adata.var_names, used, constant, peaks, parameters),
         diagnostics=judge(cells, [*findings, *doubts], measures, _ADVICE),
         settings=settings,
-        notes=[*expression.notes, *notes, *nuisance.notes, *_describe(family, curves, adata.n_obs)],
+        notes=[*expression.notes, *notes, *nuisance.notes, *_describe(family, len(chosen), adata.n_obs)],
         state=state,
         parameters=beside_cells(cells, "gene", names, **_named(thinned(curves.values, adata.n_obs), peaks, panel.unit)),
     )
@@ -166,7 +165,7 @@ def observed(adata: AnnData, state: Mapping[str, Any], cells: Array) -> Array:
     expression, values, columns = _read_like(adata, state, None)
     panel = Panel(**state["panel"])
     y, exposure = panel(dense(values.rows(cells).load()), expression.size[cells], columns[cells])
-    return panel.unit * (y if exposure is None else y / exposure)
+    return panel.unit * y / exposure
 
 
 def predict(state: Mapping[str, Any], time: Array, n_draws: int, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -175,8 +174,12 @@ def predict(state: Mapping[str, Any], time: Array, n_draws: int, rng: np.random.
     values = values[np.resize(rng.permutation(len(values)), n_draws)]
     means = np.array([mean_curves(draw, state["transient"], time) for draw in values])
     before, after = (unit, 1) if state["family"] == "counts" else (1, unit)
-    noisy = [observe(state["family"], draw, before * mean, rng) for draw, mean in zip(values, means, strict=True)]
+    noisy = [observe(_modalities(state), draw, before * mean, rng) for draw, mean in zip(values, means, strict=True)]
     return unit * means, after * np.array(noisy)
+
+
+def _modalities(state: Mapping[str, Any]) -> tuple[Modality, ...]:
+    return (Modality(state["family"], np.arange(len(state["transient"]))),)
 
 
 def _read_like(adata: AnnData, state: Mapping[str, Any], layer: str | None) -> tuple[Expression, Blocks, Array]:
@@ -195,7 +198,7 @@ def _place(
 ) -> Placement:
     n_cells = len(expression.cells)
     repeats = draws_per_curve(n_cells, len(curves))
-    blank = Markers(state["family"], state["transient"], np.zeros(0), n_states=int(state["n_states"]))
+    blank = Markers(_modalities(state), state["transient"], np.zeros(0), np.zeros(0), int(state["n_states"]))
     work = partial(_place_block, blank, Panel(**state["panel"]), curves.astype(float), repeats)
     with step("Placing the cells"):
         parts = values.map(work, expression.size, columns, cell_keys(expression.cells, seed))
@@ -243,8 +246,10 @@ def _check_curves(curves: Curves) -> tuple[dict[str, float], list[Finding]]:
     """The cells' own noise can hide chains that disagree about the curves, so those are checked too."""
     onsets = curves.values[:, :, ONSET]
     chains, doubts = check_chains(onsets)
-    measures = {"divergences": curves.divergences, "rhat_max_switch_times": chains["rhat_max"]}
-    measures |= curves.search.measures | ({} if curves.misfit is None else {"approximation_misfit": curves.misfit})
+    measures = {"rhat_max_switch_times": chains["rhat_max"], "ess_min_switch_times": chains["ess_min"]}
+    measures |= curves.search.measures
+    if "diverging" in curves.statistics:
+        measures["divergences"] = int(curves.statistics["diverging"].sum())
     findings = []
     if curves.search.is_rivalled:
         message = (
@@ -252,7 +257,7 @@ def _check_curves(curves: Curves) -> tuple[dict[str, float], list[Finding]]:
             f"correlates with it at {curves.search.correlation:.2f}. The intervals may not include it. {_ADVICE}"
         )
         findings.append(Finding("caution", "rival_order", message))
-    share = curves.divergences / np.prod(curves.values.shape[:2])
+    share = measures.get("divergences", 0) / np.prod(curves.values.shape[:2])
     if share > 0.05:
         message = f"{share:.0%} of the sampler's paths diverged, so the intervals may be too narrow. {_ADVICE}"
         findings.append(Finding("caution", "divergences", message))
@@ -271,10 +276,9 @@ def _failed(doubts: list[Finding]) -> bool:
     return any(doubt.level == "unreliable" for doubt in doubts)
 
 
-def _describe(family: Family, curves: Curves, n_cells: int) -> list[str]:
+def _describe(family: Family, n_learnt: int, n_cells: int) -> list[str]:
     noise = {"counts": "negative binomial", "hurdle": "Student's t with dropout", "published": "as published"}[family]
-    method = "NUTS" if curves.misfit is None else "a Gaussian approximation, which passed its check"
-    notes = [f"The noise is {noise}, and the curves were drawn by {method}."]
-    if curves.n_cells < n_cells:
-        notes.append(f"The curves were learnt from {curves.n_cells:,} cells, and every cell was then placed on them.")
+    notes = [f"The noise is {noise}."]
+    if n_learnt < n_cells:
+        notes.append(f"The curves were learnt from {n_learnt:,} cells, and every cell was then placed on them.")
     return notes

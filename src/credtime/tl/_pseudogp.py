@@ -99,7 +99,7 @@ def pseudogp(
         cells=cells,
         # An embedding does not say which genes it was made from, so none counts as held out.
         genes=pd.DataFrame({"used": np.ones(adata.n_vars, bool)}, adata.var_names),
-        diagnostics=judge(cells, findings, {"divergences": 0, **curves.search.measures}, _ADVICE),
+        diagnostics=judge(cells, findings, curves.search.measures, _ADVICE),
         settings=settings | {"root": root, "rng": seed},
         notes=notes,
         state=state | {"curves": curves.draws.astype(np.float32), "n_states": curves.n_states},

@@ -1,4 +1,4 @@
-"""The posterior of Ouija's curves: many starts, then NUTS, or a Gaussian where that is checked and far cheaper."""
+"""The posterior of Ouija's curves: many starts, and then chains from the best."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -7,99 +7,85 @@ import numpy as np
 from scipy import special
 
 from credtime.arrays import Array
-from credtime.engine import nuts
+from credtime.engine import hmc
 from credtime.engine.grid import midpoints
-from credtime.engine.optimise import Gaussian, Peak, climb, climb_many, draw_checked, laplace
+from credtime.engine.optimise import Density, Gaussian, Peak, climb, climb_many, laplace, laplace_in_blocks
 from credtime.engine.orders import MOST_STATES, Search, compare_orders, first_guesses, moments, states_for
-from credtime.models.ouija.kernels import BASELINE, HEIGHT, ONSET, RATE, RATE_UNIT
-from credtime.models.ouija.model import Markers, mirrored
+from credtime.models.ouija import gibbs
+from credtime.models.ouija.curves import BASELINE, HEIGHT, ONSET, RATE, RATE_UNIT, mirrored
+from credtime.models.ouija.model import Markers
 from credtime.models.ouija.prior import Beliefs, Prior
 from credtime.progress import step
 
 N_CHAINS = 4
+# More markers fix each cell's time well enough for Gibbs sampling, whose steps do not shrink with their number.
+MOST_GENES_FOR_HMC = 50
 
 _SEARCH_CELLS = 384
-_SEARCH_STATES = 24
-_WORST_MISFIT = 0.25
-# The work of one gradient is cells × genes × states.
-_SMALL_WORK = 3e5
-_MOST_NUTS_WORK = 2e6
-_FEWEST_NUTS_CELLS = 1024
+_MOST_STATES_TO_LEARN = 64
+_FEW_VALUES = 8_000  # cells × genes: a gradient is then cheap, and the posterior far from Gaussian
 
 
 @dataclass(frozen=True)
 class Curves:
     values: Array  # chain × draw × row × gene
     n_states: int  # enough to place a cell
-    n_cells: int  # that were learnt from
     search: Search
-    divergences: int = 0
-    misfit: float | None = None  # of the Gaussian, where that was used
+    statistics: dict[str, Array]  # chain × draw, under ArviZ's names
+
+
+def cells_to_learn_from(n_genes: int) -> int:
+    """Enough that the curves add next to nothing to the doubt about a cell."""
+    return int(np.clip(70_000 // n_genes, 1_024, 3_500))
 
 
 def fit_curves(markers: Markers, beliefs: Beliefs, rng: np.random.Generator) -> Curves:
     """Sample the curves. The cells must be in random order, because the first ones serve as a subsample."""
-    prior = Prior.of(markers.family, markers.transient, beliefs)
+    prior, few = Prior.of(markers.modalities, markers.transient, beliefs), markers.take(slice(_SEARCH_CELLS))
     with step("Searching for the best order"):
-        peak, search = _search(markers.take(slice(_SEARCH_CELLS)), prior, beliefs, rng)
+        peak, search = _search(few, prior, beliefs, rng)
+    best = prior.values(peak.position)
+    spread = _narrowest(few, best)
+    sample = _by_hmc if len(markers.transient) <= MOST_GENES_FOR_HMC else _by_gibbs
     with step("Sampling the curves"):
-        spread = _narrowest(markers.take(slice(_SEARCH_CELLS)), prior.values(peak.position))
-        markers = replace(markers, n_states=states_for(1.5 * spread))
-        values, n_cells, divergences, misfit = _sample(markers, prior, peak.position, rng)
+        n_states = 32 if 2 * spread > 1 / 32 else _MOST_STATES_TO_LEARN
+        draws, statistics = sample(replace(markers, n_states=n_states), prior, peak.position, rng)
+    values = np.array([[prior.values(free) for free in chain] for chain in draws])
     if not beliefs.set_direction:  # with little signal, a chain can cross to the mirror image
-        best = prior.values(peak.position)
         backwards = (values * (best - mirrored(best, markers.transient))).sum(axis=(2, 3)) < 0
         values[backwards] = mirrored(values[backwards], markers.transient)
-    return Curves(values, states_for(0.75 * spread), n_cells, search, divergences, misfit)
+    return Curves(values, states_for(0.75 * spread), search, statistics)
 
 
-def _sample(
-    markers: Markers, prior: Prior, position: Array, rng: np.random.Generator
-) -> tuple[Array, int, int, float | None]:
-    n_cells, n_genes = markers.y.shape
-    work = n_genes * markers.n_states
-    if n_cells * work > _SMALL_WORK:
-        ordered, fitted = _settle(markers, prior, position, rng)
-        draws, misfit = draw_checked(partial(prior.log_density, ordered), fitted, 400, rng)
-        if misfit < _WORST_MISFIT:
-            return _values(prior, draws.reshape(N_CHAINS, -1, len(position))), n_cells, 0, misfit
-    n_cells = min(n_cells, max(int(_MOST_NUTS_WORK / work), _FEWEST_NUTS_CELLS))
-    if n_cells * work <= _SMALL_WORK or n_cells < len(markers.y):
-        ordered, fitted = _settle(markers.take(slice(n_cells)), prior, position, rng)
-    if n_cells * work <= _SMALL_WORK:  # the mended models have the narrower corners, and need shorter steps
-        effort = nuts.Effort(50, 125, 6, 0.8 if prior.published else 0.9)
-    else:
-        effort = nuts.Effort(40, 60, 5) if n_cells * work <= _MOST_NUTS_WORK else nuts.Effort(25, 25, 4)
-    starts = list(0.5 * rng.standard_normal((N_CHAINS, len(position))))
-    density = fitted.pull_back(partial(prior.log_density, ordered))
-    chains = nuts.sample(density, starts, effort, int(rng.integers(2**62)))
-    return _values(prior, fitted(chains.draws)), n_cells, chains.divergences, None
+def _by_hmc(markers: Markers, prior: Prior, start: Array, rng: np.random.Generator) -> tuple[Array, dict[str, Array]]:
+    density = partial(prior.log_density, markers)
+    fitted = laplace(density, _summit(density, laplace(density, start)))
+    effort = hmc.Effort(50, 125, 30) if markers.y.size <= _FEW_VALUES else hmc.Effort(30, 50, 16)
+    chains = hmc.sample(density, fitted, N_CHAINS, effort, rng)
+    statistics = {"lp": chains.log_density, "diverging": chains.diverging, "acceptance_rate": chains.acceptance}
+    return chains.draws, statistics | {"step_size": chains.step_size}
 
 
-def _values(prior: Prior, draws: Array) -> Array:
-    return np.array([[prior.values(free) for free in chain] for chain in draws])
+def _by_gibbs(markers: Markers, prior: Prior, start: Array, rng: np.random.Generator) -> tuple[Array, dict[str, Array]]:
+    density, blocks = partial(prior.log_density, markers), gibbs.blocks_of(markers, prior)
+    centre = _summit(density, laplace_in_blocks(density, start, blocks, rng))
+    n_draws = int(np.clip(2e7 / markers.y.size, 40, 125))
+    draws, heights = gibbs.sample(
+        markers, prior, laplace_in_blocks(density, centre, blocks, rng), N_CHAINS, n_draws, rng
+    )
+    return draws, {"lp": heights}
 
 
-def _settle(markers: Markers, prior: Prior, position: Array, rng: np.random.Generator) -> tuple[Markers, Gaussian]:
-    """The cells in order of time, which speeds the gradient, and the Gaussian at their peak."""
-    ordered = markers.take(np.argsort(_times(markers, prior.values(position)), kind="stable"))
-    density = partial(prior.log_density, ordered)
-    table = np.flatnonzero(prior.gene >= 0).reshape(-1, markers.y.shape[1]).T
-    fitted = laplace(density, position, table, rng)
-    for _ in range(3):
-        before = density(fitted.centre)[0]
-        top = climb(fitted.pull_back(density), np.zeros(len(position)), steps=60, gain=0.02)
-        if top.height < before + 2:
-            return ordered, replace(fitted, centre=fitted(top.position))
-        fitted = laplace(density, fitted(top.position), table, rng)
-    return ordered, fitted
+def _summit(density: Density, rough: Gaussian) -> Array:
+    """The peak, climbed in the coordinates of a Gaussian that was fitted near it."""
+    return rough(climb(rough.pull_back(density), np.zeros(len(rough.centre)), steps=60, gain=0.02).position)
 
 
 def _search(markers: Markers, prior: Prior, beliefs: Beliefs, rng: np.random.Generator) -> tuple[Peak, Search]:
     narrow_peaks = prior.published and markers.transient.any()
-    markers = replace(markers, n_states=2 * _SEARCH_STATES if narrow_peaks else _SEARCH_STATES)
+    markers = replace(markers, n_states=64 if narrow_peaks else 32)
     n_starts = int(np.clip(2000 / markers.y.shape[1], 8, 24))
-    logs = np.log1p(markers.levels / 0.5)
+    logs = np.log1p(np.maximum(markers.levels, 0) / 0.5)
     guesses = first_guesses(logs, n_starts, rng)
     starts = [prior.nearest(_start(markers, prior, beliefs, time, i, rng)) for i, time in enumerate(guesses)]
     peaks = climb_many(partial(prior.log_density, markers), starts, n_starts // 4, 20)

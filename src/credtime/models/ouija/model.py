@@ -1,143 +1,171 @@
-"""Ouija (Campbell 2017, chapter 3): each marker switches or peaks once along a hidden time.
+"""Ouija's likelihood, with each cell's time summed out on a grid.
 
-    switch:  mean = baseline + height · expit(k · (t − t0))
-    peak:    mean = baseline + height · exp(−10 b · (t − t0)²)
-
-The published model has no baseline, and adds Student's density at zero to the probability of a dropout. The mended
-one is a true hurdle, and allows for cells in which the whole panel failed. Counts are negative binomial about the
-same curves.
+The markers come in modalities, such as RNA and protein. All share the time, and each has a noise of its own. Except in
+the published model, a few cells fail, and are zero in every marker whatever their time.
 """
 
+import math
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
-from scipy import special
 
 from credtime.arrays import Array
 from credtime.engine.grid import midpoints
 from credtime.engine.orders import time_prior
-from credtime.models.ouija import kernels
-from credtime.models.ouija.kernels import DEGREES, DROP, DROP_SLOPE, FLOOR, NOISE, ONSET, RATE
+from credtime.engine.simd import exp, f32, kernel
+from credtime.models.ouija.counts import Counts, draw_counts
+from credtime.models.ouija.curves import add_curve_gradient, curves
+from credtime.models.ouija.student import Student, draw_student
 
-Family: TypeAlias = Literal["published", "hurdle", "counts"]
+Family: TypeAlias = Literal["published", "hurdle", "counts", "continuous"]
 
-FAILED_SHARE = 0.04  # of cells that are zero in every marker, whatever their time
+FAILED_SHARE = 0.04
 
-_TILE = 128
-_NO_WEIGHTS, _NO_SUMS = np.empty((0, 0), np.float32), np.empty((0, 0, 0))
+_FAILED_ODDS = math.log(FAILED_SHARE / (1 - FAILED_SHARE))
+
+
+class Modality(NamedTuple):
+    family: Family
+    genes: Array  # positions in the panel
 
 
 @dataclass(frozen=True)
 class Markers:
     """The cells' values of a panel, and the likelihood of curves given as ``values``, rows × genes."""
 
-    family: Family
+    modalities: tuple[Modality, ...]
     transient: Array  # genes
-    y: Array  # cells × genes, float32: counts, or logs over the gene's mean non-zero value
-    exposure: Array | None = None  # cells × genes, float32: the expected count where the curve is 1
+    y: Array  # cells × genes, float32: counts, or else values over the gene's typical one
+    exposure: Array  # cells × genes, float32: the expected count where the curve is 1, and 1 for what is no count
     n_states: int = 32
 
     def take(self, cells: Array | slice) -> "Markers":
-        return replace(self, y=self.y[cells], exposure=None if self.exposure is None else self.exposure[cells])
+        return replace(self, y=self.y[cells], exposure=self.exposure[cells])
 
     @property
     def levels(self) -> Array:
         """The values on the scale of the curves."""
-        return self.y if self.exposure is None else self.y / self.exposure
+        return self.y / self.exposure
 
-    def weights(self, values: Array) -> Array:
-        """p(state | cell), cells × states."""
-        weights = np.empty((len(self.y), self.n_states), np.float32)
-        self._sweep(values, kernels.curves(values, self.transient, _grid(self.n_states)[0]), weights, _NO_SUMS)
-        if len(self._blank):  # a failed cell could be anywhere
+    def weights(self, values: Array, power: float = 1.0) -> Array:
+        """p(state | cell), cells × states, with the likelihood raised to ``power``."""
+        weights = self._weights_unless_failed(values, power)
+        if self._blank.any():  # a failed cell could be anywhere
             failed = np.maximum(1 - weights[self._blank].sum(axis=1, keepdims=True), 0)
             weights[self._blank] += failed * np.exp(_grid(self.n_states)[1])
         return weights
 
+    def draw_states(self, values: Array, rng: np.random.Generator) -> Array:
+        """A state for each cell, or ``n_states`` for one that failed."""
+        below = np.cumsum(self._weights_unless_failed(values, 1.0), axis=1) < rng.random((len(self.y), 1))
+        return np.minimum(below.sum(axis=1), self.n_states - 1 + self._blank).astype(np.uint32)
+
     def log_likelihood(self, values: Array) -> tuple[float, Array]:
-        """With the times summed out, and its gradient by ``values``."""
-        curve = kernels.curves(values, self.transient, _grid(self.n_states)[0])
-        sums = np.zeros((len(curve) + 1, 3, self.n_states))
-        total, kept = self._sweep(values, curve, _NO_WEIGHTS, sums)
-        if self.family != "counts":
-            return total, kernels.student_adjoint(values, curve, kept, sums, self.family == "published")
-        gene, count, times = self._distinct_counts
-        shape = np.exp(-values[NOISE])
-        r = shape[gene]
-        total -= times @ (special.betaln(count, r) + np.log(count))
-        by_shape = np.bincount(gene, times * (special.digamma(count + r) - special.digamma(r)), len(shape))
-        by_mean, logs = sums[:-1, :2].sum(axis=2).T
-        gradient = np.zeros(values.shape)
-        gradient[:4] = np.einsum("gs,gks->kg", sums[:-1, 0] / curve[:, 0], curve[:, 1:])
-        gradient[NOISE] = by_mean + shape * (logs - by_shape)
+        """With the times summed out and up to a constant, and its gradient by ``values``."""
+        time, log_prior = _grid(self.n_states)
+        mean, reached = curves(values, self.transient, time)
+        weights, by_mean, gradient = np.zeros((len(self.y), len(time)), f32), np.zeros(mean.shape), 0 * values
+        tables = [noise.add_log_likelihood(values, mean, weights) for noise in self._noises]
+        total = _normalise(weights, log_prior, self._blank)
+        for noise, own in zip(self._noises, tables, strict=True):
+            total += noise.add_gradient(values, mean, own, weights, by_mean, gradient)
+        add_curve_gradient(values, self.transient, time, reached, by_mean, gradient)
         return total, gradient
 
-    def _sweep(self, values: Array, curve: Array, weights: Array, sums: Array) -> tuple[float, Array]:
-        start = _grid(self.n_states)[1]
-        if self.family == "counts":
-            shape = np.minimum(np.exp(-values[NOISE]), 1e25)[:, None]
-            odds, tables = np.minimum(shape / curve[:, 0], 1e25), np.empty((len(curve), 3, self.n_states), np.float32)
-            tables[:, 0], tables[:, 1], tables[:, 2] = shape, odds, np.log(odds)
-            y, rarity, log_rarity = self._tiles
-            return kernels.count_cells(y, rarity, log_rarity, self._failed, tables, start, weights, sums), odds
-        tables, kept, empty = kernels.student_tables(values, curve, self.family == "published")
-        start = start + empty.astype(np.float32)
-        return kernels.student_cells(self._tiles[0], self._failed, tables, start, weights, sums), kept
+    def by_gene(self, values: Array, state: Array) -> Array:
+        """Each gene's log-likelihood, for states from `draw_states`."""
+        mean, totals = curves(values, self.transient, _grid(self.n_states)[0])[0], np.zeros(values.shape[1])
+        for noise in self._noises:
+            noise.add_by_gene(values, mean, state, totals)
+        return totals
+
+    def _weights_unless_failed(self, values: Array, power: float) -> Array:
+        time, log_prior = _grid(self.n_states)
+        mean, weights = curves(values, self.transient, time)[0], np.zeros((len(self.y), len(time)), f32)
+        for noise in self._noises:
+            noise.add_log_likelihood(values, mean, weights)
+        if power != 1:
+            weights *= f32(power)
+        _normalise(weights, log_prior, self._blank)
+        return weights
+
+    @cached_property
+    def _noises(self) -> list[Counts | Student]:
+        return [
+            Counts(genes, self.y[:, genes], self.exposure[:, genes])
+            if family == "counts"
+            else Student(genes, self.y[:, genes], family)
+            for family, genes in self.modalities
+        ]
 
     @cached_property
     def _blank(self) -> Array:
-        return np.flatnonzero(~self.y.any(axis=1) & (self.family != "published"))
-
-    @cached_property
-    def _failed(self) -> Array:
-        log_odds = np.full(len(self.y), -np.inf, np.float32)
-        log_odds[self._blank] = special.logit(FAILED_SHARE)
-        return log_odds
-
-    @cached_property
-    def _tiles(self) -> list[Array]:
-        n_cells, n_genes = self.y.shape
-        width = max(-(-n_cells // 64), 1) * 64 if n_cells <= 3 * _TILE else _TILE
-        arrays = [self.y] if self.exposure is None else [self.y, 1 / self.exposure, -np.log(self.exposure)]
-        padded = [np.pad(x, ((0, -n_cells % width), (0, 0))) for x in arrays]
-        return [np.ascontiguousarray(x.reshape(-1, width, n_genes).transpose(0, 2, 1), np.float32) for x in padded]
-
-    @cached_property
-    def _distinct_counts(self) -> tuple[Array, Array, Array]:
-        """Each distinct non-zero count, as its gene, its value and how often it occurs."""
-        found = [np.unique(column[column > 0], return_counts=True) for column in self.y.T]
-        counts, times = (np.concatenate(part).astype(float) for part in zip(*found, strict=True))
-        return np.repeat(np.arange(len(found)), [len(distinct) for distinct, _ in found]), counts, times
+        return ~self.y.any(axis=1) & _can_fail(self.modalities)
 
 
-def mean_curves(values: Array, transient: Array, time: Array) -> Array:
-    """times × genes."""
-    return kernels.curves(np.ascontiguousarray(values, float), transient, np.ascontiguousarray(time, float))[:, 0].T
-
-
-def mirrored(values: Array, transient: Array) -> Array:
-    """The same curves with time running backwards, for one set of values or many."""
-    result = values.copy()
-    result[..., ONSET, :] *= -1
-    result[..., RATE, :] *= np.where(transient, 1, -1)
-    return result
-
-
-def observe(family: Family, values: Array, mean: Array, rng: np.random.Generator) -> Array:
+def observe(modalities: tuple[Modality, ...], values: Array, mean: Array, rng: np.random.Generator) -> Array:
     """Noisy values about ``mean``, cells × genes. For counts, the mean already includes the exposure."""
-    failed = rng.random((len(mean), 1)) < FAILED_SHARE * (family != "published")
-    if family == "counts":
-        shape = np.exp(-values[NOISE])
-        return np.where(failed, 0.0, rng.poisson(rng.gamma(shape, mean / shape)))
-    sd = np.sqrt(((family == "published") + np.exp(values[NOISE])) * mean + np.exp(values[FLOOR]))
-    lowest = special.stdtr(DEGREES, -mean / sd) if family == "hurdle" else 0.0
-    seen = mean + sd * special.stdtrit(DEGREES, rng.uniform(lowest, 1, mean.shape))
-    dropped = rng.random(mean.shape) < special.expit(values[DROP] + values[DROP_SLOPE] * mean)
-    return np.where(dropped | failed, 0, np.maximum(seen, 0))
+    y = np.empty(mean.shape)
+    for family, genes in modalities:
+        own = values[:, genes], mean[:, genes], rng
+        y[:, genes] = draw_counts(*own) if family == "counts" else draw_student(family, *own)
+    y[rng.random(len(y)) < FAILED_SHARE * _can_fail(modalities)] = 0
+    return y
+
+
+def _can_fail(modalities: tuple[Modality, ...]) -> bool:
+    return all(family in ("hurdle", "counts") for family, _ in modalities)
 
 
 @cache
 def _grid(n_states: int) -> tuple[Array, Array]:
     return midpoints(n_states), time_prior(n_states)
+
+
+@kernel
+def _normalise(joint: Array, log_prior: Array, blank: Array) -> float:
+    """Turn log p(cell | state) into p(state | cell) in place, and return the log-likelihood of all the cells.
+
+    A ``blank`` cell has one further state, that it failed, so its weights sum to less than 1.
+    """
+    n_cells, n_states = joint.shape
+    failed, total, product = np.zeros(n_cells, f32), 0.0, 1.0
+    for cell in range(n_cells):
+        lowest = np.uint32(0xFFFFFFFF)  # the bits of negative floats order them, and integers' minima vectorise
+        for s in range(n_states):
+            joint[cell, s] += log_prior[s]
+            lowest = min(lowest, _descending(joint[cell, s]))
+        top = _from_descending(np.uint32(lowest))
+        if blank[cell]:
+            top = max(top, f32(_FAILED_ODDS))
+            failed[cell] = exp(f32(_FAILED_ODDS) - top)
+        for s in range(n_states):
+            joint[cell, s] -= top
+        total += top
+    flat = joint.reshape(-1)
+    for i in range(len(flat)):
+        flat[i] = exp(flat[i])
+    for cell in range(n_cells):
+        mass = failed[cell]
+        for s in range(n_states):
+            mass += joint[cell, s]
+        for s in range(n_states):
+            joint[cell, s] *= f32(1) / mass
+        product *= mass
+        if cell % 64 == 63:
+            total, product = total + math.log(product), 1.0
+    return total + math.log(product)
+
+
+@kernel
+def _descending(x: np.float32) -> np.uint32:
+    """An integer that falls as x rises."""
+    bits = f32(x).view(np.uint32)
+    return np.uint32(bits if bits >> 31 else bits ^ 0x7FFFFFFF)
+
+
+@kernel
+def _from_descending(key: np.uint32) -> np.float32:
+    return np.uint32(key if key >> 31 else key ^ 0x7FFFFFFF).view(f32)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from credtime.arrays import Array
+from credtime.models.ouija.counts import EXPOSURE_STEP
 
 _LEAST_KEPT = 0.05  # of a value, when a nuisance effect is taken off: what was seen must not become a zero
 
@@ -26,16 +27,19 @@ class Panel:
             fits = [_log_factors(y, size, columns) if counts else _shifts(y, columns) for y in values.T.astype(float)]
             effect = np.array(fits).T[1:] / spread[:, None]
         y, exposure = cls(counts, np.ones(values.shape[1]), effect)(values, size, nuisance)
-        totals = (y if exposure is None else y / exposure).sum(axis=0, dtype=float)
-        return cls(counts, np.where(totals > 0, totals / np.maximum(np.count_nonzero(y, axis=0), 1), 1), effect)
+        totals = (y / exposure).sum(axis=0, dtype=float)
+        unit = np.where(totals > 0, totals / np.maximum(np.count_nonzero(y, axis=0), 1), 1)
+        if counts:  # on the steps to which exposures are rounded, so that all genes round a depth alike
+            unit = np.exp(np.rint(np.log(unit) / EXPOSURE_STEP) * EXPOSURE_STEP)
+        return cls(counts, unit, effect)
 
-    def __call__(self, values: Array, size: Array, nuisance: Array) -> tuple[Array, Array | None]:
-        """The values to model and, for counts, the expected count where a gene's curve is 1."""
+    def __call__(self, values: Array, size: Array, nuisance: Array) -> tuple[Array, Array]:
+        """The values to model and their exposure: for counts the expected count where a curve is 1, and else 1."""
         shift = nuisance @ self.effect
         if self.counts:
             return values, (size[:, None] * self.unit * np.exp(np.clip(shift, -10, 10))).astype(np.float32)
         adjusted = np.where(values > 0, np.maximum(values - shift, _LEAST_KEPT * values), 0)
-        return (adjusted / self.unit).astype(np.float32), None
+        return (adjusted / self.unit).astype(np.float32), np.ones(values.shape, np.float32)
 
 
 def _ridge(columns: Array) -> Array:

@@ -2,6 +2,10 @@
 
 import lazy_loader
 
+from credtime import numba_cache
+
 __version__ = "0.1.0"
+
+numba_cache.ensure_writable()
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

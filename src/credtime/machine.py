@@ -1,5 +1,6 @@
 """The cores and the memory that a job may use."""
 
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -37,12 +38,29 @@ def in_parallel(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
 
 
 def free_memory() -> int:
-    """Bytes still available, within the container's limit where there is one."""
-    free = psutil.virtual_memory().available
-    limit = Path("/sys/fs/cgroup/memory.max")
-    if limit.is_file() and (text := limit.read_text().strip()).isdigit():
-        free = min(free, int(text) - psutil.Process().memory_info().rss)
-    return int(free)
+    """Bytes still available, within the limit of the container or the batch job where there is one."""
+    in_use = psutil.Process().memory_info().rss
+    return int(min([psutil.virtual_memory().available, *(limit - in_use for limit in _memory_limits(Path("/")))]))
+
+
+def _memory_limits(root: Path) -> Iterator[int]:
+    """The limits of this process's control group and of all above it. SLURM sets its own a few levels up."""
+    membership = root / "proc/self/cgroup"
+    for line in membership.read_text().splitlines() if membership.is_file() else ():
+        _, controllers, group = line.split(":", 2)
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        own = Path(group.lstrip("/"))
+        for folder in (own, *own.parents):
+            limit = (
+                root
+                / "sys/fs/cgroup"
+                / controllers
+                / folder
+                / ("memory.limit_in_bytes" if controllers else "memory.max")
+            )
+            if os.access(limit, os.R_OK) and (text := limit.read_text().strip()).isdigit():
+                yield int(text)
 
 
 def require_memory(n_bytes: float, purpose: str, advice: str) -> None:

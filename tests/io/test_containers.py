@@ -72,7 +72,7 @@ def test_10x_files_that_do_not_belong_together(tmp_path, adata):
         ct.read(tmp_path)
 
 
-@pytest.mark.parametrize(("name", "cause"), [("x.rds", "writeMM"), ("x.h5ad", "HDF5"), ("x.xlsx", "Excel")])
+@pytest.mark.parametrize(("name", "cause"), [("x.rds", "saveRDS"), ("x.h5ad", "HDF5"), ("x.xlsx", "Excel")])
 def test_other_files_get_advice(tmp_path, name, cause):
     (tmp_path / name).write_bytes(b"\x00\x01binary")
     with pytest.raises(ct.InputError, match=cause):

@@ -8,6 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import credtime as ct
+from credtime.io._names import describes_cells
+from credtime.io._orientation import Clues, genes_are_in_rows
 
 CLEAN = "cell,A,B,C\nc1,1.5,2,0\nc2,0,1200.25,24\nc3,3,4,48\n"
 VALUES = [[1.5, 2, 0], [0, 1200.25, 24], [3, 4, 48]]
@@ -83,7 +85,7 @@ def test_gzip_and_workbooks(tmp_path):
         ("cell,A,B\n", "no rows"),
         ("", "empty"),
         (CLEAN.encode("utf-16"), "UTF-8"),
-        (CLEAN.replace("cell", ""), "--genes-in"),
+        (CLEAN.replace("cell", ""), "genes_in="),
     ],
 )
 def test_doubtful_tables_are_refused_with_the_cause(tmp_path, text, cause):
@@ -97,6 +99,30 @@ def test_each_clue_tells_that_genes_are_in_rows(tmp_path):
     for clue in ({"obs": tmp_path / "obs.csv", "root": "u"}, {"root": "q"}, {"genes": ["u"]}, {"genes_in": "rows"}):
         assert list(read(tmp_path, text, **clue).var_names) == ["u", "v"]
     assert list(read(tmp_path, text.replace("u", "Cdk1"), root="Cdk1").var_names) == ["Cdk1", "v"]
+
+
+@pytest.mark.parametrize("separator", ",;")
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Geneid,Length,GC,control,treatment\nCDK1,123456789,0.5,1,2\nGC,NA,0.25,3,4\n__no_feature,0,0,9,9\nday,0,0,0.1,2\n",
+        "gene,Length,control,treatment\nbatch,,a,b\nday,,0.1,2\nCDK1,123456789,1,2\nGC,,3,4\n",
+        "sample,day,CDK1,GC,percent.mt\ncontrol,0.1,1,3,NA\nLength,0,123456789,0,0\ntreatment,2,2,4,5\n",
+    ],
+)
+def test_annotations_in_rows_or_columns_are_not_expression(tmp_path, text, separator):
+    adata = read(tmp_path, text.replace(",", separator))
+    assert adata.to_df().to_dict("index") == {"control": {"CDK1": 1, "GC": 3}, "treatment": {"CDK1": 2, "GC": 4}}
+    assert list(adata.obs["day"]) == [0.1, 2]
+    assert adata.var["Length"]["CDK1"] == pytest.approx(123456789)
+
+
+def test_real_gene_lists_look_more_like_genes_than_their_cells_do(shared):
+    for path in (shared / "data").glob("*.h5ad"):
+        adata = ct.read(path, matrices="disk")
+        if not adata.var_names[0].startswith("PBANKA"):
+            assert genes_are_in_rows(path, adata.var_names, adata.obs_names, "", Clues())
+        assert not any(map(describes_cells, adata.var_names))
 
 
 def test_the_limits_refuse_at_once(tmp_path, monkeypatch):

@@ -1,11 +1,17 @@
+import csv
+import os
+from pathlib import Path
+
 import anndata
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import credtime as ct
 from credtime.io._folder import check_folder, require_disk, staging
-from credtime.io._write import write_result
+from credtime.io._write import drop_unwritable, write_result
 
 MANIFEST = '<meta name="credtime-files" content="report.html cells.csv enrichment.csv notes.txt">'
 
@@ -56,6 +62,55 @@ def test_a_new_result_replaces_the_old_one_and_nothing_else(tmp_path):
             (stage / name).write_text("new")
     found = {path.name: path.read_text() for path in tmp_path.iterdir()}
     assert found == {"report.html": "new", "cells.csv": "new", "notes.txt": MANIFEST}
+
+
+@pytest.mark.parametrize("locked", ["cells.csv", "enrichment.csv", "report.html"])
+def test_a_locked_file_leaves_the_earlier_result_whole(tmp_path, monkeypatch, locked):
+    def as_on_windows(call):
+        def refusing(*paths):
+            if tmp_path / locked in paths:
+                raise PermissionError(13, "used by another process")
+            call(*paths)
+
+        return refusing
+
+    def write():
+        with staging(tmp_path) as stage:
+            for name in ("report.html", "cells.csv", "genes.csv"):
+                (stage / name).write_text("new")
+
+    earlier = dict.fromkeys(("report.html", "cells.csv", "enrichment.csv"), MANIFEST)
+    for name, text in earlier.items():
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(Path, "replace", as_on_windows(Path.replace))
+    monkeypatch.setattr(Path, "unlink", lambda path, missing_ok: as_on_windows(os.unlink)(path))
+    with pytest.raises(OSError, match=f"{locked} cannot be replaced.*Excel"):
+        write()
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == earlier
+
+
+@given(st.lists(st.text('=+-@ \t\r\n",;a1', min_size=1, max_size=5), min_size=1, max_size=5))
+def test_any_text_comes_back_and_starts_no_formula(tmp_path_factory, names):
+    path = tmp_path_factory.mktemp("text") / "t.csv"
+    ct.io.write_table(pd.DataFrame({"label": pd.Categorical(names)}, names), path)
+    with path.open(newline="") as file:
+        rows = list(csv.reader(file))[1:]
+    assert [[field.removeprefix("'") for field in row] for row in rows] == [[name, name] for name in names]
+    assert not any(field[0] in "\t\r" or field.lstrip().startswith(tuple("=+-@")) for row in rows for field in row)
+
+
+def test_awkward_annotations_are_written_or_dropped_before_the_fit(tmp_path, caplog):
+    adata = anndata.AnnData(np.eye(2), {"text": pd.array(["a", None], "string"), "mixed": [1, "b"]})
+    adata.obs_names = pd.Index(["x", "y"], dtype="string")
+    adata.obsm["a/b"], adata.uns["odd"], adata.uns["fine"] = np.eye(2), [{"a": 1}, 2], {"n": 1}
+    adata.var["_index"] = [3, 4]
+    adata.raw = adata
+    drop_unwritable(adata)
+    write_result(adata, tmp_path / "out.h5ad")
+    result = anndata.read_h5ad(tmp_path / "out.h5ad")
+    assert (list(result.obs), list(result.obsm), list(result.uns)) == (["text"], ["a_b"], ["fine"])
+    assert list(result.raw.var["_index_"]) == [3, 4]
+    assert "obs['mixed'] is left out" in caplog.text
 
 
 def test_unsafe_folders_are_refused(tmp_path):

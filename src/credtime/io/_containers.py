@@ -1,4 +1,4 @@
-"""h5ad and Zarr, whose large matrices stay on disk."""
+"""h5ad, h5mu and Zarr, whose large matrices stay on disk."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeAlias
 import anndata
 import h5py
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 from anndata.io import read_elem, sparse_dataset
 from scipy import sparse
@@ -14,7 +15,10 @@ from scipy import sparse
 from credtime.errors import InputError, listing
 from credtime.io._files import reading
 from credtime.io._in_place import HeldMatrix, hold_h5ad, lasting_zarr
+from credtime.io._loom import read_loom
+from credtime.io._mudata import read_mudata
 from credtime.io._tenx import read_10x_h5
+from credtime.io._tidy import tidy
 from credtime.machine import require_memory
 from credtime.progress import log
 
@@ -27,34 +31,45 @@ _MATRIX_GROUPS = ("layers", "obsp", "varp")
 _VALUES_PER_TASK = 8_000_000
 
 
-def read_hdf5(path: Path, matrices: Matrices) -> AnnData:
+def read_hdf5(path: Path, matrices: Matrices, assay: str | None) -> AnnData:
     with reading(path, "an HDF5 file"):
         file = h5py.File(path.resolve(), "r")  # absolute, since Dask's workers open it by this name
+        if "mod" in file:
+            return read_mudata(path, file, assay, lambda modality: _read_store(path, modality, matrices))
         if "obs" in file and "var" in file:
             return _read_store(path, file, matrices)
         with file:
-            tenx = [group for group in file.values() if isinstance(group, h5py.Group) and "barcodes" in group]
-            if not tenx:
-                raise InputError(
-                    f"{path} is neither h5ad nor Cell Ranger's matrix: it holds {listing(file)}. Save it as h5ad."
-                )
-            n_bytes = sum(map(size, tenx))
-    return read_10x_h5(path, n_bytes)
+            if "col_attrs" in file:
+                return read_loom(path, file)
+            tenx = [name for name, group in file.items() if isinstance(group, h5py.Group) and "barcodes" in group]
+            n_bytes, contents = sum(size(file[name]) for name in tenx), list(file)
+    if not tenx:
+        raise InputError(f"{path} is not h5ad, h5mu, loom or Cell Ranger's matrix: it holds {listing(contents)}.")
+    return read_10x_h5(path, tenx, n_bytes)
 
 
-def read_zarr(path: Path, matrices: Matrices) -> AnnData:
+def read_zarr(path: Path, matrices: Matrices, *, may_be_saved: bool) -> AnnData:
     import zarr
 
     with reading(path, "a Zarr store"):
         store = zarr.open_group(path.resolve(), mode="r")
         if "obs" not in store or "var" not in store:
             raise InputError(f"{path} holds {listing(store)}, and no AnnData. Write it with AnnData.write_zarr.")
-        # Zarr reads a lost chunk as zeros. Stored non-zeros have no chunk of zeros, so there the loss shows.
-        for element in _stored_matrices(store):
-            data = element["data"] if _is_sparse(element) else None
-            if data is not None and data.size and data.nchunks_initialized < data.nchunks:
-                raise InputError(f"{path} lacks chunks of {element.name}, so it is truncated. Copy it again.")
-        return _read_store(path, store, matrices)
+        for element in filter(_is_sparse, _stored_matrices(store)):
+            _check_chunks(path, element)
+        matrices = _settled(path, store, matrices)
+        lasting = matrices != "memory" and may_be_saved
+        return _read_store(path, lasting_zarr(path.resolve()) if lasting else store, matrices)
+
+
+def _check_chunks(path: Path, element: Any) -> None:
+    """Zarr writes no chunk of zeros, and reads a lost chunk as zeros. Counts have no such run among their non-zeros."""
+    data = element["data"]
+    if not data.size or data.nchunks_initialized >= data.nchunks:
+        return
+    if element.name in ("/X", "/raw/X", "/layers/counts"):
+        raise InputError(f"{path} lacks chunks of {element.name}, so it is truncated. Copy it again.")
+    log.info(f"{path.name}: {element.name} has whole chunks of zeros. If it should not, copy the store again.")
 
 
 def size(matrix: Any) -> int:
@@ -78,29 +93,47 @@ def loaded(matrix: Any) -> Any:
     return matrix
 
 
-def _read_store(path: Path, store: Any, matrices: Matrices) -> AnnData:
+def _settled(path: Path, store: Any, matrices: Matrices) -> Matrices:
+    if matrices != "auto":
+        return matrices
     n_bytes = sum(map(size, _stored_matrices(store)))
-    if matrices == "auto":
-        matrices = "memory" if n_bytes <= MOST_BYTES_IN_MEMORY else "disk"
-        if matrices == "disk":
-            log.info(f"The matrices of {path.name} take {n_bytes / 2**30:.1f} GiB, so they stay on disk.")
-    old = "encoding-type" not in store["obs"].attrs  # before anndata 0.7, whose parts cannot be read singly
+    if n_bytes <= MOST_BYTES_IN_MEMORY:
+        return "memory"
+    log.info(f"The matrices of {path.name} take {n_bytes / 2**30:.1f} GiB, so they stay on disk.")
+    return "disk"
+
+
+def _read_store(path: Path, store: Any, matrices: Matrices) -> AnnData:
+    matrices = _settled(path, store, matrices)
+    old = hasattr(store["obs"], "dtype")  # before anndata 0.7, whose parts cannot be read singly
     if matrices == "memory" or old:
-        require_memory(n_bytes, f"Reading {path}", "Set matrices='disk'.")
+        require_memory(sum(map(size, _stored_matrices(store))), f"Reading {path}", "Set matrices='disk'.")
     if old:
         return anndata.read_h5ad(path) if isinstance(store, h5py.File) else anndata.read_zarr(path)
-    parts = {name: read_elem(store[name]) for name in _TABLES if name in store}
-    if matrices != "memory" and isinstance(store, h5py.File):
+    if matrices != "memory" and isinstance(store, h5py.Group):
         hold_h5ad(path)
-    elif matrices != "memory":
-        store = lasting_zarr(path.resolve())
+    parts = _annotations(store)
     for name in _MATRIX_GROUPS:
         if name in store:
             parts[name] = {key: _matrix(store[name][key], matrices) for key in store[name]}
     if "raw/X" in store:
-        parts["raw"] = {name: read_elem(store["raw"][name]) for name in ("var", "varm") if name in store["raw"]}
-        parts["raw"]["X"] = _matrix(store["raw/X"], matrices)
+        parts["raw"] = _annotations(store["raw"]) | {"X": _matrix(store["raw/X"], matrices)}
     return AnnData(_matrix(store["X"], matrices) if "X" in store else None, **parts)
+
+
+def _annotations(store: Any) -> dict[str, Any]:
+    parts = {name: read_elem(store[name]) for name in _TABLES if name in store}
+    for name in parts.keys() & {"obs", "var"}:
+        if isinstance(parts[name], dict):  # SeuratDisk does not mark its tables as tables
+            parts[name] = _from_columns(parts[name])
+    return tidy(parts)
+
+
+def _from_columns(columns: dict[str, Any]) -> pd.DataFrame:
+    names = columns.pop("_index", None)
+    for name, levels in columns.pop("__categories", {}).items():
+        columns[name] = pd.Categorical.from_codes(columns[name], levels)
+    return pd.DataFrame(columns, names)
 
 
 def _matrix(element: Any, matrices: Matrices) -> Any:

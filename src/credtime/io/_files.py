@@ -4,13 +4,14 @@ import csv
 import gzip
 import os
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO, TypeAlias
 from zipfile import BadZipFile
 
-from credtime.errors import InputError, nearest
+from credtime.errors import InputError, listing, nearest
+from credtime.progress import log
 
 Location: TypeAlias = str | os.PathLike[str]
 
@@ -52,8 +53,20 @@ def limit_size(path: Path, most: int) -> None:
         )
 
 
+def choose_assay(path: Path, assays: Collection[str], wanted: str | None, *usual: str) -> str:
+    """The assay that was asked for, or else the first of the usual ones that the file has, or its only one."""
+    by_folded = {name.casefold(): name for name in assays}
+    choices = [wanted] if wanted else [*usual, *(assays if len(assays) == 1 else ())]
+    found = next((by_folded[name.casefold()] for name in choices if name.casefold() in by_folded), None)
+    if found is None:
+        raise InputError(f"{path} has the assays {listing(assays)}. Set assay= to the one with the genes.")
+    if len(assays) > 1 and not wanted:
+        log.info(f"{path.name}: of {listing(assays)}, {found!r} is read. Set assay= for another.")
+    return found
+
+
 @contextmanager
-def reading(path: Path, kind: str) -> Iterator[None]:
+def reading(path: Path, kind: str, *other_complaints: type[Exception]) -> Iterator[None]:
     """Turn a library's complaint about a file into a message for its owner."""
     try:
         yield
@@ -63,7 +76,7 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         raise InputError(f"{path} is not UTF-8 text. Save it with the encoding UTF-8 (Excel: 'CSV UTF-8').") from error
     except (PermissionError, BlockingIOError, IsADirectoryError) as error:
         raise InputError(f"{path} cannot be opened: {error.strerror}.") from error
-    except _DAMAGE as error:
+    except _DAMAGE + other_complaints as error:
         reason = str(error).strip().partition("\n")[0][:200]
         raise InputError(
             f"{path} cannot be read as {kind} ({reason}). It may be truncated or damaged: copy or export it again."

@@ -4,16 +4,19 @@ import os
 import re
 import shutil
 import signal
-import tempfile
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from credtime.errors import InputError, listing
+from credtime.io._hidden import HiddenFolder
 
 REPORT, CELLS, GENES, RESULT, ENRICHMENT = "report.html", "cells.csv", "genes.csv", "result.h5ad", "enrichment.csv"
+TREE, DRIVERS, GROUPS, CONDITIONS, FOR_R = "tree.csv", "drivers.csv", "groups.csv", "conditions.csv", "cells.rds"
+OUTPUTS = (REPORT, CELLS, GENES, TREE, DRIVERS, GROUPS, CONDITIONS, ENRICHMENT, FOR_R, RESULT)
 
+_LOCKED = "It is read-only, or open in a program such as Excel: close it, or choose another folder."
 _MANIFEST = re.compile(rb'<meta name="credtime-files" content="([^"]*)">')
 
 
@@ -33,6 +36,11 @@ def check_folder(folder: Path, names: Iterable[str], inputs: Iterable[Path], *, 
             f"-o {folder} holds {listing(foreign)}, and no report there shows that credtime wrote it. "
             "Choose another folder, or give --overwrite to replace files."
         )
+    for path in present:
+        try:
+            path.open("r+b").close()
+        except PermissionError as error:
+            raise InputError(f"-o {folder}: {path.name} cannot be replaced. {_LOCKED}") from error
 
 
 def require_disk(folder: Path, n_bytes: int) -> None:
@@ -48,14 +56,43 @@ def require_disk(folder: Path, n_bytes: int) -> None:
 def staging(folder: Path) -> Iterator[Path]:
     """A hidden folder to write in. If the block succeeds, its files replace the earlier result."""
     folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".credtime-", dir=folder) as name:
-        yield Path(name)
-        written = {path.name for path in Path(name).iterdir()}
+    with HiddenFolder(folder) as stage:
+        yield stage
         with _uninterrupted():
-            for stale in _earlier_files(folder) - written:
-                (folder / stale).unlink(missing_ok=True)
-            for file in sorted(written, key=REPORT.__eq__):  # the report last, since it vouches for the others
-                (Path(name) / file).replace(folder / file)
+            _swap_in(stage, folder)
+
+
+def _swap_in(stage: Path, folder: Path) -> None:
+    """Replace every file or none: one of them may have been opened, and so locked, since the check."""
+    written = {path.name for path in stage.iterdir()}
+    names = sorted(written | _earlier_files(folder), key=REPORT.__eq__)  # the report last: it vouches for the others
+    kept = stage / "earlier"
+    kept.mkdir()
+    for name in names:
+        if (folder / name).exists():
+            _keep(folder / name, kept / name)
+    for done, name in enumerate(names):
+        try:
+            _put(stage / name, folder / name)
+        except OSError as error:
+            for changed in names[:done]:
+                _put(kept / changed, folder / changed)
+            raise OSError(f"{folder / name} cannot be replaced ({error.strerror}). {_LOCKED[:-1]}") from error
+
+
+def _keep(file: Path, copy: Path) -> None:
+    try:
+        copy.hardlink_to(file)
+    except OSError:
+        shutil.copy2(file, copy)
+
+
+def _put(source: Path, target: Path) -> None:
+    """Make the target what the source is, which may be absent."""
+    if source.exists():
+        source.replace(target)
+    else:
+        target.unlink(missing_ok=True)
 
 
 def _earlier_files(folder: Path) -> set[str]:
@@ -64,7 +101,7 @@ def _earlier_files(folder: Path) -> set[str]:
         return set()
     with (folder / REPORT).open("rb") as report:
         found = _MANIFEST.search(report.read(2048))
-    return {REPORT, CELLS, GENES, RESULT, ENRICHMENT} & set(found[1].decode().split() if found else ())
+    return set(OUTPUTS) & set(found[1].decode().split() if found else ())
 
 
 def _nearest_existing(folder: Path) -> Path:

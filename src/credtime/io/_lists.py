@@ -8,7 +8,7 @@ import numpy as np
 
 from credtime.errors import InputError, listing
 from credtime.io._files import Location, existing, extension
-from credtime.io._numbers import NumberReader, complaint, is_missing
+from credtime.io._numbers import NumberReader, is_missing
 from credtime.io._rows import Row, essence, name, read_rows
 from credtime.progress import log
 
@@ -86,15 +86,15 @@ def read_markers(path: Location) -> dict[str, Any]:
         if row.extent > len(headings) + skip:
             raise InputError(f"{file}, line {row.line}: more fields than the header names. Check the separators.")
         fields = dict(zip(headings, row.fields[skip:], strict=False))
-        _add_marker(panel, fields.pop(gene_heading, ""), fields, numbers, f"line {row.line}")
+        _add_marker(panel, fields.pop(gene_heading, ""), fields, numbers, row.line)
     numbers.confirm()
     if not body:
         raise InputError(f"{file} has no rows below its header. List the marker genes.")
     return {keyword: value for keyword, value in panel.items() if value}
 
 
-def _add_marker(panel: dict[str, Any], gene: str, fields: dict[str, str], numbers: NumberReader, place: str) -> None:
-    where = f"{numbers.where}, {place}"
+def _add_marker(panel: dict[str, Any], gene: str, fields: dict[str, str], numbers: NumberReader, line: int) -> None:
+    where = f"{numbers.where}, line {line}"
     if not gene or gene in panel["genes"]:
         raise InputError(f"{where}: the gene is {f'{gene!r} again' if gene else 'missing'}. Give each gene one row.")
     panel["genes"].append(gene)
@@ -108,23 +108,14 @@ def _add_marker(panel: dict[str, Any], gene: str, fields: dict[str, str], number
     elif direction:
         panel["strength"][gene] = _STRENGTHS[direction]
     for prior in _PRIORS:
-        values = [_number(given[h], numbers, place, h) for h in (prior, f"{prior}_sd") if h in given]
+        headings = [heading for heading in (prior, f"{prior}_sd") if heading in given]
+        values = numbers.read([given[heading] for heading in headings], line, headings, finite=True).tolist()
         if prior in given:
             panel[prior][gene] = tuple(values) if len(values) > 1 else values[0]
         elif values:
             raise InputError(f"{where}: {prior}_sd is given without {prior}. Give both, or neither.")
     if (_STRENGTHS.get(direction) or 0) * np.ravel(panel["strength"].get(gene, 0))[0] < 0:
         raise InputError(f"{where}: the direction is {direction!r}, but the strength has the other sign. Keep one.")
-
-
-def _number(text: str, numbers: NumberReader, place: str, heading: str) -> float:
-    try:
-        value = float(numbers.read([text], place)[0])
-    except ValueError:
-        value = np.nan
-    if not np.isfinite(value):
-        raise InputError(f"{numbers.where}, {place}, column {heading!r}: {complaint(text)}")
-    return value
 
 
 def _sets_by_line(file: Path, rows: list[Row]) -> dict[str, list[str]]:

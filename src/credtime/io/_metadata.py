@@ -11,7 +11,7 @@ import pandas as pd
 
 from credtime.arrays import Array
 from credtime.errors import InputError, listing
-from credtime.io._numbers import NumberReader, complaint, is_missing, is_number
+from credtime.io._numbers import NumberReader, is_missing, is_number
 from credtime.io._rows import essence, name, read_table
 from credtime.progress import log
 
@@ -54,7 +54,8 @@ class Metadata:
                 f"{listing(cells[rows < 0][:3])}. Their metadata is left empty."
             )
         named = [(at, heading) for at, heading in enumerate(self.header) if at != key and heading]
-        typed = {h: self._typed(h, np.where(rows < 0, "", self.columns[at][rows])) for at, h in named}
+        fields = {heading: np.where(rows < 0, "", self.columns[at][rows]) for at, heading in named}
+        typed = {heading: typed_column(self.path, self.separator, heading, text) for heading, text in fields.items()}
         return pd.DataFrame(typed, index=cells)
 
     def _match(self, cells: pd.Index) -> tuple[int, Array]:
@@ -91,35 +92,33 @@ class Metadata:
         if len(conflicts):
             raise InputError(f"{self.path} has rows that differ for the cell {conflicts[0]!r}. Keep one row a cell.")
 
-    def _typed(self, heading: str, column: Array) -> Any:
-        codes, found = pd.factorize(column)
-        known = np.array([not is_missing(text) for text in found])
-        levels = [name(text) for text in found[known]]
-        codes = np.where(known, np.cumsum(known) - 1, -1)[codes]
-        numeric = [is_number(text) for text in levels]
-        if all(numeric) and not any(map(_is_label, levels)):
-            return self._numbers(heading, levels, codes)
-        if {text.casefold() for text in levels} <= {"true", "false"} and known.all():
-            return np.array([text.casefold() == "true" for text in levels])[codes]
-        if len(levels) > sum(numeric) > len(levels) / 2:
-            odd = [text for text, fine in zip(levels, numeric, strict=True) if not fine]
-            log.warning(f"{self.path.name}: column {heading!r} is read as labels, since it holds {listing(odd, 3)}.")
-        spellings = pd.Series(sorted(set(levels)), dtype=object)
-        if len(alike := spellings[spellings.map(essence).duplicated(keep=False)]):
-            log.warning(f"{self.path.name}: in column {heading!r}, {listing(alike, 4)} count as different labels.")
-        return pd.Categorical(np.array([*levels, None], object)[codes])
 
-    def _numbers(self, heading: str, levels: list[str], codes: Array) -> Array:
-        numbers = NumberReader(str(self.path), self.separator)
-        try:
-            values = numbers.read(levels, f"column {heading!r}")
-        except ValueError:
-            worst = max(levels, key=lambda text: len(_PUNCTUATION.findall(text.lstrip("+-"))))
-            raise InputError(f"{self.path}, column {heading!r}: {complaint(worst)}") from None
-        numbers.confirm()
-        if (codes >= 0).all() and all(text.lstrip("+-").isdigit() for text in levels):
-            return values.astype(np.int64)[codes]
-        return np.append(values, np.nan)[codes]
+def typed_column(path: Path, separator: str, heading: str, column: Array) -> Any:
+    """Fields of text as numbers, as true and false, or as labels."""
+    codes, found = pd.factorize(column)
+    known = np.array([not is_missing(text) for text in found])
+    levels = [name(text) for text in found[known]]
+    codes = np.where(known, np.cumsum(known) - 1, -1)[codes]
+    numeric = [is_number(text) for text in levels]
+    if all(numeric) and not any(map(_is_label, levels)):
+        return _numbers(NumberReader(str(path), separator), heading, levels, codes)
+    if {text.casefold() for text in levels} <= {"true", "false"} and known.all():
+        return np.array([text.casefold() == "true" for text in levels])[codes]
+    if len(levels) > sum(numeric) > len(levels) / 2:
+        odd = [text for text, fine in zip(levels, numeric, strict=True) if not fine]
+        log.warning(f"{path.name}: column {heading!r} is read as labels, since it holds {listing(odd, 3)}.")
+    spellings = pd.Series(sorted(set(levels)), dtype=object)
+    if len(alike := spellings[spellings.map(essence).duplicated(keep=False)]):
+        log.warning(f"{path.name}: in column {heading!r}, {listing(alike, 4)} count as different labels.")
+    return pd.Categorical(np.array([*levels, None], object)[codes])
+
+
+def _numbers(numbers: NumberReader, heading: str, levels: list[str], codes: Array) -> Array:
+    values = numbers.read(levels, None, [heading] * max(len(levels), 1))
+    numbers.confirm()
+    if (codes >= 0).all() and all(text.lstrip("+-").isdigit() for text in levels):
+        return values.astype(np.int64)[codes]
+    return np.append(values, np.nan)[codes]
 
 
 def _loosely(text: str) -> str:

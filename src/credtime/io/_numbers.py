@@ -34,8 +34,18 @@ class NumberReader:
     _first: dict[str, str] = field(default_factory=dict)  # for each mark, the first value that has it
     _decimal: set[str] = field(default_factory=set)  # marks seen where they cannot group thousands
 
-    def read(self, fields: Sequence[str], place: str) -> Array:
-        """Floats, or a ValueError."""
+    def read(self, fields: Sequence[str], line: int | None, columns: Sequence[str], *, finite: bool = False) -> Array:
+        """Floats, or an error that names the first field that is none. ``columns`` has a heading for each field."""
+        try:
+            return self._floats(fields, f"line {line}" if line else f"column {columns[0]!r}", finite)
+        except ValueError:
+            if len(fields) > 1:
+                for value, column in zip(fields, columns, strict=True):
+                    self.read([value], line, [column], finite=finite)
+            place = f"{self.where}, line {line}" if line else self.where
+            raise InputError(f"{place}, column {columns[0]!r}: {_complaint(fields[0])}") from None
+
+    def _floats(self, fields: Sequence[str], place: str, finite: bool) -> Array:
         text = "\0".join(fields)
         for mark in _MARKS.keys() - self._decimal:
             if mark in text:
@@ -47,7 +57,10 @@ class NumberReader:
             fields = text.replace(",", ".").replace("−", "-").split("\0")
         if "_" in text:  # Python would take it to group digits
             raise ValueError("not a number")
-        return np.array(fields, np.float64)
+        values = np.array(fields, np.float64)
+        if finite and not (abs(values) < np.finfo(np.float32).max).all():
+            raise ValueError("not finite")
+        return values
 
     def confirm(self) -> None:
         """Refuse what was read if a mark may have grouped thousands."""
@@ -62,7 +75,7 @@ class NumberReader:
                 )
 
 
-def complaint(value: str) -> str:
+def _complaint(value: str) -> str:
     """Why `NumberReader` refuses this value, and what to do."""
     if is_number(value) and re.search(r"\d[.,'\s]\d{3}", value):
         return f"{value!r} has a thousands separator. Save the numbers without them."

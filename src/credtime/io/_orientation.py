@@ -1,18 +1,15 @@
 """Whether a table has its genes in rows, told from names and never from its shape."""
 
-import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 from credtime.errors import InputError, listing
 from credtime.io._metadata import plain
+from credtime.io._names import gene_likeness
 from credtime.progress import log
 
-_GENE = re.compile(r"ens[a-z]*g\d{6}|(fbgn|wbgene|at\dg)\d{5}|gene[\W_]?\d|mt-[a-z]|rp[ls]\d+$")
-_CELL = re.compile(r"[acgt]{12}|^(cell|sample|gsm|srr|err)[\W_]?\d")
-_CLEAR_SHARE = 0.02  # our list of symbols knows about a tenth of a whole transcriptome
+_CLEAR_SHARE = 0.02
 
 
 @dataclass(frozen=True)
@@ -48,24 +45,15 @@ def genes_are_in_rows(path: Path, rows: Sequence[str], columns: Sequence[str], h
     for reason, sign in evidence.items():
         if sign:
             side = "rows" if sign > 0 else "columns"
-            log.info(f"{path.name}: genes are in {side}, by {reason}. Set genes_in= (--genes-in) if that is wrong.")
+            log.info(f"{path.name}: genes are in {side}, by {reason}. Set genes_in= if that is wrong.")
             return sign > 0
     raise InputError(
         f"{path}: nothing tells whether the genes are in rows ({listing(rows, 3)}) or in columns "
-        f"({listing(columns, 3)}). Set genes_in='rows' or 'columns' (--genes-in rows, --genes-in columns)."
+        f"({listing(columns, 3)}). Set genes_in='rows' or genes_in='columns'."
     )
 
 
 def _gene_likeness(names: Sequence[str]) -> float:
     """The share of names that look like genes, less the share that look like cells."""
-    sample = [name.casefold() for name in names[:: len(names) // 5000 + 1]]
-    symbols = _symbols()
-    return sum((n in symbols or bool(_GENE.match(n))) - bool(_CELL.search(n)) for n in sample) / len(sample)
-
-
-@cache
-def _symbols() -> frozenset[str]:
-    from credtime.datasets import myoblasts
-
-    # Short symbols, such as C3, are also the names of wells.
-    return frozenset(symbol.casefold() for symbol in myoblasts().var_names if len(symbol) > 3)
+    sample = names[:: len(names) // 5000 + 1]
+    return sum(map(gene_likeness, sample)) / len(sample)

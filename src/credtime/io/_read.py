@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -11,21 +12,22 @@ from anndata import AnnData
 from credtime.errors import InputError, listing
 from credtime.io._containers import Matrices, read_hdf5, read_zarr
 from credtime.io._expression import read_expression_table
+from credtime.io._fcs import read_fcs
 from credtime.io._files import Location, existing, extension
+from credtime.io._geo import is_series_matrix, read_series_matrix
+from credtime.io._market import read_market, read_market_folder
 from credtime.io._metadata import Metadata
 from credtime.io._orientation import Clues
-from credtime.io._tenx import read_10x_folder, read_mtx
 from credtime.progress import log
 
-_FROM_R = (
-    "In R, write the counts with Matrix::writeMM(counts, 'matrix.mtx'), their row names to features.tsv and their "
-    "column names to barcodes.tsv, and give that folder; write the metadata with write.csv, and give it as obs (--obs)."
-)
+R_TYPES = (".rds", ".rda", ".rdata", ".robj")
+
+_HDF5_TYPES = (".h5ad", ".h5mu", ".loom", ".h5", ".hdf5")
 _OTHER_FORMATS = {
-    **dict.fromkeys((".rds", ".rda", ".rdata", ".qs", ".h5seurat"), _FROM_R),
+    **dict.fromkeys((".qs", ".qs2", ".h5seurat"), "Load it in R, and save it with saveRDS."),
     **dict.fromkeys((".xls", ".ods", ".numbers"), "Save it as .xlsx or .csv."),
     **dict.fromkeys((".zip", ".tar", ".tgz", ".bz2", ".xz", ".7z"), "Unpack it first."),
-    **dict.fromkeys((".loom", ".h5mu", ".parquet", ".npz", ".npy"), "Open it in Python, and save it as h5ad."),
+    **dict.fromkeys((".parquet", ".npz", ".npy"), "Open it in Python, and save it as h5ad."),
 }
 
 
@@ -36,16 +38,19 @@ def read(
     genes_in: Literal["rows", "columns"] | None = None,
     root: str | Sequence[str] = (),
     genes: Sequence[str] = (),
+    assay: str | None = None,
     matrices: Matrices = "auto",
 ) -> AnnData:
     """Read expression values. Names are kept as they are, repeated ones too, and the file is never changed.
 
     Args:
-        path: An h5ad file, a Zarr store, a 10x folder or ``.h5``, or a table (CSV, TSV, xlsx; text may be gzipped).
+        path: An h5ad, h5mu, loom or FCS file, a Zarr store, a Seurat object or SingleCellExperiment (rds, rda),
+            a Matrix Market folder, a 10x ``.h5``, a GEO series matrix, or a table (CSV, TSV, xlsx).
         obs: A table of the cells' metadata, with a column of their names. Its rows may be in any order.
         genes_in: Where a table has its genes. By default the names tell, and if they do not, it is an error.
         root: The root that you mean to use, which helps to tell a table's cells from its genes.
         genes: Some genes' names, which help likewise.
+        assay: The assay of an R object, or the modality of an h5mu file. By default it is the RNA.
         matrices: Where the matrices of an h5ad file or a Zarr store go: into ``"memory"``, left on ``"disk"``, or
             into ``"dask"`` arrays that workers read by path. ``"auto"`` leaves them on disk above 1 GiB.
 
@@ -59,20 +64,26 @@ def read(
         raise InputError(f"genes_in={genes_in!r} is not 'rows' or 'columns'.")
     if matrices not in get_args(Matrices):
         raise InputError(f"matrices={matrices!r} is not one of {listing(get_args(Matrices))}.")
+    clues = Clues(genes_in, (), genes, [root] if isinstance(root, str) else root)
+    return read_input(path, obs, clues, assay, matrices, may_be_saved=True)
+
+
+def read_input(
+    path: Location, obs: Location | None, clues: Clues, assay: str | None, matrices: Matrices, *, may_be_saved: bool
+) -> AnnData:
+    """`read`, for callers who may know that nothing will be saved to ``path``."""
     file = existing(path)
     if extension(file) in _OTHER_FORMATS:
         raise InputError(f"{file}: credtime does not read {extension(file)} files. {_OTHER_FORMATS[extension(file)]}")
+    if assay is not None and extension(file) not in (*R_TYPES, ".h5mu"):
+        raise InputError(f"assay= is for R and h5mu files, and {file} is neither. Set layer= to choose a layer.")
     metadata = None if obs is None else Metadata.read(existing(obs))
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".* names are not unique")
-        adata = _read_matrix(file, matrices)
+    with warnings.catch_warnings(action="ignore"):  # about repeated names and old layouts, which are both read
+        adata = _read_container(file, assay, matrices, may_be_saved)
         if adata is None:
-            cells = () if metadata is None else metadata.possible_names()
-            adata = read_expression_table(
-                file, Clues(genes_in, cells, genes, [root] if isinstance(root, str) else root)
-            )
-        elif genes_in is not None:
-            raise InputError(f"genes_in= (--genes-in) is for tables, and the format of {file} fixes it. Leave it out.")
+            adata = _read_text(file, replace(clues, cells=() if metadata is None else metadata.possible_names()))
+        elif clues.genes_in is not None:
+            raise InputError(f"genes_in= is for tables, and the format of {file} fixes it. Leave it out.")
     if metadata is not None:
         columns = metadata.for_cells(adata.obs_names)
         if replaced := [name for name in columns if name in adata.obs]:
@@ -82,13 +93,25 @@ def read(
     return adata
 
 
-def _read_matrix(path: Path, matrices: Matrices) -> AnnData | None:
-    """Any format but a table."""
+def _read_container(path: Path, assay: str | None, matrices: Matrices, may_be_saved: bool) -> AnnData | None:
+    """Any format that says which side holds the genes."""
     if path.is_dir():
         is_zarr = extension(path) == ".zarr" or any((path / name).exists() for name in ("zarr.json", ".zgroup"))
-        return read_zarr(path, matrices) if is_zarr else read_10x_folder(path)
-    if extension(path) in (".h5ad", ".h5", ".hdf5") or h5py.is_hdf5(path):
-        if path.suffix.lower() == ".gz":
-            raise InputError(f"{path} is a gzipped HDF5 file. Unpack it first, with gunzip.")
-        return read_hdf5(path, matrices)
-    return read_mtx(path) if extension(path) == ".mtx" else None
+        return read_zarr(path, matrices, may_be_saved=may_be_saved) if is_zarr else None
+    if extension(path) in R_TYPES:
+        from credtime.io._r import read_r
+
+        return read_r(path, assay)
+    if extension(path) in (*_HDF5_TYPES, ".fcs") and path.suffix.lower() == ".gz":
+        raise InputError(f"{path} is gzipped. Unpack it first, with gunzip.")
+    if extension(path) in _HDF5_TYPES or h5py.is_hdf5(path):
+        return read_hdf5(path, matrices, assay)
+    return read_fcs(path) if extension(path) == ".fcs" else None
+
+
+def _read_text(path: Path, clues: Clues) -> AnnData:
+    if path.is_dir():
+        return read_market_folder(path, clues)
+    if extension(path) == ".mtx":
+        return read_market(path, clues)
+    return read_series_matrix(path) if is_series_matrix(path) else read_expression_table(path, clues)

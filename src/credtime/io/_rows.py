@@ -18,7 +18,7 @@ from credtime.io._numbers import is_number
 from credtime.progress import log
 
 _HEAD = 40  # rows that the layout is told from
-_ESCAPED = re.compile(r"^'(?=[=+\-@])")
+_ESCAPED = re.compile(r"^'(?=\s*[=+\-@]|[\t\r])")
 _NOT_CONTENT = re.compile(r"```\w*\s*$|\"?sep=.\"?\s*$")  # a pasted code fence, or Excel's hint
 
 
@@ -44,6 +44,7 @@ class Table:
     head: list[Row]
     rows: Iterator[Row]
     separator: str
+    header_line: int
 
 
 def name(field: str) -> str:
@@ -83,7 +84,7 @@ def read_table(path: Path) -> Table:
     margin = 0 if any(header[:margin]) else margin
     cut = _of_width(path, chain(head, rows), margin, len(header))
     head = list(islice(cut, len(head)))
-    return Table(header[margin:], head, chain(head, cut), separator)
+    return Table(header[margin:], head, chain(head, cut), separator, top.line)
 
 
 def _header_position(head: list[Row]) -> int:

@@ -1,28 +1,36 @@
 """Tables that no spreadsheet runs, and an h5ad without a second copy of a large matrix."""
 
-import csv
+import io
+import re
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from anndata import AnnData
 from anndata.io import write_elem
 
 from credtime.io._containers import loaded, size
 from credtime.io._files import Location
+from credtime.io._tidy import tidy
+from credtime.progress import log
 
 MOST_COPIED_BYTES = 256 * 2**20
 
 _ROWS_AT_ONCE = 50_000
+_FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 
 
 def write_table(table: pd.DataFrame, path: Location, index_label: str | None = None) -> None:
-    """Write a CSV file in which text that starts with ``=``, ``+``, ``-`` or ``@`` follows an apostrophe.
+    """Write a CSV file in which text that a spreadsheet would run follows an apostrophe.
 
-    Spreadsheets then show it and do not run it. credtime's own readers drop the apostrophe.
+    That is text that starts with a tab, or with ``=``, ``+``, ``-`` or ``@`` after any spaces. credtime's own readers
+    drop the apostrophe.
 
     Args:
         table: Any table, such as the result of a gene test.
@@ -32,12 +40,16 @@ def write_table(table: pd.DataFrame, path: Location, index_label: str | None = N
     Example:
         >>> ct.io.write_table(ct.tl.switchde(adata), "genes.csv", "gene")
     """
+    header = _fields(
+        pd.Index([index_label or table.index.name or "", *table.columns], dtype=object, tupleize_cols=False)
+    )
     with Path(path).open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(_escaped(name) for name in (index_label or table.index.name or "", *table.columns))
+        file.write(",".join(header.to_pylist()) + "\n")
         for start in range(0, len(table), _ROWS_AT_ONCE):
             part = table.iloc[start : start + _ROWS_AT_ONCE]
-            writer.writerows(zip(_fields(part.index), *(_fields(column) for _, column in part.items()), strict=True))
+            columns = [_fields(part.index), *(_fields(column) for _, column in part.items())]
+            lines = pc.binary_join_element_wise(*columns, ",", null_handling="replace")
+            file.write("\n".join(lines.to_pylist()) + "\n")
 
 
 def copies_matrices(adata: AnnData) -> bool:
@@ -52,17 +64,34 @@ def result_bytes(adata: AnnData, n_draws: int) -> int:
     return adata.n_obs * by_cell + adata.n_vars * 2_000 + carried + 10 * 2**20
 
 
+def drop_unwritable(adata: AnnData) -> None:
+    """Try the input's annotations on an h5ad file in memory, so that none can fail the writing after a long fit."""
+    tables = {"obs": adata.obs, "var": adata.var, "raw.var": getattr(adata.raw, "var", pd.DataFrame())}
+    by_row = {"obsm": adata.obsm, "varm": adata.varm}
+    with h5py.File(io.BytesIO(), "w") as trial, warnings.catch_warnings(action="ignore"):
+        for slot, entries in {**tables, **by_row, "uns": adata.uns}.items():
+            for name, value in list(entries.items()):
+                if getattr(value, "dtype", np.dtype(object)).kind in "biuf":
+                    continue
+                try:
+                    write_elem(
+                        trial, "entry", _storable(value.drop_duplicates().to_frame() if slot in tables else value)
+                    )
+                except Exception as error:  # anndata's writers raise many kinds
+                    log.warning(f"{slot}[{name!r}] is left out, since h5ad cannot store it ({error}).")
+                    del entries[name]
+
+
 def write_result(adata: AnnData, path: Path) -> None:
     """Write the AnnData, without its matrices where they are large."""
-    parts: dict[str, Any] = {"obs": _storable(adata.obs), "var": _storable(adata.var), "uns": dict(adata.uns)}
-    parts |= {"obsm": dict(adata.obsm), "varm": dict(adata.varm)}
+    parts = {slot: _storable(getattr(adata, slot)) for slot in ("obs", "var", "uns", "obsm", "varm")}
     if copies_matrices(adata):
         for slot in ("layers", "obsp", "varp"):
-            parts[slot] = {name: loaded(m) for name, m in getattr(adata, slot).items() if name is not None}
+            parts[slot] = _storable({name: loaded(m) for name, m in getattr(adata, slot).items() if name is not None})
         if adata.X is not None:
             parts["X"] = loaded(adata.X)
         if adata.raw is not None:
-            parts["raw"] = {"X": loaded(adata.raw.X), "var": adata.raw.var, "varm": dict(adata.raw.varm)}
+            parts["raw"] = _storable({"X": loaded(adata.raw.X), "var": adata.raw.var, "varm": adata.raw.varm})
     with warnings.catch_warnings(action="ignore", category=UserWarning), h5py.File(path, "w") as file:
         write_elem(file, "/", AnnData(**parts))
 
@@ -72,32 +101,37 @@ def _matrix_bytes(adata: AnnData) -> int:
     return sum(size(m) for m in (adata.X, getattr(adata.raw, "X", None), *named) if m is not None)
 
 
-def _storable(table: pd.DataFrame) -> pd.DataFrame:
-    """HDF5 takes a slash for a path, and h5ad reserves '_index'."""
+def _storable(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return dict(zip(_storable_names(value), map(_storable, value.values()), strict=True))
+    if not isinstance(value, pd.DataFrame):
+        return tidy(value)
+    names = _storable_names(value.columns, "_index")
+    index_name = value.index.name
+    keeps_name = isinstance(index_name, str) and "/" not in index_name and index_name not in names
+    return tidy(value).set_axis(names, axis=1).rename_axis(index_name if keeps_name else None)
+
+
+def _storable_names(given: Any, *reserved: str) -> list[str]:
+    """HDF5 takes a slash for a path, and needs each name once."""
     names: list[str] = []
-    for column in map(str, table.columns):
-        name = column.replace("/", "_")
-        while name in ("_index", ".", *names) or (name != column and name in table):
+    for original in map(str, given):
+        name = re.sub("[/\0]", "_", original)
+        while name in ("", ".", *reserved, *names) or (name != original and name in given):
             name += "_"
         names.append(name)
-    return table.set_axis(names, axis=1).rename_axis(None if table.index.name in names else table.index.name)
+    return names
 
 
-def _escaped(value: object) -> str:
-    text = str(value)
-    return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
-
-
-def _fields(column: pd.Series | pd.Index) -> list[str]:
-    """Several times faster than pandas' own writer, which matters at a million cells."""
+def _fields(column: pd.Series | pd.Index) -> pa.Array:
+    """The column as CSV fields, null where it is missing. Arrow formats numbers ten times as fast as pandas."""
     if isinstance(column.dtype, pd.CategoricalDtype):
-        labels = np.array([*_fields(column.dtype.categories), ""], object)
-        return list(labels[column.array.codes])
-    if column.dtype.kind == "f":
-        digits = "%.7g" if column.dtype == np.float32 else "%.15g"
-        fields = list(map(digits.__mod__, column.to_numpy(float, na_value=np.nan).tolist()))
-    else:
-        fields = list(map(str if column.dtype.kind in "iub" else _escaped, column.tolist()))
-    for at in np.flatnonzero(pd.isna(column)):
-        fields[at] = ""
-    return fields
+        codes = column.array.codes
+        return _fields(column.dtype.categories).take(pa.array(codes, mask=codes < 0))
+    if column.dtype.kind in "iuf":
+        return pa.array(column, from_pandas=True).cast(pa.string())
+    text = pa.array(list(map(str, column.tolist())), pa.string(), mask=np.asarray(pd.isna(column.to_numpy())))
+    text = pc.replace_substring_regex(text, _FORMULA, r"'\1", max_replacements=1)
+    quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
+    # Where the separator is a semicolon or a tab, an unquoted one would start a field, and perhaps a formula.
+    return pc.if_else(pc.match_substring_regex(text, '[",;\t\r\n]'), quoted, text)

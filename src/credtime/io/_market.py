@@ -1,0 +1,134 @@
+"""A Matrix Market file with its lists of cells and genes, as the quantifiers and R's writeMM leave them."""
+
+import re
+from dataclasses import dataclass
+from os.path import commonprefix
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from scipy import sparse
+
+from credtime.errors import InputError, listing
+from credtime.io._files import extension, reading
+from credtime.io._metadata import Metadata
+from credtime.io._orientation import Clues, genes_are_in_rows
+from credtime.io._rows import name, read_rows
+from credtime.io._tenx import genes_only
+from credtime.machine import require_memory
+
+# Words in the lists' file names, the surest first.
+_CELL_WORDS = ("barcode", "cell", "obs", "sample", "meta")
+_GENE_WORDS = ("feature", "gene", "var")
+_LIST_TYPES = (".tsv", ".csv", ".txt", ".mtx_rows", ".mtx_cols")
+_CELLS_IN_ROWS = re.compile(r"cells_x_|count_matrix|^dge\.|quants_mat")  # kallisto, Parse (twice) and alevin
+_HEADING = re.compile(r"|x|0|v1|index|(.*[\W_])?(id|name|symbol)s?|(bc|barcode|cell|gene|feature|sample)\D*", re.I)
+_SYMBOL_HEADING = re.compile(r"(gene[\W_]?)?(short_)?(name|symbol)s?|feature_name", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class _List:
+    path: Path
+    header: list[str]  # empty if it has none
+    rows: list[list[str]]
+    separator: str
+
+    @classmethod
+    def read(cls, path: Path) -> "_List":
+        found, separator = read_rows(path, "," if extension(path) == ".csv" else "\t")
+        rows = [[name(field) for field in row.fields[: row.extent]] for row in found]
+        if not rows:
+            raise InputError(f"{path} lists no names. Copy it again.")
+        short = len(rows) > 1 and len(rows[0]) == len(rows[1]) - 1  # as R's write.table heads a table
+        header = [""] * short + rows.pop(0) if short or _HEADING.fullmatch(rows[0][0]) else []
+        if header[:1] == [""] and len(header) > 1 and all(row[0].isdigit() for row in rows):  # R's or pandas' counter
+            header, rows = header[1:], [row[1:] for row in rows]
+        return cls(path, header, rows, separator)
+
+    def column(self, at: int) -> pd.Index:
+        return pd.Index([row[at] if at < len(row) else "" for row in self.rows], dtype=object)
+
+
+def read_market_folder(folder: Path, clues: Clues) -> AnnData:
+    folder = folder / "alevin" if (folder / "alevin").is_dir() else folder
+    files = sorted(path for path in folder.iterdir() if path.name[0] != ".")
+    matrices = {path.name.removesuffix(".gz"): path for path in files if extension(path) == ".mtx"}
+    # STARsolo and kallisto put further matrices beside the main one.
+    main = [key for key in ("matrix.mtx", "cells_x_genes.total.mtx") if key in matrices] or list(matrices)
+    if len(main) != 1:
+        raise InputError(
+            f"{folder} holds {len(matrices)} .mtx files among {listing((path.name for path in files), 6)}. "
+            "Name one matrix file, or the folder with the matrix and its lists of cells and genes."
+        )
+    return read_market(matrices[main[0]], clues)
+
+
+def read_market(path: Path, clues: Clues) -> AnnData:
+    from scipy.io import mminfo, mmread
+
+    cells, genes, genes_in = _lists(path, clues)
+    with reading(path, "a Matrix Market file"):
+        n_rows, n_columns, n_values = mminfo(path)[:3]
+        shapes = {"rows": (len(genes.rows), len(cells.rows)), "columns": (len(cells.rows), len(genes.rows))}
+        sides = [side for side, shape in shapes.items() if shape == (n_rows, n_columns)]
+        if not sides:
+            raise InputError(
+                f"{path} is {n_rows:,} × {n_columns:,}, but there are {len(genes.rows):,} features in "
+                f"{genes.path.name} and {len(cells.rows):,} cells in {cells.path.name}. Use the files of one run."
+            )
+        require_memory(28.0 * n_values, f"Reading {path}", "Convert it to h5ad, which can stay on disk.")
+        matrix = mmread(path, spmatrix=False)
+        side = sides[0] if len(sides) == 1 else genes_in
+        matrix = sparse.csr_matrix(matrix.T if side == "rows" else matrix, dtype=np.float32)
+    return genes_only(AnnData(matrix, _obs(cells), _var(genes)))
+
+
+def _lists(matrix: Path, clues: Clues) -> tuple[_List, _List, str]:
+    """The cells, the genes, and where a square matrix has its genes."""
+    rows, columns = _beside(matrix, ("row",)), _beside(matrix, ("col",))
+    cells, genes = _beside(matrix, _CELL_WORDS), _beside(matrix, _GENE_WORDS)
+    if cells and genes and cells != genes:
+        usual = "columns" if _CELLS_IN_ROWS.search(matrix.name.lower()) else "rows"
+        return _List.read(cells), _List.read(genes), clues.genes_in or usual
+    if rows and columns:
+        down, across = _List.read(rows), _List.read(columns)
+        by_name = not _CELLS_IN_ROWS.search(matrix.name.lower()) or clues.genes_in
+        if by_name and genes_are_in_rows(matrix, down.column(0), across.column(0), "", clues):
+            return across, down, "rows"
+        return down, across, "columns"
+    missing = "cells, such as barcodes.tsv" if genes else "genes, such as features.tsv or genes.txt"
+    raise InputError(f"{matrix} has no list of {missing}, beside it. Copy the whole folder.")
+
+
+def _beside(matrix: Path, words: tuple[str, ...]) -> Path | None:
+    """The list that has one of these words. In a folder of many samples, it shares most of the matrix's name."""
+    found = []
+    for path in matrix.parent.iterdir():
+        if extension(path) in _LIST_TYPES and path.name[0] != ".":
+            shared = re.sub(r"[^\W_]+$", "", commonprefix([matrix.name, path.name]))  # noqa: RUF071
+            own = path.name[len(shared) :].lower()
+            ranks = [rank for rank, word in enumerate(words) if word in own]
+            if ranks and not (words == _CELL_WORDS and "gene" in own):
+                found.append((-len(shared), ranks[0], len(own), path))
+    return min(found)[-1] if found else None
+
+
+def _obs(cells: _List) -> pd.DataFrame:
+    if len(cells.header) < 2:
+        return pd.DataFrame(index=cells.column(0))
+    columns = [cells.column(at).to_numpy() for at in range(len(cells.header))]
+    return Metadata(cells.path, cells.header, columns, cells.separator).for_cells(cells.column(0))
+
+
+def _var(genes: _List) -> pd.DataFrame:
+    """Indexed by symbol, with the ids in ``gene_ids``."""
+    width = min(map(len, genes.rows))
+    header = genes.header or ["gene_ids", "name", "feature_types"][:width]
+    at = next((at for at, heading in enumerate(header) if _SYMBOL_HEADING.fullmatch(heading)), 0)
+    others = {"gene_ids" if i == 0 else heading: i for i, heading in enumerate(header) if i != at}
+    var = pd.DataFrame({heading: genes.column(i).to_numpy() for heading, i in others.items()}, genes.column(at))
+    symbols = genes.path.with_name(genes.path.name.replace(".genes.", ".genes.names."))  # kallisto's
+    if symbols != genes.path and symbols.is_file() and len(names := _List.read(symbols).column(0)) == len(var):
+        return var.assign(gene_ids=var.index).set_axis(names)
+    return var

@@ -1,0 +1,46 @@
+"""What a name in a table stands for: a gene, a cell, or something known about one."""
+
+import re
+
+# Ids, and the stems of large or much studied families. A few hundredths of any gene list match, and no usual cell name.
+_GENE = re.compile(
+    r"""ens[a-z]*[gt]\d{6}|(fbgn|wbgene|at\dg|loc|linc)\d{5}|gene[\W_]?\d|mt-[a-z]|\d+(_[a-z])?_at$|ilmn_\d|.*\drik$
+    |c\d+orf\d|(actb|gapdh|b2m|malat1|vim|nanog|myog|myc|mpo|kit|gcg|sst|alb|hb[abg]\d?|top2a|mki67)$
+    |(m?rp[ls]|slc|znf|zfp|tmem|ccdc|fam|col|krt|cd|cd[chk]|cdkn|ccn[a-e]|il|ccl|ccr|cxc[lr]|ifit?|irf|stat|tnf[a-z]*
+    |sox|gata|pax|klf|tbx|fox[a-p]|hox[a-d]|pou|nkx|lhx|wnt|fgfr?|bmp|my[hlo]|mef|id|ins|atp|cox|nduf[a-v]|eif|psm[a-e]
+    |rab|kif|tub[ab]|hsp[a-e]|s100[a-z]|itg[ab]|cyp|ddx|usp|rnf|trim|gpr|kcn[a-q]|mcm|cenp|igf|nlp|flp|unc)
+    -?\d{1,3}([a-z]{1,2}\d{0,2})?$""",
+    re.VERBOSE,
+)
+_CELL = re.compile(r"[acgt]{12}|^(cell|sample|gsm|srr|err)[\W_]?\d")
+
+# Headings are matched in lower case, without punctuation.
+_ABOUT_GENES = re.compile(
+    r"""(gene|transcript|exon|exonic|effective|eff|feature|tx)?(length|width|len)(bp|kb)?|(gene|tx|chrom)?(start|end|stop)
+    (position|pos|bp)?|chr|chrom|chromosome(name)?|strand|(percent|pct)?gc(content|percent|pct)?|(entrez|ncbi|hgnc)
+    (gene)?(id)?|geneid|basemean|aveexpr|log2?(fc|foldchange)|pvalue|padj|fdr|ncells""",
+    re.VERBOSE,
+)
+_ABOUT_CELLS = re.compile(
+    r"""(capture|collection|true|pseudo|dptpseudo)?time(point)?s?(h|hr|hours?|days?|min)?|hours?|days?|weeks?|hpf|dpf|age
+    |stage|batch|plate|donor|patient|replicate|sample|(sample|donor|batch|patient|cell)(id|type)|condition|treatment
+    |dose|group|label|sex|genotype|phase|(seurat)?clusters?|leiden|louvain|origident|sizefactors?|lib(rary)?size
+    |n(umis?|genes?|counts?|features?|reads)(rna|bycounts)?|total(counts|umis?|reads|features)|(s|g2m)score
+    |(percent|pct)(counts)?(mt|mito|ribo)|(umap|tsne)[12]|(n|)(unmapped|multimapping|nofeature|ambiguous)
+    |toolowaqual|notaligned|alignmentnotunique""",  # the last are STAR's and HTSeq's tallies of lost reads
+    re.VERBOSE,
+)
+_PUNCTUATION = re.compile(r"[\W_]")
+
+
+def gene_likeness(name: str) -> int:
+    """1 for what looks like a gene, -1 for what looks like a cell, and otherwise 0."""
+    return bool(_GENE.match(name.casefold())) - bool(_CELL.search(name.casefold()))
+
+
+def describes_genes(heading: str) -> bool:
+    return bool(_ABOUT_GENES.fullmatch(_PUNCTUATION.sub("", heading.casefold())))
+
+
+def describes_cells(heading: str) -> bool:
+    return bool(_ABOUT_CELLS.fullmatch(_PUNCTUATION.sub("", heading.casefold())))

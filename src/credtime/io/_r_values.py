@@ -1,0 +1,195 @@
+"""The values in an R file, as a tree to pick from. It is parsed by rdata, and nothing in it is run."""
+
+import bz2
+import gzip
+import io
+import lzma
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from rdata.parser import DEFAULT_ALTREP_MAP, CharFlags, RObject, RObjectInfo, RObjectType, parse_data
+from rdata.parser._xdr import ParserXDR
+
+from credtime.arrays import Array
+from credtime.errors import InputError
+from credtime.machine import require_memory
+
+ADVICE = "In R, keep fewer cells or layers (Seurat's DietSeurat), or save it as h5ad, which can stay on disk."
+
+_PACKINGS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZ": bz2.open, b"\xfd7": lzma.open}
+_BYTES_AT_ONCE = 2**22
+_INT, _TWO_INTS = struct.Struct(">i"), struct.Struct(">ii")
+_UNBOUND, _BASE_NAMESPACE, _PACKAGE = 252, 250, 248  # R's codes for three things that rdata does not know
+_HAS_ATTRIBUTES = 1 << 9
+
+
+@dataclass(frozen=True)
+class RValue:
+    """Any R value. A missing slot or element is a value too, and is false."""
+
+    node: Any = None
+
+    def __bool__(self) -> bool:
+        # An S4 slot that holds NULL holds a symbol that stands for it.
+        return self.node is not None and self.node.info.type not in (RObjectType.NILVALUE, RObjectType.SYM)
+
+    def __getitem__(self, name: str) -> "RValue":
+        """A slot of an S4 object, or an attribute."""
+        return self._attributes.get(name, RValue())
+
+    @cached_property
+    def _attributes(self) -> dict[str, "RValue"]:
+        return dict(_pairs(self.node.attributes)) if self else {}
+
+    @property
+    def classes(self) -> list[str]:
+        """What R's class() would say."""
+        if self["class"]:
+            return list(self["class"].array())
+        kinds = {"VEC": "list", "STR": "character", "REAL": "numeric", "INT": "integer", "CLO": "function"}
+        kind = self.node.info.type.name if self else "NULL"
+        return ["matrix" if self["dim"] else kinds.get(kind, kind)]
+
+    def parts(self) -> list["RValue"]:
+        """The elements of a list."""
+        return [_value(node) for node in self.node.value] if self and self.node.info.type is RObjectType.VEC else []
+
+    def named(self) -> dict[str, "RValue"]:
+        """The elements of a list, or the variables of an environment, by name."""
+        if self and self.node.info.type is RObjectType.ENV:
+            chains = [self.node.value.frame, *(self.node.value.hash_table.value or ())]
+            return dict(pair for chain in chains for pair in _pairs(chain))
+        names = self["names"].array() if self["names"] else map(str, range(1, len(self.parts()) + 1))
+        return dict(zip(names, self.parts(), strict=False))
+
+    @property
+    def is_vector(self) -> bool:
+        return bool(self) and self.node.info.type.name in ("STR", "REAL", "INT", "LGL")
+
+    def array(self) -> Array:
+        """A vector's plain values. Whole numbers and logicals with an NA among them are masked."""
+        if not self.is_vector:
+            return np.empty(0, object)
+        values = self.node.value
+        if isinstance(values, list):
+            return np.array([_text(item.value, item.info.gp) for item in values], object)
+        return values
+
+    def column(self) -> Any:
+        """A vector as pandas holds it, or None for anything else."""
+        if self["lengths"] and (runs := self["values"].column()) is not None:  # Bioconductor's Rle
+            return runs.repeat(self["lengths"].array())
+        if not self.is_vector:
+            return None
+        values = self.array()
+        if self["levels"]:
+            levels = pd.Categorical(self["levels"].array())  # a level may be NA
+            order = [level for level in self["levels"].array() if level is not None]
+            labels = levels.take(np.ma.filled(values, 0) - 1, allow_fill=True)
+            return labels.set_categories(order, ordered="ordered" in self.classes)
+        if values.dtype == object:
+            return pd.Categorical(values)
+        if np.ma.is_masked(values):
+            numbers = np.ma.filled(values.astype(float), np.nan)
+            values = pd.array(numbers, "boolean") if values.dtype == bool else numbers
+        if "Date" in self.classes:
+            return pd.Categorical(pd.to_datetime(values, unit="D").strftime("%Y-%m-%d"))
+        return values
+
+
+def parse_r_file(path: Path) -> dict[str, RValue]:
+    """The objects of a workspace by name, or the one object of an .rds file under the name ''."""
+    with path.open("rb") as file:
+        unpack = _PACKINGS.get(file.read(2), open)
+    with unpack(path, "rb") as unpacked:
+        stream = io.BufferedReader(unpacked, 2**16)
+        is_workspace = stream.peek(2).startswith(b"RD")
+        stream.read(5 * is_workspace)
+        layout = stream.peek(2)[:2]
+        if layout == b"X\n":
+            stream.read(2)
+            root = _StreamParser(stream, path).parse_all().object
+            stream.read(1)  # reaching the end verifies the checksum
+        elif layout in (b"A\n", b"A\r", b"B\n"):
+            root = parse_data(stream.read(), extension=".rds").object
+        else:
+            raise InputError(
+                f"{path} starts with {stream.read(12)!r}, and is no R file in a packing that credtime reads. "
+                "Save it with saveRDS(object, file), leaving compress as it is."
+            )
+    return dict(_pairs(root)) if is_workspace else {"": _value(root)}
+
+
+class _StreamParser(ParserXDR):
+    """rdata's parser, fed from a stream. On its own it holds the file three times, and each string as a tree."""
+
+    def __init__(self, stream: io.BufferedReader, path: Path) -> None:
+        super().__init__(memoryview(b""), expand_altrep=True, altrep_constructor_dict=DEFAULT_ALTREP_MAP)
+        self._stream, self._path = stream, path
+        self._put_back: list[int] = []
+
+    def parse_int(self) -> int:
+        return self._put_back.pop() if self._put_back else _INT.unpack(self.parse_string(4))[0]
+
+    def parse_string(self, length: int) -> bytes:
+        if len(data := self._stream.read(length)) < length:
+            raise EOFError("it ends in the middle of a value")
+        return data
+
+    def _parse_array_values(self, dtype: Any, length: int) -> Array:
+        n_bytes = length * np.dtype(dtype).itemsize
+        if length == -1:
+            raise InputError(f"{self._path} holds a vector of over 2 billion values, which is the limit. {ADVICE}")
+        if n_bytes > _BYTES_AT_ONCE:
+            require_memory(1.5 * n_bytes, f"Reading the rest of {self._path}", ADVICE)
+        values = np.empty(length, dtype)
+        for part in np.array_split(values, n_bytes // _BYTES_AT_ONCE + 1):
+            part[:] = np.frombuffer(self.parse_string(part.nbytes), values.dtype.newbyteorder(">"))
+        return values
+
+    def parse_R_object(self, reference_list: Any = None, bytecode_rep_list: Any = None, info_int: Any = None) -> Any:
+        references = [] if reference_list is None else reference_list
+        if info_int is not None and info_int not in (RObjectType.STR.value, RObjectType.RAW.value):
+            return super().parse_R_object(references, bytecode_rep_list, info_int)
+        flags = self.parse_int()
+        code = flags & 0xFF
+        if code in (RObjectType.STR.value, RObjectType.RAW.value):
+            length = self.parse_int()
+            values = self._strings(length) if code == RObjectType.STR.value else self._parse_array_values("u1", length)
+            attributes = self.parse_R_object(references, bytecode_rep_list) if flags & _HAS_ATTRIBUTES else None
+            info = RObjectInfo(RObjectType(code), False, attributes is not None, False, 0, 0)
+            return RObject(info, values, attributes)
+        # Only stored functions hold these, so anything that is written the same way can stand in.
+        stand_ins = {_UNBOUND: RObjectType.NILVALUE, _BASE_NAMESPACE: RObjectType.BASEENV}
+        stand_ins[_PACKAGE] = RObjectType.NAMESPACE
+        self._put_back.append(stand_ins[code].value if code in stand_ins else flags)
+        return super().parse_R_object(references, bytecode_rep_list)
+
+    def _strings(self, n_strings: int) -> Array:
+        read, strings = self._stream.read, []
+        for _ in range(n_strings):
+            flags, length = _TWO_INTS.unpack(read(8))
+            strings.append(_text(None if length < 0 else read(length), flags >> 12))
+        return np.array(strings, object)
+
+
+def _text(data: bytes | None, flags: int) -> str | None:
+    return None if data is None else data.decode("latin-1" if flags & CharFlags.LATIN1.value else "utf-8", "replace")
+
+
+def _value(node: Any) -> RValue:
+    return RValue(node.referenced_object or node)
+
+
+def _pairs(node: Any) -> Iterator[tuple[str, RValue]]:
+    """The names and values of a linked list."""
+    while node is not None and node.info.type is RObjectType.LIST:
+        name = _value(node.tag).node.value
+        yield str(_text(name.value, name.info.gp)), _value(node.value[0])
+        node = node.value[1]

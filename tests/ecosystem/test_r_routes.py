@@ -13,15 +13,15 @@ import pytest
 import credtime as ct
 
 PAGE = (Path(__file__).parents[2] / "docs" / "files.md").read_text("utf-8")
-FROM_SEURAT, FROM_EXPERIMENT, EXPORT, IMPORT = re.findall(r"```r\n(.*?)```", PAGE, re.DOTALL)
-COMMAND = re.findall(r"^credtime (run export .*)$", PAGE, re.MULTILINE)[0]
+SAVE, INTO_SEURAT, INTO_EXPERIMENT = re.findall(r"```r\n(.*?)```", PAGE, re.DOTALL)
+COMMAND = re.findall(r"^credtime (run object.rds .*)$", PAGE, re.MULTILINE)[0]
 LOAD = """
 values <- as.matrix(read.csv("values.csv", row.names = 1, check.names = FALSE))
 about <- read.csv("about.csv", row.names = 1)
 """
 OBJECTS = {
-    "SeuratObject": ("object <- CreateSeuratObject(values, meta.data = about)", FROM_SEURAT),
-    "SingleCellExperiment": ("object <- SingleCellExperiment(list(counts = values), colData = about)", FROM_EXPERIMENT),
+    "SeuratObject": ("object <- CreateSeuratObject(values, meta.data = about)", INTO_SEURAT),
+    "SingleCellExperiment": ("object <- SingleCellExperiment(list(counts = values), colData = about)", INTO_EXPERIMENT),
 }
 
 
@@ -43,11 +43,11 @@ def test_out_of_r_and_back(package, tmp_path, monkeypatch):
     adata.obs["stage"] = np.where(adata.obs["true_time"] < 0.1, "start", "later")
     adata.to_df().T.to_csv("values.csv")
     adata.obs.to_csv("about.csv")
-    make, take_apart = OBJECTS[package]
+    make, bring_back = OBJECTS[package]
     run = f'stopifnot(system2({json.dumps(sys.executable)}, "-m credtime {COMMAND} --test none --quiet") == 0)'
     agreement = "cat(cor(object$pseudotime, object$true_time), all(object$pseudotime_lower <= object$pseudotime))"
-    printed = rscript(f"library({package})", LOAD, make, take_apart, EXPORT, run, IMPORT, agreement)
+    printed = rscript(f"library({package})", LOAD, make, SAVE, run, bring_back, agreement)
     correlation, ordered = printed.split()[-2:]
-    assert (ct.read("export").X != adata.X).nnz == 0
+    assert ct.read("object.rds").to_df().equals(adata.to_df())
     assert float(correlation) > 0.9
     assert ordered == "TRUE"

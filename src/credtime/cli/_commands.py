@@ -17,6 +17,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 
+_FOLDERS = {"run": "credtime", "genes": "genes", "project": "projected"}
+
 
 def _examples(*lines: str) -> str:
     return "\b\nExamples:\n" + "\n".join(f"  credtime {line}" for line in lines)  # \b keeps the lines apart
@@ -58,11 +60,12 @@ def demo(out: o.Out = Path("credtime-demo"), overwrite: o.Overwrite = False, qui
 )
 def run(
     source: o.Source,
-    out: o.Out,
+    out: o.Out = None,
     root: o.Root = None,
     model: o.ModelOf = o.Model["trajectory"],
     obs: o.Obs = None,
     genes_in: o.GenesIn = None,
+    assay: o.Assay = None,
     layer: o.Layer = None,
     scale: o.ScaleOf = None,
     adjust: o.Adjust = None,
@@ -115,12 +118,13 @@ def run(
 )
 def genes(
     source: o.Source,
-    out: o.Out,
+    out: o.Out = None,
     time_key: o.TimeKey = "pseudotime",
     test: o.TestOf = None,
     family: o.Family = None,
     obs: o.Obs = None,
     genes_in: o.GenesIn = None,
+    assay: o.Assay = None,
     layer: o.Layer = None,
     scale: o.ScaleOf = None,
     adjust: o.Adjust = None,
@@ -146,10 +150,11 @@ def genes(
 @app.command(epilog=_examples("project new.h5ad --reference results -o projected"))
 def project(
     source: o.Source,
-    out: o.Out,
     reference: o.Reference,
+    out: o.Out = None,
     obs: o.Obs = None,
     genes_in: o.GenesIn = None,
+    assay: o.Assay = None,
     layer: o.Layer = None,
     basis: o.Basis = None,
     color: o.Color = None,
@@ -171,8 +176,12 @@ def _carry_out(command: str, options: dict[str, Any]) -> None:
     with terminal(quiet=quiet):
         from credtime.cli import _jobs
         from credtime.cli._cluster import cluster
+        from credtime.cli._wording import as_typed
 
+        given["command"] = as_typed(command, given)
         job: Callable[..., _jobs.Outcome] = getattr(_jobs, command)
+        if "out" not in given:
+            given["out"] = Path(f"{Path(given['source'].absolute().name.removesuffix('.gz')).stem}-{_FOLDERS[command]}")
         with cluster(given.get("scheduler")):
             outcome = job(**given)
     if not quiet:

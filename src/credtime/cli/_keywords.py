@@ -8,11 +8,11 @@ from typing import Any
 
 from credtime import io, tl
 from credtime.cli._options import Model
+from credtime.cli._wording import flag
 from credtime.errors import InputError
 from credtime.io._files import extension
 
 _FILE_TYPES = (".csv", ".tsv", ".txt", ".xlsx")
-_FLAGS = {"genes": "--markers"}
 
 
 def accepted(function: str) -> Iterable[str]:
@@ -36,8 +36,7 @@ def _misplaced(name: str, model: str | None, test: str | None) -> InputError:
     chosen = [f"--model {model}"] * bool(model) + [f"--test {test}"] * bool(test)
     homes = [f"--model {other}" for other in Model if model and name in accepted(other)]
     homes += [f"--test {other}" for other in ("switchde", "trends") if name in accepted(other)]
-    flag = _FLAGS.get(name, "--" + name.replace("_", "-"))
-    return InputError(f"{flag} does not apply to {' with '.join(chosen)}. It is for {', '.join(homes)}.")
+    return InputError(f"{flag(name)} does not apply to {' with '.join(chosen)}. It is for {', '.join(homes)}.")
 
 
 def _parsed(keywords: dict[str, Any]) -> dict[str, Any]:

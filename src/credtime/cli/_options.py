@@ -35,16 +35,17 @@ def _option(text: str, metavar: str | None = None, *names: str) -> Any:
 Source = Annotated[
     Path,
     typer.Argument(
-        metavar="INPUT", help="An h5ad file, a Zarr store, a 10x folder or .h5, or a CSV, TSV or xlsx table."
+        metavar="INPUT", help="h5ad, Zarr, rds, rda, loom, h5mu, FCS, a matrix folder, a 10x .h5, or a table."
     ),
 ]
 Obs = Annotated[Path | None, _option("A table of the cells' metadata, matched by name.", "FILE")]
 GenesIn = Annotated[Side | None, _option("Where a table has its genes: rows or columns.", "SIDE")]
+Assay = Annotated[str | None, _option("The assay of an R object or an h5mu file. Default: RNA.", "NAME")]
 Layer = Annotated[str | None, _option("The layer to read, or X. Default: counts, if there is one.", "NAME")]
 ScaleOf = Annotated[Scale | None, _option("counts, linear or log. Default: told from the values.", "SCALE")]
 Scheduler = Annotated[str | None, _option("A Dask scheduler whose workers can read INPUT.", "ADDRESS")]
 
-Out = Annotated[Path, _option("The folder for the report and the tables.", "DIR", "--out", "-o")]
+Out = Annotated[Path | None, _option("The folder for the results. Default: named after INPUT.", "DIR", "--out", "-o")]
 Basis = Annotated[str | None, _option("The embedding to draw the cells on, such as umap.", "KEY")]
 Color = Annotated[str | None, _option("A metadata column to colour the cells by.", "COLUMN")]
 Overwrite = Annotated[bool, _option("Replace files that credtime did not write.", None, "--overwrite")]

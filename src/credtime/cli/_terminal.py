@@ -13,6 +13,7 @@ import typer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
+from credtime.cli._wording import as_options
 from credtime.errors import FitWarning, InputError
 from credtime.progress import display, log
 
@@ -67,8 +68,9 @@ class _Printer(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         warns = record.levelno >= logging.WARNING
-        text = "Warning: " * warns + _CONTROL.sub("?", record.getMessage())
-        if text in self.seen:
+        message = _CONTROL.sub("?", as_options(record.getMessage()))
+        text = "Warning: " * warns + message
+        if text in self.seen or f"Warning: {message}" in self.seen:
             return
         self.seen.append(text)
         if record.levelno >= self.shown_from:
@@ -89,5 +91,5 @@ def _stoppable() -> Iterator[None]:
 
 
 def _stop(message: str, code: int) -> NoReturn:
-    typer.echo(_CONTROL.sub("?", message), err=True)
+    typer.echo(_CONTROL.sub("?", as_options(message)), err=True)
     raise typer.Exit(code)

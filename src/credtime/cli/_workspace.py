@@ -5,18 +5,20 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import pandas as pd
 from anndata import AnnData
 
 from credtime import io
+from credtime.cli._tables import new_cell_columns, tables
 from credtime.cli._terminal import said
 from credtime.data.design import column
 from credtime.errors import InputError, listing
 from credtime.fit import N_DRAWS
 from credtime.io._containers import MOST_BYTES_IN_MEMORY, loaded, size
-from credtime.io._files import reading
-from credtime.io._folder import CELLS, ENRICHMENT, GENES, REPORT, RESULT, check_folder, require_disk, staging
-from credtime.io._write import copies_matrices, result_bytes, write_result
+from credtime.io._files import extension, reading
+from credtime.io._folder import ENRICHMENT, FOR_R, OUTPUTS, REPORT, RESULT, check_folder, require_disk, staging
+from credtime.io._orientation import Clues
+from credtime.io._read import R_TYPES, read_input
+from credtime.io._write import copies_matrices, drop_unwritable, result_bytes, write_result
 from credtime.machine import require_memory
 from credtime.progress import log, step
 from credtime.report._page import render
@@ -31,10 +33,12 @@ class Outcome(NamedTuple):
 @dataclass(frozen=True)
 class Workspace:
     out: Path
+    command: str
     source: Path | None = None
     obs: Path | None = None
     gene_sets: Path | None = None
     genes_in: Any = None
+    assay: str | None = None
     scheduler: str | None = None
     basis: str | None = None
     color: str | None = None
@@ -45,19 +49,26 @@ class Workspace:
         """Remove its own options from those given, and check the folder."""
         self = cls(**{field.name: options.pop(field.name) for field in fields(cls) if field.name in options})
         lists = [Path(options[name]) for name in ("genes", "mask_var") if name in options]
-        inputs = [path for path in (self.source, self.obs, self.gene_sets, *lists, *other_inputs) if path]
-        names = [REPORT, CELLS, GENES, RESULT, *([ENRICHMENT] if self.gene_sets else [])]
+        inputs = tuple(path for path in (self.source, self.obs, self.gene_sets, *lists, *other_inputs) if path)
+        # Which files there will be depends on the fit, so any that may be written is checked.
+        names = [name for name in OUTPUTS if (name != FOR_R or self._from_r) and (name != ENRICHMENT or self.gene_sets)]
         check_folder(self.out, names, inputs, overwrite=self.overwrite)
         return self
 
-    def read(self, layer: str | None, *, fits: bool = True, **clues: Any) -> AnnData:
+    @property
+    def _from_r(self) -> bool:
+        return self.source is not None and extension(self.source) in R_TYPES
+
+    def read(self, layer: str | None, *, fits: bool = True, root: Any = (), genes: Any = ()) -> AnnData:
         """The input, with only the matrix that will be used in memory, and only if it is small."""
         assert self.source is not None
         with step("Reading"):
             matrices: Any = "dask" if self.scheduler else "disk"
-            adata = io.read(self.source, obs=self.obs, genes_in=self.genes_in, matrices=matrices, **clues)
+            clues = Clues(self.genes_in, (), genes, root)
+            adata = read_input(self.source, self.obs, clues, self.assay, matrices, may_be_saved=False)
             self._load(adata, layer or ("counts" if "counts" in adata.layers else "X"))
         log.info(f"Read {adata.n_obs:,} cells and {adata.n_vars:,} genes.")
+        drop_unwritable(adata)
         self.check(adata, N_DRAWS * fits)
         return adata
 
@@ -69,13 +80,12 @@ class Workspace:
             raise InputError(f"--basis {self.basis} is not an embedding of the input, which has {listing(adata.obsm)}.")
 
     def write(self, adata: AnnData, key: str, title: str | None = None, test: str | None = None) -> Outcome:
+        adata.uns[test or key]["command"] = self.command
         results = Results.of(adata, key, test)
-        tables: dict[str, tuple[pd.DataFrame | None, str]] = {
-            CELLS: (results.cell_table(), "cell"),
-            GENES: (results.gene_table(), "gene"),
-            ENRICHMENT: (results.enrichment_table() if self.gene_sets else None, "gene_set"),
-        }
-        names = [REPORT, *(name for name, (table, _) in tables.items() if table is not None), RESULT]
+        flat = tables(results)
+        if not self.gene_sets:
+            flat.pop(ENRICHMENT, None)
+        names = [REPORT, *flat, *[FOR_R] * self._from_r, RESULT]
         if not copies_matrices(adata):
             log.info(f"{RESULT} holds the results without the large matrices, which stay in the input.")
         title = title or (self.source or self.out).absolute().name
@@ -85,9 +95,12 @@ class Workspace:
                 (stage / REPORT).write_text(page, encoding="utf-8")
             with step("Writing"), ThreadPoolExecutor(1) as beside:
                 result = beside.submit(write_result, adata, stage / RESULT)  # waits on the disk, as text is formatted
-                for name, (table, label) in tables.items():
-                    if table is not None:
-                        io.write_table(table, stage / name, label)
+                for name, table in flat.items():
+                    io.write_table(table, stage / name)
+                if self._from_r:
+                    from credtime.io._r import write_r_table
+
+                    write_r_table(new_cell_columns(results), stage / FOR_R)
                 result.result()
         lines = [f"Verdict: {results.verdict}. {results.summary()}", f"Open {self.out / REPORT}"]
         return Outcome(results.verdict, "\n".join([*lines, f"Beside it: {', '.join(names[1:])}"]))

@@ -13,8 +13,14 @@ from credtime.errors import InputError, listing
 from credtime.io._hidden import HiddenFolder
 
 REPORT, CELLS, GENES, RESULT, ENRICHMENT = "report.html", "cells.csv", "genes.csv", "result.h5ad", "enrichment.csv"
-TREE, DRIVERS, GROUPS, CONDITIONS, FOR_R = "tree.csv", "drivers.csv", "groups.csv", "conditions.csv", "cells.rds"
-OUTPUTS = (REPORT, CELLS, GENES, TREE, DRIVERS, GROUPS, CONDITIONS, ENRICHMENT, FOR_R, RESULT)
+TREE, DRIVERS, GROUPS, PROGRESSION, FOR_R = (
+    "tree.csv",
+    "drivers.csv",
+    "trend_groups.csv",
+    "progression.csv",
+    "cells.rds",
+)
+OUTPUTS = (REPORT, CELLS, GENES, TREE, DRIVERS, GROUPS, PROGRESSION, ENRICHMENT, FOR_R, RESULT)
 
 _LOCKED = "It is read-only, or open in a program such as Excel: close it, or choose another folder."
 _MANIFEST = re.compile(rb'<meta name="credtime-files" content="([^"]*)">')

@@ -179,7 +179,7 @@ def stochastic_against_full_passes() -> None:
         )
         parts = [whole] if batch == n_cells else [problem(slice(i, i + batch)) for i in range(0, n_cells, batch)]
         for step, part in enumerate(parts * n_passes):
-            seen = part.moments(*part.sweep(genes.reading(moments.explained)))
+            seen = part.moments(*part.sweep(genes.likelihood(moments.explained)))
             rate = 1.0 if part is whole else (step + 2) ** -0.7  # the natural gradient step of Hoffman et al. (2013)
             cross, gram = (
                 (1 - rate) * old + rate * n_cells / batch * new for old, new in zip(moments[:2], seen[:2], strict=True)

@@ -1,7 +1,10 @@
 """What credtime raises and warns with."""
 
+import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
+from inspect import currentframe
+from traceback import walk_stack
 
 
 class InputError(ValueError):
@@ -10,6 +13,12 @@ class InputError(ValueError):
 
 class FitWarning(UserWarning):
     """A result came back, but there is a reason to doubt it."""
+
+
+def warn(message: str) -> None:
+    """Raise a `FitWarning` at the line from which credtime was called."""
+    inside = [frame.f_globals.get("__name__", "").startswith("credtime.") for frame, _ in walk_stack(currentframe())]
+    warnings.warn(message, FitWarning, stacklevel=[*inside, False].index(False) + 1)
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:

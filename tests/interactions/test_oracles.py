@@ -26,7 +26,7 @@ from credtime.models.phenopath.model import (
     features,
     update_genes,
 )
-from credtime.tl._interaction_table import ratio_interval
+from credtime.models.phenopath.table import ratio_interval
 
 
 def small_problem(values, x, scaling=None):
@@ -176,9 +176,9 @@ def test_curves_equal_those_of_the_dense_gaussian_process(curved):
 def test_grid_posterior_equals_the_likelihood_cell_by_cell(curved):
     problem, _, solution = curved
     curves = solution.curves._replace(spread=0 * solution.curves.spread)
-    reading, grid = curves.reading(solution.moments.explained), midpoints(400)
+    likelihood, grid = curves.likelihood(solution.moments.explained), midpoints(400)
     ours = problem.data.stack(
-        lambda slab, terms: cgplvm.summaries(reading, 400, np.array([0.5]), slab, terms), problem.terms
+        lambda slab, terms: cgplvm.summaries(likelihood, 400, np.array([0.5]), slab, terms), problem.terms
     )
     for terms, y, (mean, median) in zip(problem.terms, problem.data.stack(Slab.dense), ours, strict=True):
         design = np.kron(terms, spline_basis(grid, cgplvm.N_SPLINES)) - terms @ solution.moments.explained

@@ -1,6 +1,6 @@
 """Cells as a model reads them."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import TypeVar
@@ -10,6 +10,7 @@ import numpy as np
 from credtime.arrays import Array
 from credtime.blocks import Block, Blocks, nonzeros
 from credtime.data.coordinates import LinearMap, all_points, depth_columns
+from credtime.data.sampling import first_by_key
 
 R = TypeVar("R")
 
@@ -91,6 +92,13 @@ class Cells:
 
     def knowing(self, **columns: Array) -> "Cells":
         return replace(self, known={**self.known, **columns})
+
+    def some(self, count: int, named: Sequence[Array] = ()) -> Array:
+        """The positions of ``count`` cells, in a random order that follows from their names.
+
+        The first few of each ``named`` mask are added, so that a small root is never missed.
+        """
+        return first_by_key(self.keys, count, named)
 
     def take(self, rows: Array | slice) -> "Cells":
         """The cells at these distinct positions, in this order and in memory."""

@@ -44,6 +44,16 @@ def column(obs: pd.DataFrame, name: str, argument: str) -> pd.Series:
     return obs[found[0]]
 
 
+def numbers(obs: pd.DataFrame, name: str, argument: str) -> Array:
+    """A metadata column as floats, with NaN where a value is missing."""
+    values = column(obs, name, argument)
+    parsed = pd.to_numeric(values if values.dtype.kind in "fiub" else values.astype(object), errors="coerce")
+    text = values[parsed.isna() & values.notna()]
+    if len(text):
+        raise InputError(f"{argument}: column {name!r} holds {listing(text.unique(), 4)}. Convert it to numbers.")
+    return parsed.to_numpy(float, na_value=np.nan)
+
+
 def groups(obs: pd.DataFrame, name: str, argument: str) -> pd.Categorical:
     """A metadata column as categories, each of which has cells."""
     return as_groups(_complete(column(obs, name, argument), argument))

@@ -25,21 +25,34 @@ class GeneChoice:
     """The genes that vary, within ``mask``; of too many, the most variable."""
 
     mask: Array | None = None
-    most: int = 2000
-    most_of_mask: int = 5000
+    most: int | None = 2000
+    most_of_mask: int | None = 5000
+    fewest_cells: float = 0  # in which a gene must be seen
+    panel: Array | None = None  # the positions of the very genes to use, in their order
+
+    def status(self, expression: Expression) -> Array:
+        """For every gene, ``"ok"`` or why it cannot be used."""
+        survey = expression.survey
+        status = np.full(len(expression.genes), "ok", object)
+        status[survey.detected < self.fewest_cells] = "too few cells"
+        status[~survey.varies] = "constant"
+        status[survey.detected == 0] = "all zero"
+        if self.mask is not None:
+            status[~self.mask] = "not in mask_var"
+        return status
 
 
 def choose_genes(expression: Expression, choice: GeneChoice, read: Array, seed: int) -> tuple[Array, Blocks, list[str]]:
     """The genes to use, and their logged values in the cells that are ``read``."""
-    used = np.flatnonzero(expression.survey.varies & (True if choice.mask is None else choice.mask))
-    if len(used) < FEWEST_GENES:
+    used = np.flatnonzero(choice.status(expression) == "ok") if choice.panel is None else choice.panel
+    if len(used) < FEWEST_GENES and choice.panel is None:
         raise InputError(
             f"Only {len(used)} of the chosen genes vary between cells, and at least {FEWEST_GENES} are needed. "
             "Check layer=, mask_var= and var['highly_variable'], and that genes are in columns."
         )
     values = replace(expression, values=expression.values.rows(read)).logged(used, expression.size[read])
     count = choice.most if choice.mask is None else choice.most_of_mask
-    if len(used) <= count:
+    if count is None or len(used) <= count:
         return used, values, []
     values = values.cached()
     best = most_variable(values, expression.genes[used], count, seed)

@@ -17,12 +17,11 @@ from credtime.data.expression import Expression
 from credtime.data.genes import GeneChoice, assign_folds, choose_genes, describe_expression
 from credtime.data.replay import recipe as describe_design
 from credtime.data.replay import replay_or_average
-from credtime.data.sampling import cell_keys
+from credtime.data.sampling import cell_keys, first_by_key
 from credtime.errors import InputError, listing
 from credtime.fit import Finding
 
 _PCA_CELLS = 10_000
-_NAMED_CELLS = 30  # of the root and of each end, put in the sample for certain
 
 
 @dataclass(frozen=True)
@@ -52,6 +51,8 @@ class Preparation:
 
 
 class Prepared(NamedTuple):
+    data: Measurements
+    choice: GeneChoice
     recipe: "Recipe"
     cells: Cells  # all of them, as lazy blocks
     sample: Cells  # in memory, in random order
@@ -60,6 +61,20 @@ class Prepared(NamedTuple):
     settings: dict[str, Any]  # the choices that the gene tests inherit
     notes: list[str]
     findings: list[Finding]
+
+    def knowing(self, columns: Mapping[str, Array]) -> "Prepared":
+        """With these further columns, given for every cell, in `Cells.known`."""
+        of_sample = {name: values[self.sample.position] for name, values in columns.items()}
+        return self._replace(cells=self.cells.knowing(**columns), sample=self.sample.knowing(**of_sample))
+
+    @property
+    def status(self) -> Array:
+        """For every gene, ``"ok"`` if it is used, or why it is not."""
+        assert self.data.expression is not None
+        status = self.choice.status(self.data.expression)
+        status[status == "ok"] = "less variable"
+        status[self.used] = "ok"
+        return status
 
 
 @dataclass(frozen=True)
@@ -77,8 +92,8 @@ class Recipe:
     @classmethod
     def learn(cls, data: Measurements, wanted: Preparation) -> Prepared:
         nuisance, expression = _nuisance(data.obs, wanted.adjust), data.expression
-        order = cell_keys(data.obs.index, wanted.seed).argsort(kind="stable")
-        chosen = _sample(order, wanted)
+        keys = cell_keys(data.obs.index, wanted.seed)
+        order, chosen = keys.argsort(kind="stable"), first_by_key(keys, wanted.n_sample, wanted.named)
         # Components are learned from the other end of the order. Cells that shaped them score too high on them, so
         # where most cells did not, neither should those that shape the curves.
         for_pca = np.sort(order[-_PCA_CELLS:]) if wanted.components else order[:0]
@@ -109,7 +124,9 @@ class Recipe:
             sample = replace(found.sample, maps=found.maps)
             settings |= {"use_rep": found.embeddings or None, "batch": found.batch}
             notes, findings = notes + found.notes, found.findings
-        return Prepared(recipe, cells, sample, used, fold, settings, [*notes, *nuisance.notes], findings)
+        return Prepared(
+            data, wanted.genes, recipe, cells, sample, used, fold, settings, [*notes, *nuisance.notes], findings
+        )
 
     def apply(self, data: Measurements, seed: int) -> Cells:
         """New cells, treated as those of the fit were. A batch that the fit never saw counts as the average one."""
@@ -161,14 +178,6 @@ def _nuisance(obs: pd.DataFrame, adjust: Formula | None) -> Design:
             "little to fit. Use a coarser grouping, and store numbers as numbers."
         )
     return nuisance
-
-
-def _sample(order: Array, wanted: Preparation) -> Array:
-    """The first cells of this order, and the first few of each named group."""
-    in_sample = np.arange(len(order)) < wanted.n_sample
-    for cells in wanted.named:
-        in_sample[np.flatnonzero(cells[order])[:_NAMED_CELLS]] = True
-    return order[in_sample]
 
 
 def _read_genes(expression: Expression | None, wanted: Preparation, read: Array) -> tuple[Array, Block, list[str]]:

@@ -1,5 +1,6 @@
 """Random choices made from names, so that they do not depend on the order or the company of cells and genes."""
 
+from collections.abc import Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -9,6 +10,8 @@ from credtime.arrays import Array
 from credtime.errors import InputError
 
 Seed: TypeAlias = int | np.random.Generator | None
+
+_NAMED_CELLS = 30
 
 
 def as_seed(rng: Seed) -> int:
@@ -32,6 +35,15 @@ def cell_keys(names: pd.Index, seed: int) -> Array:
     if names.is_unique:
         return keys
     return pd.util.hash_array(keys + pd.Series(keys).groupby(keys).cumcount().to_numpy(np.uint64))
+
+
+def first_by_key(keys: Array, count: int, named: Sequence[Array] = ()) -> Array:
+    """The positions of the smallest keys in their order, and of the first few within each ``named`` mask."""
+    order = keys.argsort(kind="stable")
+    chosen = np.arange(len(order)) < count
+    for cells in named:
+        chosen[np.flatnonzero(cells[order])[:_NAMED_CELLS]] = True
+    return order[chosen]
 
 
 def subsample(names: pd.Index, size: int, seed: int) -> Array:

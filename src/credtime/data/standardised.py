@@ -35,6 +35,14 @@ class Scaling:
     def inverse_sd(self) -> Array:
         return np.divide(1, self.sd, out=np.zeros(len(self.sd)), where=self.sd > 0)
 
+    def of_genes(self, genes: Array) -> "Scaling":
+        return replace(self, shift=self.shift[:, genes], sd=self.sd[genes])
+
+    def slab(self, logged: Block, adjust: Array) -> "Slab":
+        """Y for one block of any cells."""
+        nuisance = np.column_stack([np.ones(len(adjust)), adjust - self.centre])
+        return Slab(_standardise_dense(self, logged, nuisance), nuisance, self)
+
 
 @dataclass(frozen=True)
 class Slab:
@@ -112,8 +120,7 @@ class Standardised:
         """The genes at these positions."""
         if len(genes) == self.shape[1] and (np.diff(genes) > 0).all():
             return self
-        scaling = replace(self.scaling, shift=self.scaling.shift[:, genes], sd=self.scaling.sd[genes])
-        return replace(self, values=self.values.columns(genes).cached(), scaling=scaling)
+        return replace(self, values=self.values.columns(genes).cached(), scaling=self.scaling.of_genes(genes))
 
     def leading(self, count: int, seed: int, apart_from: Array | None = None) -> Array:
         """Scores on the first PCs at unit variance, cells × count, after regressing out ``apart_from``.

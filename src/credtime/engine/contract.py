@@ -2,15 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, Self, TypeAlias
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
+import pandas as pd
+import xarray as xr
 
 from credtime.arrays import Array
 from credtime.data.cells import Cells
+from credtime.data.recipe import Preparation, Prepared
 from credtime.engine.posterior import Posterior
-from credtime.fit import Diagnostics, Placement
+from credtime.fit import N_DRAWS, Diagnostics, Placement
 
 State: TypeAlias = Mapping[str, Any]  # nested mappings of arrays, tables, numbers and text, with nothing by cell
 
@@ -35,12 +38,24 @@ class Hints:
         return replace(self, ends={name: cells[rows] for name, cells in self.ends.items()}, **taken)
 
 
+@dataclass(frozen=True)
+class Summary:
+    """What a fit tells the user, besides the cells' times."""
+
+    diagnostics: Diagnostics
+    genes: pd.DataFrame | None = None  # every input gene, with a boolean column ``used``
+    notes: Sequence[str] = ()
+    parameters: xr.Dataset | None = None  # by chain and draw, to join the posterior
+    obs: Mapping[str, Array] = field(default_factory=dict)  # each stored as ``key_name``
+
+
 class Fitted(ABC):
     """Curves that can place any cell. They may come in several equally likely versions, such as a sampler's draws."""
 
     genes_seen: Array  # a mask of the recipe's genes; the only source of `held_out`
     closed: bool = False  # time is a phase on [0, 1)
     lineages: Sequence[str] = ()  # the names of the columns of a posterior's fates
+    directed: bool = False  # the direction of time is meant, even without a root
     n_versions: int = 1
     n_chains: int = 1  # each an equal run of the versions
 
@@ -50,7 +65,7 @@ class Fitted(ABC):
 
     @abstractmethod
     def reversed(self) -> Self:
-        """The same fit with time running the other way."""
+        """A fresh fit with time running the other way. One whose shape settles its direction returns itself."""
 
     @abstractmethod
     def to_state(self) -> dict[str, Any]:
@@ -58,6 +73,21 @@ class Fitted(ABC):
 
     def checks(self) -> Diagnostics:
         return Diagnostics([], {})
+
+    def summarise(self, prepared: Prepared, placed: Placement, hints: Hints) -> Summary:
+        """Called once, on a fresh fit of all the genes. ``placed`` and ``hints`` cover every cell."""
+        return Summary(self.checks())
+
+    def read(self, obs: pd.DataFrame) -> dict[str, Array]:
+        """`Cells.known` for new cells."""
+        return {}
+
+    def draws_wanted(self, n_cells: int) -> int:
+        return N_DRAWS
+
+    def sampled(self, cells: Cells, rng: np.random.Generator) -> Placement | None:
+        """The fit's own cells as a sampler drew them jointly with the curves, to stand in for `place`."""
+        return None
 
     def pool_fates(self, by_chain: Array) -> Array:
         """From cells × chains × lineages to cells × lineages."""
@@ -69,9 +99,11 @@ class Fitted(ABC):
 
 
 class Model(ABC):
-    """A model's settings. It keeps nothing of the data."""
+    """A frozen dataclass of a model's settings."""
 
-    spare_genes: float = 0  # the share of a fit's genes that new cells may lack
+    preparation: ClassVar[Preparation] = Preparation(components=False)  # what it asks of the recipe
+    reads_all_cells: ClassVar[bool] = False  # `fit` is given every cell as lazy blocks, and not the sample
+    spare_genes: ClassVar[float] = 0  # the share of a fit's genes that new cells may lack
 
     @abstractmethod
     def fit(self, cells: Cells, hints: Hints, rng: np.random.Generator) -> Fitted: ...
@@ -80,6 +112,11 @@ class Model(ABC):
     @abstractmethod
     def restore(cls, state: State) -> Fitted:
         """The inverse of `Fitted.to_state`."""
+
+    @classmethod
+    def for_folds(cls, settings: State, state: State) -> "Model":
+        """The model of a stored fit, to be fitted without each fold of genes."""
+        return cls(**{each.name: settings[each.name] for each in fields(cls) if each.name in settings})  # type: ignore[arg-type]
 
     def plan(self, folds: Sequence[Cells], hints: Hints, rng: np.random.Generator) -> Sequence[Hints]:
         """Under `GeneFolds`, the hints for each fold's fit, from a look at all the folds together."""

@@ -62,8 +62,16 @@ class FittedFolds(Fitted):
         return [state["folds"][str(fold)] for fold in range(len(state["folds"]))]
 
 
-def mean_time(fitted: Fitted, cells: Cells) -> Array:
-    return np.concatenate(list(cells.map(lambda part: np.mean([p.mean() for p in fitted.posterior(part)], axis=0))))
+def rough_time(fitted: Fitted, cells: Cells) -> Array:
+    """The mean time of cells in memory, under the first version of the curves."""
+    return next(fitted.posterior(cells)).mean()
+
+
+def oriented(fitted: Fitted, cells: Cells, hints: Hints) -> Fitted:
+    """The fit, pointed away from the root, as judged on cells in memory."""
+    if hints.root is None and hints.capture is None:
+        return fitted
+    return fitted.reversed() if runs_backwards(rough_time(fitted, cells), hints) else fitted
 
 
 def runs_backwards(time: Array, hints: Hints) -> bool:
@@ -77,7 +85,7 @@ def runs_backwards(time: Array, hints: Hints) -> bool:
 
 def pointed_alike(fits: Sequence[Fitted], folds: Sequence[Cells], hints: Hints) -> list[Fitted]:
     """Point the fits the same way as the most typical of them, and then all of them away from the root."""
-    orders = np.array([ranks(mean_time(fit, cells)) for fit, cells in zip(fits, folds, strict=True)]) - 0.5
+    orders = np.array([ranks(rough_time(fit, cells)) for fit, cells in zip(fits, folds, strict=True)]) - 0.5
     typical = orders[np.abs(orders @ orders.T).sum(axis=0).argmax()]
     sign = np.where(orders @ typical < 0, -1, 1)
     if runs_backwards(sign @ orders, hints):

@@ -13,16 +13,16 @@ from credtime.data.cells import Cells
 from credtime.engine.contract import Fitted
 from credtime.engine.folds import FittedFolds
 from credtime.engine.posterior import on_circle, phase
-from credtime.fit import N_DRAWS, Placement, affordable_draws, central_interval
+from credtime.fit import Placement, affordable_draws, central_interval
 from credtime.progress import step
 
 _CELLS_AT_ONCE = 2048  # keeps cells × states in the cache
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
-def place(fitted: Fitted, cells: Cells, n_draws: int = N_DRAWS) -> Placement:
+def place(fitted: Fitted, cells: Cells) -> Placement:
     """Every cell's time, interval, draws and fates, in one pass. Each depends only on the cell's values and name."""
-    repeats = affordable_draws(len(cells), fitted.n_versions, n_draws)
+    repeats = affordable_draws(len(cells), fitted.n_versions, fitted.draws_wanted(len(cells)))
     found: dict[str, Array] = {}
     done = 0
     with step("Placing the cells"):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
+from scipy.special import ndtri
 
 from credtime.arrays import Array
 from credtime.engine.grid import quantiles
@@ -47,6 +48,20 @@ class OnGrid:
         steps = quantiles(self.weights, levels)
         whole = steps.astype(np.intp)
         return self.edges[whole] + (steps - whole) * np.diff(self.edges)[whole]
+
+
+@dataclass(frozen=True)
+class Normal:
+    centre: Array
+    sd: Array
+    fates: Array | None = None
+    extras: Mapping[str, Array] = field(default_factory=dict)
+
+    def mean(self) -> Array:
+        return self.centre
+
+    def quantiles(self, levels: Array) -> Array:
+        return self.centre[:, None] + self.sd[:, None] * ndtri(levels)
 
 
 def on_circle(time: Array) -> Array:

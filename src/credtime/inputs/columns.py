@@ -5,18 +5,13 @@ import pandas as pd
 from anndata import AnnData
 
 from credtime.arrays import Array
-from credtime.data.design import column
+from credtime.data.design import column, numbers
 from credtime.errors import InputError, listing
 
 
 def read_numbers(adata: AnnData, name: str, argument: str) -> Array:
     """A column of ``obs`` as floats, with NaN where a value is missing."""
-    values = column(adata.obs, name, argument)
-    numbers = pd.to_numeric(values if values.dtype.kind in "fiub" else values.astype(object), errors="coerce")
-    text = values[numbers.isna() & values.notna()]
-    if len(text):
-        raise InputError(f"{argument}: column {name!r} holds {listing(text.unique(), 4)}. Convert it to numbers.")
-    return numbers.to_numpy(float, na_value=np.nan)
+    return numbers(adata.obs, name, argument)
 
 
 def read_capture(adata: AnnData, name: str) -> Array:

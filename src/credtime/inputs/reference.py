@@ -54,6 +54,11 @@ def read_new_cells(adata: AnnData, described: Mapping[str, Any], layer: str | No
     return NewCells(replace(expression, depth=depth, survey=seen), position)
 
 
+def fitted_positions(var: pd.DataFrame, described: Mapping[str, Any]) -> Array:
+    """Where each gene of a fit is in ``var``, or -1."""
+    return _positions(var, pd.Index(described["genes"]))
+
+
 def _positions(var: pd.DataFrame, names: pd.Index) -> Array:
     found = match_genes(var.set_axis(numbered(var.index)), list(names))
     return np.where(pd.Index(found).duplicated(), -1, found)

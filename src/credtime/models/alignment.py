@@ -70,7 +70,7 @@ def consensus(slopes: Array, effects: Array, sd: Array, say: Array | None = None
     return Consensus(multiple, bread @ gram(np.minimum(miss, corner) ** 2) @ bread)
 
 
-def stretch(
+def common_scaling(
     coefficients: Array, noise: Array, covariance: Array, terms: Array, depth: Array | None, sd: Array | None = None
 ) -> Consensus:
     """The part of the interactions that only stretches time or, with ``depth``, that follows the size factors.

@@ -14,11 +14,11 @@ from credtime.blocks import dense
 from credtime.errors import InputError
 from credtime.inputs.expression import read_expression
 from credtime.inputs.genes import find_genes
+from credtime.models.conditions import Conditions
 from credtime.models.weibull import kaplan_meier
 from credtime.pl import _style as style
+from credtime.results.courses import MODELS, courses, fitted_positions, read_term
 from credtime.results.stored import read_record
-from credtime.tl._cohort import stored_covariates
-from credtime.tl._courses import MODELS, courses, fitted_positions, read_term
 
 
 def interactions(
@@ -81,7 +81,9 @@ def gene_by_condition(
     if fitted[0] < 0:
         raise InputError(f"gene={gene!r} was not fitted; its status in the gene table says why. Choose another.")
     time, values = adata.obs[key].to_numpy(), _logged(adata, record, position)
-    matrix = adata.obsm[f"{key}_covariates"] if f"{key}_covariates" in adata.obsm else stored_covariates(adata, record)
+    matrix = adata.obsm.get(f"{key}_covariates")
+    if matrix is None:  # cells that format 1 projected
+        matrix = Conditions.from_state(record["state"]).read(adata.obs)["covariates"]
     ax = style.axes(ax)
     lines: list[tuple[Any, int, Any, Array]]  # the term, which end of it, a colour, and the times that it reaches
     if shown["family"][at] < 0:

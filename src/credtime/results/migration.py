@@ -4,6 +4,9 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
+
+from credtime.data.genes import assign_folds
 
 FORMAT_VERSION = 2
 
@@ -35,9 +38,45 @@ def _trajectory_recipe(record: Record) -> Record:
     return {**record, "state": state | {"recipe": recipe}}
 
 
+def _plain_recipe(record: Record) -> Record:
+    """Format 1 keeps the genes and the nuisance design of the other models among their own state."""
+    if record["model"] not in ("phenopath", "cgplvm"):
+        return record
+    state = dict(record["state"])
+    expression = state.pop("expression")
+    names = pd.Index(expression["genes"])
+    recipe = {
+        "adjust": state.pop("adjust"),
+        "expression": expression,
+        "gene_folds": assign_folds(names, np.arange(len(names)), int(record["settings"]["rng"])),
+        "gene_means": np.zeros(len(names), np.float32),
+        "keep_counts": state.get("family") == "counts",
+        "maps": {},
+        "given": [],
+    }
+    return {**record, "state": state | {"recipe": recipe}}
+
+
+def _centred_conditions(record: Record) -> Record:
+    """Format 1's `phenopath` and `cgplvm` read the nuisance columns before they are centred."""
+    if record["model"] not in ("phenopath", "cgplvm"):
+        return record
+    state = dict(record["state"]) | {name: record["settings"].get(name) for name in ("sample_key", "capture_time")}
+    moved = np.zeros(len(state["scaling"]["centre"]))
+    moved[: len(state["adjust_sd"])] = state["recipe"]["adjust"]["centre"] / state["adjust_sd"]
+    state["scaling"] = {**state["scaling"], "centre": state["scaling"]["centre"] - moved}
+    if "donors" in state:
+        shared = np.array(state["donors"]["shared"])
+        shared[0] += moved[: len(shared) - 1] @ shared[1:]
+        state["donors"] = {**state["donors"], "shared": shared}
+    return {**record, "state": state}
+
+
 # From each format to the next, in this order. A step is given every record, and returns a new one or the same.
 STEPS: Mapping[int, list[Callable[[Record], Record]]] = {
     1: [
         _trajectory_recipe,
+        _plain_recipe,
+        _centred_conditions,
     ],
 }

@@ -14,7 +14,7 @@ from anndata import AnnData, ImplicitModificationWarning
 
 from credtime import __version__
 from credtime.arrays import Array
-from credtime.errors import FitWarning, InputError, listing
+from credtime.errors import InputError, listing, warn
 from credtime.fit import Diagnostics, Finding, Fit, Placement
 from credtime.progress import log
 from credtime.results.migration import FORMAT_VERSION, migrated
@@ -71,6 +71,7 @@ def store_fit(
     record = {
         "model": model,
         "n_chains": cells.n_chains,
+        "n_cells": adata.n_obs,
         "diagnostics": {
             "verdict": diagnostics.verdict,
             "findings": {field: [getattr(f, field) for f in diagnostics.findings] for field in Finding._fields},
@@ -91,7 +92,7 @@ def store_fit(
         if finding.level == "note":
             log.info(finding.message)
         else:
-            warnings.warn(finding.message, FitWarning, stacklevel=3)
+            warn(finding.message)
     store(adata, key, slots, record, settings=settings, notes=notes)
     return Fit(model, posterior, genes, diagnostics, dict(settings), tuple(notes))
 
@@ -116,7 +117,7 @@ def store(
     earlier = adata.uns.get(key)
     if _is_ours(earlier) and earlier["model"] != record["model"]:
         message = f"The {earlier['model']} result under {key!r} is replaced. Set key_added= to keep both."
-        warnings.warn(message, FitWarning, stacklevel=4)
+        warn(message)
     for note in notes:
         log.info(note)
     with warnings.catch_warnings(action="ignore", category=ImplicitModificationWarning):
@@ -126,6 +127,15 @@ def store(
             for name, values in entries.items():
                 getattr(adata, slot)[name] = values
         adata.uns[key] = entry
+
+
+def attach(adata: AnnData, key: str, obsm: Mapping[str, Array]) -> None:
+    """Add entries, each as ``key_name``, to the fit under ``key``, so that they go when it goes."""
+    record, entries = adata.uns[key], {f"{key}_{name}": values for name, values in obsm.items()}
+    slots = {**record["slots"], "obsm": _storable([*record["slots"]["obsm"], *entries])}
+    with warnings.catch_warnings(action="ignore", category=ImplicitModificationWarning):
+        adata.uns = {**adata.uns, key: {**record, "slots": slots}}
+        adata.obsm.update(entries)
 
 
 def find_record(adata: AnnData, key: str) -> Mapping[str, Any] | None:

@@ -44,8 +44,13 @@ def read_timing(adata: AnnData, time_key: str) -> Timing:
 
 
 def held_out_timing(adata: AnnData, time_key: str) -> Timing:
-    """The `Timing` for a gene test."""
-    return read_timing(adata, time_key)
+    """The `Timing` for a gene test. A model that was fitted without gene folds gets them here."""
+    timing = read_timing(adata, time_key)
+    if timing.draws is None or timing.n_folds > 1:
+        return timing
+    from credtime.results.refits import with_refits
+
+    return with_refits(adata, time_key, timing)
 
 
 def _was_edited(adata: AnnData, key: str) -> bool:

@@ -6,8 +6,8 @@ from anndata import AnnData
 
 from credtime.arrays import Array
 from credtime.errors import InputError
+from credtime.results.courses import courses, fitted_positions, read_term
 from credtime.results.stored import store
-from credtime.tl._courses import courses, fitted_positions, read_term
 from credtime.tl._gene_table import check_result_key
 
 _MOST_PATTERNS = 8

@@ -49,7 +49,8 @@ def project(
     if "recipe" in record["state"]:
         model, recipe = model_class(record["model"]), Recipe.from_state(record["state"]["recipe"])
         fitted = model.restore(record["state"])
-        cells = place(fitted, recipe.apply(read_like(adata, recipe, layer, model.spare_genes), seed))
+        known = fitted.read(adata.obs)
+        cells = place(fitted, recipe.apply(read_like(adata, recipe, layer, model.spare_genes), seed).knowing(**known))
         slots = fitted.slots(cells)
     else:
         cells = import_module(f"credtime.tl._{record['model']}").place(adata, record, layer=layer, seed=seed)

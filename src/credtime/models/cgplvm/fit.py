@@ -14,7 +14,7 @@ from credtime.genes.study import whitening
 from credtime.machine import in_parallel
 from credtime.models.alignment import consensus
 from credtime.models.cgplvm.model import N_SPLINES, Problem, Solution, ascend, begin, summaries
-from credtime.models.phenopath.model import Reading, features
+from credtime.models.phenopath.model import Likelihood, features
 
 _COARSE = 48
 _MOST_STEPS = 512
@@ -81,7 +81,7 @@ def best_fit(problem: Problem, n_adjusted: int, seed: int) -> tuple[Solution, in
         return best, _steps_needed(best)
     # Many genes outweigh the prior on time, and EM then slides the conditions apart to give each its own curves for
     # free. They also fix each cell's time within a few iterations. So put the conditions back, and stop early.
-    time = few.data.stack(partial(summaries, best.reading, _steps_needed(best), np.zeros(0)), few.terms)[:, 0]
+    time = few.data.stack(partial(summaries, best.likelihood, _steps_needed(best), np.zeros(0)), few.terms)[:, 0]
     time = _spread(_spread(time) - _explained(few.data.nuisance, _spread(time) - start))
     best = ascend(problem, begin(problem, time, best.kernel), min(_steps_needed(best), _MOST_STEPS_TO_LEARN), 6)
     return best, _steps_needed(best)
@@ -115,7 +115,7 @@ def _explained(columns: Array, values: Array) -> Array:
 def _steps_needed(solution: Solution) -> int:
     """Steps no wider than the posterior where the curves are steep."""
     slopes = np.diff(spline_basis(np.linspace(0, 1, 51), N_SPLINES), axis=0) * 50
-    information = solution.reading.information[:N_SPLINES, :N_SPLINES]
+    information = solution.likelihood.information[:N_SPLINES, :N_SPLINES]
     sharpness = np.sqrt(np.quantile(np.einsum("ti,ij,tj->t", slopes, information, slopes), 0.8))
     return int(np.clip(2 ** np.ceil(np.log2(sharpness + 1)), 64, _MOST_STEPS))
 
@@ -186,8 +186,8 @@ def interaction_pvalues(
     common = curves.coefficients[:, :N_SPLINES]
     weights = (curves.precision * steady)[:, None] * common
     information = common.T @ weights + curves.spread[:N_SPLINES, :N_SPLINES] * steady.mean()
-    reading = Reading(weights, information, solution.moments.explained[:, :N_SPLINES] @ information)
-    time = data.stack(partial(summaries, reading, n_steps, np.zeros(0)), terms[:, :1])[:, 0].astype(float)
+    likelihood = Likelihood(weights, information, solution.moments.explained[:, :N_SPLINES] @ information)
+    time = data.stack(partial(summaries, likelihood, n_steps, np.zeros(0)), terms[:, :1])[:, 0].astype(float)
     n_cells = int(keep.sum())
     n_shapes = 2 if n_cells < 200 else 3
     powers = np.polynomial.legendre.legvander(2 * time - 1, n_shapes)

@@ -19,7 +19,7 @@ from credtime.arrays import Array
 from credtime.data.standardised import Slab, Standardised
 from credtime.engine.curve import spline_basis
 from credtime.engine.grid import midpoints, normalise, quantiles
-from credtime.models.phenopath.model import NOISE_RATE, NOISE_SHAPE, Moments, Reading, features
+from credtime.models.phenopath.model import NOISE_RATE, NOISE_SHAPE, Likelihood, Moments, features
 
 N_SPLINES = 14
 
@@ -53,10 +53,10 @@ class Curves(NamedTuple):
     log_bayes_factor: Array  # for an interaction against none
     evidence: float
 
-    def reading(self, explained: Array) -> Reading:
+    def likelihood(self, explained: Array) -> Likelihood:
         weights = self.precision[:, None] * self.coefficients
         information = self.coefficients.T @ weights + self.spread
-        return Reading(weights, information, explained @ information)
+        return Likelihood(weights, information, explained @ information)
 
 
 class Problem(NamedTuple):
@@ -68,9 +68,9 @@ class Problem(NamedTuple):
         design = features(self.terms, spline_basis(time, N_SPLINES))
         return self._moments(self.data.transposed_times(design), design.T @ design, self.data.nuisance.T @ design)
 
-    def sweep(self, reading: Reading, n_steps: int) -> tuple[Moments, float]:
+    def sweep(self, likelihood: Likelihood, n_steps: int) -> tuple[Moments, float]:
         """The moments under each cell's posterior, and the cells' divergence from their even prior."""
-        *sums, divergence = self.data.sum(partial(_sweep, reading, n_steps), self.terms)
+        *sums, divergence = self.data.sum(partial(_sweep, likelihood, n_steps), self.terms)
         return self._moments(*sums), float(divergence)
 
     def _moments(self, cross: Array, gram: Array, shared: Array) -> Moments:
@@ -86,8 +86,8 @@ class Solution(NamedTuple):
     bound: list[float]
 
     @property
-    def reading(self) -> Reading:
-        return self.curves.reading(self.moments.explained)
+    def likelihood(self) -> Likelihood:
+        return self.curves.likelihood(self.moments.explained)
 
 
 def begin(problem: Problem, time: Array, kernel: Kernel | None = None) -> Solution:
@@ -99,7 +99,7 @@ def ascend(problem: Problem, solution: Solution, n_steps: int, most: int) -> Sol
     """EM on a grid of ``n_steps``, with the shared kernel parameters chosen anew every few iterations."""
     moments, curves, kernel, bounds = *solution[:3], list(solution.bound)
     for iteration in range(most):
-        moments, divergence = problem.sweep(curves.reading(moments.explained), n_steps)
+        moments, divergence = problem.sweep(curves.likelihood(moments.explained), n_steps)
         curves = fit_curves(moments, kernel, problem.bends)
         if iteration % 10 == 4:
             kernel, curves = _best_kernel(moments, kernel, curves, problem.bends)
@@ -145,21 +145,21 @@ def fit_curves(moments: Moments, kernel: Kernel, bends: Array, *, lenient: bool 
     return Curves(coefficients, precision, spread, amplitude, odds, float(top.max(axis=1).sum()))
 
 
-def summaries(reading: Reading, n_steps: int, levels: Array, slab: Slab, terms: Array) -> Array:
+def summaries(likelihood: Likelihood, n_steps: int, levels: Array, slab: Slab, terms: Array) -> Array:
     """Each cell's posterior mean, and then its quantiles at ``levels``."""
     result = np.empty((len(terms), 1 + len(levels)), np.float32)
-    for cells, weights in posteriors(reading, n_steps, slab, terms):
+    for cells, weights in posteriors(likelihood, n_steps, slab, terms):
         result[cells, 0] = weights @ midpoints(n_steps)
         if len(levels):
             result[cells, 1:] = quantiles(weights, np.tile(levels, (len(weights), 1))) / n_steps
     return result
 
 
-def posteriors(reading: Reading, n_steps: int, slab: Slab, terms: Array) -> Iterator[tuple[slice, Array]]:
+def posteriors(likelihood: Likelihood, n_steps: int, slab: Slab, terms: Array) -> Iterator[tuple[slice, Array]]:
     """The posterior over the grid, a few cells at a time. A cell's depends on no other cell."""
     basis, n_terms = _grid_basis(n_steps), terms.shape[1]
-    pull = (slab.times(reading.weights) + slab.nuisance @ reading.offset).reshape(-1, n_terms, N_SPLINES)
-    information = reading.information.reshape(n_terms, N_SPLINES, n_terms, N_SPLINES)
+    pull = (slab.times(likelihood.weights) + slab.nuisance @ likelihood.offset).reshape(-1, n_terms, N_SPLINES)
+    information = likelihood.information.reshape(n_terms, N_SPLINES, n_terms, N_SPLINES)
     squares = np.einsum("aibt,ti->abt", information @ basis.T, basis).reshape(-1, n_steps)
     for start in range(0, len(terms), _CELLS_AT_ONCE):
         cells = slice(start, start + _CELLS_AT_ONCE)
@@ -167,11 +167,11 @@ def posteriors(reading: Reading, n_steps: int, slab: Slab, terms: Array) -> Iter
         yield cells, normalise(known @ np.vstack([basis.T, -squares / 2]))[0]
 
 
-def _sweep(reading: Reading, n_steps: int, slab: Slab, terms: Array) -> tuple[Array, Array, Array, Array]:
+def _sweep(likelihood: Likelihood, n_steps: int, slab: Slab, terms: Array) -> tuple[Array, Array, Array, Array]:
     basis, n_terms = _grid_basis(n_steps), terms.shape[1]
     expected, occupancy = np.empty((len(terms), N_SPLINES)), np.zeros((n_terms**2, n_steps))
     divergence = len(terms) * np.log(n_steps)
-    for cells, weights in posteriors(reading, n_steps, slab, terms):
+    for cells, weights in posteriors(likelihood, n_steps, slab, terms):
         expected[cells] = weights @ basis
         occupancy += features(terms[cells], terms[cells]).T @ weights
         divergence += np.vdot(weights, np.log(weights))

@@ -1,6 +1,5 @@
 """From a start to a fitted PhenoPath: a rough fit, the alignment of the conditions, and the fit proper."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,7 +8,7 @@ import numpy as np
 from credtime.arrays import Array
 from credtime.data.standardised import Standardised
 from credtime.genes.interactions import regress, two_sided
-from credtime.models.alignment import consensus, stretch, with_depth
+from credtime.models.alignment import common_scaling, consensus, with_depth
 from credtime.models.phenopath.model import Genes, Problem, Solution, Times, ascend, features, least_squares
 
 _ROUGH, _FINE = 1e-2, 1e-3
@@ -41,11 +40,17 @@ class TimePrior(NamedTuple):
         return columns.for_mean @ self.mean, np.maximum(columns.terms @ self.variance, _NARROWEST**2)
 
 
-class Fitted(NamedTuple):
+class AlignedFit(NamedTuple):
     problem: Problem
     solution: Solution
     prior: TimePrior
     paced: bool  # the conditions move at different paces, so they are compared by capture time and not aligned
+
+    def rescaled(self, factor: Array, columns: Columns) -> "AlignedFit":
+        """The same fit in other units of time: each dimension times its ``factor``."""
+        prior = self.prior._replace(mean=self.prior.mean * factor, variance=self.prior.variance * factor**2)
+        problem = Problem(self.problem.data, columns.terms, *prior.of(columns))
+        return AlignedFit(problem, _rescaled(self.solution, factor), prior, self.paced)
 
 
 class Tests(NamedTuple):
@@ -70,7 +75,7 @@ def rough_fit(data: Standardised, columns: Columns, n_dimensions: int, rank: int
 def extend(rough: Solution, data: Standardised, columns: Columns) -> Solution:
     """Carry a fit on some of the cells to all of them, in one pass."""
     problem = _plain_problem(data, columns, rough.times.mean.shape[1])
-    times, cross = problem.sweep(rough.genes.reading(np.zeros((data.nuisance.shape[1], len(rough.moments.gram)))))
+    times, cross = problem.sweep(rough.genes.likelihood(np.zeros((data.nuisance.shape[1], len(rough.moments.gram)))))
     return rough._replace(times=times, moments=problem.moments(times, cross))
 
 
@@ -80,8 +85,7 @@ def aligned_fit(
     columns: Columns,
     rank: int | None,
     depth: Array | None,
-    backwards: Callable[[Array], bool],
-) -> Fitted:
+) -> AlignedFit:
     """Align the conditions, make that the prior of the times, and ascend to the end."""
     solution = rough
     times, prior = _align(solution, data, columns, depth, by_genes=True)
@@ -92,25 +96,23 @@ def aligned_fit(
         solution = ascend(
             Problem(data, columns.terms, *prior.of(columns)), times, rank, tolerance=_FINE, most=_MOST_ITERATIONS
         )
-        if (
-            np.corrcoef(times.mean[:, 0], solution.times.mean[:, 0])[0, 1] > 0.95
-        ):  # else the alignment was of another axis
+        aligned_this_axis = np.corrcoef(times.mean[:, 0], solution.times.mean[:, 0])[0, 1] > 0.95
+        if aligned_this_axis:
             break
     mean = solution.times.mean
     factor = 1 / np.sqrt(mean.var(axis=0) + solution.times.variance.mean(axis=0))
-    factor[0] *= -1 if backwards(mean[:, 0]) else 1
     # Where the shrinkage prior has stretched a condition away from its alignment, either may be right.
     drift = np.column_stack(
         [np.linalg.lstsq(columns.terms * a[:, None], b)[0] for a, b in zip(times.mean.T, mean.T, strict=True)]
     )
     drift[0] = 0
-    stretch_sd = np.hypot(prior.stretch_sd, drift * factor)
-    prior = prior._replace(mean=prior.mean * factor, variance=prior.variance * factor**2, stretch_sd=stretch_sd)
-    return Fitted(Problem(data, columns.terms, *prior.of(columns)), _rescaled(solution, factor), prior, paced)
+    prior = prior._replace(stretch_sd=np.hypot(prior.stretch_sd, drift * factor))
+    return AlignedFit(Problem(data, columns.terms, *prior.of(columns)), solution, prior, paced).rescaled(
+        factor, columns
+    )
 
 
 def _rescaled(solution: Solution, factor: Array) -> Solution:
-    """The same fit in other units of time."""
     times, moments, genes = solution.times, solution.moments, solution.genes
     full, free = np.resize(factor, len(moments.gram)), np.resize(factor, len(genes.spread))
     return solution._replace(
@@ -145,7 +147,7 @@ def nuisance_coefficients(data: Standardised, explained: Array, coefficients: Ar
     return data.scaling.shift * data.scaling.inverse_sd - explained @ coefficients.T
 
 
-def blind_score(fitted: Fitted, few: Standardised, capture: Array) -> Array:
+def blind_score(fitted: AlignedFit, few: Standardised, capture: Array) -> Array:
     """What the interactions are tested against: a score that weighs the genes alike in every condition.
 
     The fitted times use other weights in each condition, chosen to make its slopes differ, so a test against them
@@ -171,7 +173,7 @@ def _score_weights(genes: Genes, width: int) -> Array:
 
 
 def interaction_tests(
-    fitted: Fitted, score: Array, n_known: int, keep: Array, donors: Array | None, depth: Array | None
+    fitted: AlignedFit, score: Array, n_known: int, keep: Array, donors: Array | None, depth: Array | None
 ) -> Tests:
     """``n_known`` counts the nuisance columns before the donors'."""
     data, terms, width = fitted.problem.data, fitted.problem.terms, score.shape[1]
@@ -182,7 +184,7 @@ def interaction_tests(
     effect, doubt = fit.coefficients[:, width:], 0.0 * fit.coefficients[:, width:]
     if not fitted.paced:
         sd = None if donors is None else np.sqrt(fit.errors(contrasts).variance)
-        common = stretch(fit.coefficients, fit.noise, fit.covariance, terms, depth, sd)
+        common = common_scaling(fit.coefficients, fit.noise, fit.covariance, terms, depth, sd)
         slopes = with_depth(fit.coefficients[:, :width], depth)
         contrasts[:, :width] = -common.multiple[:width].T
         effect, doubt = effect - slopes @ common.multiple, common.variance(slopes)
@@ -208,7 +210,7 @@ def _align(
     real = data.scaling.sd > 0
     slopes = coefficients[:, :width]
     main = nuisance_coefficients(data, solution.moments.explained, coefficients)[-n_shifts:].T
-    scaling = stretch(coefficients, noise, spread, terms, depth)
+    scaling = common_scaling(coefficients, noise, spread, terms, depth)
     # The gap between the conditions in a gene that interacts depends on where it is measured, so it says less.
     interacts = np.sum((coefficients[:, width:] - with_depth(slopes, depth) @ scaling.multiple) ** 2, axis=1)
     main_variance = np.outer(noise, np.diag(np.linalg.pinv(columns.shifts.T @ columns.shifts))) + interacts[:, None]

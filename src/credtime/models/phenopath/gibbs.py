@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.models.phenopath.model import NOISE_RATE, NOISE_SHAPE, SHRINKAGE_SHAPE, Genes, Problem, Reading, Times
+from credtime.models.phenopath.model import NOISE_RATE, NOISE_SHAPE, SHRINKAGE_SHAPE, Genes, Likelihood, Problem, Times
 
 
 class State(NamedTuple):
@@ -41,7 +41,7 @@ def gibbs(
         noise = nuisance_root @ random.normal(size=(len(nuisance_root), len(free))) / np.sqrt(precision)
         nuisance = noise - moments.explained @ coefficients.T
         weights = precision[:, None] * coefficients
-        given, _ = problem.sweep(Reading(weights, coefficients.T @ weights, -nuisance @ weights))
+        given, _ = problem.sweep(Likelihood(weights, coefficients.T @ weights, -nuisance @ weights))
         times = draw_gaussians(*given, random)
         moments = problem.moments(Times.independent(times, 0.0))
         yield State(times, free, precision)

@@ -68,13 +68,13 @@ class Genes:
     def coefficients(self) -> Array:
         return self.free @ self.expand
 
-    def reading(self, explained: Array) -> "Reading":
+    def likelihood(self, explained: Array) -> "Likelihood":
         weights = self.precision[:, None] * self.coefficients
         information = self.coefficients.T @ weights + self.expand.T @ self.spread @ self.expand
-        return Reading(weights, information, explained @ information)
+        return Likelihood(weights, information, explained @ information)
 
 
-class Reading(NamedTuple):
+class Likelihood(NamedTuple):
     """All that the cells need of the genes."""
 
     weights: Array  # genes × features
@@ -117,10 +117,10 @@ class Problem:
         cross = self.data.transposed_times(design) if cross is None else cross
         return Moments(cross, gram, explained, max(len(design) - nuisance.shape[1], 1), len(design))
 
-    def sweep(self, reading: Reading) -> tuple[Times, Array]:
+    def sweep(self, likelihood: Likelihood) -> tuple[Times, Array]:
         """Update every cell, and gather Yᵀ @ features in the same pass."""
-        means, covariances, cross = [], [], np.zeros(reading.weights.shape)
-        for times, part in self.data.map(partial(_sweep, reading), self.terms, self.prior_mean, self.prior_variance):
+        means, covariances, cross = [], [], np.zeros(likelihood.weights.shape)
+        for times, part in self.data.map(partial(_sweep, likelihood), self.terms, self.prior_mean, self.prior_variance):
             means.append(times.mean)
             covariances.append(times.covariance)
             cross += part
@@ -173,7 +173,7 @@ def ascend(problem: Problem, times: Times, rank: int | None = None, *, tolerance
     converged = False
     for _ in range(most):
         before = times.mean
-        plain, cross = problem.sweep(genes.reading(moments.explained))
+        plain, cross = problem.sweep(genes.likelihood(moments.explained))
         history = [*history[1 - _HISTORY :], (plain.mean - before, plain.mean, cross)]
         candidates = [(plain, cross)]
         if len(history) > 1:
@@ -233,8 +233,8 @@ def _log_normaliser(shape: float, rate: Array | float) -> Array:
     return shape * np.log(rate) - gammaln(shape)
 
 
-def _sweep(reading: Reading, slab: Slab, terms: Array, *prior: Array) -> tuple[Times, Array]:
-    times = reading.times(slab, terms, *prior)
+def _sweep(likelihood: Likelihood, slab: Slab, terms: Array, *prior: Array) -> tuple[Times, Array]:
+    times = likelihood.times(slab, terms, *prior)
     return times, slab.transposed_times(features(terms, times.mean))
 
 

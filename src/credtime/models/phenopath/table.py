@@ -5,24 +5,24 @@ import pandas as pd
 from scipy.special import ndtr, ndtri
 
 from credtime.arrays import Array
-from credtime.data.standardised import Standardised
-from credtime.errors import listing
-from credtime.fit import Finding
+from credtime.data.recipe import Prepared
 from credtime.genes.null import benjamini_hochberg
-from credtime.models.phenopath.fit import Tests, TimePrior, nuisance_coefficients
-from credtime.models.phenopath.model import Moments, Problem, Solution, least_squares
-from credtime.tl._cohort import FDR, Cohort
+from credtime.models.conditions import FDR, Conditions, full_table
+from credtime.models.phenopath.fit import AlignedFit, Tests, nuisance_coefficients
+from credtime.models.phenopath.model import Problem, least_squares
 
 _THREE_SD = 2 * ndtr(-3)
 
 
 def interaction_table(
-    cohort: Cohort, problem: Problem, solution: Solution, prior: TimePrior, tests: Tests, term_sd: Array
+    prepared: Prepared, conditions: Conditions, fit: AlignedFit, tests: Tests, term_sd: Array
 ) -> pd.DataFrame:
     """A row for each gene, term and dimension."""
+    problem, solution, prior, _ = fit
+    donors = conditions.replicates(prepared.cells)
     data, genes, explained = problem.data, solution.genes, solution.moments.explained
     n_terms, width = len(term_sd), solution.times.mean.shape[1]
-    first = 1 + len(cohort.adjust.names)
+    first = 1 + prepared.cells.design.shape[1]
     own = np.repeat(first + np.arange(n_terms), width)  # each row's main effect among the nuisance columns
     nuisance = nuisance_coefficients(data, explained, genes.coefficients)
     alpha, beta, slope = nuisance[own].T, genes.coefficients[:, width:], np.tile(genes.coefficients[:, :width], n_terms)
@@ -31,15 +31,15 @@ def interaction_table(
     beta_variance = scatter * np.diag(covariance)[width:] + (slope * prior.stretch_sd[1:].ravel()) ** 2
     plain = np.diag(problem.nuisance_inverse + explained @ covariance @ explained.T)[own]
     alpha_variance = noise[:, None] * plain + (slope * prior.shift_sd[1 : 1 + n_terms].ravel()) ** 2
-    if cohort.donor_codes is not None:
-        alpha_variance += _between_donors(problem, cohort.donor_codes, nuisance, first + n_terms)[:, own]
+    if donors is not None:
+        alpha_variance += _between_donors(problem, donors, nuisance, first + n_terms)[:, own]
     together = -noise[:, None] * (explained @ covariance)[own, width + np.arange(len(own))]
     lower, upper = ratio_interval(-alpha, beta, alpha_variance, beta_variance, -together)
     real = data.scaling.sd[:, None] > 0
     pvalues = np.where(real, tests.pvalues, np.nan)
     qvalues = benjamini_hochberg(pvalues.ravel()).reshape(pvalues.shape)
     # The thesis's rule of three standard deviations would leave a handful of donors with no power at all.
-    strict = pvalues < _THREE_SD if cohort.donors is None else True
+    strict = pvalues < _THREE_SD if donors is None else True
     unit = data.scaling.sd[:, None] / np.repeat(term_sd, width)
     columns = {
         "alpha": np.where(real, alpha * unit, data.scaling.shift[own].T / np.repeat(term_sd, width)),
@@ -53,9 +53,9 @@ def interaction_table(
         "crossover_lower": lower,
         "crossover_upper": upper,
     }
-    table = cohort.table(columns, data, len(own))
-    repeats = len(cohort.status)
-    table.insert(0, "term", np.tile(np.repeat(np.array(cohort.covariates.names, object), width), repeats))
+    table = full_table(prepared, columns, data.scaling.sd, len(own))
+    repeats = len(prepared.status)
+    table.insert(0, "term", np.tile(np.repeat(np.array(conditions.shown["terms"], object), width), repeats))
     table.insert(1, "dimension", np.tile(np.arange(width), repeats * n_terms))
     return table
 
@@ -69,31 +69,6 @@ def ratio_interval(
     bounded = a > 0
     root, a = np.sqrt(np.maximum(b**2 - a * c, 0)), np.where(bounded, a, 1)
     return np.where(bounded, (b - root) / a, -np.inf), np.where(bounded, (b + root) / a, np.inf)
-
-
-def signal_findings(
-    data: Standardised, moments: Moments, coefficients: Array, n_dimensions: int, n_slopes: int
-) -> tuple[float, list[Finding]]:
-    """The share of the variance that the trajectory explains, and a finding where noise would give as much."""
-    n_genes = max(int(np.count_nonzero(data.scaling.sd)), 1)
-    explained = float(np.sum(coefficients * moments.cross)) / (moments.n_cells * n_genes)
-    chance = (np.sqrt(n_dimensions / n_genes) + np.sqrt(n_slopes / moments.degrees)) ** 2  # Marchenko and Pastur
-    if explained >= min(chance, 0.3):
-        return explained, []
-    message = (
-        f"The trajectory explains {explained:.1%} of the variance, no more than it would in pure noise. The order may "
-        "mean nothing: check layer= and mask_var=."
-    )
-    return explained, [Finding("unreliable", "no_signal", message)]
-
-
-def verdict_on_tests(genes: pd.DataFrame) -> list[Finding]:
-    untested = genes["status"].to_numpy() == "too few replicates"
-    if not untested.any():
-        return []
-    what = listing(genes["term"][untested].unique()) if "term" in genes else "the covariates"
-    message = f"There are too few replicates to test the interactions of {what}. Merge small levels, or add donors."
-    return [Finding("caution", "too_few_replicates", message)]
 
 
 def _between_donors(problem: Problem, donors: Array, nuisance: Array, n_known: int) -> Array:

@@ -33,7 +33,7 @@ def read_term(adata: AnnData, key: str, term: str | None) -> tuple[Mapping[str, 
 
 def fitted_positions(record: Mapping[str, Any], names: pd.Index) -> Array:
     """Where these genes are among those of the fit, or -1."""
-    fitted = pd.Index(record["state"]["expression"]["genes"])
+    fitted = pd.Index(record["state"]["recipe"]["expression"]["genes"])
     first = np.flatnonzero(~fitted.duplicated())
     found = fitted[first].get_indexer(names.astype(str))
     return np.where(found >= 0, first[found], -1)
@@ -48,7 +48,7 @@ def courses(record: Mapping[str, Any], term: int, genes: Array, time: Array) -> 
         basis = spline_basis(time, N_SPLINES)
     else:
         basis = np.outer(time, np.arange(record["settings"]["dimensions"]) == 0)
-    nuisance, first = np.zeros((2, len(state["explained"]))), len(state["adjust"]["names"])
+    nuisance, first = np.zeros((2, len(state["explained"]))), len(state["adjust_sd"])
     own = slice(first, first + main.shape[1])
     nuisance[:, 0], nuisance[:, 1:][:, own] = 1, main - scaling["centre"][own]
     design = np.array([np.kron(np.r_[1, row], basis) for row in varying]) - (nuisance @ state["explained"])[:, None]

@@ -1,0 +1,238 @@
+"""`phenopath` on the engine's contract."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from credtime.arrays import Array
+from credtime.data.cells import Cells
+from credtime.data.design import numbers
+from credtime.data.recipe import Prepared
+from credtime.data.standardised import Standardised
+from credtime.engine.contract import Fitted, Hints, Model, State, Summary
+from credtime.engine.convergence import check_chains
+from credtime.engine.posterior import Normal
+from credtime.errors import InputError
+from credtime.fit import Diagnostics, Finding, Placement, affordable_draws
+from credtime.models.conditions import (
+    PREPARATION,
+    Conditions,
+    GeneEffects,
+    Standardiser,
+    cells_for_a_start,
+    signal_findings,
+    verdict_on_tests,
+)
+from credtime.models.phenopath.draws import sampled_deviations, shared_doubt
+from credtime.models.phenopath.fit import (
+    AlignedFit,
+    Columns,
+    TimePrior,
+    aligned_fit,
+    blind_score,
+    extend,
+    interaction_tests,
+    rough_fit,
+)
+from credtime.models.phenopath.table import interaction_table
+from credtime.progress import step
+
+_GIBBS_CHAINS = 4
+_ALIGNMENTS = 40  # draws of the doubt that whole conditions share
+
+
+class Work(NamedTuple):
+    """What a fresh fit keeps for its tests."""
+
+    model: "PhenoPath"
+    fit: AlignedFit
+    columns: Columns
+    few: Standardised
+    depth: Array | None  # how far each gene's log(1 + value / size) moves with the log of the size factor
+
+
+@dataclass(frozen=True)
+class FittedPhenoPath(Fitted):
+    genes_seen: Array
+    conditions: Conditions
+    capture_time: str | None
+    units: State  # the means and sds of the covariates and of the capture time
+    standardiser: Standardiser
+    effects: GeneEffects
+    prior: TimePrior
+    work: Work | None = None
+
+    n_versions = _ALIGNMENTS
+
+    def read(self, obs: pd.DataFrame) -> dict[str, Array]:
+        capture = np.full((len(obs), len(self.units["capture_sd"])), np.nan)
+        if self.capture_time is not None and self.capture_time in obs:
+            capture[:, 0] = numbers(obs, self.capture_time, "capture_time")
+        return self.conditions.read(obs) | {"capture": capture}
+
+    def posterior(self, cells: Cells) -> Iterator[Normal]:
+        present, (main, capture) = cells.visible[self.genes_seen], _in_units(cells, self.units)
+        slab = self.standardiser.slab(cells, main, present)
+        columns = _columns(cells, slab.nuisance, main, capture)
+        prior_mean, prior_variance = self.prior.of(columns)
+        prior_variance[np.isnan(cells.known["capture"]).any(axis=1)] = 1
+        times = self.effects.likelihood(present).times(slab, columns.terms, prior_mean, prior_variance)
+        mean, sd = times.mean, np.sqrt(times.variance)
+        extras = {"covariates": cells.known["covariates"]}
+        if mean.shape[1] > 1:
+            extras |= {"latent": mean, "latent_sd": sd}
+        for version, shift in enumerate(shared_doubt(mean[:, 0], columns, self.prior, _ALIGNMENTS).T):
+            yield Normal(mean[:, 0] + shift, sd[:, 0], extras={} if version else extras)
+
+    def reversed(self) -> Self:
+        assert self.work is not None
+        factor = np.r_[-1, np.ones(self.work.model.dimensions - 1)]
+        fit = self.work.fit.rescaled(factor, self.work.columns)
+        return replace(self, effects=_effects(fit), prior=fit.prior, work=self.work._replace(fit=fit))
+
+    def sampled(self, cells: Cells, rng: np.random.Generator) -> Placement | None:
+        assert self.work is not None
+        if self.work.model.inference != "gibbs":
+            return None
+        problem, solution, prior, _ = self.work.fit
+        n_draws = affordable_draws(len(cells), _GIBBS_CHAINS) * _GIBBS_CHAINS
+        with step("Sampling"):
+            draws = sampled_deviations(problem, solution, _GIBBS_CHAINS, n_draws, rng)
+        mean, extras = solution.times.mean, {"covariates": cells.known["covariates"]}
+        if mean.shape[1] > 1:
+            extras |= {"latent": mean, "latent_sd": np.sqrt(solution.times.variance)}
+        draws += mean[:, :1] + shared_doubt(mean[:, 0], self.work.columns, prior, n_draws)
+        return Placement.from_draws(draws, _GIBBS_CHAINS, extras=extras)
+
+    def summarise(self, prepared: Prepared, placed: Placement, hints: Hints) -> Summary:
+        assert self.work is not None
+        (model, fit, columns, few, depth), cells = self.work, prepared.cells
+        with step("Testing the interactions"):
+            time = columns.capture[:, 0] if fit.paced else fit.solution.times.mean[:, 0]
+            keep, findings = self.conditions.comparable(cells, time)
+            score, n_known = blind_score(fit, few, columns.capture), cells.design.shape[1] + columns.terms.shape[1]
+            tests = interaction_tests(fit, score, n_known, keep, self.conditions.replicates(cells), depth)
+            genes = interaction_table(prepared, self.conditions, fit, tests, self.units["sd"])
+        measures, doubts = _check_fit(fit)
+        diagnostics = Diagnostics([*findings, *doubts, *verdict_on_tests(genes), *self.conditions.findings], measures)
+        if model.inference == "gibbs":
+            own = placed.draws - shared_doubt(fit.solution.times.mean[:, 0], columns, fit.prior, placed.draws.shape[1])
+            mixing, doubts = check_chains(own.reshape(len(cells), _GIBBS_CHAINS, -1).transpose(1, 2, 0))
+            diagnostics += Diagnostics(doubts, mixing)
+        return Summary(diagnostics, genes, self.conditions.notes, obs=self.conditions.obs)
+
+    def to_state(self) -> dict[str, Any]:
+        assert self.work is not None
+        solution, units = self.work.fit.solution, self.units
+        compared = (self.conditions.compared_rows - units["centre"]) / units["sd"]
+        return {
+            **self.conditions.to_state(),
+            **self.standardiser.to_state(),
+            **vars(self.effects),
+            "capture_time": self.capture_time,
+            "units": units,
+            "prior": self.prior._asdict(),
+            "mixing": solution.genes.mixing[1:, 1:] / units["sd"] if self.work.model.rank else None,
+            "bound": solution.bound,
+            "shown": {**self.conditions.shown, "main": compared, "varying": compared},
+        }
+
+
+@dataclass(frozen=True)
+class PhenoPath(Model):
+    conditions: Conditions
+    capture_time: str | None = None
+    dimensions: int = 1
+    rank: int | None = None
+    inference: str = "variational"
+
+    preparation = PREPARATION
+    reads_all_cells = True
+    spare_genes = 0.5
+
+    def fit(self, cells: Cells, hints: Hints, rng: np.random.Generator) -> FittedPhenoPath:
+        self._check_size(cells)
+        covariates, hours = cells.known["covariates"], cells.known["capture"]
+        units = {"centre": covariates.mean(axis=0), "sd": covariates.std(axis=0)}
+        units |= {"capture_centre": hours.mean(axis=0), "capture_sd": hours.std(axis=0)}
+        if not all((units[name] > 0).all() for name in ("sd", "capture_sd")):
+            raise InputError("A covariate or the capture time is missing, or is the same in all of these cells.")
+        main, capture = _in_units(cells, units)
+        standardiser, data = Standardiser.learn(cells, main, self.conditions.donors)
+        columns = _columns(cells, data.nuisance, main, capture)
+        depth = -np.expm1(-data.scaling.mean) * data.scaling.inverse_sd if np.ptp(cells.size) else None
+        few, learned = cells_for_a_start(cells, data)
+        few_columns, seed = Columns(*(part[learned] for part in columns)), int(rng.integers(2**31))
+        rough = rough_fit(few, few_columns, self.dimensions, self.rank, seed)
+        fit = aligned_fit(rough if learned.all() else extend(rough, data, columns), data, columns, self.rank, depth)
+        work = Work(self, fit, columns, few, depth)
+        return FittedPhenoPath(
+            cells.visible, self.conditions, self.capture_time, units, standardiser, _effects(fit), fit.prior, work
+        )
+
+    @classmethod
+    def restore(cls, state: State) -> FittedPhenoPath:
+        return FittedPhenoPath(
+            genes_seen=np.ones(len(state["precision"]), bool),
+            conditions=Conditions.from_state(state),
+            capture_time=state.get("capture_time"),
+            units=state["units"],
+            standardiser=Standardiser.from_state(state),
+            effects=GeneEffects.from_state(state),
+            prior=TimePrior(**state["prior"]),
+        )
+
+    @classmethod
+    def for_folds(cls, settings: State, state: State) -> Self:
+        conditions = Conditions.from_state(state)
+        return cls(conditions, state.get("capture_time"), int(settings["dimensions"]), settings.get("rank"))
+
+    def _check_size(self, cells: Cells) -> None:
+        n_terms, n_genes = cells.known["covariates"].shape[1], len(cells.genes)
+        needed = (1 + n_terms) * (1 + self.dimensions) + cells.design.shape[1] + 3
+        if len(cells) < needed or n_genes <= self.dimensions:
+            raise InputError(
+                f"{n_terms} terms ({self.conditions.covariates['formula']!r}) in {self.dimensions} dimensions need "
+                f"{needed} rows and {self.dimensions + 1} genes, and there are {len(cells):,} and {n_genes:,}. "
+                "Use fewer of either."
+            )
+
+
+def _in_units(cells: Cells, units: State) -> tuple[Array, Array]:
+    """The covariates and the capture time at mean 0 and variance 1. What a new cell lacks is taken as average."""
+    main = (cells.known["covariates"] - units["centre"]) / units["sd"]
+    capture = (cells.known["capture"] - units["capture_centre"]) / units["capture_sd"]
+    return np.nan_to_num(main), np.nan_to_num(capture)
+
+
+def _columns(cells: Cells, nuisance: Array, main: Array, capture: Array) -> Columns:
+    return Columns(np.column_stack([np.ones(len(main)), main]), nuisance[:, 1 + cells.design.shape[1] :], capture)
+
+
+def _effects(fit: AlignedFit) -> GeneEffects:
+    genes, explained = fit.solution.genes, fit.solution.moments.explained
+    return GeneEffects(genes.coefficients, genes.precision, genes.likelihood(explained).information, explained)
+
+
+def _check_fit(fitted: AlignedFit) -> tuple[dict[str, float], list[Finding]]:
+    problem, solution = fitted.problem, fitted.solution
+    width = solution.times.mean.shape[1]
+    explained, findings = signal_findings(
+        problem.data, solution.moments, solution.genes.coefficients, width, solution.genes.free.shape[1]
+    )
+    if fitted.paced:
+        message = (
+            "The conditions move along the trajectory at different paces, so they are compared at equal capture "
+            "times, and a gene that only follows the faster one counts as interacting."
+        )
+        findings.append(Finding("note", "paces_differ", message))
+    if not solution.converged:
+        message = (
+            "The times were still moving when the iterations ran out, so two trends in the data are about equally "
+            "strong. Try dimensions=2, capture_time= or mask_var=."
+        )
+        findings.append(Finding("caution", "not_converged", message))
+    return {"bound": solution.bound[-1], "iterations": len(solution.bound), "variance_explained": explained}, findings

@@ -1,0 +1,115 @@
+"""Gene folds for a model that was fitted without them: made when a gene test first needs them, and then kept."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from anndata import AnnData
+from scipy.optimize import linear_sum_assignment
+
+from credtime.arrays import Array
+from credtime.data.cells import Cells
+from credtime.data.ranks import ranks
+from credtime.data.recipe import Recipe
+from credtime.engine.contract import Fitted, Hints
+from credtime.engine.folds import FittedFolds, GeneFolds
+from credtime.errors import InputError
+from credtime.inputs.expression import FEWEST_CELLS
+from credtime.inputs.hints import read_hints
+from credtime.inputs.measurements import read_like
+from credtime.inputs.reference import fitted_positions
+from credtime.models.registry import MODELS, model_class
+from credtime.progress import log, step
+from credtime.results.stored import attach, read_record
+from credtime.timing import Timing
+
+_MOST_CELLS = 4000
+_MOST_VERSIONS = 8  # of a fold's curves, over which a cell's mean time is taken
+_SAME_ORDER = 0.8
+
+
+def with_refits(adata: AnnData, key: str, timing: Timing) -> Timing:
+    """The timing of the fit under ``key``, with a time for each fold of its genes. If they cannot be made, as it is.
+
+    The fit's own time is the last column, for the genes that it never saw.
+    """
+    record = read_record(adata, key)
+    if record["model"] not in MODELS or "expression" not in record["state"].get("recipe", {}):
+        return timing
+    recipe = Recipe.from_state(record["state"]["recipe"])
+    assert recipe.expression is not None
+    if f"{key}_refits" not in adata.obsm:
+        try:
+            with step("Fitting the gene folds"):
+                attach(adata, key, _refit(adata, record, recipe, timing))
+        except InputError as error:
+            log.info(f"{record['model']} could not be fitted again without each fold of genes. {error}")
+            return timing
+    by_fold = np.where(timing.known[:, None], np.column_stack([adata.obsm[f"{key}_refits"], timing.time]), np.nan)
+    position = fitted_positions(adata.var, recipe.expression)
+    fold_of_gene = np.full(adata.n_vars, by_fold.shape[1] - 1)
+    fold_of_gene[position[position >= 0]] = recipe.gene_folds[position >= 0]
+    fates = timing.fates_by_fold
+    if fates is not None:
+        refitted = np.asarray(adata.obsm[f"{key}_refit_fates"]).reshape(adata.n_obs, -1, fates.shape[2])
+        fates = np.concatenate([refitted, fates], axis=1)
+    held_out = np.ones(adata.n_vars, bool)
+    return replace(timing, by_fold=by_fold, fold_of_gene=fold_of_gene, held_out=held_out, fates_by_fold=fates)
+
+
+def _refit(adata: AnnData, record: Mapping[str, Any], recipe: Recipe, timing: Timing) -> dict[str, Array]:
+    """The folds' times and fates, on the scale and with the lineages of the stored fit."""
+    kind, settings, seed = model_class(record["model"]), record["settings"], int(record["settings"]["rng"])
+    model = kind.for_folds(settings, record["state"])
+    data = read_like(adata, recipe, None, kind.spare_genes)
+    cells = recipe.apply(data, seed).knowing(**kind.restore(record["state"]).read(adata.obs))
+    try:
+        hints = read_hints(adata, data.expression, settings.get("root"))
+    except InputError:  # a subset without the root; the direction is taken from the stored times anyway
+        hints = Hints()
+    if len(cells) < FEWEST_CELLS:
+        raise InputError(f"It needs {FEWEST_CELLS} cells.")
+    sample = cells.take(cells.some(_MOST_CELLS, hints.named))
+    folds = GeneFolds(model).fit(sample, hints.take(sample.position), np.random.default_rng(seed))
+    assert isinstance(folds, FittedFolds)
+    parts = list(cells.map(partial(_means, folds.fits)))
+    means = [np.concatenate(of_fold) for of_fold in zip(*parts, strict=True)]
+
+    known, order = timing.known, ranks(timing.time[timing.known])
+    agreement = np.nan_to_num([np.corrcoef(order, ranks(each[known, 0]))[0, 1] for each in means])
+    same_cells = not settings.get("projected") and record.get("n_cells", adata.n_obs) == adata.n_obs
+    if not same_cells and np.abs(agreement).mean() < _SAME_ORDER:
+        raise InputError("These cells alone do not give the same order.")
+    times = [np.copysign(1, sign) * each[:, 0] for sign, each in zip(agreement, means, strict=True)]
+    found = {"refits": np.column_stack([_on_scale(time, timing.time[known]) for time in times]).astype(np.float32)}
+    if timing.fates_by_fold is not None:
+        fates = [_renamed(each[:, 1:], timing.fates_by_fold[:, 0]) for each in means]
+        found["refit_fates"] = np.hstack(fates, dtype=np.float32)
+    return found
+
+
+def _means(fits: list[Fitted], cells: Cells) -> list[Array]:
+    """For each fold, the cells' mean times beside their fates."""
+    found = []
+    for fold, fit in enumerate(fits):
+        versions = islice(fit.posterior(cells.without(fold)), _MOST_VERSIONS)
+        certain = np.ones(len(cells))
+        tables = [np.column_stack([each.mean(), certain if each.fates is None else each.fates]) for each in versions]
+        found.append(np.mean(tables, axis=0))
+    return found
+
+
+def _on_scale(time: Array, stored: Array) -> Array:
+    """The same order, spread as the stored times are."""
+    return np.interp(ranks(time) * len(stored) - 0.5, np.arange(len(stored)), np.sort(stored))
+
+
+def _renamed(fates: Array, stored: Array) -> Array:
+    """A fold's fates for the stored lineages. Where it found fewer or more, each is shared out by their overlap."""
+    overlap = fates.T @ stored + 1e-9
+    if fates.shape == stored.shape:
+        return fates[:, linear_sum_assignment(overlap.T, maximize=True)[1]]
+    return fates @ (overlap / overlap.sum(axis=1, keepdims=True))

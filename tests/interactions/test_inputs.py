@@ -141,10 +141,12 @@ def test_a_stored_formula_runs_no_code(model, adata, tmp_path, slot):
     adata.obs["batch"] = np.arange(240) < 100
     new = adata.copy()
     model(adata, covariates="x", adjust="batch")
-    del adata.uns["pseudotime"]["state"][slot]["trees"]  # as in format 1, which has only the formula
-    adata.uns["pseudotime"]["state"][slot]["names"] = [f"I(np.save({str(tmp_path / 'ran.npy')!r}, x))"]
-    adata.uns["pseudotime"]["state"][slot]["factors"] = adata.uns["pseudotime"]["state"][slot]["levels"] = []
-    adata.uns["pseudotime"]["state"][slot]["formula"] = f"x + I(np.save({str(tmp_path / 'ran.npy')!r}, x))"
+    state = adata.uns["pseudotime"]["state"]
+    stored = (state["recipe"] if slot == "adjust" else state)[slot]
+    del stored["trees"]  # as in format 1, which has only the formula
+    stored["names"] = [f"I(np.save({str(tmp_path / 'ran.npy')!r}, x))"]
+    stored["factors"] = stored["levels"] = []
+    stored["formula"] = f"x + I(np.save({str(tmp_path / 'ran.npy')!r}, x))"
     with pytest.raises(InputError, match="not evaluated"):
         ct.tl.project(new, reference=adata)
     assert not list(tmp_path.iterdir())

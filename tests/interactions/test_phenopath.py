@@ -71,8 +71,8 @@ def test_donors_are_the_replicates():
     found, false = rates(adata, ct.tl.phenopath(adata, covariates="condition", sample_key="donor"))
     assert found >= 0.9
     assert false <= 0.06
-    careless = ct.tl.phenopath(adata, covariates="condition")
-    assert "no_sample_key" in codes(careless)
+    assert ct.tl.phenopath(adata, covariates="condition").settings["sample_key"] == "donor"
+    assert ct.tl.phenopath(adata, covariates="condition", sample_key="").settings["sample_key"] is None
 
 
 def test_thousands_of_cells_from_six_donors_give_no_hits():

@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import anndata
@@ -15,15 +14,21 @@ import credtime as ct
 from benchmarks import peers
 from benchmarks.common import in_new_process, rank_coverage, run_parts, show, simulated_file, spearman, timed
 
+# A child's peak memory starts from its parent's, so a small process stands between.
+_MEASURE = """
+import os, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
+print("", time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 2**20)
+sys.exit(bool(status))
+"""
 
-def command(*words: object, **environment: str) -> dict[str, float]:
-    """Wall time and peak memory of ``python WORDS``."""
-    start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *map(str, words)], env=os.environ | environment, stdout=subprocess.PIPE)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"{words} failed")
-    return {"s": time.perf_counter() - start, "peak GiB": usage.ru_maxrss / 2**20}
+
+def command(*words: object, program: str = sys.executable, **environment: str) -> dict[str, float]:
+    """Wall time, CPU time and peak memory of ``python WORDS``, or of another program."""
+    arguments = [sys.executable, "-S", "-c", _MEASURE, program, *map(str, words)]
+    printed = subprocess.run(arguments, env=os.environ | environment, stdout=subprocess.PIPE, check=True).stdout
+    return dict(zip(("s", "CPU s", "peak GiB"), map(float, printed.split()[-3:]), strict=True))
 
 
 def make(n_cells: int, n_genes: int, mean_count: float) -> tuple[Path, str, pd.Series]:
@@ -33,7 +38,6 @@ def make(n_cells: int, n_genes: int, mean_count: float) -> tuple[Path, str, pd.S
 
 
 def run(n_cells: int, n_genes: int = 2000, mean_count: float = 0.1, **environment: str) -> dict[str, object]:
-    # A child's peak memory starts from its parent's, so the simulation runs elsewhere.
     path, root, truth = in_new_process(make, n_cells, n_genes, mean_count)[0]
     with tempfile.TemporaryDirectory() as out:
         cost = command("-m", "credtime", "run", path, "-o", out, "--root", root, "--quiet", **environment)

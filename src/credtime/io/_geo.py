@@ -13,7 +13,7 @@ from credtime.io._numbers import NumberReader, is_missing
 from credtime.io._rows import Row, name, read_rows
 from credtime.progress import log
 
-_DESCRIPTIONS = {"!Sample_title": "title", "!Sample_source_name_ch1": "source_name"}
+_DESCRIPTIONS = {"!sample_title": "title", "!sample_source_name_ch1": "source_name"}
 
 
 def is_series_matrix(path: Path) -> bool:
@@ -37,7 +37,7 @@ def read_series_matrix(path: Path) -> AnnData:
             probes.append(name(row.fields[0]))
             values.append(numbers.read(["nan" if is_missing(field) else field for field in fields], row.line, samples))
     numbers.confirm()
-    if described[-1].fields[0] != "!series_matrix_table_end":
+    if described[-1].fields[0].strip() != "!series_matrix_table_end":
         raise InputError(f"{path} lacks its last line, '!series_matrix_table_end', so it is truncated. Fetch it again.")
     complete = np.array([np.isfinite(probe).all() for probe in values], bool)
     if not complete.any():
@@ -56,10 +56,11 @@ def _describe(path: Path, described: list[Row], samples: list[str]) -> pd.DataFr
     """A characteristic reads 'name: value'. One line may hold different ones, where some samples lack one."""
     columns = {"": np.array(samples, object)}
     for _, (kind, *fields) in described:
+        kind = kind.strip().lower()
         for at, field in enumerate(fields[: len(samples)]):
             if kind in _DESCRIPTIONS:
                 heading, text = _DESCRIPTIONS[kind], field
-            elif kind == "!Sample_characteristics_ch1" and ":" in field:
+            elif kind == "!sample_characteristics_ch1" and ":" in field:
                 heading, text = field.split(":", 1)
             else:
                 continue

@@ -14,7 +14,7 @@ from credtime.errors import InputError, listing
 from credtime.io._files import extension, reading
 from credtime.io._metadata import Metadata
 from credtime.io._orientation import Clues, genes_are_in_rows
-from credtime.io._rows import name, read_rows
+from credtime.io._rows import name, read_rows, separator_of
 from credtime.io._tenx import genes_only
 from credtime.machine import require_memory
 
@@ -23,7 +23,10 @@ _CELL_WORDS = ("barcode", "cell", "obs", "sample", "meta")
 _GENE_WORDS = ("feature", "gene", "var")
 _LIST_TYPES = (".tsv", ".csv", ".txt", ".mtx_rows", ".mtx_cols")
 _CELLS_IN_ROWS = re.compile(r"cells_x_|count_matrix|^dge\.|quants_mat")  # kallisto, Parse (twice) and alevin
-_HEADING = re.compile(r"|x|0|v1|index|(.*[\W_])?(id|name|symbol)s?|(bc|barcode|cell|gene|feature|sample)\D*", re.I)
+_HEADING = re.compile(
+    r"x|0|v1|index|(\w+[\W_])?(id|name|symbol)s?|(bc|barcode|cell|gene|feature|sample)s?[\W_]?(id|name|barcode|wells)?",
+    re.IGNORECASE,
+)
 _SYMBOL_HEADING = re.compile(r"(gene[\W_]?)?(short_)?(name|symbol)s?|feature_name", re.IGNORECASE)
 
 
@@ -36,18 +39,35 @@ class _List:
 
     @classmethod
     def read(cls, path: Path) -> "_List":
-        found, separator = read_rows(path, "," if extension(path) == ".csv" else "\t")
-        rows = [[name(field) for field in row.fields[: row.extent]] for row in found]
+        separator = separator_of(path) if extension(path) == ".csv" else "\t"
+        separator = "," if separator == " " else separator  # a name may hold spaces
+        rows = [[name(field) for field in row.fields[: row.extent]] for row in read_rows(path, separator)[0]]
         if not rows:
             raise InputError(f"{path} lists no names. Copy it again.")
-        short = len(rows) > 1 and len(rows[0]) == len(rows[1]) - 1  # as R's write.table heads a table
-        header = [""] * short + rows.pop(0) if short or _HEADING.fullmatch(rows[0][0]) else []
+        headed = [at for at, row in enumerate(rows[:10]) if len(row) >= len(rows[-1]) and _is_header(row)]
+        if _is_header(rows[-1]):  # then such words are values, as 'gene' is among the types of features
+            headed = headed[:1] if rows[0][0] and _HEADING.fullmatch(rows[0][0]) else []
+        header, rows = (rows[headed[0]], rows[headed[0] + 1 :]) if headed else ([], rows)
+        if not header and len(rows) > 1 and len(rows[0]) == len(rows[1]) - 1:  # as R's write.table heads a table
+            header, rows = ["", *rows[0]], rows[1:]
         if header[:1] == [""] and len(header) > 1 and all(row[0].isdigit() for row in rows):  # R's or pandas' counter
             header, rows = header[1:], [row[1:] for row in rows]
         return cls(path, header, rows, separator)
 
+    @property
+    def key(self) -> int:
+        """The first column that is headed like names and holds each once."""
+        named = (at for at, heading in enumerate(self.header) if not heading or _HEADING.fullmatch(heading))
+        return next((at for at in named if self.column(at).is_unique), 0)
+
     def column(self, at: int) -> pd.Index:
         return pd.Index([row[at] if at < len(row) else "" for row in self.rows], dtype=object)
+
+
+def _is_header(row: list[str]) -> bool:
+    """A one-letter heading counts only on its own: X is also a chromosome."""
+    headings = [field for field in row if len(field) > 2 or len(row) == 1]
+    return (not row[0] and all(row[1:])) or any(map(_HEADING.fullmatch, headings))
 
 
 def read_market_folder(folder: Path, clues: Clues) -> AnnData:
@@ -118,16 +138,18 @@ def _obs(cells: _List) -> pd.DataFrame:
     if len(cells.header) < 2:
         return pd.DataFrame(index=cells.column(0))
     columns = [cells.column(at).to_numpy() for at in range(len(cells.header))]
-    return Metadata(cells.path, cells.header, columns, cells.separator).for_cells(cells.column(0))
+    return Metadata(cells.path, cells.header, columns, cells.separator).for_cells(cells.column(cells.key))
 
 
 def _var(genes: _List) -> pd.DataFrame:
     """Indexed by symbol, with the ids in ``gene_ids``."""
-    width = min(map(len, genes.rows))
+    width = max(map(len, genes.rows))
     header = genes.header or ["gene_ids", "name", "feature_types"][:width]
-    at = next((at for at, heading in enumerate(header) if _SYMBOL_HEADING.fullmatch(heading)), 0)
-    others = {"gene_ids" if i == 0 else heading: i for i, heading in enumerate(header) if i != at}
-    var = pd.DataFrame({heading: genes.column(i).to_numpy() for heading, i in others.items()}, genes.column(at))
+    at = next((at for at, heading in enumerate(header) if _SYMBOL_HEADING.fullmatch(heading)), genes.key)
+    names = genes.column(at).where(genes.column(at) != "", genes.column(genes.key))
+    ids = next((i for i, heading in enumerate(header) if i != at and heading.lower().endswith("id")), genes.key)
+    others = {"gene_ids" if i == ids else heading: i for i, heading in enumerate(header) if i != at}
+    var = pd.DataFrame({heading: genes.column(i).to_numpy() for heading, i in others.items()}, names)
     symbols = genes.path.with_name(genes.path.name.replace(".genes.", ".genes.names."))  # kallisto's
     if symbols != genes.path and symbols.is_file() and len(names := _List.read(symbols).column(0)) == len(var):
         return var.assign(gene_ids=var.index).set_axis(names)

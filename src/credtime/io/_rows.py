@@ -64,7 +64,7 @@ def read_rows(path: Path, separator: str | None = None) -> tuple[Iterator[Row], 
         rows, separator = _sheet_rows(path), ""
     else:
         limit_size(path, MOST_TEXT_BYTES)
-        separator = separator or _separator(path)
+        separator = separator or separator_of(path)
         rows = _text_rows(path, separator)
     return (row for row in rows if any(map(str.strip, row.fields))), separator
 
@@ -125,7 +125,7 @@ def _of_width(path: Path, rows: Iterable[Row], margin: int, width: int) -> Itera
         yield row if exact else Row(row.line, (row.fields + [""] * (width - len(row.fields)))[margin:width])
 
 
-def _separator(path: Path) -> str:
+def separator_of(path: Path) -> str:
     """The first separator that most lines have. Commas come late, since they may be decimal marks."""
     with reading(path, "a table"), open_text(path) as text:
         lines = list(islice((line for line in text if line.strip()), _HEAD))

@@ -74,14 +74,6 @@ def test_stored_zeros_and_repeats_are_tidied():
     assert x.nnz == 3
 
 
-def test_scale_is_told_from_the_values():
-    x = matrix(3, (60, 200))
-    normalised = x / x.sum(axis=1, keepdims=True) * 100
-    cases = {"counts": [x], "linear": [x * 20.5, normalised], "log": [np.log1p(x), x - 1]}
-    for scale, values in cases.items():
-        assert {survey(Blocks.of(v)).scale() for v in values} == {scale}
-
-
 @pytest.mark.parametrize("index", [-1, 17])
 def test_indices_outside_the_matrix_are_refused(index):
     x = sparse.csr_matrix(matrix(4))

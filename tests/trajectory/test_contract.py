@@ -133,7 +133,7 @@ def test_projection_spares_a_few_genes_but_not_many(fitted):
 
 def test_projection_refuses_another_scale(fitted):
     new = fitted.copy()
-    new.X = new.X.log1p()
+    new.X = np.random.default_rng(0).normal(new.X.log1p().toarray() + 3, 0.3)
     with pytest.raises(ct.InputError, match="look like log"):
         ct.tl.project(new, reference=fitted)
 

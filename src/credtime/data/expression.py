@@ -1,6 +1,7 @@
 """Checked expression values, and their normalised logs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ from scipy import sparse
 
 from credtime.arrays import Array, Scale
 from credtime.blocks import Block, Blocks, csr
+from credtime.data.kinds import Kind
 from credtime.data.survey import Survey
 
 FEWEST_GENES_FOR_DEPTH = 50  # in a smaller panel the total is biology, not sequencing depth
@@ -17,20 +19,36 @@ FEWEST_GENES_FOR_DEPTH = 50  # in a smaller panel the total is biology, not sequ
 class Expression:
     """All genes of one layer, with what a pass over them showed."""
 
-    values: Blocks  # as stored
+    values: Blocks  # whole if the scale is "counts", and otherwise as stored
     cells: pd.Index
-    genes: pd.Index
+    var: pd.DataFrame
     layer: str | None
     scale: Scale
     survey: Survey
     depth: float  # the total to which cells are normalised, or 0 where they are not
     notes: tuple[str, ...]  # the choices made on the user's behalf
+    kind: Kind  # what the stored values look like, whatever scale was asked for
+    left_out: Array  # a mask of the features that are not genes, whose values are all zero here
+    library: "Expression | None" = None  # the genes that make the totals, where they are not these
+
+    @property
+    def genes(self) -> pd.Index:
+        return self.var.index
 
     @property
     def size(self) -> Array:
         """Each cell's total over ``depth``; 1 for log values, small panels and empty cells."""
         totals = self.survey.totals
         return np.where(totals > 0, totals / self.depth, 1.0) if self.depth else np.ones(len(totals))
+
+    def of_genes(self, position: Array, var: pd.DataFrame) -> "Expression":
+        """The genes at these positions, with the totals of all. Position -1 leaves a feature out."""
+        kept = np.flatnonzero(position >= 0)
+        values = self.values.columns(position[kept])
+        if len(kept) < len(position):
+            values = replace(values.then(partial(_spread, kept, len(position))), n_genes=len(position))
+        survey = self.survey.of_genes(position)
+        return replace(self, values=values, var=var, survey=survey, library=self, left_out=position < 0)
 
     def logged(self, genes: Array | None = None, size: Array | None = None) -> Blocks:
         """log(1 + value / size) of the genes at these positions. Log values come as given, and zeros stay zero."""
@@ -45,6 +63,20 @@ def typical_depth(survey: Survey, scale: Scale) -> float:
     if scale == "log" or np.count_nonzero(survey.detected) < FEWEST_GENES_FOR_DEPTH:
         return 0.0
     return float(np.median(survey.totals[survey.totals > 0]))
+
+
+def times(gain: float, block: Block) -> Block:
+    """The values above zero, multiplied by ``gain``."""
+    block = block * np.float32(gain)
+    return block.maximum(0) if sparse.issparse(block) else np.maximum(block, 0)
+
+
+def _spread(columns: Array, n_genes: int, block: Block) -> Block:
+    if sparse.issparse(block):
+        return csr(block.indptr, columns.astype(np.int32)[block.indices], block.data, n_genes)
+    wide = np.zeros((len(block), n_genes), np.float32)
+    wide[:, columns] = block
+    return wide
 
 
 def _log_normalise(block: Block, inverse_size: Array) -> Block:

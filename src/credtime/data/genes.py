@@ -37,6 +37,7 @@ class GeneChoice:
         status[survey.detected < self.fewest_cells] = "too few cells"
         status[~survey.varies] = "constant"
         status[survey.detected == 0] = "all zero"
+        status[expression.left_out] = "not a gene"
         if self.mask is not None:
             status[~self.mask] = "not in mask_var"
         return status
@@ -85,7 +86,8 @@ def assign_folds(names: pd.Index, used: Array, seed: int) -> Array:
 
 def describe_expression(expression: Expression, used: Array) -> dict[str, Any]:
     """What `read_new_cells` needs, for a model's stored state."""
-    by_depth = {"depth_genes": expression.genes, "sums": expression.survey.sums} if expression.depth else {}
+    library = expression.library or expression
+    by_depth = {"depth_genes": library.genes, "sums": library.survey.sums} if expression.depth else {}
     names = {"genes": numbered(expression.genes)[used]} | by_depth
     return {"layer": expression.layer, "scale": expression.scale, "depth": expression.depth, **names}
 

@@ -1,16 +1,18 @@
-"""One pass that checks every value and tells the scale."""
+"""One pass that checks every value, and keeps a few cells from which to tell what the values are."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numba
 import numpy as np
+from scipy import sparse
 
-from credtime.arrays import Array, Scale
+from credtime.arrays import Array
 from credtime.blocks import Block, Blocks, nonzeros
 from credtime.errors import InputError
 
-LARGEST_LOG = 50  # above qPCR's 40 cycles and any log2 of a count
+_SAMPLE_CELLS = 200
 
 
 @dataclass(frozen=True)
@@ -18,42 +20,58 @@ class Survey:
     """Totals by cell, and counts and ranges by gene."""
 
     totals: Array  # not finite for a cell with a NaN or an infinity
+    positive: Array  # how many of each cell's values are above zero
+    is_counted: Array  # whether each cell's values are all whole and not negative
     detected: Array  # cells in which each gene is not zero
     sums: Array  # by gene
     low: Array
     high: Array
-    whole: bool  # every value is an integer
     untidy: bool  # a sparse matrix stores zeros, or one entry twice
+    sample: Block  # of evenly spaced cells, those that are not counted
+
+    @property
+    def whole(self) -> bool:
+        return bool(self.is_counted.all())
 
     @property
     def varies(self) -> Array:
         return self.high > self.low
 
-    def scale(self) -> Scale:
-        """Counts are whole and not negative. Other values are logs unless they are large or add up alike."""
-        if self.low.min() < 0:
-            return "log"
-        if self.whole:
-            return "counts"
-        totals = self.totals[self.totals > 0]
-        normalised = np.ptp(totals) < 1e-3 * totals.mean() and self.detected.min() < len(totals)
-        return "linear" if self.high.max() > LARGEST_LOG or normalised else "log"
+    def of_genes(self, position: Array) -> "Survey":
+        """The same cells' totals, for these genes. Position -1 gives a gene that is always zero."""
+        by_gene = {name: np.append(getattr(self, name), 0)[position] for name in ("detected", "sums", "low", "high")}
+        return replace(self, **by_gene)  # type: ignore[arg-type]
 
 
 def survey(values: Blocks) -> Survey:
-    n_cells, n_genes = values.shape
-    totals, detected, faults = [], np.zeros(n_genes, np.int64), np.zeros(2, np.int64)
-    sums, low, high = np.zeros(n_genes), np.full(n_genes, np.inf), np.full(n_genes, -np.inf)
-    for part in values.map(_survey_block):
-        totals.append(part[0])
-        detected += part[1]
-        with np.errstate(invalid="ignore"):  # infinities are refused by the caller
-            sums += part[2]
-        low, high = np.minimum(low, part[3]), np.maximum(high, part[4])
-        faults += part[5]
-    has_zero = detected < n_cells
+    n_cells = values.shape[0]
+    sampled = np.zeros(n_cells, bool)
+    sampled[np.linspace(0, n_cells - 1, _SAMPLE_CELLS).astype(int)] = True
+    return joined(values.map(survey_block, sampled))
+
+
+def survey_block(block: Block, sampled: Array | None = None) -> Survey:
+    indptr, indices, data = nonzeros(block)
+    check_indices(block)
+    totals, positive, is_counted, detected, sums, low, high, untidy = _scan(indptr, indices, data, block.shape[1])
+    has_zero = detected < len(totals)
     low, high = np.where(has_zero, np.minimum(low, 0), low), np.where(has_zero, np.maximum(high, 0), high)
-    return Survey(np.concatenate(totals), detected, sums, low, high, whole=not faults[0], untidy=bool(faults[1]))
+    rows = np.zeros(0, np.intp) if sampled is None else np.flatnonzero(sampled & ~is_counted)
+    return Survey(totals, positive, is_counted, detected, sums, low, high, untidy > 0, sparse.csr_array(block[rows]))
+
+
+def joined(parts: Iterable[Survey]) -> Survey:
+    """The survey of consecutive blocks."""
+    by_cell, samples, untidy = [], [], False
+    detected, sums, low, high = np.zeros(1, np.int64), np.zeros(1), np.full(1, np.inf), np.full(1, -np.inf)
+    for part in parts:
+        by_cell.append((part.totals, part.positive, part.is_counted))
+        samples.append(part.sample)
+        with np.errstate(invalid="ignore"):  # infinities are refused by the caller
+            detected, sums = detected + part.detected, sums + part.sums
+        low, high, untidy = np.minimum(low, part.low), np.maximum(high, part.high), untidy or part.untidy
+    columns: Any = (*map(np.concatenate, zip(*by_cell, strict=True)), detected, sums, low, high)
+    return Survey(*columns, untidy=untidy, sample=sparse.vstack(samples, format="csr"))  # type: ignore[misc]
 
 
 def tidy(block: Block) -> Block:
@@ -64,33 +82,36 @@ def tidy(block: Block) -> Block:
     return block
 
 
-def _survey_block(block: Block) -> tuple[Any, ...]:
-    indptr, indices, data = nonzeros(block)
-    # The kernels do not check bounds, and this pass comes before them all.
-    sound = indptr[0] == 0 and indptr[-1] <= min(len(indices), len(data)) and (np.diff(indptr) >= 0).all()
-    if not sound or (len(indices) and indices.view(np.uint32).max() >= block.shape[1]):
-        raise InputError("The sparse matrix is damaged: its indices point outside it. Write or download it again.")
-    return _scan(indptr, indices, data, block.shape[1])
+def check_indices(block: Block) -> Block:
+    """The kernels do not check bounds, so this comes before them all."""
+    if sparse.issparse(block):
+        indptr, indices, data = nonzeros(block)
+        sound = indptr[0] == 0 and indptr[-1] <= min(len(indices), len(data)) and (np.diff(indptr) >= 0).all()
+        if not sound or (len(indices) and indices.view(np.uint32).max() >= block.shape[1]):
+            raise InputError("The sparse matrix is damaged: its indices point outside it. Write or download it again.")
+    return block
 
 
 @numba.njit(cache=True, nogil=True)
 def _scan(indptr: Array, indices: Array, data: Array, n_genes: int) -> tuple[Any, ...]:
-    totals = np.empty(len(indptr) - 1)
+    n_cells = len(indptr) - 1
+    totals, positive, is_counted = np.empty(n_cells), np.empty(n_cells, np.int32), np.empty(n_cells, np.bool_)
     detected, last_cell = np.empty(n_genes, np.int32), np.empty(n_genes, np.int32)
     sums, low, high = np.empty(n_genes), np.empty(n_genes, np.float32), np.empty(n_genes, np.float32)
     for g in range(n_genes):
         detected[g], last_cell[g], sums[g], low[g], high[g] = 0, -1, 0, np.inf, -np.inf
-    fractions = untidy = 0
-    for cell in range(len(totals)):
-        total = 0.0
+    untidy = 0
+    for cell in range(n_cells):
+        total, above, odd = 0.0, 0, 0
         for i in range(np.uint32(indptr[cell]), np.uint32(indptr[cell + 1])):  # unsigned: no wraparound check
             gene, value = np.uint32(indices[i]), data[i]
             total += value
             detected[gene] += 1
             sums[gene] += value
             low[gene], high[gene] = min(low[gene], value), max(high[gene], value)
-            fractions += value != np.floor(value)
+            above += value > 0
+            odd += abs(value) != np.floor(value)
             untidy += (value == 0) | (last_cell[gene] == cell)
             last_cell[gene] = cell
-        totals[cell] = total
-    return totals, detected, sums, low, high, (fractions, untidy)
+        totals[cell], positive[cell], is_counted[cell] = total, above, odd == 0
+    return totals, positive, is_counted, detected, sums, low, high, untidy

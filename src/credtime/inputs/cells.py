@@ -25,16 +25,23 @@ def find_cells(adata: AnnData, spec: Cells, argument: str = "root", expression: 
     names = as_names(spec)
     if names.empty:
         raise InputError(f"{argument} is empty. Give a cell's name, 'column=value' or a marker gene.")
+    if (given := np.ravel(np.asarray(spec, dtype=object).tolist())).dtype.kind in "biuf":
+        return _numbered_cells(adata, given, argument)
     mask = np.array(adata.obs_names.isin(names))
     if mask.sum() > names.nunique():
         twice = adata.obs_names[mask][adata.obs_names[mask].duplicated()][0]
         raise InputError(f"{argument}: several cells are named {twice!r}. Call obs_names_make_unique() first.")
     others = list(names[~names.isin(adata.obs_names[mask])])
     genes = match_genes(adata.var, others)
+    library = expression.library if expression is not None and (genes < 0).any() else None
+    if library is not None and ((in_raw := match_genes(library.var, others)) >= 0)[genes < 0].any():
+        expression, genes = library, in_raw  # a marker need not be among the variable genes
     for name in np.array(others, dtype=object)[genes < 0]:
         mask |= _labelled(adata, name, argument)
-    if (genes >= 0).any():
-        mask |= _highest(expression or read_expression(adata, None, None), np.unique(genes[genes >= 0]), argument)
+    if len(genes := np.unique(genes[genes >= 0])):
+        if expression is None or expression.left_out[genes].any():
+            expression = read_expression(adata, None, None, named=others)
+        mask |= _highest(expression, genes, argument)
     return mask
 
 
@@ -45,6 +52,23 @@ def as_names(spec: Cells) -> pd.Index:
 def runs_backwards(time: Array, root: Array) -> bool:
     """Whether the root's cells lie in the later half of the order."""
     return bool(np.median(time[root]) > np.median(time) if root.mean() < 0.5 else time[root].mean() > time.mean())
+
+
+def _numbered_cells(adata: AnnData, given: Array, argument: str) -> Array:
+    """A mask, or positions. A bare number may also mean a cell's name or a cluster, so it must be beyond doubt."""
+    if given.dtype.kind == "b" and len(given) == adata.n_obs and given.any():
+        return given.copy()
+    if given.dtype.kind == "b":
+        raise InputError(f"{argument} marks {given.sum():,} of {len(given):,} cells. Mark some of all {adata.n_obs:,}.")
+    if given.dtype.kind != "f" and given.min() >= 0 and given.max() < adata.n_obs:
+        is_iroot = np.array_equal(given, np.ravel(adata.uns.get("iroot", -1)))
+        if is_iroot or (adata.obs_names[given] == given.astype(str)).all():
+            return np.isin(np.arange(adata.n_obs), given)
+    number = given[0]
+    raise InputError(
+        f"{argument}={number} is a number, which could mean several things. For the cell at that position give "
+        f"adata.obs_names[{number}], for a cell of that name '{number}', and for a cluster 'column={number}'."
+    )
 
 
 def _labelled(adata: AnnData, name: str, argument: str) -> Array:

@@ -1,26 +1,52 @@
-"""Choose the matrix to read, and check its values."""
+"""Choose the matrix to read, check its values, and turn them back into counts where that can be done."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from credtime.arrays import Scale
+from credtime.arrays import Array, Scale
 from credtime.blocks import Blocks, dense
-from credtime.data.expression import Expression, typical_depth
-from credtime.data.survey import Survey, survey, tidy
+from credtime.data.expression import FEWEST_GENES_FOR_DEPTH, Expression, times, typical_depth
+from credtime.data.kinds import Kind, tell_kind
+from credtime.data.recovery import LINEAR, Recovery, recover
+from credtime.data.survey import Survey, check_indices, survey, tidy
 from credtime.errors import InputError, listing
+from credtime.inputs.features import describe_features, other_features
+from credtime.inputs.genes import Mask, named_genes
+from credtime.inputs.matrices import CYTOMETRY, RAW, Matrix, candidate_layers, find_matrix, has_matrix
 from credtime.progress import step
 
 FEWEST_CELLS = 10
 MOST_GENES = 500_000
 
-_SCALE_NOTES = {
-    "counts": "The values are read as counts.",
-    "linear": "The values are read as linear, such as TPM.",
-    "log": "The values are read as logs, and fitted as given.",
-}
+_SHARES, _USUAL_TOTAL = 2, 10_000
+_TREATMENT = {"counts": "", "linear": ", and are normalised and logged", "log": ", and are fitted as given"}
+
+
+@dataclass(frozen=True)
+class _Surveyed:
+    """The genes of one matrix."""
+
+    matrix: Matrix
+    others: Array  # what each column is, if it is not a gene
+    values: Blocks
+    seen: Survey
+    kind: Kind
+
+    @property
+    def var(self) -> pd.DataFrame:
+        return self.matrix.var.loc[self.others == ""]
+
+    def merit(self, scale: Scale | None) -> int:
+        """From 3, for what was asked for or else for counts, down to 0 for values that cannot be told."""
+        if self.kind.scale is None:
+            return 0
+        return 3 if self.kind.scale == (scale or "counts") else 1 if self.kind.centred else 2
 
 
 def require_cells(adata: AnnData, fewest: int = FEWEST_CELLS) -> None:
@@ -31,61 +57,151 @@ def require_cells(adata: AnnData, fewest: int = FEWEST_CELLS) -> None:
 
 
 def read_expression(
-    adata: AnnData, layer: str | None, scale: Scale | None, *, fewest_cells: int = FEWEST_CELLS
+    adata: AnnData, layer: str | None, scale: Scale | None, *, named: Mask = None, fewest_cells: int = FEWEST_CELLS
 ) -> Expression:
-    """Choose the layer (``"X"`` names X itself), check every value and tell the scale."""
+    """The best matrix, or the one in ``layer``, as whole counts if it has their structure.
+
+    Features that are not genes become zeros, but for those that the user has ``named``.
+    """
     require_cells(adata, fewest_cells)
     if not 0 < adata.n_vars <= MOST_GENES:
         raise InputError(f"The data has {adata.n_vars:,} genes; credtime takes 1 to {MOST_GENES:,}. Are cells in rows?")
     if scale is not None and scale not in get_args(Scale):
         raise InputError(f"scale={scale!r} is not one of {listing(get_args(Scale))}.")
-    if layer is None:
-        layer = "counts" if "counts" in adata.layers and scale != "log" else "X"
-    where = "X" if layer == "X" else f"layers[{layer!r}]"
-    values = Blocks.of(_matrix(adata, layer, where))
     with step("Checking the values"):
+        best = _best_matrix(adata, layer, scale, named)
+        whole = _as_expression(adata, best, scale)
+    is_gene = best.others == ""
+    if is_gene.all() and np.array_equal(best.matrix.position, np.arange(len(is_gene))):
+        return replace(whole, var=adata.var)
+    notes = [] if is_gene.all() else [describe_features(best.others, best.matrix.var.index)]
+    position = np.where(is_gene, np.cumsum(is_gene) - 1, -1)[best.matrix.position]
+    return replace(whole.of_genes(position, adata.var), notes=(*whole.notes, *notes))
+
+
+def read_as_fitted(
+    adata: AnnData,
+    settings: Mapping[str, Any],
+    layer: str | None = None,
+    scale: Scale | None = None,
+    *,
+    named: Mask = None,
+    fewest_cells: int = FEWEST_CELLS,
+) -> Expression:
+    """As `read_expression`, with the layer and the scale of a stored result where none is given."""
+    own_layer, own_scale = settings.get("layer"), settings.get("scale")
+    is_there = own_layer is None or has_matrix(adata, own_layer)
+    if is_there and layer in (None, own_layer) and scale in (None, own_scale):
+        try:
+            return read_expression(adata, own_layer, own_scale, named=named, fewest_cells=fewest_cells)
+        except _NegativeValues:
+            pass  # the matrix has been scaled since
+    return read_expression(adata, layer, scale, named=named, fewest_cells=fewest_cells)
+
+
+class _NegativeValues(InputError):
+    """Counts or linear values were expected."""
+
+
+def _best_matrix(adata: AnnData, layer: str | None, scale: Scale | None, named: Mask) -> _Surveyed:
+    if layer is None and scale in (None, "log") and CYTOMETRY in adata.layers:
+        layer = CYTOMETRY
+    if layer is not None or (scale == "log" and adata.X is not None):
+        return _surveyed(adata, find_matrix(adata, layer or "X"), named)
+    first, *others = candidate_layers(adata) or ["X"]
+    best = _surveyed(adata, find_matrix(adata, first), named)
+    for name in others if first == "X" or scale is None else ():
+        # Counts from z-scores have lost what was clipped, so another matrix may still be better.
+        if best.merit(scale) == 3 and not best.kind.centred:
+            break
+        try:
+            other = _surveyed(adata, find_matrix(adata, name), named)
+        except InputError:
+            continue  # nobody asked for this one
+        if other.merit(scale) > min(best.merit(scale), 2):
+            best = other
+    return best
+
+
+def _surveyed(adata: AnnData, matrix: Matrix, named: Mask) -> _Surveyed:
+    others = other_features(matrix.var)
+    if matrix.name == RAW:
+        own = other_features(adata.var)
+        others[matrix.position[own != ""]] = own[own != ""]
+    if (others != "").any():
+        others[matrix.position[named_genes(adata, named, others[matrix.position] == "")]] = ""
+    values, genes = Blocks.of(matrix.values), np.flatnonzero(others == "")
+    if len(genes) < len(others):
+        values = values.then(check_indices).columns(genes)
+    seen = survey(values)
+    if seen.untidy:
+        values = values.then(tidy)
         seen = survey(values)
-        if seen.untidy:
-            values = values.then(tidy)
-            seen = survey(values)
-    _refuse_bad_values(adata, values, seen, scale, where)
-    notes = [f"Expression is taken from {where}."]
+    _refuse_bad_values(values, seen, matrix.where, adata.obs_names, matrix.var.index[genes])
+    return _Surveyed(matrix, others, values, seen, tell_kind(seen, _scaling(matrix.var.iloc[genes])))
+
+
+def _scaling(var: pd.DataFrame) -> Array | None:
+    """The means and sds that ``sc.pp.scale`` leaves in ``var``."""
+    if not all(name in var and var[name].dtype.kind == "f" for name in ("mean", "std")):
+        return None
+    return np.nan_to_num(var[["mean", "std"]].to_numpy(float).T)
+
+
+def _as_expression(adata: AnnData, found: _Surveyed, scale: Scale | None) -> Expression:
+    values, seen, kind = found.values, found.seen, found.kind
+    wanted = _told_scale(found) if scale is None else _checked_scale(found, scale)
+    notes, treatment = [f"Expression is taken from {found.matrix.where}."], _TREATMENT[wanted]
+    if wanted == "counts" and not seen.whole:
+        values, seen = recover(values, seen, kind.recovery or Recovery(), adata.obs_names, found.var.index)
+        treatment = ", and are turned back into whole counts"
+    elif wanted == "linear" and (seen.low.min() < 0 or np.median(seen.totals) < _SHARES):
+        # The log of 1 + a share would be no log at all.
+        gain = _USUAL_TOTAL / np.median(seen.totals) if kind.one_total and np.median(seen.totals) < _SHARES else 1
+        values = values.then(partial(times, gain))
+        seen = survey(values)
     if scale is None:
-        scale = seen.scale()
-        notes.append(f"{_SCALE_NOTES[scale]} Set scale= if that is wrong.")
-    depth = typical_depth(seen, scale)
-    if scale != "log" and not depth:
+        notes.append(f"The values are read as {kind.name}{treatment}. Set scale= if that is wrong.")
+    if wanted != "log" and found.seen.low.min() < 0 and not kind.centred:
+        notes.append(f"Values below zero, down to {found.seen.low.min():.3g}, stand for no expression.")
+    depth = typical_depth(seen, wanted)
+    if wanted != "log" and not depth:
         notes.append("There are too few genes to estimate sequencing depth, so cells are not normalised.")
-    return Expression(values, adata.obs_names, adata.var_names, layer, scale, seen, depth, tuple(notes))
+    layer, left_out = found.matrix.name, np.zeros(values.n_genes, bool)
+    return Expression(values, adata.obs_names, found.var, layer, wanted, seen, depth, tuple(notes), kind, left_out)
 
 
-def _matrix(adata: AnnData, layer: str, where: str) -> Any:
-    layers = listing(name for name in adata.layers if name is not None)
-    if layer != "X" and layer not in adata.layers:
-        raise InputError(f"layer={layer!r} does not exist. Layers: {layers}. Use layer='X' for the main matrix.")
-    matrix = adata.X if layer == "X" else adata.layers[layer]
-    if matrix is None:
-        raise InputError(f"The data has no X. Set layer= to one of its layers: {layers}.")
-    if isinstance(matrix, pd.DataFrame | np.ndarray):
-        matrix = np.asarray(matrix)
-    if np.dtype(matrix.dtype).kind not in "fiub":
-        raise InputError(f"{where} holds values of type {matrix.dtype}, not numbers. Convert it with astype(float).")
-    return matrix
+def _told_scale(found: _Surveyed) -> Scale:
+    kind = found.kind
+    if kind.scale is None:
+        raise InputError(
+            f"The kind of values in {found.matrix.where} cannot be told: it has {kind.name}. Set layer= to counts, "
+            "or set scale= to 'counts', 'linear' or 'log' (which fits them as given)."
+        )
+    if kind.recovery and kind.normalised and not kind.one_total and found.seen.varies.sum() < FEWEST_GENES_FOR_DEPTH:
+        # The cells were normalised on genes that are gone, and these few could not tell their depth again.
+        return "linear" if kind.recovery == Recovery(LINEAR, kind.recovery.unit) else "log"
+    return kind.scale
 
 
-def _refuse_bad_values(adata: AnnData, values: Blocks, seen: Survey, scale: Scale | None, where: str) -> None:
+def _checked_scale(found: _Surveyed, scale: Scale) -> Scale:
+    low = found.seen.low
+    if scale != "log" and low.min() < 0 and found.kind.scale != scale:
+        raise _NegativeValues(
+            f"scale={scale!r}, but gene {found.var.index[low.argmin()]!r} has the value {low.min():g} in "
+            f"{found.matrix.where}. Use scale='log', or a layer of counts."
+        )
+    return scale
+
+
+def _refuse_bad_values(values: Blocks, seen: Survey, where: str, cells: pd.Index, genes: pd.Index) -> None:
     bad = np.flatnonzero(~np.isfinite(seen.totals))
     if len(bad):
-        row = dense(values.rows(np.arange(adata.n_obs) == bad[0]).load())[0]
+        row = dense(values.rows(np.arange(len(cells)) == bad[0]).load())[0]
         gene = np.flatnonzero(~np.isfinite(row))[0]
         raise InputError(
             f"{where} has NaN or infinite values in {len(bad):,} cells: the first is {row[gene]} for cell "
-            f"{adata.obs_names[bad[0]]!r} and gene {adata.var_names[gene]!r}. Replace them, or leave them out."
+            f"{cells[bad[0]]!r} and gene {genes[gene]!r}. Replace them, or leave them out."
         )
     if not seen.detected.any():
         raise InputError(f"Every value in {where} is zero. Choose another layer.")
-    if scale in ("counts", "linear") and seen.low.min() < 0:
-        raise InputError(
-            f"scale={scale!r}, but gene {adata.var_names[seen.low.argmin()]!r} has the value {seen.low.min():g} in "
-            f"{where}. Use scale='log', or a layer of counts."
-        )

@@ -9,6 +9,7 @@ import pandas as pd
 from anndata import AnnData
 
 from credtime.arrays import Array
+from credtime.data.genes import numbered
 from credtime.errors import InputError, listing, nearest
 
 Mask: TypeAlias = str | Sequence[str] | Sequence[bool] | Array | pd.Series | None
@@ -54,6 +55,21 @@ def match_genes(var: pd.DataFrame, names: Sequence[str]) -> Array:
             at = labels[first].get_indexer(spell(wanted))
             found = np.where((found < 0) & (at >= 0), np.append(first, -1)[at], found)
     return found
+
+
+def distinct_positions(var: pd.DataFrame, names: pd.Index) -> Array:
+    """As `match_genes`, but the second gene of a name is paired with the second of that name."""
+    found = match_genes(var.set_axis(numbered(var.index)), list(numbered(names)))
+    return np.where(pd.Index(found).duplicated(), -1, found)
+
+
+def named_genes(adata: AnnData, named: Mask, is_gene: Array) -> Array:
+    """The positions of features that the user chose on purpose: by name, or by a mask that holds no gene."""
+    if named is not None and not isinstance(named, str) and pd.api.types.infer_dtype(named) == "string":
+        found = match_genes(adata.var, [str(name) for name in named])
+        return found[found >= 0]
+    mask, _ = read_mask(adata, named, highly_variable=False)
+    return np.zeros(0, np.intp) if mask is None or (mask & is_gene).any() else np.flatnonzero(mask)
 
 
 def find_genes(adata: AnnData, names: Sequence[str], argument: str) -> Array:

@@ -10,6 +10,8 @@ from credtime.data.embeddings import INTEGRATED
 from credtime.data.recipe import Measurements, Recipe
 from credtime.inputs.embeddings import read_embeddings
 from credtime.inputs.expression import read_expression
+from credtime.inputs.genes import Mask
+from credtime.inputs.matrices import candidate_layers
 from credtime.inputs.reference import read_new_cells
 
 
@@ -24,12 +26,13 @@ def read_measurements(
     use_rep: str | Sequence[str] | None = None,
     *,
     offer_integrated: bool = False,
+    named: Mask = None,
 ) -> Measurements:
-    """With ``use_rep``, the data need have no genes."""
+    """With ``use_rep``, the data need have no genes. ``named`` is the user's ``mask_var``."""
     embeddings = {} if use_rep is None or use_rep == "X" else read_embeddings(adata, use_rep)
     integrated = integrated_embeddings(adata) if offer_integrated and use_rep is None else []
-    has_genes = adata.n_vars > 0 and (adata.X is not None or layer is not None or "counts" in adata.layers)
-    expression = read_expression(adata, layer, scale) if has_genes or not embeddings else None
+    has_genes = adata.n_vars > 0 and (layer is not None or bool(candidate_layers(adata)))
+    expression = read_expression(adata, layer, scale, named=named) if has_genes or not embeddings else None
     candidates = read_embeddings(adata, integrated) if integrated else {}
     return Measurements(adata.obs, adata.var_names, expression, embeddings, candidates)
 

@@ -1,20 +1,22 @@
 """Two coordinates for each cell, and smooth curves through them."""
 
+from collections.abc import Mapping
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from anndata import AnnData
 
-from credtime.arrays import Array, Scale
-from credtime.blocks import Block, Blocks, dense
+from credtime.arrays import Array
+from credtime.blocks import Block, dense
 from credtime.data.expression import Expression
 from credtime.data.genes import most_variable
 from credtime.data.pca import gram_matrix, leading_axes
 from credtime.data.sampling import subsample
 from credtime.engine.curve import spline_basis
 from credtime.errors import InputError, listing
-from credtime.inputs.expression import read_expression
+from credtime.inputs.expression import read_as_fitted
+from credtime.inputs.matrices import candidate_layers
 from credtime.pl._style import literal, thin
 from credtime.results.stored import find_record
 
@@ -35,7 +37,7 @@ def find_plane(adata: AnnData, key: str, basis: str | None) -> Plane:
         usual = [f"{key}_pca", *np.ravel(settings.get("use_rep", [])), "X_umap", "X_pca"]
         name = next((name for name in usual if name in adata.obsm and _has_two_columns(adata, name)), None)
         if name is None:
-            return _components(adata, key, settings.get("layer"), settings.get("scale"))
+            return _components(adata, key, settings)
     else:
         name = basis if basis in adata.obsm else f"X_{basis}"
         if name not in adata.obsm or not _has_two_columns(adata, name):
@@ -88,13 +90,11 @@ def _has_two_columns(adata: AnnData, name: str) -> bool:
     return len(adata.obsm[name].shape) == 2 and adata.obsm[name].shape[1] > 1
 
 
-def _components(adata: AnnData, key: str, layer: str | None, scale: Scale | None) -> Plane:
-    matrix = adata.X if layer in (None, "X") else adata.layers.get(layer)
-    if matrix is None or adata.n_vars < 2:
+def _components(adata: AnnData, key: str, settings: Mapping[str, Any]) -> Plane:
+    if not candidate_layers(adata) or adata.n_vars < 2:
         raise InputError(f"There is nothing to draw the cells on. Set basis= to one of {listing(adata.obsm)}.")
     cells = np.sort(thin(adata.n_obs, _PCA_CELLS))
-    sample = AnnData(Blocks.of(matrix).rows(np.isin(np.arange(adata.n_obs), cells)).load())
     used = None
     if f"{key}_genes" in adata.varm and (marked := adata.varm[f"{key}_genes"]["used"].to_numpy(bool)).sum() > 1:
         used = np.flatnonzero(marked)
-    return Plane(cells, components(read_expression(sample, None, scale, fewest_cells=1), used), ("PC 1", "PC 2"))
+    return Plane(cells, components(read_as_fitted(adata, settings, fewest_cells=1), used)[cells], ("PC 1", "PC 2"))

@@ -12,7 +12,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, StrMethodFormatter
 from credtime.arrays import Array
 from credtime.blocks import dense
 from credtime.errors import InputError
-from credtime.inputs.expression import read_expression
+from credtime.inputs.expression import read_as_fitted
 from credtime.inputs.genes import find_genes
 from credtime.models.conditions import Conditions
 from credtime.models.weibull import kaplan_meier
@@ -188,7 +188,7 @@ def weibull(
 
 
 def _logged(adata: AnnData, record: Mapping[str, Any], position: Array) -> Array:
-    expression = read_expression(adata, record["settings"]["layer"], record["settings"]["scale"], fewest_cells=1)
+    expression = read_as_fitted(adata, record["settings"], named=list(adata.var_names[position]), fewest_cells=1)
     return dense(expression.logged(position).load())[:, 0]
 
 

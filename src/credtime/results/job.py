@@ -45,9 +45,9 @@ class Job:
         affordable_draws(adata.n_obs, 1)
         return cls(adata, name, key_added, as_seed(rng), Measurements(adata.obs, adata.var_names, None))
 
-    def read(self, root: Cells | None, layer: str | None, scale: Scale | None) -> Self:
-        """Check the expression values, and find the root."""
-        return self.given(root, read_measurements(self.adata, layer, scale))
+    def read(self, root: Cells | None, layer: str | None, scale: Scale | None, named: Mask = None) -> Self:
+        """Check the expression values, and find the root. ``named`` has the features that the user chose."""
+        return self.given(root, read_measurements(self.adata, layer, scale, named=named))
 
     def given(self, root: Cells | None, data: Measurements) -> Self:
         return replace(self, data=data, hints=read_hints(self.adata, data.expression, root), root=root)

@@ -55,5 +55,5 @@ def cgplvm(
     """
     job = Job.begin(adata, "cgplvm", key_added, rng)
     conditions, known = read_conditions(adata, covariates, sample_key, adjust)
-    job = job.read(root, layer, scale)
+    job = job.read(root, layer, scale, mask_var)
     return job.run(CGPLVM(conditions), conditions.settings, mask_var=mask_var, adjust=adjust, known=known)

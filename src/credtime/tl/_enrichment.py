@@ -14,7 +14,7 @@ from credtime.data.ranks import ranks
 from credtime.errors import InputError, listing
 from credtime.genes.null import LEVEL, benjamini_hochberg
 from credtime.genes.sets import overlap_test
-from credtime.inputs.expression import read_expression, require_cells
+from credtime.inputs.expression import read_as_fitted, require_cells
 from credtime.inputs.genes import Mask, find_genes, match_genes, read_mask
 from credtime.results.stored import find_record, read_genes, store
 from credtime.tl._gene_table import check_result_key, read_table
@@ -72,9 +72,10 @@ def enrichment(
     background, offered = (np.ones(adata.n_vars, bool), {}) if key is None else _from_result(adata, key)
     selections = _selections(adata, genes, offered)
     fitted = (find_record(adata, key or "") or {}).get("settings", {})
-    if layer is None and scale is None:
-        layer, scale = fitted.get("layer"), fitted.get("scale")
-    expression, (mask, _) = read_expression(adata, layer, scale), read_mask(adata, mask_var, highly_variable=False)
+    expression, (mask, _) = (
+        read_as_fitted(adata, fitted, layer, scale),
+        read_mask(adata, mask_var, highly_variable=False),
+    )
     background &= expression.survey.varies & (True if mask is None else mask)
     sets, annotated = _match(adata, gene_sets, background, sizes)
     level = ranks(expression.logged().sum(_totals)[background])

@@ -8,12 +8,14 @@ import pandas as pd
 from anndata import AnnData
 
 from credtime.arrays import Array
-from credtime.blocks import Blocks, dense
+from credtime.blocks import dense
 from credtime.errors import InputError
 from credtime.genes.depth import thinned_log
 from credtime.genes.null import LEVEL, benjamini_hochberg, simes
 from credtime.genes.study import Columns, Study
 from credtime.genes.sums import TESTED
+from credtime.inputs.expression import read_as_fitted
+from credtime.inputs.matrices import has_matrix
 from credtime.machine import require_memory
 from credtime.results.stored import check_key, find_record, read_record, store
 from credtime.tl._study import Request
@@ -91,6 +93,7 @@ def store_table(
         full[name] = _blank(adata.n_vars, values)
         full[name][request.genes] = values
     full["status"][full["status"] == ""] = "not in mask_var"
+    full["status"][request.expression.left_out] = "not a gene"
     flat = {name: values for name, values in full.items() if values.ndim == 1}
     table = pd.DataFrame(flat | {"held_out": request.timing.held_out}, index=adata.var_names)
     varm = {key: table.copy()} | {f"{key}_{name}": values for name, values in full.items() if values.ndim > 1}
@@ -125,11 +128,11 @@ def read_logged(adata: AnnData, key: str, genes: Array, lineage: int = 0, cells:
     settings = read_record(adata, key)["settings"]
     cells = np.ones(adata.n_obs, bool) if cells is None else cells
     require_memory(12.0 * cells.sum() * len(genes), "The dense values", "Name fewer genes with genes=.")
-    if settings["layer"] != "X" and settings["layer"] not in adata.layers:
-        raise InputError(f"layers[{settings['layer']!r}] is gone, and {key!r} was fitted to it. Run the test again.")
-    matrix = adata.X if settings["layer"] == "X" else adata.layers[settings["layer"]]
+    if not has_matrix(adata, settings["layer"]):
+        raise InputError(f"The layer {settings['layer']!r} is gone, and {key!r} was fitted to it. Run the test again.")
+    expression = read_as_fitted(adata, settings, named=list(adata.var_names[genes]), fewest_cells=1)
     distinct, which = np.unique(genes, return_inverse=True)
-    values = dense(Blocks.of(matrix).columns(distinct).rows(cells).load())[:, which]
+    values = dense(expression.values.columns(distinct).rows(cells).load())[:, which]
     if settings["scale"] == "log":
         return values
     sizes = np.asarray(adata.obsm[f"{key}_size"])[cells]

@@ -95,7 +95,7 @@ def mfa(
     seed, model = as_seed(rng), _model(branches, published, branch_prior)
     if inference not in ("auto", "gibbs", "variational"):
         raise InputError(f"inference={inference!r} is not 'auto', 'gibbs' or 'variational'.")
-    expression = read_expression(adata, layer, scale)
+    expression = read_expression(adata, layer, scale, named=mask_var)
     start = None if root is None else find_cells(adata, root, "root", expression)
     nuisance = design(adata.obs, adjust, "adjust")
     _check_data(expression, nuisance.matrix, zero_inflated)

@@ -93,7 +93,7 @@ def ouija(
     used, notes = choose_panel(adata, genes, mask_var)
     beliefs, peaks = read_beliefs(adata, used, strength, switch_time, transient)
     nuisance = design(adata.obs, adjust, "adjust")
-    expression = read_expression(adata, layer, scale)
+    expression = read_expression(adata, layer, scale, named=mask_var if genes is None else list(np.ravel(genes)))
     named = (genes is not None) | peaks | ~np.isnan(beliefs.strength[:, 0]) | ~np.isnan(beliefs.switch_time[:, 0])
     varies, findings = usable_markers(expression, used, named)
     constant, used, peaks = used[~varies], used[varies], peaks[varies]

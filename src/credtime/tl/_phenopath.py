@@ -80,7 +80,7 @@ def phenopath(
     _check_options(dimensions, rank, inference, survival, age)
     conditions, known = read_conditions(adata, covariates, sample_key, adjust, survival, age, time_unit, job.seed)
     capture = None if capture_time is None else _read_capture(adata, capture_time)
-    job = job.read(root, layer, scale)
+    job = job.read(root, layer, scale, mask_var)
     job = replace(job, hints=replace(job.hints, capture=capture))
     known["capture"] = np.zeros((adata.n_obs, 0)) if capture is None else capture[:, None]
     settings: dict[str, object] = {

@@ -11,6 +11,7 @@ from credtime.engine.place import place
 from credtime.fit import Fit
 from credtime.inputs.expression import require_cells
 from credtime.inputs.measurements import read_like
+from credtime.inputs.reference import like_layer
 from credtime.models.registry import MODELS, model_class
 from credtime.results.stored import check_key, read_diagnostics, read_genes, read_record, store_fit
 
@@ -63,7 +64,7 @@ def project(
             genes["fold"] = genes["fold"].fillna(0).astype(int)
     settings = {name: value for name, value in record["settings"].items() if name != "batch"}
     if "layer" in settings:
-        settings["layer"] = layer or next((n for n in (settings["layer"], "counts") if n in adata.layers), "X")
+        settings["layer"] = layer or like_layer(adata, settings["layer"], settings["scale"])
     return store_fit(
         adata,
         key_added,

@@ -19,7 +19,7 @@ from credtime.errors import InputError, listing
 from credtime.genes.depth import steady_size, thinned_log
 from credtime.genes.modules import MOST_GENES, module_activity
 from credtime.genes.study import Study, with_intercept
-from credtime.inputs.expression import FEWEST_CELLS, read_expression, require_cells
+from credtime.inputs.expression import FEWEST_CELLS, read_as_fitted, require_cells
 from credtime.inputs.genes import Mask, read_mask
 from credtime.progress import step
 from credtime.results.stored import find_record
@@ -131,19 +131,11 @@ def read_request(
     if known.sum() < FEWEST_CELLS:
         raise InputError(f"time_key: only {known.sum()} cells have a time in {time_key!r}; {FEWEST_CELLS} are needed.")
     fitted: Mapping[str, Any] = (find_record(adata, time_key) or {}).get("settings", {})
-    if (
-        layer is None
-        and fitted.get("layer", "") in ("X", *adata.layers)
-        and (scale is None or scale == fitted.get("scale"))
-    ):
-        layer = fitted["layer"]
-    if scale is None and layer is not None and layer == fitted.get("layer"):
-        scale = fitted.get("scale")
     if adjust is None:
         adjust = fitted.get("adjust") or fitted.get("batch")
     nuisance = timed_design(adata, adjust, "adjust", known)
     mask, _ = read_mask(adata, mask_var, highly_variable=False)
-    expression = read_expression(adata, layer, scale)
+    expression = read_as_fitted(adata, fitted, layer, scale, named=mask_var)
     genes = np.arange(adata.n_vars) if mask is None else np.flatnonzero(mask)
     notes = [*expression.notes, *nuisance.notes]
     if not known.all():

@@ -68,7 +68,7 @@ def trajectory(
         use_rep: One or several keys of ``obsm`` to fit in place of the genes' components. By default an integrated
             embedding, such as Harmony's, is used if there is one and ``adjust`` is not set. ``"X"`` prevents that.
         monotone: Let each coordinate of a line only rise or only fall.
-        layer: The layer to read, or ``"X"``. By default ``layers["counts"]`` if it exists.
+        layer: The layer to read, ``"X"`` or ``"raw"``. By default the one from which counts can be had.
         mask_var: The genes to use: a column of ``var``, names or a mask. By default ``var["highly_variable"]``,
             or else the 2,000 most variable.
         adjust: A formula of nuisance columns of ``obs``, such as ``"donor + percent_mito"``.
@@ -91,7 +91,7 @@ def trajectory(
     if cycle and monotone:
         raise InputError("A cycle cannot be monotone. Set only one of cycle= and monotone=.")
     affordable_draws(adata.n_obs, 1)  # refuses now what would not fit later
-    data = read_measurements(adata, layer, scale, use_rep, offer_integrated=adjust is None)
+    data = read_measurements(adata, layer, scale, use_rep, offer_integrated=adjust is None, named=mask_var)
     mask, mask_notes = read_mask(adata, mask_var, highly_variable=True)
     hints = read_hints(adata, data.expression, root, capture_time)
     count, end_cells = read_branches(adata, branches, ends, hints.root, data.expression, one_line=cycle or monotone)

@@ -1,0 +1,194 @@
+"""Tell what the values of a matrix are, from the structure of a sample of its cells."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from credtime.arrays import Array, Scale
+from credtime.blocks import Block, csr, dense, nonzeros
+from credtime.data.recovery import INVERSES, LINEAR, Recovery
+from credtime.data.survey import Survey
+
+LARGEST_LOG = 50  # above qPCR's 40 cycles and any log2 of a count
+
+_SAMPLE_VALUES, _FEWEST_CELLS = 200_000, 12
+_FEWEST_GENES = 20  # the levels of fewer may line up by chance
+_FEWEST_MULTIPLES = 8  # values above one count, to call anything a lattice
+
+
+@dataclass(frozen=True)
+class Kind:
+    """What a matrix holds."""
+
+    name: str  # as it is told to the user
+    scale: Scale | None  # None where it cannot be told
+    recovery: Recovery | None = None  # the way back to whole counts
+    normalised: bool = False
+    one_total: bool = False  # they were normalised over these very genes
+    centred: bool = False
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """The sample under one guess at how it was made."""
+
+    recovery: Recovery
+    sample: Block
+
+    @cached_property
+    def linear(self) -> tuple[Array, Array]:
+        indptr, _, values = self.recovery.linear(self.sample)
+        return indptr, values
+
+    @cached_property
+    def units(self) -> Array:
+        return self.recovery.units(*self.linear)
+
+    @cached_property
+    def counts(self) -> Array:
+        indptr, values = self.linear
+        return (values / np.repeat(self.units, np.diff(indptr)))[values > 0]
+
+    @cached_property
+    def misfit(self) -> float:
+        """How far four in five small multiples lie from a whole number."""
+        indptr, values = self.linear
+        multiples, n_cells = [], 0
+        for row, unit in zip(np.split(values, indptr[1:-1]), self.units, strict=True):
+            counts = np.unique(row[(row > 0) & (row < 12.5 * unit)]) / unit
+            own = counts[1:][counts[1:] > 1.05]
+            n_cells += len(own) > 0
+            # Some part of the smallest value divides a few others by chance, so those cells are no evidence.
+            multiples += [own] if len(own) and counts[0] < 1.5 else []
+        pooled = np.concatenate([[], *multiples])
+        if len(multiples) < n_cells / 2 or len(pooled) < _FEWEST_MULTIPLES or np.mean(self.counts < 12.5) < 0.01:
+            return 0.5
+        return float(np.quantile(np.abs(pooled - np.rint(pooled)), 0.8))
+
+    @property
+    def coherence(self) -> float:
+        """1 if the values of two to four counts are whole, and about 0 if they are smooth."""
+        multiples = self.counts[(self.counts > 1.25) & (self.counts < 4.25)]
+        return float(np.cos(2 * np.pi * multiples).sum() / (len(multiples) + 10 * _FEWEST_MULTIPLES))
+
+    @property
+    def heaps_at_one(self) -> bool:
+        """Whether the values fall away as sparse counts do: zeros, a heap at one, a gap, and a dwindling tail."""
+        one, gap, two, more = np.histogram(self.counts, [0.75, 1.15, 1.55, 2.5, 3.5])[0]
+        n_cells, n_genes = self.sample.shape
+        is_sparse = n_genes >= _FEWEST_GENES and len(self.counts) < 0.9 * n_cells * n_genes
+        return bool(is_sparse and one > 0.15 * len(self.counts) and one > 2.5 * gap and 1.5 * one > two > more > 0)
+
+    @property
+    def one_total(self) -> bool:
+        indptr, values = self.linear
+        totals = np.bincount(np.repeat(np.arange(len(indptr) - 1), np.diff(indptr)), values)
+        if len(totals) < 5 or not np.isfinite(totals).all():
+            return False
+        return bool(np.mean(np.abs(totals - np.median(totals)) < 2e-3 * np.median(totals)) > 0.9)
+
+
+def tell_kind(seen: Survey, scaling: Array | None = None) -> Kind:
+    """``scaling`` has the genes' means and sds, if some matrix of the data was scaled by them."""
+    if seen.whole:
+        return Kind("counts", "counts")
+    corrected = Kind("corrected or estimated counts", "counts", Recovery())
+    if not seen.sample.shape[0]:
+        return corrected  # but for a few cells, all is whole
+    stride = min(seen.sample.nnz // _SAMPLE_VALUES, seen.sample.shape[0] // _FEWEST_CELLS)
+    sample = seen.sample[:: max(stride, 1)]
+    sample = csr(*nonzeros(sample), sample.shape[1])
+    data = sample.data
+    below = -data[data < 0].sum(dtype=float) / (data[data > 0].sum(dtype=float) + 1e-30)
+    signed, large = below > 0.2, np.mean(abs(sample).max(axis=1).toarray() > LARGEST_LOG) > 0.25
+    whole = data[data == np.floor(data)]
+    mostly_whole = not signed and len(whole) > 0.3 * len(data) and len(np.unique(whole)) > 2  # not a floor or a cap
+    ways = [way for way in _ways(sample, scaling, signed) if way.transform == LINEAR or not large]
+    if not (mostly_whole and data.min() < 1) and (trial := _on_a_lattice(sample, ways)):
+        return _recovered(trial)
+    if mostly_whole:
+        return corrected
+    if trial := _near_a_lattice(sample, ways):
+        return corrected if trial.recovery == Recovery() else _recovered(trial)
+    kind = _by_shape(seen, sample, ways, signed, large)
+    n_counted = np.count_nonzero(seen.is_counted & (seen.high.max() > 0) & (seen.positive >= 5))
+    if kind.scale == "log" and n_counted > 0.05 * len(seen.totals):
+        return Kind(f"whole counts in {n_counted:,} cells and {kind.name} in the others", None)
+    return kind
+
+
+def _ways(sample: Block, scaling: Array | None, signed: bool) -> Iterator[Recovery]:
+    starts = [] if signed else [Recovery()]
+    if sample.nnz > 0.99 * np.prod(sample.shape):
+        starts.append(Recovery(floored=True))
+    if scaling is not None:
+        starts.append(Recovery(scaling=(scaling * [[signed], [1]]).astype(np.float32)))  # centred or not
+    return (replace(start, transform=transform) for start in starts for transform in INVERSES)
+
+
+def _on_a_lattice(sample: Block, ways: list[Recovery]) -> _Trial | None:
+    """The way, if any, under which each cell's values are multiples of one number."""
+    # Values that were written with few decimals are multiples too, of the last decimal.
+    rounded = [10.0**-d for d in (1, 2, 3) if np.allclose(sample.data, sample.data.round(d), rtol=3e-7, atol=0)]
+    best, least = None, 0.04
+    for way in ways:
+        trial = _Trial(replace(way, unit="exact"), sample)
+        if trial.misfit < least and np.median(trial.units) > 8 * max(rounded, default=0):
+            best, least = trial, trial.misfit
+        if least < 1e-4:
+            break
+    return best
+
+
+def _near_a_lattice(sample: Block, ways: list[Recovery]) -> _Trial | None:
+    """As after the removal of ambient RNA, which takes a little off every count."""
+    trials = [_Trial(replace(way, unit=unit), sample) for way in ways if not way.floored for unit in ("one", "typical")]
+    trials = [trial for trial in trials if trial.heaps_at_one]
+    if trials and trials[0].recovery.transform == LINEAR and trials[0].recovery.unit == "one":
+        plain = trials[0]
+        if plain.coherence > 0 and not plain.one_total and plain.coherence > max(t.coherence for t in trials) - 0.3:
+            return plain
+    best = max(trials, key=lambda trial: trial.coherence + trial.one_total, default=None)
+    return best if best is not None and best.coherence + best.one_total > 0.3 else None
+
+
+def _recovered(trial: _Trial) -> Kind:
+    way = trial.recovery
+    name = "counts" if way.unit == "exact" else "corrected counts"
+    if normalised := bool(np.abs(np.log(trial.units)).mean() > 0.2 or trial.one_total):
+        name = f"normalised {name}"
+    if way.transform != LINEAR:
+        name = f"{way.transform} of {name}"
+    if way.scaling is not None:
+        name = f"scaled {name}"
+    return Kind(name, "counts", way, normalised, trial.one_total, centred=way.scaling is not None)
+
+
+def _by_shape(seen: Survey, sample: Block, ways: list[Recovery], signed: bool, large: bool) -> Kind:
+    """With no trace of counts: linear values have a long tail, and their spread grows in step with their mean."""
+    values = dense(sample)
+    size = np.abs(sample.data)
+    if np.mean(sample.data < 0) > 0.001:
+        if signed and np.median(np.abs(values.mean(axis=0)) - 0.4 * values.std(axis=0)) <= 0:
+            return Kind("scaled values or residuals", "log", centred=True)
+        if large and size.mean() > 2 * np.median(size):
+            return Kind(f"values as low as {seen.low.min():g} and as high as {seen.high.max():g}", None)
+        return Kind("logs", "log")
+    totals = [way.transform for way in ways if way == Recovery(way.transform) and _Trial(way, sample).one_total]
+    if totals and LINEAR not in totals:
+        return Kind(f"{totals[0]} of normalised values, such as TPM", "log")
+    long_tail = size.mean() > 1.3 * np.median(size)
+    if large or (long_tail and (totals or _spread_exponent(values) > 0.6)):
+        return Kind("linear values, such as TPM", "linear", one_total=bool(totals))
+    return Kind("logs", "log")
+
+
+def _spread_exponent(values: Array) -> float:
+    """The power of the mean that the sd follows, among the highest genes: near 1 on a linear scale, 0 for logs."""
+    mean, sd = values.mean(axis=0, dtype=float), values.std(axis=0, dtype=float)
+    varying = np.flatnonzero(sd > 0)
+    highest = varying[np.argsort(-mean[varying])[: max(len(varying) // 20, 15)]]
+    x, y = np.log(mean[highest]), np.log(sd[highest])
+    return float(np.mean((x - x.mean()) * y) / (x.var() + 1e-12)) if len(x) else 0.0

@@ -1,0 +1,56 @@
+"""Features that are not genes, by their type in ``var`` or by their conventional names."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from credtime.arrays import Array
+
+_TYPE_COLUMNS = re.compile(r"(?:feature|gene)?.?(?:bio)?types?|modality|assay|library.?type", re.IGNORECASE)
+_SPIKE_COLUMNS = re.compile(r"(?:is.?)?(?:ercc|spike(?:.?in)?s?)", re.IGNORECASE)
+_GENE_TYPE = "gene.expression|gex"
+_OTHER_TYPES = (
+    r"antibody.*|adt|hto|prot|protein(?:.expression)?|.*capture|peaks?|atac|spike.?ins?|ercc|negative control.*"
+)
+_NAMES = {
+    "spike-ins": r"^(?:g?ercc[-_.]?\d{5}|sirv\d|rna[-_ ]?spike|spike[-_ ]?(?:in|\d))",
+    "antibodies": r"total[-_ ]?seq|^(?:adt|prot|cite)[-_:](?!\d+$)|[-_.](?:adt|prot)$|[|.-]pabo$|isotype",
+    "hashtags": r"^(?:hto|hashtag|sample[-_ ]?tag)[-_ ]?(?:\d|[a-z]$)|^cmo\d{3}$",
+    "peaks": r"^chr\w+[:_-]\d+[-_]\d+$",
+    "control probes": r"^(?:neg(?:control|prb)|blank[-_]\d|(?:unassigned|deprecated)codeword|systemcontrol|falsecode)",
+    "summary rows": r"^_*(?:no_feature|ambiguous|too_low_aqual|not_aligned|alignment_not_unique)$"
+    r"|^n_(?:unmapped|multimapping|nofeature|ambiguous)$",
+}
+_ANY_NAME = re.compile("|".join(f"(?:{pattern})" for pattern in _NAMES.values()))
+_FEWEST_GENES = 3
+
+
+def other_features(var: pd.DataFrame) -> Array:
+    """For each feature, what it is if it is not a gene, and otherwise ``""``.
+
+    Data that has nothing else, such as a panel of antibodies, is taken as it is.
+    """
+    what = np.full(len(var), "", object)
+    symbols = [var[name] for name in var if re.search("symbol|name", str(name), re.IGNORECASE)]
+    for names in (var.index, *symbols):
+        lower = [str(name).lower() for name in names]
+        for at in [at for at, name in enumerate(lower) if _ANY_NAME.search(name)]:
+            what[at] = next(kind for kind, pattern in _NAMES.items() if re.search(pattern, lower[at]))
+    for name, values in var.items():
+        if _SPIKE_COLUMNS.fullmatch(str(name)) and values.dtype.kind == "b":
+            what[values.isin([True])] = "spike-ins"
+        elif _TYPE_COLUMNS.fullmatch(str(name)):
+            codes, types = pd.factorize(values)
+            text = pd.Index(types).astype(str)
+            genes = text.str.fullmatch(_GENE_TYPE, case=False)
+            others = ~genes if genes.any() else text.str.fullmatch(_OTHER_TYPES, case=False)
+            for code in np.flatnonzero(others & ~text.isin(["", "nan", "NA"])):
+                what[codes == code] = f"of type {text[code]!r}"
+    return what if np.sum(what == "") >= _FEWEST_GENES else np.full(len(var), "", object)
+
+
+def describe_features(what: Array, names: pd.Index) -> str:
+    counts = pd.Series(what[what != ""]).value_counts(sort=False)
+    found = ", ".join(f"{n:,} {kind} (such as {names[what == kind][0]!r})" for kind, n in counts.items())
+    return f"Features that are not genes are left out of the fit and the depth: {found}."

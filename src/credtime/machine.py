@@ -8,7 +8,6 @@ from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
-import numba
 import psutil
 import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS before the controller looks for it)
 from threadpoolctl import ThreadpoolController
@@ -25,6 +24,8 @@ _controller = cache(ThreadpoolController)
 
 def n_threads() -> int:
     """The usable cores, or ``NUMBA_NUM_THREADS`` where it is set."""
+    import numba  # reading a file does not need it
+
     return int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
 
 

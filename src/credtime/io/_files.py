@@ -1,7 +1,6 @@
 """What all readers share: finding a file, its limits, and one message when it cannot be read."""
 
 import csv
-import gzip
 import os
 import zlib
 from collections.abc import Collection, Iterator
@@ -9,6 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO, TypeAlias
 from zipfile import BadZipFile
+
+from isal import igzip
+from isal.igzip_lib import IsalError
 
 from credtime.errors import InputError, listing, nearest
 from credtime.progress import log
@@ -19,7 +21,18 @@ MOST_TEXT_BYTES = 2 * 2**30
 MOST_XLSX_BYTES = 100 * 2**20
 
 # SyntaxError is the base of XML's ParseError.
-_DAMAGE = (OSError, EOFError, KeyError, ValueError, RuntimeError, SyntaxError, BadZipFile, csv.Error, zlib.error)
+_DAMAGE = (
+    OSError,
+    EOFError,
+    KeyError,
+    ValueError,
+    RuntimeError,
+    SyntaxError,
+    BadZipFile,
+    csv.Error,
+    zlib.error,
+    IsalError,
+)
 
 
 def existing(location: Location) -> Path:
@@ -41,7 +54,7 @@ def extension(path: Path) -> str:
 
 def open_text(path: Path) -> TextIO:
     if path.suffix.lower() == ".gz":
-        return gzip.open(path, "rt", encoding="utf-8-sig")
+        return igzip.open(path, "rt", encoding="utf-8-sig")
     return path.open(encoding="utf-8-sig")
 
 

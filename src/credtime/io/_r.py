@@ -2,6 +2,7 @@
 
 import lzma
 import struct
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -106,16 +107,27 @@ def _joined_layers(path: Path, assay: RValue, kind: str) -> Any:
         if kind == "data":
             return None
         raise InputError(f"{path}: the layers {listing(names)} do not hold each cell once. In R, run JoinLayers first.")
-    parts = []
-    for name, has_gene in zip(names, genes.T, strict=True):
-        part = sparse.csr_matrix(_matrix(path, layers[name]))
-        columns = np.flatnonzero(has_gene).astype(np.int32)[part.indices]
-        parts.append(sparse.csr_matrix((part.data, columns, part.indptr), (part.shape[0], len(genes))))
-    rows = np.nonzero(cells.T)[1]
-    placing = sparse.csr_matrix((np.ones(len(rows), np.float32), (rows, np.arange(len(rows)))))
-    stacked = sparse.vstack(parts, format="csr")
-    parts.clear()
-    return stacked[placing.indices] if len(rows) == len(cells) else (placing @ stacked).sorted_indices()
+    parts = [sparse.csr_matrix(_matrix(path, layers[name])) for name in names]
+    return _joined(parts, cells.T, genes.T)
+
+
+def _joined(parts: list[Any], cells: Array, genes: Array) -> Any:
+    """One matrix from parts, each with a mask of its cells and of its genes. Stacking would copy them all twice."""
+    lengths = np.zeros(cells.shape[1], np.int64)
+    for part, has_cell in zip(parts, cells, strict=True):
+        lengths[has_cell] += np.diff(part.indptr)
+    indptr = np.concatenate([[0], lengths.cumsum()])
+    data, indices, filled = np.empty(indptr[-1], np.float32), np.empty(indptr[-1], np.int32), indptr[:-1].copy()
+    for has_cell, has_gene in zip(cells, genes, strict=True):
+        part = parts.pop(0)
+        columns = part.indices if has_gene.all() else np.flatnonzero(has_gene).astype(np.int32)[part.indices]
+        for at, (start, stop) in zip(filled[has_cell].tolist(), pairwise(part.indptr.tolist()), strict=True):
+            data[at : at + stop - start] = part.data[start:stop]
+            indices[at : at + stop - start] = columns[start:stop]
+        filled[has_cell] += np.diff(part.indptr)
+    joined = sparse.csr_matrix((data, indices, indptr), (cells.shape[1], genes.shape[1]))
+    joined.sort_indices()
+    return joined
 
 
 def _membership(log_map: RValue) -> pd.DataFrame:
@@ -170,8 +182,8 @@ def _matrix(path: Path, value: RValue) -> Any:
         )
     if value.is_vector:
         return _dense(value).astype(np.float32)
-    shape, data = tuple(value["Dim"].array()[::-1]), value["x"].array().astype(np.float32)
-    i, j, starts = (value[slot].array() for slot in "ijp")
+    shape, data = tuple(value["Dim"].array()[::-1]), value["x"].take().astype(np.float32)
+    i, j, starts = (value[slot].take() for slot in "ijp")
     match value.classes[0]:
         case "dgeMatrix":
             return data.reshape(shape)

@@ -1,7 +1,6 @@
 """The values in an R file, as a tree to pick from. It is parsed by rdata, and nothing in it is run."""
 
 import bz2
-import gzip
 import io
 import lzma
 import struct
@@ -13,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from isal import igzip
 from rdata.parser import DEFAULT_ALTREP_MAP, CharFlags, RObject, RObjectInfo, RObjectType, parse_data
 from rdata.parser._xdr import ParserXDR
 
@@ -22,11 +22,12 @@ from credtime.machine import require_memory
 
 ADVICE = "In R, keep fewer cells or layers (Seurat's DietSeurat), or save it as h5ad, which can stay on disk."
 
-_PACKINGS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZ": bz2.open, b"\xfd7": lzma.open}
+_PACKINGS: dict[bytes, Any] = {b"\x1f\x8b": igzip.open, b"BZ": bz2.open, b"\xfd7": lzma.open}
 _BYTES_AT_ONCE = 2**22
 _INT, _TWO_INTS = struct.Struct(">i"), struct.Struct(">ii")
 _UNBOUND, _BASE_NAMESPACE, _PACKAGE = 252, 250, 248  # R's codes for three things that rdata does not know
 _HAS_ATTRIBUTES = 1 << 9
+_LATIN1 = CharFlags.LATIN1.value
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,13 @@ class RValue:
         values = self.node.value
         if isinstance(values, list):
             return np.array([_text(item.value, item.info.gp) for item in values], object)
+        return values
+
+    def take(self) -> Array:
+        """`array`, for a large vector that is needed once: the tree lets go of it."""
+        values = self.array()
+        if self.is_vector:
+            self.node.value = np.empty(0)
         return values
 
     def column(self) -> Any:
@@ -180,7 +188,7 @@ class _StreamParser(ParserXDR):
 
 
 def _text(data: bytes | None, flags: int) -> str | None:
-    return None if data is None else data.decode("latin-1" if flags & CharFlags.LATIN1.value else "utf-8", "replace")
+    return None if data is None else data.decode("latin-1" if flags & _LATIN1 else "utf-8", "replace")
 
 
 def _value(node: Any) -> RValue:

@@ -9,6 +9,7 @@ from credtime.data.coordinates import depth_columns
 from credtime.data.ranks import ranks
 from credtime.engine.contract import Fitted, Hints
 from credtime.engine.curve import spline_basis
+from credtime.engine.hint_checks import check_hints
 from credtime.fit import ARBITRARY_DIRECTION, Diagnostics, Finding, Placement
 
 
@@ -30,6 +31,9 @@ def judge(fitted: Fitted, placed: Placement, sample: Cells, hints: Hints) -> tup
     findings = [finding for _, found in results for finding in found]
     if hints.root is not None and not fitted.closed:
         findings += check_root(placed.time, placed.lower, hints.root)
+    if not fitted.closed:
+        points = sample.coordinates[0] if sample.coordinates else np.zeros((len(sample), 0))
+        findings += check_hints(hints, placed.time, placed.lower, points, sample.position)
     findings += check_direction(hints, fitted.closed)
     measures = {name: value for measured, _ in results for name, value in measured.items()}
     return share, Diagnostics(findings, measures) + fitted.checks()

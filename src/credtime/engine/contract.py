@@ -20,13 +20,14 @@ State: TypeAlias = Mapping[str, Any]  # nested mappings of arrays, tables, numbe
 
 @dataclass(frozen=True)
 class Hints:
-    """What the user knows. Every array but ``genes`` has an entry for each cell."""
+    """What the user knows. Every array but ``genes`` and ``root_parts`` has an entry for each cell."""
 
     root: Array | None = None  # a mask
     ends: Mapping[str, Array] = field(default_factory=dict)  # masks, by name
     capture: Array | None = None  # the times of collection
     labels: Array | None = None  # for naming what is found, never for finding it
     genes: Array = field(default_factory=lambda: np.zeros(0, np.intp))  # among all, those that pointed at these cells
+    root_parts: Mapping[str, Array] = field(default_factory=dict)  # of a short list of roots, positions among all cells
 
     @property
     def named(self) -> list[Array]:

@@ -7,6 +7,9 @@ from anndata import AnnData
 from credtime.arrays import Array
 from credtime.data.design import column, numbers
 from credtime.errors import InputError, listing
+from credtime.inputs.time_labels import times_of
+
+_MOST_LABELS = 10_000
 
 
 def read_numbers(adata: AnnData, name: str, argument: str) -> Array:
@@ -14,23 +17,32 @@ def read_numbers(adata: AnnData, name: str, argument: str) -> Array:
     return numbers(adata.obs, name, argument)
 
 
+def read_times(adata: AnnData, name: str, argument: str) -> Array:
+    """Numbers, dates, ordered categories, or labels such as ``"24h"`` and ``"E12.5"``, with NaN for no time."""
+    values = column(adata.obs, name, argument)
+    if values.dtype.kind in "fiub":
+        return values.to_numpy(float, na_value=np.nan)
+    if values.dtype.kind in "mM":
+        return ((values - values.min()) / pd.Timedelta(days=1)).to_numpy(float, na_value=np.nan)
+    found = pd.Categorical(values).remove_unused_categories()
+    labels = [str(label) for label in found.categories]
+    times = times_of(labels) if 0 < len(labels) <= _MOST_LABELS else None
+    # An order that is merely alphabetical, D0 < D10 < D2, was not chosen by anyone.
+    if found.ordered and (times is None or (labels != sorted(labels) and not (np.diff(times) > 0).all())):
+        times = np.arange(len(labels), dtype=float)
+    if times is None and len(labels) > _MOST_LABELS:
+        return read_numbers(adata, name, argument)
+    if times is None:
+        raise InputError(
+            f"{argument}: the order of {listing(labels, 6)} in column {name!r} is not clear. "
+            "Give numbers, labels with units such as '12h' and '2d', or an ordered categorical."
+        )
+    return np.append(times, np.nan)[found.codes]
+
+
 def read_capture(adata: AnnData, name: str) -> Array:
-    """Capture times: numbers, ordered categories, or labels such as ``"24h"`` and ``"E12.5"`` in one unit."""
-    values = column(adata.obs, name, "capture_time")
-    if isinstance(values.dtype, pd.CategoricalDtype) and values.cat.ordered:
-        times = np.where(values.isna(), np.nan, values.cat.codes)
-    elif values.dtype.kind in "fiub":
-        times = values.to_numpy(float, na_value=np.nan)
-    else:
-        codes, labels = pd.factorize(values)
-        parts = pd.Series(labels.astype(str)).str.extract(r"^(\D*?)(-?\d+(?:\.\d+)?)(\D*)$")
-        if parts[1].isna().any() or len(parts[[0, 2]].drop_duplicates()) > 1:
-            raise InputError(
-                f"capture_time: the order of {listing(labels, 6)} in column {name!r} is not clear. "
-                "Give numbers in one unit, or an ordered categorical."
-            )
-        sign = np.where(parts[0] == "", 1, np.sign(parts[1].astype(float)))  # "day-3" is a hyphen, "-3" a minus
-        times = np.r_[sign * parts[1].astype(float), np.nan][codes]
+    """Capture times, which every cell must have."""
+    times = read_times(adata, name, "capture_time")
     if not np.isfinite(times).all():
         raise InputError(
             f"capture_time: column {name!r} has no time for {np.sum(~np.isfinite(times)):,} cells, the first being "

@@ -1,5 +1,6 @@
 """What the user says of the cells' order."""
 
+import numpy as np
 from anndata import AnnData
 
 from credtime.data.expression import Expression
@@ -8,13 +9,18 @@ from credtime.inputs.cells import Cells, as_names, find_cells
 from credtime.inputs.columns import read_capture
 from credtime.inputs.genes import match_genes
 
+_MOST_PARTS = 6
+
 
 def read_hints(
     adata: AnnData, expression: Expression | None, root: Cells | None, capture_time: str | None = None
 ) -> Hints:
-    pointers = match_genes(adata.var, [] if root is None else list(as_names(root)[:100]))
-    return Hints(
-        root=None if root is None else find_cells(adata, root, "root", expression),
-        capture=None if capture_time is None else read_capture(adata, capture_time),
-        genes=pointers[pointers >= 0],
-    )
+    capture = None if capture_time is None else read_capture(adata, capture_time)
+    if root is None:
+        return Hints(capture=capture)
+    cells, names = find_cells(adata, root, "root", expression), as_names(root)
+    pointers = match_genes(adata.var, list(names[:100]))
+    is_short_list = 1 < len(names) <= _MOST_PARTS and all(isinstance(part, str) for part in root)
+    parts = names if is_short_list else []
+    root_parts = {part: np.flatnonzero(find_cells(adata, part, "root", expression)) for part in parts}
+    return Hints(root=cells, capture=capture, genes=pointers[pointers >= 0], root_parts=root_parts)

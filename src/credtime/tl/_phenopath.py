@@ -7,13 +7,13 @@ from typing import Literal
 import numpy as np
 from anndata import AnnData
 
-from credtime.arrays import Array, Scale
+from credtime.arrays import Scale
 from credtime.data.design import Formula
 from credtime.data.sampling import Seed
 from credtime.errors import InputError
 from credtime.fit import Fit
 from credtime.inputs.cells import Cells
-from credtime.inputs.columns import read_numbers
+from credtime.inputs.columns import read_capture
 from credtime.inputs.conditions import read_conditions
 from credtime.inputs.genes import Mask
 from credtime.models.phenopath.adapter import PhenoPath
@@ -79,7 +79,7 @@ def phenopath(
     job = Job.begin(adata, "phenopath", key_added, rng)
     _check_options(dimensions, rank, inference, survival, age)
     conditions, known = read_conditions(adata, covariates, sample_key, adjust, survival, age, time_unit, job.seed)
-    capture = None if capture_time is None else _read_capture(adata, capture_time)
+    capture = None if capture_time is None else read_capture(adata, capture_time)
     job = job.read(root, layer, scale, mask_var)
     job = replace(job, hints=replace(job.hints, capture=capture))
     known["capture"] = np.zeros((adata.n_obs, 0)) if capture is None else capture[:, None]
@@ -92,18 +92,6 @@ def phenopath(
     settings |= {"dimensions": dimensions, "rank": rank, "inference": inference, **conditions.settings}
     model = PhenoPath(conditions, capture_time, dimensions, rank, inference)
     return job.run(model, settings, mask_var=mask_var, adjust=adjust, known=known)
-
-
-def _read_capture(adata: AnnData, name: str) -> Array:
-    times = read_numbers(adata, name, "capture_time")
-    if not np.isfinite(times).all():
-        raise InputError(
-            f"capture_time: column {name!r} has no value for cell {adata.obs_names[~np.isfinite(times)][0]!r}. Fill "
-            "it in, or leave such cells out."
-        )
-    if np.ptp(times) == 0:
-        raise InputError(f"capture_time: column {name!r} is the same in every cell. Leave capture_time= out.")
-    return times
 
 
 def _check_options(dimensions: int, rank: int | None, inference: str, survival: object, age: str | None) -> None:

@@ -1,0 +1,104 @@
+"""Whether the root and the capture times agree with each other, and with the genes."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from credtime.arrays import Array
+from credtime.data.ranks import ranks
+from credtime.engine.contract import Hints
+from credtime.errors import listing
+from credtime.fit import Finding
+
+_LATE = 0.4  # of the order that is left after the root's own cells
+_STRAYS = 0.15  # the share of a root's cells that may come late
+_MOST_STAGES, _FEWEST_IN_A_STAGE = 12, 10
+_SHORTCUT = 0.75  # another order of the stages must cut the steps that it replaces to this share
+_AXES = 10
+
+
+def check_hints(hints: Hints, time: Array, lower: Array, points: Array, rows: Array) -> list[Finding]:
+    """For an open curve. ``points`` are the coordinates, from genes alone, of the cells at ``rows``."""
+    findings = []
+    if hints.root is not None:
+        findings += _check_roots(hints.root, hints.root_parts, lower)
+    if hints.capture is not None:
+        findings += _check_capture(hints.capture[rows], time[rows], points[:, :_AXES], hints.root is not None)
+    if hints.capture is not None and hints.root is not None and not findings:
+        findings += _check_root_against_capture(hints.root, hints.capture, time)
+    return findings
+
+
+def _check_roots(root: Array, parts: Mapping[str, Array], lower: Array) -> list[Finding]:
+    """Some of the root comes first and some surely late. Where all of it is late, another check speaks."""
+    is_late = lower > root.mean() + _LATE * (1 - root.mean())
+    late_parts = [name for name, cells in parts.items() if is_late[cells].mean() > 0.5]
+    if 0 < len(late_parts) < len(parts):
+        found = f"{listing(late_parts)} comes late in the order, and the rest of the root early"
+    elif _STRAYS < is_late[root].mean() < 1 - _STRAYS:
+        found = f"{is_late[root].mean():.0%} of its cells come late in the order, and the others early"
+    else:
+        return []
+    message = f"The root lies in two places: {found}. The direction of time is in doubt. Give one starting state."
+    return [Finding("caution", "roots_disagree", message)]
+
+
+def _check_root_against_capture(root: Array, capture: Array, time: Array) -> list[Finding]:
+    order = ranks(capture)
+    if np.median(order[root]) < 0.5 or np.median(ranks(time)[root]) < 0.25:
+        return []
+    message = (
+        "The root's cells were collected late and do not come first, so root= and capture_time= contradict each other. "
+        "Check both, or give only one."
+    )
+    return [Finding("unreliable", "root_against_capture", message)]
+
+
+def _check_capture(capture: Array, time: Array, points: Array, has_root: bool) -> list[Finding]:
+    if np.corrcoef(ranks(capture), ranks(time))[0, 1] < -0.2:
+        other = "root=" if has_root else "ends="
+        message = f"The order runs against the capture times, so {other} and capture_time= contradict each other."
+        return [Finding("unreliable", "root_against_capture", f"{message} Check both, or give only one.")]
+    stage, names = _stages(capture)
+    if len(names) < 2 or not points.size:
+        return []
+    known, stage = stage >= 0, stage[stage >= 0]
+    sizes, means = np.bincount(stage), pd.DataFrame(points[known]).groupby(stage).mean().to_numpy(float)
+    within = np.square(points[known] - means[stage]).sum(axis=0) / (len(stage) - len(sizes))
+    between = sizes @ np.square(means - np.average(means, 0, sizes)) / (len(sizes) - 1)
+    if (between / (within + 1e-12)).max() < 2 + 10 / (len(sizes) - 1):  # about the largest F that chance gives
+        message = "The capture times have nothing to do with the genes. Check the column, or leave capture_time= out."
+        return [Finding("caution", "capture_unrelated", message)]
+    error = within.sum() * (1 / sizes[:, None] + 1 / sizes)
+    distance = np.sqrt(np.square(means[:, None] - means).sum(axis=2) + 4 * error)  # small steps count for little
+    if stretch := _misplaced(distance):
+        first, last = names[stretch[0]], names[stretch[1]]
+        message = (
+            f"The genes put the capture times from {first:g} to {last:g} in the opposite order. Check the labels for "
+            "a swap; if the cells return to an earlier state, read the order with care."
+        )
+        return [Finding("caution", "capture_against_genes", message)]
+    return []
+
+
+def _stages(capture: Array) -> tuple[Array, Array]:
+    """Each cell's stage, or -1 in one too small to judge, and each stage's typical time."""
+    distinct, stage = np.unique(capture, return_inverse=True)
+    if len(distinct) > _MOST_STAGES:
+        stage = np.unique((ranks(capture) * _MOST_STAGES).astype(int), return_inverse=True)[1]
+    is_large = np.bincount(stage) >= _FEWEST_IN_A_STAGE
+    names = np.array([np.median(capture[stage == each]) for each in np.flatnonzero(is_large)])
+    return np.where(is_large, np.cumsum(is_large) - 1, -1)[stage], names
+
+
+def _misplaced(distance: Array) -> tuple[int, int] | None:
+    """The run of stages, if any, whose reversal makes the path through them all much shorter."""
+    n_stages, padded = len(distance), np.pad(distance, 1)  # the path's ends are free
+    best, least = None, _SHORTCUT
+    for first in range(1, n_stages):
+        for last in range(first + 1, n_stages + (first > 1)):
+            as_given = padded[first - 1, first] + padded[last, last + 1]
+            if (ratio := (padded[first - 1, last] + padded[first, last + 1]) / as_given) < least:
+                best, least = (first - 1, last - 1), ratio
+    return best

@@ -40,7 +40,9 @@ def test_fold_loadings_are_the_svd_of_the_other_genes():
     rng = np.random.default_rng(3)
     values = (rng.normal(size=(400, 3)) * [3, 2, 1]) @ rng.normal(size=(3, 500)) + rng.normal(size=(400, 500))
     fold = np.arange(500) % 5
-    for f, loadings in enumerate(fold_loadings((values.T @ values).astype(np.float32), fold, 3, 0)):
+    for f, loadings in enumerate(
+        fold_loadings((values.T @ values).astype(np.float32), [fold != f for f in range(5)], 3, 0)
+    ):
         assert not loadings[fold == f].any()
         expected = np.linalg.svd(values[:, fold != f], full_matrices=False)[2][:3]
         np.testing.assert_allclose(np.abs(expected @ loadings[fold != f]), np.eye(3), atol=1e-3)

@@ -1,36 +1,45 @@
 """Learn each gene fold's coordinates: from the other genes' components, or through the user's embeddings."""
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from credtime.arrays import Array
 from credtime.blocks import dense
+from credtime.data.batches import Effects
 from credtime.data.cells import Cells
-from credtime.data.coordinates import (
-    N_COMPONENTS,
-    N_PREDICTORS,
-    LinearMap,
-    all_points,
-    component_maps,
-    depth_effect,
-    principal,
-)
+from credtime.data.coordinates import N_COMPONENTS, LinearMap, all_points, depth_effect, principal
 from credtime.data.embeddings import INTEGRATED, embedding_maps, is_predictable, removed_batch
+from credtime.data.gene_maps import GeneMaps, learn_gene_maps
 from credtime.data.genes import N_FOLDS
-from credtime.data.nuisance import Settled, detected_genes, without_nuisance
 from credtime.errors import InputError, listing
 from credtime.fit import Finding
-from credtime.machine import in_parallel
 
 if TYPE_CHECKING:
     from credtime.data.recipe import Measurements
 
 _DEPTH_CELLS = 3000
+_PREDICTORS = 50  # components from which an embedding is predicted
+
+
+@dataclass(frozen=True)
+class Ring:
+    """A cycle that the genes show."""
+
+    genes: list[str]  # the clearest first
+    plane: Array  # the sample's cells × 2, about the middle of the ring
+    depth: float  # of its hole in standard errors; under `cycle.PLAIN_HOLE`, it is known only by its genes' names
+    share: float  # of the variance that stands above the noise
+    beside: bool  # the other genes hold a process of their own
+    set_aside: bool  # the coordinates are made without its genes
+
+    @property
+    def phase(self) -> Array:
+        return np.arctan2(self.plane[:, 1], self.plane[:, 0]) / (2 * np.pi) % 1
 
 
 @dataclass(frozen=True)
@@ -42,51 +51,61 @@ class Components:
     batch: str | None  # a formula for what an integrated embedding has removed
     notes: list[str]
     findings: list[Finding]
+    ring: Ring | None
+    effects: Effects | None
 
 
-def learn_components(sample: Cells, for_pca: Cells, data: "Measurements", seed: int, *, closed: bool) -> Components:
-    """Loadings come from ``for_pca``, whose values are used up. All else is judged on the ``sample``."""
-    maps = _gene_maps(sample, for_pca, data, seed)
+def learn_components(
+    sample: Cells, for_pca: Cells, data: "Measurements", names: pd.Index, seed: int, *, asked: bool, closed: bool
+) -> Components:
+    """Loadings come from ``for_pca``, whose values are used up. All else is judged on the ``sample``.
+
+    ``names`` are those of the cells' genes, and ``asked`` says that the user chose the design.
+    """
+    genes = _gene_maps(sample, for_pca, data, names, seed, asked=asked, closed=closed)
+    maps, size = genes.maps, genes.size
     sample = replace(sample, values=dense(sample.values))
     embeddings, batch, notes = _choose_embeddings(maps[0], sample, data)
     given: list[str] = []
     if embeddings:
-        maps, given = _through_embeddings(maps, sample, embeddings)
+        maps, given = _through_embeddings(maps, sample, embeddings, seed, asked=asked)
+        size = N_COMPONENTS
         sample = replace(sample, embedded=np.hstack([sample.embedded, *(embeddings[key] for key in given)]))
         if given and data.expression is not None:
             notes.append(f"The genes do not account for {listing(given)}, so it is used as a measurement of its own.")
-    raw, detected = all_points(maps, sample.matrix, sample.side), detected_genes(sample.matrix)
-
-    def settle(fold: int) -> Settled:
-        if given:
-            return Settled(*principal(maps[fold], raw[fold]), [])
-        return without_nuisance(maps[fold], raw[fold], detected, lambda: sample.without(fold).matrix, closed)
-
-    settled = list(in_parallel(settle, range(len(maps))))
-    votes = Counter(note for each in settled for note in each.notes)
-    notes += [note for note, count in votes.items() if count > len(maps) / 2]
-    sample = replace(sample, coordinates=tuple(each.points for each in settled))
-    return Components(tuple(each.mapping for each in settled), sample, list(embeddings), given, batch, notes, [])
+    raw = all_points(maps, sample.matrix, sample.side)
+    turned, points = zip(*(principal(each, values, size) for each, values in zip(maps, raw, strict=True)), strict=True)
+    ring = None if given else _ring(genes, sample, names)
+    if ring and ring.set_aside:
+        notes.append(
+            f"A cycle runs beside the process, so its {len(ring.genes):,} genes ({listing(ring.genes[:5])}, ...) are "
+            "set aside. Set cycle=True to follow the cycle instead."
+        )
+    sample = replace(sample, coordinates=points)
+    return Components(turned, sample, list(embeddings), given, batch, notes, [], ring, genes.effects)
 
 
-def _nuisance_columns(cells: Cells) -> Array:
-    """Where the design stands among the side columns."""
-    return 2 + np.arange(cells.design.shape[1])
-
-
-def _gene_maps(sample: Cells, for_pca: Cells, data: "Measurements", seed: int) -> list[LinearMap]:
-    n_side = sample.side.shape[1]
+def _gene_maps(
+    sample: Cells, for_pca: Cells, data: "Measurements", names: pd.Index, seed: int, *, asked: bool, closed: bool
+) -> GeneMaps:
     if data.expression is None:
-        return [LinearMap(np.zeros((0, 0)), np.zeros((n_side, 0)), np.zeros(0))] * N_FOLDS
-    effect = np.zeros((n_side, len(sample.genes)))
+        nothing = LinearMap(np.zeros((0, 0)), np.zeros((sample.side.shape[1], 0)), np.zeros(0))
+        return GeneMaps([nothing] * N_FOLDS, 0, None, None, None, False)
+    depth = np.zeros((2, len(names)))
     if data.expression.scale == "counts" and data.expression.depth:
-        effect[:2] = depth_effect(sample.matrix[:_DEPTH_CELLS], sample.size[:_DEPTH_CELLS])
-    size = N_PREDICTORS if data.embeddings or data.candidates else N_COMPONENTS
-    nuisance = _nuisance_columns(sample)
-    maps = component_maps(dense(for_pca.matrix), for_pca.side, effect, nuisance, sample.gene_folds, size, seed)
-    if not all(len(each.offset) for each in maps):
+        depth = depth_effect(sample.matrix[:_DEPTH_CELLS], sample.size[:_DEPTH_CELLS])
+    fewest = _PREDICTORS if data.embeddings or data.candidates else 0
+    found = learn_gene_maps(for_pca, depth, names, fewest, seed, asked=asked, closed=closed)
+    if not all(len(each.offset) for each in found.maps):
         raise InputError("Nothing varies between the cells once adjust= is taken out. Use a coarser formula.")
-    return maps
+    return found
+
+
+def _ring(genes: GeneMaps, sample: Cells, names: pd.Index) -> Ring | None:
+    if genes.cycle is None or genes.to_ring is None:
+        return None
+    cycle, plane = genes.cycle, genes.to_ring(sample.matrix, sample.side)
+    return Ring(list(names[cycle.genes]), plane, cycle.depth, cycle.share, cycle.beside, genes.set_aside)
 
 
 def _choose_embeddings(
@@ -112,7 +131,7 @@ def _choose_embeddings(
 
 
 def _through_embeddings(
-    maps: list[LinearMap], sample: Cells, embeddings: Mapping[str, Array]
+    maps: list[LinearMap], sample: Cells, embeddings: Mapping[str, Array], seed: int, *, asked: bool
 ) -> tuple[list[LinearMap], list[str]]:
     """Maps to the embeddings, and the names of those that the genes do not account for."""
     for key, values in embeddings.items():
@@ -123,7 +142,8 @@ def _through_embeddings(
     columns = {key: np.arange(*span) for key, span in zip(embeddings, pairwise(edges), strict=True)}
     padding = [(0, edges[-1] - edges[0]), (0, 0)]
     maps = [replace(each, from_side=np.pad(each.from_side, padding)) for each in maps]
-    maps, derived = embedding_maps(maps, sample.matrix, wide, sample.gene_folds, _nuisance_columns(sample), columns)
+    nuisance = 2 + np.arange(sample.design.shape[1])  # where the design stands among the side columns
+    maps, derived = embedding_maps(maps, sample.matrix, wide, sample.gene_folds, nuisance, columns, seed, asked=asked)
     given = [key for key, is_derived in zip(embeddings, derived, strict=True) if not is_derived]
     kept = np.concatenate([np.arange(edges[0]), *(columns[key] for key in given)])
     return [replace(each, from_side=each.from_side[kept]) for each in maps], given

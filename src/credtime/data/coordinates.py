@@ -3,14 +3,13 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
 from credtime.arrays import Array
 from credtime.blocks import Block
-from credtime.data.pca import fold_loadings, gene_weights, gram_matrix, leading_axes
+from credtime.data.pca import leading_axes
 
 N_COMPONENTS = 30
-N_PREDICTORS = 50  # components from which an embedding is predicted
 
 
 @dataclass(frozen=True)
@@ -76,37 +75,11 @@ def depth_effect(logged: Block, size: Array) -> Array:
     return np.linalg.solve(line.T @ line + np.diag([0, 1.0]), (slope.T @ line.astype(np.float32)).T)
 
 
-def component_maps(
-    logged: Array, side: Array, known_effect: Array, nuisance: Array, fold: Array, size: int, seed: int
-) -> list[LinearMap]:
-    """PCA without each fold. ``logged`` is used up.
-
-    The side columns act on the genes by ``known_effect``, but for the ``nuisance`` ones, which are regressed out.
-    """
-    effect = known_effect.astype(np.float32)
-    side_mean, mean = side.mean(axis=0), logged.mean(axis=0, dtype=np.float64).astype(np.float32)
-    centred = side - side_mean
-    if len(nuisance):
-        inverse = np.linalg.pinv(centred[:, nuisance].astype(np.float64)).astype(np.float32)
-        effect[nuisance] = inverse @ logged - (inverse @ centred) @ effect
-    logged -= mean
-    if effect.any():  # in place: logged −= centred @ effect
-        logged = linalg.blas.sgemm(-1, effect.T, centred.T, 1, logged.T, overwrite_c=True).T
-    weight = gene_weights(np.einsum("ij,ij->j", logged, logged) / len(logged)).astype(np.float32)
-    logged *= weight
-    # Shallow cells and outliers are noisy, and would otherwise have components of their own.
-    squares = np.einsum("ij,ij->i", logged, logged) + 1e-30
-    logged *= np.clip(np.median(squares) / squares, 0.3, 1)[:, None]
-    gram = gram_matrix(logged)
-    loadings = [weight[:, None] * a for a in fold_loadings(gram, fold, min(size, max(len(logged) // 4, 2)), seed)]
-    return [LinearMap(a, -effect @ a, (side_mean @ effect - mean) @ a) for a in loadings]
-
-
-def principal(mapping: LinearMap, points: Array) -> tuple[LinearMap, Array]:
+def principal(mapping: LinearMap, points: Array, size: int = N_COMPONENTS) -> tuple[LinearMap, Array]:
     """Rotate a map and its points onto their principal axes, centred, with the first of unit variance."""
     mean = points.mean(axis=0, dtype=np.float64)
     centred = points - mean
-    axes = leading_axes(centred.T @ centred, N_COMPONENTS)
+    axes = leading_axes(centred.T @ centred, size)
     if axes.size:
         axes /= (centred @ axes[:, 0]).std()
     return replace(mapping, offset=mapping.offset - mean).times(axes), (centred @ axes).astype(np.float32)

@@ -11,8 +11,10 @@ import numpy as np
 import pandas as pd
 
 from credtime.arrays import Array
+from credtime.data.batches import learn_effects
 from credtime.data.coordinates import LinearMap, all_points, principal
 from credtime.data.pca import leading_axes
+from credtime.data.weighted import Weighted
 
 INTEGRATED = re.compile(r"harmony|scvi|scanvi|scanorama|integrat|mnn|liger|corrected|rpca|seurat", re.I)
 _FROM_GENES = re.compile(rf"pca|umap|tsne|diffmap|phate|draw_graph|{INTEGRATED.pattern}", re.I)
@@ -25,7 +27,15 @@ _LEAK = 0.6  # held-out genes explain nearly all that is left of a derived embed
 
 
 def embedding_maps(
-    components: list[LinearMap], logged: Array, side: Array, fold: Array, nuisance: Array, embeddings: dict[str, Array]
+    components: list[LinearMap],
+    logged: Array,
+    side: Array,
+    fold: Array,
+    nuisance: Array,
+    embeddings: dict[str, Array],
+    seed: int,
+    *,
+    asked: bool,
 ) -> tuple[list[LinearMap], list[bool]]:
     """Maps to the embeddings, each given by its side columns, and whether each was made from the genes."""
     pick = np.eye(side.shape[1])
@@ -33,14 +43,13 @@ def embedding_maps(
     # Components that are mere noise would let the regression carry the held-out genes into the prediction.
     judge = components[0](logged, side)
     components = [mapping.first(_above_noise(mapping(logged, side).var(axis=0))) for mapping in components]
-    bases = [LinearMap.joined([mapping, blank.times(pick[:, nuisance])]) for mapping in components]
-    predictors = [p.astype(np.float64) for p in all_points(bases, logged, side)]
+    predictors = [p.astype(np.float64) for p in all_points(components, logged, side)]
     parts, derived = [], []
     for name, columns in embeddings.items():
-        given = _without_nuisance(blank.times(pick[:, columns]), side, nuisance)
+        given = _without_nuisance(blank.times(pick[:, columns]), side, nuisance, seed, asked=asked)
         given, target = principal(given, given(logged, side))
         derived.append(bool(fold.size) and _is_derived(name, target, judge, logged[:, fold == 0]))
-        pairs = zip(bases, predictors, strict=True)
+        pairs = zip(components, predictors, strict=True)
         parts.append([_predict(base, x, target) if derived[-1] else given for base, x in pairs])
     return [LinearMap.joined(list(row)) for row in zip(*parts, strict=True)], derived
 
@@ -83,10 +92,15 @@ def _above_noise(variance: Array) -> int:
     return max(int(np.r_[variance > 1.2 * line, False].argmin()) + 2, _FEWEST_PREDICTORS)
 
 
-def _without_nuisance(mapping: LinearMap, side: Array, nuisance: Array) -> LinearMap:
-    centred = side - side.mean(axis=0, dtype=np.float64)
-    effect = np.zeros_like(mapping.from_side)
-    effect[nuisance] = np.linalg.lstsq(centred[:, nuisance], centred @ mapping.from_side)[0]
+def _without_nuisance(mapping: LinearMap, side: Array, nuisance: Array, seed: int, *, asked: bool) -> LinearMap:
+    centred = side - side.mean(axis=0)
+    if not np.ptp(centred[:, nuisance], axis=0).any():
+        return mapping
+    # An embedding's axes are often uncorrelated. Turned at random, they share its structure as genes do.
+    turn = np.linalg.qr(np.random.default_rng(seed).standard_normal((len(mapping.offset),) * 2))[0]
+    weighted = Weighted.of((centred @ mapping.from_side @ turn).astype(np.float32))
+    found, effect = learn_effects(weighted, centred[:, nuisance], seed, asked=asked), np.zeros_like(mapping.from_side)
+    effect[nuisance] = found.by_column / weighted.gene_weights @ turn.T
     return replace(mapping, from_side=mapping.from_side - effect, offset=mapping.offset + side.mean(axis=0) @ effect)
 
 

@@ -1,5 +1,6 @@
 """Principal components for every gene fold, from one Gram matrix."""
 
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -12,6 +13,37 @@ _EXACT_UP_TO = 300
 _OVERSAMPLING = 20
 _ROUNDS = 6
 _ROWS_AT_ONCE = 2000
+_SIZES = (40, 110)  # the second is tried only if the first holds little noise
+_CLEAR_OF_NOISE = 1.1
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """The components that stand above the noise."""
+
+    axes: Array  # genes × components
+    variance: Array
+    noise: float  # the variance of the first component that noise alone would give
+
+    @classmethod
+    def of(cls, covariance: Array, n_cells: int, seed: int) -> "Spectrum":
+        for size in _SIZES:
+            axes = leading_axes(covariance, min(size, max(n_cells // 4, 2)), seed).astype(np.float32)
+            variance, count = np.einsum("ij,ij->j", covariance @ axes, axes), 0
+            for _ in range(6):  # the genes' own noise is what the components above it leave
+                left = np.diag(covariance) - np.square(axes[:, :count]) @ variance[:count]
+                noise = noise_edge(left / (1 - count / n_cells) / (1 - count / len(left)), n_cells)
+                count = min(int((variance > _CLEAR_OF_NOISE * noise).sum()), len(left) // 2)
+            if count < size - 5:
+                break
+        return cls(axes[:, :count], variance[:count], noise)
+
+
+def noise_edge(variance: Array, n_cells: int) -> float:
+    """The top eigenvalue of the sample covariance of independent genes (Silverstein and Choi 1995)."""
+    variance = np.maximum(variance.astype(np.float64), 1e-30)
+    trial = np.linspace(0.02, 0.999, 60) / variance.max()
+    return float((1 / trial + (variance / (1 - np.outer(trial, variance))).sum(axis=1) / n_cells).min())
 
 
 def gene_weights(variance: Array) -> Array:
@@ -26,9 +58,9 @@ def gram_matrix(values: Array) -> Array:
     return sum(in_parallel(lambda part: part.T @ part, halves), start=np.zeros((), values.dtype))
 
 
-def fold_loadings(gram: Array, fold: Array, size: int, seed: int) -> list[Array]:
-    """For each fold, genes × at most ``size`` leading eigenvectors of the other genes. Its own rows are zero."""
-    return list(in_parallel(partial(_without, gram, size, seed), [fold != f for f in range(fold.max() + 1)]))
+def fold_loadings(gram: Array, kept: list[Array], size: int, seed: int) -> list[Array]:
+    """For each mask of genes, genes × at most ``size`` leading eigenvectors. The other genes' rows are zero."""
+    return list(in_parallel(partial(_without, gram, size, seed), kept))
 
 
 def leading_axes(gram: Array, size: int, seed: int = 0) -> Array:
@@ -50,3 +82,9 @@ def _without(gram: Array, size: int, seed: int, kept: Array) -> Array:
     loadings = np.zeros((len(gram), axes.shape[1]), np.float32)
     loadings[kept] = axes
     return loadings
+
+
+def orthonormal(columns: Array) -> Array:
+    """A basis of what these columns span."""
+    vectors, values, _ = np.linalg.svd(columns, full_matrices=False)
+    return vectors[:, values > 1e-5 * values.max(initial=0)].astype(np.float32)

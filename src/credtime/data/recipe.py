@@ -9,8 +9,9 @@ import pandas as pd
 
 from credtime.arrays import Array
 from credtime.blocks import Block, Blocks
+from credtime.data.batches import describe_effects
 from credtime.data.cells import Cells
-from credtime.data.components import learn_components
+from credtime.data.components import Ring, learn_components
 from credtime.data.coordinates import LinearMap
 from credtime.data.design import Design, Formula, design
 from credtime.data.expression import Expression
@@ -34,6 +35,7 @@ class Measurements:
     embeddings: Mapping[str, Array] = field(default_factory=dict)  # those that the user named
     candidates: Mapping[str, Array] = field(default_factory=dict)  # integrated ones, used if the genes bear them out
     position: Array | None = None  # in new cells, of each of a recipe's genes, or -1
+    batches: str = ""  # a formula of the columns that name batches, to adjust for unless the user says otherwise
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ class Prepared(NamedTuple):
     settings: dict[str, Any]  # the choices that the gene tests inherit
     notes: list[str]
     findings: list[Finding]
+    ring: Ring | None = None
 
     def knowing(self, columns: Mapping[str, Array]) -> "Prepared":
         """With these further columns, given for every cell, in `Cells.known`."""
@@ -91,12 +94,13 @@ class Recipe:
 
     @classmethod
     def learn(cls, data: Measurements, wanted: Preparation) -> Prepared:
-        nuisance, expression = _nuisance(data.obs, wanted.adjust), data.expression
+        asked, expression = wanted.adjust is not None, data.expression
+        nuisance = _nuisance(data.obs, wanted.adjust if asked else data.batches)
         keys = cell_keys(data.obs.index, wanted.seed)
         order, chosen = keys.argsort(kind="stable"), first_by_key(keys, wanted.n_sample, wanted.named)
         # Components are learned from the other end of the order. Cells that shaped them score too high on them, so
         # where most cells did not, neither should those that shape the curves.
-        for_pca = np.sort(order[-_PCA_CELLS:]) if wanted.components else order[:0]
+        for_pca = order[-_PCA_CELLS:] if wanted.components else order[:0]
         read = np.isin(np.arange(len(order)), np.union1d(chosen, for_pca))
         used, block, notes = _read_genes(expression, wanted, read)
         fold = assign_folds(data.gene_names, used, wanted.seed) if len(used) else np.zeros(len(data.gene_names), int)
@@ -112,21 +116,23 @@ class Recipe:
             block = cells.blocks.rows(read).load()
         in_memory, row = replace(cells, values=np.zeros((len(order), 0))).take(read), np.cumsum(read) - 1
         in_memory = replace(in_memory, values=block)
-        sample, findings = in_memory.take(row[chosen]), []
+        sample, findings, ring = in_memory.take(row[chosen]), [], None
         settings: dict[str, Any] = {"adjust": nuisance.formula or None}
         if expression is not None:
             settings |= {"layer": expression.layer, "scale": expression.scale}
             notes = [*expression.notes, *notes]
         if wanted.components:
-            found = learn_components(sample, in_memory.take(row[for_pca]), data, wanted.seed, closed=wanted.closed)
+            names, learners = data.gene_names[used], in_memory.take(row[for_pca])
+            found = learn_components(sample, learners, data, names, wanted.seed, asked=asked, closed=wanted.closed)
             recipe = replace(recipe, maps=found.maps, given=found.given)
             cells = recipe._cells(data, used, nuisance.matrix, wanted.seed)
             sample = replace(found.sample, maps=found.maps)
             settings |= {"use_rep": found.embeddings or None, "batch": found.batch}
-            notes, findings = notes + found.notes, found.findings
-        return Prepared(
-            data, wanted.genes, recipe, cells, sample, used, fold, settings, [*notes, *nuisance.notes], findings
-        )
+            notes, findings, ring = notes + found.notes, found.findings, found.ring
+            if nuisance.names and found.effects:
+                notes.append(describe_effects(found.effects, nuisance.formula, asked=asked))
+        notes += nuisance.notes if asked else []
+        return Prepared(data, wanted.genes, recipe, cells, sample, used, fold, settings, notes, findings, ring)
 
     def apply(self, data: Measurements, seed: int) -> Cells:
         """New cells, treated as those of the fit were. A batch that the fit never saw counts as the average one."""

@@ -6,11 +6,15 @@ from credtime.arrays import Array
 from credtime.blocks import dense
 from credtime.data.cells import Cells
 from credtime.data.coordinates import depth_columns
+from credtime.data.pca import orthonormal
 from credtime.data.ranks import ranks
 from credtime.engine.contract import Fitted, Hints
 from credtime.engine.curve import spline_basis
 from credtime.engine.hint_checks import check_hints
 from credtime.fit import ARBITRARY_DIRECTION, Diagnostics, Finding, Placement
+
+
+_CONFOUNDED = 0.5
 
 
 def judge(fitted: Fitted, placed: Placement, sample: Cells, hints: Hints) -> tuple[Array, Diagnostics]:
@@ -23,7 +27,9 @@ def judge(fitted: Fitted, placed: Placement, sample: Cells, hints: Hints) -> tup
     width = float(np.median((placed.upper - placed.lower)[sample.position] % 1))
     results, share = [check_agreement(by_fold, width, fitted.closed)], np.zeros(0)
     if len(sample.genes):
-        nuisance = np.hstack([depth_columns(sample.size), sample.design])
+        nuisance = depth_columns(sample.size)
+        if share_told(time, sample.design) < _CONFOUNDED:  # batches that are the time points would hide the signal
+            nuisance = np.hstack([nuisance, sample.design])
         share, chance = explained(dense(sample.matrix), sample.gene_folds, by_fold, nuisance, fitted.closed)
         results.append(check_depth(time, sample.size))
         if not sample.embedded.size:
@@ -51,11 +57,11 @@ def check_direction(hints: Hints, closed: bool) -> list[Finding]:
 def explained(logged: Array, fold_of_gene: Array, by_fold: Array, nuisance: Array, closed: bool) -> tuple[Array, float]:
     """The share of each gene's variance that follows the time fitted without it, and the share due to chance."""
     n_cells = len(logged)
-    known = _span(np.column_stack([np.ones(n_cells), nuisance]))
+    known = orthonormal(np.column_stack([np.ones(n_cells), nuisance]))
     share, size = np.zeros(logged.shape[1]), 0
     for fold, time in enumerate(by_fold.T):
         basis = spline_basis(ranks(time), 5, periodic=closed)
-        basis = _span(basis - known @ (known.T @ basis))
+        basis = orthonormal(basis - known @ (known.T @ basis))
         genes = logged.compress(fold_of_gene == fold, axis=1)
         genes -= genes.mean(axis=0)
         total = np.einsum("ij,ij->j", genes, genes) - np.square(known.T @ genes).sum(axis=0)
@@ -125,6 +131,7 @@ def check_depth(time: Array, size: Array) -> tuple[dict[str, float], list[Findin
     return {"depth_correlation": correlation}, [Finding("caution", "depth", message)] * (abs(correlation) > 0.8)
 
 
-def _span(columns: Array) -> Array:
-    vectors, values, _ = np.linalg.svd(columns, full_matrices=False)
-    return vectors[:, values > 1e-6 * values[0]].astype(np.float32)
+def share_told(time: Array, columns: Array) -> float:
+    """The share of the variance of time that these columns explain."""
+    centred = time - time.mean()
+    return float(np.square(orthonormal(columns - columns.mean(axis=0)).T @ centred).sum() / (centred @ centred + 1e-30))

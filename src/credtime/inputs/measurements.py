@@ -13,6 +13,7 @@ from credtime.inputs.expression import read_expression
 from credtime.inputs.genes import Mask
 from credtime.inputs.matrices import candidate_layers
 from credtime.inputs.reference import read_new_cells
+from credtime.inputs.samples import batch_columns
 
 
 def integrated_embeddings(adata: AnnData) -> list[str]:
@@ -34,7 +35,8 @@ def read_measurements(
     has_genes = adata.n_vars > 0 and (layer is not None or bool(candidate_layers(adata)))
     expression = read_expression(adata, layer, scale, named=named) if has_genes or not embeddings else None
     candidates = read_embeddings(adata, integrated) if integrated else {}
-    return Measurements(adata.obs, adata.var_names, expression, embeddings, candidates)
+    batches = " + ".join(grouping.formula for grouping in batch_columns(adata.obs)) if offer_integrated else ""
+    return Measurements(adata.obs, adata.var_names, expression, embeddings, candidates, batches=batches)
 
 
 def read_like(adata: AnnData, recipe: Recipe, layer: str | None, spare_genes: float) -> Measurements:

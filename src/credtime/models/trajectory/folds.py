@@ -64,7 +64,7 @@ def weighted_graph(points: Array) -> Graph:
 
 
 def fit_fold(cells: Cells, shape: Shape) -> Fold:
-    points, design, fold = cells.points, cells.design, cells.fold or 0
+    points, design, fold = cells.points, cells.design[:, :0], cells.fold or 0
     graph = weighted_graph(points)
     cloud = _cloud(points, design, shape, graph)
     start = _start(cloud, shape, graph)

@@ -32,7 +32,7 @@ class FittedTrack(Fitted):
         if "capture_rank" in cells.known:
             points = np.hstack([points, capture_columns(cells.known["capture_rank"], self.closed)])
         track = self.track.marginal(points.shape[1])
-        weights = track.posterior(points, cells.design, cells.blank)
+        weights = track.posterior(points, cells.design[:, : len(track.shift)], cells.blank)
         plane = {"pca": np.pad(cells.points[:, :2], [(0, 0), (0, 1)])[:, :2]} if cells.fold == 0 else {}
         yield OnGrid(track.by_step(weights), track.edges, weights @ track.fates.astype(np.float32), plane, self.closed)
 

@@ -1,0 +1,153 @@
+"""Learn what batches and other nuisance columns do to each gene, without taking the process with them.
+
+Batches differ by an effect of their own, and by the states of their cells. What varies within batches is state, so
+along those components only cells in the same state are compared. The rest of the difference may still be the process,
+as when each day is a batch. A process spreads the cells of one batch along the direction in which it parts the
+batches, since cells do not keep step. A batch effect only moves them. Directions that spread count as state too.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg, sparse
+
+from credtime.arrays import Array
+from credtime.data.cycle import has_ring
+from credtime.data.paths import RICH, bend, has_path
+from credtime.data.pca import Spectrum, orthonormal
+from credtime.data.weighted import Weighted
+
+_STATES = 40
+_CELLS_IN_A_STATE = 25
+_ROUNDS = 20
+_BLUR = 0.003  # of a batch effect's variance shows within batches, since it is not the same in every cell
+_STILL, _PLAIN = 1.08, 4  # variance within and between batches, in units of the genes' own noise
+_ALIKE = 0.1  # the variance between batches over that within, along each of the large shared components
+_ENRICHED = 3  # times its size in a random direction, a batch effect may be as large along a component
+
+
+@dataclass(frozen=True)
+class Effects:
+    """Variances are in units of the first component that noise would give."""
+
+    by_column: Array  # columns × weighted genes
+    removed: float
+    kept: float  # the variance between batches that is left in, as a difference of state
+
+
+def learn_effects(weighted: Weighted, design: Array, seed: int, *, asked: bool) -> Effects:
+    """The effects of a centred design. Where the user ``asked`` for it, doubt is settled in favour of removing."""
+    is_label, weight = _labels(design), weighted.cell_weights[:, None]
+    to_unit = _whitening(design * weight)
+    contrasts = design @ to_unit
+    differences = (contrasts * weight).T @ weighted.values / len(design)
+    within = weighted.covariance - differences.T @ differences
+    shared = Spectrum.of(within, len(design) - contrasts.shape[1], seed)
+
+    copies = _are_copies(weighted.scores(shared.axes), contrasts, differences, shared, asked)
+    axes = shared.axes
+    if is_label.any() and not copies:
+        between = np.linalg.lstsq(to_unit, to_unit @ differences * is_label[:, None])[0].astype(np.float32)
+        axes = np.hstack([axes, _spreading(between, within, shared, len(design))])
+    points = weighted.scores(axes)
+    outside = differences - differences @ axes @ axes.T
+    inside = _effect_in_one_state(points, contrasts, _groups(design[:, is_label], seed))
+    if is_label.any() and not copies:
+        inside = _held_to(outside, inside)
+    effect = outside + inside @ axes.T
+    if not (asked or has_path(points)):  # nothing but the batches themselves could be the process
+        effect[:] = 0
+    removed, kept = (float(np.square(part).sum() / shared.noise) for part in (effect, differences - effect))
+    return Effects((to_unit @ effect).astype(np.float32), removed, kept)
+
+
+def describe_effects(effects: Effects, formula: str, *, asked: bool) -> str:
+    """A note for the user."""
+    share = effects.removed / (effects.removed + effects.kept + 1e-30)
+    opening = f"adjust={formula!r}" if asked else f"Batches were found, so adjust={formula!r} is used"
+    result = f"{share:.0%} of what it explains is removed."
+    if share < 0.9:
+        result += " The rest is left in, since it follows differences between the cells of one batch."
+    return f"{opening}: {result}" + ("" if asked else " Set adjust='' to turn this off.")
+
+
+def _whitening(columns: Array) -> Array:
+    """A matrix that makes the columns uncorrelated and of unit variance, less any that these cells lack."""
+    columns = columns.astype(np.float64)
+    scale = 1 / (np.linalg.norm(columns, axis=0) + 1e-30)
+    values, vectors = np.linalg.eigh(scale[:, None] * (columns.T @ columns) * scale)
+    kept = values > 1e-6
+    return (scale[:, None] * vectors[:, kept] * np.sqrt(len(columns) / values[kept])).astype(np.float32)
+
+
+def _labels(design: Array) -> Array:
+    """Which columns take just two values."""
+    low, high = design.min(axis=0), design.max(axis=0)
+    return (np.minimum(design - low, high - design) <= 1e-4 * (high - low)).all(axis=0)
+
+
+def _groups(labels: Array, seed: int) -> Array:
+    """A code for each combination of labels."""
+    tags = np.random.default_rng(seed).integers(2**50, size=labels.shape[1])
+    return np.unique((labels > labels.min(axis=0)) @ tags, return_inverse=True)[1]
+
+
+def _are_copies(points: Array, contrasts: Array, differences: Array, shared: Spectrum, asked: bool) -> bool:
+    """Whether each batch holds the same rich structure, so that they cannot be steps along it."""
+    along = differences @ shared.axes
+    if not along.size:
+        return False
+    large = shared.variance > shared.variance[0] / 3
+    alike = (np.square(along).sum(axis=0) < _ALIKE * shared.variance)[large].all()
+    if not (asked or (alike and np.linalg.norm(differences, 2) ** 2 < shared.variance[0])):
+        return False
+    centred = points - contrasts @ along
+    return bend(centred) > RICH and not has_ring(centred)
+
+
+def _spreading(differences: Array, within: Array, shared: Spectrum, n_cells: int) -> Array:
+    """Directions that part the batches, lie outside the shared components, and yet spread the cells of a batch."""
+    directions = orthonormal((differences - differences @ shared.axes @ shared.axes.T).T)
+    own_noise = np.maximum(np.diag(within) - np.square(shared.axes) @ shared.variance, 0) + 1e-4 * shared.noise
+    between = differences @ directions
+    inner = directions.T @ within @ directions - _BLUR * between.T @ between
+    spread, turn = linalg.eigh(inner, directions.T * own_noise @ directions)
+    by_chance = 1.05 + 2 * np.sqrt(directions.shape[1] / n_cells)
+    spreads = spread > by_chance
+    if spreads.any():  # these batches differ in time, so a direction is theirs only if it plainly just moves them
+        spreads = (spread > _STILL) | (np.square(between @ turn).sum(axis=0) < _PLAIN)
+    return orthonormal(directions @ turn[:, spreads])
+
+
+def _effect_in_one_state(points: Array, design: Array, group: Array) -> Array:
+    """EM for point ~ N(mean[state] + design @ effect, diagonal), where each group has its own mix of states.
+
+    The noise starts wide, so that the batches share states before any could get states of its own.
+    """
+    n_cells, n_states = len(points), int(np.clip(len(points) // _CELLS_IN_A_STATE, 2, _STATES))
+    effect = np.zeros((design.shape[1], points.shape[1]), np.float32)
+    if not points.size:
+        return effect
+    member = sparse.csr_array((np.ones(n_cells, np.float32), (group, np.arange(n_cells))))
+    means, log_mix = points[:n_states], np.zeros((member.shape[0], n_states), np.float32)
+    variance = np.full(points.shape[1], points.var(axis=0).min() + 1e-12)
+    inverse = np.linalg.pinv(design.T @ design)
+    for widening in np.linspace(2, 0.5, _ROUNDS, dtype=np.float32).clip(1):
+        moved = points - design @ effect
+        scaled = means / (variance * widening)
+        weights = moved @ scaled.T + (log_mix - np.einsum("ij,ij->i", means, scaled) / 2)[group]
+        weights = np.exp(np.maximum(weights - weights.max(axis=1, keepdims=True), -30))
+        weights /= weights.sum(axis=1, keepdims=True)
+        count = weights.sum(axis=0)
+        means = weights.T @ moved / count[:, None]
+        variance = np.maximum(moved.var(axis=0) / 100, (np.square(moved).sum(axis=0) - count @ means**2) / n_cells)
+        effect = inverse @ (design.T @ (points - weights @ means))
+        log_mix = np.log(member @ weights + 5 * count / n_cells)
+    return effect
+
+
+def _held_to(outside: Array, inside: Array) -> Array:
+    """Along the components a shift can pass for a change of state, so hold it to the size that it has elsewhere."""
+    variance, turn = np.linalg.eigh(outside @ outside.T)
+    allowed, inside = _ENRICHED * inside.shape[1] / outside.shape[1] * variance.clip(0), turn.T @ inside
+    return turn @ (inside * np.sqrt(np.minimum(allowed / (np.square(inside).sum(axis=1) + 1e-30), 1))[:, None])

@@ -1,0 +1,155 @@
+"""Find a cycle among the genes, and whether it is the process or runs beside it.
+
+A cycle is a set of genes whose own first two components show a ring. That needs no list of genes. Real cell cycles are
+often too noisy for an empty middle, so the well-known genes of division are tried as well.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from credtime.arrays import Array
+from credtime.data.paths import RICH, bend, has_path
+from credtime.data.pca import Spectrum, leading_axes, orthonormal
+from credtime.data.rings import Hole, deepest_holes, goes_around
+from credtime.data.weighted import Weighted
+
+DIVISION = (
+    r"(?i)MCM[2-7]|PCNA|RRM[12]|TYMS|FEN1|GINS2|CDC6|CDC45|CDT1|UNG|HELLS|DTL|UHRF1|CLSPN|CCNE2|GMNN|DUT|TK1|LIG1|PCLAF|"
+    r"KIAA0101|2810417H13RIK|TOP2A|MKI67|CDK1|CCNA2|CCNB[12]|CDC20|UBE2C|BIRC5|NUSAP1|TPX2|AURK[AB]|CENP[AEF]|PLK1|BUB1|"
+    r"KIF11|KIF23|CDCA[38]|PRC1|SMC[24]|CKS1B|CKS2|HMGB2|H2AF?X|H2AFZ|H2AZ1"
+)
+PLAIN_HOLE = 2.5  # standard errors; a Gaussian cloud reaches about 1.5 in its best plane
+_DEEP_HOLE = 7.0
+_CELLS = 3000
+_FEWEST_CELLS = 100
+_FEWEST_GENES = 6
+_COMPONENTS, _FACTORS = 6, 14  # whose pairs are searched
+_CANDIDATES = 3
+_REFINEMENTS = 3
+_PURE = 0.75  # of what varies in a cycle's genes, the share that follows its phase
+_FOLLOWS = 20  # the χ² on six degrees of freedom with which a gene follows the phase
+
+
+@dataclass(frozen=True)
+class Cycle:
+    genes: Array  # positions, the clearest first
+    axes: Array  # weighted genes × 2: its plane
+    centre: Array  # in that plane
+    depth: float  # of the hole in standard errors; under `PLAIN_HOLE`, only the genes' names say that it is a cycle
+    share: float  # of the variance that stands above the noise
+    beside: bool  # the other genes hold a process of their own
+
+
+def find_cycle(weighted: Weighted, spectrum: Spectrum, names: pd.Index, seed: int) -> Cycle | None:
+    if len(weighted) < _FEWEST_CELLS or len(spectrum.variance) < 2:
+        return None
+    points = weighted.scores(spectrum.axes, _CELLS)
+    for genes, axes, hole in _candidates(weighted, spectrum, points, names):
+        others = ~np.isin(np.arange(len(names)), genes)
+        beside = others.mean() > 0.5
+        if beside:
+            rest = _apart(weighted.scores(weighted.spectrum(seed, others).axes, _CELLS), hole)
+            beside = has_path(rest) if hole.depth > PLAIN_HOLE else bend(rest) > RICH
+        share = _share(points, hole)
+        centre = (weighted.scores(axes, _CELLS) - hole.plane).mean(axis=0)
+        return Cycle(genes, axes, centre, hole.depth, float(share), bool(beside))
+    return None
+
+
+def has_ring(points: Array) -> bool:
+    """Whether the leading components show a ring so clear that it would pass for a curve."""
+    planes = list(combinations(range(min(points.shape[1], _COMPONENTS)), 2))
+    return any(_rings_among(points[:_CELLS], planes, points[:_CELLS], _DEEP_HOLE))
+
+
+def _rings_among(columns: Array, planes: list[tuple[int, int]], points: Array, depth: float) -> Iterator[Hole]:
+    holes = deepest_holes(columns, planes, _CANDIDATES) if planes else []
+    return (hole for hole in holes if hole.depth > depth and goes_around(points, hole.angle))
+
+
+def _candidates(
+    weighted: Weighted, spectrum: Spectrum, points: Array, names: pd.Index
+) -> Iterator[tuple[Array, Array, Hole]]:
+    """Each cycle's genes, the axes of their plane, and the cells in it."""
+    # Components of like size mix a cycle with the process. Factors with few genes each take them apart again.
+    leading, factors = points[:, :_COMPONENTS], points[:, :_FACTORS] @ varimax(spectrum.axes[:, :_FACTORS])
+    columns, first = np.hstack([leading, factors]), leading.shape[1]
+    planes = [*combinations(range(first), 2), *combinations(range(first, columns.shape[1]), 2)]
+    for found in _rings_among(columns, planes, points, PLAIN_HOLE):
+        if ring := _settled(weighted, points, found):
+            yield ring
+    known = np.flatnonzero(names.astype(str).str.fullmatch(DIVISION))
+    if len(known) >= _FEWEST_GENES:
+        axes, hole = _own_plane(weighted, known)
+        genes = _followers(weighted, points, hole)
+        if np.isin(known, genes).sum() >= max(_FEWEST_GENES, len(known) / 2):
+            yield genes, axes, hole
+
+
+def _settled(weighted: Weighted, points: Array, hole: Hole) -> tuple[Array, Array, Hole] | None:
+    """Go back and forth between a ring and its genes. A stretch of a line or a tree that only looks closed opens up."""
+    for _ in range(_REFINEMENTS):
+        genes = _followers(weighted, points, hole)
+        if len(genes) < _FEWEST_GENES:
+            return None
+        axes, hole = _own_plane(weighted, genes)
+        if hole.depth <= PLAIN_HOLE:
+            return None
+    own = weighted.scores(weighted.spectrum(0, axes.any(axis=1)).axes, _CELLS)
+    if own.shape[1] < 2:
+        return None
+    return (genes, axes, hole) if _share(own, hole) > _PURE and goes_around(own, hole.angle) else None
+
+
+def _share(points: Array, hole: Hole) -> float:
+    """The share of these components' variance that follows the phase."""
+    centred = points - points.mean(axis=0)
+    return float(np.square(_waves(hole).T @ centred).sum() / np.square(centred).sum())
+
+
+def _own_plane(weighted: Weighted, genes: Array) -> tuple[Array, Hole]:
+    axes = np.zeros((len(weighted.covariance), 2), np.float32)
+    found = leading_axes(weighted.covariance[np.ix_(genes, genes)], 2)
+    axes[genes, : found.shape[1]] = found
+    axes /= weighted.scores(axes, _CELLS).std(axis=0) + 1e-30
+    plane = weighted.scores(axes, _CELLS)
+    hole = deepest_holes(plane, [(0, 1)], 1)[0]
+    return axes, hole if hole.depth > PLAIN_HOLE else Hole(hole.depth, plane)
+
+
+def _waves(hole: Hole) -> Array:
+    """A basis for what follows the phase."""
+    turns = np.outer(hole.angle, [1, 2]) if hole.depth > PLAIN_HOLE else np.zeros((len(hole.plane), 0))
+    columns = np.hstack([hole.plane, np.cos(turns), np.sin(turns)])
+    return orthonormal(columns - columns.mean(axis=0))
+
+
+def _apart(points: Array, hole: Hole) -> Array:
+    """The components that do not mostly follow the phase."""
+    centred = points - points.mean(axis=0)
+    return points[:, np.square(_waves(hole).T @ centred).sum(axis=0) < np.square(centred).sum(axis=0) / 2]
+
+
+def _followers(weighted: Weighted, points: Array, hole: Hole) -> Array:
+    """The genes that follow the phase more than they follow all else."""
+    values, waves, unit = weighted.values[:_CELLS], _waves(hole), orthonormal(points - points.mean(axis=0))
+    vectors, left, _ = np.linalg.svd(unit - waves @ (waves.T @ unit), full_matrices=False)
+    others, variance = vectors[:, left > 0.7], np.diag(weighted.covariance) + 1e-30
+    by_phase, by_others = (np.square(basis.T @ values).sum(axis=0) / variance for basis in (waves, others))
+    order = np.argsort(-by_phase, kind="stable")
+    return order[(by_phase > np.maximum(_FOLLOWS, by_others - others.shape[1]))[order]]
+
+
+def varimax(loadings: Array) -> Array:
+    """The rotation after which each factor loads on few genes (Kaiser 1958)."""
+    rotation = np.eye(loadings.shape[1], dtype=loadings.dtype)
+    for _ in range(25):
+        rotated = loadings @ rotation
+        squares = np.square(rotated)
+        left, _, right = np.linalg.svd(loadings.T @ (rotated * (squares - squares.mean(axis=0))))
+        rotation = left @ right
+    return rotation

@@ -1,0 +1,60 @@
+"""From genes to each fold's components: take out depth and batches, set a cycle aside, and keep what varies."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from credtime.arrays import Array
+from credtime.blocks import dense
+from credtime.data.batches import Effects, learn_effects
+from credtime.data.cells import Cells
+from credtime.data.coordinates import N_COMPONENTS, LinearMap
+from credtime.data.cycle import Cycle, find_cycle
+from credtime.data.pca import fold_loadings
+from credtime.data.weighted import Weighted, subtract
+
+_MOST_COMPONENTS = 100
+_SPARE = 10  # components beyond those above the noise, so that the last ones show its level
+
+
+@dataclass(frozen=True)
+class GeneMaps:
+    maps: list[LinearMap]  # for each fold
+    size: int  # the components that are worth keeping
+    effects: Effects | None
+    cycle: Cycle | None
+    to_ring: LinearMap | None  # to the cycle's plane, about its middle
+    set_aside: bool
+
+
+def learn_gene_maps(
+    cells: Cells, depth_effect: Array, names: pd.Index, fewest: int, seed: int, *, asked: bool, closed: bool
+) -> GeneMaps:
+    """``cells`` are in random order, and their values are used up. ``asked`` is as for `learn_effects`."""
+    logged, side = dense(cells.matrix), cells.side
+    mean, side_mean = logged.mean(axis=0, dtype=np.float64).astype(np.float32), side.mean(axis=0)
+    side -= side_mean
+    logged -= mean
+    effect = np.zeros((side.shape[1], len(mean)), np.float32)
+    effect[:2] = depth_effect
+    weighted = Weighted.of(subtract(logged, side[:, :2], effect[:2]))
+    effects = None
+    if cells.design.size and np.ptp(side[:, 2:], axis=0).any():
+        effects = learn_effects(weighted, side[:, 2:], seed, asked=asked)
+        weighted = weighted.less(side[:, 2:], effects.by_column)
+        effect[2:] = effects.by_column / weighted.gene_weights
+
+    def mapping(axes: Array, origin: Array | float = 0) -> LinearMap:
+        loadings = weighted.gene_weights[:, None] * axes
+        return LinearMap(loadings, -effect @ loadings, (side_mean @ effect - mean) @ loadings - origin)
+
+    spectrum, kept = weighted.spectrum(seed), np.ones(len(mean), bool)
+    cycle = find_cycle(weighted, spectrum, names, seed)
+    if cycle is not None and cycle.beside and not closed:
+        kept[cycle.genes] = False
+    size = int(np.clip(len(spectrum.variance) + _SPARE, N_COMPONENTS, _MOST_COMPONENTS))
+    masks = [kept & (cells.gene_folds != fold) for fold in range(cells.n_folds)]
+    axes = fold_loadings(weighted.covariance, masks, min(max(size, fewest), max(len(weighted) // 4, 2)), seed)
+    to_ring = cycle and mapping(cycle.axes, cycle.centre)
+    return GeneMaps(list(map(mapping, axes)), size, effects, cycle, to_ring, not kept.all())

@@ -1,0 +1,76 @@
+"""The geometry of rings: planes in which the cells surround an empty middle."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage, sparse
+from scipy.sparse import csgraph
+
+from credtime.arrays import Array
+from credtime.data.neighbours import nearest
+
+_PIXELS = 24
+_BLUR = 1.3  # pixels
+_NEIGHBOURS = 12
+_LONGEST_STEP = np.pi / 3  # between neighbours; a longer one cuts across the middle
+_FEWEST_CROSSINGS = 5
+
+
+class Hole(NamedTuple):
+    """The emptiest enclosed spot of a plane."""
+
+    depth: float  # in standard errors, below the thinnest part of its rim
+    plane: Array  # cells × 2, about the spot
+
+    @property
+    def angle(self) -> Array:
+        return np.arctan2(self.plane[:, 1], self.plane[:, 0])
+
+
+def deepest_holes(points: Array, planes: Sequence[tuple[int, int]], count: int) -> list[Hole]:
+    """Pour water on each plane's density of cells, and see where it stands deepest."""
+    low, high = np.quantile(points, [0.002, 0.998], axis=0)
+    width = (high - low + 1e-30) / (_PIXELS - 2)
+    pixel = ((points - low) / width + 1).clip(0, _PIXELS - 1).astype(np.intp).T
+    counts = np.array([np.bincount(pixel[i] * _PIXELS + pixel[j], minlength=_PIXELS**2) for i, j in planes], np.float32)
+    smooth = ndimage.gaussian_filter(counts.reshape(-1, _PIXELS, _PIXELS), (0, _BLUR, _BLUR), mode="constant")
+    ground = 2 * np.sqrt(4 * np.pi * _BLUR**2 * smooth + 0.5)  # a count's noise is 1 on this scale
+    water = ground.copy()
+    water[:, 1:-1, 1:-1] = ground.max()
+    for _ in range(_PIXELS):
+        across = np.minimum(water[:, 1:-1, 2:], water[:, 1:-1, :-2])
+        along = np.minimum(water[:, 2:, 1:-1], water[:, :-2, 1:-1])
+        water[:, 1:-1, 1:-1] = np.maximum(ground[:, 1:-1, 1:-1], np.minimum(across, along))
+    depth = (water - ground).reshape(len(planes), -1)
+    holes = []
+    for best in np.argsort(-depth.max(axis=1), kind="stable")[:count]:
+        axes, spot = list(planes[best]), np.array(divmod(depth[best].argmax(), _PIXELS))
+        holes.append(Hole(float(depth[best].max()), points[:, axes] - low[axes] - (spot - 0.5) * width[axes]))
+    return holes
+
+
+def goes_around(points: Array, angle: Array) -> bool:
+    """Whether one can walk all the way round from neighbour to neighbour.
+
+    Two branches that cross in a plane enclose a hole, but are apart in the other components, so the walk fails.
+    """
+    points = np.ascontiguousarray(points, np.float32)
+    neighbours = nearest(points, points, min(_NEIGHBOURS, len(points)))[0]
+    start, end = np.repeat(np.arange(len(points)), neighbours.shape[1]), neighbours.ravel()
+    mutual = (neighbours[end] == start[:, None]).any(axis=1)
+    short = np.abs(_wrapped(angle[end] - angle[start])) < _LONGEST_STEP
+    start, end = start[mutual & short], end[mutual & short]
+    graph = sparse.csr_array((np.ones(len(start)), (start, end)), shape=(len(points),) * 2)
+    island = csgraph.connected_components(graph, directed=False)[1]
+    order, parent = csgraph.breadth_first_order(graph, np.argmax(island == np.bincount(island).argmax()))
+    # Unwrap the angle along a spanning tree. A link whose ends then differ by a full turn closes the ring.
+    unwrapped = np.full(len(points), np.nan)
+    unwrapped[order[0]] = 0
+    for cell, step in zip(order[1:], _wrapped(angle[order[1:]] - angle[parent[order[1:]]]), strict=True):
+        unwrapped[cell] = unwrapped[parent[cell]] + step
+    return bool(np.sum(unwrapped[end] - unwrapped[start] > np.pi) >= _FEWEST_CROSSINGS)
+
+
+def _wrapped(angle: Array) -> Array:
+    return (angle + np.pi) % (2 * np.pi) - np.pi

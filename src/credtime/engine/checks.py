@@ -13,7 +13,6 @@ from credtime.engine.curve import spline_basis
 from credtime.engine.hint_checks import check_hints
 from credtime.fit import ARBITRARY_DIRECTION, Diagnostics, Finding, Placement
 
-
 _CONFOUNDED = 0.5
 
 

@@ -1,18 +1,23 @@
 import csv
 import inspect
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import anndata
+import mudata
 import numpy as np
 import pandas as pd
 import pytest
+import rdata
 from scipy import stats
 
 import credtime as ct
-from credtime.cli import _commands, _options
+from credtime.cli import _commands
+from credtime.cli._wording import as_options
+from credtime.models.registry import MODELS
 
 RUN = "run cells.h5ad -o out --root start=True"
 FILES = {"report.html", "cells.csv", "genes.csv", "result.h5ad"}
@@ -60,6 +65,44 @@ def test_awkward_names_survive_from_a_table_to_every_output(cli):
     assert stats.spearmanr(result.obs["pseudotime"], adata.obs["true_time"]).statistic > 0.9
     cli("genes counts.csv --obs out/cells.csv -o again")
     assert pd.read_csv("again/cells.csv")["pseudotime"].notna().all()
+
+
+def test_the_same_counts_give_the_same_times_from_any_format(cli):
+    adata = ct.read("cells.h5ad")
+    adata.write_loom("cells.loom")
+    mudata.MuData({"rna": adata}).write("cells.h5mu")
+    files = ["cells.loom", "cells.h5mu"]
+    if shutil.which("Rscript"):
+        adata.to_df().T.to_csv("x.csv")
+        script = "saveRDS(Matrix::Matrix(as.matrix(read.csv('x.csv', row.names = 1)), sparse = TRUE), 'cells.rds')"
+        subprocess.run(["Rscript", "-e", script], check=True)
+        files.append("cells.rds")
+    ct.tl.trajectory(adata, root=adata.uns["root"])
+    for file in files:
+        cli(f"run {file} --root {adata.uns['root']} --test none")
+        np.testing.assert_allclose(
+            pd.read_csv("cells-credtime/cells.csv")["pseudotime"], adata.obs["pseudotime"], atol=1e-6
+        )
+    if "cells.rds" in files:
+        assert list(rdata.read_rds("cells-credtime/cells.rds").index) == list(adata.obs_names)
+
+
+def test_the_command_is_recorded_without_folders(cli):
+    cli(f"run {Path('cells.h5ad').absolute()} -o out --root start=True --no-cycle --adjust '' --test none")
+    command = ct.read("out/result.h5ad").uns["pseudotime"]["command"]
+    assert command == "credtime run cells.h5ad --root start=True --adjust '' --no-cycle --test none"
+
+
+@pytest.mark.parametrize(
+    ("message", "shown"),
+    [
+        ("Set branches='auto', cycle=False or use_rep=.", "Set --branches 'auto', --no-cycle or --use-rep."),
+        ("root='age=3' isn't one. Try 'layer=2' or rng=1.", "--root 'age=3' isn't one. Try 'layer=2' or --seed 1."),
+        ("ends=['a', 'b'] lie at hours=0, in x/key=1.csv", "--ends 'a' --ends 'b' lie at hours=0, in x/key=1.csv"),
+    ],
+)
+def test_messages_name_options_and_leave_the_users_text(message, shown):
+    assert as_options(message) == shown
 
 
 def test_genes_along_the_users_times(cli):
@@ -134,7 +177,7 @@ def test_help_loads_nothing_slow():
     assert not re.search(r"\| +(numpy|pandas|anndata|numba|matplotlib)$", result.stderr, re.MULTILINE)
 
 
-@pytest.mark.parametrize("function", [*_options.Model, "switchde", "trends"])
+@pytest.mark.parametrize("function", [*MODELS, "switchde", "trends"])
 def test_every_keyword_has_an_option(function):
     options = {name for c in (_commands.run, _commands.genes) for name in inspect.signature(c).parameters}
     other_spelling = {"adata", "key_added", "rng", "strength", "switch_time", "transient"}

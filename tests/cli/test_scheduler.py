@@ -20,6 +20,21 @@ def test_workers_read_the_file_and_give_the_same_result(cli):
         np.testing.assert_allclose(there, here, atol=0.01)
 
 
+def test_another_version_on_the_cluster_is_named(cli, monkeypatch):
+    def aged(client, **keywords):
+        found = get_versions(client, **keywords)
+        found["scheduler"]["packages"]["distributed"] = "2023.1.0"
+        return found
+
+    get_versions = distributed.Client.get_versions
+    monkeypatch.setattr(distributed.Client, "get_versions", aged)
+    with distributed.LocalCluster(
+        n_workers=1, processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None
+    ) as cluster:
+        message = cli(f"run cells.h5ad --scheduler {cluster.scheduler_address}", 2).stderr
+    assert "and 2023.1.0 on the scheduler" in message
+
+
 def test_a_silent_scheduler_is_an_error(cli, monkeypatch):
     monkeypatch.setattr("credtime.cli._cluster._SECONDS_TO_ANSWER", 1)
     with socket.create_server(("127.0.0.1", 0)) as silent:

@@ -177,3 +177,16 @@ def test_real_files_equal_what_their_own_readers_give(shared):
         pd.testing.assert_frame_equal(
             ours.obs[theirs.obs.columns], theirs.obs, check_names=False, check_column_type=False
         )
+
+
+@pytest.mark.parametrize("opened", ["backed", "lazy"])
+def test_views_of_files_that_anndata_left_on_disk_are_fitted_and_saved(tmp_path, opened):
+    adata = ct.simulate.counts(120, 60, dynamic=0.5, mean_count=2)
+    adata.raw = adata.copy()
+    adata.write_h5ad(path := tmp_path / "x.h5ad")
+    part = (anndata.read_h5ad(path, backed="r") if opened == "backed" else anndata.experimental.read_lazy(path))[20:]
+    ct.tl.trajectory(part, root=adata.obs["true_time"][20:].idxmin())
+    part.write_h5ad(tmp_path / "fitted.h5ad")
+    fitted = anndata.read_h5ad(tmp_path / "fitted.h5ad")
+    assert (adata.X[20:] != fitted.X).nnz == 0
+    assert fitted.obs["pseudotime"].corr(fitted.obs["true_time"]) > 0.8

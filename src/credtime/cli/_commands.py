@@ -72,7 +72,7 @@ def run(
     mask_var: o.MaskVar = None,
     branches: o.Branches = None,
     ends: o.Ends = None,
-    cycle: o.Cycle = False,
+    cycle: o.Cycle = None,
     capture_time: o.CaptureTime = None,
     use_rep: o.UseRep = None,
     monotone: o.Monotone = False,
@@ -172,7 +172,8 @@ def _carry_out(command: str, options: dict[str, Any]) -> None:
     from credtime.cli._terminal import UNRELIABLE, terminal
 
     strict, quiet = options.pop("strict", False), options.pop("quiet")
-    given = {name: getattr(v, "value", v) for name, v in options.items() if v is not None and v is not False}
+    unset = [name for name, value in options.items() if value is None or (value is False and name != "cycle")]
+    given = {name: getattr(value, "value", value) for name, value in options.items() if name not in unset}
     with terminal(quiet=quiet):
         from credtime.cli import _jobs
         from credtime.cli._cluster import cluster

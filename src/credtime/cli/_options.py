@@ -1,4 +1,4 @@
-"""The options, each described once. ``None`` and ``False`` mean that the library's default holds."""
+"""The options, each described once. An option left at its default is not passed on, so the library's default holds."""
 
 from enum import StrEnum
 from pathlib import Path
@@ -56,16 +56,18 @@ ModelOf = Annotated[Model, _option(f"{', '.join(MODELS)}. Default: trajectory.",
 Root = Annotated[
     list[str] | None, _option("The start: a cell, column=value, or a gene that is high there. Repeatable.", "ROOT")
 ]
-Adjust = Annotated[str | None, _option("Nuisance columns to remove, such as 'donor + batch'.", "FORMULA")]
+Adjust = Annotated[
+    str | None, _option("Nuisance columns to remove, such as 'donor + batch', or '' for none.", "FORMULA")
+]
 MaskVar = Annotated[str | None, _option("The genes to use: a column of var, or a file of names.", "GENES")]
 Key = Annotated[str, _option("The name of the fit's columns. Default: pseudotime.", "NAME")]
 Seed = Annotated[int, _option("The random seed. Default: 0.", "N")]
 
-Branches = Annotated[str | None, _option("Lineages: a number, or auto. (trajectory, mfa)", "N")]
+Branches = Annotated[str | None, _option("The most lineages, 1 for a line, or auto. (trajectory, mfa)", "N")]
 Ends = Annotated[
     list[str] | None, _option("An end state, given like a root. Repeatable. (trajectory)", "END", "--ends", "--end")
 ]
-Cycle = Annotated[bool, _option("Fit a closed loop. (trajectory)", None, "--cycle")]
+Cycle = Annotated[bool | None, _option("Settle whether it is a loop. (trajectory)", None, "--cycle/--no-cycle")]
 CaptureTime = Annotated[str | None, _option("When cells were collected. (trajectory, phenopath)", "COLUMN")]
 UseRep = Annotated[list[str] | None, _option("An embedding to fit. Repeatable. (trajectory, pseudogp)", "KEY")]
 Monotone = Annotated[bool, _option("Curves only rise or fall. (trajectory, pseudogp)", None, "--monotone")]

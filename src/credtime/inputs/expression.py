@@ -18,6 +18,7 @@ from credtime.data.survey import Survey, check_indices, survey, tidy
 from credtime.errors import InputError, listing
 from credtime.inputs.features import describe_features, other_features
 from credtime.inputs.genes import Mask, named_genes
+from credtime.inputs.lazy import make_writable
 from credtime.inputs.matrices import CYTOMETRY, RAW, Matrix, candidate_layers, find_matrix, has_matrix
 from credtime.progress import step
 
@@ -54,6 +55,7 @@ def require_cells(adata: AnnData, fewest: int = FEWEST_CELLS) -> None:
         raise InputError(f"Expected an AnnData, and found {type(adata).__name__}. Open files with credtime.read.")
     if adata.n_obs < fewest:
         raise InputError(f"The data has {adata.n_obs} cells, and at least {fewest} are needed. Are cells in rows?")
+    make_writable(adata)
 
 
 def read_expression(

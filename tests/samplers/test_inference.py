@@ -1,7 +1,6 @@
-"""The optimiser, the sampler, the checks of chains and the placing of cells, on targets with known answers."""
+"""The optimiser, the sampler and the checks of chains, on targets with known answers."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from scipy import stats
 
@@ -9,7 +8,6 @@ from credtime.engine import hmc
 from credtime.engine.convergence import check_chains
 from credtime.engine.optimise import Gaussian, climb, climb_many, laplace, laplace_in_blocks
 from credtime.engine.orders import compare_orders
-from credtime.engine.placing import cell_keys, place_cells
 
 
 def gaussian(precision):
@@ -75,13 +73,3 @@ def test_a_reversed_order_is_a_rival_only_when_direction_matters():
     assert compare_orders(times, [0, -1], directed=True).is_rivalled
     assert not compare_orders(times, [0, -30], directed=True).is_rivalled
     assert not compare_orders(times, [0, -1], directed=False).is_rivalled
-
-
-def test_cells_are_drawn_from_their_weights_and_independently():
-    law = stats.beta(2, 5)
-    weights = np.float32(np.diff(law.cdf(np.linspace(0, 1, 129))))
-    keys = cell_keys(pd.Index(["same name"] * 300), 0)
-    placed = place_cells(lambda cells: lambda _: np.tile(weights, (300, 1)), np.zeros(20), 10, keys)
-    np.testing.assert_allclose(placed.summary[0], [law.mean(), *law.ppf([0.025, 0.975])], atol=1e-3)
-    assert stats.kstest(placed.draws.ravel(), law.cdf).pvalue > 1e-3
-    assert placed.draws.mean(axis=0).std() == pytest.approx(law.std() / np.sqrt(300), rel=0.2)

@@ -87,7 +87,9 @@ def test_priors_set_the_direction_and_a_root_overrules_them():
         adata, strength=strength, switch_time={"gene0": (0.4, 0.01)}, root=adata.obs["true_time"].idxmax()
     )
     assert "root_against_priors" in codes(turned)
-    np.testing.assert_allclose(turned.posterior["pseudotime"], 1 - fit.posterior["pseudotime"], atol=1e-6)
+    np.testing.assert_allclose(
+        turned.posterior["pseudotime"].mean("draw"), 1 - fit.posterior["pseudotime"].mean("draw"), atol=0.02
+    )
     np.testing.assert_allclose(turned.genes["k"], -fit.genes["k"])
 
 

@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 from credtime.engine import simd
-from credtime.engine.grid import midpoints
-from credtime.engine.placing import place_cells
+from credtime.engine.grid import draw, midpoints
 from credtime.models.ouija import fit
 from credtime.models.ouija.curves import (
     BASELINE,
@@ -188,8 +187,7 @@ def test_posterior_is_calibrated(families, sampler, monkeypatch):
         markers = Markers(modalities, transient, np.float32(y), exposure)
         curves = fit.fit_curves(markers, beliefs, rng)
         draws, markers = np.concatenate(curves.values)[::5], replace(markers, n_states=curves.n_states)
-        keys = rng.integers(2**63, size=n_cells, dtype=np.uint64)
-        times = place_cells(lambda cells, markers=markers: markers.take(cells).weights, draws, 1, keys).draws
+        times = np.transpose([np.add(*draw(markers.weights(values), rng)) for values in draws]) / curves.n_states
         likelihoods = np.array([markers.log_likelihood(values)[0] for values in (truth, *draws)])
         below = [*(draws < truth)[:, [HEIGHT, RATE, ONSET, NOISE], 0].T, likelihoods[1:] < likelihoods[0]]
         ranks.append([*np.mean(below, axis=1), *(times < time[:, None]).mean(axis=1)])

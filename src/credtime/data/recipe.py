@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ from credtime.errors import InputError, listing
 from credtime.fit import Finding
 
 _PCA_CELLS = 10_000
+_CELLS_IN_A_BLOCK = 4096
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class Preparation:
     named: Sequence[Array] = ()  # masks of cells, some of each of which must be in the sample
     components: bool = True  # give each gene fold its coordinates
     closed: bool = False  # the process is a cycle
+    columns: Mapping[str, Array] = field(default_factory=dict)  # without components, those to take of each embedding
     keep_counts: bool = False  # show the model counts as they are, not their logs
 
 
@@ -90,6 +93,7 @@ class Recipe:
     expression: Mapping[str, Any] | None = None  # the layer, scale, depth and genes
     maps: tuple[LinearMap, ...] = ()  # to each fold's coordinates
     given: Sequence[str] = ()  # embeddings that are used as they are
+    columns: Mapping[str, Array] = field(default_factory=dict)  # of those embeddings, where not all are taken
     keep_counts: bool = False
 
     @classmethod
@@ -109,6 +113,8 @@ class Recipe:
             gene_folds=fold[used],
             gene_means=np.asarray(block.mean(axis=0), np.float32),
             expression=None if expression is None else describe_expression(expression, used),
+            given=list(wanted.columns),
+            columns=wanted.columns,
             keep_counts=wanted.keep_counts and expression is not None and expression.scale == "counts",
         )
         cells = recipe._cells(data, used, nuisance.matrix, wanted.seed)
@@ -158,11 +164,10 @@ class Recipe:
         n_cells, present, expression = len(data.obs), position >= 0, data.expression
         nothing = np.zeros((n_cells, 0), np.float32)
         if expression is None:
-            values, size = Blocks.of(nothing), np.ones(n_cells)
+            values, size = _no_genes(n_cells), np.ones(n_cells)
         else:
             genes, size = position[present], expression.size
             values = expression.values.columns(genes) if self.keep_counts else expression.logged(genes)
-        embeddings = {**data.candidates, **data.embeddings}
         return Cells(
             values=values,
             present=present,
@@ -171,9 +176,26 @@ class Recipe:
             keys=cell_keys(data.obs.index, seed),
             size=size,
             design=(nuisance - self.adjust["centre"]).astype(np.float32),
-            embedded=np.hstack([nothing, *(embeddings[key] for key in self.given)]),
+            embedded=np.hstack([nothing, *(self._embedding(data, key) for key in self.given)]),
             maps=tuple(each.lacking(~present, self.gene_means) for each in self.maps),
         )
+
+    def _embedding(self, data: Measurements, key: str) -> Array:
+        values = {**data.candidates, **data.embeddings}[key]
+        if key not in self.columns:
+            return values
+        if (needed := self.columns[key].max() + 1) > values.shape[1]:
+            raise InputError(
+                f"obsm[{key!r}] has {values.shape[1]} columns, and the fit used {needed}. "
+                "Map the new cells into the reference's embedding."
+            )
+        return values[:, self.columns[key]]
+
+
+def _no_genes(n_cells: int) -> Blocks:
+    """Empty blocks, which still share the cells out among the threads."""
+    edges = np.linspace(0, n_cells, n_cells // _CELLS_IN_A_BLOCK + 2).astype(np.int64)
+    return Blocks([partial(np.zeros, (size, 0), np.float32) for size in np.diff(edges)], edges, 0, 0)
 
 
 def _nuisance(obs: pd.DataFrame, adjust: Formula | None) -> Design:

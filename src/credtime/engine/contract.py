@@ -58,6 +58,7 @@ class Fitted(ABC):
     lineages: Sequence[str] = ()  # the names of the columns of a posterior's fates
     directed: bool = False  # the direction of time is meant, even without a root
     n_versions: int = 1
+    n_draws: int = N_DRAWS  # for each cell, where memory allows
     n_chains: int = 1  # each an equal run of the versions
 
     @abstractmethod
@@ -83,8 +84,9 @@ class Fitted(ABC):
         """`Cells.known` for new cells."""
         return {}
 
-    def draws_wanted(self, n_cells: int) -> int:
-        return N_DRAWS
+    def sized_for(self, n_cells: int) -> Self:
+        """The fit with as many versions and draws as suit this many cells."""
+        return self
 
     def sampled(self, cells: Cells, rng: np.random.Generator) -> Placement | None:
         """The fit's own cells as a sampler drew them jointly with the curves, to stand in for `place`."""
@@ -102,9 +104,13 @@ class Fitted(ABC):
 class Model(ABC):
     """A frozen dataclass of a model's settings."""
 
-    preparation: ClassVar[Preparation] = Preparation(components=False)  # what it asks of the recipe
     reads_all_cells: ClassVar[bool] = False  # `fit` is given every cell as lazy blocks, and not the sample
     spare_genes: ClassVar[float] = 0  # the share of a fit's genes that new cells may lack
+
+    @property
+    def preparation(self) -> Preparation:
+        """What it asks of the recipe. The seed, ``adjust``, the mask and the named cells are filled in."""
+        return Preparation(components=False)
 
     @abstractmethod
     def fit(self, cells: Cells, hints: Hints, rng: np.random.Generator) -> Fitted: ...

@@ -22,7 +22,7 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 def place(fitted: Fitted, cells: Cells) -> Placement:
     """Every cell's time, interval, draws and fates, in one pass. Each depends only on the cell's values and name."""
-    repeats = affordable_draws(len(cells), fitted.n_versions, fitted.draws_wanted(len(cells)))
+    repeats = affordable_draws(len(cells), fitted.n_versions, fitted.n_draws)
     found: dict[str, Array] = {}
     done = 0
     with step("Placing the cells"):

@@ -49,11 +49,6 @@ def as_names(spec: Cells) -> pd.Index:
     return pd.Index([str(name) for name in np.ravel(np.asarray(spec, dtype=object))], dtype=object)
 
 
-def runs_backwards(time: Array, root: Array) -> bool:
-    """Whether the root's cells lie in the later half of the order."""
-    return bool(np.median(time[root]) > np.median(time) if root.mean() < 0.5 else time[root].mean() > time.mean())
-
-
 def _numbered_cells(adata: AnnData, given: Array, argument: str) -> Array:
     """A mask, or positions. A bare number may also mean a cell's name or a cluster, so it must be beyond doubt."""
     if given.dtype.kind == "b" and len(given) == adata.n_obs and given.any():

@@ -8,6 +8,7 @@ from anndata import AnnData
 from credtime.arrays import Scale
 from credtime.data.embeddings import INTEGRATED
 from credtime.data.recipe import Measurements, Recipe
+from credtime.errors import InputError, listing
 from credtime.inputs.embeddings import read_embeddings
 from credtime.inputs.expression import read_expression
 from credtime.inputs.genes import Mask
@@ -43,6 +44,8 @@ def read_like(adata: AnnData, recipe: Recipe, layer: str | None, spare_genes: fl
     """New cells, with the genes, the normalisation and the embeddings of the recipe."""
     embeddings = read_embeddings(adata, recipe.given) if recipe.given else {}
     if recipe.expression is None:
+        if layer is not None:
+            raise InputError(f"layer={layer!r} was given, but the fit reads only {listing(recipe.given)}. Drop it.")
         return Measurements(adata.obs, adata.var_names, None, embeddings)
     new = read_new_cells(adata, recipe.expression, layer, spare=spare_genes)
     return Measurements(adata.obs, adata.var_names, new.expression, embeddings, position=new.position)

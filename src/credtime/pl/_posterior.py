@@ -12,14 +12,15 @@ from matplotlib.colors import to_rgba
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch, Rectangle
 
+from credtime import tl
 from credtime.arrays import Array
 from credtime.errors import InputError, listing, nearest
 from credtime.fit import central_interval
+from credtime.inputs.markers import as_names
 from credtime.models.states import expected_ranks
 from credtime.pl import _style
+from credtime.results.fits import read_observed
 from credtime.results.stored import find_record, read_record
-from credtime.tl import _predictive
-from credtime.tl._markers import as_names
 from credtime.tl._states import consistency_matrix, read_draws
 
 _MOST_MARKERS = 16
@@ -104,13 +105,13 @@ def predictive(
         >>> ct.pl.predictive(adata, time=[0.5, 0.7])
     """
     model = read_record(adata, key, "pseudogp", "ouija")["model"]
-    drawn = _predictive.predictive(adata, key=key)
+    drawn = tl.predictive(adata, key=key)
     names = drawn.get_index("feature")
     usual = np.arange(min(len(names), 2 if model == "pseudogp" else 1))
     chosen = usual if features is None else _positions(names, as_names(features), "features")
     if len(chosen) not in (1, 2) or (time is not None and len(chosen) == 1):
         raise InputError(f"features: name one or two of {listing(names)}, and two if time= is given.")
-    given = None if time is None else _predictive.predictive(adata, time=time, n_draws=3000, key=key)
+    given = None if time is None else tl.predictive(adata, time=time, n_draws=3000, key=key)
     times, values = _cells(adata, key)
     ax = _style.axes(ax)
     if len(chosen) == 1:
@@ -153,7 +154,7 @@ def markers(
     surest = np.argsort(upper - lower)[:_MOST_MARKERS]
     chosen = surest if genes is None else _positions(names, as_names(genes), "genes")
     chosen = chosen[np.argsort(-middle[chosen])]
-    drawn, (times, values) = _predictive.predictive(adata, n_draws=100, key=key), _cells(adata, key)
+    drawn, (times, values) = tl.predictive(adata, n_draws=100, key=key), _cells(adata, key)
     ax = _style.axes(ax, (6.0, 1.2 + 0.6 * len(chosen)))
     for row, gene in enumerate(chosen):
         curves = drawn["curve"].to_numpy()[..., gene]
@@ -191,7 +192,7 @@ def _holds_states(adata: AnnData, name: str, time_key: str) -> bool:
 
 def _cells(adata: AnnData, key: str) -> tuple[Array, Array]:
     shown = np.isin(np.arange(adata.n_obs), _style.thin(adata.n_obs, _MOST_CELLS))
-    return adata.obs[key].to_numpy()[shown], _predictive.observed(adata, key, shown)
+    return adata.obs[key].to_numpy()[shown], read_observed(adata, key, shown)
 
 
 def _along_time(ax: Axes, drawn: xr.Dataset, times: Array, values: Array) -> None:

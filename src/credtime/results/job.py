@@ -75,7 +75,7 @@ class Job:
         cells, sample, sample_hints = prepared.cells, prepared.sample, hints.take(prepared.sample.position)
         with step(f"Fitting {self.name}"):
             fitted = model.fit(cells, hints, rng) if model.reads_all_cells else model.fit(sample, sample_hints, rng)
-            fitted = oriented(fitted, sample, sample_hints)
+            fitted = oriented(fitted, sample, sample_hints).sized_for(len(cells))
         placed = fitted.sampled(cells, rng) or place(fitted, cells)
         summary, slots = fitted.summarise(prepared, placed, hints), fitted.slots(placed)
         findings = [*prepared.findings, *findings]

@@ -40,7 +40,7 @@ def _trajectory_recipe(record: Record) -> Record:
 
 def _plain_recipe(record: Record) -> Record:
     """Format 1 keeps the genes and the nuisance design of the other models among their own state."""
-    if record["model"] not in ("phenopath", "cgplvm"):
+    if record["model"] not in ("ouija", "phenopath", "cgplvm"):
         return record
     state = dict(record["state"])
     expression = state.pop("expression")
@@ -53,6 +53,23 @@ def _plain_recipe(record: Record) -> Record:
         "keep_counts": state.get("family") == "counts",
         "maps": {},
         "given": [],
+    }
+    return {**record, "state": state | {"recipe": recipe}}
+
+
+def _pseudogp_recipe(record: Record) -> Record:
+    """Format 1's `pseudogp` has no recipe, and names the columns of its embeddings itself."""
+    if record["model"] != "pseudogp":
+        return record
+    state = dict(record["state"])
+    given, column = [str(key) for key in state.pop("embeddings")], state.pop("column")
+    recipe = {
+        "adjust": {"formula": "", "names": [], "centre": np.zeros(0)},
+        "gene_folds": np.zeros(0, np.int64),
+        "gene_means": np.zeros(0, np.float32),
+        "maps": {},
+        "given": given,
+        "columns": {key: column[state["source"] == source] for source, key in enumerate(given)},
     }
     return {**record, "state": state | {"recipe": recipe}}
 
@@ -77,6 +94,7 @@ STEPS: Mapping[int, list[Callable[[Record], Record]]] = {
     1: [
         _trajectory_recipe,
         _plain_recipe,
+        _pseudogp_recipe,
         _centred_conditions,
     ],
 }

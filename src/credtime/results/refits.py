@@ -19,10 +19,10 @@ from credtime.engine.folds import FittedFolds, GeneFolds
 from credtime.errors import InputError
 from credtime.inputs.expression import FEWEST_CELLS
 from credtime.inputs.hints import read_hints
-from credtime.inputs.measurements import read_like
 from credtime.inputs.reference import fitted_positions
 from credtime.models.registry import MODELS, model_class
 from credtime.progress import log, step
+from credtime.results.fits import read_cells, restore
 from credtime.results.stored import attach, read_record
 from credtime.timing import Timing
 
@@ -44,7 +44,7 @@ def with_refits(adata: AnnData, key: str, timing: Timing) -> Timing:
     if f"{key}_refits" not in adata.obsm:
         try:
             with step("Fitting the gene folds"):
-                attach(adata, key, _refit(adata, record, recipe, timing))
+                attach(adata, key, _refit(adata, record, timing))
         except InputError as error:
             log.info(f"{record['model']} could not be fitted again without each fold of genes. {error}")
             return timing
@@ -60,19 +60,18 @@ def with_refits(adata: AnnData, key: str, timing: Timing) -> Timing:
     return replace(timing, by_fold=by_fold, fold_of_gene=fold_of_gene, held_out=held_out, fates_by_fold=fates)
 
 
-def _refit(adata: AnnData, record: Mapping[str, Any], recipe: Recipe, timing: Timing) -> dict[str, Array]:
+def _refit(adata: AnnData, record: Mapping[str, Any], timing: Timing) -> dict[str, Array]:
     """The folds' times and fates, on the scale and with the lineages of the stored fit."""
     kind, settings, seed = model_class(record["model"]), record["settings"], int(record["settings"]["rng"])
     model = kind.for_folds(settings, record["state"])
-    data = read_like(adata, recipe, None, kind.spare_genes)
-    cells = recipe.apply(data, seed).knowing(**kind.restore(record["state"]).read(adata.obs))
+    cells, data = read_cells(adata, record, restore(record), seed=seed)
     try:
         hints = read_hints(adata, data.expression, settings.get("root"))
     except InputError:  # a subset without the root; the direction is taken from the stored times anyway
         hints = Hints()
     if len(cells) < FEWEST_CELLS:
         raise InputError(f"It needs {FEWEST_CELLS} cells.")
-    sample = cells.take(cells.some(_MOST_CELLS, hints.named))
+    sample = cells.take(cells.some(_MOST_CELLS if model.reads_all_cells else model.preparation.n_sample, hints.named))
     folds = GeneFolds(model).fit(sample, hints.take(sample.position), np.random.default_rng(seed))
     assert isinstance(folds, FittedFolds)
     parts = list(cells.map(partial(_means, folds.fits)))

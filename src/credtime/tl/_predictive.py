@@ -1,8 +1,5 @@
 """Curves and new data drawn from a posterior."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 import xarray as xr
 from anndata import AnnData
@@ -12,11 +9,7 @@ from credtime.arrays import Array
 from credtime.data.sampling import Seed, as_seed
 from credtime.errors import InputError
 from credtime.machine import require_memory
-from credtime.results.stored import read_record
-from credtime.tl import _ouija, _pseudogp
-
-# For each model: its module, and where its state names the things that it predicts.
-_MODELS: Mapping[str, tuple[Any, str]] = {"pseudogp": (_pseudogp, "dimensions"), "ouija": (_ouija, "genes")}
+from credtime.results.fits import read_curves_drawn
 
 
 def predictive(
@@ -40,21 +33,15 @@ def predictive(
         >>> ct.tl.pseudogp(adata, use_rep="X_pca")
         >>> ct.tl.predictive(adata, time=[0.5, 0.7])["predicted"].std("draw")
     """
-    record = read_record(adata, key, *_MODELS)
-    module, features = _MODELS[record["model"]]
-    times, names = _check_times(time), np.asarray(record["state"][features], object)
+    fitted = read_curves_drawn(adata, key)
+    times, names = _check_times(time), np.asarray(fitted.features, object)
     if not isinstance(n_draws, int | np.integer) or n_draws < 1:
         raise InputError(f"n_draws={n_draws!r} is not a number of draws. Give a whole number from 1 up.")
     require_memory(40.0 * n_draws * len(times) * len(names), "The predictive draws", "Ask for fewer draws or times.")
-    curve, predicted = module.predict(record["state"], times, n_draws, np.random.default_rng(as_seed(rng)))
+    random, curves = np.random.default_rng(as_seed(rng)), np.concatenate(fitted.draws)
+    curve, predicted = fitted.predict(curves[np.resize(random.permutation(len(curves)), n_draws)], times, random)
     dims = ("draw", "time", "feature")
     return xr.Dataset({"curve": (dims, curve), "predicted": (dims, predicted)}, {"time": times, "feature": names})
-
-
-def observed(adata: AnnData, key: str, cells: Array) -> Array:
-    """The data of a mask of cells, cells × features, on the scale of `predictive`."""
-    record = read_record(adata, key, *_MODELS)
-    return _MODELS[record["model"]][0].observed(adata, record["state"], cells)
 
 
 def _check_times(time: ArrayLike | None) -> Array:

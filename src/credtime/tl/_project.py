@@ -5,14 +5,13 @@ from os import PathLike
 
 from anndata import AnnData
 
-from credtime.data.recipe import Recipe
 from credtime.data.sampling import Seed, as_seed
 from credtime.engine.place import place
 from credtime.fit import Fit
 from credtime.inputs.expression import require_cells
-from credtime.inputs.measurements import read_like
 from credtime.inputs.reference import like_layer
-from credtime.models.registry import MODELS, model_class
+from credtime.models.registry import MODELS
+from credtime.results.fits import read_cells, restore
 from credtime.results.stored import check_key, read_diagnostics, read_genes, read_record, store_fit
 
 
@@ -48,10 +47,8 @@ def project(
         reference = read(reference)
     record, seed = read_record(reference, key, *MODELS), as_seed(rng)
     if "recipe" in record["state"]:
-        model, recipe = model_class(record["model"]), Recipe.from_state(record["state"]["recipe"])
-        fitted = model.restore(record["state"])
-        known = fitted.read(adata.obs)
-        cells = place(fitted, recipe.apply(read_like(adata, recipe, layer, model.spare_genes), seed).knowing(**known))
+        fitted = restore(record)
+        cells = place(fitted, read_cells(adata, record, fitted, layer, seed)[0])
         slots = fitted.slots(cells)
     else:
         cells = import_module(f"credtime.tl._{record['model']}").place(adata, record, layer=layer, seed=seed)

@@ -42,7 +42,7 @@ def choose_panel(adata: AnnData, genes: Sequence[str] | None, mask_var: Mask) ->
 
 def usable_markers(expression: Expression, panel: Array, named: Array) -> tuple[Array, list[Finding]]:
     """Which of the panel's genes vary. One that the user ``named`` must, and none may be negative."""
-    refuse_negative(expression, panel)
+    _refuse_negative(expression, panel)
     names, varies = expression.genes[panel], expression.survey.varies[panel]
     if (named & ~varies).any():
         raise InputError(f"The markers {listing(names[named & ~varies])} are constant over the cells. Leave them out.")
@@ -51,7 +51,7 @@ def usable_markers(expression: Expression, panel: Array, named: Array) -> tuple[
     return varies, [] if varies.all() else [Finding("caution", "constant_markers", message)]
 
 
-def refuse_negative(expression: Expression, panel: Array) -> None:
+def _refuse_negative(expression: Expression, panel: Array) -> None:
     low = expression.survey.low[panel]
     if low.min() < 0:
         raise InputError(

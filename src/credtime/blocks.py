@@ -13,6 +13,7 @@ from scipy import sparse
 
 from credtime.arrays import Array
 from credtime.machine import in_parallel, require_memory
+from credtime.on_disk import stored_rows
 
 Block: TypeAlias = Any  # a C-ordered float32 ndarray, or a float32 csr_array with int32 indices
 R = TypeVar("R")
@@ -35,6 +36,7 @@ class Blocks:
     n_genes: int
     n_values: int  # stored values, at most
     on_dask: bool = False
+    on_disk: bool = False
 
     @classmethod
     def of(cls, matrix: Any) -> "Blocks":
@@ -51,7 +53,10 @@ class Blocks:
         # Block edges depend on the data alone, so that sums do not change with the number of threads.
         n_blocks = np.ceil(n_values / np.clip(n_values / 16, 1e6, 4e6))
         edges = np.linspace(0, n_cells, int(np.clip(n_blocks, 1, max(n_cells, 1))) + 1).astype(np.int64)
-        return cls([partial(_read, matrix, a, b) for a, b in pairwise(edges)], edges, n_genes, n_values)
+        on_disk = not (sparse.issparse(matrix) or isinstance(matrix, np.ndarray))
+        return cls(
+            [partial(_read, matrix, a, b) for a, b in pairwise(edges)], edges, n_genes, n_values, on_disk=on_disk
+        )
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -83,7 +88,7 @@ class Blocks:
     def map(self, work: Callable[..., R], *per_cell: Array) -> Iterator[R]:
         """The result for each block, in order."""
         tasks = self.then(work, *per_cell).parts
-        return iter(_compute(*tasks)) if self.on_dask else in_parallel(call, tasks)
+        return iter(_compute(*tasks)) if self.on_dask else in_parallel(call, tasks, reads=self.on_disk)
 
     def sum(self, work: Callable[..., R], *per_cell: Array) -> R:
         """Add up the blocks' results, each an array or a tuple of arrays. On a cluster only the total comes back."""
@@ -113,7 +118,9 @@ class Blocks:
             return replace(self, parts=dask.persist(*self.parts))
         if 8 * self.n_values > _CACHE_BYTES:
             return self
-        return replace(self, parts=[partial(_same, block) for block in self.map(_standard)], on_dask=False)
+        return replace(
+            self, parts=[partial(_same, block) for block in self.map(_standard)], on_dask=False, on_disk=False
+        )
 
 
 def dense(block: Block) -> Array:
@@ -141,6 +148,8 @@ def _stored(matrix: Any) -> int:
 
 
 def _read(matrix: Any, start: int, stop: int) -> Block:
+    if hasattr(matrix, "group"):
+        return csr(*stored_rows(matrix.group, int(start), int(stop)), matrix.shape[1])
     if not sparse.issparse(matrix):
         return _standard(matrix[int(start) : int(stop)])
     span = slice(matrix.indptr[start], matrix.indptr[stop])

@@ -29,12 +29,15 @@ def n_threads() -> int:
     return int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
 
 
-def in_parallel(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
-    """Map over threads, in order. BLAS is held to one thread so that the two do not compete."""
+def in_parallel(work: Callable[[T], R], items: Sequence[T], *, reads: bool = False) -> Iterator[R]:
+    """Map over threads, in order. BLAS is held to one thread so that the two do not compete.
+
+    For work that ``reads`` from disk there is one more thread, which fetches the next item while the cores are busy.
+    """
     if len(items) < 2 or n_threads() < 2 or threading.current_thread().name.startswith(_WORKER):
         yield from tracked(map(work, items), len(items))
         return
-    with _controller().limit(limits=1, user_api="blas"), ThreadPoolExecutor(n_threads(), _WORKER) as pool:
+    with _controller().limit(limits=1, user_api="blas"), ThreadPoolExecutor(n_threads() + reads, _WORKER) as pool:
         yield from tracked(pool.map(work, items), len(items))
 
 

@@ -1,5 +1,8 @@
+import io
+
 import anndata
 import dask.array
+import h5py
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,6 +12,7 @@ from scipy import sparse
 from credtime import InputError
 from credtime.blocks import Blocks, dense, nonzeros
 from credtime.data.survey import survey, tidy
+from credtime.on_disk import stored_run
 
 
 def matrix(seed, shape=(60, 17)):
@@ -80,3 +84,11 @@ def test_indices_outside_the_matrix_are_refused(index):
     x.indices[5] = index
     with pytest.raises(InputError, match="damaged"):
         survey(Blocks.of(x))
+
+
+@given(start=st.integers(0, 50), length=st.integers(0, 50), chunk=st.integers(1, 60), shuffle=st.booleans())
+def test_a_run_of_a_gzipped_dataset_is_what_hdf5_reads(start, length, chunk, shuffle):
+    with h5py.File(io.BytesIO(), "w") as file:
+        values = file.create_dataset("x", data=np.arange(100.0), chunks=(chunk,), compression="gzip", shuffle=shuffle)
+        file.flush()
+        np.testing.assert_array_equal(stored_run(values, start, start + length), np.arange(start, start + length))

@@ -7,7 +7,7 @@ from typing import Any
 from anndata import AnnData
 
 from credtime import datasets, io, tl
-from credtime.cli._keywords import share_out
+from credtime.cli._keywords import accepted, share_out
 from credtime.cli._workspace import Outcome, Workspace
 from credtime.data.design import column, design, groups
 from credtime.errors import InputError, listing
@@ -16,11 +16,9 @@ from credtime.inputs.genes import match_genes
 from credtime.io._folder import RESULT
 from credtime.pl._basis import components
 from credtime.progress import log, step
-from credtime.results.stored import read_record
+from credtime.results import read_record
 
 __all__ = ["Outcome", "demo", "genes", "project", "run"]
-
-_TEST_THEIR_OWN_GENES = ("phenopath", "cgplvm")
 
 
 def demo(**options: Any) -> Outcome:
@@ -35,10 +33,11 @@ def demo(**options: Any) -> Outcome:
 
 def run(*, model: str, key: str, seed: int, test: str | None = None, **options: Any) -> Outcome:
     workspace = Workspace.take(options)
-    if model in _TEST_THEIR_OWN_GENES and test not in (None, "none"):
+    tests_own_genes = "covariates" in accepted(model)
+    if tests_own_genes and test not in (None, "none"):
         raise InputError(f"--test does not apply to --model {model}, which tests its own genes. Use 'credtime genes'.")
-    chosen = None if model in _TEST_THEIR_OWN_GENES or test == "none" else test or "switchde"
-    if workspace.gene_sets and not chosen and model not in _TEST_THEIR_OWN_GENES:
+    chosen = None if tests_own_genes or test == "none" else test or "switchde"
+    if workspace.gene_sets and not chosen and not tests_own_genes:
         raise InputError("--gene-sets does not apply to --test none. Leave out one of them.")
     for_model, for_test = share_out(options, model, chosen)
     adata = workspace.read(options.get("layer"), root=options.get("root", ()), genes=for_model.get("genes", ()))
@@ -54,7 +53,7 @@ def run(*, model: str, key: str, seed: int, test: str | None = None, **options: 
         _if_possible("Finding states", tl.states, adata, time_key=key)
     if chosen:
         _test_genes(adata, key, chosen, for_test, seed)
-    elif model in _TEST_THEIR_OWN_GENES and adata.uns[key]["settings"].keys() & {"covariates", "survival"}:
+    elif tests_own_genes and read_record(adata, key)["settings"].keys() & {"covariates", "survival"}:
         _if_possible("Grouping the genes", tl.patterns, adata, key=key)
     if sets:
         _if_possible("Testing gene sets", tl.enrichment, adata, gene_sets=sets, key=chosen or key)

@@ -19,7 +19,8 @@ from credtime.io._loom import read_loom
 from credtime.io._mudata import read_mudata
 from credtime.io._tenx import read_10x_h5
 from credtime.io._tidy import tidy
-from credtime.machine import require_memory
+from credtime.machine import in_parallel, require_memory
+from credtime.on_disk import stored_run
 from credtime.progress import log
 
 Matrices: TypeAlias = Literal["auto", "memory", "disk", "dask"]
@@ -86,9 +87,11 @@ def loaded(matrix: Any) -> Any:
     """The matrix in memory, wherever it is now."""
     if hasattr(matrix, "compute"):
         return matrix.compute()
-    if not hasattr(matrix, "to_memory"):
+    if not hasattr(matrix, "group"):
         return matrix[...] if hasattr(matrix, "chunks") else matrix
-    matrix = matrix.to_memory()
+    group = matrix.group
+    runs = in_parallel(lambda name: stored_run(group[name], 0, group[name].shape[0]), ("data", "indices", "indptr"))
+    matrix = (sparse.csr_matrix if matrix.format == "csr" else sparse.csc_matrix)(tuple(runs), matrix.shape)
     matrix.check_format()  # compiled loops trust these indices
     return matrix
 

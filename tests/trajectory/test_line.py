@@ -74,7 +74,8 @@ def test_monotone_curves(adata, rho):
 
 @pytest.mark.parametrize("scale", ["linear", "log", "scaled"])
 def test_other_scales(adata, scale, rho):
-    linear = adata.X.toarray() / np.asarray(adata.X.sum(axis=1)) * 1e4
+    per_length = adata.X.toarray() / np.random.default_rng(0).lognormal(0, 0.8, adata.n_vars)
+    linear = 1e6 * per_length / per_length.sum(axis=1, keepdims=True)
     adata.X = {"linear": linear, "log": np.log1p(linear), "scaled": stats.zscore(np.log1p(linear))}[scale]
     fit = ct.tl.trajectory(adata, root=adata.uns["root"])
     assert fit.settings["scale"] == ("linear" if scale == "linear" else "log")
@@ -182,3 +183,15 @@ def test_a_precise_measurement_is_not_replaced_by_the_genes(rho):
     adata.obsm["imaging"] = np.random.default_rng(0).normal(adata.obs[["true_time"]], 0.02)
     ct.tl.trajectory(adata, root=adata.uns["root"], use_rep="imaging")
     assert rho(adata) > 0.99
+
+
+@pytest.mark.parametrize("prepare", [lambda tpm: np.log2(1 + tpm), lambda tpm: stats.zscore(np.log1p(tpm))])
+def test_depth_is_no_trajectory_where_there_are_no_counts(prepare, rho):
+    adata = ct.simulate.counts(600, 500, mean_count=0.3, depth_sd=0.6)
+    per_length = adata.X.toarray() / np.random.default_rng(0).lognormal(0, 0.8, 500)
+    adata.X = np.nan_to_num(prepare(1e6 * per_length / per_length.sum(axis=1, keepdims=True)))
+    ct.tl.trajectory(adata, root=list(adata.obs["true_time"].nsmallest(10).index))
+    assert rho(adata) > 0.9
+    new = adata[:30].copy()
+    ct.tl.project(new, reference=adata)
+    np.testing.assert_allclose(new.obs["pseudotime"], adata.obs["pseudotime"][:30], atol=0.01)

@@ -13,6 +13,7 @@ from credtime.blocks import dense
 from credtime.data.batches import Effects
 from credtime.data.cells import Cells
 from credtime.data.coordinates import N_COMPONENTS, LinearMap, all_points, depth_effect, principal
+from credtime.data.detection import detection_effect
 from credtime.data.embeddings import INTEGRATED, embedding_maps, is_predictable, removed_batch
 from credtime.data.gene_maps import GeneMaps, learn_gene_maps
 from credtime.data.genes import N_FOLDS
@@ -94,6 +95,8 @@ def _gene_maps(
     depth = np.zeros((2, len(names)))
     if data.expression.scale == "counts" and data.expression.depth:
         depth = depth_effect(sample.matrix[:_DEPTH_CELLS], sample.size[:_DEPTH_CELLS])
+    elif data.expression.detection:
+        depth = detection_effect(sample.matrix[:_DEPTH_CELLS], sample.size[:_DEPTH_CELLS])
     fewest = _PREDICTORS if data.embeddings or data.candidates else 0
     found = learn_gene_maps(for_pca, depth, names, fewest, seed, asked=asked, closed=closed)
     if not all(len(each.offset) for each in found.maps):

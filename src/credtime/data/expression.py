@@ -13,6 +13,7 @@ from credtime.data.kinds import Kind
 from credtime.data.survey import Survey
 
 FEWEST_GENES_FOR_DEPTH = 50  # in a smaller panel the total is biology, not sequencing depth
+_SPARSE, _SKEWED = 0.8, 0.4  # the share above zero under which plain and centred values show dropouts
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Expression:
     notes: tuple[str, ...]  # the choices made on the user's behalf
     kind: Kind  # what the stored values look like, whatever scale was asked for
     left_out: Array  # a mask of the features that are not genes, whose values are all zero here
+    detection: float  # the genes seen in a typical cell where that is the only measure of depth, or 0
     library: "Expression | None" = None  # the genes that make the totals, where they are not these
 
     @property
@@ -40,6 +42,11 @@ class Expression:
         """Each cell's total over ``depth``; 1 for log values, small panels and empty cells."""
         totals = self.survey.totals
         return np.where(totals > 0, totals / self.depth, 1.0) if self.depth else np.ones(len(totals))
+
+    @property
+    def relative_depth(self) -> Array:
+        """How deeply each cell was read: its `size`, or with no counts the relative number of genes detected."""
+        return np.maximum(self.survey.positive, 1) / self.detection if self.detection else self.size
 
     def of_genes(self, position: Array, var: pd.DataFrame) -> "Expression":
         """The genes at these positions, with the totals of all. Position -1 leaves a feature out."""
@@ -63,6 +70,13 @@ def typical_depth(survey: Survey, scale: Scale) -> float:
     if scale == "log" or np.count_nonzero(survey.detected) < FEWEST_GENES_FOR_DEPTH:
         return 0.0
     return float(np.median(survey.totals[survey.totals > 0]))
+
+
+def typical_detection(survey: Survey, scale: Scale) -> float:
+    """The median number of genes detected, where the values are not counts and many genes drop out."""
+    n_genes, typical = np.count_nonzero(survey.varies), float(np.median(survey.positive))
+    most = _SKEWED if survey.low.min() < 0 else _SPARSE
+    return typical if scale != "counts" and n_genes >= FEWEST_GENES_FOR_DEPTH and typical < most * n_genes else 0.0
 
 
 def times(gain: float, block: Block) -> Block:

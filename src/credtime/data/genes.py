@@ -87,7 +87,11 @@ def assign_folds(names: pd.Index, used: Array, seed: int) -> Array:
 def describe_expression(expression: Expression, used: Array) -> dict[str, Any]:
     """What `read_new_cells` needs, for a model's stored state."""
     library = expression.library or expression
-    by_depth = {"depth_genes": library.genes, "sums": library.survey.sums} if expression.depth else {}
+    by_depth: dict[str, Any] = {"sums": library.survey.sums} if expression.depth else {}
+    if expression.detection:
+        by_depth |= {"detection": expression.detection, "detected": library.survey.detected}
+    if by_depth:
+        by_depth["depth_genes"] = library.genes
     names = {"genes": numbered(expression.genes)[used]} | by_depth
     return {"layer": expression.layer, "scale": expression.scale, "depth": expression.depth, **names}
 

@@ -113,7 +113,9 @@ def tell_kind(seen: Survey, scaling: Array | None = None) -> Kind:
     if trial := _near_a_lattice(sample, ways):
         return corrected if trial.recovery == Recovery() else _recovered(trial)
     kind = _by_shape(seen, sample, ways, signed, large)
-    n_counted = np.count_nonzero(seen.is_counted & (seen.high.max() > 0) & (seen.positive >= 5))
+    if kind.scale == "linear" and _totals_follow_depth(seen) and np.quantile(data, 0.02) < 1.5 < 5 * np.median(data):
+        return corrected
+    n_counted = np.count_nonzero(seen.is_counted & (seen.positive >= 5))
     if kind.scale == "log" and n_counted > 0.05 * len(seen.totals):
         return Kind(f"whole counts in {n_counted:,} cells and {kind.name} in the others", None)
     return kind
@@ -183,6 +185,13 @@ def _by_shape(seen: Survey, sample: Block, ways: list[Recovery], signed: bool, l
     if large or (long_tail and (totals or _spread_exponent(values) > 0.6)):
         return Kind("linear values, such as TPM", "linear", one_total=bool(totals))
     return Kind("logs", "log")
+
+
+def _totals_follow_depth(seen: Survey) -> bool:
+    """Until cells are normalised, those that detect more genes have much larger totals."""
+    filled = seen.totals > 0
+    (of_totals, shared), (_, of_genes) = np.cov(np.log(seen.totals[filled]), np.log(seen.positive[filled]), bias=True)
+    return bool(shared > max(of_genes, 0.6 * np.sqrt(of_totals * of_genes)))
 
 
 def _spread_exponent(values: Array) -> float:

@@ -166,7 +166,7 @@ class Recipe:
         if expression is None:
             values, size = _no_genes(n_cells), np.ones(n_cells)
         else:
-            genes, size = position[present], expression.size
+            genes, size = position[present], expression.relative_depth
             values = expression.values.columns(genes) if self.keep_counts else expression.logged(genes)
         return Cells(
             values=values,

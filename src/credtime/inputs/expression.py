@@ -11,7 +11,7 @@ from anndata import AnnData
 
 from credtime.arrays import Array, Scale
 from credtime.blocks import Blocks, dense
-from credtime.data.expression import FEWEST_GENES_FOR_DEPTH, Expression, times, typical_depth
+from credtime.data.expression import FEWEST_GENES_FOR_DEPTH, Expression, times, typical_depth, typical_detection
 from credtime.data.kinds import Kind, tell_kind
 from credtime.data.recovery import LINEAR, Recovery, recover
 from credtime.data.survey import Survey, check_indices, survey, tidy
@@ -169,8 +169,21 @@ def _as_expression(adata: AnnData, found: _Surveyed, scale: Scale | None) -> Exp
     depth = typical_depth(seen, wanted)
     if wanted != "log" and not depth:
         notes.append("There are too few genes to estimate sequencing depth, so cells are not normalised.")
-    layer, left_out = found.matrix.name, np.zeros(values.n_genes, bool)
-    return Expression(values, adata.obs_names, found.var, layer, wanted, seen, depth, tuple(notes), kind, left_out)
+    if detection := typical_detection(seen, wanted):
+        notes.append("With no counts to go by, the number of genes detected stands for sequencing depth.")
+    return Expression(
+        values=values,
+        cells=adata.obs_names,
+        var=found.var,
+        layer=found.matrix.name,
+        scale=wanted,
+        survey=seen,
+        depth=depth,
+        notes=tuple(notes),
+        kind=kind,
+        left_out=np.zeros(values.n_genes, bool),
+        detection=detection,
+    )
 
 
 def _told_scale(found: _Surveyed) -> Scale:

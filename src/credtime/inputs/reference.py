@@ -11,6 +11,7 @@ from anndata import AnnData
 
 from credtime.arrays import Array, Scale
 from credtime.blocks import Block, Blocks
+from credtime.data.detection import presence
 from credtime.data.expression import Expression
 from credtime.data.kinds import LARGEST_LOG
 from credtime.errors import InputError, listing
@@ -44,15 +45,7 @@ def read_new_cells(adata: AnnData, described: Mapping[str, Any], layer: str | No
             f"The fit was made on {scale} values, and those of the new cells look like {expression.kind.name}. "
             "Set layer= to one that was prepared in the same way."
         )
-    depth = float(described["depth"])
-    if depth:
-        # Totals are taken over the genes that both have, so that another gene list does not pass for depth.
-        library = expression.library or expression
-        shared = distinct_positions(library.var, pd.Index(described["depth_genes"]))
-        depth *= described["sums"][shared >= 0].sum() / described["sums"].sum()
-        if np.count_nonzero(shared >= 0) < len(library.genes):
-            seen = replace(seen, totals=_totals(library.values, shared[shared >= 0]))
-    return NewCells(replace(expression, depth=depth, survey=seen), position)
+    return NewCells(_at_the_same_depth(expression, described), position)
 
 
 def fitted_positions(var: pd.DataFrame, described: Mapping[str, Any]) -> Array:
@@ -64,6 +57,22 @@ def like_layer(adata: AnnData, layer: str, scale: Scale) -> str | None:
     """The layer of new cells that answers to the fit's, or None to take their best."""
     is_settled = scale == "log" or layer not in ("X", RAW)
     return layer if is_settled and has_matrix(adata, layer) else None
+
+
+def _at_the_same_depth(expression: Expression, described: Mapping[str, Any]) -> Expression:
+    """Depth is taken over the genes that both have, so that another gene list does not pass for depth."""
+    depth, detection = float(described["depth"]), float(described.get("detection", 0))
+    seen, library = expression.survey, expression.library or expression
+    if depth or detection:
+        shared = distinct_positions(library.var, pd.Index(described["depth_genes"]))
+        has_more = np.count_nonzero(shared >= 0) < len(library.genes)
+    if depth:
+        depth *= described["sums"][shared >= 0].sum() / described["sums"].sum()
+        seen = replace(seen, totals=_totals(library.values, shared[shared >= 0])) if has_more else seen
+    if detection:
+        detection *= described["detected"][shared >= 0].sum() / described["detected"].sum()
+        seen = replace(seen, positive=_totals(library.values.then(presence), shared[shared >= 0])) if has_more else seen
+    return replace(expression, depth=depth, detection=detection, survey=seen)
 
 
 def _totals(values: Blocks, genes: Array) -> Array:

@@ -14,7 +14,6 @@ from credtime.errors import InputError, listing
 from credtime.inputs.expression import read_expression
 from credtime.inputs.genes import match_genes
 from credtime.io._folder import RESULT
-from credtime.pl._basis import components
 from credtime.progress import log, step
 from credtime.results import read_record
 
@@ -46,6 +45,8 @@ def run(*, model: str, key: str, seed: int, test: str | None = None, **options: 
         chosen = None
     sets = _check_tests(adata, for_test, workspace.gene_sets)
     if model == "pseudogp" and "use_rep" not in for_model and "X_pca" not in adata.obsm and adata.X is not None:
+        from credtime.pl._basis import components
+
         log.info("The input has no obsm['X_pca'], so two principal components are made. --use-rep names another.")
         adata.obsm["X_pca"] = components(read_expression(adata, options.get("layer"), options.get("scale")))
     getattr(tl, model)(adata, **for_model, key_added=key, rng=seed)

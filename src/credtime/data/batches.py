@@ -6,7 +6,7 @@ as when each day is a batch. A process spreads the cells of one batch along the 
 batches, since cells do not keep step. A batch effect only moves them. Directions that spread count as state too.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg, sparse
@@ -30,7 +30,7 @@ _ENRICHED = 3  # times its size in a random direction, a batch effect may be as 
 class Effects:
     """Variances are in units of the first component that noise would give."""
 
-    by_column: Array  # columns × weighted genes
+    by_column: Array  # columns × weighted genes, or × coordinates
     removed: float
     kept: float  # the variance between batches that is left in, as a difference of state
 
@@ -59,6 +59,14 @@ def learn_effects(weighted: Weighted, design: Array, seed: int, *, asked: bool) 
         effect[:] = 0
     removed, kept = (float(np.square(part).sum() / shared.noise) for part in (effect, differences - effect))
     return Effects((to_unit @ effect).astype(np.float32), removed, kept)
+
+
+def effects_on_points(points: Array, design: Array, seed: int, *, asked: bool) -> Effects:
+    """As `learn_effects`, for coordinates. Turned at random, uncorrelated axes share their structure as genes do."""
+    turn = np.linalg.qr(np.random.default_rng(seed).standard_normal((points.shape[1],) * 2))[0]
+    weighted = Weighted.of(((points - points.mean(axis=0)) @ turn).astype(np.float32))
+    found = learn_effects(weighted, design, seed, asked=asked)
+    return replace(found, by_column=found.by_column / weighted.gene_weights @ turn.T)
 
 
 def describe_effects(effects: Effects, formula: str, *, asked: bool) -> str:

@@ -14,7 +14,7 @@ from credtime.data.sampling import first_by_key
 
 R = TypeVar("R")
 
-_PER_CELL = ("position", "keys", "size", "design", "embedded")
+_PER_CELL = ("position", "keys", "size", "nuisance", "embedded")
 
 
 @dataclass(frozen=True)
@@ -27,12 +27,13 @@ class Cells:
     position: Array  # of each cell among all
     keys: Array  # the seed of each cell's own random numbers
     size: Array  # sequencing depth, relative to the typical cell of the fit
-    design: Array  # nuisance columns, centred
+    nuisance: Array  # each cell's `design`, or its row of `distinct`
     embedded: Array  # the columns of embeddings that are used as given
     maps: tuple[LinearMap, ...] = ()  # to each fold's coordinates
     known: Mapping[str, Array] = field(default_factory=dict)  # what else a model reads of each cell
     fold: int | None = None  # the fold of genes that is hidden
     coordinates: tuple[Array, ...] = ()  # each fold's, of cells in memory
+    distinct: Array | None = None  # the rows of the design, which many cells share
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -71,6 +72,11 @@ class Cells:
         """Coordinates made without the hidden fold: principal axes, the first of unit variance."""
         assert self.fold is not None, "each gene fold has its own coordinates"
         return self.coordinates[self.fold]
+
+    @property
+    def design(self) -> Array:
+        """The nuisance columns, centred."""
+        return self.nuisance if self.distinct is None else self.distinct[self.nuisance]
 
     @property
     def side(self) -> Array:

@@ -61,9 +61,7 @@ def groups(obs: pd.DataFrame, name: str, argument: str) -> pd.Categorical:
 
 def design(obs: pd.DataFrame, formula: Formula | None, argument: str) -> Design:
     """The columns of ``"batch + age"``, ``"~ dose * sex"``, a column's name or a list of these."""
-    names = [str(name) for name in obs]
-    parts = [] if formula is None else [formula] if isinstance(formula, str) else map(str, formula)
-    text = " + ".join(filter(None, (quote(t) if t in names else t.strip().lstrip("~").strip() for t in parts)))
+    text, names = _text(obs, formula), [str(name) for name in obs]
     if not text:
         return Design("", np.zeros((len(obs), 0)), (), {}, ())
     terms = parse(text, names, argument)
@@ -90,6 +88,18 @@ def design(obs: pd.DataFrame, formula: Formula | None, argument: str) -> Design:
     trees = [trees[j] for j in np.flatnonzero(keep)]
     kept_names, kept_trees = tuple(name for name, _ in trees), tuple(tree for _, tree in trees)
     return Design(text, matrix[:, keep], kept_names, levels, tuple(notes), kept_trees, factors)
+
+
+def columns_read(obs: pd.DataFrame, formula: Formula | None, argument: str) -> list[str]:
+    """The names of the columns of obs that a formula reads."""
+    terms = parse(text, [str(name) for name in obs], argument) if (text := _text(obs, formula)) else []
+    return [name for term in terms for variable in term for name in columns_in(variable.node)]
+
+
+def _text(obs: pd.DataFrame, formula: Formula | None) -> str:
+    names = [str(name) for name in obs]
+    parts = [] if formula is None else [formula] if isinstance(formula, str) else map(str, formula)
+    return " + ".join(filter(None, (quote(t) if t in names else t.strip().lstrip("~").strip() for t in parts)))
 
 
 def columns_in(node: Node, *, needed: bool = False) -> list[str]:

@@ -11,10 +11,9 @@ import numpy as np
 import pandas as pd
 
 from credtime.arrays import Array
-from credtime.data.batches import learn_effects
+from credtime.data.batches import effects_on_points
 from credtime.data.coordinates import LinearMap, all_points, principal
 from credtime.data.pca import leading_axes
-from credtime.data.weighted import Weighted
 
 INTEGRATED = re.compile(r"harmony|scvi|scanvi|scanorama|integrat|mnn|liger|corrected|rpca|seurat", re.I)
 _FROM_GENES = re.compile(rf"pca|umap|tsne|diffmap|phate|draw_graph|{INTEGRATED.pattern}", re.I)
@@ -96,11 +95,8 @@ def _without_nuisance(mapping: LinearMap, side: Array, nuisance: Array, seed: in
     centred = side - side.mean(axis=0)
     if not np.ptp(centred[:, nuisance], axis=0).any():
         return mapping
-    # An embedding's axes are often uncorrelated. Turned at random, they share its structure as genes do.
-    turn = np.linalg.qr(np.random.default_rng(seed).standard_normal((len(mapping.offset),) * 2))[0]
-    weighted = Weighted.of((centred @ mapping.from_side @ turn).astype(np.float32))
-    found, effect = learn_effects(weighted, centred[:, nuisance], seed, asked=asked), np.zeros_like(mapping.from_side)
-    effect[nuisance] = found.by_column / weighted.gene_weights @ turn.T
+    effect = np.zeros_like(mapping.from_side)
+    effect[nuisance] = effects_on_points(side @ mapping.from_side, centred[:, nuisance], seed, asked=asked).by_column
     return replace(mapping, from_side=mapping.from_side - effect, offset=mapping.offset + side.mean(axis=0) @ effect)
 
 

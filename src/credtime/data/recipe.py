@@ -14,11 +14,10 @@ from credtime.data.batches import describe_effects
 from credtime.data.cells import Cells
 from credtime.data.components import Ring, learn_components
 from credtime.data.coordinates import LinearMap
-from credtime.data.design import Design, Formula, design
+from credtime.data.design import Formula
 from credtime.data.expression import Expression
 from credtime.data.genes import GeneChoice, assign_folds, choose_genes, describe_expression
-from credtime.data.replay import recipe as describe_design
-from credtime.data.replay import replay_or_average
+from credtime.data.nuisance import Rows, learn_nuisance, replay_nuisance
 from credtime.data.sampling import cell_keys, first_by_key
 from credtime.errors import InputError, listing
 from credtime.fit import Finding
@@ -99,7 +98,7 @@ class Recipe:
     @classmethod
     def learn(cls, data: Measurements, wanted: Preparation) -> Prepared:
         asked, expression = wanted.adjust is not None, data.expression
-        nuisance = _nuisance(data.obs, wanted.adjust if asked else data.batches)
+        nuisance, stored, rows = learn_nuisance(data.obs, wanted.adjust if asked else data.batches)
         keys = cell_keys(data.obs.index, wanted.seed)
         order, chosen = keys.argsort(kind="stable"), first_by_key(keys, wanted.n_sample, wanted.named)
         # Components are learned from the other end of the order. Cells that shaped them score too high on them, so
@@ -109,7 +108,7 @@ class Recipe:
         used, block, notes = _read_genes(expression, wanted, read)
         fold = assign_folds(data.gene_names, used, wanted.seed) if len(used) else np.zeros(len(data.gene_names), int)
         recipe = cls(
-            adjust=describe_design(nuisance),
+            adjust=stored,
             gene_folds=fold[used],
             gene_means=np.asarray(block.mean(axis=0), np.float32),
             expression=None if expression is None else describe_expression(expression, used),
@@ -117,13 +116,13 @@ class Recipe:
             columns=wanted.columns,
             keep_counts=wanted.keep_counts and expression is not None and expression.scale == "counts",
         )
-        cells = recipe._cells(data, used, nuisance.matrix, wanted.seed)
+        cells = recipe._cells(data, used, rows, wanted.seed)
         if recipe.keep_counts:
             block = cells.blocks.rows(read).load()
         in_memory, row = replace(cells, values=np.zeros((len(order), 0))).take(read), np.cumsum(read) - 1
         in_memory = replace(in_memory, values=block)
         sample, findings, ring = in_memory.take(row[chosen]), [], None
-        settings: dict[str, Any] = {"adjust": nuisance.formula or None}
+        settings: dict[str, Any] = {"adjust": nuisance.formula or ("" if asked else None)}
         if expression is not None:
             settings |= {"layer": expression.layer, "scale": expression.scale}
             notes = [*expression.notes, *notes]
@@ -131,7 +130,7 @@ class Recipe:
             names, learners = data.gene_names[used], in_memory.take(row[for_pca])
             found = learn_components(sample, learners, data, names, wanted.seed, asked=asked, closed=wanted.closed)
             recipe = replace(recipe, maps=found.maps, given=found.given)
-            cells = recipe._cells(data, used, nuisance.matrix, wanted.seed)
+            cells = recipe._cells(data, used, rows, wanted.seed)
             sample = replace(found.sample, maps=found.maps)
             settings |= {"use_rep": found.embeddings or None, "batch": found.batch}
             notes, findings, ring = notes + found.notes, found.findings, found.ring
@@ -143,8 +142,8 @@ class Recipe:
     def apply(self, data: Measurements, seed: int) -> Cells:
         """New cells, treated as those of the fit were. A batch that the fit never saw counts as the average one."""
         position = np.zeros(0, np.intp) if data.position is None else data.position
-        cells = self._cells(data, position, replay_or_average(data.obs, self.adjust, "adjust"), seed)
-        if self.maps and cells.side.shape[1] != len(self.maps[0].from_side):
+        cells = self._cells(data, position, replay_nuisance(data.obs, self.adjust), seed)
+        if self.maps and 2 + len(self.adjust["centre"]) + cells.embedded.shape[1] != len(self.maps[0].from_side):
             raise InputError(f"obsm[{listing(self.given)}] has another number of columns than in the reference.")
         return cells
 
@@ -160,7 +159,7 @@ class Recipe:
         maps = tuple(LinearMap(**state["maps"][str(fold)]) for fold in range(len(state["maps"])))
         return cls(**{**state, "maps": maps, "given": list(state["given"])})
 
-    def _cells(self, data: Measurements, position: Array, nuisance: Array, seed: int) -> Cells:
+    def _cells(self, data: Measurements, position: Array, nuisance: Rows, seed: int) -> Cells:
         n_cells, present, expression = len(data.obs), position >= 0, data.expression
         nothing = np.zeros((n_cells, 0), np.float32)
         if expression is None:
@@ -175,7 +174,8 @@ class Recipe:
             position=np.arange(n_cells),
             keys=cell_keys(data.obs.index, seed),
             size=size,
-            design=(nuisance - self.adjust["centre"]).astype(np.float32),
+            nuisance=nuisance.of_cell,
+            distinct=(nuisance.distinct - self.adjust["centre"]).astype(np.float32),
             embedded=np.hstack([nothing, *(self._embedding(data, key) for key in self.given)]),
             maps=tuple(each.lacking(~present, self.gene_means) for each in self.maps),
         )
@@ -196,16 +196,6 @@ def _no_genes(n_cells: int) -> Blocks:
     """Empty blocks, which still share the cells out among the threads."""
     edges = np.linspace(0, n_cells, n_cells // _CELLS_IN_A_BLOCK + 2).astype(np.int64)
     return Blocks([partial(np.zeros, (size, 0), np.float32) for size in np.diff(edges)], edges, 0, 0)
-
-
-def _nuisance(obs: pd.DataFrame, adjust: Formula | None) -> Design:
-    nuisance = design(obs, adjust, "adjust")
-    if len(nuisance.names) > len(obs) / 3:
-        raise InputError(
-            f"adjust={adjust!r} makes {len(nuisance.names):,} columns for {len(obs):,} cells, which leaves too "
-            "little to fit. Use a coarser grouping, and store numbers as numbers."
-        )
-    return nuisance
 
 
 def _read_genes(expression: Expression | None, wanted: Preparation, read: Array) -> tuple[Array, Block, list[str]]:

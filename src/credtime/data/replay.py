@@ -37,7 +37,7 @@ def replay(obs: pd.DataFrame, stored: Mapping[str, Any], argument: str, *, batch
     """
     if not len(stored["names"]):
         return np.zeros((len(obs), 0))
-    trees, factors = _read_trees(stored, argument) if "trees" in stored else _trees_of_format_1(stored, argument)
+    trees, factors = _stored_trees(stored, argument)
     optional = {name.casefold() for factor in factors for name in columns_in(factor)} if batches else set()
     absent = optional - {str(name).casefold() for name in obs}
 
@@ -60,6 +60,16 @@ def replay_or_average(obs: pd.DataFrame, stored: Mapping[str, Any], argument: st
     """As `replay`, but a cell from a batch that the fit never saw is given the average of the others."""
     matrix = replay(obs, stored, argument, batches=True)
     return np.where(np.isnan(matrix), stored["centre"], matrix)
+
+
+def columns_replayed(stored: Mapping[str, Any], argument: str) -> list[str]:
+    """The names of the columns of obs that `replay` reads."""
+    trees = _stored_trees(stored, argument)[0] if len(stored["names"]) else []
+    return [name for tree in trees for name in columns_in(tree)]
+
+
+def _stored_trees(stored: Mapping[str, Any], argument: str) -> tuple[list[Node], dict[Node, list[str]]]:
+    return _read_trees(stored, argument) if "trees" in stored else _trees_of_format_1(stored, argument)
 
 
 def _holds(tree: Node, part: Node) -> bool:

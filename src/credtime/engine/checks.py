@@ -26,10 +26,11 @@ def judge(fitted: Fitted, placed: Placement, sample: Cells, hints: Hints) -> tup
     width = float(np.median((placed.upper - placed.lower)[sample.position] % 1))
     results, share = [check_agreement(by_fold, width, fitted.closed)], np.zeros(0)
     if len(sample.genes):
-        nuisance = depth_columns(sample.size)
-        if share_told(time, sample.design) < _CONFOUNDED:  # batches that are the time points would hide the signal
-            nuisance = np.hstack([nuisance, sample.design])
-        share, chance = explained(dense(sample.matrix), sample.gene_folds, by_fold, nuisance, fitted.closed)
+        logged, depth = dense(sample.matrix), depth_columns(sample.size)
+        share, chance = explained(logged, sample.gene_folds, by_fold, np.hstack([depth, sample.design]), fitted.closed)
+        if (told := share_told(time, sample.design)) > _CONFOUNDED:  # the batches may be the time points
+            results.append(check_batches(told, _beyond_chance(share, chance)))
+            share, chance = explained(logged, sample.gene_folds, by_fold, depth, fitted.closed)
         results.append(check_depth(time, sample.size))
         if not sample.embedded.size:
             results.insert(0, check_signal(share, chance))
@@ -72,15 +73,27 @@ def explained(logged: Array, fold_of_gene: Array, by_fold: Array, nuisance: Arra
 def check_signal(share: Array, chance: float) -> tuple[dict[str, float], list[Finding]]:
     """Do genes change along an order that they had no part in?"""
     excess = float(share.mean() - chance)
-    score = excess / (chance * np.sqrt(0.5 / len(share)) + 1e-12)  # a share is about chance·χ²(4)/4
     findings = []
-    if score < 5 or excess < 0.002:
+    if not _beyond_chance(share, chance) or excess < 0.002:
         message = (
             "No trajectory was found: genes left out of the fit do not change along it by more than chance. "
             "The order is probably noise. Check that the cells span a process, and that its genes are in the data."
         )
         findings.append(Finding("unreliable", "no_trajectory", message))
     return {"held_out_variance": excess}, findings
+
+
+def check_batches(told: float, holds_within: bool) -> tuple[dict[str, float], list[Finding]]:
+    """Where the order follows the batches, do genes also change along it within a batch?"""
+    message = (
+        f"The order only tells the batches apart: they explain {told:.0%} of it, and within a batch no genes follow "
+        "it. If the batches are stages, read it as their order. If not, it is a batch effect."
+    )
+    return {"batch_share": told}, [] if holds_within else [Finding("caution", "only_batches", message)]
+
+
+def _beyond_chance(share: Array, chance: float) -> bool:
+    return bool(share.mean() - chance > 5 * chance * np.sqrt(0.5 / len(share)))  # a share is about chance·χ²(4)/4
 
 
 def check_agreement(by_fold: Array, width: float, closed: bool) -> tuple[dict[str, float], list[Finding]]:

@@ -14,6 +14,7 @@ from credtime.data.ranks import ranks
 from credtime.data.recipe import Preparation, Recipe
 from credtime.data.sampling import Seed, as_seed
 from credtime.engine.checks import judge
+from credtime.engine.confounders import check_columns
 from credtime.engine.folds import GeneFolds
 from credtime.engine.place import place
 from credtime.errors import InputError, listing
@@ -111,7 +112,7 @@ def trajectory(
     with step("Checking the fit"):
         explained, diagnostics = judge(fitted, placed, sample, hints)
 
-    findings = [*prepared.findings, *diagnostics.findings]
+    findings = [*prepared.findings, *diagnostics.findings, *check_columns(prepared, placed.time)]
     if any(finding.code == "no_trajectory" for finding in findings):
         findings = [finding for finding in findings if finding.code != "fork"]
     if unused := [key for key in integrated_embeddings(adata) if key not in (prepared.settings["use_rep"] or ())]:

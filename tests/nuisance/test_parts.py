@@ -1,0 +1,85 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from credtime.data.batches import learn_effects
+from credtime.data.design import design
+from credtime.data.nuisance import learn_nuisance, replay_nuisance
+from credtime.data.paths import has_path
+from credtime.data.pca import Spectrum, noise_edge
+from credtime.data.rings import deepest_holes, goes_around
+from credtime.data.weighted import Weighted
+
+
+def curve(rng, time, n_genes=300):
+    shape = np.cos(np.pi * np.outer(time, [1, 2, 3])) * [1, 0.5, 0.25]
+    return shape @ rng.normal(0, 0.7, (3, n_genes)) + rng.normal(size=(len(time), n_genes))
+
+
+def weighted(values):
+    return Weighted.of((values - values.mean(axis=0)).astype(np.float32))
+
+
+def test_noise_edge_is_marchenko_and_pasturs():
+    assert noise_edge(np.full(500, 2.0), 2000) == pytest.approx(2 * (1 + 0.5) ** 2, rel=1e-3)
+
+
+@pytest.mark.parametrize("rank", [0, 4, 60])
+def test_components_above_the_noise_are_counted(rank):
+    rng = np.random.default_rng(rank)
+    values = rng.normal(size=(1500, rank)) @ rng.normal(0, 0.15, (rank, 500))
+    values += rng.normal(size=(1500, 500)) * rng.uniform(0.5, 1.5, 500)
+    assert len(Spectrum.of(np.cov(values.T).astype(np.float32), 1500, 0).variance) == rank
+
+
+def test_the_covariance_follows_what_is_taken_out():
+    rng = np.random.default_rng(0)
+    columns, effect = rng.normal(size=(200, 2)).astype("f4"), rng.normal(size=(2, 30)).astype("f4")
+    left = weighted(rng.normal(size=(200, 30))).less(columns, effect)
+    np.testing.assert_allclose(left.covariance, left.values.T @ left.values / 200, atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["label", "measurement"])
+def test_an_effect_is_found_although_its_column_follows_time(kind):
+    rng = np.random.default_rng(1)
+    time, effect = rng.random(2000), rng.normal(0, 0.6, 300)
+    column = time + rng.normal(0, 0.25, 2000)
+    column = (column > 0.5).astype(float) if kind == "label" else column
+    values = curve(rng, time) + np.outer(column, effect)
+    centred, matrix = (column - column.mean())[:, None].astype("f4"), weighted(values)
+    found = learn_effects(matrix, centred, 0, asked=False).by_column[0] / matrix.gene_weights
+    regression = np.linalg.lstsq(centred, values)[0][0]
+    assert np.linalg.norm(found - effect) < 0.2 * np.linalg.norm(effect) < 0.2 * np.linalg.norm(regression - effect)
+
+
+def test_a_ring_is_told_from_branches_that_cross():
+    rng = np.random.default_rng(2)
+    angle = rng.uniform(0, 2.3 * np.pi, 1500)
+    ring = np.column_stack([np.cos(angle), np.sin(angle), 0 * angle]) + rng.normal(0, 0.1, (1500, 3))
+    spiral = ring + np.outer(angle, [0, 0, 0.3])
+    (hole,) = deepest_holes(ring, [(0, 2), (0, 1)], 1)
+    assert hole.depth > 10
+    assert abs(np.mean(np.exp(1j * (hole.angle - angle)))) > 0.9
+    assert goes_around(ring, hole.angle)
+    assert not goes_around(spiral, hole.angle)
+    assert deepest_holes(rng.normal(size=(1500, 3)), [(0, 1), (0, 2), (1, 2)], 1)[0].depth < 2
+
+
+def test_modules_are_no_path():
+    rng = np.random.default_rng(3)
+    modules, along = rng.gamma(6, size=(1000, 3)), rng.normal(size=1000)
+    assert not has_path(modules)
+    assert has_path(np.column_stack([along, along**2]) + rng.normal(0, 0.2, (1000, 2)))
+    assert has_path(np.column_stack([20 * rng.random(1000), modules]))
+
+
+def test_a_design_is_held_once_for_each_kind_of_cell():
+    rng = np.random.default_rng(4)
+    obs = pd.DataFrame({"donor": rng.choice(list("abc"), 500), "Lane": rng.integers(2, size=500)})
+    _, stored, rows = learn_nuisance(obs, "donor + C(lane)")
+    whole = design(obs, "donor + C(lane)", "adjust").matrix
+    assert len(rows.distinct) == 6
+    np.testing.assert_array_equal(rows.distinct[rows.of_cell], whole)
+    np.testing.assert_allclose(stored["centre"], whole.mean(axis=0))
+    again = replay_nuisance(obs[::-1], stored)
+    np.testing.assert_array_equal(again.distinct[again.of_cell], whole[::-1])

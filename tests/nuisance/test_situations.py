@@ -1,0 +1,94 @@
+"""`trajectory` with only a root, on the generator of the gauntlet."""
+
+import anndata
+import numpy as np
+import pytest
+
+import credtime as ct
+from benchmarks.common import spearman
+from benchmarks.gauntlet import Run
+from benchmarks.situations import make
+
+
+def codes(fit):
+    return {finding.code: finding for finding in fit.diagnostics.findings}
+
+
+@pytest.mark.parametrize(
+    ("shape", "situations"),
+    [
+        ("line", {"depth": 4}),
+        ("line", {"cycle": 1.8}),
+        ("line", {"batch": 0.7, "cycle": 1.2}),
+        ("line", {"late_batch": 0.2, "logged": 1e4}),
+        ("line", {"days": 5, "modules": 0.5}),
+        ("line", {"days": 8, "donors": 0.3}),
+        ("small line", {"batch": 0.4, "uneven_depth": 0.7}),
+        ("fork", {"batch": 0.7, "depth": 2}),
+        ("fork", {"cycle": 1.2, "ambient": 0.1}),
+    ],
+    ids=str,
+)
+def test_the_defaults_are_right(shape, situations):
+    result = Run(shape, 1, situations)()
+    assert result["right"], result
+
+
+def test_batches_are_reported_replayed_and_can_be_left_alone():
+    case = make({"batch": 0.7}, n_cells=800, n_genes=500)
+    fit = ct.tl.trajectory(case.adata, root=case.root)
+    assert fit.settings["adjust"] == "batch"
+    assert any("adjust='batch'" in note for note in fit.notes)
+    for columns in (["batch"], []):  # cells that name no batch count as the average one
+        new = anndata.AnnData(case.adata.X[:200], case.adata.obs[columns][:200], case.adata.var[[]])
+        ct.tl.project(new, reference=case.adata)
+        assert spearman(new.obs["pseudotime"], case.time[:200]) > 0.95
+    left = ct.tl.trajectory(case.adata, root=case.root, adjust="")
+    assert left.settings["adjust"] == ""
+    assert left.diagnostics.verdict != "good"
+
+
+def test_adjusting_for_the_day_keeps_the_order():
+    case = make({"days": 5}, n_cells=800)
+    fit = ct.tl.trajectory(case.adata, root=case.root, adjust="sample")
+    assert spearman(case.adata.obs["pseudotime"], case.time) > 0.97
+    assert fit.diagnostics.verdict == "good"
+
+
+def test_batches_with_nothing_else_in_them_are_kept_and_doubted():
+    case = make({"batch": 0.4}, n_cells=600, n_genes=400, signal=0)
+    fit = ct.tl.trajectory(case.adata, root=case.root)
+    assert fit.diagnostics.verdict != "good"
+    assert any(": 0% of" in note for note in fit.notes)
+
+
+def test_a_batch_by_another_name_is_pointed_out():
+    case = make({"batch": 0.7}, n_cells=800, n_genes=500)
+    case.adata.obs.columns = ["operator"]
+    fit = ct.tl.trajectory(case.adata, root=case.root)
+    assert "adjust='operator'" in codes(fit)["unadjusted_batch"].message
+
+
+def test_columns_that_follow_the_order_are_named_unless_they_should():
+    case = make(n_cells=600, n_genes=500)
+    noisy = case.time + np.random.default_rng(0).normal(0, 0.05, 600)
+    case.adata.obs = case.adata.obs.assign(pct_counts_mt=noisy, day=noisy.round(1), freezer=noisy > 0.5)
+    found = ct.tl.trajectory(case.adata, root=case.root).diagnostics.findings
+    named = {f.message.split("'")[1]: f.level for f in found if f.code in ("follows_column", "unadjusted_batch")}
+    assert named == {"pct_counts_mt": "caution", "freezer": "note"}
+
+
+@pytest.mark.parametrize(("signal", "cycle", "set_aside"), [(1, {}, True), (1, {"cycle": True}, False), (0, {}, False)])
+def test_a_cycle_is_set_aside_only_beside_a_process(signal, cycle, set_aside):
+    case = make({"cycle": 1.2}, n_cells=800, n_genes=500, signal=signal)
+    fit = ct.tl.trajectory(case.adata, root=case.root, **cycle)
+    assert any("set aside" in note for note in fit.notes) == set_aside
+
+
+@pytest.mark.parametrize("name", ["guo2010", "hayashi2018", "kouno2013", "schlitzer2015_dc"])
+def test_a_real_time_course_with_a_batch_for_each_time(shared, name):
+    adata = anndata.read_h5ad(shared / "data" / f"{name}.h5ad")
+    adata.obs["batch"] = adata.obs["truth"].astype(str)
+    ct.tl.trajectory(adata, root=adata.uns["root"], branches=1)
+    ct.tl.trajectory(adata, root=adata.uns["root"], branches=1, adjust="", key_added="plain")
+    assert spearman(adata.obs["pseudotime"], adata.obs["plain"]) > 0.98

@@ -176,13 +176,15 @@ def test_curves_equal_those_of_the_dense_gaussian_process(curved):
 def test_grid_posterior_equals_the_likelihood_cell_by_cell(curved):
     problem, _, solution = curved
     curves = solution.curves._replace(spread=0 * solution.curves.spread)
-    likelihood, grid = curves.likelihood(solution.moments.explained), midpoints(400)
+    modules = np.random.default_rng(0).normal(0, 0.3, (len(curves.precision), 2))
+    likelihood, grid = solution._replace(curves=curves, modules=modules).likelihood, midpoints(400)
+    noise = stats.multivariate_normal(cov=np.diag(1 / curves.precision) + modules @ modules.T)
     ours = problem.data.stack(
         lambda slab, terms: cgplvm.summaries(likelihood, 400, np.array([0.5]), slab, terms), problem.terms
     )
     for terms, y, (mean, median) in zip(problem.terms, problem.data.stack(Slab.dense), ours, strict=True):
         design = np.kron(terms, spline_basis(grid, cgplvm.N_SPLINES)) - terms @ solution.moments.explained
-        density = stats.norm.pdf(y, design @ curves.coefficients.T, curves.precision**-0.5).prod(axis=1)
+        density = noise.pdf(y - design @ curves.coefficients.T)
         assert mean == pytest.approx(np.average(grid, weights=density), abs=1e-4)
         below = integrate.cumulative_trapezoid(density, initial=density[0] * 0) + density[0] / 2
         assert np.interp(median, grid, below / density.sum()) == pytest.approx(0.5, abs=0.01)

@@ -157,7 +157,7 @@ def test_low_rank_interactions_are_closer_to_a_low_rank_truth():
 
 def test_gibbs_agrees_with_the_variational_fit():
     adata = ct.simulate.phenopath(150, 120)
-    ct.tl.phenopath(adata, covariates="x", root=adata.uns["root"])
+    ct.tl.phenopath(adata, covariates="x", root=adata.uns["root"], published=True)
     fit = ct.tl.phenopath(adata, covariates="x", root=adata.uns["root"], inference="gibbs", key_added="exact")
     sd = adata.obsm["pseudotime_draws"].std(axis=1)
     assert fit.posterior["pseudotime"].shape == (4, 50, 150)

@@ -20,6 +20,7 @@ from credtime.fit import Finding
 from credtime.genes.study import whitening
 from credtime.machine import require_memory
 from credtime.models.alignment import shared_range
+from credtime.models.modules import over_noise
 from credtime.models.phenopath.model import Likelihood, Moments
 from credtime.models.survival import stored_survival
 
@@ -154,17 +155,19 @@ class GeneEffects:
     precision: Array
     information: Array
     explained: Array
+    modules: Array  # genes × factors of the noise
 
     @classmethod
     def from_state(cls, state: State) -> Self:
-        return cls(state["coefficients"], state["precision"], state["information"], state["explained"])
+        modules = state.get("modules", np.zeros((len(state["precision"]), 0)))
+        return cls(state["coefficients"], state["precision"], state["information"], state["explained"], modules)
 
-    def likelihood(self, present: Array) -> Likelihood:
+    def likelihood(self, present: Array, widening: float = 1.0) -> Likelihood:
         """For cells that have only these of the fit's genes."""
-        weights = self.precision[:, None] * self.coefficients
-        doubt = (self.information - self.coefficients.T @ weights) * present.mean()
-        information = self.coefficients[present].T @ weights[present] + doubt
-        return Likelihood(weights[present], information, self.explained @ information)
+        doubt = self.information - self.coefficients.T @ over_noise(self.coefficients, self.precision, self.modules)
+        weights = over_noise(self.coefficients[present], self.precision[present], self.modules[present])
+        information = (self.coefficients[present].T @ weights + doubt * present.mean()) / widening**2
+        return Likelihood(weights / widening**2, information, self.explained @ information)
 
 
 def cells_for_a_start(cells: Cells, data: Standardised) -> tuple[Standardised, Array]:

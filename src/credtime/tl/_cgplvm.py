@@ -19,6 +19,7 @@ def cgplvm(
     covariates: Formula | None = None,
     root: Cells | None = None,
     sample_key: str | None = None,
+    published: bool = False,
     layer: str | None = None,
     mask_var: Mask = None,
     adjust: Formula | None = None,
@@ -36,6 +37,8 @@ def cgplvm(
         root: An early cell, ``"column=value"`` or an early gene. It only sets the direction.
         sample_key: The column that names each cell's donor. The donors are then the replicates of the tests. By
             default a column named like one, if a covariate is constant within it. ``""`` prevents that.
+        published: Keep the posterior of the thesis, which takes genes as independent. Its intervals are too narrow
+            on counts.
         layer: The layer to read; by default ``counts`` if there is one.
         mask_var: The genes to use; by default the highly variable ones if they are marked, and otherwise all.
         adjust: A formula of nuisance columns, which shift genes but do not interact.
@@ -56,4 +59,5 @@ def cgplvm(
     job = Job.begin(adata, "cgplvm", key_added, rng)
     conditions, known = read_conditions(adata, covariates, sample_key, adjust)
     job = job.read(root, layer, scale, mask_var)
-    return job.run(CGPLVM(conditions), conditions.settings, mask_var=mask_var, adjust=adjust, known=known)
+    settings = {**conditions.settings, "published": published}
+    return job.run(CGPLVM(conditions, bool(published)), settings, mask_var=mask_var, adjust=adjust, known=known)

@@ -34,6 +34,7 @@ def phenopath(
     dimensions: int = 1,
     rank: int | None = None,
     inference: Literal["variational", "gibbs"] = "variational",
+    published: bool = False,
     layer: str | None = None,
     mask_var: Mask = None,
     adjust: Formula | None = None,
@@ -58,6 +59,8 @@ def phenopath(
         dimensions: Latent dimensions. The first is the pseudotime.
         rank: With many covariates, let them interact through only this many learned combinations.
         inference: ``"gibbs"`` draws the times by sampling, as a slow check on the variational fit.
+        published: Keep the normal prior on times, as in the thesis. Its intervals are too narrow where genes level
+            off.
         layer: The layer to read; by default ``counts`` if there is one.
         mask_var: The genes to use; by default the highly variable ones if they are marked, and otherwise all.
         adjust: A formula of nuisance columns, which shift genes but do not interact.
@@ -89,8 +92,9 @@ def phenopath(
         "age": age,
         "time_unit": time_unit,
     }
-    settings |= {"dimensions": dimensions, "rank": rank, "inference": inference, **conditions.settings}
-    model = PhenoPath(conditions, capture_time, dimensions, rank, inference)
+    settings |= {"dimensions": dimensions, "rank": rank, "inference": inference, "published": published}
+    settings |= conditions.settings
+    model = PhenoPath(conditions, capture_time, dimensions, rank, inference, bool(published))
     return job.run(model, settings, mask_var=mask_var, adjust=adjust, known=known)
 
 

@@ -15,7 +15,7 @@ from credtime.engine.posterior import OnGrid
 from credtime.errors import InputError
 from credtime.fit import Diagnostics, Placement
 from credtime.genes.null import benjamini_hochberg
-from credtime.models.cgplvm.fit import apply_bases, best_fit, interaction_pvalues, learn_bases
+from credtime.models.cgplvm.fit import apply_bases, best_fit, interaction_pvalues, learn_bases, widening
 from credtime.models.cgplvm.model import N_SPLINES, Problem, Solution, ascend, fit_curves, posteriors
 from credtime.models.conditions import (
     FDR,
@@ -41,6 +41,7 @@ class FittedCGPLVM(Fitted):
     n_steps: int
     standardiser: Standardiser
     effects: GeneEffects
+    widening: float
     work: tuple[Problem, Solution] | None = None  # what a fresh fit keeps for its tests
 
     def read(self, obs: pd.DataFrame) -> dict[str, Array]:
@@ -50,7 +51,8 @@ class FittedCGPLVM(Fitted):
         present, covariates = cells.visible[self.genes_seen], cells.known["covariates"]
         main, terms = apply_bases(covariates, self.bases)
         slab = self.standardiser.slab(cells, main, present)
-        parts = [weights for _, weights in posteriors(self.effects.likelihood(present), self.n_steps, slab, terms)]
+        likelihood = self.effects.likelihood(present, self.widening)
+        parts = [weights for _, weights in posteriors(likelihood, self.n_steps, slab, terms)]
         yield OnGrid(np.concatenate(parts), np.linspace(0, 1, self.n_steps + 1), extras={"covariates": covariates})
 
     def reversed(self) -> Self:
@@ -69,6 +71,7 @@ class FittedCGPLVM(Fitted):
         n_terms = problem.terms.shape[1]
         explained, doubts = signal_findings(problem.data, solution.moments, solution.curves.coefficients, 1, n_terms)
         measures = {"bound": solution.bound[-1], "variance_explained": explained, **solution.kernel._asdict()}
+        measures |= {"modules": solution.modules.shape[1], "widening": self.widening}
         diagnostics = Diagnostics([*findings, *doubts, *verdict_on_tests(genes)], measures)
         return Summary(diagnostics, genes, self.conditions.notes)
 
@@ -83,6 +86,7 @@ class FittedCGPLVM(Fitted):
             **vars(self.effects),
             "bases": self.bases,
             "n_steps": self.n_steps,
+            "widening": self.widening,
             "bound": self.work[1].bound,
             "shown": {**self.conditions.shown, **compared},
         }
@@ -91,6 +95,7 @@ class FittedCGPLVM(Fitted):
 @dataclass(frozen=True)
 class CGPLVM(Model):
     conditions: Conditions
+    published: bool = False
 
     preparation = PREPARATION
     reads_all_cells = True
@@ -105,13 +110,15 @@ class CGPLVM(Model):
         main, terms = apply_bases(covariates, bases)
         standardiser, data = Standardiser.learn(cells, main, self.conditions.donors)
         problem, (few, learned) = Problem(data, terms, bases["bends"]), cells_for_a_start(cells, data)
-        seed = int(rng.integers(2**31))
-        solution, n_steps = best_fit(problem._replace(data=few, terms=terms[learned]), n_adjusted, seed)
+        start, seed = problem._replace(data=few, terms=terms[learned]), int(rng.integers(2**31))
+        solution, n_steps = best_fit(start, n_adjusted, seed, published=self.published)
         if not learned.all():
             solution = ascend(problem, solution._replace(bound=[]), min(n_steps, 128), 2)._replace(bound=solution.bound)
         solution = solution._replace(curves=fit_curves(solution.moments, solution.kernel, problem.bends, lenient=True))
-        effects = _effects(solution)
-        return FittedCGPLVM(cells.visible, self.conditions, bases, n_steps, standardiser, effects, (problem, solution))
+        effects, wider = _effects(solution), 1.0 if self.published else widening(solution)
+        return FittedCGPLVM(
+            cells.visible, self.conditions, bases, n_steps, standardiser, effects, wider, (problem, solution)
+        )
 
     @classmethod
     def restore(cls, state: State) -> FittedCGPLVM:
@@ -122,17 +129,22 @@ class CGPLVM(Model):
             n_steps=int(state["n_steps"]),
             standardiser=Standardiser.from_state(state),
             effects=GeneEffects.from_state(state),
+            widening=float(state.get("widening", 1)),
         )
 
     @classmethod
     def for_folds(cls, settings: State, state: State) -> Self:
-        return cls(Conditions.from_state(state))
+        return cls(Conditions.from_state(state), bool(settings.get("published")))
 
 
 def _effects(solution: Solution) -> GeneEffects:
     curves = solution.curves
     return GeneEffects(
-        curves.coefficients, curves.precision, solution.likelihood.information, solution.moments.explained
+        curves.coefficients,
+        curves.precision,
+        solution.likelihood.information,
+        solution.moments.explained,
+        solution.modules,
     )
 
 

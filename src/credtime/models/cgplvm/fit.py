@@ -14,6 +14,7 @@ from credtime.genes.study import whitening
 from credtime.machine import in_parallel
 from credtime.models.alignment import consensus
 from credtime.models.cgplvm.model import N_SPLINES, Problem, Solution, ascend, begin, summaries
+from credtime.models.modules import Axes
 from credtime.models.phenopath.model import Likelihood, features
 
 _COARSE = 48
@@ -21,6 +22,8 @@ _MOST_STEPS = 512
 _MOST_STEPS_TO_LEARN = 128
 _GENES_FOR_A_START = 500
 _MANY_GENES = 50
+_AXES = 16
+_UNEVEN_NOISE = 1.07  # counts are noisier in some cells than the model allows. Set on simulated counts
 _NEIGHBOURS = 10
 
 
@@ -66,12 +69,18 @@ def _raw_bases(matrix: Array, bases: Mapping[str, Any]) -> tuple[Array, Array]:
     return np.column_stack(splines), np.column_stack(powers)
 
 
-def best_fit(problem: Problem, n_adjusted: int, seed: int) -> tuple[Solution, int]:
+def best_fit(problem: Problem, n_adjusted: int, seed: int, *, published: bool) -> tuple[Solution, int]:
     """The best of several starts, and the number of grid steps that it needs."""
-    scores = problem.data.leading(min(5, problem.data.shape[1] - 1), seed)
+    n_cells, n_genes = problem.data.shape
+    has_modules = n_genes >= _MANY_GENES and n_cells >= 4 * _AXES and not published
+    scores = problem.data.leading(min(_AXES if has_modules else 5, n_genes - 1), seed)
     loadings = problem.data.transposed_times(scores) / len(scores)
-    strongest = np.sort(np.argsort(-np.sum(loadings**2, axis=1), kind="stable")[:_GENES_FOR_A_START])
+    strongest = np.sort(np.argsort(-np.sum(loadings[:, :5] ** 2, axis=1), kind="stable")[:_GENES_FOR_A_START])
     few = problem._replace(data=problem.data.columns(strongest))
+    if has_modules:  # and reading cells through these axes keeps a curve from gaining by one gene's zeros
+        few = few._replace(axes=Axes.of(few.data, loadings[strongest]))
+        problem = problem._replace(axes=Axes.of(problem.data, loadings))
+    scores, loadings = scores[:, :5], loadings[:, :5]
     starts = _starts(few, scores, loadings[strongest], n_adjusted, seed)
     best, start = _knockout(few, starts)
     if len(loadings) >= _MANY_GENES and not _is_thin(best, loadings[strongest]):
@@ -84,7 +93,23 @@ def best_fit(problem: Problem, n_adjusted: int, seed: int) -> tuple[Solution, in
     time = few.data.stack(partial(summaries, best.likelihood, _steps_needed(best), np.zeros(0)), few.terms)[:, 0]
     time = _spread(_spread(time) - _explained(few.data.nuisance, _spread(time) - start))
     best = ascend(problem, begin(problem, time, best.kernel), min(_steps_needed(best), _MOST_STEPS_TO_LEARN), 6)
+    best = best._replace(axes=None)
     return best, _steps_needed(best)
+
+
+def widening(solution: Solution) -> float:
+    """How much larger the error of a cell's time is than the model says.
+
+    Part of the curves' steepness is their own noise, which each cell helped to make. That share adds to the error
+    three times over: it is noise, it passes for information, and EM feeds it back.
+    """
+    slopes = np.diff(spline_basis(np.linspace(0, 1, 51), N_SPLINES), axis=0)
+    steepness = np.kron(np.eye(len(solution.moments.gram) // N_SPLINES), slopes)
+    noise, whole = (
+        np.sum(steepness @ matrix * steepness, axis=1).reshape(-1, len(slopes)).sum(axis=0)
+        for matrix in (solution.curves.spread, solution.likelihood.information)
+    )
+    return _UNEVEN_NOISE * float(1 + np.mean(noise / (whole + 1e-12))) ** 1.5
 
 
 def _knockout(problem: Problem, starts: list[Array]) -> tuple[Solution, Array]:

@@ -19,6 +19,7 @@ from credtime.arrays import Array
 from credtime.data.standardised import Slab, Standardised
 from credtime.engine.curve import spline_basis
 from credtime.engine.grid import midpoints, normalise, quantiles
+from credtime.models.modules import Axes, find_modules, over_noise, within
 from credtime.models.phenopath.model import NOISE_RATE, NOISE_SHAPE, Likelihood, Moments, features
 
 N_SPLINES = 14
@@ -53,16 +54,12 @@ class Curves(NamedTuple):
     log_bayes_factor: Array  # for an interaction against none
     evidence: float
 
-    def likelihood(self, explained: Array) -> Likelihood:
-        weights = self.precision[:, None] * self.coefficients
-        information = self.coefficients.T @ weights + self.spread
-        return Likelihood(weights, information, explained @ information)
-
 
 class Problem(NamedTuple):
     data: Standardised
     terms: Array  # a one, then functions of the covariates at mean 0 and variance 1
     bends: Array  # for each of those functions: 0 if straight, 1 if quadratic, 2 if cubic
+    axes: Axes | None = None  # without them, the modules stay as they are
 
     def moments_at(self, time: Array) -> Moments:
         design = features(self.terms, spline_basis(time, N_SPLINES))
@@ -83,30 +80,50 @@ class Solution(NamedTuple):
     moments: Moments
     curves: Curves
     kernel: Kernel
+    axes: Array | None  # genes × directions, through which cells are read
+    modules: Array  # genes × modules
     bound: list[float]
 
     @property
     def likelihood(self) -> Likelihood:
-        return self.curves.likelihood(self.moments.explained)
+        curves = self.curves
+        seen, share = curves.coefficients, 1.0
+        if self.axes is not None:
+            seen, share = within(self.axes, seen, curves.precision), self.axes.shape[1] / len(seen)
+        weights = over_noise(seen, curves.precision, self.modules)
+        information = seen.T @ weights + share * curves.spread
+        return Likelihood(weights, information, self.moments.explained @ information)
 
 
 def begin(problem: Problem, time: Array, kernel: Kernel | None = None) -> Solution:
     moments, kernel = problem.moments_at(time), kernel or Kernel()
-    return Solution(moments, fit_curves(moments, kernel, problem.bends), kernel, [])
+    curves = fit_curves(moments, kernel, problem.bends)
+    return _with_modules(problem, Solution(moments, curves, kernel, None, np.zeros((len(curves.precision), 0)), []))[0]
 
 
 def ascend(problem: Problem, solution: Solution, n_steps: int, most: int) -> Solution:
     """EM on a grid of ``n_steps``, with the shared kernel parameters chosen anew every few iterations."""
-    moments, curves, kernel, bounds = *solution[:3], list(solution.bound)
+    kernel, bounds = solution.kernel, list(solution.bound)
     for iteration in range(most):
-        moments, divergence = problem.sweep(curves.likelihood(moments.explained), n_steps)
+        moments, divergence = problem.sweep(solution.likelihood, n_steps)
         curves = fit_curves(moments, kernel, problem.bends)
         if iteration % 10 == 4:
             kernel, curves = _best_kernel(moments, kernel, curves, problem.bends)
-        bounds.append(curves.evidence - divergence)
+        solution, gain = _with_modules(
+            problem, Solution(moments, curves, kernel, solution.axes, solution.modules, bounds)
+        )
+        bounds.append(curves.evidence + gain - divergence)
         if iteration > 4 and bounds[-1] - bounds[-2] < 2e-4 * moments.n_cells:
             break
-    return Solution(moments, curves, kernel, bounds)
+    return solution
+
+
+def _with_modules(problem: Problem, solution: Solution) -> tuple[Solution, float]:
+    if problem.axes is None:
+        return solution, 0.0
+    curves = solution.curves
+    modules, gain = find_modules(problem.axes, solution.moments, curves.coefficients, curves.precision)
+    return solution._replace(axes=problem.axes.weights, modules=modules), gain
 
 
 def fit_curves(moments: Moments, kernel: Kernel, bends: Array, *, lenient: bool = False) -> Curves:

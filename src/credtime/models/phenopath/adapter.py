@@ -26,6 +26,7 @@ from credtime.models.conditions import (
     signal_findings,
     verdict_on_tests,
 )
+from credtime.models.phenopath.crowding import Crowding, Tilted, widening
 from credtime.models.phenopath.draws import sampled_deviations, shared_doubt
 from credtime.models.phenopath.fit import (
     AlignedFit,
@@ -35,8 +36,10 @@ from credtime.models.phenopath.fit import (
     blind_score,
     extend,
     interaction_tests,
+    leading_trends,
     rough_fit,
 )
+from credtime.models.phenopath.model import features
 from credtime.models.phenopath.table import interaction_table
 from credtime.progress import step
 
@@ -63,6 +66,7 @@ class FittedPhenoPath(Fitted):
     standardiser: Standardiser
     effects: GeneEffects
     prior: TimePrior
+    crowding: Crowding | None  # none as published
     work: Work | None = None
 
     n_versions = _ALIGNMENTS
@@ -73,7 +77,7 @@ class FittedPhenoPath(Fitted):
             capture[:, 0] = numbers(obs, self.capture_time, "capture_time")
         return self.conditions.read(obs) | {"capture": capture}
 
-    def posterior(self, cells: Cells) -> Iterator[Normal]:
+    def posterior(self, cells: Cells) -> Iterator[Normal | Tilted]:
         present, (main, capture) = cells.visible[self.genes_seen], _in_units(cells, self.units)
         slab = self.standardiser.slab(cells, main, present)
         columns = _columns(cells, slab.nuisance, main, capture)
@@ -81,17 +85,19 @@ class FittedPhenoPath(Fitted):
         prior_variance[np.isnan(cells.known["capture"]).any(axis=1)] = 1
         times = self.effects.likelihood(present).times(slab, columns.terms, prior_mean, prior_variance)
         mean, sd = times.mean, np.sqrt(times.variance)
+        own = Normal(mean[:, 0], sd[:, 0]) if self.crowding is None else self.crowding.posterior(mean[:, 0], sd[:, 0])
         extras = {"covariates": cells.known["covariates"]}
         if mean.shape[1] > 1:
-            extras |= {"latent": mean, "latent_sd": sd}
+            extras |= {"latent": np.column_stack([own.mean(), mean[:, 1:]]), "latent_sd": sd}
         for version, shift in enumerate(shared_doubt(mean[:, 0], columns, self.prior, _ALIGNMENTS).T):
-            yield Normal(mean[:, 0] + shift, sd[:, 0], extras={} if version else extras)
+            yield replace(own, centre=own.centre + shift, extras={} if version else extras)
 
     def reversed(self) -> Self:
         assert self.work is not None
         factor = np.r_[-1, np.ones(self.work.model.dimensions - 1)]
         fit = self.work.fit.rescaled(factor, self.work.columns)
-        return replace(self, effects=_effects(fit), prior=fit.prior, work=self.work._replace(fit=fit))
+        crowding, work = self.crowding and self.crowding.reversed(), self.work._replace(fit=fit)
+        return replace(self, effects=_effects(fit), prior=fit.prior, crowding=crowding, work=work)
 
     def sampled(self, cells: Cells, rng: np.random.Generator) -> Placement | None:
         assert self.work is not None
@@ -117,6 +123,7 @@ class FittedPhenoPath(Fitted):
             tests = interaction_tests(fit, score, n_known, keep, self.conditions.replicates(cells), depth)
             genes = interaction_table(prepared, self.conditions, fit, tests, self.units["sd"])
         measures, doubts = _check_fit(fit)
+        measures["widening"] = 1.0 if self.crowding is None else self.crowding.widening
         diagnostics = Diagnostics([*findings, *doubts, *verdict_on_tests(genes), *self.conditions.findings], measures)
         if model.inference == "gibbs":
             own = placed.draws - shared_doubt(fit.solution.times.mean[:, 0], columns, fit.prior, placed.draws.shape[1])
@@ -135,6 +142,7 @@ class FittedPhenoPath(Fitted):
             "capture_time": self.capture_time,
             "units": units,
             "prior": self.prior._asdict(),
+            "crowding": self.crowding and self.crowding._asdict(),
             "mixing": solution.genes.mixing[1:, 1:] / units["sd"] if self.work.model.rank else None,
             "bound": solution.bound,
             "shown": {**self.conditions.shown, "main": compared, "varying": compared},
@@ -148,6 +156,7 @@ class PhenoPath(Model):
     dimensions: int = 1
     rank: int | None = None
     inference: str = "variational"
+    published: bool = False
 
     preparation = PREPARATION
     reads_all_cells = True
@@ -166,11 +175,21 @@ class PhenoPath(Model):
         depth = -np.expm1(-data.scaling.mean) * data.scaling.inverse_sd if np.ptp(cells.size) else None
         few, learned = cells_for_a_start(cells, data)
         few_columns, seed = Columns(*(part[learned] for part in columns)), int(rng.integers(2**31))
-        rough = rough_fit(few, few_columns, self.dimensions, self.rank, seed)
+        start, rivals = np.split(leading_trends(few, few_columns, self.dimensions, seed), [self.dimensions], axis=1)
+        rough = rough_fit(few, few_columns, start, self.rank)
         fit = aligned_fit(rough if learned.all() else extend(rough, data, columns), data, columns, self.rank, depth)
         work = Work(self, fit, columns, few, depth)
+        crowding = None if self.published else _crowding(fit, few, learned, rivals)
         return FittedPhenoPath(
-            cells.visible, self.conditions, self.capture_time, units, standardiser, _effects(fit), fit.prior, work
+            cells.visible,
+            self.conditions,
+            self.capture_time,
+            units,
+            standardiser,
+            _effects(fit),
+            fit.prior,
+            crowding,
+            work,
         )
 
     @classmethod
@@ -183,6 +202,7 @@ class PhenoPath(Model):
             standardiser=Standardiser.from_state(state),
             effects=GeneEffects.from_state(state),
             prior=TimePrior(**state["prior"]),
+            crowding=Crowding(**state["crowding"]) if "crowding" in state else None,
         )
 
     @classmethod
@@ -214,7 +234,18 @@ def _columns(cells: Cells, nuisance: Array, main: Array, capture: Array) -> Colu
 
 def _effects(fit: AlignedFit) -> GeneEffects:
     genes, explained = fit.solution.genes, fit.solution.moments.explained
-    return GeneEffects(genes.coefficients, genes.precision, genes.likelihood(explained).information, explained)
+    information, no_modules = genes.likelihood(explained).information, np.zeros((len(genes.precision), 0))
+    return GeneEffects(genes.coefficients, genes.precision, information, explained, no_modules)
+
+
+def _crowding(fit: AlignedFit, few: Standardised, learned: Array, rivals: Array) -> Crowding:
+    """``rivals`` are the scores, in the ``few`` cells that are ``learned``, of the next strongest trends."""
+    times, genes, problem = fit.solution.times, fit.solution.genes, fit.problem
+    modelled, per_noise = features(problem.terms[learned], times.mean[learned]), np.sqrt(genes.precision)
+    loadings = few.transposed_times(rivals - modelled @ np.linalg.lstsq(modelled, rivals)[0]) / len(rivals)
+    wider = widening(per_noise * genes.coefficients[:, 0], per_noise[:, None] * loadings, len(times.mean))
+    sd, prior_sd = np.sqrt(times.variance[:, 0]), np.sqrt(problem.prior_variance[:, 0])
+    return Crowding.learn(times.mean[:, 0], sd, problem.prior_mean[:, 0], prior_sd, wider)
 
 
 def _check_fit(fitted: AlignedFit) -> tuple[dict[str, float], list[Finding]]:

@@ -13,6 +13,7 @@ from credtime.models.phenopath.model import Genes, Problem, Solution, Times, asc
 
 _ROUGH, _FINE = 1e-2, 1e-3
 _MOST_ITERATIONS = 500
+_RIVALS = 3
 _NARROWEST = 0.1  # the least spread of a condition's times, against the whole
 
 
@@ -60,15 +61,16 @@ class Tests(NamedTuple):
     inflation: Array  # the robust variance of an interaction over that for independent noise
 
 
-def rough_fit(data: Standardised, columns: Columns, n_dimensions: int, rank: int | None, seed: int) -> Solution:
-    """From the capture times or the leading PCs, with every condition spread alike."""
+def leading_trends(data: Standardised, columns: Columns, n_dimensions: int, seed: int) -> Array:
+    """The capture time and then the leading PCs: a start for each dimension, and after those a few rivals."""
     capture = columns.capture
-    start = capture
-    if n_dimensions > capture.shape[1]:
-        start = np.hstack(
-            [capture, data.leading(n_dimensions - capture.shape[1], seed, capture if capture.size else None)]
-        )
-    problem = _plain_problem(data, columns, n_dimensions)
+    count = min(n_dimensions - capture.shape[1] + _RIVALS, min(data.shape) - 1)
+    return np.hstack([capture, data.leading(count, seed, capture if capture.size else None)])
+
+
+def rough_fit(data: Standardised, columns: Columns, start: Array, rank: int | None) -> Solution:
+    """With every condition spread alike."""
+    problem = _plain_problem(data, columns, start.shape[1])
     return ascend(problem, Times.independent(start, 0.01), rank, tolerance=_ROUGH, most=50)
 
 

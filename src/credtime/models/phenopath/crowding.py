@@ -1,0 +1,97 @@
+"""Where along the line the cells really lie, in place of the normal distribution that PhenoPath assumes.
+
+Genes level off, so on a straight line the earliest and the latest cells pile up. Within a pile the order is noise, and
+a normal prior would report that noise as an order. The prior is therefore multiplied by a factor that is learnt from
+all the cells, which is empirical Bayes by deconvolution.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+
+from credtime.arrays import Array
+from credtime.engine.grid import quantiles
+
+_UNEVEN_NOISE = 1.14  # counts are noisier in some cells than the model allows. Set on simulated counts
+_NARROWEST_GAP = 0.25  # between a rival's variance and the trajectory's, below which the expansion fails
+_MOST_CELLS = 2_000
+_ITERATIONS = 150
+_LEAST_FACTOR = 0.02  # so that a new cell can lie where none of the fit's did
+_EDGES = np.linspace(-4.5, 4.5, 25)  # of a cell's own grid, in sds
+_MIDDLES = (_EDGES[1:] + _EDGES[:-1]) / 2
+
+
+@dataclass(frozen=True)
+class Tilted:
+    """Each cell's posterior, as weights on a grid of its own."""
+
+    centre: Array
+    sd: Array
+    weights: Array
+    fates: Array | None = None
+    extras: Mapping[str, Array] = field(default_factory=dict)
+
+    def mean(self) -> Array:
+        return self.centre + self.sd * (self.weights @ _MIDDLES.astype(np.float32))
+
+    def quantiles(self, levels: Array) -> Array:
+        start, step = self.centre + self.sd * _EDGES[0], self.sd * (_EDGES[1] - _EDGES[0])
+        return start[:, None] + step[:, None] * quantiles(self.weights, levels)
+
+
+class Crowding(NamedTuple):
+    """The factor on the prior, as its integral up to each time."""
+
+    time: Array
+    integral: Array
+    widening: float  # of each cell's noise
+
+    @classmethod
+    def learn(cls, mean: Array, sd: Array, prior_mean: Array, prior_sd: Array, widening: float) -> "Crowding":
+        """By EM, from the cells' normal posteriors and priors."""
+        some = np.argsort(mean)[:: -(-len(mean) // _MOST_CELLS)]
+        typical, sd = widening * float(np.median(sd)), widening * sd
+        low, high = np.quantile(mean, [0.002, 0.998]) + np.array([-2, 2]) * typical
+        edges = np.linspace(low, high, int(np.clip(4 * (high - low) / typical, 32, 160)) + 1)
+        time, step = (edges[1:] + edges[:-1]) / 2, edges[1] - edges[0]
+        posterior = _normals(time, mean[some], np.maximum(sd[some], step))
+        prior = _normals(time, prior_mean[some], np.maximum(prior_sd[some], step)).mean(axis=0)
+        factor = np.ones(len(time), np.float32)
+        for _ in range(_ITERATIONS):
+            factor *= (1 / (posterior @ factor)) @ posterior / (len(some) * prior)
+        # Few cells would each get a spike of their own.
+        factor = gaussian_filter1d(factor * prior, max(1, 1 / (step * np.sqrt(len(some))))) / prior
+        return cls(edges, np.r_[0, np.cumsum(factor * step, dtype=float)], widening)
+
+    def reversed(self) -> "Crowding":
+        return Crowding(-self.time[::-1], -self.integral[::-1], self.widening)
+
+    def posterior(self, mean: Array, sd: Array) -> Tilted:
+        """From each cell's posterior under the normal prior."""
+        sd = self.widening * sd
+        within = np.diff(np.interp(mean[:, None] + sd[:, None] * _EDGES, self.time, self.integral), axis=1)
+        factor = within / (sd[:, None] * (_EDGES[1] - _EDGES[0])) + _LEAST_FACTOR
+        weights = (factor * np.exp(-(_MIDDLES**2) / 2)).astype(np.float32)
+        return Tilted(mean, sd, weights / weights.sum(axis=1, keepdims=True))
+
+
+def widening(slopes: Array, rivals: Array, n_cells: int) -> float:
+    """How much larger the error of a cell's time is than the model says. The loadings are in units of the noise.
+
+    A line is drawn towards a rival trend, such as a module, by as much as the two overlap in their genes or by chance
+    in their cells. The pull grows as the rival's variance nears the line's. This is its first-order expansion.
+    """
+    own, others = 1 + slopes @ slopes, np.sum(rivals**2, axis=0)
+    overlap = slopes**2 @ rivals**2 / (own * others + 1e-12)
+    amplified = np.maximum(1 - others / own, _NARROWEST_GAP) ** -2
+    pulled = np.maximum(others - 1, 0) * overlap * (amplified - 1) + amplified * others**2 / (own * n_cells)
+    return _UNEVEN_NOISE * float(np.sqrt(1 + pulled.sum()))
+
+
+def _normals(time: Array, mean: Array, sd: Array) -> Array:
+    """Cells × times, each row summing to 1."""
+    density = np.exp(-np.minimum(np.square((time - mean[:, None]) / sd[:, None]) / 2, 20), dtype=np.float32)
+    return density / density.sum(axis=1, keepdims=True)

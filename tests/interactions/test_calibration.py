@@ -1,0 +1,51 @@
+"""Intervals of `phenopath` and `cgplvm` on counts with gene modules and uneven depth, and what widens them."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import credtime as ct
+from credtime.blocks import Blocks
+from credtime.data.standardised import standardise
+from credtime.models.modules import Axes, find_modules
+from credtime.models.phenopath.crowding import Crowding
+from credtime.models.phenopath.model import Moments
+
+
+def covered(adata):
+    lower, upper = np.quantile(stats.rankdata(adata.obsm["pseudotime_draws"], axis=0), [0.025, 0.975], axis=1)
+    return adata.obs["true_time"].rank().between(lower, upper).mean()
+
+
+@pytest.mark.parametrize("model", [ct.tl.phenopath, ct.tl.cgplvm])
+def test_true_ranks_are_covered_by_default_and_not_as_published(model):
+    adata = ct.simulate.counts(800, 400, modules=5, depth_sd=0.6, rng=21)
+    adata.obs["x"] = np.arange(800) % 2
+    model(adata, covariates="x", root=adata.uns["root"], published=True)
+    assert covered(adata) < 0.92
+    model(adata, covariates="x", root=adata.uns["root"])
+    assert 0.93 <= covered(adata) <= 0.98
+
+
+def test_crowding_recovers_the_posterior_under_two_piles():
+    rng, noise = np.random.default_rng(0), 0.5
+    seen = rng.choice([-1, 1], 2000) + rng.normal(0, noise, 2000)
+    mean, sd = seen / (1 + noise**2), np.full(2000, noise / np.sqrt(1 + noise**2))
+    crowding = Crowding.learn(mean, sd, np.zeros(2000), np.ones(2000), widening=1)
+    exact = np.tanh(seen / noise**2)
+    assert np.abs(crowding.posterior(mean, sd).mean() - exact).mean() < 0.3 * np.abs(mean - exact).mean()
+    np.testing.assert_allclose(
+        crowding.reversed().posterior(-mean, sd).mean(), -crowding.posterior(mean, sd).mean(), 1e-3
+    )
+
+
+def test_a_module_is_found_and_the_curves_are_not_taken_for_one():
+    rng, module = np.random.default_rng(1), 0.8 * (np.arange(100) < 20)
+    time = stats.zscore(rng.normal(size=(2000, 1)))
+    values = time * rng.normal(size=100) + rng.normal(size=(2000, 1)) * module + rng.normal(size=(2000, 100))
+    data = standardise(Blocks.of(values))
+    moments = Moments(data.transposed_times(time), time.T @ time, np.zeros((1, 1)), 1999, 2000)
+    slopes, axes = moments.cross / 2000, Axes.of(data, data.transposed_times(data.leading(8, 0)) / 2000)
+    found = find_modules(axes, moments, slopes, 1 / (1 - slopes[:, 0] ** 2))[0]
+    assert found.shape == (100, 1)
+    assert abs(np.corrcoef(found[:, 0] * data.scaling.sd, module)[0, 1]) > 0.95

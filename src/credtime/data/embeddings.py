@@ -16,7 +16,7 @@ from credtime.data.coordinates import LinearMap, all_points, principal
 from credtime.data.pca import leading_axes
 
 INTEGRATED = re.compile(r"harmony|scvi|scanvi|scanorama|integrat|mnn|liger|corrected|rpca|seurat", re.I)
-_FROM_GENES = re.compile(rf"pca|umap|tsne|diffmap|phate|draw_graph|{INTEGRATED.pattern}", re.I)
+_FROM_GENES = re.compile(rf"pca|umap|tsne|diff|eigen|isomap|phate|draw_graph|{INTEGRATED.pattern}", re.I)
 _OTHER_ASSAY = re.compile(r"atac|lsi|adt|prot", re.I)
 _BATCH_AXES, _MOST_BATCHES, _PLAIN_BATCH = 30, 200, 0.3
 _FEWEST_PREDICTORS = 10
@@ -111,12 +111,25 @@ def _residuals(values: Array, predictors: Array) -> Array:
 
 
 def _is_derived(name: str, target: Array, predictors: Array, held_out: Array) -> bool:
-    """Whether the name and the genes both say so, or the held-out genes explain too much of what the others leave."""
-    if _FROM_GENES.search(name) and not _OTHER_ASSAY.search(name) and is_predictable(target, predictors):
+    """Whether to replace an embedding by its prediction. One that is kept never counts as held out.
+
+    The genes settle it where they can. But a nonlinear map of a real process, such as a UMAP, looks to them just like a
+    second measurement of it, and there the name decides.
+    """
+    target = target[:, :_AXES]
+    rest = _residuals(target, predictors)
+    leak, is_leaky = _explained(rest, _residuals(held_out, predictors), len(rest) - predictors.shape[1] - 1)
+    if is_leaky and leak > _LEAK:
         return True
-    rest, genes = _residuals(target[:, :_AXES], predictors), _residuals(held_out, predictors)
-    rest, genes = (x / (np.linalg.norm(x, axis=0) + 1e-30) for x in (rest, genes))
-    freedom = max(len(rest) - predictors.shape[1] - 1, 1)
-    excess = freedom * np.square(genes.T @ rest) - 1
-    beyond_chance = excess.mean() > 4 * np.sqrt(2 / excess.size)
-    return bool(beyond_chance and excess.mean() * len(excess) / freedom > _LEAK)
+    if not is_predictable(target, predictors):
+        return False
+    # What is measured apart from the genes can only be predicted through a process that the held-out genes follow too.
+    is_shared = _explained(target - rest - target.mean(axis=0), held_out - held_out.mean(axis=0), len(rest) - 1)[1]
+    return not is_shared or bool(_FROM_GENES.search(name) and not _OTHER_ASSAY.search(name))
+
+
+def _explained(columns: Array, genes: Array, freedom: int) -> tuple[float, bool]:
+    """The share of a typical column that the genes explain beyond chance, and whether that is clearly above zero."""
+    columns, genes = (x / (np.linalg.norm(x, axis=0) + 1e-30) for x in (columns, genes))
+    excess = max(freedom, 1) * np.square(genes.T @ columns) - 1
+    return float(excess.mean() * len(excess) / max(freedom, 1)), bool(excess.mean() > 4 * np.sqrt(2 / excess.size))

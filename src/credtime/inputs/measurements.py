@@ -36,7 +36,7 @@ def read_measurements(
     has_genes = adata.n_vars > 0 and (layer is not None or bool(candidate_layers(adata)))
     expression = read_expression(adata, layer, scale, named=named) if has_genes or not embeddings else None
     candidates = read_embeddings(adata, integrated) if integrated else {}
-    batches = " + ".join(grouping.formula for grouping in batch_columns(adata.obs)) if offer_integrated else ""
+    batches = " + ".join(grouping.formula for grouping in batch_columns(adata.obs))
     return Measurements(adata.obs, adata.var_names, expression, embeddings, candidates, batches=batches)
 
 

@@ -8,8 +8,9 @@ import numpy as np
 from anndata import AnnData
 
 from credtime.arrays import Array, Scale
-from credtime.data.design import Formula
-from credtime.data.recipe import Measurements, Recipe
+from credtime.data.design import Formula, design
+from credtime.data.plain_batches import choose_batches
+from credtime.data.recipe import Measurements, Preparation, Prepared, Recipe
 from credtime.data.sampling import Seed, as_seed
 from credtime.engine.contract import Hints, Model
 from credtime.engine.folds import oriented
@@ -71,7 +72,7 @@ class Job:
         genes = replace(wanted.genes, mask=mask, panel=panel)
         with step("Reading the genes"):
             wanted = replace(wanted, seed=self.seed, genes=genes, adjust=adjust, named=hints.named)
-            prepared = Recipe.learn(self.data, wanted).knowing(known or {})
+            prepared = self._prepare(wanted, known or {})
         cells, sample, sample_hints = prepared.cells, prepared.sample, hints.take(prepared.sample.position)
         with step(f"Fitting {self.name}"):
             fitted = model.fit(cells, hints, rng) if model.reads_all_cells else model.fit(sample, sample_hints, rng)
@@ -95,3 +96,12 @@ class Job:
             parameters=summary.parameters,
             **slots | {"obs": {**slots.get("obs", {}), **summary.obs}},
         )
+
+    def _prepare(self, wanted: Preparation, known: Mapping[str, Array]) -> Prepared:
+        data = self.data
+        if wanted.components or wanted.adjust is not None or not data.batches or data.expression is None:
+            return Recipe.learn(data, wanted).knowing(known)
+        batches = design(data.obs, data.batches, "adjust")
+        choice = choose_batches(data.expression, batches, known.get("covariates"), self.seed)
+        prepared = Recipe.learn(data if choice.adjusts else replace(data, batches=""), wanted).knowing(known)
+        return prepared._replace(findings=choice.findings)

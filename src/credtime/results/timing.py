@@ -1,11 +1,13 @@
 """The `Timing` of a stored fit, or of any column of times."""
 
+from dataclasses import replace
+
 import numpy as np
 from anndata import AnnData
 
 from credtime.errors import InputError
 from credtime.inputs.columns import read_numbers
-from credtime.results.stored import find_record, read_genes
+from credtime.results.stored import find_record, read_genes, read_record
 from credtime.timing import Timing
 
 
@@ -46,7 +48,12 @@ def read_timing(adata: AnnData, time_key: str) -> Timing:
 def held_out_timing(adata: AnnData, time_key: str) -> Timing:
     """The `Timing` for a gene test. A model that was fitted without gene folds gets them here."""
     timing = read_timing(adata, time_key)
-    if timing.draws is None or timing.n_folds > 1:
+    if timing.draws is None:
+        return timing
+    if len(read_record(adata, time_key)["state"].get("recipe", {}).get("given", ())):
+        # An embedding that was used as it is does not say which genes it was made from.
+        return replace(timing, held_out=np.zeros(adata.n_vars, bool))
+    if timing.n_folds > 1:
         return timing
     from credtime.results.refits import with_refits
 

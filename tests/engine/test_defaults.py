@@ -1,0 +1,83 @@
+"""What the engine decides for a model: its batches, and which genes are held out."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import credtime as ct
+from benchmarks.situations import make
+from credtime.results.timing import held_out_timing
+
+pytestmark = pytest.mark.filterwarnings("ignore::credtime.FitWarning")
+
+
+def phenopath(adata, **keywords):
+    adata.obs["x"] = np.arange(adata.n_obs) % 2
+    return ct.tl.phenopath(adata, covariates="x", **keywords)
+
+
+@pytest.mark.parametrize(("situation", "adjust"), [({"batch": 0.7}, "batch"), ({"days": 5}, None)])
+def test_batches_are_taken_out_unless_they_are_the_time(situation, adjust):
+    case = make(situation, lineages=1, n_cells=600, n_genes=300)
+    assert phenopath(case.adata, root=case.root).settings["adjust"] == adjust
+    assert stats.spearmanr(case.adata.obs["pseudotime"], case.time).statistic > 0.85
+
+
+def test_a_batch_that_is_the_condition_is_left_in():
+    case = make({"batch": 0.7}, lineages=1, n_cells=600, n_genes=300)
+    case.adata.obs["treated"] = case.adata.obs["batch"] == case.adata.obs["batch"].iloc[0]
+    assert ct.tl.phenopath(case.adata, covariates="treated", sample_key="").settings["adjust"] is None
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    adata = ct.simulate.counts(400, 200, rng=2)
+    phenopath(adata, root=adata.uns["root"], mask_var=np.arange(200) < 150)
+    return adata
+
+
+def test_folds_are_fitted_once_and_follow_the_stored_time(fitted, tmp_path):
+    adata = fitted.copy()
+    timing = held_out_timing(adata, "pseudotime")
+    assert timing.held_out.all()
+    assert (timing.fold_of_gene[150:] == 5).all()
+    np.testing.assert_array_equal(np.bincount(timing.fold_of_gene[:150]), [30] * 5)
+    assert np.corrcoef(timing.by_fold.T)[-1].min() > 0.9
+    fitted.write_h5ad(tmp_path / "fit.h5ad")
+    np.testing.assert_allclose(held_out_timing(ct.read(tmp_path / "fit.h5ad"), "pseudotime").by_fold, timing.by_fold)
+    np.testing.assert_array_equal(held_out_timing(adata[:9].copy(), "pseudotime").by_fold, timing.by_fold[:9])
+
+
+@pytest.mark.parametrize("project", [False, True])
+def test_other_cells_get_folds_of_their_own(fitted, project):
+    adata = fitted[fitted.obs_names != fitted.uns["root"]][:250].copy()
+    if project:
+        ct.tl.project(adata, reference=fitted)
+    timing = held_out_timing(adata, "pseudotime")
+    assert timing.held_out.all()
+    assert np.corrcoef(timing.by_fold.T)[-1].min() > 0.85
+
+
+def test_too_few_cells_for_folds_claim_only_the_unseen_genes(fitted):
+    np.testing.assert_array_equal(held_out_timing(fitted[:8].copy(), "pseudotime").held_out, np.arange(200) >= 150)
+
+
+def test_a_gene_has_no_part_in_the_time_of_its_fold(fitted):
+    changed = fitted.copy()
+    before = held_out_timing(fitted.copy(), "pseudotime")
+    own = np.flatnonzero(before.fold_of_gene == 0)
+    values = changed.X.toarray() if hasattr(changed.X, "toarray") else changed.X
+    values[:, own] = values[:, own[::-1]]  # each cell keeps its depth
+    changed.X = values
+    np.testing.assert_allclose(held_out_timing(changed, "pseudotime").by_fold[:, 0], before.by_fold[:, 0], atol=0.02)
+
+
+@pytest.mark.parametrize("key", ["X_diffmap", "DM_EigenVectors", "protein"])
+def test_an_embedding_of_noise_leaks_under_no_name(key):
+    adata = ct.simulate.counts(400, 400, dynamic=0, modules=0)
+    values = adata.X.toarray() if hasattr(adata.X, "toarray") else adata.X
+    logged = np.log1p(values / values.sum(axis=1, keepdims=True) * np.median(values.sum(axis=1)))
+    scores = stats.zscore(np.linalg.svd(logged - logged.mean(axis=0), full_matrices=False)[0][:, :3])
+    adata.obsm[key] = np.random.default_rng(0).normal(scores, 0.6)  # as inexact as a nonlinear map
+    ct.tl.trajectory(adata, root=adata.uns["root"], use_rep=key)
+    assert (ct.tl.switchde(adata)["pval"] < 0.05).mean() < 0.08

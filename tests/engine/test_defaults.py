@@ -80,4 +80,4 @@ def test_an_embedding_of_noise_leaks_under_no_name(key):
     scores = stats.zscore(np.linalg.svd(logged - logged.mean(axis=0), full_matrices=False)[0][:, :3])
     adata.obsm[key] = np.random.default_rng(0).normal(scores, 0.6)  # as inexact as a nonlinear map
     ct.tl.trajectory(adata, root=adata.uns["root"], use_rep=key)
-    assert (ct.tl.switchde(adata)["pval"] < 0.05).mean() < 0.08
+    assert (ct.tl.switchde(adata)["pval"] < 0.05).mean() < 0.085  # 3 sd

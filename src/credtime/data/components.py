@@ -69,7 +69,7 @@ def learn_components(
     embeddings, batch, notes = _choose_embeddings(maps[0], sample, data)
     given: list[str] = []
     if embeddings:
-        maps, given = _through_embeddings(maps, sample, embeddings, seed, asked=asked)
+        maps, given = _through_embeddings(maps, sample, embeddings, genes.n_signals, seed, asked=asked)
         size = N_COMPONENTS
         sample = replace(sample, embedded=np.hstack([sample.embedded, *(embeddings[key] for key in given)]))
         if given and data.expression is not None:
@@ -134,7 +134,7 @@ def _choose_embeddings(
 
 
 def _through_embeddings(
-    maps: list[LinearMap], sample: Cells, embeddings: Mapping[str, Array], seed: int, *, asked: bool
+    maps: list[LinearMap], sample: Cells, embeddings: Mapping[str, Array], n_signals: int, seed: int, *, asked: bool
 ) -> tuple[list[LinearMap], list[str]]:
     """Maps to the embeddings, and the names of those that the genes do not account for."""
     for key, values in embeddings.items():
@@ -146,7 +146,9 @@ def _through_embeddings(
     padding = [(0, edges[-1] - edges[0]), (0, 0)]
     maps = [replace(each, from_side=np.pad(each.from_side, padding)) for each in maps]
     nuisance = 2 + np.arange(sample.design.shape[1])  # where the design stands among the side columns
-    maps, derived = embedding_maps(maps, sample.matrix, wide, sample.gene_folds, nuisance, columns, seed, asked=asked)
+    maps, derived = embedding_maps(
+        maps, sample.matrix, wide, sample.gene_folds, nuisance, columns, n_signals, seed, asked=asked
+    )
     given = [key for key, is_derived in zip(embeddings, derived, strict=True) if not is_derived]
     kept = np.concatenate([np.arange(edges[0]), *(columns[key] for key in given)])
     return [replace(each, from_side=each.from_side[kept]) for each in maps], given

@@ -32,24 +32,32 @@ def embedding_maps(
     fold: Array,
     nuisance: Array,
     embeddings: dict[str, Array],
+    n_signals: int,
     seed: int,
     *,
     asked: bool,
 ) -> tuple[list[LinearMap], list[bool]]:
-    """Maps to the embeddings, each given by its side columns, and whether each was made from the genes."""
+    """Maps to the embeddings, each given by its side columns, and whether each was made from the genes.
+
+    The genes have ``n_signals`` components that stand above the noise.
+    """
     pick = np.eye(side.shape[1])
     blank = LinearMap(np.zeros((logged.shape[1], side.shape[1])), pick, -side.mean(axis=0))
     # Components that are mere noise would let the regression carry the held-out genes into the prediction.
     judge = components[0](logged, side)
-    components = [mapping.first(_above_noise(mapping(logged, side).var(axis=0))) for mapping in components]
+    components = [mapping.first(max(n_signals + 2, _FEWEST_PREDICTORS)) for mapping in components]
     predictors = [p.astype(np.float64) for p in all_points(components, logged, side)]
-    parts, derived = [], []
+    parts, derived, held_out = [], [], logged[:, fold == 0]
     for name, columns in embeddings.items():
         given = _without_nuisance(blank.times(pick[:, columns]), side, nuisance, seed, asked=asked)
         given, target = principal(given, given(logged, side))
-        derived.append(bool(fold.size) and _is_derived(name, target, judge, logged[:, fold == 0]))
-        pairs = zip(components, predictors, strict=True)
-        parts.append([_predict(base, x, target) if derived[-1] else given for base, x in pairs])
+        derived.append(bool(fold.size) and _is_derived(name, target, judge, held_out, has_signal=n_signals > 0))
+        if not derived[-1]:
+            parts.append([given] * len(components))
+        elif n_signals:
+            parts.append([_predict(base, x, target) for base, x in zip(components, predictors, strict=True)])
+        else:  # there is nothing to predict but the held-out genes themselves
+            parts.append(components)
     return [LinearMap.joined(list(row)) for row in zip(*parts, strict=True)], derived
 
 
@@ -82,15 +90,6 @@ def removed_batch(obs: pd.DataFrame, components: Array, embedding: Array) -> str
     return max(removed, key=removed.__getitem__, default=None)
 
 
-def _above_noise(variance: Array) -> int:
-    """How many components stand above the straight line through the later ones."""
-    index = np.arange(len(variance))
-    if len(variance) < 2 * _FEWEST_PREDICTORS:
-        return len(variance)
-    line = np.polyval(np.polyfit(index[len(index) // 2 :], variance[len(index) // 2 :], 1), index)
-    return max(int(np.r_[variance > 1.2 * line, False].argmin()) + 2, _FEWEST_PREDICTORS)
-
-
 def _without_nuisance(mapping: LinearMap, side: Array, nuisance: Array, seed: int, *, asked: bool) -> LinearMap:
     centred = side - side.mean(axis=0)
     if not np.ptp(centred[:, nuisance], axis=0).any():
@@ -110,26 +109,18 @@ def _residuals(values: Array, predictors: Array) -> Array:
     return values - span @ (span.T @ values)
 
 
-def _is_derived(name: str, target: Array, predictors: Array, held_out: Array) -> bool:
+def _is_derived(name: str, target: Array, predictors: Array, held_out: Array, *, has_signal: bool) -> bool:
     """Whether to replace an embedding by its prediction. One that is kept never counts as held out.
 
     The genes settle it where they can. But a nonlinear map of a real process, such as a UMAP, looks to them just like a
     second measurement of it, and there the name decides.
     """
-    target = target[:, :_AXES]
-    rest = _residuals(target, predictors)
-    leak, is_leaky = _explained(rest, _residuals(held_out, predictors), len(rest) - predictors.shape[1] - 1)
-    if is_leaky and leak > _LEAK:
+    named_so = _FROM_GENES.search(name) and not _OTHER_ASSAY.search(name)
+    if (named_so or not has_signal) and is_predictable(target, predictors):  # noise predicts only what was made of it
         return True
-    if not is_predictable(target, predictors):
-        return False
-    # What is measured apart from the genes can only be predicted through a process that the held-out genes follow too.
-    is_shared = _explained(target - rest - target.mean(axis=0), held_out - held_out.mean(axis=0), len(rest) - 1)[1]
-    return not is_shared or bool(_FROM_GENES.search(name) and not _OTHER_ASSAY.search(name))
-
-
-def _explained(columns: Array, genes: Array, freedom: int) -> tuple[float, bool]:
-    """The share of a typical column that the genes explain beyond chance, and whether that is clearly above zero."""
-    columns, genes = (x / (np.linalg.norm(x, axis=0) + 1e-30) for x in (columns, genes))
-    excess = max(freedom, 1) * np.square(genes.T @ columns) - 1
-    return float(excess.mean() * len(excess) / max(freedom, 1)), bool(excess.mean() > 4 * np.sqrt(2 / excess.size))
+    rest, genes = _residuals(target[:, :_AXES], predictors), _residuals(held_out, predictors)
+    rest, genes = (x / (np.linalg.norm(x, axis=0) + 1e-30) for x in (rest, genes))
+    freedom = max(len(rest) - predictors.shape[1] - 1, 1)
+    excess = freedom * np.square(genes.T @ rest) - 1
+    beyond_chance = excess.mean() > 4 * np.sqrt(2 / excess.size)
+    return bool(beyond_chance and excess.mean() * len(excess) / freedom > _LEAK)

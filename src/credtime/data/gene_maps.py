@@ -26,6 +26,7 @@ class GeneMaps:
     cycle: Cycle | None
     to_ring: LinearMap | None  # to the cycle's plane, about its middle
     set_aside: bool
+    n_signals: int = 0  # the components that stand above the noise
 
 
 def learn_gene_maps(
@@ -57,4 +58,4 @@ def learn_gene_maps(
     masks = [kept & (cells.gene_folds != fold) for fold in range(cells.n_folds)]
     axes = fold_loadings(weighted.covariance, masks, min(max(size, fewest), max(len(weighted) // 4, 2)), seed)
     to_ring = cycle and mapping(cycle.axes, cycle.centre)
-    return GeneMaps(list(map(mapping, axes)), size, effects, cycle, to_ring, not kept.all())
+    return GeneMaps(list(map(mapping, axes)), size, effects, cycle, to_ring, not kept.all(), len(spectrum.variance))

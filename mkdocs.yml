@@ -17,6 +17,7 @@ nav:
       - pseudogp.md
       - mfa.md
       - phenopath.md
+  - nuisance.md
   - genes.md
   - scale.md
   - benchmarks.md

@@ -8,7 +8,7 @@ from credtime.io._files import Location
 from credtime.report._page import render
 from credtime.report._results import Results
 
-__all__ = ["write"]
+__all__ = ["Results", "render", "write"]
 
 
 def write(
@@ -19,8 +19,9 @@ def write(
     title: str = "Pseudotime",
     basis: str | None = None,
     color: str | None = None,
+    unit: str | None = None,
 ) -> None:
-    """Write the report that the command line makes, for results that you made in Python.
+    """Write one HTML file in which every gene, lineage and cell can be looked at. It opens offline.
 
     Args:
         adata: Cells with a fit or a column of times, and any gene tests on it.
@@ -28,9 +29,11 @@ def write(
         key: The key of the fit, or the column.
         title: The page's heading.
         basis: A key of ``obsm`` to draw the cells on, such as ``"umap"``.
-        color: A column of ``obs`` for a second picture of the cells.
+        color: A column of ``obs`` that colours the cells when the page opens.
+        unit: What to call a row, such as ``"tumour"``. By default ``"cell"``, or ``"sample"`` for bulk data.
 
     Example:
         >>> ct.report.write(adata, "report.html", basis="umap")
     """
-    Path(path).write_text(render(Results.of(adata, key), title, basis=basis, color=color), encoding="utf-8")
+    page = render(Results.of(adata, key, unit=unit), title, basis=basis, color=color)
+    Path(path).write_text(page, encoding="utf-8")

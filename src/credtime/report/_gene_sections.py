@@ -1,77 +1,106 @@
-"""The report's sections on the tests that follow a fit."""
+"""The sections on the tests that follow a fit."""
 
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
-from credtime import pl
+from credtime.arrays import Array
 from credtime.genes.null import LEVEL
-from credtime.report._parts import Listing, Section, gallery, listing, picture
+from credtime.report._charts import GREY, forest, rows_height
+from credtime.report._colours import BLUE, GREEN, VERMILION
+from credtime.report._parts import Figure, Gene, Listing, Section, counted
 from credtime.report._results import Results
 from credtime.tl._order import by_evidence
 
-_TABLE_BYTES = 4_500_000  # for all the tables of genes together
+N_LEADING = 5
+_MOST_ROWS = 20  # of a figure
 _COLUMNS = [
-    *("pval", "qval", "pval_time", "lineage", "t0", "t0_lower", "t0_upper", "k", "effect", "direction", "peak_time"),
-    *("z", "onset", "onset_lower", "onset_upper", "stability", "held_out", "status"),
+    *("lineage", "direction", "effect", "effect_lower", "effect_upper", "peak_time", "t0", "t0_lower", "t0_upper", "k"),
+    *("z", "onset", "onset_lower", "onset_upper", "pval", "qval", "qval_level", "qval_time", "stability", "held_out"),
+    "status",
 ]
+_CLAIMS = {
+    "switchde": ("Switches", "switch on or off"),
+    "trends": ("Trends", "change along time"),
+    "lineage_differences": ("Lineage differences", "differ between lineages"),
+    "conditions": ("Conditions", "take another course under another condition"),
+}
 
 
-def gene_sections(results: Results, sample: Results) -> Iterator[Section]:
-    """``sample`` holds the same results for few enough cells to plot."""
+def gene_sections(results: Results) -> Iterator[Section]:
     for key in results.tests:
-        yield _test(results, sample, key)
+        yield _test(results, key)
     for key in results.keys("progression"):
-        table = results.following[key]["table"].set_index("term")
-        text = "A positive effect on time means that the cells of that condition are further along."
-        yield Section(f"progression-{key}", "Progression", text, tables=[listing(table, "term")])
-    if (sets := results.enrichment_table()) is not None:
-        text = (
-            f"{sets.index[sets['qval'] < LEVEL].nunique():,} of {sets.index.nunique():,} gene sets hold more of the "
-            f"selected genes than sets of equally abundant genes would (q < {LEVEL})."
-        )
-        sets = sets.sort_values("pval", kind="stable").assign(genes=lambda t: t["genes"].astype(str).str[:200])
-        yield Section("enrichment", "Gene sets", text, tables=[listing(sets, "gene set")])
+        yield _progression(results, key)
+    for key in results.keys("enrichment"):
+        yield _gene_sets(results, key)
 
 
-def gene_listing(results: Results, table: pd.DataFrame, note: str) -> Listing:
-    return listing(table, "gene", note, most_bytes=_TABLE_BYTES // (1 + len(results.tests)))
+def leading_genes(results: Results, positions: Array) -> list[Gene]:
+    return [Gene(results.adata.var_names[at], int(at)) for at in positions[positions >= 0][:N_LEADING]]
 
 
-def _test(results: Results, sample: Results, key: str) -> Section:
-    model, adata = results.following[key]["model"], sample.adata
-    table = results.adata.varm[key].iloc[by_evidence(results.adata.varm[key])]
-    found, tested = table[table["qval"] < LEVEL], table["pval"].notna()
-    if model == "lineage_differences":
-        title, claim = "Genes that differ between lineages", "differ between lineages at the same time"
-        note = "onset is when the gene starts to differ, and z is positive where it is higher on that lineage."
-    elif "pval_time" in table:
-        title, claim = "Genes that differ between conditions", "follow another course under another condition"
-        note = "pval tests the conditions, and pval_time any change along time."
-    elif model == "switchde":
-        title, claim = "Genes that switch", "switch on or off"
-        note = "t0 is the switch time, with its 95% interval, and k the strength: negative where the gene turns off."
-    else:
-        title, claim = "Genes that change", "change along time"
-        note = "effect is the range of the fitted curve."
-    text = f"{len(found):,} of {tested.sum():,} tested genes {claim} (q < {LEVEL})."
-    if "stability" in table and len(found) and "pval_time" not in table:
-        text += (
-            f" {(found['stability'] == 'robust').sum():,} are robust: significant in nearly every draw of the times."
-        )
+def _test(results: Results, key: str) -> Section:
+    record, table = results.following[key], results.adata.varm[key]
+    order = by_evidence(table)
+    table = table.iloc[order]
+    found, tested = (table["qval"] < LEVEL).to_numpy(), table["pval"].notna()
+    kind = "conditions" if "pval_time" in table else record["model"]
+    title, claim = _CLAIMS[kind]
+    title += "" if key == record["model"] else f" ({key})"
+    finding = f"{found.sum():,} of {tested.sum():,} tested genes {claim} (q < {LEVEL})."
+    explanation = "Click a row to see the gene."
     if results.fit is not None and (seen := (tested & ~table["held_out"]).sum()):
-        text += f" {seen:,} helped to fit the times that they are tested against, so their p-values are too small."
-    pictures = []
-    if len(found):
-        if model != "lineage_differences":
-            pictures += [
-                picture("The fitted curves of the surest genes, in order.", pl.cascade, adata, key=key, most=40)
-            ]
-        if model == "switchde":
-            pictures += [picture("When they switch, with 95% intervals.", pl.switch_times, adata, key=key, most=40)]
-        caption = "The surest genes. Any thin lines show the curve under other draws of the times."
-        pictures += [picture(caption, gallery, pl.gene, adata, found.index, key=key)]
-        if model == "switchde":
-            pictures += [picture("How abruptly each significant gene switches, and when.", pl.strength, adata, key=key)]
-    shown = table[[name for name in _COLUMNS if name in table]]
-    return Section(f"genes-{key}", title, text, pictures, [gene_listing(results, shown, note)])
+        explanation += f" For {counted(seen, 'gene')} that helped to fit the times, p is too small."
+    figures, best = [], order[found][:_MOST_ROWS]
+    if len(best) and kind != "conditions":
+        figures.append(heat_map(results, "The leading genes", best))
+    if len(best) and kind == "switchde":
+        figures.append(switch_times(results, results.adata.varm[key].iloc[best], best))
+    shown = table[[name for name in _COLUMNS if name in table]].rename_axis("gene").reset_index()
+    listing = Listing(key, shown, record["model"], order)
+    leading = {"Led by": leading_genes(results, order[found])}
+    return Section(title, finding, explanation, figures, [listing], leading)
+
+
+def heat_map(results: Results, name: str, genes: Array, by_peak: bool = True) -> Figure:
+    caption = "Each gene's course from its lowest to its highest. Click a row to see the gene."
+    content = {"heatmap": {"genes": genes, "byPeak": by_peak}}
+    return Figure(name, caption, content, rows_height(len(genes)), wide=len(results.lineages) > 2)
+
+
+def switch_times(results: Results, table: pd.DataFrame, genes: Array) -> Figure:
+    order = np.argsort(table["t0"].to_numpy(), kind="stable")
+    table = table.iloc[order]
+    peaks = (table["kind"] == "transient").to_numpy() if "kind" in table else np.zeros(len(table), bool)
+    rises = (table["k"] * table["mu0"] > 0).to_numpy()
+    groups = [("switches on", VERMILION, rises & ~peaks), ("switches off", BLUE, ~rises & ~peaks)]
+    groups.append(("peaks", GREEN, peaks))
+    estimates = table[["t0", "t0_lower", "t0_upper"]].to_numpy()
+    content = forest(list(table.index), estimates, groups, results.time_label, genes[order])
+    caption = "When each gene switches, with its 95% interval."
+    return Figure("Switch times", caption, content, rows_height(len(table)))
+
+
+def _progression(results: Results, key: str) -> Section:
+    table = results.following[key]["table"]
+    found = (table["qval"] < LEVEL).to_numpy()
+    finding = f"The conditions differ in {found.sum()} of {counted(len(table), 'comparison')} (q < {LEVEL})."
+    explanation = f"This asks whether a condition's {results.unit}s are further along, or favour another fate."
+    shown = table.iloc[:_MOST_ROWS]
+    names = [f"{row.measure}, {row.lineage}: {row.term}" for row in shown.itertuples()]
+    groups = [(f"q < {LEVEL}", VERMILION, found[:_MOST_ROWS]), ("not significant", GREY, ~found[:_MOST_ROWS])]
+    content = forest(names, shown[["effect", "lower", "upper"]].to_numpy(), groups, "Difference", zero=True)
+    figure = Figure("Progression", "Each difference with its 95% interval.", content, rows_height(len(shown)))
+    return Section("Progression", finding, explanation, [figure], [Listing(key, table, "progression")])
+
+
+def _gene_sets(results: Results, key: str) -> Section:
+    table = results.following[key]["table"].sort_values("pval", kind="stable")
+    table = table[["gene_set", *table.columns.drop("gene_set")]]
+    found = table["gene_set"][table["qval"] < LEVEL].unique()
+    finding = f"{len(found):,} of {counted(table['gene_set'].nunique(), 'set')} are enriched (q < {LEVEL})"
+    finding += f", led by {found[0]}." if len(found) else "."
+    explanation = "An enriched set holds more of the selected genes than a set of equally abundant genes would."
+    return Section("Gene sets", finding, explanation, tables=[Listing(key, table, "enrichment")])

@@ -1,108 +1,85 @@
-"""What a report is made of: sections with pictures and tables, each of bounded size."""
+"""What a page is made of: sections with figures and tables."""
 
-import base64
-import json
-import math
-import warnings
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from io import BytesIO
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
-from anndata import AnnData
-from matplotlib.axes import Axes
-from matplotlib.backends.backend_agg import FigureCanvasAgg
-from PIL import Image
 
-from credtime.errors import InputError
-from credtime.pl._style import offscreen, panels
-from credtime.progress import log
+from credtime.arrays import Array
+from credtime.report._glossary import describe_column
+from credtime.report._packs import packed_column
 
-_DPI = 130
-_GALLERY = 6
-_WIDE_INCHES = 7
-_FEWEST_ROWS_TO_SEARCH = 9
+_GENE_LISTS = ("genes",)
+
+
+class Gene(NamedTuple):
+    """A gene that is named in the text, where it can be clicked."""
+
+    name: str
+    position: int
 
 
 @dataclass(frozen=True)
-class Picture:
-    png: str  # base64
+class Figure:
+    name: str
     caption: str
-    wide: bool
+    content: Mapping[str, Any]  # Plotly's traces and layout, or the genes of a heat map: see script/figures.js
+    height: int = 340
+    wide: bool = False
 
 
 @dataclass(frozen=True)
 class Listing:
-    subject: str
-    content: dict[str, Any]
-    note: str
-    searchable: bool
+    """A table, best rows first. Its index is not shown."""
+
+    name: str
+    table: pd.DataFrame
+    subject: str  # whose glossary explains the columns
+    genes: Array | None = None  # the position in ``var`` of each row's gene
+    splits: Array | None = None  # which of the explorer's groupings shows each row
+    note: str = ""
+
+    def columns(self) -> list[dict[str, Any]]:
+        """Their headings and meanings. The two ends of an interval are shown beside the estimate."""
+        names = [str(name) for name in self.table]
+        ends = {name: pair for name in names if set(pair := _ends(name, names)) <= set(names)}
+        hidden = {end for pair in ends.values() for end in pair}
+        hidden |= {name for name in names[1:] if self.table[name].isna().all()}
+        return [
+            describe_column(self.subject, name)._asdict()
+            | {"name": name, "ends": ends.get(name), "hidden": name in hidden}
+            | {"isName": at == 0 and name.startswith("gene"), "listsGenes": name in _GENE_LISTS}
+            for at, name in enumerate(names)
+        ]
+
+    def content(self) -> dict[str, Any]:
+        values = (packed_column(column) for _, column in self.table.items())
+        columns = [heading | packed for heading, packed in zip(self.columns(), values, strict=True)]
+        return {"columns": columns, "genes": self.genes, "splits": self.splits}
 
 
 @dataclass(frozen=True)
 class Section:
-    anchor: str
     title: str
-    text: str
-    pictures: Sequence[Picture | None] = ()
+    finding: str  # also listed at the top of the page; empty for a section that only checks the fit
+    explanation: str = ""
+    figures: Sequence[Figure] = ()
     tables: Sequence[Listing] = ()
+    leading: Mapping[str, Sequence[Gene]] = field(default_factory=dict)  # the best genes, under a label
 
 
-def picture(caption: str, plot: Callable[..., Any], *arguments: Any, **keywords: Any) -> Picture | None:
-    """Draw a plot off screen. One that this result cannot give is left out."""
-    token = offscreen.set(True)
-    try:
-        with warnings.catch_warnings(action="ignore", category=UserWarning):  # such as a letter that the font lacks
-            figure = np.ravel(plot(*arguments, **keywords))[0].figure
-            figure.set_dpi(_DPI)
-            canvas = FigureCanvasAgg(figure)
-            canvas.draw()
-    except InputError as error:
-        log.info(f"The report has no {plot.__name__} plot: {error}")
-        return None
-    finally:
-        offscreen.reset(token)
-    # 256 colours look the same, take a quarter of the space, and bound the size of the densest scatter.
-    image, png = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB"), BytesIO()
-    image.quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(png, "png")
-    return Picture(base64.b64encode(png.getvalue()).decode(), caption, figure.get_figwidth() > _WIDE_INCHES)
+def _ends(name: str, names: Sequence[str]) -> tuple[str, str]:
+    return ("lower", "upper") if name == "effect" and "lower" in names else (f"{name}_lower", f"{name}_upper")
 
 
-def gallery(plot: Callable[..., Axes], adata: AnnData, genes: pd.Index, **keywords: Any) -> list[Axes]:
-    """The first few genes side by side. A repeated name cannot be looked up, so it is passed over."""
-    names = genes[~genes.isin(adata.var_names[adata.var_names.duplicated()])].unique()[:_GALLERY]
-    if names.empty:
-        raise InputError("The significant genes have repeated names.")
-    grid = panels(len(names), (3.6, 2.8))
-    return [plot(adata, name, ax=ax, **keywords) for name, ax in zip(names, grid, strict=True)]
+def in_words(names: Iterable[object], most: int = 12) -> str:
+    """Such as "A, B and C"."""
+    texts = [str(name) for name in names]
+    if len(texts) > most:
+        texts = [*texts[: most - 1], f"{len(texts) - most + 1} more"]
+    return " and ".join(filter(None, [", ".join(texts[:-1]), *texts[-1:]]))
 
 
-def listing(table: pd.DataFrame, subject: str, note: str = "", *, most_bytes: int = 500_000) -> Listing:
-    """A table with its index as the first column. Rows past ``most_bytes`` are cut, so put the best first."""
-    shown = table.iloc[: most_bytes // (2 * table.shape[1] + 4)]
-    columns = [[str(name) for name in shown.index], *(_values(column) for _, column in shown.items())]
-    rows = list(zip(*columns, strict=True))
-    texts = [json.dumps(row, separators=(",", ":")) for row in rows]
-    # The page writes each of these characters as six.
-    sizes = np.cumsum([len(text) + 1 + 5 * sum(map(text.count, "<>&'")) for text in texts])
-    rows = rows[: np.searchsorted(sizes, most_bytes)]
-    if len(rows) < len(table):
-        note = f"Only the first {len(rows):,} of {len(table):,} rows are on this page. {note}"
-    content = {
-        "columns": [str(name) for name in (table.index.name or subject, *table.columns)],
-        "numeric": [False, *(dtype.kind in "fiu" for dtype in table.dtypes)],
-        "rows": rows,
-    }
-    return Listing(f"{subject}s", content, note, subject == "gene" or len(rows) >= _FEWEST_ROWS_TO_SEARCH)
-
-
-def _values(column: pd.Series) -> list[Any]:
-    if column.dtype.kind == "b":
-        return ["yes" if value is True else "no" for value in column.tolist()]
-    if column.dtype.kind in "fiu":
-        digits = "%.3g" if column.dtype.kind == "f" else "%d"
-        numbers = column.to_numpy(float, na_value=np.nan).tolist()
-        return [float(digits % number) if math.isfinite(number) else None for number in numbers]
-    return [None if missing else str(value) for value, missing in zip(column, column.isna(), strict=True)]
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

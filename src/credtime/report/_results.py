@@ -1,96 +1,163 @@
-"""Everything that is stored about one time axis, as flat tables."""
+"""Everything that is stored about one time axis. The rest of the report reads an AnnData's results through this."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from credtime.arrays import Array
+from credtime.blocks import Blocks, dense
 from credtime.data.design import column
+from credtime.fit import Diagnostics
 from credtime.genes.null import LEVEL
-from credtime.results.stored import find_record, read_genes
-from credtime.results.timing import read_timing
+from credtime.inputs.matrices import Matrix, candidate_layers, find_matrix, has_matrix
+from credtime.results import find_record, read_diagnostics, read_genes, read_timing
+from credtime.timing import Timing
 
 GENE_TESTS = ("switchde", "trends", "lineage_differences")
+INTERACTION_MODELS = ("phenopath", "cgplvm")
+
+_WHOLE_TRANSCRIPTOME = 5_000
+_BULK_DETECTION = 0.6  # no single cell shows this share of a transcriptome
 
 
 @dataclass(frozen=True)
 class Results:
     adata: AnnData
     key: str
+    timing: Timing
     fit: Mapping[str, Any] | None  # None where the times are the user's own
     following: Mapping[str, Mapping[str, Any]]  # the records that rest on these times, by key
     leading: str | None  # the gene test that was just asked for, where earlier ones are stored too
+    named_unit: str | None
 
     @classmethod
-    def of(cls, adata: AnnData, key: str, leading: str | None = None) -> "Results":
+    def of(cls, adata: AnnData, key: str, leading: str | None = None, unit: str | None = None) -> "Results":
         key = str(column(adata.obs, key, "key").name)
-        fit = None if read_timing(adata, key).draws is None else find_record(adata, key)
+        timing = read_timing(adata, key)
+        fit = None if timing.draws is None else find_record(adata, key)
         records = {name: record for name in adata.uns if (record := find_record(adata, name))}
         following: dict[str, Mapping[str, Any]] = {}
-        for _ in range(2):  # enrichment rests on a gene test, which rests on the times
+        for _ in range(3):  # enrichment rests on trend groups, which rest on trends, which rest on the times
             following |= {n: r for n, r in records.items() if r["settings"].get("time_key") in (key, *following)}
-        return cls(adata, key, fit, following, leading)
+        return cls(adata, key, timing, fit, following, leading, unit)
+
+    @property
+    def records(self) -> dict[str, Mapping[str, Any]]:
+        """The fit's, then those that follow it."""
+        return ({} if self.fit is None else {self.key: self.fit}) | dict(self.following)
 
     @property
     def model(self) -> str | None:
         return None if self.fit is None else str(self.fit["model"])
 
     @property
+    def settings(self) -> Mapping[str, Any]:
+        return {} if self.fit is None else self.fit["settings"]
+
+    @property
+    def is_projected(self) -> bool:
+        return bool(self.settings.get("projected"))
+
+    @property
+    def diagnostics(self) -> Diagnostics | None:
+        return None if self.fit is None else read_diagnostics(self.fit)
+
+    @property
     def verdict(self) -> str:
         return "unchecked" if self.fit is None else str(self.fit["diagnostics"]["verdict"])
 
     @property
+    def shape(self) -> str:
+        return "loop" if self.timing.period else "tree" if self.lineages else "line"
+
+    @property
+    def time_label(self) -> str:
+        return "Pseudotime" if self.fit is not None or self.key == "pseudotime" else self.key
+
+    @property
+    def lineages(self) -> tuple[str, ...]:
+        """Empty unless there are several."""
+        return self.timing.lineages if len(self.timing.lineages) > 1 else ()
+
+    @property
     def n_lineages(self) -> int:
-        fates = self.adata.obsm.get(f"{self.key}_fates")
-        return 1 if fates is None else int(fates.shape[1])
+        return len(self.lineages) or 1
+
+    @property
+    def fates(self) -> Array:
+        return self.adata.obsm[f"{self.key}_fates"].to_numpy()
+
+    @property
+    def tree(self) -> pd.DataFrame | None:
+        return self.fit.get("tree") if self.fit is not None and self.lineages else None
+
+    def own(self, name: str) -> pd.Series | None:
+        """A column that the fit wrote beside the times, such as ``"lower"``."""
+        return None if self.fit is None else self.adata.obs.get(f"{self.key}_{name}")
+
+    def fitted_genes(self) -> pd.DataFrame:
+        return read_genes(self.adata, self.key)
 
     @property
     def tests(self) -> list[str]:
         """The keys of the gene tests, the leading one first."""
-        return sorted(self.keys(*GENE_TESTS), key=lambda key: key != self.leading)
+        stored = [key for key in self.keys(*GENE_TESTS) if key in self.adata.varm]
+        return sorted(stored, key=lambda key: key != self.leading)
 
     def keys(self, *models: str) -> list[str]:
         """The keys of the following results from these functions, in that order."""
         return [key for model in models for key, record in self.following.items() if record["model"] == model]
 
+    def setting(self, name: str) -> Any:
+        """As the first result that has it gives it."""
+        return next((r["settings"][name] for r in self.records.values() if name in r["settings"]), None)
+
+    @cached_property
+    def matrix(self) -> Matrix | None:
+        """The values that were fitted, or else the best that the data has."""
+        layers = [name for name in (self.setting("layer"), *candidate_layers(self.adata)) if name]
+        layer = next((name for name in layers if has_matrix(self.adata, name)), None)
+        return find_matrix(self.adata, layer) if layer and self.adata.n_vars else None
+
+    def spread(self, most: int) -> Array:
+        """The positions of cells that are spread evenly along the order, earliest first."""
+        order = np.argsort(self.timing.time, kind="stable")
+        order = order[self.timing.known[order]]
+        return order[np.unique(np.linspace(0, len(order) - 1, most).round().astype(int))]
+
+    def positions(self, genes: Any) -> Array:
+        """Where these names are in ``var``, or -1. A name that repeats is its first gene."""
+        names = self.adata.var_names
+        if names.equals(pd.Index(genes)):
+            return np.arange(len(names))
+        first = np.flatnonzero(~names.duplicated())
+        return np.append(first, -1)[names[first].get_indexer(genes)]
+
+    @cached_property
+    def unit(self) -> str:
+        """What a row is. Tumours and other bulk samples are told from cells by how many genes they show."""
+        if self.named_unit or "survival" in self.settings:
+            return self.named_unit or "sample"
+        if self.matrix is None or (self.adata.n_vars < _WHOLE_TRANSCRIPTOME and self.model not in INTERACTION_MODELS):
+            return "cell"
+        values = dense(Blocks.of(self.matrix.values[:50]).load())
+        return "sample" if np.mean(values > values.min(axis=0)) > _BULK_DETECTION else "cell"
+
     def summary(self) -> str:
-        parts = [f"{self.adata.n_obs:,} cells"]
-        if self.n_lineages > 1:
-            parts[0] += f" on {self.n_lineages} lineages"
-        table = self.gene_table()
-        if table is not None and "qval" in table and table["qval"].notna().any():
+        parts = [f"{self.adata.n_obs:,} {self.unit}s"]
+        if self.lineages:
+            parts[0] += f" on {len(self.lineages)} lineages"
+        tables = [self.adata.varm[key] for key in self.tests]
+        if self.model in INTERACTION_MODELS and not self.is_projected:
+            tables.insert(0, self.fitted_genes())
+        if tables and "qval" in (table := tables[0]) and table["qval"].notna().any():
             chosen = table["significant"].isin([True]) if "significant" in table else table["qval"] < LEVEL
             count = pd.Index.nunique if "term" in table else len  # there, a gene has a row for each term
             tested, found = (count(table.index[rows]) for rows in (table["qval"].notna(), chosen))
             parts.append(f"{found:,} of {tested:,} tested genes are significant")
         return "; ".join(parts) + "."
-
-    def cell_table(self) -> pd.DataFrame:
-        """The fit's columns, the fates, then the user's metadata."""
-        obs = self.adata.obs
-        own = [self.key] if self.fit is None else [name for name in self.fit["slots"]["obs"] if name in obs]
-        own += [key for key in self.keys("states") if key in obs]
-        parts = [obs[own]]
-        if f"{self.key}_fates" in self.adata.obsm:
-            parts.append(self.adata.obsm[f"{self.key}_fates"].add_prefix(f"{self.key}_fate_"))
-        taken = {"cell", *(name for part in parts for name in part)}
-        parts.append(obs.drop(columns=own).rename(columns=lambda name: f"input_{name}" if name in taken else name))
-        return pd.concat(parts, axis=1)
-
-    def gene_table(self) -> pd.DataFrame | None:
-        """The first gene test, then the other tests and the fit's own table, with a prefix where names would clash."""
-        projected = self.fit is not None and self.fit["settings"].get("projected")
-        own = None if self.fit is None or projected else read_genes(self.adata, self.key)
-        if own is not None and self.model in ("phenopath", "cgplvm"):
-            return own
-        tests = [self.adata.varm[key].add_prefix(f"{key}_" if at else "") for at, key in enumerate(self.tests)]
-        if own is not None and len(own):
-            taken = {name for table in tests for name in table}
-            tests.append(own.rename(columns=lambda name: f"{self.model}_{name}" if name in taken else name))
-        return pd.concat(tests, axis=1) if tests else None
-
-    def enrichment_table(self) -> pd.DataFrame | None:
-        tables = [self.following[key]["table"] for key in self.keys("enrichment")]
-        return pd.concat(tables).set_index("gene_set") if tables else None

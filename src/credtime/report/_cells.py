@@ -1,0 +1,91 @@
+"""What the page knows of each cell: its time, its fates and its metadata."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from credtime.arrays import Array
+from credtime.report._colours import colours_of
+from credtime.report._packs import as_labels, numbers
+from credtime.report._parts import in_words
+from credtime.report._results import Results
+
+_MOST_LEVELS = 60
+_MOST_STEPS = 8  # a column of numbers with no more values than this is a label, such as a day
+_MOST_VALUES = 1_000_000  # of metadata
+_WRITTEN_BY_FIT = ("lineage", "segment", "state")
+
+
+def describe_cells(results: Results, cells: Array, color: str | None) -> tuple[dict[str, Any], list[str]]:
+    """The cells for script/state.js, and what to tell the reader about any that are left out."""
+    time, period = results.timing.time[cells], results.timing.period
+    content: dict[str, Any] = {"total": results.adata.n_obs, "names": list(results.adata.obs_names[cells])}
+    content["time"] = numbers(time, 6)
+    timed = {"label": results.time_label, "group": "Time", "isTime": True, "values": numbers(time)}
+    columns = [timed | ({"scale": "cyclic", "range": [0, period]} if period else {"range": [time.min(), time.max()]})]
+    lower, upper = results.own("lower"), results.own("upper")
+    if lower is not None and upper is not None:
+        content |= {"lower": lower.to_numpy()[cells], "upper": upper.to_numpy()[cells]}
+        widths = (content["upper"] - content["lower"]) % (period or np.inf)
+        columns.append({"label": "Width of the 95% interval", "group": "Time", "values": numbers(widths, 3)})
+    for name in _WRITTEN_BY_FIT:
+        if (own := results.own(name)) is not None and own.nunique() > 1:
+            columns.append(_column(results, own.iloc[cells], name.capitalize(), "Fit"))
+    if results.lineages:
+        for name, chance in zip(results.lineages, results.fates[cells].T, strict=True):
+            fate = {"label": f"Chance of {name}", "values": chance.astype(float).round(3), "range": [0, 1]}
+            columns.append(fate | {"group": "Fates", "scale": "amount"})
+
+    names, room = metadata_names(results, cells, color), _MOST_VALUES // len(cells)
+    columns += [_column(results, results.adata.obs[name].iloc[cells], str(name), "Metadata") for name in names[:room]]
+    first = ("Metadata", color) if color else ("Fit", "Lineage")
+    places = [(column["group"], column["label"]) for column in columns]
+    content |= {"columns": columns, "firstColumn": places.index(first) if first in places else 0}
+    if (label := label_column(results, color)) in names[:room]:
+        content["labelColumn"] = places.index(("Metadata", str(label)))
+    return content, [f"There is no room for the metadata {in_words(names[room:], 5)}."] * (len(names) > room)
+
+
+def label_column(results: Results, color: str | None) -> str | None:
+    """The metadata by which the user knows the cells: what they asked to see, or named the root by."""
+    root = results.settings.get("root")
+    named = [color, results.settings.get("labels"), results.settings.get("capture_time")]
+    named.append(root.partition("=")[0].strip() if isinstance(root, str) and "=" in root else None)
+    named.append(str(results.setting("covariates")).strip("`"))
+    return next((name for name in named if isinstance(name, str) and name in results.adata.obs), None)
+
+
+def metadata_names(results: Results, cells: Array, color: str | None) -> list[str]:
+    """The user's columns that can colour cells, the main label first. Identifiers cannot, and stay out of the page."""
+    written = {name for record in results.records.values() for name in record["slots"].get("obs", ())}
+    obs, label = results.adata.obs.iloc[cells], label_column(results, color)
+    names = [
+        name
+        for name, values in obs.items()
+        if name == label or (name not in written and name != results.key and _can_colour(values))
+    ]
+    return sorted(names, key=lambda name: name != label)
+
+
+def is_label(values: pd.Series) -> bool:
+    return values.dtype.kind not in "fiu" or values.nunique() <= _MOST_STEPS
+
+
+def _can_colour(values: pd.Series) -> bool:
+    if values.dtype.kind in "fiu":
+        return bool(values.nunique() > 1)
+    return 1 < len(as_labels(values).categories) < values.notna().sum()
+
+
+def _column(results: Results, values: pd.Series, label: str, group: str) -> dict[str, Any]:
+    if not is_label(values):
+        return {"label": label, "group": group, "values": values.to_numpy(float, na_value=np.nan)}
+    labels = as_labels(values)
+    if len(labels.categories) > _MOST_LEVELS:
+        common = labels.value_counts().nlargest(_MOST_LEVELS).index
+        labels = labels.set_categories([name for name in labels.categories if name in common])
+        label += f" (the {_MOST_LEVELS} commonest)"
+    levels = [name.removesuffix(".0") if values.dtype.kind == "f" else name for name in labels.categories]
+    colours = colours_of(levels, results.lineages)
+    return {"label": label, "group": group, "levels": levels, "colours": colours, "values": labels.codes}

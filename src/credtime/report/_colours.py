@@ -1,0 +1,23 @@
+"""Colours for lineages and labels."""
+
+from collections.abc import Sequence
+
+from credtime.pl._style import BLUE, GREEN, PALETTE, VERMILION
+
+__all__ = ["BLUE", "GREEN", "VERMILION", "colours_of"]
+
+
+def colours_of(levels: Sequence[str], lineages: Sequence[str] = ()) -> list[str]:
+    """A label that names a lineage has that lineage's colour, and the other labels have none of those."""
+    own = {name: _colour(i) for i, name in enumerate(lineages) if name in levels}
+    own["undecided"] = "#c4c4c4"
+    free = (colour for i in range(len(levels) + len(own)) if (colour := _colour(i)) not in own.values())
+    return [own.get(name) or next(free) for name in levels]
+
+
+def _colour(index: int) -> str:
+    """The palette, then the palette lighter, darker and so on: lightness reads under any colour blindness."""
+    turn, base = divmod(index, len(PALETTE))
+    target, share = (255 if turn % 2 else 0), (0, 0.5, 0.45, 0.25, 0.22, 0.7, 0.7)[turn % 7]
+    channels = bytes.fromhex(PALETTE[base][1:])
+    return "#" + bytes(round(channel + share * (target - channel)) for channel in channels).hex()

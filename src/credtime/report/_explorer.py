@@ -1,0 +1,89 @@
+"""The explorer's data: the cells, the views of them, and every gene's expression and curves."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from credtime.report._cells import describe_cells
+from credtime.report._curves import pack_courses
+from credtime.report._expression import CHUNK, pack_expression
+from credtime.report._gene_facts import describe_genes
+from credtime.report._packs import Packs
+from credtime.report._results import Results
+from credtime.report._sample import Sample
+from credtime.report._splits import fitted_splits
+from credtime.report._views import map_view, tree_view
+
+_CURVE_BYTES = 6_000_000
+_MOST_EXPRESSION_BYTES = 12_000_000
+_MOST_PACK_BYTES = 22_500_000  # which with the libraries makes a page of under 30 MB
+_MOST_CURVES = 12  # for a column of metadata
+
+
+@dataclass(frozen=True)
+class Explorer:
+    """Which views the page has, and what it leaves out."""
+
+    has_map: bool
+    time_view: str | None
+    has_genes: bool
+    notices: list[str]
+
+
+def pack_explorer(results: Results, packs: Packs, first_gene: int, basis: str | None, color: str | None) -> Explorer:
+    """Expression takes the room that all else has left, so this is the last to be packed."""
+    sample, timing = Sample.of(results), results.timing
+    cells, notices = describe_cells(results, sample.cells, color)
+    page: dict[str, Any] = {"units": f"{results.unit}s", "timeLabel": results.time_label, "period": timing.period}
+    page |= {"cells": cells, "timeRange": np.quantile(timing.time[timing.known], [0, 1])}
+    page |= {"map": map_view(results, sample, basis), "tree": tree_view(results, sample.cells)}
+
+    splits = fitted_splits(results, sample.cells)
+    fitted = [split.courses for split in splits if split.courses]
+    page["splits"] = [
+        split.content | {"curves": split.courses and pack_courses(split.courses, packs, _CURVE_BYTES // len(fitted))}
+        for split in splits
+    ]
+    genes = page["genes"] = describe_genes(results) | {"chunk": CHUNK, "first": first_gene, "label": sample.label}
+    if sample.expression is not None:
+        page["splits"] += [
+            column
+            for column in cells["columns"]
+            if column["group"] == "Metadata" and 1 < len(column.get("levels", ())) <= _MOST_CURVES
+        ]
+        rest = Packs()
+        rest.add_json(page)
+        room = min(_MOST_PACK_BYTES - packs.n_bytes - rest.n_bytes, _MOST_EXPRESSION_BYTES)
+        genes["expression"] = pack_expression(sample.logged(splits[0].size), packs, room)
+        genes["expression"]["low"][sample.expression.left_out] = np.nan
+    packs.add_json(page, "page")
+
+    with_values = 0 if sample.expression is None else genes["expression"]["nCells"]
+    notices = [*_left_out(results, sample, with_values, bool(fitted), page["map"] is not None), *notices]
+    time_view = "Tree" if page["tree"] else "Along time" if len(cells["columns"]) > 1 else None
+    return Explorer(page["map"] is not None, time_view, bool(with_values or fitted), notices)
+
+
+def _left_out(results: Results, sample: Sample, n_with_values: int, has_curves: bool, has_map: bool) -> list[str]:
+    units, n_timed, notices = f"{results.unit}s", int(results.timing.known.sum()), []
+    n_shown = len(sample.cells)
+    if n_timed < results.adata.n_obs:
+        notices.append(f"{results.adata.n_obs - n_timed:,} {units} have no time, and are not shown.")
+    if 0 < n_with_values < n_shown:
+        shown = f"a random sample of {n_shown:,} of the" if n_shown < n_timed else "all"
+        notices.append(
+            f"The views show {shown} {n_timed:,} {units}, and a gene's expression a random sample of {n_with_values:,}."
+        )
+    elif n_shown < n_timed:
+        notices.append(f"The views show a random sample of {n_shown:,} of the {n_timed:,} {units}.")
+    if (n_with_values or n_shown) < n_timed:
+        notices[-1] += " The fit, the tests and the fitted curves do not depend on that sample."
+    if not n_with_values:
+        lost = f"each gene's expression in the {units}" + ("" if has_curves else ", the genes' curves and heat maps")
+        advice = sample.problem or "To have them, write the report from data that holds the matrix."
+        matrix = "no expression matrix" + " that can be read" * bool(sample.problem)
+        notices.append(f"This result has {matrix}, so the page leaves out {lost}. {advice}")
+    if not has_map:
+        notices.append("There is no map, since the data has no embedding and nothing to make one from.")
+    return notices

@@ -1,0 +1,107 @@
+"""The top of the page: what was found, whether to trust it, and what was chosen for the user."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from credtime.report._cells import is_label, label_column
+from credtime.report._glossary import Term, describe_measure, usual_order
+from credtime.report._packs import as_labels
+from credtime.report._parts import in_words
+from credtime.report._results import Results
+
+_MEANINGS = {
+    "good": "No check found a reason to doubt this fit.",
+    "caution": "The fit can be used, with these reservations.",
+    "unreliable": "Do not rely on these times, or on the gene tests that follow from them.",
+    "unchecked": "These times were made elsewhere, so credtime has not checked them, and takes them as exact.",
+}
+_MOST_LABELS = 12
+
+
+@dataclass(frozen=True)
+class Opening:
+    headline: str
+    course: list[str]
+    verdict: str
+    meaning: str
+    doubts: list[str]
+    choices: list[str]
+
+
+def opening(results: Results, color: str | None, notes: Sequence[str]) -> Opening:
+    """``notes`` adds to the stored ones."""
+    findings = [] if results.diagnostics is None else list(results.diagnostics.findings)
+    doubts = [f.message for level in ("unreliable", "caution") for f in findings if f.level == level]
+    stored = [str(note) for record in results.records.values() for note in record["notes"]]
+    said = dict.fromkeys([*stored, *(f.message for f in findings if f.level == "note"), *notes])
+    choices = [note for note in said if not note.endswith(tuple(doubts))]
+    return Opening(
+        _headline(results),
+        [sentence for sentence in (_start(results), _labels(results, color), _precision(results)) if sentence],
+        results.verdict,
+        _MEANINGS[results.verdict],
+        [reworded(results, text) for text in doubts],
+        [reworded(results, text) for text in choices],
+    )
+
+
+def measures(results: Results) -> list[tuple[Term, str]]:
+    values = {} if results.diagnostics is None else results.diagnostics.measures
+    return [
+        (Term(*(reworded(results, text) for text in describe_measure(name))), _number(values[name]))
+        for name in usual_order("measures", values)
+    ]
+
+
+def reworded(results: Results, text: str) -> str:
+    """Our own sentence, for rows that may not be cells. What it quotes is the user's, and stays."""
+    return re.sub(r"""(?<!\w)(['"`]).*?\1|(?<![\w-])(cell)(?=s?\b)""", lambda m: results.unit if m[2] else m[0], text)
+
+
+def _headline(results: Results) -> str:
+    subject = f"The {results.adata.n_obs:,} {results.unit}s"
+    if results.fit is None:
+        return f"{subject} are ordered by the column {results.key}."
+    if results.shape == "none":
+        return f"{subject} follow no common trajectory."
+    path = {
+        "line": "one path",
+        "loop": "a loop",
+        "tree": f"a tree with {len(results.lineages)} fates: {in_words(results.lineages)}",
+    }[results.shape]
+    if results.is_projected:
+        return f"{subject} are placed on a reference, which is {path}."
+    if results.verdict == "unreliable":
+        return f"No reliable trajectory was found. The best fit to the {results.unit}s is {path}."
+    return f"{subject} follow {path}."
+
+
+def _start(results: Results) -> str:
+    root = results.settings.get("root")
+    return f"Time starts at the root that was given, {root}." if isinstance(root, str) else ""
+
+
+def _labels(results: Results, color: str | None) -> str:
+    name = label_column(results, color)
+    if name is None or results.shape in ("none", "loop") or not is_label(results.adata.obs[name]):
+        return ""
+    middles = pd.Series(results.timing.time).groupby(as_labels(results.adata.obs[name]), observed=True).median()
+    order = middles.dropna().sort_values(kind="stable").index
+    return f"By median time, {name} runs: {', '.join(order)}." if 1 < len(order) <= _MOST_LABELS else ""
+
+
+def _precision(results: Results) -> str:
+    lower, upper, time = results.own("lower"), results.own("upper"), results.timing.time[results.timing.known]
+    if lower is None or upper is None or results.shape == "none":
+        return ""
+    period = results.timing.period
+    share = ((upper - lower) % (period or np.inf)).median() / (period or np.ptp(time))
+    return f"A typical {results.unit}'s 95% interval spans {share:.0%} of the path. Pseudotime is an order, not a clock."
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"

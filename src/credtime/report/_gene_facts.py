@@ -1,0 +1,63 @@
+"""What the explorer says about the gene that it shows."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from credtime.report._packs import packed_column
+from credtime.report._results import INTERACTION_MODELS, Results
+
+_CLAIMS = {"switchde": "Switch", "trends": "Change along time", "lineage_differences": "Difference between lineages"}
+_TESTED = ("tested", "ok", "fitted", "")
+_MOST_ALIASES = 2
+
+
+def describe_genes(results: Results) -> dict[str, Any]:
+    facts: dict[str, pd.Series] = {}
+    moment = None
+    tables = {key: results.adata.varm[key] for key in results.tests}
+    for key, table in tables.items():
+        model = results.following[key]["model"]
+        claim = "Difference between conditions" if "pval_time" in table else _CLAIMS[model]
+        facts.setdefault(f"{claim}: q =", table["qval"])
+        if model == "switchde" and not results.lineages and moment is None:
+            moment = _moment(table.where(table.get("qval_time", table["qval"]) < 0.05), "t0", "the switch time")
+    if results.model in (*INTERACTION_MODELS, "ouija") and not results.is_projected:
+        own = _row_for_each_gene(results)
+        if results.model == "ouija":
+            moment = _moment(own, "t0", "the switch or peak time")
+        else:
+            tables = {results.key: own} | tables
+            facts["Interaction: q ="] = own["qval"]
+    if tables:
+        status = next(iter(tables.values()))["status"].astype(object)
+        facts = {"Not tested:": status.mask(status.isin(_TESTED))} | facts
+    return {
+        "names": list(results.adata.var_names),
+        "aliases": _aliases(results.adata.var),
+        "facts": [{"label": label} | packed_column(values) for label, values in facts.items()],
+        "moment": moment,
+    }
+
+
+def _row_for_each_gene(results: Results) -> pd.DataFrame:
+    """Where a gene has a row for each term, its surest."""
+    table = results.fitted_genes()
+    if table.index.equals(results.adata.var_names):
+        return table
+    table = table.sort_values("qval", kind="stable") if "qval" in table else table
+    return table[~table.index.duplicated()].reindex(results.adata.var_names)
+
+
+def _moment(table: pd.DataFrame, name: str, label: str) -> dict[str, Any] | None:
+    if f"{name}_lower" not in table:
+        return None
+    time, lower, upper = (np.asarray(table[name + end], float) for end in ("", "_lower", "_upper"))
+    return {"label": label, "time": time, "lower": lower, "upper": upper}
+
+
+def _aliases(var: pd.DataFrame) -> list[list[str]]:
+    """Other names by which to find a gene, such as its symbol: the columns of text that tell most genes apart."""
+    columns = [values for _, values in var.items() if values.dtype.kind == "O" and values.nunique() > len(var) / 2]
+    return [list(values.astype(str).where(values.notna(), "")) for values in columns[:_MOST_ALIASES]]

@@ -1,0 +1,136 @@
+"""How the result was made: a paragraph for a paper, and the calls that make it again."""
+
+import inspect
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import date
+from typing import Any
+
+import numpy as np
+
+from credtime import __version__, tl
+from credtime.genes.null import LEVEL
+from credtime.report._finding import reworded
+from credtime.report._glossary import describe_method, usual_order
+from credtime.report._parts import in_words
+from credtime.report._results import INTERACTION_MODELS, Results
+
+_THESIS = "Campbell KR (2017). Probabilistic modelling of genomic trajectories. DPhil thesis, University of Oxford."
+_FDR = (
+    "Benjamini Y, Hochberg Y (1995). Controlling the false discovery rate: a practical and powerful approach to "
+    "multiple testing. Journal of the Royal Statistical Society B 57:289-300."
+)
+_VALUES = {"counts": "counts", "linear": "linear expression values", "log": "log expression values"}
+_MOST_LETTERS = 600  # of one argument, past which the call points to where it is stored
+
+
+@dataclass(frozen=True)
+class Methods:
+    paragraph: str
+    references: list[str]
+    command: str | None
+    calls: str
+    versions: str
+    version: str = __version__
+
+    @property
+    def date(self) -> str:
+        return date.today().isoformat()
+
+
+def methods(results: Results) -> Methods:
+    first = next(iter(results.records.values()), {})
+    versions = dict(first.get("versions", {"credtime": __version__}))
+    references = [
+        f"The credtime developers. credtime {versions['credtime']}: single-cell pseudotime with intervals and p-values "
+        "that hold. Software.",
+        _THESIS,
+    ]
+    sentences = [_opening(results, versions["credtime"])]
+    models = usual_order("methods", (record["model"] for record in results.records.values()))
+    for model in models:
+        method = describe_method(model)
+        sentences.append(reworded(results, method.get("sentence", "")))
+        if "reference" in method:
+            references.append(method["reference"])
+            sentences[-1] += f" [{len(references)}]."
+        if model == results.model:
+            sentences += _about_the_fit(results)
+    if results.tests or results.keys("drivers") or results.model in INTERACTION_MODELS:
+        references.append(_FDR)
+        sentences += _about_the_tests(results)
+        sentences.append(f"The false discovery rate was controlled at {LEVEL:.0%} [{len(references)}].")
+    commands = dict.fromkeys(str(r["command"]) for r in results.records.values() if "command" in r)
+    in_order = sorted(results.records.items(), key=lambda item: models.index(item[1]["model"]))
+    calls = ["import credtime as ct", "", *(_call(key, record) for key, record in in_order)]
+    return Methods(
+        " ".join(filter(None, sentences)),
+        references,
+        "\n".join(commands) or None,
+        "\n".join(calls),
+        in_words(f"{name} {versions[name]}" for name in sorted(versions, key=lambda name: name != "credtime")),
+    )
+
+
+def _opening(results: Results, version: str) -> str:
+    values = _VALUES.get(results.setting("scale"), "an embedding")
+    data = f"{results.adata.n_obs:,} {results.unit}s"
+    data += f" and {results.adata.n_vars:,} genes" if results.setting("scale") else ""
+    tool = f"credtime {version} [1], which builds on the models of Campbell [2]"
+    if results.fit is None:
+        return f"We analysed {values} of {data} along the times in {results.key} with {tool}."
+    if results.is_projected:
+        return f"We placed {data} on a reference trajectory with {tool}."
+    return f"We inferred a trajectory from {values} of {data} with {tool}."
+
+
+def _about_the_fit(results: Results) -> list[str]:
+    settings, sentences = results.settings, []
+    if isinstance(settings.get("root"), str):
+        sentences.append(f"The root was {settings['root']}.")
+    if "covariates" in settings:
+        sentences.append(f"The covariates were {settings['covariates']}.")
+    if "survival" in settings:
+        sentences.append("Log survival time was a covariate, with censored times imputed from a Weibull model.")
+    if adjusted := settings.get("adjust") or settings.get("batch"):
+        sentences.append(f"The fit was adjusted for {adjusted}.")
+    if results.model in ("trajectory", "mfa"):
+        tree = f"a tree with {len(results.lineages)} lineages ({in_words(results.lineages, 40)})"
+        shapes = {"line": "a single path", "loop": "a loop", "tree": tree, "none": "that there is no trajectory"}
+        sentences.append(f"The result was {shapes[results.shape]}.")
+    return [*sentences, f"The software's checks rated the fit “{results.verdict}”."]
+
+
+def _about_the_tests(results: Results) -> list[str]:
+    sentences, tables = [], [results.adata.varm[key] for key in results.tests]
+    if tables and all(table["held_out"][table["pval"].notna()].mean() > 0.99 for table in tables):
+        sentences.append("Genes were tested against times that were fitted without them.")
+    compared = [r["settings"] for r in results.following.values() if "covariates" in r["settings"]]
+    if compared:
+        replicates = compared[0].get("sample_key", f"each {results.unit}")
+        sentences.append(f"Conditions ({compared[0]['covariates']}) were compared with {replicates} as the replicate.")
+    return sentences
+
+
+def _call(key: str, record: Mapping[str, Any]) -> str:
+    """The call with every argument that is not at its default. One that was not stored is left as "..."."""
+    name = "project" if record["settings"].get("projected") else str(record["model"])
+    parameters = inspect.signature(getattr(tl, name)).parameters
+    settings = {**record["settings"], "key_added": key}
+    settings.setdefault("key", settings.get("time_key", key))
+    arguments = ["adata"]
+    for argument, parameter in list(parameters.items())[1:]:
+        if argument not in settings:
+            arguments += [f"{argument}=..."] * (parameter.default is parameter.empty)
+        elif (value := _plain(settings[argument])) != _plain(parameter.default):
+            is_long = len(repr(value)) > _MOST_LETTERS
+            arguments.append(f"{argument}=" + (f"adata.uns[{key!r}]['settings'][{argument!r}]" if is_long else repr(value)))
+    return f"ct.tl.{name}({', '.join(arguments)})"
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {name: _plain(item) for name, item in value.items()}
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    return list(value) if isinstance(value, tuple) else value

@@ -1,0 +1,73 @@
+"""How data travels in the page: in deflated packs, which script/packs.js opens only when they are needed."""
+
+import base64
+import json
+import zlib
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+
+@dataclass
+class Packs:
+    texts: dict[str, str] = field(default_factory=dict)  # base 64, by the id of the element that holds it
+
+    @property
+    def n_bytes(self) -> int:
+        return sum(map(len, self.texts.values()))
+
+    def add_codes(self, codes: bytes) -> str:
+        return self._add(deflated_codes(codes), None)
+
+    def add_json(self, content: Any, name: str | None = None) -> str:
+        text = json.dumps(content, separators=(",", ":"), allow_nan=False, default=_jsonable)
+        return self._add(zlib.compress(text.encode(), 3), name)
+
+    def _add(self, packed: bytes, name: str | None) -> str:
+        key = f"pack-{name or len(self.texts)}"
+        self.texts[key] = base64.b64encode(packed).decode()
+        return key
+
+
+def deflated_codes(codes: bytes) -> bytes:
+    """Quantised values hold no phrases to find, so looking only for runs is as tight and several times faster."""
+    packer = zlib.compressobj(strategy=zlib.Z_RLE)
+    return packer.compress(codes) + packer.flush()
+
+
+def numbers(values: ArrayLike, digits: int = 4) -> dict[str, str]:
+    """Rounded numbers as one text, which unlike JSON can hold NaN and infinities. Whole numbers stay exact."""
+    array = np.asarray(values, float)
+    whole = np.array_equal(array, np.rint(array), equal_nan=True)
+    return {"numbers": (f"%.{15 if whole else digits}g," * len(array) % tuple(array.tolist()))[:-1]}
+
+
+def packed_column(values: pd.Series) -> dict[str, Any]:
+    """Numbers as they are. Anything else as its distinct texts in order, and a code for each row: -1 for none."""
+    if values.dtype.kind in "fiu":
+        return {"values": numbers(values.to_numpy(float, na_value=np.nan))}
+    labels = as_labels(values)
+    return {"levels": list(labels.categories), "values": numbers(labels.codes)}
+
+
+def as_labels(values: pd.Series) -> pd.Categorical:
+    if values.dtype.kind == "b":
+        values = values.map({True: "yes", False: "no"})
+    texts = values.astype(str).where(values.notna().to_numpy())
+    present = set(texts.dropna()) - {""}
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        order = [name for name in dict.fromkeys(values.cat.categories.astype(str)) if name in present]
+    elif values.dtype.kind in "fiu":
+        order = sorted(present, key=float)
+    else:
+        order = sorted(sorted(present), key=str.casefold)
+    return pd.Categorical.from_codes(pd.Index(order, object).get_indexer(texts), pd.Index(order, object))
+
+
+def _jsonable(value: np.ndarray | np.generic) -> Any:
+    if isinstance(value, np.generic) or value.dtype.kind not in "fiu":
+        return value.tolist()
+    return numbers(value) if value.ndim == 1 else list(value)

@@ -1,0 +1,75 @@
+"""The cells that a page shows."""
+
+import warnings
+from dataclasses import dataclass, replace
+
+import numpy as np
+from anndata import AnnData
+
+from credtime.arrays import Array
+from credtime.blocks import Block, Blocks
+from credtime.data.expression import Expression
+from credtime.errors import InputError
+from credtime.inputs.expression import read_as_fitted
+from credtime.inputs.features import other_features
+from credtime.inputs.matrices import RAW, Matrix
+from credtime.report._results import Results
+
+MOST_CELLS = 20_000
+_MOST_VALUES = 40_000_000  # more would not fit in the page, so they are not read
+_FIRST_ROWS = 50
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Cells with a time, in random order: no group is painted on top, and the first of them are a sample too."""
+
+    cells: Array
+    expression: Expression | None  # of the first cells, as many as could fit
+    problem: str = ""  # why a matrix that is there could not be read
+
+    @classmethod
+    def of(cls, results: Results) -> "Sample":
+        known = np.flatnonzero(results.timing.known)
+        cells = np.random.default_rng(0).choice(known, min(len(known), MOST_CELLS), replace=False)
+        try:
+            return cls(cells, results.matrix and _expression(results, results.matrix, cells))
+        except InputError as error:
+            return cls(cells, None, str(error))
+
+    def logged(self, size: Array | None) -> Block:
+        """``size`` has the size factors of all cells, where curves were fitted with their own."""
+        assert self.expression is not None
+        own = self.expression.size
+        given = own if size is None else size[self.cells[: len(own)]]
+        return self.expression.logged(size=np.where(given > 0, given, own)).load()
+
+    @property
+    def label(self) -> str:
+        if self.expression is None or self.expression.scale == "log":
+            return "log expression"
+        values = "counts" if self.expression.scale == "counts" else "values"
+        return f"log(1 + {'normalised ' * bool(self.expression.depth)}{values})"
+
+
+def _expression(results: Results, matrix: Matrix, cells: Array) -> Expression:
+    """Only these cells' rows are read, so a million cells on disk cost no more than a few thousand."""
+    first = Blocks.of(matrix.values[:_FIRST_ROWS]).load()
+    cells = cells[: int(_MOST_VALUES * first.shape[0] / max(first.size, 1))]
+    in_order = Blocks.of(matrix.values[np.sort(cells)]).load()  # a file gives its rows only in order
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of repeated names
+        few = AnnData(in_order[cells.argsort().argsort()], var=matrix.var.copy())
+    settings = {"layer": "X", "scale": results.setting("scale") if matrix.name == results.setting("layer") else None}
+    expression = read_as_fitted(few, settings, named=_studied(results), fewest_cells=1)
+    if matrix.name != RAW:
+        return expression
+    own = expression.of_genes(matrix.position, results.adata.var)
+    return replace(own, left_out=expression.left_out[matrix.position])
+
+
+def _studied(results: Results) -> list[str] | None:
+    """Features that are not genes, such as antibodies, are read only where the user asked for them by name."""
+    others = other_features(results.adata.var) != ""
+    tested = [results.adata.varm[key]["pval"].notna().to_numpy() for key in results.tests]
+    markers = results.adata.var_names.isin(np.ravel(results.settings.get("genes", [])))
+    return list(results.adata.var_names[others & np.any([markers, *tested], axis=0)]) or None

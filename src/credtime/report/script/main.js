@@ -1,0 +1,30 @@
+// Start the explorer, then fill in the rest of the page piece by piece, so that it answers meanwhile.
+
+import { startCellViews } from "report/cell_views";
+import { startControls } from "report/controls";
+import { startDock } from "report/dock";
+import { byId } from "report/dom";
+import { startFigure } from "report/figures";
+import { startGeneView } from "report/gene_view";
+import { startPointer } from "report/pointer";
+import { startTable } from "report/tables";
+
+const plots = await startCellViews();
+if (byId("course")) plots.push(await startGeneView());
+startPointer(plots);
+startControls();
+startDock();
+byId("copy").addEventListener("click", async () => {
+  getSelection().selectAllChildren(byId("paragraph"));
+  await navigator.clipboard.writeText(getSelection().toString());
+  byId("copy").textContent = "Copied";
+});
+// Paper cannot be clicked open.
+addEventListener("beforeprint", () => {
+  for (const details of document.querySelectorAll("details")) details.open = true;
+});
+document.body.dataset.ready = "explorer";
+
+for (const holder of document.querySelectorAll(".listing[data-pack]")) await startTable(holder);
+for (const figure of document.querySelectorAll("figure[data-pack]")) await startFigure(figure);
+document.body.dataset.ready = "all";

@@ -1,0 +1,30 @@
+// The page's data, and what the reader has chosen. Every view follows this one state.
+
+import { jsonOf } from "report/packs";
+
+export const page = await jsonOf("pack-page");
+
+export const fates = page.cells.columns.filter(({ group }) => group === "Fates");
+for (const split of page.splits) if (split.byFate) split.weights = fates.map(({ values }) => values);
+
+export const state = {
+  gene: null, // its position, values and fitted curves
+  column: page.cells.columns[page.cells.firstColumn], // what colours the cells, unless the gene does
+  byGene: false,
+  split: 0, // which grouping of the cells has a curve for each group
+  level: null, // the one category that is not dimmed
+  cell: null,
+};
+
+const watchers = [];
+
+export function watch(names, action) {
+  watchers.push({ names, action });
+}
+
+export function change(changes) {
+  const changed = Object.keys(changes).filter((name) => changes[name] !== state[name]);
+  Object.assign(state, changes);
+  const due = watchers.filter(({ names }) => names.some((name) => changed.includes(name)));
+  return Promise.all(due.map(({ action }) => action()));
+}

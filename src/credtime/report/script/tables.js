@@ -1,0 +1,164 @@
+// Tables that sort, filter by column and download what is shown.
+
+import DataTable from "datatables";
+import { button, make } from "report/dom";
+import { saveTable } from "report/download";
+import { nameFilter, numberFilter } from "report/filters";
+import { interval, number } from "report/format";
+import { findGene } from "report/genes";
+import { entry, jsonOf } from "report/packs";
+import { state, watch } from "report/state";
+
+const PAGE = 10;
+const MOST_IN_MENU = 40;
+const MOST_GENES_LISTED = 8;
+
+// A row with no value comes last in both directions.
+const ordering = (sign) => (a, b) => Number.isNaN(a) - Number.isNaN(b) || sign * ((a > b) - (a < b));
+DataTable.type("ranked", { order: { asc: ordering(1), desc: ordering(-1) } });
+
+export async function startTable(holder) {
+  const { columns, genes, splits } = await jsonOf(holder.dataset.pack);
+  const visible = columns.filter(({ hidden }) => !hidden);
+  const rows = columns[0].values.map((_, row) => [row]);
+  const isLong = rows.length > PAGE;
+  const element = make("table", { class: "data" }, make("thead", {}, make("tr", {}, ...visible.map(heading))));
+  holder.querySelector(".grid").append(element);
+
+  const tests = new Map();
+  const problem = make("span", { class: "problem", role: "status" });
+  const refilter = () => {
+    problem.textContent = [...tests.values()].map((test) => test.problem ?? "").join(" ");
+    element.querySelector(".filters").classList.toggle("active", tests.size > 0);
+    table.draw();
+  };
+  if (isLong || genes)
+    element.tHead.append(make("tr", { class: "filters" }, ...visible.map((c) => filter(c, tests, refilter))));
+  const download = button(
+    () => {
+      const kept = table.rows({ search: "applied", order: "applied" }).data().toArray();
+      const lines = kept.map(([row]) => columns.map((column) => entry(column, row)));
+      saveTable([columns.map(({ name }) => name), ...lines], holder.dataset.name);
+    },
+    { "aria-label": `Download ${holder.dataset.name} as CSV` },
+    "Download CSV",
+  );
+
+  const table = new DataTable(element, {
+    data: rows,
+    columns: visible.map((column, i) => ({
+      data: sortKey(column),
+      render: { display: (_, __, [row]) => content(column, row, columns, i === 0 && genes?.[row] >= 0) },
+      className: column.levels ? "text" : "number",
+      type: "ranked",
+      searchable: false,
+    })),
+    createdRow: (tr, [row]) => {
+      if (genes?.[row] >= 0) tr.dataset.gene = genes[row];
+      if (splits?.[row] >= 0) tr.dataset.split = splits[row];
+    },
+    drawCallback: () => markChosen(element),
+    order: [],
+    orderCellsTop: true,
+    orderClasses: false,
+    autoWidth: false,
+    pageLength: PAGE,
+    lengthMenu: [PAGE, 25, 100],
+    layout: {
+      topStart: null,
+      topEnd: null,
+      bottomStart: [isLong && "info", download, problem].filter(Boolean),
+      bottomEnd: isLong ? ["pageLength", "paging"] : null,
+    },
+    language: {
+      info: "Rows _START_ to _END_ of _TOTAL_",
+      infoEmpty: "No rows",
+      infoFiltered: "(of _MAX_ in all)",
+      lengthMenu: "_MENU_ rows",
+      zeroRecords: "No row passes these filters.",
+    },
+  });
+  table.search.fixed("columns", (_, [row]) => [...tests.values()].every(({ passes }) => passes(row)));
+  watch(["gene"], () => markChosen(element));
+  element.addEventListener("keydown", moveAlongRows);
+}
+
+function heading({ label, name, meaning = "", levels }) {
+  const stored = label.toLowerCase() === name.replaceAll("_", " ") ? [] : [make("code", {}, name)];
+  return make("th", { scope: "col", title: meaning, class: levels ? "text" : "number" }, label, ...stored);
+}
+
+// Levels are stored in order, so their codes sort them.
+function sortKey({ values, levels }) {
+  return ([row]) => (levels && values[row] < 0 ? Number.NaN : values[row]);
+}
+
+function content(column, row, columns, isGene) {
+  const value = entry(column, row);
+  if (isGene) return make("button", { type: "button", class: "gene" }, value);
+  if (column.listsGenes) return geneList(value);
+  if (column.levels || Number.isNaN(value)) return make("span", {}, column.levels ? value : "");
+  const ends = column.ends?.map((name) =>
+    entry(
+      columns.find((other) => other.name === name),
+      row,
+    ),
+  );
+  const known = ends && !ends.some(Number.isNaN);
+  return make("span", {}, number(value), ...(known ? [" ", make("small", {}, `(${interval(...ends)})`)] : []));
+}
+
+function geneList(text) {
+  const names = text ? text.split(/, ?/) : [];
+  const links = names.slice(0, MOST_GENES_LISTED).map((name) => {
+    const position = findGene(name);
+    return position === undefined
+      ? name
+      : make("button", { type: "button", class: "gene", "data-gene": position }, name);
+  });
+  const rest = names.length > links.length ? [make("small", {}, `and ${names.length - links.length} more`)] : [];
+  return make("span", { class: "gene-list" }, ...links, ...rest);
+}
+
+function filter(column, tests, refilter) {
+  const { label, levels, values } = column;
+  const isMenu = levels && levels.length <= MOST_IN_MENU && !column.isName && !column.listsGenes;
+  const placeholder = levels ? "name, name…" : /^[pq]val/.test(column.name) ? "<0.05" : "< or >";
+  const input = isMenu
+    ? make("select", {}, new Option("all", ""), ...levels.map((level, code) => new Option(level, code)))
+    : make("input", { type: "search", placeholder, size: 1, spellcheck: false });
+  input.ariaLabel = `Filter by ${label}`;
+  input.addEventListener("input", () => {
+    if (!input.value.trim()) tests.delete(column);
+    else if (isMenu) tests.set(column, { passes: (row) => values[row] === Number(input.value) });
+    else tests.set(column, typedTest(column, input.value));
+    refilter();
+  });
+  return make("td", { "data-dt-order": "disable" }, input);
+}
+
+function typedTest({ label, levels, values }, typed) {
+  if (levels) {
+    const { codes, unknown } = nameFilter(typed, levels);
+    const problem = unknown.length ? `Not in this table: ${unknown.join(", ")}.` : "";
+    return { passes: (row) => codes.has(values[row]), problem };
+  }
+  const test = numberFilter(typed);
+  if (test) return { passes: (row) => test(values[row]) };
+  return { passes: () => true, problem: `${label}: type a limit such as <0.05, or a range such as 0.2 to 0.5.` };
+}
+
+function markChosen(element) {
+  for (const tr of element.querySelectorAll("tr[data-gene]")) {
+    tr.classList.toggle("chosen", Number(tr.dataset.gene) === state.gene?.position);
+  }
+}
+
+function moveAlongRows(event) {
+  const side = { ArrowDown: "nextElementSibling", ArrowUp: "previousElementSibling" }[event.key];
+  const next = side && event.target.closest("tr[data-gene]")?.[side]?.querySelector("button");
+  if (!next) return;
+  event.preventDefault();
+  next.focus();
+  next.click();
+}

@@ -1,0 +1,63 @@
+import shutil
+
+import numpy as np
+import pytest
+
+import credtime as ct
+
+FLAGS = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]
+
+
+@pytest.fixture(scope="module")
+def driver():
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright
+
+
+@pytest.fixture(scope="module")
+def browser(driver):
+    path = shutil.which("chromium") or shutil.which("chromium-browser")
+    if path is None:
+        pytest.skip("needs chromium on PATH")
+    with driver.chromium.launch(executable_path=path, args=FLAGS) as chromium:
+        yield chromium
+
+
+@pytest.fixture(scope="module")
+def visit(browser):
+    """Open a report. The page's ``trouble`` lists errors, dialogues and anything that it asked of a network."""
+
+    def opened(path, **window):
+        page = browser.new_page(**({"viewport": {"width": 1366, "height": 800}} | window))
+        page.trouble = []
+        page.on("console", lambda message: page.trouble.append(message.text))
+        for event in ("pageerror", "dialog"):
+            page.on(event, lambda what: page.trouble.append(what.message))
+        own = ("data:", "blob:", path.as_uri())
+        page.on("request", lambda request: request.url.startswith(own) or page.trouble.append(request.url))
+        page.goto(path.as_uri())
+        try:
+            page.wait_for_selector("body[data-ready=all]")
+        finally:
+            assert page.trouble == []
+        return page
+
+    return opened
+
+
+@pytest.fixture(scope="session")
+def fork():
+    """A tree with two named fates and every kind of gene result. Its best-known genes have names to search for."""
+    adata = ct.simulate.counts(500, 130, branches=2, dynamic=0.6, strength=3, mean_count=3, modules=0)
+    values = adata.to_df().to_numpy()
+    values[:, -1] = 0
+    adata.X = values
+    adata.var_names = ["MYOG", "CDK1", "CDK10", "TES", "TESK1", *adata.var_names[5:-1], "SILENT"]
+    time, branch = adata.obs["true_time"], adata.obs["true_branch"].astype(str)
+    ends = {name: f"type={name}" for name in ("Muscle", "Fat")}
+    late = np.where(branch == branch[time.idxmax()], *ends)
+    adata.obs["type"] = np.select([time < 0.1, time > 0.8], ["Stem", late], "Between")
+    ct.tl.trajectory(adata, root="type=Stem", ends=ends)
+    ct.tl.switchde(adata)
+    ct.tl.trends(adata)
+    return adata

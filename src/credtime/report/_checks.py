@@ -49,7 +49,9 @@ def _folds(results: Results, cells: Array) -> Figure:
 
 
 def _chains(results: Results, cells: Array) -> Figure:
-    draws = np.asarray(results.timing.draws)[cells].mean(axis=0).reshape(int(results.records[results.key]["n_chains"]), -1)
+    draws = (
+        np.asarray(results.timing.draws)[cells].mean(axis=0).reshape(int(results.records[results.key]["n_chains"]), -1)
+    )
     names = [f"chain {i + 1}" for i in range(len(draws))]
     steps = np.arange(draws.shape[1]) + 1
     traces = [line(steps, *chain, width=1) for chain in zip(draws, colours_of(names), names, strict=True)]

@@ -100,7 +100,9 @@ def _precision(results: Results) -> str:
         return ""
     period = results.timing.period
     share = ((upper - lower) % (period or np.inf)).median() / (period or np.ptp(time))
-    return f"A typical {results.unit}'s 95% interval spans {share:.0%} of the path. Pseudotime is an order, not a clock."
+    return (
+        f"A typical {results.unit}'s 95% interval spans {share:.0%} of the path. Pseudotime is an order, not a clock."
+    )
 
 
 def _number(value: float) -> str:

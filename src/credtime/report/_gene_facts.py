@@ -34,7 +34,6 @@ def describe_genes(results: Results) -> dict[str, Any]:
         status = next(iter(tables.values()))["status"].astype(object)
         facts = {"Not tested:": status.mask(status.isin(_TESTED))} | facts
     return {
-        "names": list(results.adata.var_names),
         "aliases": _aliases(results.adata.var),
         "facts": [{"label": label} | packed_column(values) for label, values in facts.items()],
         "moment": moment,

@@ -39,12 +39,16 @@ def _interactions(results: Results) -> Section:
     calls = [found, held_back, table["qval"].isna()], ["yes", f"no: {_HELD_BACK[model]}", ""]
     shown = table.drop(columns="used").assign(significant=np.select(*calls, f"no: q over {LEVEL}"))
     if "term" in shown:
-        shown["term"] = shown["term"].map({term: term_in_words(results, term) for term in shown["term"].dropna().unique()})
+        shown["term"] = shown["term"].map(
+            {term: term_in_words(results, term) for term in shown["term"].dropna().unique()}
+        )
     shown = shown.drop(columns=[name for name in ("term", "dimension") if name in shown and shown[name].nunique() < 2])
     terms = interaction_terms(results)
     splits = pd.Index(terms).get_indexer(table["term"]) if "term" in table else None
 
-    covariates = terms[0].partition("[T.")[0] if len({term.partition("[T.")[0] for term in terms}) == 1 else "a covariate"
+    covariates = (
+        terms[0].partition("[T.")[0] if len({term.partition("[T.")[0] for term in terms}) == 1 else "a covariate"
+    )
     finding = f"{table.index[found].nunique():,} of {table.index[table['qval'].notna()].nunique():,} tested genes "
     finding += f"take a course that depends on {covariates}."
     explanation = "Click a row to see the gene under each condition."
@@ -59,7 +63,10 @@ def _interactions(results: Results) -> Section:
         figures = [_effects(table, at, found, "the covariates")]
     else:
         masks = [(term, (splits == i) & (table["dimension"] == 0).to_numpy()) for i, term in enumerate(terms)]
-        figures = [_effects(table[rows], at[rows], found[rows], term_in_words(results, term)) for term, rows in masks[:_MOST_FIGURES]]
+        figures = [
+            _effects(table[rows], at[rows], found[rows], term_in_words(results, term))
+            for term, rows in masks[:_MOST_FIGURES]
+        ]
     listing = Listing("interactions", shown.rename_axis("gene").reset_index(), model, at, splits)
     leading = {"Led by": leading_genes(results, pd.unique(at[found]))}
     return Section("Interactions", finding, explanation, figures, [listing], leading)
@@ -71,7 +78,9 @@ def _effects(table: pd.DataFrame, genes: Array, found: Array, term: str) -> Figu
     hits = np.flatnonzero(found)[:_MOST_CLICKABLE]
     name = "significant" if len(hits) == found.sum() else f"the {len(hits)} surest"
     trace = dots(x[hits], y[hits], VERMILION, name, **clickable(table.index[hits], genes[hits]))
-    labels = ("Slope along pseudotime (lambda)", "Interaction (beta)") if linear else ("Change along time", "Interaction")
+    labels = (
+        ("Slope along pseudotime (lambda)", "Interaction (beta)") if linear else ("Change along time", "Interaction")
+    )
     others = {"x": np.delete(x, hits), "y": np.delete(y, hits), "name": "other genes", "colour": "#b5b5b5"}
     caption = "Each dot is a gene. The higher or lower it lies, the more its course differs."
     caption += " Click a red one to see it." * bool(len(hits))
@@ -89,7 +98,9 @@ def _patterns(results: Results, key: str) -> Iterator[Section]:
     labels = list(shown["labels"][list(shown["terms"]).index(record["settings"]["term"])])
     figures = []
     for pattern, means in enumerate(record["state"]["means"]):
-        traces = [line(record["state"]["time"], *curve) for curve in zip(means, colours_of(labels), labels, strict=True)]
+        traces = [
+            line(record["state"]["time"], *curve) for curve in zip(means, colours_of(labels), labels, strict=True)
+        ]
         name = f"Group {pattern}: {counted(table['n_genes'].get(pattern, 0), 'gene')}"
         content = chart(traces, results.time_label, "Mean course, scaled")
         figures.append(Figure(name, f"It {record['state']['descriptions'][pattern]}.", content, 230))
@@ -105,7 +116,9 @@ def _survival(results: Results) -> Section:
     surviving = np.exp(-((grid[:, None] / state["scale"]) ** state["shape"]))
     lower, middle, upper = np.quantile(surviving, [0.025, 0.5, 0.975], axis=1)
     traces = [band(grid, lower, upper, VERMILION), line(grid, middle, VERMILION, "Weibull model")]
-    traces.append(line(np.r_[0, times, grid[-1]], np.r_[1, alive, alive[-1:]], BLUE, "Kaplan-Meier", shape="hv", width=1.5))
+    traces.append(
+        line(np.r_[0, times, grid[-1]], np.r_[1, alive, alive[-1:]], BLUE, "Kaplan-Meier", shape="hv", width=1.5)
+    )
     caption = "The model, with its 95% band, should follow the observed curve."
     figures = [Figure("Survival", caption, chart(traces, str(state["time"]), "Share without the event"))]
 
@@ -114,8 +127,13 @@ def _survival(results: Results) -> Section:
         seen = pd.to_numeric(obs[state["time"]].astype(object)).to_numpy(float)
         some = np.flatnonzero((upper > lower) & (seen > 0))[:_MOST_BARS]
         traces = [bars((seen[some], seen[some]), (lower[some], upper[some]), "#a9d2ec", "95% interval")]
-        traces += [dots(seen[some], time[some], BLUE, "imputed", 5), line(grid[1:], grid[1:], GREY, "end of follow-up", dash="dash")]
-        content = chart(traces, f"{state['time']} when censored", yaxis={"title": "Imputed time", "type": "log", "dtick": 1})
+        traces += [
+            dots(seen[some], time[some], BLUE, "imputed", 5),
+            line(grid[1:], grid[1:], GREY, "end of follow-up", dash="dash"),
+        ]
+        content = chart(
+            traces, f"{state['time']} when censored", yaxis={"title": "Imputed time", "type": "log", "dtick": 1}
+        )
         figures.append(Figure("Imputed times", "When each censored patient is expected to have the event.", content))
     finding = f"{happened.sum():,} of {len(happened):,} patients had the event."
     return Section("Survival", finding, "The others' times are imputed from a Weibull model.", figures)

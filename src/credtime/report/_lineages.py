@@ -27,7 +27,9 @@ def lineages(results: Results, drivers: Mapping[str, Sequence[Gene]], color: str
     for at, (name, colour) in enumerate(zip(results.lineages, colours_of(results.lineages), strict=True)):
         chance = results.fates[:, at]
         decided = chance >= DECIDED
-        sentences = [f"About {np.nanmean(chance):.0%} of the {results.unit}s head here, and {decided.sum():,} surely do."]
+        sentences = [
+            f"About {np.nanmean(chance):.0%} of the {results.unit}s head here, and {decided.sum():,} surely do."
+        ]
         if label and decided.any() and is_label(results.adata.obs[label]):
             shares = pd.Series(as_labels(results.adata.obs[label][decided])).value_counts(normalize=True)[:2]
             held = in_words(f"{share:.0%} {level}" for level, share in shares.items() if share >= 0.05)

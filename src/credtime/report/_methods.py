@@ -124,7 +124,9 @@ def _call(key: str, record: Mapping[str, Any]) -> str:
             arguments += [f"{argument}=..."] * (parameter.default is parameter.empty)
         elif (value := _plain(settings[argument])) != _plain(parameter.default):
             is_long = len(repr(value)) > _MOST_LETTERS
-            arguments.append(f"{argument}=" + (f"adata.uns[{key!r}]['settings'][{argument!r}]" if is_long else repr(value)))
+            arguments.append(
+                f"{argument}=" + (f"adata.uns[{key!r}]['settings'][{argument!r}]" if is_long else repr(value))
+            )
     return f"ct.tl.{name}({', '.join(arguments)})"
 
 

@@ -24,8 +24,12 @@ def model_sections(results: Results) -> Iterator[Section]:
     for key in results.keys("states") if results.fit else ():
         table = results.following[key]["table"].rename_axis("state").reset_index()
         units = f"{results.unit}s"
-        finding = f"The {units} fall into {len(table)} states." if len(table) > 1 else "Time runs evenly, with no pause."
-        explanation = f"A state is a group of {units} that is surely ordered against other groups, and hardly within itself."
+        finding = (
+            f"The {units} fall into {len(table)} states." if len(table) > 1 else "Time runs evenly, with no pause."
+        )
+        explanation = (
+            f"A state is a group of {units} that is surely ordered against other groups, and hardly within itself."
+        )
         yield Section("States", finding, explanation, [_precedence(results)], [Listing(key, table, "states")])
 
 
@@ -62,7 +66,10 @@ def _markers(results: Results) -> Iterator[Section]:
     order = np.flatnonzero(table["used"])[np.argsort(table["t0"][table["used"]].to_numpy(), kind="stable")]
     table, at = table.iloc[order].drop(columns=["used", "status"]), at[order]
     surest = np.sort(np.argsort((table["t0_upper"] - table["t0_lower"]).to_numpy())[:_MOST_ROWS])
-    figures = [heat_map(results, "The markers", at[surest], False), switch_times(results, table.iloc[surest], at[surest])]
+    figures = [
+        heat_map(results, "The markers", at[surest], False),
+        switch_times(results, table.iloc[surest], at[surest]),
+    ]
     yield Section(
         "Markers",
         f"The order rests on {counted(len(table), 'marker')}.",
@@ -82,12 +89,21 @@ def _branch_genes(results: Results) -> Iterator[Section]:
     best = table.dropna(subset="branch_score").iloc[:_MOST_ROWS]
     highest = best[[f"slope_{name}" for name in results.lineages]].to_numpy().argmax(axis=1)
     traces = [
-        dots(best["branch_score"].iloc[rows], rows, colour, f"highest on {name}", 9, **clickable(best.index[rows], at[rows]))
+        dots(
+            best["branch_score"].iloc[rows],
+            rows,
+            colour,
+            f"highest on {name}",
+            9,
+            **clickable(best.index[rows], at[rows]),
+        )
         for i, (name, colour) in enumerate(zip(results.lineages, colours_of(results.lineages), strict=True))
         if len(rows := np.flatnonzero(highest == i))
     ]
     names = {"tickvals": np.arange(len(best)), "ticktext": [shortened(name) for name in best.index]}
-    content = chart(traces, "Branch score", yaxis=names | {"autorange": "reversed", "showgrid": True, "gridcolor": "#eeeeee"})
+    content = chart(
+        traces, "Branch score", yaxis=names | {"autorange": "reversed", "showgrid": True, "gridcolor": "#eeeeee"}
+    )
     caption = "The genes whose slope differs most between the lineages."
     figures = [Figure("Branch scores", caption, content, rows_height(len(best)))]
     figures.append(heat_map(results, "The leading branch genes", at[: len(best)], False))

@@ -36,7 +36,12 @@ def render(
     packs = Packs()
     pack_ids = {id(figure): packs.add_json(figure.content) for section in sections for figure in section.figures}
     pack_ids |= {id(table): packs.add_json(table.content()) for section in sections for table in section.tables}
-    best = (table.genes[0] for section in sections for table in section.tables if table.genes is not None and np.size(table.genes))
+    best = (
+        table.genes[0]
+        for section in sections
+        for table in section.tables
+        if table.genes is not None and np.size(table.genes)
+    )
     explorer = pack_explorer(results, packs, max(int(next(best, 0)), 0), basis, color)
     if not explorer.has_genes:
         sections = [_without_heat_maps(section) for section in sections]
@@ -58,6 +63,7 @@ def render(
         sections=sections,
         measures=measures(results),
         methods=methods(results),
+        gene_names=list(results.adata.var_names),
         packs=packs.texts,
         pack_of=lambda part: pack_ids[id(part)],
         **scripts(),

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from anndata import AnnData
 
 from credtime.arrays import Array
 from credtime.errors import InputError
@@ -30,7 +29,9 @@ def map_view(results: Results, sample: Sample, basis: str | None) -> dict[str, A
     view = chart([line(*path.T, INK, width=1.5) for path in paths], *plane.labels)
     for axis in ("xaxis", "yaxis"):
         view["layout"][axis] |= _BARE
-    view["layout"]["annotations"] = [_label(name, *path[-1]) for name, path in zip(results.lineages, paths)]
+    view["layout"]["annotations"] = [
+        _label(name, *path[-1]) for name, path in zip(results.lineages, paths, strict=False)
+    ]
     return view | {"dots": {"x": points[:, 0], "y": points[:, 1]}}
 
 

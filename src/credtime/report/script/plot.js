@@ -123,9 +123,10 @@ function extent(values) {
   return [Math.min(...known), Math.max(...known)];
 }
 
-// Plotly reads some HTML in any text, links included, so none may reach it.
+// Plotly reads HTML and TeX in any text, links included, so none may reach it.
 function literal(value) {
-  if (typeof value === "string") return value.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll("\n", "<br>");
+  if (typeof value === "string")
+    return value.replace(/[&<$]/g, (c) => `&#${c.charCodeAt(0)};`).replaceAll("\n", "<br>");
   if (Array.isArray(value)) return value.map(literal);
   if (value?.constructor !== Object) return value;
   return Object.fromEntries(Object.entries(value).map(([name, item]) => [name, literal(item)]));

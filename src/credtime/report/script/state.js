@@ -1,8 +1,10 @@
 // The page's data, and what the reader has chosen. Every view follows this one state.
 
+import { byId } from "report/dom";
 import { jsonOf } from "report/packs";
 
 export const page = await jsonOf("pack-page");
+page.genes.names = JSON.parse(byId("all-genes").textContent);
 
 export const fates = page.cells.columns.filter(({ group }) => group === "Fates");
 for (const split of page.splits) if (split.byFate) split.weights = fates.map(({ values }) => values);

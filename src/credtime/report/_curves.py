@@ -37,10 +37,10 @@ def pack_courses(courses: Courses, packs: Packs, most_bytes: int) -> dict[str, A
         values = np.stack([band[start : start + CHUNK][..., kept] for band in bands], axis=1)
         codes, low, step = _quantised(np.log1p(values) if courses.in_counts else values)
         chunks.append((packs.add_codes(codes), low, step))
-    names, low, step = zip(*chunks, strict=True)
+    names, lows, steps = zip(*chunks, strict=True)
     caption = courses.caption + (", with 95% bands." if len(bands) > 1 else ".")
     layout = {"packs": names, "times": courses.times[:, kept], "nBands": len(bands), "caption": caption}
-    return layout | {"low": np.concatenate(low), "step": np.concatenate(step)}
+    return layout | {"low": np.concatenate(lows), "step": np.concatenate(steps)}
 
 
 def _quantised(values: Array) -> tuple[bytes, Array, Array]:

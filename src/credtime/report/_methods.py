@@ -115,6 +115,8 @@ def _about_the_tests(results: Results) -> list[str]:
 def _call(key: str, record: Mapping[str, Any]) -> str:
     """The call with every argument that is not at its default. One that was not stored is left as "..."."""
     name = "project" if record["settings"].get("projected") else str(record["model"])
+    if not hasattr(tl, name):
+        return f"# {key!r} comes from the model {name!r}, which is not part of credtime."
     parameters = inspect.signature(getattr(tl, name)).parameters
     settings = {**record["settings"], "key_added": key}
     settings.setdefault("key", settings.get("time_key", key))

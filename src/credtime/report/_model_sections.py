@@ -51,8 +51,8 @@ def _curves(results: Results) -> Iterator[Section]:
     if embedding is None or embedding.shape[1] < 2:
         return
     curves, points = drawn.to_numpy()[..., :2], np.asarray(embedding)[results.spread(_MOST_DOTS)]
-    traces = [line(*curve.T, f"{BLUE}50", width=1) for curve in curves]
-    traces.append(line(*curves.mean(axis=0).T, INK, "mean curve"))
+    traces = [line(curve[:, 0], curve[:, 1], f"{BLUE}50", width=1) for curve in curves]
+    traces.append(line(curves[..., 0].mean(axis=0), curves[..., 1].mean(axis=0), INK, "mean curve"))
     cells = {"x": points[:, 0], "y": points[:, 1], "name": f"{results.unit}s", "colour": GREY}
     content = chart(traces, *map(str, drawn["feature"].to_numpy()[:2])) | {"dots": cells}
     caption = "Each thin line is a plausible curve. Where they spread, the path is uncertain."

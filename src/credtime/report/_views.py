@@ -26,7 +26,7 @@ def map_view(results: Results, sample: Sample, basis: str | None) -> dict[str, A
     cells = sample.cells[plane.cells]
     weights = results.fates[cells].T if results.lineages else [np.ones(len(cells))]
     paths = [curve_through(plane.points, results.timing.time[cells], w, results.timing.period) for w in weights]
-    view = chart([line(*path.T, INK, width=1.5) for path in paths], *plane.labels)
+    view = chart([line(path[:, 0], path[:, 1], INK, width=1.5) for path in paths], *plane.labels)
     for axis in ("xaxis", "yaxis"):
         view["layout"][axis] |= _BARE
     view["layout"]["annotations"] = [

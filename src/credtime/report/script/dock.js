@@ -4,10 +4,14 @@ import { byId } from "report/dom";
 
 const home = byId("views-home");
 const views = byId("views");
-let isHome = false;
+
+function isHomeInView() {
+  const { top, bottom, height } = home.getBoundingClientRect();
+  return Math.min(bottom, innerHeight) - Math.max(top, 0) > 0.75 * Math.min(height, innerHeight);
+}
 
 export function dock(source) {
-  if (isHome || views.classList.contains("docked")) return;
+  if (isHomeInView() || views.classList.contains("docked")) return;
   home.style.height = `${home.offsetHeight}px`;
   views.classList.add("docked");
   source.scrollIntoView({ block: "nearest" });
@@ -19,11 +23,7 @@ function undock() {
 }
 
 export function startDock() {
-  const middleOfWindow = { rootMargin: "-35% 0px" };
-  new IntersectionObserver((entries) => {
-    isHome = entries.at(-1).isIntersecting;
-    if (isHome) undock();
-  }, middleOfWindow).observe(home);
+  addEventListener("scroll", () => isHomeInView() && undock(), { passive: true });
   byId("undock").addEventListener("click", undock);
   addEventListener("keydown", ({ key }) => key === "Escape" && undock());
   addEventListener("beforeprint", undock);

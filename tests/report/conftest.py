@@ -2,6 +2,7 @@ import shutil
 
 import numpy as np
 import pytest
+from playwright.sync_api import sync_playwright
 
 import credtime as ct
 
@@ -9,17 +10,11 @@ FLAGS = ["--disable-gpu", "--disable-background-networking", "--disable-componen
 
 
 @pytest.fixture(scope="module")
-def driver():
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright
-
-
-@pytest.fixture(scope="module")
-def browser(driver):
+def browser():
     path = shutil.which("chromium") or shutil.which("chromium-browser")
     if path is None:
         pytest.skip("needs chromium on PATH")
-    with driver.chromium.launch(executable_path=path, args=FLAGS) as chromium:
+    with sync_playwright() as driver, driver.chromium.launch(executable_path=path, args=FLAGS) as chromium:
         yield chromium
 
 

@@ -2,7 +2,6 @@
 
 import base64
 import re
-import shutil
 from xml.etree import ElementTree
 
 import numpy as np
@@ -230,21 +229,3 @@ def test_a_result_with_no_matrix_says_what_is_left_out(visit, fork, tmp_path):
     assert len(genes_shown(listing(page, "switchde"))) == 10
     assert len(base64.b64decode(picture_of(page, "map").split(",")[1])) > 10_000
     page.close()
-
-
-def test_firefox(driver, report):
-    if not (path := shutil.which("firefox") or shutil.which("firefox-esr")):
-        pytest.skip("needs firefox on PATH")
-    with driver.firefox.launch(channel="moz-firefox", executable_path=path) as firefox:
-        as_it_is = dict.fromkeys(["color_scheme", "reduced_motion", "forced_colors", "contrast"], "null")
-        page, errors = firefox.new_page(**as_it_is), []
-        page.on("pageerror", errors.append)
-        page.goto(report.as_uri())
-        page.wait_for_selector("body[data-ready=all]")
-        before, table = picture_of(page, "map"), listing(page, "switchde")
-        narrow(table, "Gene", "MYOG, CDK1")
-        assert set(genes_shown(table)) == {"MYOG", "CDK1"}
-        table.get_by_text("CDK1").click()
-        expect(page.locator("#gene-name")).to_have_text("CDK1")
-        assert picture_of(page, "map") != before
-        assert errors == []

@@ -13,7 +13,7 @@ import pandas as pd
 
 from credtime.arrays import Array
 from credtime.data.paths import RICH, bend, has_path
-from credtime.data.pca import Spectrum, leading_axes, orthonormal
+from credtime.data.pca import Spectrum, orthonormal
 from credtime.data.rings import Hole, deepest_holes, goes_around
 from credtime.data.weighted import Weighted
 
@@ -30,7 +30,9 @@ _FEWEST_GENES = 6
 _COMPONENTS, _FACTORS = 6, 14  # whose pairs are searched
 _CANDIDATES = 3
 _REFINEMENTS = 3
-_PURE = 0.75  # of what varies in a cycle's genes, the share that follows its phase
+_MOST_BESIDE = 0.75  # a cycle with a larger share of the genes is the process
+# Of what varies in a cycle's genes, the share that follows its phase. A loop of most genes may also have exits.
+_PURE, _PURE_LOOP = 0.8, 0.7
 _FOLLOWS = 20  # the χ² on six degrees of freedom with which a gene follows the phase
 
 
@@ -50,7 +52,7 @@ def find_cycle(weighted: Weighted, spectrum: Spectrum, names: pd.Index, seed: in
     points = weighted.scores(spectrum.axes, _CELLS)
     for genes, axes, hole in _candidates(weighted, spectrum, points, names):
         others = ~np.isin(np.arange(len(names)), genes)
-        beside = others.mean() > 0.5
+        beside = len(genes) < _MOST_BESIDE * len(names)
         if beside:
             rest = _apart(weighted.scores(weighted.spectrum(seed, others).axes, _CELLS), hole)
             beside = has_path(rest) if hole.depth > PLAIN_HOLE else bend(rest) > RICH
@@ -84,7 +86,7 @@ def _candidates(
             yield ring
     known = np.flatnonzero(names.astype(str).str.fullmatch(DIVISION))
     if len(known) >= _FEWEST_GENES:
-        axes, hole = _own_plane(weighted, known)
+        axes, hole = _own_plane(weighted, known, weighted.values[:, known])
         genes = _followers(weighted, points, hole)
         if np.isin(known, genes).sum() >= max(_FEWEST_GENES, len(known) / 2):
             yield genes, axes, hole
@@ -96,13 +98,14 @@ def _settled(weighted: Weighted, points: Array, hole: Hole) -> tuple[Array, Arra
         genes = _followers(weighted, points, hole)
         if len(genes) < _FEWEST_GENES:
             return None
-        axes, hole = _own_plane(weighted, genes)
+        axes, hole = _own_plane(weighted, genes, _waves(hole).T @ weighted.values[:_CELLS, genes])
         if hole.depth <= PLAIN_HOLE:
             return None
     own = weighted.scores(weighted.spectrum(0, axes.any(axis=1)).axes, _CELLS)
     if own.shape[1] < 2:
         return None
-    return (genes, axes, hole) if _share(own, hole) > _PURE and goes_around(own, hole.angle) else None
+    purity = _PURE if len(genes) < _MOST_BESIDE * len(axes) else _PURE_LOOP
+    return (genes, axes, hole) if _share(own, hole) > purity and goes_around(own, hole.angle) else None
 
 
 def _share(points: Array, hole: Hole) -> float:
@@ -111,10 +114,10 @@ def _share(points: Array, hole: Hole) -> float:
     return float(np.square(_waves(hole).T @ centred).sum() / np.square(centred).sum())
 
 
-def _own_plane(weighted: Weighted, genes: Array) -> tuple[Array, Hole]:
+def _own_plane(weighted: Weighted, genes: Array, values: Array) -> tuple[Array, Hole]:
+    """The plane in which these genes' ``values`` vary most, and the cells in it."""
     axes = np.zeros((len(weighted.covariance), 2), np.float32)
-    found = leading_axes(weighted.covariance[np.ix_(genes, genes)], 2)
-    axes[genes, : found.shape[1]] = found
+    axes[genes] = np.linalg.svd(values, full_matrices=False)[2][:2].T
     axes /= weighted.scores(axes, _CELLS).std(axis=0) + 1e-30
     plane = weighted.scores(axes, _CELLS)
     hole = deepest_holes(plane, [(0, 1)], 1)[0]

@@ -14,6 +14,7 @@ from credtime.data.survey import Survey
 LARGEST_LOG = 50  # above qPCR's 40 cycles and any log2 of a count
 
 _SAMPLE_VALUES, _FEWEST_CELLS = 200_000, 12
+_ON_A_LATTICE = 0.04  # of a count; half precision blurs a little less
 _FEWEST_GENES = 20  # the levels of fewer may line up by chance
 _FEWEST_MULTIPLES = 8  # values above one count, to call anything a lattice
 
@@ -52,20 +53,30 @@ class _Trial:
         return (values / np.repeat(self.units, np.diff(indptr)))[values > 0]
 
     @cached_property
-    def misfit(self) -> float:
-        """How far four in five small multiples lie from a whole number."""
+    def misses(self) -> list[Array]:
+        """For each cell, how far its distinct small values lie from whole multiples of its unit."""
         indptr, values = self.linear
-        multiples, n_cells = [], 0
+        found = []
         for row, unit in zip(np.split(values, indptr[1:-1]), self.units, strict=True):
             counts = np.unique(row[(row > 0) & (row < 12.5 * unit)]) / unit
-            own = counts[1:][counts[1:] > 1.05]
-            n_cells += len(own) > 0
-            # Some part of the smallest value divides a few others by chance, so those cells are no evidence.
-            multiples += [own] if len(own) and counts[0] < 1.5 else []
-        pooled = np.concatenate([[], *multiples])
-        if len(multiples) < n_cells / 2 or len(pooled) < _FEWEST_MULTIPLES or np.mean(self.counts < 12.5) < 0.01:
+            multiples = counts[1:][counts[1:] > 1.05]
+            # Some part of the smallest value divides a few others by chance, so such a cell is no evidence.
+            is_chance = len(multiples) and counts[0] > 1.5
+            found.append(np.full(1, np.nan) if is_chance else np.abs(multiples - np.rint(multiples)))
+        return found
+
+    @cached_property
+    def misfit(self) -> float:
+        """The miss that four in five multiples stay under."""
+        pooled, n_cells = np.concatenate(self.misses), sum(len(cell) > 0 for cell in self.misses)
+        n_chance, pooled = np.isnan(pooled).sum(), pooled[~np.isnan(pooled)]
+        if n_chance > n_cells / 2 or len(pooled) < _FEWEST_MULTIPLES or np.mean(self.counts < 12.5) < 0.01:
             return 0.5
-        return float(np.quantile(np.abs(pooled - np.rint(pooled)), 0.8))
+        return float(np.quantile(pooled, 0.8))
+
+    @cached_property
+    def exact_cells(self) -> Array:
+        return np.array([len(cell) >= 3 and cell.max() < 1e-3 for cell in self.misses])
 
     @property
     def coherence(self) -> float:
@@ -105,9 +116,10 @@ def tell_kind(seen: Survey, scaling: Array | None = None) -> Kind:
     signed, large = below > 0.2, np.mean(abs(sample).max(axis=1).toarray() > LARGEST_LOG) > 0.25
     whole = data[data == np.floor(data)]
     mostly_whole = not signed and len(whole) > 0.3 * len(data) and len(np.unique(whole)) > 2  # not a floor or a cap
-    ways = [way for way in _ways(sample, scaling, signed) if way.transform == LINEAR or not large]
-    if not (mostly_whole and data.min() < 1) and (trial := _on_a_lattice(sample, ways)):
-        return _recovered(trial)
+    ways = list(_ways(sample, scaling, signed))
+    if not (mostly_whole and data.min() < 1) and (kind := _on_a_lattice(sample, ways)):
+        return kind
+    ways = [way for way in ways if way.transform == LINEAR or not large]
     if mostly_whole:
         return corrected
     if trial := _near_a_lattice(sample, ways):
@@ -130,18 +142,25 @@ def _ways(sample: Block, scaling: Array | None, signed: bool) -> Iterator[Recove
     return (replace(start, transform=transform) for start in starts for transform in INVERSES)
 
 
-def _on_a_lattice(sample: Block, ways: list[Recovery]) -> _Trial | None:
+def _on_a_lattice(sample: Block, ways: list[Recovery]) -> Kind | None:
     """The way, if any, under which each cell's values are multiples of one number."""
     # Values that were written with few decimals are multiples too, of the last decimal.
     rounded = [10.0**-d for d in (1, 2, 3) if np.allclose(sample.data, sample.data.round(d), rtol=3e-7, atol=0)]
-    best, least = None, 0.04
+    trials = []
     for way in ways:
         trial = _Trial(replace(way, unit="exact"), sample)
-        if trial.misfit < least and np.median(trial.units) > 8 * max(rounded, default=0):
-            best, least = trial, trial.misfit
-        if least < 1e-4:
-            break
-    return best
+        if np.median(trial.units) > 8 * max(rounded, default=0):
+            if trial.exact_cells.all():
+                return _recovered(trial) if trial.misfit < _ON_A_LATTICE else None
+            trials.append(trial)
+    by_cells = sorted(trials, key=lambda trial: -trial.exact_cells.sum())
+    for other in by_cells[1:]:
+        if np.sum(other.exact_cells & ~by_cells[0].exact_cells) > max(0.05 * sample.shape[0], 2):
+            return Kind(
+                f"{by_cells[0].recovery.transform} in some cells and {other.recovery.transform} in others", None
+            )
+    best = min(trials, key=lambda trial: trial.misfit, default=None)
+    return _recovered(best) if best is not None and best.misfit < _ON_A_LATTICE else None
 
 
 def _near_a_lattice(sample: Block, ways: list[Recovery]) -> _Trial | None:

@@ -70,7 +70,7 @@ class Recovery:
     def units(self, indptr: Array, values: Array) -> Array:
         if self.unit == "one":
             return np.ones(len(indptr) - 1)
-        return _units(indptr, values, self.unit == "exact")
+        return _units(indptr, values, self.unit == "exact", self.scaling is not None)
 
 
 def recover(
@@ -110,11 +110,11 @@ def _counts(
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
-def _units(indptr: Array, values: Array, exact: bool) -> Array:
+def _units(indptr: Array, values: Array, exact: bool, clipped: bool) -> Array:
     units = np.ones(len(indptr) - 1)
     for cell in range(len(units)):
         row = values[indptr[cell] : indptr[cell + 1]]
-        unit = _common_divisor(row) if exact else 0.0
+        unit = _common_divisor(_repeated(row) if clipped else row) if exact else 0.0
         units[cell] = unit or _commonest(row)
     return units
 
@@ -142,6 +142,13 @@ def _common_divisor(row: Array) -> float:
         if not misses:
             return smallest / parts
     return 0.0
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _repeated(row: Array) -> Array:
+    """The values that several genes share. One that was clipped after scaling is alone."""
+    ordered = np.sort(row[row > 0])
+    return ordered[1:][ordered[1:] < 1.0001 * ordered[:-1]]
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")

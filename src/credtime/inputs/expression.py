@@ -10,7 +10,7 @@ import pandas as pd
 from anndata import AnnData
 
 from credtime.arrays import Array, Scale
-from credtime.blocks import Blocks, dense
+from credtime.blocks import Block, Blocks, dense, nonzeros
 from credtime.data.expression import FEWEST_GENES_FOR_DEPTH, Expression, times, typical_depth, typical_detection
 from credtime.data.kinds import Kind, tell_kind
 from credtime.data.recovery import LINEAR, Recovery, recover
@@ -109,15 +109,15 @@ def _best_matrix(adata: AnnData, layer: str | None, scale: Scale | None, named: 
     if layer is None and scale in (None, "log") and CYTOMETRY in adata.layers:
         layer = CYTOMETRY
     if layer is not None or (scale == "log" and adata.X is not None):
-        return _surveyed(adata, find_matrix(adata, layer or "X"), named)
+        return _surveyed(adata, find_matrix(adata, layer or "X"), scale, named)
     first, *others = candidate_layers(adata) or ["X"]
-    best = _surveyed(adata, find_matrix(adata, first), named)
+    best = _surveyed(adata, find_matrix(adata, first), scale, named)
     for name in others if first == "X" or scale is None else ():
         # Counts from z-scores have lost what was clipped, so another matrix may still be better.
         if best.merit(scale) == 3 and not best.kind.centred:
             break
         try:
-            other = _surveyed(adata, find_matrix(adata, name), named)
+            other = _surveyed(adata, find_matrix(adata, name), scale, named)
         except InputError:
             continue  # nobody asked for this one
         if other.merit(scale) > min(best.merit(scale), 2):
@@ -125,7 +125,7 @@ def _best_matrix(adata: AnnData, layer: str | None, scale: Scale | None, named: 
     return best
 
 
-def _surveyed(adata: AnnData, matrix: Matrix, named: Mask) -> _Surveyed:
+def _surveyed(adata: AnnData, matrix: Matrix, scale: Scale | None, named: Mask) -> _Surveyed:
     others = other_features(matrix.var)
     if matrix.name == RAW:
         own = other_features(adata.var)
@@ -139,8 +139,19 @@ def _surveyed(adata: AnnData, matrix: Matrix, named: Mask) -> _Surveyed:
     if seen.untidy:
         values = values.then(tidy)
         seen = survey(values)
+    if not np.isfinite(seen.totals).all() and 0 < (blank := values.sum(_missing) == adata.n_obs).sum() < len(genes):
+        others[genes[blank]] = "with no value in any cell"  # as scaling leaves a gene that is never seen
+        values, genes = values.columns(np.flatnonzero(~blank)), genes[~blank]
+        seen = survey(values)
     _refuse_bad_values(values, seen, matrix.where, adata.obs_names, matrix.var.index[genes])
-    return _Surveyed(matrix, others, values, seen, tell_kind(seen, _scaling(matrix.var.iloc[genes])))
+    is_told = scale == "log" and not seen.whole
+    kind = Kind("logs", "log") if is_told else tell_kind(seen, _scaling(matrix.var.iloc[genes]))
+    return _Surveyed(matrix, others, values, seen, kind)
+
+
+def _missing(block: Block) -> Array:
+    _, indices, data = nonzeros(block)
+    return np.bincount(indices[np.isnan(data)], minlength=block.shape[1])
 
 
 def _scaling(var: pd.DataFrame) -> Array | None:

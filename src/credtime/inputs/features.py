@@ -53,4 +53,4 @@ def other_features(var: pd.DataFrame) -> Array:
 def describe_features(what: Array, names: pd.Index) -> str:
     counts = pd.Series(what[what != ""]).value_counts(sort=False)
     found = ", ".join(f"{n:,} {kind} (such as {names[what == kind][0]!r})" for kind, n in counts.items())
-    return f"Features that are not genes are left out of the fit and the depth: {found}."
+    return f"These features are left out of the fit and the depth: {found}."

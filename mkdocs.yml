@@ -9,6 +9,7 @@ extra_css: [tables.css]
 nav:
   - index.md
   - tutorial.md
+  - data.md
   - models.md
   - reading.md
   - Models:

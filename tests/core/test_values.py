@@ -11,8 +11,10 @@ from scipy import sparse, stats
 
 import credtime as ct
 from credtime.blocks import dense
+from credtime.data.genes import describe_expression
 from credtime.inputs.expression import read_expression
 from credtime.inputs.features import other_features
+from credtime.inputs.reference import read_new_cells
 
 RANDOM = np.random.default_rng(0)
 RATES = RANDOM.lognormal(-1, 1.5, 400) * RANDOM.lognormal(0, 0.5, (150, 1))
@@ -106,6 +108,7 @@ def test_a_given_scale_is_obeyed():
     ("values", "cause"),
     [
         (np.where(np.arange(150)[:, None] % 2, np.log2(1 + TPM), COUNTS), "whole counts in 75 cells"),
+        (np.where(np.arange(150)[:, None] % 3, LOGS, np.log2(1 + CP10K)), "natural logs in some cells"),
         (RANDOM.lognormal(3, 2, (150, 30)) + RANDOM.normal(0, 20, (150, 30)), "as low as -"),
     ],
 )
@@ -184,3 +187,21 @@ def test_gene_tests_follow_a_matrix_that_was_scaled_after_the_fit(plain):
     adata.raw = plain.copy()
     adata.X = stats.zscore(dense(adata.X) + 1e-9 * np.arange(300)[:, None])
     np.testing.assert_allclose(ct.tl.switchde(adata)["pval"], plain.varm["switchde"]["pval"], rtol=1e-4)
+
+
+@pytest.mark.parametrize("values", [COUNTS, LOGS])
+def test_a_small_panel_takes_its_depth_from_obs(values):
+    markers = np.argsort(-COUNTS.mean(axis=0))[60:80]
+    adata = AnnData(values[:, markers])
+    adata.obs["nCount_RNA"] = TOTALS[:, 0]
+    expression = read_expression(adata, None, None)
+    np.testing.assert_allclose(expression.size, TOTALS[:, 0] / np.median(TOTALS))
+    assert np.mean(matrix(expression) == COUNTS[:, markers]) > 0.98
+    described = describe_expression(expression, np.arange(20))
+    np.testing.assert_allclose(read_new_cells(adata[:1].copy(), described, None).expression.size, expression.size[:1])
+
+
+def test_genes_with_no_value_are_left_out():
+    expression = read(np.where(np.arange(400) == 7, np.nan, LOGS))
+    assert np.flatnonzero(expression.left_out) == [7]
+    assert "no value in any cell" in expression.notes[-1]

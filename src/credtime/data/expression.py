@@ -31,6 +31,7 @@ class Expression:
     kind: Kind  # what the stored values look like, whatever scale was asked for
     left_out: Array  # a mask of the features that are not genes, whose values are all zero here
     detection: float  # the genes seen in a typical cell where that is the only measure of depth, or 0
+    depth_column: str | None  # of obs, where it gives the totals of a small panel
     library: "Expression | None" = None  # the genes that make the totals, where they are not these
 
     @property

@@ -90,9 +90,13 @@ def describe_expression(expression: Expression, used: Array) -> dict[str, Any]:
     by_depth: dict[str, Any] = {"sums": library.survey.sums} if expression.depth else {}
     if expression.detection:
         by_depth |= {"detection": expression.detection, "detected": library.survey.detected}
-    if by_depth:
+    if expression.depth_column:
+        by_depth = {"depth_column": expression.depth_column}
+    elif by_depth:
         by_depth["depth_genes"] = library.genes
     names = {"genes": numbered(expression.genes)[used]} | by_depth
+    if (way := expression.kind.recovery) and way.scaling is None:
+        names["recovery"] = {"transform": way.transform, "unit": way.unit}
     return {"layer": expression.layer, "scale": expression.scale, "depth": expression.depth, **names}
 
 

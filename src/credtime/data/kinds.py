@@ -88,8 +88,7 @@ class _Trial:
     def heaps_at_one(self) -> bool:
         """Whether the values fall away as sparse counts do: zeros, a heap at one, a gap, and a dwindling tail."""
         one, gap, two, more = np.histogram(self.counts, [0.75, 1.15, 1.55, 2.5, 3.5])[0]
-        n_cells, n_genes = self.sample.shape
-        is_sparse = n_genes >= _FEWEST_GENES and len(self.counts) < 0.9 * n_cells * n_genes
+        is_sparse = len(self.counts) < 0.9 * np.prod(self.sample.shape)
         return bool(is_sparse and one > 0.15 * len(self.counts) and one > 2.5 * gap and 1.5 * one > two > more > 0)
 
     @property
@@ -117,7 +116,8 @@ def tell_kind(seen: Survey, scaling: Array | None = None) -> Kind:
     whole = data[data == np.floor(data)]
     mostly_whole = not signed and len(whole) > 0.3 * len(data) and len(np.unique(whole)) > 2  # not a floor or a cap
     ways = list(_ways(sample, scaling, signed))
-    if not (mostly_whole and data.min() < 1) and (kind := _on_a_lattice(sample, ways)):
+    exact_ways = ways if _has_ties(sample) else [way for way in ways if way.scaling is not None]
+    if not (mostly_whole and data.min() < 1) and (kind := _on_a_lattice(sample, exact_ways)):
         return kind
     ways = [way for way in ways if way.transform == LINEAR or not large]
     if mostly_whole:
@@ -140,6 +140,12 @@ def _ways(sample: Block, scaling: Array | None, signed: bool) -> Iterator[Recove
     if scaling is not None:
         starts.append(Recovery(scaling=(scaling * [[signed], [1]]).astype(np.float32)))  # centred or not
     return (replace(start, transform=transform) for start in starts for transform in INVERSES)
+
+
+def _has_ties(sample: Block) -> bool:
+    """Among many genes, some have the same count. Without that, the search for a lattice can be spared."""
+    rows = np.split(sample.data, sample.indptr[1:-1])
+    return any(len(row) < 200 or len(np.unique(row)) < 0.95 * len(row) for row in rows)
 
 
 def _on_a_lattice(sample: Block, ways: list[Recovery]) -> Kind | None:
@@ -165,6 +171,8 @@ def _on_a_lattice(sample: Block, ways: list[Recovery]) -> Kind | None:
 
 def _near_a_lattice(sample: Block, ways: list[Recovery]) -> _Trial | None:
     """As after the removal of ambient RNA, which takes a little off every count."""
+    if sample.shape[1] < _FEWEST_GENES or np.mean(sample.data > 0) * sample.nnz > 0.9 * np.prod(sample.shape):
+        return None
     trials = [_Trial(replace(way, unit=unit), sample) for way in ways if not way.floored for unit in ("one", "typical")]
     trials = [trial for trial in trials if trial.heaps_at_one]
     if trials and trials[0].recovery.transform == LINEAR and trials[0].recovery.unit == "one":

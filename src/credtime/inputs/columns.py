@@ -10,11 +10,22 @@ from credtime.errors import InputError, listing
 from credtime.inputs.time_labels import times_of
 
 _MOST_LABELS = 10_000
+_TOTAL_COUNTS = ("total_counts", "n_counts", "nCount_RNA", "nUMI", "n_umi", "total_umis", "sum")
 
 
 def read_numbers(adata: AnnData, name: str, argument: str) -> Array:
     """A column of ``obs`` as floats, with NaN where a value is missing."""
     return numbers(adata.obs, name, argument)
+
+
+def find_total_counts(obs: pd.DataFrame) -> pd.Series | None:
+    """Each cell's counts over all genes, as scanpy, Seurat or scater store them."""
+    for name in _TOTAL_COUNTS:
+        if list(obs).count(name) == 1 and obs[name].dtype.kind in "fiu":
+            totals = obs[name].astype(float)
+            if np.isfinite(totals).all() and totals.min() > 0:
+                return totals
+    return None
 
 
 def read_times(adata: AnnData, name: str, argument: str) -> Array:

@@ -1,6 +1,7 @@
 """Choose the matrix to read, check its values, and turn them back into counts where that can be done."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, get_args
@@ -16,6 +17,7 @@ from credtime.data.kinds import Kind, tell_kind
 from credtime.data.recovery import LINEAR, Recovery, recover
 from credtime.data.survey import Survey, check_indices, survey, tidy
 from credtime.errors import InputError, listing
+from credtime.inputs.columns import find_total_counts
 from credtime.inputs.features import describe_features, other_features
 from credtime.inputs.genes import Mask, named_genes
 from credtime.inputs.lazy import make_writable
@@ -25,6 +27,8 @@ from credtime.progress import step
 FEWEST_CELLS = 10
 MOST_GENES = 500_000
 
+_ENOUGH_TO_TELL = 100
+_PART = 2  # a column of totals is of more genes than a panel's if it is so many times as large
 _SHARES, _USUAL_TOTAL = 2, 10_000
 _TREATMENT = {"counts": "", "linear": ", and are normalised and logged", "log": ", and are fitted as given"}
 
@@ -59,11 +63,18 @@ def require_cells(adata: AnnData, fewest: int = FEWEST_CELLS) -> None:
 
 
 def read_expression(
-    adata: AnnData, layer: str | None, scale: Scale | None, *, named: Mask = None, fewest_cells: int = FEWEST_CELLS
+    adata: AnnData,
+    layer: str | None,
+    scale: Scale | None,
+    *,
+    named: Mask = None,
+    fewest_cells: int = FEWEST_CELLS,
+    presumed: Recovery | None = None,
 ) -> Expression:
     """The best matrix, or the one in ``layer``, as whole counts if it has their structure.
 
-    Features that are not genes become zeros, but for those that the user has ``named``.
+    Features that are not genes become zeros, but for those that the user has ``named``. The ``presumed`` way
+    back to counts is taken where the cells are too few to show one.
     """
     require_cells(adata, fewest_cells)
     if not 0 < adata.n_vars <= MOST_GENES:
@@ -72,6 +83,8 @@ def read_expression(
         raise InputError(f"scale={scale!r} is not one of {listing(get_args(Scale))}.")
     with step("Checking the values"):
         best = _best_matrix(adata, layer, scale, named)
+        if presumed and best.kind.scale != "counts" and adata.n_obs < _ENOUGH_TO_TELL and best.seen.low.min() >= 0:
+            best = replace(best, kind=Kind("counts", "counts", presumed))
         whole = _as_expression(adata, best, scale)
     is_gene = best.others == ""
     if is_gene.all() and np.array_equal(best.matrix.position, np.arange(len(is_gene))):
@@ -94,10 +107,11 @@ def read_as_fitted(
     own_layer, own_scale = settings.get("layer"), settings.get("scale")
     is_there = own_layer is None or has_matrix(adata, own_layer)
     if is_there and layer in (None, own_layer) and scale in (None, own_scale):
-        try:
-            return read_expression(adata, own_layer, own_scale, named=named, fewest_cells=fewest_cells)
-        except _NegativeValues:
-            pass  # the matrix has been scaled since
+        with suppress(_NegativeValues):
+            found = read_expression(adata, own_layer, own_scale, named=named, fewest_cells=fewest_cells)
+            if scale or found.scale != "counts" or found.kind.scale != "log":
+                return found
+    # The matrix is gone, or has been transformed since.
     return read_expression(adata, layer, scale, named=named, fewest_cells=fewest_cells)
 
 
@@ -163,7 +177,9 @@ def _scaling(var: pd.DataFrame) -> Array | None:
 
 def _as_expression(adata: AnnData, found: _Surveyed, scale: Scale | None) -> Expression:
     values, seen, kind = found.values, found.seen, found.kind
-    wanted = _told_scale(found) if scale is None else _checked_scale(found, scale)
+    is_panel = np.count_nonzero(seen.varies) < FEWEST_GENES_FOR_DEPTH
+    total_counts = find_total_counts(adata.obs) if is_panel else None
+    wanted = _told_scale(found, is_panel and total_counts is None) if scale is None else _checked_scale(found, scale)
     notes, treatment = [f"Expression is taken from {found.matrix.where}."], _TREATMENT[wanted]
     if wanted == "counts" and not seen.whole:
         values, seen = recover(values, seen, kind.recovery or Recovery(), adata.obs_names, found.var.index)
@@ -178,6 +194,11 @@ def _as_expression(adata: AnnData, found: _Surveyed, scale: Scale | None) -> Exp
     if wanted != "log" and found.seen.low.min() < 0 and not kind.centred:
         notes.append(f"Values below zero, down to {found.seen.low.min():.3g}, stand for no expression.")
     depth = typical_depth(seen, wanted)
+    depth_column = None
+    if wanted == "counts" and total_counts is not None and total_counts.sum() > _PART * seen.totals.sum():
+        seen, depth_column = replace(seen, totals=total_counts.to_numpy()), str(total_counts.name)
+        depth = float(total_counts.median())
+        notes.append(f"Sequencing depth is taken from obs[{depth_column!r}], since there are few genes.")
     if wanted != "log" and not depth:
         notes.append("There are too few genes to estimate sequencing depth, so cells are not normalised.")
     if detection := typical_detection(seen, wanted):
@@ -194,17 +215,18 @@ def _as_expression(adata: AnnData, found: _Surveyed, scale: Scale | None) -> Exp
         kind=kind,
         left_out=np.zeros(values.n_genes, bool),
         detection=detection,
+        depth_column=depth_column,
     )
 
 
-def _told_scale(found: _Surveyed) -> Scale:
+def _told_scale(found: _Surveyed, has_no_depth: bool) -> Scale:
     kind = found.kind
     if kind.scale is None:
         raise InputError(
             f"The kind of values in {found.matrix.where} cannot be told: it has {kind.name}. Set layer= to counts, "
             "or set scale= to 'counts', 'linear' or 'log' (which fits them as given)."
         )
-    if kind.recovery and kind.normalised and not kind.one_total and found.seen.varies.sum() < FEWEST_GENES_FOR_DEPTH:
+    if kind.recovery and kind.normalised and not kind.one_total and has_no_depth:
         # The cells were normalised on genes that are gone, and these few could not tell their depth again.
         return "linear" if kind.recovery == Recovery(LINEAR, kind.recovery.unit) else "log"
     return kind.scale

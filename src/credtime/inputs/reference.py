@@ -14,6 +14,7 @@ from credtime.blocks import Block, Blocks
 from credtime.data.detection import presence
 from credtime.data.expression import Expression
 from credtime.data.kinds import LARGEST_LOG
+from credtime.data.recovery import INVERSES, Recovery
 from credtime.errors import InputError, listing
 from credtime.inputs.expression import read_expression
 from credtime.inputs.genes import distinct_positions
@@ -37,7 +38,9 @@ def read_new_cells(adata: AnnData, described: Mapping[str, Any], layer: str | No
         )
     layer = layer or like_layer(adata, described["layer"], scale)
     named = list(adata.var_names[position[position >= 0]])
-    expression = read_expression(adata, layer, scale, named=named, fewest_cells=1)
+    way = described.get("recovery", {})
+    presumed = Recovery(way["transform"], way["unit"]) if way.get("transform") in INVERSES else None
+    expression = read_expression(adata, layer, scale, named=named, fewest_cells=1, presumed=presumed)
     seen = expression.survey
     large_counts = seen.whole and seen.high.max() > LARGEST_LOG
     if (scale == "log" and large_counts) or (scale == "counts" and expression.kind.scale == "log"):
@@ -63,9 +66,11 @@ def _at_the_same_depth(expression: Expression, described: Mapping[str, Any]) -> 
     """Depth is taken over the genes that both have, so that another gene list does not pass for depth."""
     depth, detection = float(described["depth"]), float(described.get("detection", 0))
     seen, library = expression.survey, expression.library or expression
+    if "depth_column" in described:  # both are counts over all genes, where the new cells have any
+        return replace(expression, depth=depth if expression.depth else 0.0)
     if depth or detection:
         shared = distinct_positions(library.var, pd.Index(described["depth_genes"]))
-        has_more = np.count_nonzero(shared >= 0) < len(library.genes)
+        has_more = np.count_nonzero(shared >= 0) < len(library.genes) or expression.depth_column
     if depth:
         depth *= described["sums"][shared >= 0].sum() / described["sums"].sum()
         seen = replace(seen, totals=_totals(library.values, shared[shared >= 0])) if has_more else seen

@@ -177,7 +177,7 @@ def _scaling(var: pd.DataFrame) -> Array | None:
 
 def _as_expression(adata: AnnData, found: _Surveyed, scale: Scale | None) -> Expression:
     values, seen, kind = found.values, found.seen, found.kind
-    is_panel = np.count_nonzero(seen.varies) < FEWEST_GENES_FOR_DEPTH
+    is_panel = int(seen.varies.sum()) < FEWEST_GENES_FOR_DEPTH
     total_counts = find_total_counts(adata.obs) if is_panel else None
     wanted = _told_scale(found, is_panel and total_counts is None) if scale is None else _checked_scale(found, scale)
     notes, treatment = [f"Expression is taken from {found.matrix.where}."], _TREATMENT[wanted]

@@ -1,0 +1,99 @@
+"""The same real counts as users bring them: do the order and the tests stay the same?"""
+
+from collections.abc import Callable
+
+import numpy as np
+import scanpy as sc
+from anndata import AnnData
+from scipy import sparse
+
+import credtime as ct
+from benchmarks.common import real, run_parts, show, spearman
+
+COUNTS = ("pancreas_e15", "paul2015", "packer2019_worm_neurons", "kameneva2021_adrenal", "semrau2017")
+
+
+def corrected(adata: AnnData) -> None:
+    """5% of each cell's counts are taken for ambient RNA, and subtracted."""
+    counts = adata.X.toarray()
+    soup = 0.05 * np.outer(counts.sum(axis=1), counts.sum(axis=0) / counts.sum())
+    adata.X = sparse.csr_matrix((counts - soup).clip(0))
+
+
+def normalised(adata: AnnData) -> None:
+    sc.pp.normalize_total(adata, target_sum=1e4)
+
+
+def logged(adata: AnnData) -> None:
+    normalised(adata)
+    sc.pp.log1p(adata)
+
+
+def scaled(adata: AnnData) -> None:
+    logged(adata)
+    sc.pp.scale(adata, max_value=10)
+
+
+def scaled_with_raw(adata: AnnData) -> None:
+    logged(adata)
+    adata.raw = adata.copy()
+    sc.pp.scale(adata, max_value=10)
+
+
+def log_tpm(adata: AnnData) -> None:
+    """Dividing by made-up gene lengths leaves no way back to the counts."""
+    lengths = np.random.default_rng(0).lognormal(0, 0.8, adata.n_vars)
+    adata.X = sparse.csr_matrix(adata.X.multiply(1 / lengths), dtype=np.float32)
+    sc.pp.normalize_total(adata, target_sum=1e6)
+    sc.pp.log1p(adata, base=2)
+
+
+def residuals(adata: AnnData) -> None:
+    sc.experimental.pp.normalize_pearson_residuals(adata)
+
+
+def prepared(adata: AnnData, prepare: Callable[[AnnData], None] | None) -> AnnData:
+    copy = AnnData(sparse.csr_matrix(adata.X, copy=True), adata.obs.copy(), adata.var[[]])
+    if prepare is not None:
+        prepare(copy)
+    return copy
+
+
+def orders(names: tuple[str, ...] = COUNTS) -> None:
+    rows = []
+    for name in names:
+        adata = real(name)
+
+        def order(cells: AnnData, rng: int = 0, root: str = adata.uns["root"]) -> np.ndarray:
+            ct.tl.trajectory(cells, root=root, rng=rng)
+            return cells.obs["pseudotime"].to_numpy()
+
+        whole = order(prepared(adata, None))
+        row = {"data": name, "another seed": spearman(whole, order(prepared(adata, None), rng=1))}
+        for prepare in (corrected, normalised, logged, scaled_with_raw, scaled):
+            row[prepare.__name__] = spearman(whole, order(prepared(adata, prepare)))
+        rows.append(row)
+    show("Spearman's ρ with the order from whole counts", rows)
+
+
+def depth() -> None:
+    """Ductal cells are dealt into two conditions at random, and one keeps 40% of its counts."""
+    adata = real("pancreas_e15")
+    adata = adata[adata.obs["cell_type"] == "Ductal"].copy()
+    random = np.random.default_rng(0)
+    shallow = random.random(adata.n_obs) < 0.5
+    adata.obs = adata.obs[[]].assign(shallow=shallow, time=random.random(adata.n_obs))
+    adata.X = random.binomial(adata.X.toarray().astype(int), np.where(shallow, 0.4, 1)[:, None]).astype(np.float32)
+    rows = []
+    for prepare in (None, corrected, logged, scaled, log_tpm, residuals):
+        pvalues = ct.tl.trends(prepared(adata, prepare), time_key="time", covariates="shallow")["pval_level"].dropna()
+        rows.append({"values": prepare.__name__ if prepare else "whole", "p < 0.05": np.mean(pvalues < 0.05)})
+    show("Genes that differ in level between conditions that differ only in depth", rows)
+
+
+def quick() -> None:
+    orders(COUNTS[3:])
+
+
+if __name__ == "__main__":
+    run_parts(orders, depth, quick)

@@ -14,6 +14,7 @@ from credtime.data.recipe import Measurements, Preparation, Prepared, Recipe
 from credtime.data.sampling import Seed, as_seed
 from credtime.engine.contract import Hints, Model
 from credtime.engine.folds import oriented
+from credtime.engine.hint_checks import check_hints
 from credtime.engine.place import place
 from credtime.fit import ARBITRARY_DIRECTION, Diagnostics, Finding, Fit, affordable_draws
 from credtime.inputs.cells import Cells
@@ -80,6 +81,7 @@ class Job:
         placed = fitted.sampled(cells, rng) or place(fitted, cells)
         summary, slots = fitted.summarise(prepared, placed, hints), fitted.slots(placed)
         findings = [*prepared.findings, *findings]
+        findings += check_hints(hints, placed.time, placed.lower, np.zeros((len(sample), 0)), sample.position)
         if hints.root is None and hints.capture is None and not fitted.directed:
             findings.append(ARBITRARY_DIRECTION)
         names = self.adata.var_names

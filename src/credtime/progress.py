@@ -32,6 +32,18 @@ def step(description: str) -> Iterator[None]:
         _task.reset(token)
 
 
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Hide the bars and the notes of the enclosed work."""
+    token, level = display.set(None), log.level
+    log.setLevel(logging.WARNING)
+    try:
+        yield
+    finally:
+        log.setLevel(level)
+        display.reset(token)
+
+
 def tracked(items: Iterable[T], total: int) -> Iterator[T]:
     """Move the current step's bar as the items are consumed."""
     bars, task = display.get(), _task.get()

@@ -77,6 +77,12 @@ def leading_axes(gram: Array, size: int, seed: int = 0) -> Array:
     return vectors * np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(vectors.shape[1])])
 
 
+def principal_scores(points: Array, size: int) -> Array:
+    """Cells × at most ``size`` leading components of a few columns."""
+    centred = points - points.mean(axis=0, dtype=float)
+    return centred @ leading_axes(centred.T @ centred, size)
+
+
 def _without(gram: Array, size: int, seed: int, kept: Array) -> Array:
     axes = leading_axes(gram[kept].compress(kept, axis=1), size, seed)
     loadings = np.zeros((len(gram), axes.shape[1]), np.float32)

@@ -24,9 +24,9 @@ class Graph:
     gap: float  # the longest bridge between islands, in typical distances to a neighbour; 0 for none
 
     @classmethod
-    def of(cls, points: Array) -> "Graph":
+    def of(cls, points: Array, n_neighbours: int = _NEIGHBOURS) -> "Graph":
         points = np.ascontiguousarray(points, np.float32)
-        k = min(_NEIGHBOURS, len(points) // 5 + 2)
+        k = min(n_neighbours, len(points) // 5 + 2)
         neighbours, distance = nearest(points, points, k)
         rows = np.repeat(np.arange(len(points)), k)
         edges = [(distance.ravel(), rows, neighbours.ravel())]

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
 from credtime.arrays import Array
+from credtime.engine.starts import best_first
 from credtime.machine import in_parallel
 
 Density: TypeAlias = Callable[[Array], tuple[float, Array]]  # a log density and its gradient
@@ -59,9 +59,12 @@ def climb(density: Density, start: Array, steps: int = 200, gain: float = 1e-3) 
 
 def climb_many(density: Density, starts: Sequence[Array], keep: int, steps: int) -> list[Peak]:
     """Climb a little from every start, and to the top from the best few. The highest peak comes first."""
-    early = sorted(in_parallel(partial(climb, density, steps=steps), starts), key=lambda peak: -peak.height)
-    peaks = in_parallel(partial(climb, density, steps=5 * steps, gain=1e-2), [peak.position for peak in early[:keep]])
-    return sorted(peaks, key=lambda peak: -peak.height)
+
+    def climbed(peaks: Sequence[Peak], steps: int, gain: float) -> list[Peak]:
+        return best_first(lambda peak: climb(density, peak.position, steps, gain), peaks, lambda peak: peak.height)
+
+    early = climbed([Peak(start, -np.inf) for start in starts], steps, 1e-3)
+    return climbed(early[:keep], 5 * steps, 1e-2)
 
 
 def laplace(density: Density, centre: Array) -> Gaussian:

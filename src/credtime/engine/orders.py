@@ -1,4 +1,4 @@
-"""Guesses at the cells' order from which to start a fit, and whether the fits agree."""
+"""Orders of cells on a grid of time, and whether several fits agree on one."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -46,20 +46,6 @@ def even_ranks(score: Array) -> Array:
     time = np.empty(len(score))
     time[np.argsort(score, kind="stable")] = midpoints(len(score))
     return time
-
-
-def first_guesses(points: Array, n: int, rng: np.random.Generator) -> list[Array]:
-    """Orders along the first component, round the arch of the first two, and along random mixtures of the first few."""
-    centred = points - points.mean(axis=0, dtype=float)
-    centred /= centred.std(axis=0) + 1e-9
-    left, strength, _ = np.linalg.svd(centred, full_matrices=False)
-    components = left[:, :4] * np.where(np.sum(left[:, :4] ** 3, axis=0) < 0, -1, 1)
-    scores = [components[:, 0]]
-    if components.shape[1] > 1:
-        angle = np.arctan2(components[:, 1], components[:, 0])
-        scores += [(angle - cut) % (2 * np.pi) for cut in np.pi * np.array([0.5, -0.5, 0, 1])]
-    scores += list(rng.standard_normal((n, components.shape[1])) @ (components * strength[:4]).T)
-    return [even_ranks(score) for score in scores[:n]]
 
 
 def moments(weights: Array) -> tuple[Array, Array]:

@@ -1,5 +1,6 @@
 """From covariates to a fitted cgplvm: their bases, the starts, and the tests of the interactions."""
 
+import math
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -9,9 +10,9 @@ import numpy as np
 from credtime.arrays import Array
 from credtime.data.standardised import Slab
 from credtime.engine.curve import spline_basis
+from credtime.engine.starts import along_graph, best_first
 from credtime.genes.interactions import regress, two_sided
 from credtime.genes.study import whitening
-from credtime.machine import in_parallel
 from credtime.models.alignment import consensus
 from credtime.models.cgplvm.model import N_SPLINES, Problem, Solution, ascend, begin, summaries
 from credtime.models.modules import Axes
@@ -114,10 +115,15 @@ def widening(solution: Solution) -> float:
 
 def _knockout(problem: Problem, starts: list[Array]) -> tuple[Solution, Array]:
     """The best fit and its start. After each few iterations, the better third goes on."""
+
+    def improve(entry: tuple[Solution, Array]) -> tuple[Solution, Array]:
+        solution, start = entry
+        return ascend(problem, solution, _COARSE, 8), start
+
     tried = [(begin(problem, time), time) for time in starts]
     while len(tried) > 1:
-        tried = list(in_parallel(lambda pair: (ascend(problem, pair[0], _COARSE, 8), pair[1]), tried))
-        tried = sorted(tried, key=lambda pair: -pair[0].bound[-1])[: -(-len(tried) // 3)]
+        ranked = best_first(improve, tried, lambda entry: entry[0].bound[-1])
+        tried = ranked[: math.ceil(len(ranked) / 3)]
     return tried[0]
 
 
@@ -152,7 +158,7 @@ def _starts(problem: Problem, scores: Array, loadings: Array, n_adjusted: int, s
     # An interaction can be as strong as the trajectory, and then the leading PCs are mixtures of the two.
     angles = np.pi * np.arange(n_angles) / n_angles
     starts = [np.cos(angle) * scores[:, 0] + np.sin(angle) * scores[:, 1] for angle in angles]
-    starts += [_along_graph(scores * np.linalg.norm(loadings, axis=0)), *_from_even_genes(problem, n_cuts, seed)]
+    starts += [_along_graph(scores, loadings), *_from_even_genes(problem, n_cuts, seed)]
     starts = [start - _explained(data.nuisance, start) for start in starts]
     # One start puts each condition as far along as the genes' main effects suggest.
     effects = (data.scaling.shift * data.scaling.inverse_sd)[1 + n_adjusted :].T
@@ -171,26 +177,15 @@ def _from_even_genes(problem: Problem, n_cuts: int, seed: int) -> list[Array]:
     # A curve that bends back on itself is ordered by the angle about its centre, cut at some point.
     turns = np.arctan2(scores[:, 1], scores[:, 0]) / (2 * np.pi)
     cuts = [(turns + cut / n_cuts) % 1 for cut in range(n_cuts)]
-    return [scores[:, 0], _along_graph(scores * np.linalg.norm(even.transposed_times(scores), axis=0)), *cuts]
+    return [scores[:, 0], _along_graph(scores, even.transposed_times(scores)), *cuts]
 
 
 def _squares_by_term(slab: Slab, terms: Array) -> Array:
     return terms.T @ np.square(slab.dense())
 
 
-def _along_graph(points: Array) -> Array:
-    """Distance from one end of the neighbour graph, which follows a curve that PC1 would fold."""
-    from scipy.sparse import csgraph, csr_array
-    from scipy.spatial import KDTree
-
-    n_cells, count = len(points), min(_NEIGHBOURS, len(points) // 10 + 2)
-    distance, neighbour = KDTree(points).query(points, count)
-    graph = csr_array((distance.ravel() + 1e-9, neighbour.ravel(), np.arange(n_cells + 1) * count), (n_cells, n_cells))
-    reach = csgraph.dijkstra(graph, directed=False, indices=int(np.argmin(np.sum(points**2, axis=1))))
-    if not np.isfinite(reach).all():
-        return points[:, 0]
-    first = csgraph.dijkstra(graph, directed=False, indices=int(reach.argmax()))
-    return first - csgraph.dijkstra(graph, directed=False, indices=int(first.argmax()))
+def _along_graph(scores: Array, loadings: Array) -> Array:
+    return along_graph(scores * np.linalg.norm(loadings, axis=0), min(_NEIGHBOURS, len(scores) // 10 + 2))
 
 
 def _spread(values: Array) -> Array:

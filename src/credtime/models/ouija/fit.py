@@ -10,7 +10,8 @@ from credtime.arrays import Array
 from credtime.engine import hmc
 from credtime.engine.grid import midpoints
 from credtime.engine.optimise import Density, Gaussian, Peak, climb, climb_many, laplace, laplace_in_blocks
-from credtime.engine.orders import MOST_STATES, Search, compare_orders, first_guesses, moments, states_for
+from credtime.engine.orders import MOST_STATES, Search, compare_orders, moments, states_for
+from credtime.engine.starts import first_guesses
 from credtime.models.ouija import gibbs
 from credtime.models.ouija.curves import BASELINE, HEIGHT, ONSET, RATE, RATE_UNIT, mirrored
 from credtime.models.ouija.model import Markers

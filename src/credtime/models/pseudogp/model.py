@@ -12,6 +12,7 @@ from functools import cache, partial
 import numpy as np
 
 from credtime.arrays import Array
+from credtime.data.pca import principal_scores
 from credtime.engine.curve import best_coefficients, spline_basis
 from credtime.engine.grid import gaussian_log_likelihood, midpoints, normalise
 from credtime.engine.orders import (
@@ -19,11 +20,11 @@ from credtime.engine.orders import (
     Search,
     compare_orders,
     even_ranks,
-    first_guesses,
     moments,
     states_for,
     time_prior,
 )
+from credtime.engine.starts import along_graph, first_guesses
 from credtime.machine import in_parallel
 from credtime.models.pseudogp import kernels
 from credtime.progress import step
@@ -33,6 +34,7 @@ N_SPLINES = 14
 ROUGHNESS = np.geomspace(2e-3, 200, 144)  # the values that λ may take
 
 _SEARCH_CELLS = 400
+_NEIGHBOURS = 7
 _N_STARTS = 8
 _FOLLOWS_AXIS = 0.85
 _DECISIVE = 0.25  # log units a cell, by which a winding order must beat a plainer one
@@ -122,13 +124,12 @@ def mirrored(draws: Array) -> Array:
 
 def first_axis(embedding: Array) -> Array:
     """Cells along an embedding's longest axis, or along its first column where no axis is clearly the longest."""
-    centred = embedding - embedding.mean(axis=0)
-    centred[:, 0] *= 1.03
-    return centred @ np.linalg.eigh(centred.T @ centred)[1][:, -1]
+    return principal_scores(embedding * np.r_[1.03, np.ones(embedding.shape[1] - 1)], 1)[:, 0]
 
 
 def _search(model: Model, axis: Array, rng: np.random.Generator) -> tuple[Array, Search]:
-    guesses = [even_ranks(axis), _along_graph(model.points), *first_guesses(model.points, _N_STARTS - 2, rng)]
+    guesses = [even_ranks(axis), even_ranks(along_graph(model.points, _NEIGHBOURS))]
+    guesses += first_guesses(model.points, _N_STARTS - 2, rng)
     jobs = list(zip(guesses, rng.spawn(len(guesses)), strict=True))
     runs = list(in_parallel(lambda job: sample(model, *job, burn=40, draws=30, thin=1), jobs))
     scores, curves = np.array([score for _, score in runs]), [draws.mean(axis=0) for draws, _ in runs]
@@ -139,18 +140,6 @@ def _search(model: Model, axis: Array, rng: np.random.Generator) -> tuple[Array,
     best = int(np.argmax(agreement * plain if plain.any() else scores))
     order = [best, *(i for i in np.argsort(-scores) if i != best)]
     return curves[best], compare_orders(list(times[order]), list(scores[order]), directed=False)
-
-
-def _along_graph(points: Array) -> Array:
-    """The order of distance from one end of the neighbours' graph, which follows a curve however it winds."""
-    from scipy.sparse import csgraph
-    from scipy.spatial.distance import cdist
-
-    distance = cdist(points, points) + 1e-6
-    near = distance <= np.sort(distance, axis=1)[:, [min(6, len(points) - 1)]]
-    graph = distance * (near | (csgraph.minimum_spanning_tree(distance).toarray() > 0))
-    end = csgraph.dijkstra(graph, directed=False, indices=0).argmax()
-    return even_ranks(csgraph.dijkstra(graph, directed=False, indices=end))
 
 
 def _nearest_monotone(coefficients: Array) -> Array:

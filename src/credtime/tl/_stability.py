@@ -1,0 +1,125 @@
+"""How far a fit changes with the cells that it is given."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from inspect import signature
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from credtime import tl
+from credtime.arrays import Array
+from credtime.data.ranks import ranks
+from credtime.data.sampling import Seed, as_seed
+from credtime.engine.posterior import on_circle, phase
+from credtime.errors import FitWarning, InputError
+from credtime.inputs.cells import find_cells
+from credtime.models.registry import MODELS
+from credtime.progress import quiet, step, tracked
+from credtime.results.stored import read_record
+
+_MOST_CELLS = 20_000  # in one refit: no model learns its curves from many more
+_NAMED_CELLS = 3  # of the root and of each end, kept in every subsample
+
+
+@dataclass(frozen=True, repr=False)
+class Stability:
+    """Refits on random subsamples of the cells, beside the stored fit.
+
+    Attributes:
+        fits: A row for each refit: its ``agreement`` with the stored order (a rank correlation), its number of
+            ``lineages`` and its ``verdict``.
+        times: Cells × refits: the share of cells that come earlier, or NaN where the cell was left out.
+        spread: The standard deviation of each cell's ``times``.
+    """
+
+    fits: pd.DataFrame
+    times: pd.DataFrame
+    spread: pd.Series
+
+    def __repr__(self) -> str:
+        agreement = self.fits["agreement"]
+        return (
+            f"{len(agreement)} refits agree with the stored order at {agreement.median():.2f} (worst "
+            f"{agreement.min():.2f}). A typical cell moves by {self.spread.median():.1%} of the order.\n{self.fits}"
+        )
+
+
+def stability(
+    adata: AnnData, *, key: str = "pseudotime", fraction: float = 0.8, n_fits: int = 10, rng: Seed = 0
+) -> Stability:
+    """Fit the stored model again on random subsamples of the cells, and compare the orders. Writes nothing.
+
+    Args:
+        adata: Data with a fit of any model.
+        key: Where the fit is. Its settings are used again.
+        fraction: The share of the cells in each subsample, which has at most 20,000.
+        n_fits: How many subsamples to fit.
+        rng: Seed.
+
+    Example:
+        >>> ct.tl.trajectory(adata, root="hours=0")
+        >>> ct.tl.stability(adata, n_fits=5).fits
+    """
+    record, random = read_record(adata, key, *MODELS), np.random.default_rng(as_seed(rng))
+    if not isinstance(fraction, float) or not 0 < fraction < 1:
+        raise InputError(f"fraction={fraction!r} is not a share of the cells. Give a number between 0 and 1.")
+    if not isinstance(n_fits, int | np.integer) or not 2 <= n_fits <= 1000:
+        raise InputError(f"n_fits={n_fits!r} is not a whole number from 2 to 1,000.")
+    if record["settings"].get("projected"):
+        raise InputError(f"The cells under {key!r} were projected, not fitted. Give the reference.")
+    function, closed = getattr(tl, record["model"]), bool(record["settings"].get("period"))
+    keywords, named = _keywords(adata, record["settings"], signature(function).parameters)
+    stored, times, rows = adata.obs[key].to_numpy(float), np.full((adata.n_obs, n_fits), np.nan, np.float32), []
+    with step("Fitting subsamples"):
+        for column in tracked(range(n_fits), n_fits):
+            chosen = random.choice(adata.n_obs, min(round(fraction * adata.n_obs), _MOST_CELLS), replace=False)
+            chosen = np.union1d(chosen, named)
+            part = adata[chosen].to_memory(copy=True)
+            with warnings.catch_warnings(action="ignore", category=FitWarning), quiet():
+                fit = function(part, **keywords, key_added=key, rng=random)
+            time = part.obs[key].to_numpy()
+            times[chosen, column], agreement = _aligned(time, stored[chosen], closed, "root" in keywords)
+            lineages = part.obsm[f"{key}_fates"].shape[1] if f"{key}_fates" in part.obsm else 1
+            rows.append({"agreement": agreement, "lineages": lineages, "verdict": fit.diagnostics.verdict})
+    moved = (times - stored[:, None] + 0.5) % 1 if closed else times
+    spread = pd.DataFrame(moved, adata.obs_names).std(axis=1)
+    return Stability(pd.DataFrame(rows).rename_axis("refit"), pd.DataFrame(times, adata.obs_names), spread)
+
+
+def _keywords(adata: AnnData, settings: Mapping[str, Any], accepted: Mapping[str, Any]) -> tuple[dict[str, Any], Array]:
+    """The stored settings as arguments, and cells that every subsample needs for them to make sense."""
+    keywords = {name: _as_given(value) for name, value in settings.items() if name in accepted and name != "rng"}
+    if "genes" in keywords:
+        keywords.pop("mask_var", None)
+    ends = keywords.get("ends", [])
+    groups = list(ends.values()) if isinstance(ends, Mapping) else [ends] if isinstance(ends, str) else list(ends)
+    groups += [keywords["root"]] if "root" in keywords else []
+    named = [np.zeros(0, np.intp)]
+    for group in groups:
+        cells = np.flatnonzero(find_cells(adata, group))
+        # Cells that are given by name must all be there.
+        named.append(cells if adata.obs_names.isin(np.ravel(group)).any() else cells[:_NAMED_CELLS])
+    if "root" in keywords and np.asarray(keywords["root"]).dtype.kind in "biu":  # positions change in a subsample
+        keywords["root"] = list(adata.obs_names[named[-1]])
+    return keywords, np.concatenate(named)
+
+
+def _as_given(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {name: _as_given(item) for name, item in value.items()}
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+
+
+def _aligned(time: Array, stored: Array, closed: bool, rooted: bool) -> tuple[Array, float]:
+    """A refit's order, turned the stored fit's way where nothing sets its direction, and how well the two agree."""
+    if closed:
+        overlaps = [np.mean(on_circle(stored - sign * time)) for sign in (1, -1)]
+        best = int(np.argmax(np.abs(overlaps)))
+        return ((1 - 2 * best) * time + phase(overlaps[best])) % 1, float(np.abs(overlaps[best]))
+    known = np.isfinite(stored)
+    agreement = float(np.corrcoef(ranks(time[known]), ranks(stored[known]))[0, 1])
+    return (ranks(time), agreement) if rooted or agreement >= 0 else (ranks(-time), -agreement)

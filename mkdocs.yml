@@ -19,6 +19,7 @@ nav:
       - mfa.md
       - phenopath.md
   - nuisance.md
+  - stability.md
   - genes.md
   - scale.md
   - benchmarks.md

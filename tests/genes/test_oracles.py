@@ -11,14 +11,17 @@ from scipy.special import expit
 
 import credtime as ct
 from credtime.blocks import Blocks
-from credtime.genes.axis import Axis
 from credtime.genes.depth import mean_thinned_log, thinned_log
-from credtime.genes.donors import Estimates, sample_test
 from credtime.genes.families import FAMILIES
+from credtime.genes.nuisance import Nuisance
 from credtime.genes.null import benjamini_hochberg, chi_square_mixture_tail
-from credtime.genes.regression import Regression
+from credtime.genes.pseudobulk import Values, for_each_gene
+from credtime.genes.regression import regress
+from credtime.genes.samples import Estimates, Noise, regress_samples
 from credtime.genes.sets import overlap_test
-from credtime.genes.sums import knot_sums
+from credtime.genes.switches.axis import Axis
+from credtime.genes.switches.sums import knot_sums
+from credtime.genes.times import Times
 
 
 @pytest.mark.parametrize("df", [1, 2, 6])
@@ -47,14 +50,14 @@ def test_knot_sums_are_products_with_the_hats(exact_up_to):
     values, columns = random.poisson(1, (60, 5)).astype(np.float32), random.normal(size=(60, 2))
     times = np.where(random.random((2, 60)) < 0.2, np.nan, random.random((2, 60)))
     axes, folds = [Axis.of(time, 7, exact_up_to) for time in times], np.array([0, 1, 1, 0, 1])
-    first, second, detected, products = knot_sums(Blocks.of(values), axes, folds, columns)
+    group, counted = random.integers(2, size=(60, 2), dtype=np.int16), random.random((5, 2)) < 0.7
+    first, second, products = knot_sums(Blocks.of(values), axes, folds, group, counted, columns)
     for gene, fold in enumerate(folds):
-        axis, own = axes[fold], values[:, gene] * np.isfinite(times[fold])
+        axis, own = axes[fold], values[:, gene] * np.isfinite(times[fold]) * counted[gene, group[:, fold]]
         np.testing.assert_allclose(axis.hats() @ axis.knots, np.nan_to_num(times[fold]), atol=1e-6)
         np.testing.assert_allclose(first[gene, : len(axis.knots)], own @ axis.hats(), atol=1e-9)
         np.testing.assert_allclose(second[gene, : len(axis.knots)], own**2 @ axis.hats(), atol=1e-9)
         np.testing.assert_allclose(products[gene], own @ columns, atol=1e-9)
-        assert detected[gene] == np.count_nonzero(own)
 
 
 @pytest.mark.parametrize("size", [0.6, 1.0, 3.0, 20.0])
@@ -75,14 +78,18 @@ def test_sigmoid_is_the_global_optimum(switching, published):
     adata = switching[:200, 140:160].copy()
     time, table = adata.obs["hours"].to_numpy(), ct.tl.switchde(adata, time_key="hours", published=published)
     slopes = np.outer([-1, 1], np.geomspace(0.05, 15, 40)).ravel()
-    curves = expit(slopes[:, None, None] * (time - np.linspace(time.min(), time.max(), 200)[:, None])).reshape(-1, 200)
-    curves -= 0 if published else curves.mean(axis=1, keepdims=True)
+    since = time - np.linspace(time.min(), time.max(), 200)[:, None]
     for (_, row), values in zip(table.iterrows(), adata.X.T.astype(float), strict=True):
+        if not published and row["qval"] > 0.05:
+            continue
+        # The default slope is the posterior's median, and the rest is the best for that slope.
+        curves = expit((slopes if published else np.array([row["k"]]))[:, None, None] * since).reshape(-1, 200)
+        curves -= 0 if published else curves.mean(axis=1, keepdims=True)
         residuals = values - _sigmoid(row, time)
         assert row["loglik"] == pytest.approx(stats.norm.logpdf(residuals, 0, np.sqrt(np.mean(residuals**2))).sum())
         values = values - (0 if published else values.mean())
         least = values @ values - ((curves @ values) ** 2 / (curves**2).sum(axis=1)).max()
-        assert 100 * np.log(residuals @ residuals / least) < 0.3  # log-likelihood short of 16,000 tries
+        assert 100 * np.log(residuals @ residuals / least) < 0.3  # log-likelihood short of the best try
 
 
 def test_zero_inflated_likelihood_and_imputation_match_quadrature(annotated):
@@ -102,9 +109,9 @@ def test_zero_inflated_likelihood_and_imputation_match_quadrature(annotated):
         return (seen + np.log1p(-np.exp(-row["lambda"] * values[~zero] ** 2))).sum() + np.log(dropped(row).sum(1)).sum()
 
     assert row["loglik"] == pytest.approx(loglik(row), abs=0.1)
-    names = ["baseline", "mu0", "k", "t0", "sigma2", "lambda"]
+    names = ["baseline", "mu0", "t0", "sigma2", "lambda"]
     best = optimize.minimize(
-        lambda x: -loglik(dict(zip(names, row[names] * np.exp(x), strict=True))), np.zeros(6), tol=0.01
+        lambda x: -loglik(dict(zip(names, row[names] * np.exp(x), strict=True), k=row["k"])), np.zeros(5), tol=0.01
     )
     assert -best.fun < loglik(row) + 0.1
     filled = ct.tl.impute(adata)["g0"].to_numpy()
@@ -112,36 +119,84 @@ def test_zero_inflated_likelihood_and_imputation_match_quadrature(annotated):
     np.testing.assert_array_equal(filled[~zero], values[~zero])
 
 
-@pytest.mark.parametrize("name", ["gaussian", "nb", "tobit"])
-def test_regression_maximises_the_likelihood(name):
-    random = np.random.default_rng(3)
-    design = np.column_stack([np.ones(500), random.normal(size=(500, 2))])
-    offset, linear = random.normal(0, 0.3, 500) * (name == "nb"), design @ [0.3, 0.8, -0.4]
-    noisy = random.normal(linear, 1.5)
-    counts = random.poisson(np.exp(linear + offset) * random.gamma(2, 0.5, 500))
-    values = {"gaussian": noisy, "nb": counts, "tobit": np.maximum(noisy, 0)}[name]
-    blocks, zeros = Blocks.of(values[:, None].astype(np.float32)), np.zeros(1, np.float32)
-    regression = Regression(
-        blocks, FAMILIES[name], offset.astype(np.float32), zeros, np.arange(1), np.ones(500, bool), 0
+def _pooled(values, family, time, nuisance=None, size=None):
+    """The pseudobulk of cells × genes along one line."""
+    n_cells, n_genes = values.shape
+    group, found = np.zeros((n_cells, 1), np.int16), []
+    times = Times(time[:, None], group, np.ones((1, 1), bool), ("",), np.zeros(n_genes, int), 0, 1)
+    given = Values(
+        Blocks.of(values.astype("f")), FAMILIES[family], np.ones(n_cells) if size is None else size, np.zeros(n_genes)
     )
-    fitted = regression.fit(design, penalty=np.zeros((3, 3)), close=1e-9)
+    nuisance = nuisance or Nuisance(np.zeros((n_cells, 0), "f"), 0)
+    for_each_gene(lambda bulk: found.append(bulk) or {}, given, times, nuisance)
+    return found[0]
+
+
+def test_pseudobulk_is_a_weighted_mean():
+    random = np.random.default_rng(0)
+    size, step = random.lognormal(0, 0.5, 200), random.integers(4, size=200)
+    counts = random.poisson(2 * size[:, None], (200, 3))
+    bulk, weight = _pooled(counts, "nb", step / 3, size=size), 2 * size / (1 + size)
+    for at in range(4):
+        values, share = (counts / size[:, None])[step == at], weight[step == at] / weight[step == at].sum()
+        np.testing.assert_allclose(bulk.mean[:, at], share @ values)
+        np.testing.assert_allclose(bulk.within[:, at], share**2 @ (values - share @ values) ** 2)
+        np.testing.assert_array_equal(bulk.detected[:, at], np.count_nonzero(values, axis=0))
+
+
+def test_a_known_nuisance_is_removed_as_by_least_squares():
+    random = np.random.default_rng(1)
+    step = random.integers(5, size=400)
+    columns = random.normal(size=(400, 2)) + step[:, None]
+    values = random.normal(np.sin(step) + columns @ [0.5, -1], 0.3)[:, None]
+    nuisance = Nuisance(np.zeros((400, 0), "f"), 0).with_known(columns)
+    bulk, design = _pooled(values, "gaussian", step / 4, nuisance), np.hstack([np.eye(5)[step], nuisance.columns])
+    expected, squares, _, _ = np.linalg.lstsq(design, values)
+    np.testing.assert_allclose(bulk.mean[0], expected[:5, 0], atol=0.02)
+    np.testing.assert_allclose(
+        bulk.effects.covariance[0], squares / 393 * np.linalg.inv(design.T @ design)[5:, 5:], 0.05, 1e-5
+    )
+
+
+@pytest.mark.parametrize("name", ["gaussian", "nb", "tobit"])
+def test_regression_on_bins_matches_the_likelihood_of_the_cells(name):
+    random = np.random.default_rng(3)
+    time = random.integers(10, size=3000) / 9
+    design, linear = np.vander(time, 3, increasing=True), 0.3 + 2 * time - 1.5 * time**2
+    noisy, counts = random.normal(linear, 1.5), random.poisson(np.exp(linear) * random.gamma(2, 0.5, 3000))
+    values = {"gaussian": noisy, "nb": counts, "tobit": np.maximum(noisy, 0)}[name]
+    bulk = _pooled(values[:, None], name, time)
+    fit = regress(bulk, np.vander(bulk.bins.time, 3, increasing=True), np.zeros((3, 3)))
 
     def cost(x):
-        mean, sd = design @ x[:3] + offset, np.exp(x[3])
+        mean, spread = design @ x[:3], np.exp(x[3])
         if name == "nb":
-            return -stats.nbinom.logpmf(values, 1 / fitted.spread[0], 1 / (1 + fitted.spread[0] * np.exp(mean))).sum()
+            return -stats.nbinom.logpmf(values, 1 / spread, 1 / (1 + spread * np.exp(mean))).sum()
         censored = (values == 0) & (name == "tobit")
-        return -np.where(censored, stats.norm.logcdf(0, mean, sd), stats.norm.logpdf(values, mean, sd)).sum()
+        return -np.where(censored, stats.norm.logcdf(0, mean, spread), stats.norm.logpdf(values, mean, spread)).sum()
 
-    ours = fitted.coefficients[0] / (fitted.spread[0] if name == "tobit" else 1)
-    np.testing.assert_allclose(ours, optimize.minimize(cost, np.zeros(4)).x[:3], atol=2e-3)
-    assert name != "nb" or fitted.spread[0] == pytest.approx(0.5, abs=0.15)
+    best = optimize.minimize(cost, np.zeros(4)).x
+    # The Tobit is fitted by its moments, which agree with the likelihood to within the standard error of 0.06.
+    np.testing.assert_allclose(
+        fit.predictor[0], np.polyval(best[2::-1], bulk.bins.time), atol=0.06 if name == "tobit" else 0.01
+    )
+    assert fit.spread[0, 0] == pytest.approx(np.exp(best[3]), rel=0.1)
 
 
-def test_donor_test_is_a_t_test_for_equal_donors():
-    values, group = np.random.default_rng(4).normal(size=(20, 7)), np.arange(7) < 3
-    pvalues = sample_test(Estimates(values, np.full((20, 7), 100.0)), np.ones((7, 1)), group[:, None].astype(float))
-    np.testing.assert_allclose(pvalues, stats.ttest_ind(values[:, group], values[:, ~group], axis=1).pvalue, atol=3e-3)
+def test_donor_test_is_a_t_test_with_a_shared_variance():
+    random = np.random.default_rng(4)
+    sd = np.where(np.arange(4000) < 200, 2, 0.3)  # a few genes vary far more between donors than the rest
+    values, group = random.normal(0, sd[:, None], (4000, 7)), np.arange(7) < 3
+    estimates = Estimates(values, np.full(values.shape, 1e-3), np.zeros(values.shape), np.zeros((7, 0)))
+    noise = Noise(True, np.ones(4000), 1e4, np.zeros((4000, 0, 0)))
+    fit = regress_samples(estimates, noise, np.zeros(7, int), np.zeros((7, 0)), group[:, None] * 1.0)
+    np.testing.assert_allclose(
+        fit.value[:, 0], values[:, group].mean(axis=1) - values[:, ~group].mean(axis=1), atol=1e-8
+    )
+    assert np.median(fit.sd[200:]) == pytest.approx(0.3 * np.sqrt(1 / 3 + 1 / 4), rel=0.05)
+    assert np.median(fit.df[200:]) > 15  # of 5 without sharing
+    assert np.mean(fit.pval < 0.05) == pytest.approx(0.05, abs=0.015)
+    assert np.mean(fit.pval[:200] < 0.05) < 0.1
 
 
 def test_overlap_test_matches_enumeration():

@@ -2,12 +2,10 @@
 
 import matplotlib.pyplot as plt
 import numpy as np
-import pandas as pd
 import pytest
 from scipy.special import expit
 
 import credtime as ct
-from credtime.tl._order import by_evidence
 
 
 @pytest.fixture(autouse=True)
@@ -91,6 +89,11 @@ def test_plots_say_when_nothing_changes(annotated, plot):
     assert "all zero" in ct.pl.gene(adata, "g1").get_title()
 
 
-def test_genes_at_the_floor_of_p_are_ranked_by_their_change():
-    table = pd.DataFrame({"pval": [1e-300, np.nan, 1e-300, 0.01], "mu0": [0.1, 9, -2, 5], "sigma2": 1.0})
-    assert list(by_evidence(table)) == [2, 0, 3, 1]
+def test_genes_at_the_floor_of_p_are_ranked_by_their_change(annotated):
+    random = np.random.default_rng(0)
+    time, height = random.random(5000), np.array([2, 8, 0, 4])
+    adata = annotated(random.normal(height * expit(15 * (time[:, None] - 0.5)), 0.5), t=time)
+    for test in (ct.tl.switchde, ct.tl.trends):
+        table = test(adata, time_key="t", measured=True)
+        assert table["pval"][height > 0].nunique() == 1
+        assert table["rank"].tolist() == [3, 1, 4, 2]

@@ -1,19 +1,35 @@
-"""Smooth curves along time, with bands, and what they look like in a few numbers."""
+"""Smooth curves along each lineage, with bands, and what they look like in a few numbers."""
+
+from typing import NamedTuple
 
 import numpy as np
+from scipy.interpolate import PchipInterpolator
 
 from credtime.arrays import Array
 from credtime.engine.curve import spline_basis
-from credtime.genes.families import Tobit, solve
-from credtime.genes.onset import time_errors
-from credtime.genes.regression import Fitted, Regression, steadied
-from credtime.genes.study import Columns, Study
+from credtime.genes.algebra import quadratic_form, solve, steadied, weighted_grams
+from credtime.genes.columns import Columns, only_tested, side_by_side
+from credtime.genes.null import Z_95
+from credtime.genes.pseudobulk import Pseudobulk
+from credtime.genes.regression import regress
+from credtime.genes.times import Times
 
-GRID = np.linspace(0, 1, 51)
+GRID = np.linspace(0, 1, 51)  # from the start of a lineage to its end
 
-_Z = 1.96
-_STIFFNESS = np.geomspace(0.3, 3e3, 6)
+_STIFFNESS = np.geomspace(0.1, 3e3, 7)
 _MONOTONE = 0.6  # the share of a curve's range that its ends must be apart
+
+
+class Curve(NamedTuple):
+    """Genes × `GRID`, on the scale of the predictor."""
+
+    value: Array
+    variance: Array
+    peak: Array  # genes: positions on the grid
+    trough: Array
+    range_sd: Array  # of the value at the peak less that at the trough
+    spread: Array
+    judged: slice  # the part of the grid without the few cells at each end that a curve may chase
 
 
 def basis_size(n_cells: int) -> int:
@@ -29,68 +45,102 @@ def roughness(size: int, periodic: bool) -> Array:
     return bends.T @ bends + 0.05 * steps.T @ steps
 
 
-def fit_curves(study: Study, regression: Regression, null: Array, fitted: Fitted) -> Columns:
-    """Add a spline to the ``null`` fit. Each gene's smoothness is the one of highest marginal likelihood."""
-    time, family = study.time[regression.cells, regression.fold], regression.family
-    size, n_null = basis_size(len(time)), null.shape[1]
-    basis = spline_basis(time, size, periodic=study.periodic)[:, 1:]  # the intercept stands for the first
-    centre, rough = basis.mean(axis=0), roughness(size, study.periodic)[1:, 1:]
-    design = np.hstack([null, basis - centre])
-    penalty = regression.weak_penalty(design.shape[1])
-    penalty[n_null:, n_null:] = rough * (1e-4 if family.exact else _STIFFNESS[0])
-    full = regression.fit(design, fitted, penalty, close=2.0)
-    # Around that fit the likelihood is close to Gaussian, so other penalties need no further pass over the cells.
-    information = steadied(full.information)
-    moments = ((information + penalty) @ full.coefficients[..., None])[..., 0]
-    information[:, :n_null, :n_null] += penalty[:n_null, :n_null]
-    noise = np.maximum(full.dispersion, 1e-30) if family.exact else np.ones(len(moments))
-    penalty[:] = 0
-    penalty[n_null:, n_null:] = rough * (0.1 if family.exact else 1)
-    stiffness = _best_stiffness(information, moments, noise, penalty[n_null:, n_null:])
-    covariance = np.linalg.inv(information + stiffness[:, None, None] * penalty)
-    on_grid = np.zeros((len(GRID), design.shape[1]))
-    on_grid[:, 0], on_grid[:, n_null:] = 1, spline_basis(GRID, size, periodic=study.periodic)[:, 1:] - centre
-    curve = (covariance @ moments[..., None])[..., 0] @ on_grid.T
+def lineage_curves(times: Times, bulk: Pseudobulk) -> Columns:
+    """Genes × lineages of each curve (``value`` and ``variance`` on `GRID`) and of its summary."""
+    results = []
+    for lineage, on_lineage in enumerate(times.on_lineage.T):
+        part = bulk.rows(on_lineage[bulk.bins.group])
+        status, columns = part.status(), {}
+        if not np.isin(status, ["too few cells", "all cells at one time"]).any():
+            curve = fit_curve(times, part, lineage)
+            columns = {"value": curve.value.astype(np.float32), "variance": curve.variance.astype(np.float32)}
+            # A gene that is absent from a lineage has no trend on it, but its curve is worth drawing.
+            columns |= only_tested(_summary(times, lineage, curve, bulk.family.log_link), status)
+        results.append(columns | {"status": status})
+    return side_by_side(results)
+
+
+def fit_curve(times: Times, bulk: Pseudobulk, lineage: int) -> Curve:
+    """A penalised spline over a lineage's bins. Each gene's smoothness is the one of highest marginal likelihood."""
+    start, end = times.fold_ranges[bulk.fold, lineage]
+    place = np.clip((bulk.bins.time - start) / (end - start), 0, 1)
+    on_a_tree = bool(np.ptp(bulk.bins.group))
+    size, warp = basis_size(bulk.n_cells) + 2 * on_a_tree, _warp(place) if on_a_tree else np.asarray
+    design, on_grid = (spline_basis(warp(x), size, periodic=times.periodic) for x in (place, GRID))
+    design[:, 0] = on_grid[:, 0] = 1  # the intercept stands for the first
+    rough = roughness(size, times.periodic)
+    rough[0] = rough[:, 0] = 0
+    fit = regress(bulk, design, rough * _STIFFNESS[0], n_free=min(size, len(place)) - 1)
+    # Around that fit the likelihood is close to Gaussian, so other penalties need no further steps.
+    unit = np.ones(fit.spread.shape) if bulk.family.log_link else fit.spread * np.sqrt(fit.excess)
+    weight, score = fit.residuals.weight / fit.excess * unit**2, fit.residuals.score / fit.excess * unit
+    information = steadied(weighted_grams(weight, design))
+    moments = (weight * fit.predictor / unit + score) @ design
+    stiffness = _best_stiffness(information, moments, rough[1:, 1:])
+    covariance = np.linalg.inv(information + stiffness[:, None, None] * rough)
+    value = (covariance @ moments[..., None])[..., 0] @ on_grid.T * unit
     products = (on_grid[:, :, None] * on_grid[:, None]).reshape(len(GRID), -1)
-    variance = np.maximum(covariance.reshape(len(curve), -1) @ products.T, 0) * noise[:, None]
-    if study.draws is not None:
-        shifts, _ = time_errors(study, regression.fold, GRID)
-        variance += np.gradient(curve, GRID, axis=1) ** 2 * (shifts**2).mean(axis=1)
-    bands = np.stack([curve, curve - _Z * np.sqrt(variance), curve + _Z * np.sqrt(variance)])
-    bands = bands / full.spread[:, None] if isinstance(family, Tobit) else bands
-    columns = _summary(study, bands[0], time, 1 / np.log(2) if family.log_link else 1.0)
-    bands = np.exp(np.minimum(bands, 50)) if family.log_link else bands + regression.floor[:, None]
-    noise_name = "dispersion" if family.log_link else "sigma2"
-    columns[noise_name] = full.spread if family.log_link else noise if family.exact else full.spread**-2.0
-    return columns | dict(zip(("curve", "lower", "upper"), bands.astype(np.float32), strict=True))
+    # Where the cells scatter more than the model says, as around an outlier, their own residuals count.
+    sandwich = covariance @ weighted_grams(fit.residuals.observed * (unit / fit.excess) ** 2, design) @ covariance
+    variance = np.maximum(*(np.abs(x.reshape(len(value), -1) @ products.T) for x in (covariance, sandwich))) * unit**2
+    if times.draws is not None:
+        shifts, _ = times.draw_errors(bulk.fold, start + GRID * (end - start))
+        variance += (np.gradient(value, GRID, axis=1) / (end - start)) ** 2 * (shifts**2).mean(axis=1)
+
+    judged = slice(0, len(GRID)) if times.periodic else _well_covered(place, bulk.bins.n_cells)
+    peak, trough = (judged.start + extreme(value[:, judged], axis=1) for extreme in (np.argmax, np.argmin))
+    across = on_grid[peak] - on_grid[trough]
+    influence = weight * ((covariance @ across[..., None])[..., 0] @ design.T)
+    range_variance = np.maximum(*(quadratic_form(x, across) for x in (covariance, sandwich))) * unit[:, 0] ** 2
+    range_variance += bulk.nuisance_variance(influence)
+    spread = fit.spread if bulk.family.log_link else unit**2
+    return Curve(value, variance, peak, trough, np.sqrt(np.abs(range_variance)), spread[:, 0], judged)
 
 
-def _best_stiffness(information: Array, moments: Array, noise: Array, rough: Array) -> Array:
-    n_null = information.shape[1] - len(rough)
-    explained = np.linalg.solve(information[:, :n_null, :n_null], information[:, :n_null, n_null:])
+def bands(value: Array, variance: Array) -> tuple[Array, Array, Array]:
+    """The curve with the lower and upper ends of its 95% band."""
+    half = np.float32(Z_95) * np.sqrt(variance)
+    return value, value - half, value + half
+
+
+def _warp(place: Array) -> PchipInterpolator:
+    """Spread the knots half way towards the bins, of which a lineage's own stretch has many however short it is."""
+    anchors = np.unique(np.r_[0, np.quantile(place, [0.25, 0.5, 0.75]), 1].round(3))
+    return PchipInterpolator(anchors, (anchors + np.linspace(0, 1, len(anchors))) / 2)
+
+
+def _well_covered(place: Array, n_cells: Array) -> slice:
+    order = np.argsort(place)
+    spare = min(0.01 * n_cells.sum(), 5)
+    first, last = place[order][np.searchsorted(np.cumsum(n_cells[order]), [spare, n_cells.sum() - spare])]
+    return slice(int(first * (len(GRID) - 1)), int(np.ceil(last * (len(GRID) - 1))) + 1)
+
+
+def _best_stiffness(information: Array, moments: Array, rough: Array) -> Array:
+    by_intercept = information[:, :1, 1:] / information[:, :1, :1]
     root = np.linalg.inv(np.linalg.cholesky(rough))
-    precision = information[:, n_null:, n_null:] - information[:, n_null:, :n_null] @ explained
-    pull = (moments[:, n_null:] - (moments[:, None, :n_null] @ explained)[:, 0]) @ root.T
-    precision, evidence = root @ precision @ root.T, []
+    precision = root @ (information[:, 1:, 1:] - information[:, 1:, :1] * by_intercept) @ root.T
+    pull, evidence = (moments[:, 1:] - moments[:, :1] * by_intercept[:, 0]) @ root.T, []
     for stiffness in _STIFFNESS:
         matrix = precision + stiffness * np.eye(len(rough))
-        fit = (pull * solve(matrix, pull)).sum(axis=1) / noise
+        fit = (pull * solve(matrix, pull)).sum(axis=1)
         evidence.append(fit - np.linalg.slogdet(matrix)[1] + len(rough) * np.log(stiffness))
     return _STIFFNESS[np.argmax(evidence, axis=0)]
 
 
-def _summary(study: Study, curve: Array, time: Array, unit: float) -> Columns:
-    """Judged between the first and last cells, leaving out the few at each end that the curve may chase."""
-    first, last = (0, 1) if study.periodic else np.quantile(time, [0.01, 0.99])
-    inside = slice(int(first * (len(GRID) - 1) + 0.5), int(last * (len(GRID) - 1) + 0.5) + 1)
-    curve = curve[:, inside]
-    top, bottom, start, end = curve.max(axis=1), curve.min(axis=1), curve[:, 0], curve[:, -1]
-    direction = np.where(top + bottom > start + end, "peak", "dip")
-    direction = np.where(
-        np.abs(end - start) >= _MONOTONE * (top - bottom), np.where(end > start, "up", "down"), direction
-    )
+def _summary(times: Times, lineage: int, curve: Curve, log_link: bool) -> Columns:
+    genes, (first, last) = np.arange(len(curve.value)), times.ranges[lineage]
+    top, bottom = curve.value[genes, curve.peak], curve.value[genes, curve.trough]
+    start, end = curve.value[:, curve.judged.start], curve.value[:, curve.judged.stop - 1]
+    turning = np.where(top + bottom > start + end, "peak", "dip")
+    monotone = np.abs(end - start) >= _MONOTONE * (top - bottom)
+    direction = np.where(monotone, np.where(end > start, "up", "down"), turning).astype(object)
     return {
-        "effect": (top - bottom) * unit,
-        "direction": np.full(len(curve), "periodic", object) if study.periodic else direction.astype(object),
-        "peak_time": study.in_units(GRID[inside][curve.argmax(axis=1)]),
+        "effect": top - bottom,
+        "down": curve.range_sd,
+        "up": curve.range_sd,
+        "top": top,
+        "direction": np.full(len(genes), "periodic", object) if times.periodic else direction,
+        "peak_time": times.in_units(first + GRID[curve.peak] * (last - first)),
+        "dispersion" if log_link else "sigma2": curve.spread,
     }

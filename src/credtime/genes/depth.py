@@ -4,6 +4,8 @@ When some genes rise, they take a larger share of a cell's total, and every othe
 all share that false trend, so it is measured on them and moved into the size factors.
 """
 
+from dataclasses import replace
+
 import numba
 import numpy as np
 from scipy import sparse
@@ -11,62 +13,69 @@ from scipy.special import chdtri, exp1
 
 from credtime.arrays import Array
 from credtime.blocks import Block, Blocks, csr, nonzeros
-from credtime.genes.axis import Axis
-from credtime.genes.study import standardised, whitening
-from credtime.genes.sums import knot_sums
+from credtime.genes.bins import MOST_BINS, cut
+from credtime.genes.columns import Columns
+from credtime.genes.families import FAMILIES
+from credtime.genes.nuisance import Nuisance
+from credtime.genes.pseudobulk import Pseudobulk, Values, for_each_gene
+from credtime.genes.times import Times
 
 _FEWEST_GENES = 20
 _SMALLEST_STEADY_SHARE = 0.3
 _LONGEST_SERIES = 128
 
 
-def steady_size(values: Blocks, size: Array, time: Array, group: Array | None, nuisance: Array, stride: int) -> Array:
-    """Correct ``size`` by a curve along ``time`` for each ``group`` of cells, numbered from 0.
+def steady_size(counts: Blocks, size: Array, times: Times, nuisance: Nuisance, condition: Array, stride: int) -> Array:
+    """Correct ``size`` by a curve along time for each group of cells and ``condition``. ``times`` has one fold.
 
     The curves are learnt from every ``stride``-th cell that has a time.
     """
-    group = np.zeros(len(size), int) if group is None else group
-    inside, used = np.isfinite(time), np.zeros(len(size), bool)
-    used[np.flatnonzero(inside)[::stride]] = True
-    n_groups, n_cells = group.max() + 1, int(used.sum())
-    one = Axis.of(time, int(np.clip(np.sqrt(n_cells / n_groups) / 6, 4, 32)))
-    left = np.where(inside, one.left + len(one.knots) * group, -1).astype(np.int32)
-    axis = Axis(np.tile(one.knots, n_groups), left, one.fraction)
-    part, known = Axis(axis.knots, left[used], one.fraction[used]), standardised(nuisance[used]) / np.sqrt(n_cells)
-    shares = values.rows(used).then(_divide, (1 / size[used]).astype(np.float32))
-    first, second, detected, products = knot_sums(shares, [part], np.zeros(values.n_genes), known)
-    common = detected >= min(30, n_cells / 2)
+    used = np.zeros(len(size), bool)
+    used[np.flatnonzero(times.inside)[::stride]] = True
+    time, group = times.time[:, 0], times.group[:, 0]
+    few = replace(times, time=times.time[used], group=times.group[used], fold_of_gene=np.zeros(counts.n_genes, np.intp))
+    most = int(np.clip(np.sqrt(used.sum() / (condition.max() + 1)) / 3, 4, MOST_BINS))
+    values = Values(counts.rows(used), FAMILIES["nb"], size[used], np.zeros(counts.n_genes))
+    nuisance = replace(nuisance, columns=nuisance.columns[used])
+    found = for_each_gene(_profiles, values, few, nuisance, sample=condition[used], most_bins=most)
+    common = found["detected"] >= min(30, used.sum() / 2)
     if np.count_nonzero(common) < _FEWEST_GENES:
         return size
-    hats, products = part.hats(), products[common]
-    overlap = hats.T @ known
-    gram = (hats.T @ hats).toarray() - overlap @ overlap.T
-    whitener = whitening(gram)
-    flat, profiles = gram.sum(axis=0) @ whitener, (first[common] - products @ overlap.T) @ whitener
-    trend = _shared_trend(profiles, second[common].sum(axis=1) - (products**2).sum(axis=1), flat, n_cells)
-    return size * np.clip(1 + axis.hats() @ (whitener @ (trend - flat)), 0.05, 20)
+    _, bins = cut(few, 0, most, nuisance.fewest_cells, condition[used])
+    trend, factor = (
+        _shared_trend(found["relative"][common], found["precision"][common], bins.n_cells),
+        np.ones(len(size)),
+    )
+    for number, sample in np.unique(np.column_stack([bins.group, bins.sample]), axis=0):
+        cells, rows = (group == number) & (condition == sample), (bins.group == number) & (bins.sample == sample)
+        factor[cells] = np.interp(time[cells], bins.time[rows], trend[rows], period=1 if times.periodic else None)
+    return size * np.clip(factor, 0.05, 20)
 
 
-def _shared_trend(profiles: Array, squares: Array, flat: Array, n_cells: int) -> Array:
-    """The curve of mean 1 to which most genes are proportional, in an orthonormal basis in which ``flat`` is 1."""
-    mean = profiles @ flat / n_cells
-    noise = np.maximum(squares - (profiles**2).sum(axis=1), 0) / max(n_cells - len(flat), 1) + 1e-9 * mean**2
-    precision = mean**2 / noise
+def _profiles(bulk: Pseudobulk) -> Columns:
+    """Each gene's bins over its mean, and the precision of that in one cell."""
+    mean, variance = bulk.overall()
+    within = bulk.within @ (1 / bulk.precision.inverse_count[0]) ** 2 / bulk.n_cells
+    noise = np.maximum(within, 0.05 * variance[:, 0]) + 1e-9 * mean[:, 0] ** 2 + 1e-30
+    return {
+        "relative": bulk.mean / np.maximum(mean, 1e-30),
+        "precision": mean[:, 0] ** 2 / noise,
+        "detected": bulk.detected.sum(axis=1),
+    }
+
+
+def _shared_trend(relative: Array, precision: Array, n_cells: Array) -> Array:
+    """The curve of mean 1 to which most genes are proportional."""
     capped = np.minimum(precision, np.quantile(precision, 0.9))  # no few abundant genes decide
-    relative = profiles / mean[:, None]
-    trend = np.median(relative, axis=0)
+    trend = np.median(relative[precision >= np.median(precision)], axis=0) + 1e-9
+    squares = relative**2 @ n_cells
     for _ in range(20):
-        trend *= n_cells / (trend @ flat)
-        misfit = ((relative - trend) ** 2).sum(axis=1) * precision
-        limit = max(chdtri(max(len(flat) - 1, 1), 0.05), np.quantile(misfit, _SMALLEST_STEADY_SHARE))
+        trend *= n_cells.sum() / (trend @ n_cells)
+        misfit = (squares - 2 * relative @ (trend * n_cells) + trend**2 @ n_cells) * precision
+        limit = max(chdtri(max(len(trend) - 1, 1), 0.05), np.quantile(misfit, _SMALLEST_STEADY_SHARE))
         weights = capped * (misfit <= limit)
         trend = weights @ relative / weights.sum()
     return trend
-
-
-def _divide(block: Block, inverse_size: Array) -> Block:
-    indptr, indices, data = nonzeros(block)
-    return csr(indptr, indices, data * np.repeat(inverse_size, np.diff(indptr)), block.shape[1])
 
 
 def thinned_log(block: Block, size: Array) -> Block:

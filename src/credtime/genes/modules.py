@@ -7,6 +7,7 @@ The modules are found in the residuals from time. A module is a nuisance if time
 follow time only as far as their loadings predict. Its activity is then read from those genes alone.
 """
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -14,9 +15,7 @@ from scipy.special import chdtri
 
 from credtime.arrays import Array
 from credtime.blocks import Block, Blocks, dense
-from credtime.genes.study import extended, with_intercept
-
-MOST_GENES = 3000
+from credtime.genes.algebra import extended, with_intercept
 
 _MOST_CELLS = 4000
 _MOST_MODULES = 16
@@ -24,13 +23,15 @@ _FEWEST_MEMBERS = 4
 _LARGEST_LEAK = 0.2  # the share of a module's variance that time may explain
 
 
-def module_activity(logged: Blocks, cells: Array, nuisance: Array, signal: Array, seed: int) -> Array:
-    """Cells × modules. ``signal`` has the columns under test, for the cells in the mask."""
-    stride = -(-len(signal) // _MOST_CELLS)
+def module_activity(
+    logged: Blocks, cells: Array, nuisance: Array, signal: Callable[[Array], Array], seed: int
+) -> Array:
+    """Cells × modules, found in the masked ``cells``. ``signal`` gives the columns under test for a mask of cells."""
+    stride = -(-np.count_nonzero(cells) // _MOST_CELLS)
     part = np.zeros(len(cells), bool)
     part[np.flatnonzero(cells)[::stride]] = True
     known = with_intercept(nuisance[part])
-    design = (extended(known, signal[::stride]) / np.sqrt(len(known))).astype(np.float32)
+    design = (extended(known, signal(part)) / np.sqrt(len(known))).astype(np.float32)
     values = dense(logged.rows(part).load())
     effects = design.T @ values
     residuals = values - design @ effects

@@ -7,6 +7,7 @@ from credtime.arrays import Array
 
 SMALLEST_P = 1e-300
 LEVEL = 0.05
+Z_95 = 1.96
 
 
 def chi_square_mixture_tail(value: Array, weights: Array) -> Array:

@@ -5,7 +5,7 @@ import numpy as np
 from credtime.arrays import Array
 from credtime.engine.curve import spline_basis
 from credtime.genes.curves import basis_size, roughness
-from credtime.genes.sigmoid import Dictionary, Form, Problem
+from credtime.genes.switches.sigmoid import Dictionary, Form, Problem
 
 
 def refit_curves(
@@ -21,7 +21,8 @@ def refit_curves(
     for time in scaled:
         basis = spline_basis(time, size, periodic=bool(period))
         curves.append(np.linalg.solve(basis.T @ basis + roughness(size, bool(period)), basis.T @ values))
-    return origin + span * grid, np.array(curves) @ spline_basis(grid, size, periodic=bool(period)).T
+    on_grid = np.array(curves) @ spline_basis(grid, size, periodic=bool(period)).T
+    return origin + span * grid, np.clip(on_grid, values.min(), values.max())
 
 
 def _sigmoids(values: Array, times: Array, knots: Array, form: Form) -> Array:

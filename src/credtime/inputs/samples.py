@@ -42,7 +42,7 @@ def batch_columns(obs: pd.DataFrame) -> list[Grouping]:
     """What to adjust for by default: the finest groupings, without those that they imply."""
     room = min(MOST_COLUMNS, len(obs) / _FEWEST_IN_A_BATCH)
     chosen: list[Grouping] = []
-    for grouping in sorted(_groupings(obs), key=lambda grouping: -grouping.n_groups):
+    for grouping in sorted(groupings(obs), key=lambda grouping: -grouping.n_groups):
         implied = any(is_nested(finer.groups.codes, grouping.groups.codes) for finer in chosen)
         if not implied and grouping.n_groups <= room:
             chosen.append(grouping)
@@ -57,7 +57,7 @@ def replicate_columns(obs: pd.DataFrame, covariates: Array) -> list[Grouping]:
     """
     condition = pd.factorize(pd.util.hash_pandas_object(pd.DataFrame(covariates), index=False))[0]
     found = []
-    for grouping in _groupings(obs):
+    for grouping in groupings(obs):
         codes = grouping.groups.codes
         n_samples = len(pd.unique(condition * grouping.n_groups + codes))
         restates = n_samples <= covariates.shape[1] + 1
@@ -73,7 +73,7 @@ def is_nested(inner: Array, outer: Array) -> bool:
     return bool((outer_of[inner] == outer).all())
 
 
-def _groupings(obs: pd.DataFrame) -> list[Grouping]:
+def groupings(obs: pd.DataFrame) -> list[Grouping]:
     found = []
     for name, values in obs.loc[:, ~obs.columns.duplicated(keep=False)].items():
         if not (kind := _kind(str(name))) or not _holds_labels(values):

@@ -17,7 +17,7 @@ from credtime.data.transforms import as_groups, with_missing
 from credtime.engine.contract import State
 from credtime.errors import InputError, listing
 from credtime.fit import Finding
-from credtime.genes.study import whitening
+from credtime.genes.algebra import whitening
 from credtime.machine import require_memory
 from credtime.models.alignment import shared_range
 from credtime.models.modules import over_noise

@@ -1,11 +1,9 @@
+from ._cascade import cascade as cascade
 from ._cells import fates as fates
 from ._cells import folds as folds
 from ._cells import intervals as intervals
 from ._cells import trajectory as trajectory
-from ._genes import cascade as cascade
-from ._genes import gene as gene
-from ._genes import strength as strength
-from ._genes import switch_times as switch_times
+from ._gene import gene as gene
 from ._interactions import bound as bound
 from ._interactions import gene_by_condition as gene_by_condition
 from ._interactions import interactions as interactions
@@ -15,3 +13,8 @@ from ._posterior import consistency as consistency
 from ._posterior import markers as markers
 from ._posterior import predictive as predictive
 from ._posterior import trace as trace
+from ._programmes import drivers as drivers
+from ._programmes import progression as progression
+from ._programmes import trend_groups as trend_groups
+from ._switches import strength as strength
+from ._switches import switch_times as switch_times

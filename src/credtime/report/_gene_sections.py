@@ -11,7 +11,7 @@ from credtime.report._charts import GREY, forest, rows_height
 from credtime.report._colours import BLUE, GREEN, VERMILION
 from credtime.report._parts import Figure, Gene, Listing, Section, counted
 from credtime.report._results import Results
-from credtime.tl._order import by_evidence
+from credtime.results.gene_tables import by_evidence
 
 N_LEADING = 5
 _MOST_ROWS = 20  # of a figure

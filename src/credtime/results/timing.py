@@ -6,7 +6,7 @@ import numpy as np
 from anndata import AnnData
 
 from credtime.errors import InputError
-from credtime.inputs.columns import read_numbers
+from credtime.inputs.columns import read_times
 from credtime.results.stored import find_record, read_genes, read_record
 from credtime.timing import Timing
 
@@ -15,7 +15,7 @@ def read_timing(adata: AnnData, time_key: str) -> Timing:
     """Read ``obs[time_key]``, with the folds, draws and fates of the fit that wrote it."""
     if time_key == "pseudotime" and time_key not in adata.obs:
         raise InputError("There is no obs['pseudotime']. Run ct.tl.trajectory first, or name your own with time_key=.")
-    time = read_numbers(adata, time_key, "time_key")
+    time = read_times(adata, time_key, "time_key")
     known = time[np.isfinite(time)]
     if not len(known) or known.min() == known.max():
         raise InputError(f"time_key: column {time_key!r} is constant or empty. Give a column that orders the cells.")

@@ -1,9 +1,13 @@
+from ._cell_order import cell_order as cell_order
 from ._cgplvm import cgplvm as cgplvm
+from ._cluster_trends import cluster_trends as cluster_trends
+from ._curves import curves as curves
+from ._drivers import drivers as drivers
 from ._enrichment import enrichment as enrichment
-from ._lineages import lineage_differences as lineage_differences
+from ._gene_order import gene_order as gene_order
+from ._impute import impute as impute
+from ._lineage_differences import lineage_differences as lineage_differences
 from ._mfa import mfa as mfa
-from ._order import cell_order as cell_order
-from ._order import gene_order as gene_order
 from ._ouija import ouija as ouija
 from ._patterns import patterns as patterns
 from ._phenopath import phenopath as phenopath
@@ -13,7 +17,6 @@ from ._project import project as project
 from ._pseudogp import pseudogp as pseudogp
 from ._stability import stability as stability
 from ._states import states as states
-from ._switchde import impute as impute
 from ._switchde import switchde as switchde
 from ._trajectory import trajectory as trajectory
 from ._trends import trends as trends

@@ -1,6 +1,6 @@
 """Which gene sets are over-represented among the genes that a test found."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from os import PathLike
 from typing import TypeAlias
 
@@ -12,12 +12,13 @@ from credtime.arrays import Array, Scale
 from credtime.blocks import Block
 from credtime.data.ranks import ranks
 from credtime.errors import InputError, listing
-from credtime.genes.null import LEVEL, benjamini_hochberg
+from credtime.genes.null import benjamini_hochberg
 from credtime.genes.sets import overlap_test
-from credtime.inputs.expression import read_as_fitted, require_cells
-from credtime.inputs.genes import Mask, find_genes, match_genes, read_mask
-from credtime.results.stored import find_record, read_genes, store
-from credtime.tl._gene_table import check_result_key, read_table
+from credtime.inputs.expression import read_as_fitted
+from credtime.inputs.genes import Mask, match_genes, read_mask
+from credtime.results.gene_tables import check_result_key
+from credtime.results.selections import GENE_RESULTS, Selected, offered_by, selections
+from credtime.results.stored import find_record, store
 
 GeneSets: TypeAlias = str | PathLike[str] | Mapping[str, Iterable[str]]
 
@@ -29,7 +30,7 @@ def enrichment(
     adata: AnnData,
     *,
     gene_sets: GeneSets,
-    genes: str | Sequence[str] | Mapping[str, Sequence[str]] | None = None,
+    genes: Selected = None,
     key: str | None = None,
     sizes: tuple[int, int] = (5, 500),
     layer: str | None = None,
@@ -45,11 +46,12 @@ def enrichment(
     Args:
         adata: Cells × genes.
         gene_sets: A GMT file, or a mapping from each set's name to its genes.
-        genes: Gene names; a mapping from labels to lists of them; a boolean column of ``var``; or one of
-            ``"significant"``, ``"robust"``, ``"unstable"``, ``"up"`` and ``"down"`` from the result under ``key``.
-            By default the first three, as far as that result has them.
-        key: A gene test, or a fit whose gene table has a ``significant`` column. The genes that it tested are the
-            background. By default ``"switchde"``, or else ``"trends"``, unless ``genes`` lists the genes.
+        genes: Gene names; a mapping from labels to lists of them; a boolean column of ``var``; a table of `drivers` or
+            `cluster_trends`; or one selection of the result under ``key``: ``"significant"``, ``"robust"``,
+            ``"unstable"``, ``"up"``, ``"down"``, a lineage or a group. By default all of those but up and down.
+        key: A gene test, `drivers`, `cluster_trends`, or a fit whose gene table has a ``significant`` column. The genes
+            that it tested are the background. By default the first that is stored of ``"switchde"``, ``"trends"`` and
+            ``"drivers"``, unless ``genes`` lists the genes.
         sizes: The fewest and the most background genes that a set may have.
         layer: Where the expression is. By default where the result under ``key`` took it.
         scale: ``"counts"``, ``"linear"`` or ``"log"``.
@@ -64,70 +66,26 @@ def enrichment(
         >>> ct.tl.switchde(adata)
         >>> table = ct.tl.enrichment(adata, gene_sets="go_bp.gmt")
     """
-    require_cells(adata)
     check_result_key(adata, key_added, key or "")
-    named = genes is None or (isinstance(genes, str) and genes not in adata.var)
-    if key is None and named:
-        key = "trends" if "switchde" not in adata.uns and "trends" in adata.uns else "switchde"
-    background, offered = (np.ones(adata.n_vars, bool), {}) if key is None else _from_result(adata, key)
-    selections = _selections(adata, genes, offered)
-    fitted = (find_record(adata, key or "") or {}).get("settings", {})
-    expression, (mask, _) = (
-        read_as_fitted(adata, fitted, layer, scale),
-        read_mask(adata, mask_var, highly_variable=False),
-    )
+    if key is None and (genes is None or (isinstance(genes, str) and genes not in adata.var)):
+        key = next((name for name in GENE_RESULTS if find_record(adata, name)), "switchde")
+    background, offered, fitted = (np.ones(adata.n_vars, bool), {}, {}) if key is None else offered_by(adata, key)
+    if not (lists := selections(adata, genes, offered)):
+        raise InputError("genes is an empty table. Give some genes.")
+    expression = read_as_fitted(adata, fitted, layer, scale)
+    mask, _ = read_mask(adata, mask_var, highly_variable=False)
     background &= expression.survey.varies & (True if mask is None else mask)
     sets, annotated = _match(adata, gene_sets, background, sizes)
     level = ranks(expression.logged().sum(_totals)[background])
     stratum = np.zeros(adata.n_vars, int)
     stratum[background] = 1 + level * np.clip(len(level) // _GENES_PER_STRATUM, 1, _MOST_STRATA)
     stratum[~annotated] = 0
-    tables = [_test(adata.var_names, name, chosen & background, sets, stratum) for name, chosen in selections.items()]
+    tables = [_test(adata.var_names, name, chosen & background, sets, stratum) for name, chosen in lists.items()]
     table = pd.concat(tables, ignore_index=True)
     settings = {"time_key": key, "layer": expression.layer, "scale": expression.scale, "sizes": sizes}
     notes = [f"{len(sets):,} gene sets are tested, on a background of {background.sum():,} genes."]
     store(adata, key_added, {}, {"model": "enrichment", "table": table.copy()}, settings=settings, notes=notes)
     return table
-
-
-def _from_result(adata: AnnData, key: str) -> tuple[Array, dict[str, Array]]:
-    """The genes that a result tested, and the selections that it offers."""
-    record = find_record(adata, key)
-    if record is not None and "n_chains" in record:
-        table = read_genes(adata, key)
-        used = adata.var_names.isin(table.index[table["used"].to_numpy(bool)])
-        if "significant" not in table:
-            return used, {}
-        return used, {"significant": adata.var_names.isin(table.index[table["significant"].isin([True])])}
-    table, _ = read_table(adata, key, "switchde", "trends", "lineage_differences")
-    significant = (table["qval"] < LEVEL).to_numpy()
-    offered = {"significant": significant}
-    if "stability" in table and "pval_time" not in table:
-        offered |= {name: (table["stability"] == name).to_numpy() for name in ("robust", "unstable")}
-    if "k" in table:
-        rise = (table["k"] * table["mu0"]).to_numpy()
-        offered |= {"up": significant & (rise > 0), "down": significant & (rise < 0)}
-    elif "direction" in table:
-        offered |= {name: significant & (table["direction"] == name).to_numpy() for name in ("up", "down")}
-    return table["pval"].notna().to_numpy(copy=True), offered
-
-
-def _selections(
-    adata: AnnData, genes: str | Sequence[str] | Mapping[str, Sequence[str]] | None, offered: Mapping[str, Array]
-) -> dict[str, Array]:
-    if isinstance(genes, str) and genes in adata.var and adata.var[genes].dtype == bool:
-        return {genes: adata.var[genes].to_numpy()}
-    if genes is None or isinstance(genes, str):
-        wanted = [name for name in ([genes] if genes else ["significant", "robust", "unstable"]) if name in offered]
-        if not wanted:
-            raise InputError(
-                f"genes={genes!r} is neither a boolean column of var nor a selection of that result, which has "
-                f"{listing(offered)}. Give a list of genes."
-            )
-        return {name: offered[name] for name in wanted}
-    lists = genes if isinstance(genes, Mapping) and genes else {"given": genes}
-    everything = np.arange(adata.n_vars)
-    return {str(name): np.isin(everything, find_genes(adata, list(names), "genes")) for name, names in lists.items()}
 
 
 def _match(

@@ -7,8 +7,8 @@ from anndata import AnnData
 from credtime.arrays import Array
 from credtime.errors import InputError
 from credtime.results.courses import courses, fitted_positions, read_term
+from credtime.results.gene_tables import check_result_key
 from credtime.results.stored import store
-from credtime.tl._gene_table import check_result_key
 
 _MOST_PATTERNS = 8
 _MOST_IN_TREE = 3_000

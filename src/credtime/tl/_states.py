@@ -11,7 +11,7 @@ from credtime.errors import InputError
 from credtime.inputs.expression import require_cells
 from credtime.models.states import boundaries, expected_ranks
 from credtime.results.stored import check_key, store
-from credtime.tl._order import cell_order
+from credtime.tl._cell_order import cell_order
 
 MOST_SHOWN = 300
 

@@ -1,4 +1,4 @@
-"""How sure a switch is: the posterior of its time and slope, widened by the uncertainty of the pseudotime."""
+"""How sure a switch is: the posterior of its time and slope, given the cells' times."""
 
 from typing import NamedTuple
 
@@ -6,25 +6,35 @@ import numpy as np
 from scipy.special import ndtri
 
 from credtime.arrays import Array
-from credtime.genes.sigmoid import GENTLEST, GRID_ONSETS, GRID_SLOPES, STEEPEST, Form, Problem, Sigmoids, unit_sigmoids
-from credtime.genes.study import Study
+from credtime.genes.algebra import quadratic_form
+from credtime.genes.switches.sigmoid import (
+    GENTLEST,
+    GRID_ONSETS,
+    GRID_SLOPES,
+    STEEPEST,
+    Form,
+    Problem,
+    Sigmoids,
+    refine,
+    unit_sigmoids,
+)
+from credtime.genes.times import N_DRAWS
 
-N_DRAWS = 80
 LEVELS = np.r_[0.025, 0.975, (np.arange(N_DRAWS) + 0.5) / N_DRAWS]
 
 _SLOPE_LEVELS = np.array([0.025, 0.975, 0.5])
-_CELLS_FOR_WARPS = 4000
 _CLEAR = 20
 
 
 class Spread(NamedTuple):
     onset: Array  # genes × LEVELS
     slope: Array  # genes × (lower, upper, median), all positive
+    change_sd: Array  # genes: of the curve's range over the knots
 
 
 def fit_spread(knots: Array, problem: Problem, fit: Sigmoids, grid: Array, variance: Array, form: Form) -> Spread:
     """Quantiles given the times: from the grid of sigmoids, or from the curvature where the grid is too coarse."""
-    variance, onset_sd, slope_sd = _curvature(knots, problem, fit, variance, form)
+    variance, onset_sd, slope_sd, change_sd = _curvature(knots, problem, fit, variance, form)
     # Only sigmoids that go the gene's way count. On a cycle the others are the same curves, half a turn later.
     weight = grid * (np.sign(fit.height) / np.sqrt(2 * variance)).astype(grid.dtype)[:, None]
     np.square(np.maximum(weight, 0, out=weight), out=weight)
@@ -44,18 +54,28 @@ def fit_spread(knots: Array, problem: Problem, fit: Sigmoids, grid: Array, varia
     onset[sharp] = fit.onset[sharp, None] + onset_sd[sharp, None] * ndtri(LEVELS)
     sharp = slope_sd < 0.7 * ratio
     slope[sharp] = np.abs(fit.slope[sharp, None]) * np.exp(slope_sd[sharp, None] * ndtri(_SLOPE_LEVELS))
-    return Spread(onset, slope)
+    return Spread(onset, slope, change_sd)
+
+
+def at_median_slope(knots: Array, problem: Problem, fit: Sigmoids, spread: Spread, form: Form) -> Sigmoids:
+    """The best sigmoid of the posterior's median slope. The best of all is often a step between two noisy cells."""
+    if not form.baseline:
+        return fit
+    return refine(knots, problem, form, np.column_stack([fit.onset, spread.slope[:, 2]])[:, None], keep_slope=True)
 
 
 def _curvature(
     knots: Array, problem: Problem, fit: Sigmoids, variance: Array, form: Form
-) -> tuple[Array, Array, Array]:
-    """The noise variance near the switch, and the standard errors of the onset and of the log slope."""
+) -> tuple[Array, Array, Array, Array]:
+    """The noise variance near the switch, and the standard errors of the onset, the log slope and the whole change."""
     variance = np.maximum(variance, 1e-12 * problem.squares + 1e-30)
     onset_sd, slope_sd = np.full(len(variance), np.inf), np.full(len(variance), np.inf)
-    genes = np.flatnonzero(problem.variation(form) - fit.squares > _CLEAR * variance)  # the rest are wide on any grid
+    explained = np.maximum(problem.variation(form) - fit.squares, 0) / variance
+    # As if the shape were known, and half as much again since it is not.
+    change_sd = 1.5 * np.ptp(fit.at(extremes(fit, form), form.periodic), axis=1) / np.sqrt(explained + 1e-9)
+    genes = np.flatnonzero(explained > _CLEAR)  # the rest are wide on any grid
     if not len(genes):
-        return variance, onset_sd, slope_sd
+        return variance, onset_sd, slope_sd, change_sd
     part, (onset, slope, height, baseline, _) = problem.part(genes), (x[genes, None] for x in fit)
     weights, curve = part.weights, unit_sigmoids(knots, onset[:, 0], slope[:, 0], form.periodic)
     bend, along, since = curve * (1 - curve), 1.0, knots - onset
@@ -66,14 +86,22 @@ def _curvature(
     local = part.second - mean * (2 * part.first - mean * weights)
     near = np.maximum((focus * weights).sum(axis=1), 1e-30)
     excess = (focus * local).sum(axis=1) / near * weights.sum(axis=1) / np.maximum(local.sum(axis=1), 1e-30)
+    overall = variance[genes]
     variance[genes] *= np.clip(1 + (excess - 1) * near / (near + 10 * focus.max(axis=1)), 0.5, 10)
     columns = np.stack([height * slope * bend * along, height * slope * bend * since, curve], axis=1)
     shared = columns @ part.overlap.mT
     information = (columns * weights[:, None]) @ columns.mT - shared @ shared.mT
     information += np.eye(3) * (1e-9 * np.abs(information) + 1e-30)
-    inverse = np.abs(np.linalg.inv(information))
-    onset_sd[genes], slope_sd[genes] = (np.sqrt(inverse[:, j, j] * variance[genes]) for j in (0, 1))
-    return variance, onset_sd, slope_sd
+    inverse, rows = np.linalg.inv(information), np.arange(len(genes))
+    onset_sd[genes], slope_sd[genes] = (np.sqrt(np.abs(inverse[:, j, j]) * variance[genes]) for j in (0, 1))
+    across = columns[rows, :, curve.argmax(axis=1)] - columns[rows, :, curve.argmin(axis=1)]
+    change_sd[genes] = np.sqrt(np.abs(quadratic_form(inverse, across)) * np.maximum(overall, variance[genes]))
+    return variance, onset_sd, slope_sd, change_sd
+
+
+def extremes(fit: Sigmoids, form: Form) -> Array:
+    """Genes × 2: the times of the two levels that each switch goes between."""
+    return fit.onset[:, None] + np.array([-0.25, 0.25]) if form.periodic else np.tile([0.0, 1.0], (len(fit.onset), 1))
 
 
 def _quantiles(weight: Array, levels: Array) -> Array:
@@ -84,27 +112,3 @@ def _quantiles(weight: Array, levels: Array) -> Array:
     row = np.arange(n_rows)[:, None]
     cumulative = cumulative / cumulative[:, -1:] + 2 * row  # one rising sequence, for one search
     return np.interp(levels + 2 * row, cumulative.ravel(), np.tile(np.arange(n_bins + 1.0), n_rows))
-
-
-def time_errors(study: Study, fold: int, onset: Array) -> tuple[Array, Array]:
-    """What the pseudotime's uncertainty does at each onset: its shift in each draw, and the sd of a cell's time.
-
-    An onset is a place among the cells. In each draw, of any fold, it moves with the cells around it.
-    """
-    assert study.draws is not None
-    cells = np.flatnonzero(np.isfinite(study.time[:, fold]))
-    cells = cells[:: len(cells) // _CELLS_FOR_WARPS + 1]
-    columns = np.linspace(0, study.draws.shape[1] - 1, N_DRAWS).astype(int)
-    time = study.time[cells, fold]
-    error = (study.draws[np.ix_(cells, columns)] - study.origin) / study.span - time[:, None]
-    places = np.linspace(0, 1, 41)
-    distance = _wrapped(time - places[:, None], study.periodic) / 0.04
-    near = np.exp(-0.5 * (distance**2 - (distance**2).min(axis=1, keepdims=True)))
-    near /= near.sum(axis=1, keepdims=True)
-    error = _wrapped(np.nan_to_num(error), study.periodic)
-    at = np.round(np.clip(onset % 1 if study.periodic else onset, 0, 1) * (len(places) - 1)).astype(int)
-    return (near @ error)[at], np.sqrt(near @ error.var(axis=1))[at]
-
-
-def _wrapped(difference: Array, periodic: bool) -> Array:
-    return (difference + 0.5) % 1 - 0.5 if periodic else difference

@@ -30,7 +30,7 @@ def polish(
         bands: (1 or genes) × (1 or 2) × knots: the diagonal of the Gram matrix, and any band beside it.
         overlap: (1 or genes) × columns × knots.
         starts: Genes × starts × (onset, slope).
-        limits: The lowest and highest onset, then slope.
+        limits: (1 or genes) × the lowest and highest onset, then slope.
         periodic: Whether time is a phase.
         tolerance: For each gene, the gain at which to stop.
 
@@ -52,7 +52,7 @@ def _polish(
     bands: Array,
     overlaps: Array,
     starts: Array,
-    limits: Array,
+    all_limits: Array,
     tolerance: Array,
     periodic: bool,
     work: Array,
@@ -62,6 +62,7 @@ def _polish(
     here, trial = states[0], states[1]
     for gene in range(len(sums)):
         band, overlap = bands[gene % len(bands)], overlaps[gene % len(overlaps)]
+        limits = all_limits[gene % len(all_limits)]
         best[gene, 3] = -1.0
         for start in range(starts.shape[1]):
             onset, slope = new_onset, new_slope = starts[gene, start, 0], starts[gene, start, 1]

@@ -4,7 +4,6 @@ With z = 1 + 2λσ², a zero has probability z^(−1/2)·exp(−λμ²/z). So, f
 in which each zero has weight 1 − 1/z. No EM is needed, and the likelihood is the marginal one.
 """
 
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -12,17 +11,17 @@ import numba
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.blocks import Block, csr, nonzeros
-from credtime.genes.axis import Shape, shared_curve
-from credtime.genes.families import NonZero
-from credtime.genes.null import simes
-from credtime.genes.onset import Spread, fit_spread
-from credtime.genes.regression import Regression
-from credtime.genes.screen import time_pvalues
-from credtime.genes.sigmoid import Dictionary, Form, Problem, Sigmoids, refine
-from credtime.genes.study import Columns, Study, joined, with_intercept
-from credtime.genes.sums import Binned, bin_genes
-from credtime.genes.switches import fit_switches
+from credtime.blocks import Block, Blocks, csr, nonzeros
+from credtime.genes.change import change_tests
+from credtime.genes.columns import Columns, joined
+from credtime.genes.data import GeneData
+from credtime.genes.families import FAMILIES
+from credtime.genes.pseudobulk import for_each_gene
+from credtime.genes.shapes import Shape
+from credtime.genes.switches.describe import fit_switches
+from credtime.genes.switches.onset import Spread, at_median_slope, fit_spread
+from credtime.genes.switches.sigmoid import Dictionary, Form, Problem, Sigmoids, refine
+from credtime.genes.switches.sums import KnotLayout, KnotSums, sum_along_time
 
 _NODES = np.linspace(np.log(1e-6), np.log(2500), 192)  # of log y², for the term log(1 − exp(−λy²))
 _RATES = 1e-6, 1e8
@@ -42,41 +41,43 @@ class _Data(NamedTuple):
         return _Data(*(x[genes] for x in self))
 
 
-def dropout_switches(
-    study: Study, folds: list[Binned], form: Form, shape: Shape, exact_up_to: int, random: np.random.Generator
-) -> Columns:
-    """Fit every gene. ``pval`` joins the plain test with the model's own, in which zeros say little."""
-    rebin = partial(bin_genes, study, exact_up_to=exact_up_to)
-    seen = rebin(values=study.logged.then(partial(_shifted, 0.0, np.ones(len(study.floor)))))
-    adjusted = folds if study.nuisance.shape[1] == 1 else rebin(values=_without_nuisance(study, folds).logged)
-    histogram = study.logged.sum(partial(_histogram, study.fold_of_gene), np.isfinite(study.time))
-    counts, imputed = {binned.fold: binned for binned in seen}, np.zeros(len(study.floor))
-    fitter = partial(_fit, counts, histogram.astype(np.float32))
-    parts = [(binned.genes, fit_switches(study, binned, form, fitter, random)) for binned in adjusted]
-    for genes, columns in parts:
-        imputed[genes] = columns.pop("imputed")
-    # Lowering the non-zeros is the same as raising the zeros, and keeps the matrix sparse. What is left of a count
-    # that is not zero follows depth closely.
-    depth = np.log(study.size)[:, None] ** np.arange(1, 3 if study.thinned else 1)
-    deepened = replace(study, nuisance=with_intercept(study.nuisance, depth))
-    own = bin_genes(deepened, exact_up_to=0, values=study.logged.then(partial(_shifted, 1.0, -imputed)))
-    for (_, columns), plain, binned in zip(parts, folds, own, strict=True):
-        columns["pval"] = simes(np.column_stack([time_pvalues(plain, shape), time_pvalues(binned, shape)]))
-    return joined(parts)
+def dropout_switches(data: GeneData, layout: KnotLayout, form: Form, random: np.random.Generator) -> Columns:
+    """Fit every gene. ``imputed`` is what a zero would hide if the gene were flat."""
+    n_genes, times = data.logged.n_genes, layout.times
+    seen = sum_along_time(data.logged.then(partial(_shifted, 0.0, np.ones(n_genes))), layout)
+    counted = np.pad(times.on_lineage, (0, 1))[:, layout.lineage_of_gene]  # group −1 and lineage −1 count for nothing
+    histogram = data.logged.sum(partial(_histogram, times.fold_of_gene, counted), times.group).astype(np.float32)
+    parts = [
+        (summed.genes, fit_switches(data, summed, form, partial(_fit, counts, histogram), random))
+        for summed, counts in zip(sum_along_time(_without_nuisance(data), layout), seen, strict=True)
+    ]
+    return joined(n_genes, parts)
+
+
+def dropout_pvalues(data: GeneData, shape: Shape, imputed: Array) -> Array:
+    """Genes × lineages: the model's own test, in which zeros say little."""
+    # Lowering the non-zeros is the same as raising the zeros, and keeps the matrix sparse.
+    lowered = data.logged.then(partial(_shifted, 1.0, -np.nan_to_num(imputed)))
+    # What is left of a count that is not zero follows depth closely.
+    nuisance = data.nuisance.with_known(np.log(data.size)[:, None] ** np.arange(1, 3 if data.thinned else 1))
+    values = data.values(FAMILIES["gaussian"])._replace(matrix=lowered)
+    return for_each_gene(partial(change_tests, data.test_times, shape), values, data.test_times, nuisance)["pval"]
 
 
 def _fit(
-    counts: dict[int, Binned], histogram: Array, dictionary: Dictionary, binned: Binned
+    counted: KnotSums, histogram: Array, dictionary: Dictionary, summed: KnotSums
 ) -> tuple[Sigmoids, Spread, Columns]:
-    counted, form = counts[binned.fold], dictionary.form
-    seen = counted.first[np.searchsorted(counted.genes, binned.genes)]
-    data = _Data(seen, np.maximum(binned.occupancy - seen, 0), binned.first, binned.second, histogram[binned.genes])
+    knots, form = dictionary.knots, dictionary.form
+    seen = counted.first[np.searchsorted(counted.genes, summed.genes)]
+    data = _Data(seen, np.maximum(summed.occupancy - seen, 0), summed.first, summed.second, histogram[summed.genes])
     # Zeros may be the gene's off state or may be dropouts, and each reading is a basin of its own.
     fits = [_climb(dictionary, data, np.full(len(seen), weight)) for weight in (1.0, 0.1)]
     best = np.where(fits[0][-1] >= fits[1][-1], *fits)
-    fit, (rate, variance, loglik) = Sigmoids(*best[:5]), best[5:]
+    fit, (rate, variance) = Sigmoids(*best[:5]), best[5:7]
     problem = _weighted(data, _zero_weight(rate, variance), form)
-    spread = fit_spread(dictionary.knots, problem, fit, dictionary.fit(problem)[1], variance, form)
+    spread = fit_spread(knots, problem, fit, dictionary.fit(problem)[1], variance, form)
+    fit = at_median_slope(knots, problem, fit, spread, form)
+    rate, variance, loglik = _fit_noise(data, fit.at(knots, form.periodic), rate, variance)
     return fit, spread, {"sigma2": variance, "lambda": rate, "loglik": loglik, "imputed": _null_imputation(data)}
 
 
@@ -143,19 +144,13 @@ def _null_imputation(data: _Data) -> Array:
     return mean[:, 0] / (1 + 2 * rate * variance)
 
 
-def _without_nuisance(study: Study, folds: list[Binned]) -> Study:
-    """The non-zero values less their regression on the nuisance. Zeros stay, since they are not measurements."""
-    effects = np.zeros((len(study.floor), study.nuisance.shape[1]))
-    seen = joined([(binned.genes, {"seen": binned.detected >= 3}) for binned in folds])["seen"]
-    for regression in Regression.each(replace(study, floor=0 * study.floor), NonZero(), seen, effects.shape[1] + 14):
-        nuisance = study.nuisance[regression.cells]
-        known = with_intercept(nuisance)
-        curve = shared_curve(study.time[regression.cells, regression.fold], study.periodic)
-        design = np.hstack([known, curve - curve.mean(axis=0)])
-        penalty = np.diag(np.r_[0, np.ones(known.shape[1] - 1), np.full(curve.shape[1], 0.01)])
-        coefficients = regression.fit(design, penalty=penalty).coefficients[:, 1 : known.shape[1]]
-        effects[regression.genes] = coefficients @ np.linalg.lstsq(nuisance, known[:, 1:])[0].T
-    return replace(study, logged=study.logged.then(partial(_less, effects), study.nuisance))
+def _without_nuisance(data: GeneData) -> Blocks:
+    """The non-zero values less the nuisance's effects on them. Zeros stay, since they are not measurements."""
+    if not data.nuisance.columns.shape[1]:
+        return data.logged
+    values = data.values(FAMILIES["tobit"])  # for which the nuisance moves only what is not zero
+    effects = for_each_gene(lambda bulk: {"effects": bulk.effects.coefficients}, values, data.times, data.nuisance)
+    return data.logged.then(partial(_less, effects["effects"]), data.nuisance.columns)
 
 
 def _shifted(scale: float, shift: Array, block: Block) -> Block:
@@ -170,13 +165,13 @@ def _less(effects: Array, block: Block, nuisance: Array) -> Block:
     return csr(indptr, indices, data, block.shape[1])
 
 
-def _histogram(fold_of_gene: Array, block: Block, inside: Array) -> Array:
+def _histogram(fold_of_gene: Array, counted: Array, block: Block, group: Array) -> Array:
     indptr, indices, data = nonzeros(block)
     place = np.clip(
         (np.log(data * data + 1e-30) - float(_NODES[0])) / float(_NODES[1] - _NODES[0]), 0, len(_NODES) - 1.001
     )
     histogram = np.zeros((block.shape[1], len(_NODES)))
-    _count(indptr, indices, place, fold_of_gene, inside, histogram)
+    _count(indptr, indices, place, fold_of_gene, counted, group, histogram)
     return histogram
 
 
@@ -198,10 +193,12 @@ def _subtract(indptr: Array, indices: Array, data: Array, nuisance: Array, effec
 
 
 @numba.njit(cache=True, nogil=True)
-def _count(indptr: Array, indices: Array, place: Array, fold_of_gene: Array, inside: Array, histogram: Array) -> None:
+def _count(
+    indptr: Array, indices: Array, place: Array, fold_of_gene: Array, counted: Array, group: Array, histogram: Array
+) -> None:
     for cell in range(len(indptr) - 1):
         for i in range(indptr[cell], indptr[cell + 1]):
-            if inside[cell, fold_of_gene[indices[i]]]:
+            if counted[group[cell, fold_of_gene[indices[i]]], indices[i]]:
                 node = int(place[i])
                 histogram[indices[i], node] += node + 1 - place[i]
                 histogram[indices[i], node + 1] += place[i] - node

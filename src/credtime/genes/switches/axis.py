@@ -1,17 +1,11 @@
-"""Time cut into linear pieces, and the shapes along it that a test looks for."""
+"""Time cut into linear pieces."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
 
 import numpy as np
 from scipy import sparse
-from scipy.special import expit
 
 from credtime.arrays import Array
-from credtime.data.ranks import ranks
-from credtime.engine.curve import spline_basis
-
-Shape: TypeAlias = Literal["switch", "smooth", "periodic"]
 
 _CELLS_FOR_KNOTS = 20_000
 
@@ -55,37 +49,3 @@ class Axis:
         indptr = np.r_[0, 2 * np.cumsum(inside)]
         entries = np.column_stack([1 - fraction, fraction]).ravel(), np.column_stack([left, left + 1]).ravel()
         return sparse.csr_array((*entries, indptr), shape=(len(inside), len(self.knots)))
-
-
-def contrasts(occupancy: Array, shape: Shape, most: int = 8) -> Array:
-    """Knots × contrasts: uncorrelated functions of rank time, each scaled by how much of the shape it carries.
-
-    Ranks make a test blind to any monotone warp of time, and keep a few far cells from having much leverage.
-    """
-    share = occupancy / max(occupancy.sum(), 1)
-    rank = (np.cumsum(share) - share / 2)[:, None]
-    if shape == "switch":
-        family = expit(40 * (rank - np.linspace(0.03, 0.97, 24)))
-        scale = np.ones(24)
-    elif shape == "smooth":
-        family, scale = np.cos(np.pi * rank * np.arange(1, 7)), np.array([1, 0.9, 0.75, 0.6, 0.5, 0.4])
-    else:
-        angle = 2 * np.pi * rank * np.arange(1, 4)
-        family, scale = np.hstack([np.cos(angle), np.sin(angle)]), np.tile([1, 0.6, 0.4], 2)
-    family = family - share @ family
-    family *= scale / np.sqrt(share @ family**2 + 1e-4)
-    variance, directions = np.linalg.eigh(family.T @ (share[:, None] * family))
-    kept = np.flatnonzero(variance >= 1e-6 * variance[-1])[::-1][:most]
-    result = family @ directions[:, kept] / np.sqrt(max(variance[-1], 1e-12))
-    return result * np.where(result[-1] < 0, -1, 1)
-
-
-def cell_contrasts(time: Array, shape: Shape, most: int = 8) -> Array:
-    """Cells × contrasts."""
-    hats = Axis.of(time, 128).hats()
-    return hats @ contrasts(hats.sum(axis=0), shape, most)
-
-
-def shared_curve(time: Array, periodic: bool) -> Array:
-    """Cells × columns: a spline rich enough that what it misses does not pass for a difference between groups."""
-    return spline_basis(ranks(time), int(np.clip(len(time) ** (1 / 3), 5, 14)), periodic=periodic)

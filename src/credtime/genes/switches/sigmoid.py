@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.genes.polish import polish
-from credtime.genes.sums import Binned
+from credtime.genes.switches.polish import polish
+from credtime.genes.switches.sums import KnotSums
 
 GENTLEST, STEEPEST = 2.0, 1000.0
 GRID_ONSETS = (np.arange(32) + 0.5) / 32
@@ -33,7 +33,7 @@ class Sigmoids(NamedTuple):
     squares: Array  # residual sum of squares
 
     def at(self, time: Array, periodic: bool) -> Array:
-        """Genes × times."""
+        """Genes × times, which are shared or have a row for each gene."""
         return self.baseline[:, None] + self.height[:, None] * unit_sigmoids(time, self.onset, self.slope, periodic)
 
 
@@ -76,17 +76,17 @@ class Problem(NamedTuple):
     overlap: Array  # rows × nuisance columns × knots
 
     @classmethod
-    def of(cls, binned: Binned, form: Form) -> "Problem":
-        sums, squares, overlap = binned.adjusted, binned.residual_squares, binned.overlap
+    def of(cls, summed: KnotSums, form: Form) -> "Problem":
+        sums, squares, overlap = summed.adjusted, summed.residual_squares, summed.overlap
         if not form.baseline:  # the intercept goes back into the data, and the other nuisance columns stay out
-            n_cells = max(binned.n_cells, 1)
-            mean, intercept = binned.first.sum(axis=1) / n_cells, overlap.sum(axis=0) / np.sqrt(n_cells)
+            n_cells = max(summed.n_cells, 1)
+            mean, intercept = summed.first.sum(axis=1) / n_cells, overlap.sum(axis=0) / np.sqrt(n_cells)
             overlap = overlap - np.outer(overlap @ intercept, intercept)
-            sums = sums + np.outer(mean, binned.occupancy) if len(intercept) > 1 else binned.first
+            sums = sums + np.outer(mean, summed.occupancy) if len(intercept) > 1 else summed.first
             squares, overlap = squares + n_cells * mean**2, overlap if len(intercept) > 1 else overlap[:, :0]
-        bands = np.array([[np.diag(binned.gram), np.r_[np.diag(binned.gram, 1), 0]]])
+        bands = np.array([[np.diag(summed.gram), np.r_[np.diag(summed.gram, 1), 0]]])
         bands = bands if bands[0, 1].any() else bands[:, :1]
-        return cls(binned.first, binned.second, sums, squares, bands, overlap.T[None])
+        return cls(summed.first, summed.second, sums, squares, bands, overlap.T[None])
 
     @classmethod
     def weighted(cls, first: Array, second: Array, weights: Array, form: Form) -> "Problem":
@@ -164,11 +164,14 @@ class Dictionary:
         ]
 
 
-def refine(knots: Array, problem: Problem, form: Form, starts: Array) -> Sigmoids:
+def refine(knots: Array, problem: Problem, form: Form, starts: Array, *, keep_slope: bool = False) -> Sigmoids:
     """The best of the local optima reached from ``starts``, which is genes × starts × (onset, slope)."""
+    limits = np.tile(form.limits(), (len(starts), 1))
+    if keep_slope:
+        limits[:, 2:] = starts[:, :1, 1]
     n_cells, totals = np.maximum(problem.weights.sum(axis=1), 1e-9), problem.first.sum(axis=1)
     arrays = problem.sums, problem.bands, problem.overlap
-    best = polish(knots, *arrays, starts, form.limits(), form.periodic, _TOLERANCE * problem.variation(form) / n_cells)
+    best = polish(knots, *arrays, starts, limits, form.periodic, _TOLERANCE * problem.variation(form) / n_cells)
     onset, slope, height, explained, curve_total = best.T
     baseline = (totals - height * curve_total) / n_cells * form.baseline
     return Sigmoids(onset, slope, height, baseline, np.maximum(problem.squares - explained, 1e-30))

@@ -1,0 +1,205 @@
+"""What `trends`, `switchde` and `drivers` compute, each as a few passes of the one regression."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from credtime.arrays import Array
+from credtime.genes import tables
+from credtime.genes.change import change_tests, share_significant
+from credtime.genes.columns import TESTED, Columns, joined, only_tested
+from credtime.genes.conditions import BINS_OF_A_SAMPLE, on_shared_times, sample_tests
+from credtime.genes.curves import GRID, bands, lineage_curves
+from credtime.genes.data import GeneData
+from credtime.genes.drivers import find_drivers
+from credtime.genes.families import FAMILIES, Family, Tobit
+from credtime.genes.null import LEVEL, benjamini_hochberg, simes
+from credtime.genes.pseudobulk import Pseudobulk, for_each_gene
+from credtime.genes.samples import Samples
+from credtime.genes.shapes import Shape
+from credtime.genes.switches.describe import fit_gaussian, fit_switches
+from credtime.genes.switches.dropout import dropout_pvalues, dropout_switches
+from credtime.genes.switches.sigmoid import Form
+from credtime.genes.switches.sums import KnotLayout, sum_along_time
+
+
+@dataclass(frozen=True)
+class Question:
+    """What a test asks beyond a change with time in the cells at hand."""
+
+    least: float  # the smallest effect that matters, in natural logs or the values' own
+    donors: Samples | None = None  # as the replicates of the test of time
+    conditions: Samples | None = None
+    condition: Array | None = None  # a number for each cell, where the covariates take only a few values
+    terms: tuple[str, ...] = ()
+
+
+def trends(data: GeneData, question: Question, family: Family, compared_by: Family) -> tuple[Columns, Array, Array]:
+    """The table's columns; genes × (curve, lower, upper) × lineages × times; and each gene's lineage."""
+    shape: Shape = "periodic" if data.times.periodic else "smooth"
+    if data.test_times is data.times:
+        found = for_each_gene(partial(_test_and_fit, data, shape), data.values(family), data.times, data.nuisance)
+    else:
+        found = for_each_gene(partial(lineage_curves, data.times), data.values(family), data.times, data.nuisance)
+        found |= _change(data, shape, family)
+    curves, by_cell = _curves(data, family, found), found["pval"]
+    if question.donors is not None:
+        found |= _by_sample(data, shape, question.donors, None, 0, compared_by)
+    if "effect" in found:
+        found, found["pval"] = tables.with_interval(
+            found, found["pval"], question.least * (question.conditions is None)
+        )
+        found["score"] = tables.sure_change(found["top"], found["effect_lower"], family.log_link)
+        found["effect_lower"] = np.maximum(found["effect_lower"], 0)
+    lineages, summary = data.times.lineages, _summaries(found, data.times.lineages)
+    found = _with_conditions(data, shape, question, compared_by, found)
+    chosen = tables.surest_lineage(found["pval"], found.get("score", found["pval"]))
+    columns = tables.on_one_lineage(found, lineages, chosen, each=("effect", "direction")) | summary
+    columns |= _stability(data, question, shape, by_cell[np.arange(len(chosen)), chosen])
+    return tables.finished(columns, data.scale != "log"), curves, chosen
+
+
+def switches(data: GeneData, question: Question, form: Form, zero_inflated: bool, seed: int) -> Columns:
+    """The table's columns, and under ``"draws"`` joint draws of the switch times."""
+    shape: Shape = "periodic" if form.periodic else "switch"
+    compared_by = FAMILIES["tobit" if data.scale == "log" else "nb"]
+    found = _change(data, shape, FAMILIES["gaussian"])
+    by_cell, merit, shrinkage = found["pval"], found["statistic"], found.pop("shrinkage")
+    if question.donors is not None:
+        found |= _by_sample(data, shape, question.donors, None, 0, compared_by)
+    found = _with_conditions(data, shape, question, compared_by, found)
+    chosen = tables.surest_lineage(found["pval"], found.get("score", merit))
+    own, of_time = (np.arange(len(chosen)), chosen), "pval" if question.conditions is None else "pval_time"
+    fitted = ~np.isnan(by_cell[own])
+    layout = _knot_layout(data, np.where(fitted, chosen, -1), shrinkage, form)
+    random = np.random.default_rng(seed)
+    if zero_inflated:
+        fits = dropout_switches(data, layout, form, random)
+    else:
+        parts = sum_along_time(data.logged, layout)
+        fits = joined(
+            len(chosen), [(part.genes, fit_switches(data, part, form, fit_gaussian, random)) for part in parts]
+        )
+    if (imputed := fits.pop("imputed", None)) is not None and question.donors is None:
+        both = np.stack([found[of_time], dropout_pvalues(data, shape, imputed)], axis=2)
+        found[of_time] = np.where(np.isnan(by_cell), np.nan, simes(both.reshape(-1, 2)).reshape(by_cell.shape))
+    if fits:
+        fits, at_least = tables.with_interval(fits, found[of_time][own], question.least)
+        fits = _signed(fits, data.scale != "log")
+        if question.conditions is not None:
+            fits = _as_of_the_shared_curve(fits)
+        elif question.least:  # only one lineage has a sigmoid, and so a size
+            found["pval"] = np.maximum(found["pval"], at_least[:, None])
+    columns = tables.on_one_lineage(found, data.times.lineages, chosen) | fits
+    if not zero_inflated or question.donors is None:
+        columns |= _stability(data, question, shape, by_cell[own])
+    return tables.finished(columns, data.scale != "log")
+
+
+def drivers(data: GeneData, least: float) -> tuple[Columns, Array]:
+    """Genes × lineages of the columns, on the scale of the predictor, and the curves as `trends` gives them."""
+    family = FAMILIES["gaussian" if data.scale == "log" else "nb"]
+    found = for_each_gene(partial(find_drivers, data.times, least), data.values(family), data.times, data.nuisance)
+    curves = _curves(data, family, found)
+    if "effect" in found:
+        top = found.pop("top")
+        found["score"] = tables.sure_change(top, found["effect_lower"], family.log_link)
+        found["expression"] = np.exp(top) if family.log_link else top
+    return found, curves
+
+
+def _test_and_fit(data: GeneData, shape: Shape, bulk: Pseudobulk) -> Columns:
+    return lineage_curves(data.times, bulk) | change_tests(data.times, shape, bulk)
+
+
+def _change(data: GeneData, shape: Shape, family: Family) -> Columns:
+    def work(bulk: Pseudobulk) -> Columns:
+        shrinkage = np.repeat(bulk.effects.shrinkage[:, None], len(data.times.lineages), axis=1)
+        return change_tests(data.test_times, shape, bulk) | {"shrinkage": shrinkage}
+
+    return for_each_gene(work, data.values(family), data.test_times, data.nuisance)
+
+
+def _by_sample(
+    data: GeneData, shape: Shape, samples: Samples, condition: Array | None, least: float, family: Family
+) -> Columns:
+    times = data.test_times if condition is None else on_shared_times(data.test_times, condition)
+    nuisance, known = data.nuisance.split_by(samples.of_cell)
+    work = partial(sample_tests, times, shape, samples, known, least)
+    return for_each_gene(work, data.values(family), times, nuisance, sample=samples.of_cell, most_bins=BINS_OF_A_SAMPLE)
+
+
+def _with_conditions(data: GeneData, shape: Shape, question: Question, family: Family, of_time: Columns) -> Columns:
+    """With covariates, ``pval`` and ``effect`` are of the difference between them, and those of time are renamed."""
+    if question.conditions is None:
+        return of_time
+    found = _by_sample(data, shape, question.conditions, question.condition, question.least, family)
+    apart = np.isin(found["status"], ["too few cells", "all cells at one time"])
+    status = np.where(apart, "conditions share no stretch of time", found["status"])
+    if "effect" in found:
+        found["term"] = np.array(question.terms, object)[found["term"]]
+        found["score"] = np.maximum(found["effect_lower"], -found["effect_upper"])
+    found = only_tested(
+        found, np.where(np.isin(of_time["status"], [TESTED, "too few donors"]), status, of_time["status"])
+    )
+    return _as_of_the_shared_curve(of_time) | found
+
+
+def _as_of_the_shared_curve(columns: Columns) -> Columns:
+    renamed = {"pval": "pval_time", "effect": "effect_time"}
+    renamed |= {f"effect_{end}": f"effect_time_{end}" for end in ("lower", "upper")}
+    return {renamed.get(name, name): values for name, values in columns.items() if name != "score"}
+
+
+def _signed(fits: Columns, counts: bool) -> Columns:
+    """A switch's effect is negative where it turns the gene off."""
+    sign, score = fits.pop("sign"), tables.sure_change(fits["top"], fits["effect_lower"], counts)
+    bounds = np.sort([sign * fits["effect_lower"], sign * fits["effect_upper"]], axis=0)
+    return fits | {
+        "effect": sign * fits["effect"],
+        "effect_lower": bounds[0],
+        "effect_upper": bounds[1],
+        "score": score,
+    }
+
+
+def _knot_layout(data: GeneData, lineage_of_gene: Array, shrinkage: Array, form: Form) -> KnotLayout:
+    """The sigmoids share one design, in which the nuisance is shrunk as it is for a typical gene."""
+    ridge = np.zeros(data.nuisance.columns.shape[1])
+    if (lineage_of_gene >= 0).any():
+        ridge[: data.nuisance.n_adjusted] = np.median(shrinkage[lineage_of_gene >= 0])
+    return KnotLayout(data.times, lineage_of_gene, data.nuisance.columns, ridge, 256 if form.baseline else 1024)
+
+
+def _stability(data: GeneData, question: Question, shape: Shape, pvalues: Array) -> Columns:
+    if data.times.draws is None or question.donors is not None:
+        return {}
+    return {"share_significant": share_significant(data.times, shape, pvalues)}
+
+
+def _summaries(found: Columns, lineages: tuple[str, ...]) -> Columns:
+    """On a tree, each gene's significant courses in words, such as "down: Alpha, Beta; dip: Delta"."""
+    if len(lineages) == 1 or "direction" not in found:
+        return {}
+    significant = np.column_stack([benjamini_hochberg(column) for column in found["pval"].T]) < LEVEL
+    summaries = []
+    for directions in np.where(significant, found["direction"], "").tolist():
+        named: dict[str, list[str]] = {}
+        for lineage, direction in zip(lineages, directions, strict=True):
+            named.setdefault(direction, []).append(lineage)
+        summaries.append("; ".join(f"{direction}: {', '.join(on)}" for direction, on in named.items() if direction))
+    return {"summary": np.array(summaries, object)}
+
+
+def _curves(data: GeneData, family: Family, found: Columns) -> Array:
+    """Take the curves out of ``found``, as mean counts or as logs, within the range of the values."""
+    if "value" not in found:
+        return np.full((len(data.genes), 3, len(data.times.lineages), len(GRID)), np.nan, np.float32)
+    curves, survey = np.stack(bands(found.pop("value"), found.pop("variance")), axis=1), data.expression.survey
+    low, high = (x[data.genes, None, None, None].astype(np.float32) for x in (survey.low, survey.high))
+    if isinstance(family, Tobit):  # the mean before censoring
+        return curves + low * (data.scale == "log")
+    if family.log_link:
+        np.exp(np.minimum(curves, 50, out=curves), out=curves)
+    return np.clip(curves, low if data.scale == "log" else 0, high, out=curves)

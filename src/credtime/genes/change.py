@@ -1,0 +1,58 @@
+"""The test of a change with time on each lineage, and how it would fare under the posterior draws of time."""
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from credtime.arrays import Array
+from credtime.genes.bins import Bins
+from credtime.genes.columns import TESTED, Columns, only_tested, side_by_side
+from credtime.genes.null import LEVEL, benjamini_hochberg
+from credtime.genes.pseudobulk import Pseudobulk
+from credtime.genes.regression import score_test
+from credtime.genes.shapes import Shape, contrasts
+from credtime.genes.times import Times
+
+_N_DRAWS = 20
+
+
+def change_tests(times: Times, shape: Shape, bulk: Pseudobulk) -> Columns:
+    """Genes × lineages of ``pval``, ``statistic`` and ``status``."""
+    results = []
+    for on_lineage in times.on_lineage.T:
+        part = bulk.rows(on_lineage[bulk.bins.group])
+        status = part.status()
+        pvalues, statistic = np.full((2, len(status)), np.nan)
+        if (status == TESTED).any():
+            pvalues, statistic = score_test(part, contrasts(part.bins, shape))
+        results.append(only_tested({"pval": pvalues, "statistic": statistic}, status))
+    return side_by_side(results)
+
+
+def share_significant(times: Times, shape: Shape, pvalues: Array) -> Array:
+    """For each gene, the share of its fold's posterior draws under which it would have q < 0.05.
+
+    A draw's contrasts are the tested ones times their correlation, plus an error that the gene had no part in. So the
+    gene's z-score under a draw is normal, and no draw needs a pass over the matrix.
+    """
+    correlation = np.ones(len(pvalues))
+    for fold, genes in times.folds():
+        correlation[genes] = _agreement(times, fold, shape)
+    mean, sd = -ndtri(pvalues / 2) * correlation, np.sqrt(np.maximum(1 - correlation**2, 1e-6))
+    spread = ndtri((np.arange(len(mean)) * 0.618034 + 0.5) % 1)  # stands for one draw
+    n_found = np.count_nonzero(benjamini_hochberg(2 * ndtr(-np.abs(mean + sd * spread))) < LEVEL)
+    threshold = -ndtri(LEVEL * max(n_found, 1) / max(np.count_nonzero(~np.isnan(pvalues)), 1) / 2)
+    return ndtr((mean - threshold) / sd)
+
+
+def _agreement(times: Times, fold: int, shape: Shape) -> float:
+    """The correlation of the main contrasts between a fold's time and its draws."""
+    assert times.draws is not None
+    cells = times.some_cells(fold)
+    if len(cells) < 2:
+        return 1.0
+    own = np.array_split(np.arange(times.draws.shape[1]), times.time.shape[1])[fold]
+    draws = np.nan_to_num(times.draws[np.ix_(cells, own[:: max(len(own) // _N_DRAWS, 1)])])
+    ranks = np.column_stack([times.time[cells, fold], draws]).argsort(axis=0).argsort(axis=0)
+    even = Bins(np.arange(len(cells), dtype=float), *np.zeros((2, len(cells))), np.ones(len(cells)))
+    values = contrasts(even, shape, 2)[ranks]  # cells × (the time, then the draws) × contrasts
+    return float((values[:, 1:] * values[:, :1]).mean() / (values[:, 0] ** 2).mean())

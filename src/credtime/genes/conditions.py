@@ -1,0 +1,222 @@
+"""Tests on samples: of a course that differs between conditions, and of a change with time that donors share."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import stdtr
+
+from credtime.arrays import Array
+from credtime.engine.curve import spline_basis
+from credtime.genes.algebra import extended, with_intercept
+from credtime.genes.columns import TESTED, Columns, only_tested, side_by_side
+from credtime.genes.null import LEVEL
+from credtime.genes.pools import Pools
+from credtime.genes.pseudobulk import Pseudobulk
+from credtime.genes.regression import Residuals, regress
+from credtime.genes.samples import (
+    Coefficients,
+    Estimates,
+    Noise,
+    Samples,
+    best_of,
+    indicator,
+    regress_samples,
+    renumbered,
+)
+from credtime.genes.shapes import Shape, contrasts
+from credtime.genes.times import Times
+
+BINS_OF_A_SAMPLE = 16
+
+_N_CONTRASTS = 4
+_N_WINDOWS = 5
+_LEAST_WITHIN = 0.1  # of the variance of time: with less inside the samples, each sample is one point in time
+
+
+@dataclass(frozen=True)
+class Departures:
+    """How each sample departs from a curve that all share, on one lineage."""
+
+    bulk: Pseudobulk
+    shared: Array  # genes × bins: that curve's predictor
+    shifted: Array  # and with each sample at its own level
+    spread: Array
+    excess: Array
+    noise: Noise
+
+    @classmethod
+    def from_curve(cls, bulk: Pseudobulk, curve: Array, covariates: Array, by_donor: bool) -> "Departures":
+        """``curve`` has the intercept and any columns of time, and ``covariates`` a row for each bin."""
+        design = extended(curve, covariates)
+        fit, family = regress(bulk, design), bulk.family
+        shared = fit.coefficients[:, : curve.shape[1]] @ curve.T
+        sample = renumbered(bulk.bins.sample)
+        pools = Pools(bulk, indicator(sample))
+        shifted = fit.predictor + _shifts(pools, fit.predictor, fit.spread)[:, sample]
+        spread, excess, df = fit.spread, fit.excess, bulk.n_cells - design.shape[1]
+        used = curve.shape[1] + sample.max()
+        if bulk.n_cells - used >= 5:  # the samples' levels are then no part of the noise between cells
+            df = bulk.n_cells - used
+            for step in range(3):
+                moments = family.moments(shifted, spread, bulk.precision)
+                excess = Residuals.at(bulk, moments).excess(bulk.n_cells, used)
+                if family.log_link and step < 2:
+                    spread = family.next_spread(spread, excess, moments, bulk.precision)
+        unit = np.ones(len(spread)) if family.log_link else (spread * np.sqrt(excess))[:, 0]
+        return cls(bulk, shared, shifted, spread, excess, Noise(by_donor, unit, max(df, 1), bulk.effects.covariance))
+
+    def levels(self, rows: Array) -> Estimates:
+        """Each sample's mean departure in these bins. Samples with none of them are left out."""
+        bulk, family = self.bulk.rows(rows), self.bulk.family
+        pools, shifted = Pools(bulk, indicator(renumbered(bulk.bins.sample))), self.shifted[:, rows]
+        value = _shifts(pools, shifted, self.spread) + pools.average(shifted - self.shared[:, rows])
+        moments = family.moments(shifted, self.spread, bulk.precision)
+        expected = family.link(pools.average(moments.mean), self.spread, pools.precision)
+        pooled = family.moments(expected, self.spread, pools.precision)
+        variance = pooled.variance * self.excess / pooled.slope**2
+        return Estimates(
+            value, variance, pools.variance(bulk.squared_error(moments.mean)) / pooled.slope**2, pools.nuisance
+        )
+
+    def slopes(self, contrast: Array) -> Estimates:
+        """Each sample's coefficient on a function of time, by one step from its own level."""
+        score, weight, observed = self._residuals
+        sample, n_cells = renumbered(self.bulk.bins.sample), self.bulk.bins.n_cells
+        member = indicator(sample)
+        centred = contrast - ((weight * contrast) @ member / (weight @ member))[:, sample]
+        information = (weight * centred**2) @ member + 1e-6 * (weight @ member).mean(axis=1, keepdims=True)
+        plain = contrast - ((n_cells * contrast) @ member / (n_cells @ member))[sample]
+        nuisance = (self.bulk.nuisance.T * n_cells * plain) @ member / ((n_cells * plain**2) @ member + 1e-9)
+        value, seen = (score * centred) @ member / information, (observed * centred**2) @ member / information**2
+        return Estimates(value, self.excess / information, seen, nuisance.T)
+
+    @cached_property
+    def _residuals(self) -> Residuals:
+        return Residuals.at(self.bulk, self.bulk.family.moments(self.shifted, self.spread, self.bulk.precision))
+
+
+def sample_tests(times: Times, shape: Shape, samples: Samples, known: Array, least: float, bulk: Pseudobulk) -> Columns:
+    """Genes × lineages. Without covariates, the test of time. ``known`` is the nuisance that has one value a sample."""
+    results = []
+    for on_lineage in times.on_lineage.T:
+        part = bulk.rows(on_lineage[bulk.bins.group])
+        status, columns = part.status(), {"pval": np.full(len(bulk.genes), np.nan)}
+        if (status == TESTED).any() and samples.covariates.shape[1]:
+            columns = _between_conditions(times, shape, samples, known, least, part)
+        elif (status == TESTED).any():
+            columns = {"pval": _along_time(shape, known, part)}
+        reason = "conditions share no stretch of time" if samples.donor is None else "too few donors"
+        status[(status == TESTED) & np.isnan(columns["pval"])] = reason
+        results.append(only_tested(columns, status))
+    return side_by_side(results)
+
+
+def _along_time(shape: Shape, known: Array, bulk: Pseudobulk) -> Array:
+    shapes, sizes, of_samples, spans_time = _shapes(bulk, shape)
+    ones, known = np.ones((len(bulk.bins), 1)), known[np.unique(bulk.bins.sample)]
+    departures = Departures.from_curve(bulk, ones, ones[:, :0], by_donor=True)
+    if spans_time:
+        mean = np.ones((len(known), 1))
+        fits = [regress_samples(departures.slopes(x), departures.noise, None, mean[:, :0], mean) for x in shapes.T]
+    else:
+        levels, block = departures.levels(ones[:, 0] > 0), np.zeros(len(known), np.intp)
+        fits = [regress_samples(levels, departures.noise, block, known, x[:, None]) for x in of_samples.T]
+    return best_of([fit.pval for fit in fits], sizes)
+
+
+def _between_conditions(
+    times: Times, shape: Shape, samples: Samples, known: Array, least: float, bulk: Pseudobulk
+) -> Columns:
+    shapes, sizes, of_samples, spans_time = _shapes(bulk, shape)
+    size = int(np.clip(bulk.n_cells ** (1 / 3), 5, 12))
+    curve = with_intercept(spline_basis(bulk.bins.ranks(), size, periodic=times.periodic)[:, : size * spans_time])
+    departures = Departures.from_curve(bulk, curve, samples.covariates[bulk.bins.sample], samples.donor is not None)
+    present, noise = np.unique(bulk.bins.sample), departures.noise
+    block, tested, beside = samples.blocks(present), samples.covariates[present], known[present]
+    levels = departures.levels(np.ones(len(bulk.bins), bool))
+    if spans_time:
+        fits = [regress_samples(departures.slopes(x), noise, block, beside[:, :0], tested) for x in shapes.T]
+    else:
+        beside = np.hstack([beside, of_samples[:, :2]])
+        with_levels = np.hstack([beside, tested])
+        fits = [regress_samples(levels, noise, block, with_levels, tested * x[:, None]) for x in of_samples.T[:2]]
+    level = regress_samples(levels, noise, block, beside, tested)
+    columns = {"pval": best_of([fit.pval for fit in fits], sizes[: len(fits)]), "pval_level": level.pval}
+    columns |= _largest_difference(times, samples, known, least, departures, level)
+    if least:
+        columns["pval"] = np.maximum(columns["pval"], columns["pval_least"])
+    del columns["pval_least"]
+    return columns
+
+
+def _largest_difference(
+    times: Times, samples: Samples, known: Array, least: float, departures: Departures, level: Coefficients
+) -> Columns:
+    """The surest large difference among the terms and the windows of time, and the stretch over which it lasts."""
+    bins, fits, spans = departures.bulk.bins, [], []
+    window = renumbered((bins.ranks() * _N_WINDOWS).astype(int))
+    for rows in window == np.arange(window.max() + 1)[:, None]:
+        at = np.unique(bins.sample[rows])
+        design = samples.blocks(at), known[at], samples.covariates[at]
+        fits.append(regress_samples(departures.levels(rows), departures.noise, *design))
+        spans.append([bins.time[rows].min(), bins.time[rows].max()])
+    if all(np.isnan(fit.pval).all() for fit in fits):  # each window has too few samples
+        fits, spans = [level], [[bins.time.min(), bins.time.max()]]
+    n_looks = max(sum(np.count_nonzero(np.isfinite(fit.value[0])) for fit in fits), 1)
+    value, sd, df = (np.stack([getattr(fit, name) for fit in fits], axis=2) for name in ("value", "sd", "df"))
+    half = np.stack([fit.half_width(LEVEL / n_looks) for fit in fits], axis=2)  # holds whichever look is chosen
+    genes = np.arange(len(value))
+    surest = np.nan_to_num(np.abs(value) - half, nan=-np.inf).reshape(len(genes), -1).argmax(axis=1)
+    term, best = np.divmod(surest, len(fits))
+    effect, width, error = (x[genes, term, best] for x in (value, half, sd))
+    # The stretch runs on each side until the difference is under half of its size.
+    steps, small = np.arange(len(fits)), ~(value[genes, term] * effect[:, None] >= effect[:, None] ** 2 / 2)
+    first = np.where(small & (steps < best[:, None]), steps + 1, 0).max(axis=1)
+    last = np.where(small & (steps > best[:, None]), steps - 1, len(fits) - 1).min(axis=1)
+    level_half = level.half_width(LEVEL)[genes, term]
+    return {
+        "term": term,
+        "effect": effect,
+        "effect_lower": effect - width,
+        "effect_upper": effect + width,
+        "effect_start": times.in_units(np.array(spans)[first, 0]),
+        "effect_end": times.in_units(np.array(spans)[last, 1]),
+        "effect_level": level.value[genes, term],
+        "effect_level_lower": level.value[genes, term] - level_half,
+        "effect_level_upper": level.value[genes, term] + level_half,
+        "pval_least": np.minimum(2 * n_looks * stdtr(df[genes, 0, best], (least - np.abs(effect)) / error), 1),
+    }
+
+
+def _shapes(bulk: Pseudobulk, shape: Shape) -> tuple[Array, Array, Array, bool]:
+    """The contrasts, their variances, their mean in each sample, and whether samples span time."""
+    shapes, sample = contrasts(bulk.bins, shape, _N_CONTRASTS), renumbered(bulk.bins.sample)
+    share, member = bulk.bins.n_cells / bulk.bins.n_cells.sum(), indicator(sample)
+    of_samples = ((shapes.T * share) @ member / (share @ member)).T
+    sizes = share @ shapes**2
+    return shapes, sizes, of_samples, bool(share @ (shapes - of_samples[sample])[:, 0] ** 2 >= _LEAST_WITHIN * sizes[0])
+
+
+def _shifts(pools: Pools, predictor: Array, spread: Array) -> Array:
+    """How far each pool's mean is from what ``predictor`` expects, on the scale of the predictor."""
+    bulk, family = pools.bulk, pools.bulk.family
+    seen, expected = pools.average(bulk.mean), pools.average(family.moments(predictor, spread, bulk.precision).mean)
+    return family.link(seen, spread, pools.precision) - family.link(expected, spread, pools.precision)
+
+
+def on_shared_times(times: Times, condition: Array) -> Times:
+    """Leave out the cells that have no cells of another condition to be compared with."""
+    if times.periodic:
+        return times
+    group = times.group.copy()
+    for fold, number in np.ndindex(group.shape[1], len(times.on_lineage)):
+        cells = np.flatnonzero(times.group[:, fold] == number)
+        time, reached = times.time[cells, fold], np.zeros(len(cells), int)
+        for own in (time[condition[cells] == one] for one in np.unique(condition[cells])):
+            # A condition's few stray cells do not extend its range.
+            reached += (np.quantile(own, 0.005, method="lower") <= time) & (
+                time <= np.quantile(own, 0.995, method="higher")
+            )
+        group[cells[reached < 2], fold] = -1
+    return replace(times, group=group)

@@ -1,0 +1,112 @@
+"""The genes as every test takes them: with their times, their size factors and what to allow for."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from credtime.arrays import Array, Scale
+from credtime.blocks import Blocks
+from credtime.data.expression import FEWEST_GENES_FOR_DEPTH, Expression
+from credtime.data.ranks import ranks
+from credtime.engine.curve import spline_basis
+from credtime.genes.bins import MOST_BINS, cut
+from credtime.genes.depth import steady_size, thinned_log
+from credtime.genes.families import Family
+from credtime.genes.modules import module_activity
+from credtime.genes.nuisance import Nuisance
+from credtime.genes.pseudobulk import Values
+from credtime.genes.times import Times
+from credtime.progress import step
+
+_COMMON_GENES = 3000  # the size factors and the modules come from the most often detected ones
+_CELLS_FOR_DEPTH, _THINNEST = 30_000, 4
+
+
+@dataclass(frozen=True)
+class GeneData:
+    """The chosen genes."""
+
+    expression: Expression  # of all genes
+    genes: Array  # positions of the chosen ones
+    size: Array  # cells: relative to a typical one
+    times: Times  # along which curves are fitted
+    test_times: Times  # and genes are tested: the same, unless another tool fitted those to these genes
+    nuisance: Nuisance
+
+    @property
+    def scale(self) -> Scale:
+        return self.expression.scale
+
+    @property
+    def thinned(self) -> bool:
+        """Whether the values are counts at a known depth, which are logged by `thinned_log`."""
+        return is_thinned(self.expression)
+
+    @property
+    def thinned_by(self) -> float:
+        return shallow_size(self.size)
+
+    @property
+    def logged(self) -> Blocks:
+        return logged_values(self.expression, self.genes, self.size)
+
+    def values(self, family: Family) -> Values:
+        """The counts for a family with a log link, and otherwise their logs."""
+        floor = self.expression.survey.low[self.genes] * (self.scale == "log")
+        if family.log_link:
+            return Values(self.expression.values.columns(self.genes), family, self.size, floor)
+        return Values(self.logged, family, np.ones(len(self.size)), floor)
+
+
+def is_thinned(expression: Expression) -> bool:
+    return bool(expression.scale == "counts" and expression.depth and expression.survey.whole)
+
+
+def shallow_size(size: Array) -> float:
+    """The size factor of a shallow cell, to whose depth most cells can be thinned."""
+    return float(np.quantile(size[:: len(size) // 100_000 + 1], 0.15))
+
+
+def logged_values(expression: Expression, genes: Array, size: Array) -> Blocks:
+    if is_thinned(expression):
+        return expression.values.columns(genes).then(thinned_log, size / shallow_size(size))
+    return expression.logged(genes, size)
+
+
+def sizes_and_nuisance(
+    expression: Expression, pooled: Times, adjust: Array, condition: Array, *, with_modules: bool, seed: int
+) -> tuple[Array, Nuisance]:
+    """Size factors that follow neither time nor ``condition``, and the nuisance. ``pooled`` has one fold."""
+    detected, nuisance = expression.survey.detected, Nuisance.of(adjust, cut(pooled, 0, MOST_BINS, 4)[0])
+    common = np.sort(np.argsort(-detected, kind="stable")[:_COMMON_GENES])
+    n_cells = np.count_nonzero(pooled.inside)
+
+    def sizes(nuisance: Nuisance, stride: int) -> Array:
+        if not expression.depth or n_cells < 10:
+            return expression.size
+        with step("Finding the steady genes"):
+            size = steady_size(expression.values.columns(common), expression.size, pooled, nuisance, condition, stride)
+        return size / np.median(size[pooled.inside])
+
+    # The steady genes share their trend, so a part of a large data set is enough to measure it.
+    stride, members = n_cells // _CELLS_FOR_DEPTH + 1, common[detected[common] >= 20]
+    if not with_modules or len(members) < FEWEST_GENES_FOR_DEPTH or n_cells < 100:
+        return sizes(nuisance, min(stride, _THINNEST)), nuisance
+    size = sizes(nuisance, stride)
+    with step("Looking for nuisance modules"):
+        logged = logged_values(expression, members, size)
+        activity = module_activity(logged, pooled.inside, nuisance.columns, lambda at: _signal(pooled, at), seed)
+    nuisance = nuisance.with_known(activity)
+    return sizes(nuisance, min(stride, _THINNEST)) if activity.shape[1] or stride > _THINNEST else size, nuisance
+
+
+def _signal(pooled: Times, cells: Array) -> Array:
+    """These cells × columns that span the courses under test."""
+    time, on_lineage = pooled.time[cells, 0], pooled.on_lineage[pooled.group[cells, 0]]
+    columns = [spline_basis(ranks(time), 8, periodic=pooled.periodic)]
+    for own in (on_lineage & ~on_lineage.all(axis=1, keepdims=True)).T:
+        if own.sum() >= 10:
+            progress = np.zeros(len(time))
+            progress[own] = ranks(time[own])
+            columns.append((own / on_lineage.sum(axis=1))[:, None] * progress[:, None] ** np.arange(3))
+    return np.hstack(columns)

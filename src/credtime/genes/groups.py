@@ -1,0 +1,65 @@
+"""Groups of genes with a like course."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.cluster.hierarchy import cut_tree, ward
+
+from credtime.arrays import Array
+from credtime.genes.samples import means_by
+
+_MOST_FOR_A_START = 1500
+_MOST_GROUPS = 10
+_ALIKE = 0.85  # there are enough groups when four genes in five correlate as well as this with their own
+_SAME = 0.9  # two groups whose courses correlate as well as this are one
+_FEWEST_IN_A_GROUP = 3
+
+
+class Groups(NamedTuple):
+    of_gene: Array  # numbers from 0, in the order in which the groups are at their highest
+    correlation: Array  # of each gene's course with its group's
+    courses: Array  # groups × times: the mean of the genes' courses, each of mean 0 and sd 1
+
+
+def group_courses(curves: Array, n_groups: int | None) -> Groups:
+    """k-means on the shapes of genes × times, started from Ward's tree. The surest genes come first."""
+    shapes = _standardised(curves.astype(float))
+    first = shapes[:_MOST_FOR_A_START]
+    most = min(n_groups or min(_MOST_GROUPS, len(first) // _FEWEST_IN_A_GROUP), len(first))
+    groups = _settled(shapes, shapes.mean(axis=0, keepdims=True))
+    counts = [most] if n_groups else list(range(2, most + 1))
+    for start in cut_tree(ward(first), counts).T if most > 1 else ():
+        finer = _settled(shapes, means_by(start, first))
+        if not n_groups and _has_twins(finer.courses):
+            break
+        groups = finer
+        if _all_alike(groups):
+            break
+    weight = np.maximum(groups.courses, 0) ** 2 + 1e-12
+    order = np.argsort(weight @ np.arange(weight.shape[1]) / weight.sum(axis=1))
+    return Groups(np.argsort(order)[groups.of_gene], groups.correlation, groups.courses[order])
+
+
+def _standardised(curves: Array) -> Array:
+    centred = curves - curves.mean(axis=1, keepdims=True)
+    return centred / np.maximum(centred.std(axis=1, keepdims=True), 1e-12)
+
+
+def _settled(shapes: Array, courses: Array) -> Groups:
+    of_gene = np.full(len(shapes), -1)
+    for _ in range(50):
+        nearest = np.unique((shapes @ _standardised(courses).T).argmax(axis=1), return_inverse=True)[1]
+        if np.array_equal(nearest, of_gene):
+            break
+        of_gene, courses = nearest, means_by(nearest, shapes)
+    return Groups(of_gene, (shapes * _standardised(courses)[of_gene]).mean(axis=1), courses)
+
+
+def _has_twins(courses: Array) -> bool:
+    shapes = _standardised(courses)
+    return bool(np.triu(shapes @ shapes.T / shapes.shape[1], 1).max() > _SAME)
+
+
+def _all_alike(groups: Groups) -> bool:
+    """Whether most genes have a group that describes them."""
+    return bool(np.quantile(groups.correlation, 0.2) >= _ALIKE)

@@ -1,0 +1,47 @@
+"""Bins pooled further: into the end of a lineage, or into a sample."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from credtime.arrays import Array
+from credtime.genes.families import Precision
+from credtime.genes.pseudobulk import Pseudobulk
+
+
+@dataclass(frozen=True)
+class Pools:
+    """Each bin counts by its depth. Results are genes × pools, and 0 for an empty pool."""
+
+    bulk: Pseudobulk
+    member: Any  # bins × pools of 0 and 1, dense or sparse
+
+    @cached_property
+    def _weight(self) -> Array:
+        return 1 / self.bulk.precision.inverse_depth
+
+    @cached_property
+    def _total(self) -> Array:
+        return np.maximum(self._weight @ self.member, 1e-30)
+
+    def average(self, values: Array) -> Array:
+        return (self._weight * values) @ self.member / self._total
+
+    def variance(self, of_bins: Array) -> Array:
+        """Of such an average, from the variances of the bins."""
+        return (self._weight**2 * of_bins) @ self.member / self._total**2
+
+    @cached_property
+    def precision(self) -> Precision:
+        return Precision(*(np.maximum(self.variance(x), 1e-30) for x in self.bulk.precision))
+
+    @cached_property
+    def n_cells(self) -> Array:
+        return self.bulk.bins.n_cells @ self.member
+
+    @property
+    def nuisance(self) -> Array:
+        """Pools × columns."""
+        return ((self.bulk.nuisance.T * self.bulk.bins.n_cells) @ self.member / np.maximum(self.n_cells, 1)).T

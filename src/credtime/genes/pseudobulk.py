@@ -1,0 +1,210 @@
+"""Each gene's mean in each bin, from one pass over the non-zeros."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numba
+import numpy as np
+
+from credtime.arrays import Array
+from credtime.blocks import Block, Blocks, nonzeros
+from credtime.genes.algebra import quadratic_form
+from credtime.genes.bins import MOST_BINS, Bins, cut
+from credtime.genes.columns import TESTED, Columns, joined
+from credtime.genes.families import Family, Precision, Tobit
+from credtime.genes.nuisance import Nuisance, NuisanceEffects, NuisanceMoments, estimate_effects
+from credtime.genes.times import Times
+from credtime.machine import in_parallel
+
+_SUMS_AT_ONCE = 2**22  # genes × bins in one pass
+_MATRIX_ENTRIES = 2**22  # genes × nuisance columns² in one piece of work
+_GENES_AT_ONCE = 1024
+
+
+class Values(NamedTuple):
+    """What is pooled: counts with their size factors, or logs with a size of 1."""
+
+    matrix: Blocks
+    family: Family
+    size: Array  # cells
+    floor: Array  # genes: the value at which a Tobit is censored
+
+
+@dataclass(frozen=True)
+class Pseudobulk:
+    """Some genes of one fold, as genes × bins, with the nuisance taken out."""
+
+    fold: int
+    genes: Array  # their positions
+    bins: Bins
+    family: Family
+    mean: Array
+    within: Array  # the variance of that mean, from the scatter of the bin's cells
+    detected: Array  # cells in which the gene is not zero
+    precision: Precision
+    nuisance: Array  # bins × columns: the mean of the bin's cells
+    effects: NuisanceEffects
+
+    def rows(self, keep: Array) -> "Pseudobulk":
+        """With only some of the bins."""
+        if keep.dtype == bool and keep.all():
+            return self
+        mean, within, detected = (x[:, keep] for x in (self.mean, self.within, self.detected))
+        precision = Precision(*(x[:, keep] for x in self.precision))
+        parts = {"bins": self.bins[keep], "nuisance": self.nuisance[keep], "precision": precision}
+        return replace(self, mean=mean, within=within, detected=detected, **parts)  # type: ignore[arg-type]
+
+    @property
+    def n_cells(self) -> int:
+        return round(self.bins.n_cells.sum())
+
+    def squared_error(self, expected: Array) -> Array:
+        """The variance of each bin's mean, from its cells' own distances to ``expected``."""
+        return self.within + self.precision.inverse_count * (self.mean - expected) ** 2
+
+    def overall(self) -> tuple[Array, Array]:
+        """Each gene's mean, and its variance between cells, as columns."""
+        count = 1 / self.precision.inverse_count[0]
+        mean = self.mean @ count[:, None] / count.sum()
+        return mean, self.squared_error(mean) @ count[:, None] ** 2 / count.sum()
+
+    def nuisance_variance(self, influence: Array) -> Array:
+        """What doubt about the nuisance adds to the variance of ``influence`` @ (the bins' predictors)."""
+        return quadratic_form(self.effects.covariance, influence @ self.nuisance)
+
+    def status(self) -> Array:
+        """Why each gene cannot be tested along these bins, or `TESTED`."""
+        if self.n_cells < 6:
+            return np.full(len(self.genes), "too few cells", object)
+        if np.ptp(self.bins.time) < 1e-9:
+            return np.full(len(self.genes), "all cells at one time", object)
+        (mean, variance), detected = self.overall(), self.detected.sum(axis=1)
+        reasons = {
+            "all zero": detected == 0,
+            "constant": (variance <= 1e-11 * mean**2)[:, 0],
+            "seen in too few cells": detected < np.clip(self.n_cells // 4, 3, 10),
+        }
+        return np.select(list(reasons.values()), list(reasons), TESTED).astype(object)
+
+
+class _Layout(NamedTuple):
+    """What the genes of one fold share."""
+
+    bins: Bins
+    weight: Array  # bins: the sum of the cells' weights
+    squared_weight: Array
+    inverse_depth: Array
+    nuisance: NuisanceMoments
+
+
+def for_each_gene(
+    work: Callable[[Pseudobulk], Columns],
+    values: Values,
+    times: Times,
+    nuisance: Nuisance,
+    *,
+    sample: Array | None = None,
+    most_bins: int = MOST_BINS,
+) -> Columns:
+    """Pool the cells, and join what ``work`` finds for each batch of genes."""
+    cuts = [cut(times, fold, most_bins, nuisance.fewest_cells, sample) for fold in range(times.time.shape[1])]
+    # Between the best weights for rare genes, the size itself, and for abundant ones, a constant.
+    weight = 2 * values.size / (1 + values.size)
+    layouts = [_layout(bin_of_cell, bins, weight, values.size, nuisance) for bin_of_cell, bins in cuts]
+    bin_of_cell = np.column_stack([bin_of_cell for bin_of_cell, _ in cuts])
+    n_genes, n_bins = values.matrix.n_genes, max(max(len(bins) for _, bins in cuts), 1)
+    at_once = int(np.clip(_MATRIX_ENTRIES // max(nuisance.columns.shape[1] ** 2, n_bins), 16, _GENES_AT_ONCE))
+    parts: list[tuple[Array, Columns]] = []
+    for genes in _split(np.arange(n_genes), max(_SUMS_AT_ONCE // n_bins, 1)):
+        fold_of_gene = times.fold_of_gene[genes]
+        add = partial(_block_sums, fold_of_gene.astype(np.uint32), n_bins)
+        sums = values.matrix.columns(genes).sum(add, bin_of_cell, weight, values.size, nuisance.columns)
+        folds = np.unique(fold_of_gene)
+        batches = [at for fold in folds for at in _split(np.flatnonzero(fold_of_gene == fold), at_once)]
+        parts += in_parallel(partial(_work_on, work, values, layouts, fold_of_gene, genes, *sums), batches)
+    return joined(n_genes, parts)
+
+
+def _split(positions: Array, most: int) -> list[Array]:
+    return np.array_split(positions, -(-len(positions) // most))
+
+
+def _layout(bin_of_cell: Array, bins: Bins, weight: Array, size: Array, nuisance: Nuisance) -> _Layout:
+    total, squares, poisson = (
+        np.bincount(bin_of_cell + 1, x, len(bins) + 1)[1:] for x in (weight, weight**2, weight**2 / size)
+    )
+    return _Layout(bins, total, squares, poisson / total**2, nuisance.moments(bin_of_cell, len(bins), weight))
+
+
+def _work_on(
+    work: Callable[[Pseudobulk], Columns],
+    values: Values,
+    layouts: Sequence[_Layout],
+    fold_of_gene: Array,
+    genes: Array,
+    sums: Array,
+    products: Array,
+    at: Array,
+) -> tuple[Array, Columns]:
+    fold, family = int(fold_of_gene[at[0]]), values.family
+    bins, weight, squared_weight, inverse_depth, nuisance = layouts[fold]
+    total, first, second, detected = np.ascontiguousarray(sums[: len(bins), at].T)
+    mean = total / weight
+    scatter = np.maximum(second - mean * (2 * first - mean * squared_weight), 0)
+    score = products[at] - total @ nuisance.mean
+    # How far a bin's mean moves with the predictor.
+    slope = mean if family.log_link else detected / bins.n_cells if isinstance(family, Tobit) else np.ones(mean.shape)
+    effects = estimate_effects(nuisance, score, slope, scatter.sum(axis=1), family.log_link)
+    within, depth = scatter * effects.unexplained[:, None] / weight**2, inverse_depth[None]
+    if family.log_link and score.size:
+        factor = effects.factor(nuisance.mean)
+        mean, within, depth = mean / factor, within / factor**2, depth / factor
+    elif score.size:
+        mean = mean - slope * (effects.coefficients @ nuisance.mean.T)
+    if isinstance(family, Tobit):
+        mean = np.maximum(mean - values.floor[genes[at], None], 0)
+    precision = Precision((squared_weight / weight**2)[None], depth)
+    bulk = Pseudobulk(fold, genes[at], bins, family, mean, within, detected, precision, nuisance.mean, effects)
+    return bulk.genes, work(bulk)
+
+
+def _block_sums(
+    fold_of_gene: Array, n_bins: int, block: Block, bin_of_cell: Array, weight: Array, size: Array, nuisance: Array
+) -> tuple[Array, Array]:
+    sums, products = np.zeros((n_bins, block.shape[1], 4)), np.zeros((block.shape[1], nuisance.shape[1]))
+    order = np.argsort(bin_of_cell[:, 0], kind="stable")  # cells of one bin write to the same, cached, memory
+    per_cell = (np.ascontiguousarray(x) for x in (bin_of_cell, weight.astype(float), size.astype(float), nuisance))
+    _add_sums(*nonzeros(block), fold_of_gene, order, *per_cell, sums, products)
+    return sums, products
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True)
+def _add_sums(
+    indptr: Array,
+    indices: Array,
+    data: Array,
+    fold_of_gene: Array,
+    order: Array,
+    bin_of_cell: Array,
+    weight: Array,
+    size: Array,
+    nuisance: Array,
+    sums: Array,
+    products: Array,
+) -> None:
+    """With w a cell's weight and v its value over its size, add wv, w²v, w²v² and 1 to ``sums[bin, gene]``."""
+    for cell in order:
+        scale = weight[cell] / size[cell]
+        for i in range(np.uint32(indptr[cell]), np.uint32(indptr[cell + 1])):  # unsigned: no wraparound check
+            gene = np.uint32(indices[i])
+            if bin_of_cell[cell, fold_of_gene[gene]] < 0:
+                continue
+            at, weighted = np.uint32(bin_of_cell[cell, fold_of_gene[gene]]), data[i] * scale
+            sums[at, gene, 0] += weighted
+            sums[at, gene, 1] += weighted * weight[cell]
+            sums[at, gene, 2] += weighted * weighted
+            sums[at, gene, 3] += 1.0
+            for j in range(nuisance.shape[1]):
+                products[gene, j] += weighted * nuisance[cell, j]

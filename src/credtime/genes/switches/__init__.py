@@ -1,0 +1,1 @@
+"""Sigmoids fitted to genes along time."""

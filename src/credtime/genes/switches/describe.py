@@ -1,0 +1,134 @@
+"""Each gene's switch, with its intervals, in the user's units."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+from scipy.special import logit
+
+from credtime.arrays import Array
+from credtime.genes.columns import Columns
+from credtime.genes.data import GeneData
+from credtime.genes.depth import mean_thinned_log
+from credtime.genes.null import Z_95
+from credtime.genes.switches.onset import Spread, at_median_slope, extremes, fit_spread
+from credtime.genes.switches.sigmoid import STEEPEST, Dictionary, Form, Problem, Sigmoids
+from credtime.genes.switches.sums import KnotSums
+from credtime.genes.times import N_DRAWS
+from credtime.machine import in_parallel
+
+_UNCANCELLED = 0.15
+_LARGEST_FOLD = 25  # a gene that is wholly off has no midpoint as a logarithm
+_SCALES = np.arange(N_DRAWS) * 0.618 % 1  # from logs to counts: in one draw, the same for every gene
+_LOGISTIC_SD = np.pi / np.sqrt(3)
+_EDGE = 0.02  # of the range of time
+_MEANS = np.geomspace(1e-4, 1e7, 220)
+
+Fitter: TypeAlias = Callable[[Dictionary, KnotSums], tuple[Sigmoids, Spread, Columns]]
+
+
+def fit_switches(data: GeneData, summed: KnotSums, form: Form, fitter: Fitter, random: np.random.Generator) -> Columns:
+    """Fit and describe the sigmoids of the genes of one fold and lineage."""
+    dictionary = Dictionary.of(summed.knots, form).normalised(Problem.of(summed.part(slice(1)), form))
+    fits, spreads, noises = zip(*in_parallel(partial(fitter, dictionary), summed.chunks()), strict=True)
+    fit, spread = Sigmoids(*np.hstack(fits)), Spread(*map(np.concatenate, zip(*spreads, strict=True)))
+    noise = {name: np.concatenate([part[name] for part in noises]) for name in noises[0]}
+    return _change(data, summed.n_cells, fit, spread, form) | _describe(data, summed, fit, spread, form, random) | noise
+
+
+def fit_gaussian(dictionary: Dictionary, summed: KnotSums) -> tuple[Sigmoids, Spread, Columns]:
+    knots, form = dictionary.knots, dictionary.form
+    problem = Problem.of(summed, form)
+    best, grid = dictionary.fit(problem, normalised=True)
+    spread = fit_spread(knots, problem, best, grid, best.squares / max(summed.residual_df - 3, 1), form)
+    fit = at_median_slope(knots, problem, best, spread, form)
+    variance = fit.squares / max(summed.n_cells, 1)
+    return fit, spread, {"sigma2": variance, "loglik": -summed.n_cells / 2 * (np.log(2 * np.pi * variance) + 1)}
+
+
+def _change(data: GeneData, n_cells: int, fit: Sigmoids, spread: Spread, form: Form) -> Columns:
+    """The change between the first and last cells: a log fold change, unless the values came as logs."""
+    first, last = fit.at(extremes(fit, form), form.periodic).T
+    low, high = np.minimum(first, last), np.maximum(first, last)
+    sign = np.where((last >= first) | form.periodic, 1, -1)
+    if data.scale == "log":
+        return {"effect": high - low, "down": spread.change_sd, "up": spread.change_sd, "top": high, "sign": sign}
+    step = np.array([-1, 0, 1])[:, None] * Z_95 * spread.change_sd / np.sqrt(2)
+    low, high = (np.log(np.maximum(np.interp(x + step, _logged(data), _MEANS), 2 / n_cells)) for x in (low, high))
+    down, up = np.hypot(high[1] - high[0], low[2] - low[1]), np.hypot(high[2] - high[1], low[1] - low[0])
+    return {"effect": high[1] - low[1], "down": down / Z_95, "up": up / Z_95, "top": high[1], "sign": sign}
+
+
+def _describe(
+    data: GeneData, summed: KnotSums, fit: Sigmoids, spread: Spread, form: Form, random: np.random.Generator
+) -> Columns:
+    """The columns of the table, and under ``"draws"`` joint draws of the switch times."""
+    times, onset, steepness = data.times, fit.onset, np.abs(fit.slope)
+    origin, span = times.origin + times.span * summed.start, times.span * summed.length
+    below, above = np.maximum(onset - spread.onset[:, 0], 0), np.maximum(spread.onset[:, 1] - onset, 0)
+    gentlest, steepest = np.minimum(spread.slope[:, 0], steepness), np.maximum(spread.slope[:, 1], steepness)
+    draws = random.permuted(spread.onset[:, 2:], axis=1)
+    earliest = latest = np.zeros(len(onset))
+    if data.scale != "log" and form.baseline and not form.periodic:
+        earliest, latest = _midpoint_range(data, fit)
+        draws += np.where(fit.height > 0, earliest, latest)[:, None]
+        draws += np.outer(np.sign(fit.height) * (latest - earliest), _SCALES)
+    if times.draws is not None:
+        shifts, blur = (x / summed.length for x in times.draw_errors(summed.fold, summed.start + summed.length * onset))
+        # Where cells thin out, errors in their times do not cancel, and carry the switch a part of their size.
+        moved = Z_95**2 * ((shifts**2).mean(axis=1) + (_UNCANCELLED * blur) ** 2)
+        below, above = np.sqrt(below**2 + moved), np.sqrt(above**2 + moved)
+        draws += shifts
+        # Error in the cells' times flattens a switch, so the true one may be steeper than any that fits.
+        width = np.maximum(steepest**-2.0 - (blur / _LOGISTIC_SD) ** 2, STEEPEST**-2.0)
+        steepest = np.maximum(width**-0.5, steepest)
+    lower, upper = onset + earliest - below, onset + latest + above
+    if form.periodic:  # report the switch that turns the gene on
+        turned = (onset + 0.5 * (fit.height < 0)) % 1 - onset
+        onset, lower, upper, draws = onset + turned, lower + turned, upper + turned, draws + turned[:, None]
+    elif form.baseline:
+        lower, upper = np.maximum(lower, 0), np.minimum(upper, 1)
+    flipped = (fit.height < 0) & form.baseline
+    sign = np.sign(fit.slope) * np.where(flipped & (not form.periodic), -1, 1) / span
+    return {
+        "t0": origin + span * onset,
+        "t0_lower": origin + span * lower,
+        "t0_upper": origin + span * upper,
+        "t0_outside": (np.abs(onset - 0.5) > 0.5 - _EDGE) & (not form.periodic),
+        "k": sign * steepness,
+        "k_lower": np.minimum(sign * gentlest, sign * steepest),
+        "k_upper": np.maximum(sign * gentlest, sign * steepest),
+        "k_median": sign * spread.slope[:, 2],
+        "mu0": np.where(flipped, -fit.height, fit.height) / 2,
+        "baseline": fit.baseline + fit.height * flipped,
+        "draws": origin + span * draws,
+    }
+
+
+def _logged(data: GeneData) -> Array:
+    """The mean of the logged values at each of `_MEANS`."""
+    return mean_thinned_log(_MEANS) if data.thinned else np.log1p(_MEANS)
+
+
+def _midpoint_range(data: GeneData, fit: Sigmoids) -> tuple[Array, Array]:
+    """How much earlier and later than the onset the mean is half way, as a logarithm and as a count.
+
+    A logged count is a log where counts are high and is nearly linear where they are low, and nothing in the data says
+    on which scale a gene's course is symmetric.
+    """
+    means, logged = _MEANS, _logged(data)
+    low, high = np.minimum(fit.baseline, fit.baseline + fit.height), np.maximum(fit.baseline, fit.baseline + fit.height)
+    top = np.interp(high, logged, means)
+    bottom = np.maximum(np.interp(low, logged, means), top / _LARGEST_FOLD)
+    levels = np.interp(np.log([bottom, np.sqrt(bottom * top), (bottom + top) / 2, top]), np.log(means), logged)
+    share = np.clip((levels[1:3] - levels[0] + 1e-12) / (levels[3] - levels[0] + 2e-12), 0.05, 0.95)
+    shifts = logit(share) * np.sign(fit.height) / fit.slope
+    return np.minimum(shifts.min(axis=0), 0), np.maximum(shifts.max(axis=0), 0)
+
+
+def switch_curves(columns: Columns, time: Array, period: float | None) -> Array:
+    """Genes × times: the mean that the columns of a table stand for."""
+    unit = period or 1.0
+    fit = Sigmoids(columns["t0"] / unit, columns["k"] * unit, 2 * columns["mu0"], columns["baseline"], columns["k"])
+    return fit.at(time / unit, bool(period))

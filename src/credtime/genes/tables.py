@@ -1,0 +1,126 @@
+"""From each lineage's results to the columns that users read."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import ndtr
+
+from credtime.arrays import Array
+from credtime.genes.columns import TESTED, Columns
+from credtime.genes.null import LEVEL, Z_95, benjamini_hochberg, simes
+
+ROBUST_SHARE = 0.95
+
+_OF_A_DRIVER = (
+    *("lineage", "effect", "effect_lower", "effect_upper", "onset", "onset_lower", "onset_upper"),
+    *("pval", "qval", "time", "expression", "score", "rank"),
+)
+
+
+def with_interval(columns: Columns, pvalues: Array, least: float) -> tuple[Columns, Array]:
+    """For a size that cannot be negative, with errors ``down`` and ``up``: its interval, and p against ``least``."""
+    columns = dict(columns)
+    effect, down, up = columns["effect"], columns.pop("down"), columns.pop("up")
+    lower = effect - Z_95 * down
+    # The largest change in noise is never zero, so it is the test that says whether zero is ruled out.
+    lower = np.where(pvalues < LEVEL, lower, np.minimum(lower, 0))
+    if least:
+        pvalues = np.maximum(pvalues, np.minimum(2 * ndtr((least - effect) / (down + 1e-30)), 1))
+    return columns | {"effect_lower": lower, "effect_upper": effect + Z_95 * up}, pvalues
+
+
+def sure_change(top: Array, lower: Array, counts: bool) -> Array:
+    """The ``score`` that ranks genes: the least change that the interval allows.
+
+    For counts it is the change in log(1 + count), so that a gene which goes from rare to less rare does not lead.
+    """
+    with np.errstate(invalid="ignore"):  # of genes that were not tested
+        return np.logaddexp(0, top) - np.logaddexp(0, top - lower) if counts else lower
+
+
+def surest_lineage(pvalues: Array, merit: Array) -> Array:
+    """For each gene the lineage of highest ``merit``, among those where it is significant if there are any."""
+    found = np.column_stack([benjamini_hochberg(column) for column in pvalues.T]) < LEVEL
+    candidate = np.where(found.any(axis=1, keepdims=True), found, ~np.isnan(pvalues))
+    return np.where(candidate, np.nan_to_num(merit, nan=-1e30), -np.inf).argmax(axis=1)
+
+
+def on_one_lineage(by_lineage: Columns, lineages: Sequence[str], chosen: Array, each: Sequence[str] = ()) -> Columns:
+    """Each gene's row on its ``chosen`` lineage, with p-values for any lineage. ``each`` are given for all too."""
+    columns = {name: values[np.arange(len(chosen)), chosen] for name, values in by_lineage.items()}
+    if len(lineages) == 1:
+        return columns
+    columns |= {name: simes(values) for name, values in by_lineage.items() if name.startswith("pval")}
+    columns["lineage"] = np.where(columns["status"] == TESTED, np.array(lineages, object)[chosen], "")
+    for at, lineage in enumerate(lineages):
+        pvalues = by_lineage["pval"][:, at]
+        columns |= {f"pval_{lineage}": pvalues, f"qval_{lineage}": benjamini_hochberg(pvalues)}
+        columns |= {f"{name}_{lineage}": by_lineage[name][:, at] for name in each if name in by_lineage}
+    return columns
+
+
+def ranked(score: Array, significant: Array) -> Array:
+    """From 1, the significant genes first. NaN where there is no score."""
+    rank = np.empty(len(score))
+    rank[np.lexsort([-score, ~significant, np.isnan(score)])] = np.arange(1, len(score) + 1)
+    return np.where(np.isnan(score), np.nan, rank)
+
+
+def finished(columns: Columns, log2: bool) -> Columns:
+    """With q-values and ranks, the main columns first. ``log2`` turns effects from natural logs."""
+    columns = {
+        name: values / np.log(2) if log2 and _is_effect(name) else values
+        for name, values in columns.items()
+        if name not in ("top", "statistic", "shrinkage")
+    }
+    for name in {"pval", "pval_level", "pval_time"} & set(columns):
+        columns["q" + name[1:]] = benjamini_hochberg(columns[name])
+    significant = np.fmin(columns["qval"], columns.get("qval_level", 1)) < LEVEL
+    columns["rank"] = ranked(columns.setdefault("score", np.full(len(significant), np.nan)), significant)
+    if "share_significant" in columns:
+        share, found = columns["share_significant"], columns.get("qval_time", columns["qval"]) < LEVEL
+        columns["stability"] = np.where(found, np.where(share >= ROBUST_SHARE, "robust", "unstable"), "").astype(object)
+    first = ("pval", "qval", "status", "rank", "lineage", "term", "effect", "effect_lower", "effect_upper")
+    return {name: columns[name] for name in first if name in columns} | dict(columns)
+
+
+def driver_rows(found: Columns, lineages: Sequence[str], log2: bool) -> tuple[Array, Columns]:
+    """From genes × lineages to a row for each that was tested, best first within a lineage, and each row's gene."""
+    if not (found["status"] == TESTED).any():
+        return np.zeros(0, np.intp), {name: np.zeros(0) for name in _OF_A_DRIVER}
+    genes, parts = [], []
+    for at, lineage in enumerate(lineages):
+        tested = np.flatnonzero(found["status"][:, at] == TESTED)
+        columns = finished({name: values[tested, at] for name, values in found.items()}, log2)
+        columns |= {"lineage": np.full(len(tested), lineage, object), "rank": columns["rank"].astype(int)}
+        order = np.argsort(columns["rank"])
+        genes.append(tested[order])
+        parts.append({name: columns[name][order] for name in _OF_A_DRIVER})
+    return np.concatenate(genes), {name: np.concatenate([part[name] for part in parts]) for name in _OF_A_DRIVER}
+
+
+def highest_lineage(found: Columns, lineages: Sequence[str], log2: bool) -> Columns:
+    """From genes × lineages of drivers to a row for each gene."""
+    if not (found["status"] == TESTED).any():
+        return finished({"status": found["status"][:, 0], "pval": np.full(len(found["status"]), np.nan)}, log2)
+    chosen = np.nan_to_num(np.where(found["pval"] < LEVEL, 1e6, 0) + found["score"], nan=-np.inf).argmax(axis=1)
+    columns = {name: values[np.arange(len(chosen)), chosen] for name, values in found.items() if name != "pval_any"}
+    columns["lineage"] = np.where(columns["status"] == TESTED, np.array(lineages, object)[chosen], "")
+    # Each lineage's p-value is twice a one-sided one.
+    n_tests = np.count_nonzero(~np.isnan(found["pval_any"]), axis=1)
+    smallest = np.fmin.reduce(found["pval_any"], axis=1)
+    return finished(columns | {"pval": np.minimum(smallest * n_tests / 2, 1)}, log2)
+
+
+def untested_lineages(found: Columns, lineages: Sequence[str]) -> list[str]:
+    """A note for each lineage that some genes could not be compared on."""
+    share = (found["status"] == "too few cells").mean(axis=0)
+    return [
+        f"Lineage {name!r} has too few cells of its own to be compared, for {part:.0%} of the genes."
+        for name, part in zip(lineages, share, strict=True)
+        if part
+    ]
+
+
+def _is_effect(name: str) -> bool:
+    return name == "score" or (name.startswith("effect") and name not in ("effect_start", "effect_end"))

@@ -1,0 +1,165 @@
+"""The ``covariates`` of a comparison, and the donors that are its replicates."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from credtime.arrays import Array
+from credtime.data.design import Design, Formula, groups
+from credtime.errors import InputError, listing
+from credtime.genes.analyses import Question
+from credtime.genes.samples import Samples, indicator, means_by, renumbered
+from credtime.inputs.gene_tests import timed_design
+from credtime.inputs.samples import Grouping, groupings, is_nested, replicate_columns
+
+_MOST_CONDITIONS = 12
+_MOST_SAMPLES = 2_000
+_MOST_TERMS = 30
+_FEWEST_PAIRED = 3
+_FEWEST_DONORS_AS_TIMES = 6
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """What is compared, and what the replicates are."""
+
+    covariates: Design
+    known: Array  # the cells that have a time
+    donor: Array | None  # a number for each cell
+    sample_key: str | None
+    notes: list[str]
+
+    @property
+    def settings(self) -> dict[str, str | None]:
+        return {"covariates": self.covariates.formula or None, "sample_key": self.sample_key}
+
+    @property
+    def matrix(self) -> Array | None:
+        return self.covariates.matrix if self.covariates.formula else None
+
+    @property
+    def condition(self) -> Array | None:
+        """A number for each cell, where the covariates take only a few values."""
+        codes = _distinct_rows(self.covariates.matrix, self.known)
+        return codes if self.covariates.formula and codes.max() < _MOST_CONDITIONS else None
+
+    @property
+    def depth_groups(self) -> Array | None:
+        """The cells that share a trend of depth."""
+        if self.matrix is None or self.condition is not None:
+            return self.condition
+        return _distinct_rows(_rounded(self.matrix[:, :1], self.known, 4), self.known)
+
+    def samples(self) -> Samples:
+        """Cells of one donor and like covariates."""
+        matrix, known = self.covariates.matrix, self.known
+        by_donor = [] if self.donor is None else [self.donor]
+        of_cell = _distinct_rows(np.column_stack([*by_donor, matrix]), known)
+        if of_cell.max() >= _MOST_CONDITIONS * (1 if self.donor is None else self.donor.max() + 1):
+            levels = int(np.clip(100 ** (1 / matrix.shape[1]), 2, _MOST_CONDITIONS if self.donor is None else 4))
+            of_cell = _distinct_rows(np.column_stack([*by_donor, _rounded(matrix, known, levels)]), known)
+        if of_cell.max() >= _MOST_SAMPLES:
+            raise InputError(
+                f"sample_key={self.sample_key!r} with covariates={self.covariates.formula!r} makes "
+                f"{of_cell.max() + 1:,} samples. Name a column of donors, and covariates that take few values in each."
+            )
+        donor = None if self.donor is None else means_by(of_cell[known], self.donor[known, None])[:, 0].round()
+        return Samples(of_cell, means_by(of_cell[known], matrix[known]), donor)
+
+    def question(self, least: float) -> Question:
+        count = 0 if self.donor is None else int(self.donor.max()) + 1
+        donors = None if self.donor is None else Samples(self.donor, np.zeros((count, 0)), np.arange(count))
+        conditions = self.samples() if self.covariates.formula else None
+        return Question(least, donors, conditions, self.condition, self.covariates.names)
+
+
+def read_comparison(adata: AnnData, covariates: Formula | None, sample_key: str | None, time: Array) -> Comparison:
+    """Without a ``sample_key``, a column that names donors is looked for. ``""`` makes cells the replicates."""
+    known = np.isfinite(time)
+    terms, obs = timed_design(adata, covariates, "covariates", known), adata.obs if known.all() else adata.obs[known]
+    if terms.formula and not 0 < terms.matrix.shape[1] <= _MOST_TERMS:
+        raise InputError(
+            f"covariates={covariates!r} gives {terms.matrix.shape[1]} columns that vary between cells, and 1 to "
+            f"{_MOST_TERMS} can be compared. Name conditions here, and donors with sample_key=."
+        )
+    notes, labels = list(terms.notes), groups(obs, sample_key, "sample_key") if sample_key else None
+    notes += _shared_times(terms, time, known)
+    if sample_key is None and (found := _usual_replicates(obs, terms, known, time[known])):
+        sample_key, labels = found.name, found.groups
+        notes.append(f"The groups in {found.name!r} are the replicates. Set sample_key='' to count cells instead.")
+    if labels is None:
+        note = "Cells are the replicates. If conditions differ by donor, name the donors with sample_key=."
+        return Comparison(terms, known, None, None, [*notes, note] if terms.formula else notes)
+    donor = np.zeros(adata.n_obs, np.intp)
+    donor[known] = renumbered(labels.codes)
+    comparison = Comparison(terms, known, donor, sample_key, notes)
+    _require_replicates(comparison, obs)
+    return comparison
+
+
+def _shared_times(terms: Design, time: Array, known: Array) -> list[str]:
+    """A note, if the conditions do not all span the same times."""
+    condition = _distinct_rows(terms.matrix, known)[known]
+    if not 0 < condition.max() < _MOST_CONDITIONS:
+        return []
+    ranges = pd.Series(time[known]).groupby(condition).agg(["min", "max"])
+    start, end = np.sort(ranges["min"])[1], np.sort(ranges["max"])[-2]
+    if start > end:
+        return ["The conditions share no stretch of time, so genes cannot be compared between them."]
+    n_shared = np.count_nonzero((start <= time) & (time <= end))
+    note = f"Genes are compared on the times that conditions share, {start:.3g} to {end:.3g}, with {n_shared:,} cells."
+    return [note] if n_shared < 0.97 * known.sum() else []
+
+
+def _usual_replicates(obs: pd.DataFrame, terms: Design, known: Array, time: Array) -> Grouping | None:
+    candidates = [grouping for grouping in groupings(obs) if grouping.name not in terms.levels]
+    if not terms.formula:  # a time that is each donor's own, such as an age, is a condition too
+        donors = (g for g in candidates if g.kind == "donor" and g.n_groups >= _FEWEST_DONORS_AS_TIMES)
+        return next((grouping for grouping in donors if is_nested(grouping.groups.codes, time)), None)
+    condition, names = _distinct_rows(terms.matrix, known)[known], {grouping.name for grouping in candidates}
+    for grouping in replicate_columns(obs, terms.matrix[known]):
+        if grouping.name in names and (
+            grouping.n_groups >= _FEWEST_PAIRED or is_nested(grouping.groups.codes, condition)
+        ):
+            return grouping
+    # One donor for each condition is no reason to count cells: it is refused.
+    alone = (g for g in candidates if g.kind == "donor" and g.name not in terms.formula)
+    return next((grouping for grouping in alone if is_nested(grouping.groups.codes, condition)), None)
+
+
+def _require_replicates(comparison: Comparison, obs: pd.DataFrame) -> None:
+    assert comparison.donor is not None
+    donor, key, samples = comparison.donor[comparison.known], comparison.sample_key, comparison.samples()
+    advice = (
+        "A difference could then be that donor's own. Add donors, or set sample_key='' to count cells as the "
+        "replicates, for a result that holds for these donors only."
+    )
+    for name in comparison.covariates.levels:
+        n_donors = pd.Series(donor).groupby(obs[name].astype(str).to_numpy()).nunique()
+        if n_donors.min() < 2:
+            raise InputError(
+                f"The condition {listing(n_donors.index[n_donors < 2])} in {name!r} has one donor in {key!r}, which is "
+                f"too few. {advice}"
+            )
+    intercepts = indicator(samples.blocks(np.arange(len(samples.covariates)))).toarray()
+    if donor.max() < 1 or len(intercepts) <= np.linalg.matrix_rank(np.hstack([intercepts, samples.covariates])):
+        raise InputError(f"sample_key={key!r} has {donor.max() + 1} donor(s), too few to be the replicates. {advice}")
+
+
+def _rounded(matrix: Array, known: Array, levels: int) -> Array:
+    """Each column that takes more values than ``levels``, as the number of its quantile."""
+    columns = []
+    for values in matrix.T:
+        edges = np.quantile(values[known], np.arange(1, levels) / levels)
+        columns.append(values if len(pd.unique(values[known])) <= levels else np.searchsorted(edges, values))
+    return np.column_stack(columns)
+
+
+def _distinct_rows(matrix: Array, known: Array) -> Array:
+    """A number from 0 for each ``known`` row, the same for equal rows. The others get 0."""
+    codes = np.zeros(len(matrix), np.intp)
+    if matrix.shape[1]:
+        codes[known] = pd.DataFrame(matrix[known]).groupby(list(range(matrix.shape[1]))).ngroup()
+    return codes

@@ -1,0 +1,161 @@
+"""The arguments that all gene tests share, checked and turned into `GeneData`."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from anndata import AnnData
+
+from credtime.arrays import Array, Scale
+from credtime.data.design import Design, Formula, design
+from credtime.data.expression import Expression
+from credtime.data.sampling import Seed, as_seed
+from credtime.errors import InputError, listing
+from credtime.genes.data import GeneData, sizes_and_nuisance
+from credtime.genes.prediction import FEWEST_GENES, Sample, looks_fitted, predicted_times
+from credtime.genes.times import Times
+from credtime.inputs.expression import FEWEST_CELLS, read_as_fitted
+from credtime.inputs.genes import Mask, read_mask
+from credtime.inputs.lineages import Placed
+from credtime.inputs.samples import batch_columns
+from credtime.progress import step
+from credtime.timing import Timing
+
+_NAME_OF_A_FITTED_TIME = re.compile(r"pseudo|ptime|dpt|latent|palantir|sling|monocle|velo|cytotrace", re.IGNORECASE)
+_CELLS_AT_A_TIME = 3  # with as many on average, times are those of samples
+
+
+@dataclass(frozen=True)
+class GeneOptions:
+    """As the user gave them."""
+
+    time_key: str
+    measured: bool | None
+    layer: str | None
+    scale: Scale | None
+    mask_var: Mask
+    adjust: Formula | None
+    rng: Seed
+
+
+@dataclass(frozen=True)
+class GeneInputs:
+    """``settings`` and ``notes`` grow as choices are made, and are stored with the result."""
+
+    expression: Expression
+    timing: Timing
+    genes: Array  # positions of the genes to test
+    adjust: Design
+    measured: bool | None
+    seed: int
+    settings: dict[str, Any]
+    notes: list[str]
+
+    def least_effect(self, min_effect: float) -> float:
+        """From log2 to natural logs. Values that came as logs keep their own units."""
+        if not isinstance(min_effect, int | float | np.number) or not 0 <= min_effect < np.inf:
+            raise InputError(
+                f"min_effect={min_effect!r} is not a size. Give a log2 fold change from 0 up, such as 0.5."
+            )
+        self.settings["min_effect"] = min_effect or None
+        return float(min_effect * (1 if self.expression.scale == "log" else np.log(2)))
+
+    def prepare(
+        self,
+        placed: Placed,
+        *,
+        covariates: Array | None = None,
+        condition: Array | None = None,
+        predict: bool = True,
+        with_modules: bool = True,
+    ) -> GeneData:
+        """Each ``condition`` gets its own trend of depth. Without ``predict``, any time is taken as it is."""
+        times, pooled = replace(placed.by_fold, fold_of_gene=placed.by_fold.fold_of_gene[self.genes]), placed.pooled
+        test_times, source = times, "fit"
+        if times.time.shape[1] == 1 and not self.timing.held_out[self.genes].all():
+            test_times, source = self._of_unknown_origin(times) if predict else (times, "given")
+            if source == "inferred" and not times.periodic:
+                pooled = replace(pooled, time=test_times.time.mean(axis=1, keepdims=True))
+        self.settings["time_source"] = source
+        adjust = self.adjust.matrix if covariates is None else np.hstack([self.adjust.matrix, covariates])
+        # Only a fitted time can pick up a module. Conditions are not fitted, and what follows them is signal.
+        with_modules = with_modules and covariates is None and source in ("fit", "inferred")
+        condition = np.zeros(len(adjust), np.intp) if condition is None else condition
+        size, nuisance = sizes_and_nuisance(
+            self.expression, pooled, adjust, condition, with_modules=with_modules, seed=self.seed
+        )
+        if count := nuisance.known.shape[1]:
+            self.notes.append(f"The tests allow for {count} module(s) of genes that vary apart from time.")
+        return GeneData(self.expression, self.genes, size, times, test_times, nuisance)
+
+    def _of_unknown_origin(self, times: Times) -> tuple[Times, str]:
+        """The times to test against, and whether the given ones count as "measured" or as "inferred"."""
+        key, time = self.settings["time_key"], np.where(times.inside, times.time[:, 0], np.nan)
+        inferred = None if self.measured is None else not self.measured
+        if inferred is None and (self.timing.draws is not None or _NAME_OF_A_FITTED_TIME.search(key)):
+            inferred = True
+        if inferred is None and len(np.unique(time)) * _CELLS_AT_A_TIME <= times.inside.sum():
+            inferred = False
+        enough = np.count_nonzero(self.expression.survey.varies) >= FEWEST_GENES and times.inside.sum() >= 20
+        if inferred is not False and enough:
+            with step("Predicting the time from the other genes"):
+                sample = Sample.of(self.expression, times.inside, self.seed)
+                if inferred or looks_fitted(sample, time, self.seed):
+                    self.notes.append(
+                        f"{key!r} is taken as fitted to these genes, so each is tested against that time as the other "
+                        "genes predict it. If it was measured, set measured=True."
+                    )
+                    predicted, fold = predicted_times(self.expression, sample, time, times.periodic, self.seed)
+                    group = np.repeat(times.group, predicted.shape[1], axis=1)
+                    return replace(
+                        times, time=predicted, group=group, fold_of_gene=fold[self.genes], draws=None
+                    ), "inferred"
+        self.notes.append(f"{key!r} is taken as measured. If it was fitted to these genes, set measured=False.")
+        return times, "measured"
+
+
+def read_gene_inputs(adata: AnnData, options: GeneOptions, timing: Timing, fitted: Mapping[str, Any]) -> GeneInputs:
+    """What is not given is inherited from ``fitted``, the settings of the fit that wrote the times."""
+    seed, known = as_seed(options.rng), timing.known
+    if options.measured not in (None, True, False):
+        raise InputError(f"measured={options.measured!r} is not True, False or None.")
+    if known.sum() < FEWEST_CELLS:
+        raise InputError(
+            f"time_key: only {known.sum()} cells have a time in {options.time_key!r}; {FEWEST_CELLS} are needed."
+        )
+    adjust, notes = _read_adjust(adata, options.adjust, fitted, known)
+    mask, _ = read_mask(adata, options.mask_var, highly_variable=False)
+    expression = read_as_fitted(adata, fitted, options.layer, options.scale, named=options.mask_var)
+    genes = np.arange(adata.n_vars) if mask is None else np.flatnonzero(mask)
+    notes = [*expression.notes, *notes]
+    if not known.all():
+        notes.append(f"{(~known).sum():,} cells have no finite time in {options.time_key!r}, and are left out.")
+    settings = {"time_key": options.time_key, "layer": expression.layer, "scale": expression.scale, "rng": seed}
+    settings |= {"adjust": adjust.formula or None, "period": timing.period, "measured": options.measured}
+    return GeneInputs(expression, timing, genes, adjust, options.measured, seed, settings, notes)
+
+
+def timed_design(adata: AnnData, formula: Formula | None, argument: str, known: Array) -> Design:
+    """A design in which only the cells that have a time need a value. The others get zeros."""
+    formula = list(formula) if isinstance(formula, np.ndarray) else formula
+    if known.all():
+        return design(adata.obs, formula, argument)
+    part = design(adata.obs[known], formula, argument)
+    matrix = np.zeros((len(known), part.matrix.shape[1]))
+    matrix[known] = part.matrix
+    return replace(part, matrix=matrix)
+
+
+def _read_adjust(
+    adata: AnnData, adjust: Formula | None, fitted: Mapping[str, Any], known: Array
+) -> tuple[Design, list[str]]:
+    if adjust is None:
+        adjust = fitted.get("adjust") or fitted.get("batch") or fitted.get("adjust")
+    if adjust is not None:
+        columns = timed_design(adata, adjust, "adjust", known)
+        return columns, list(columns.notes)
+    batches = batch_columns(adata.obs if known.all() else adata.obs[known])
+    note = f"The tests allow for the batches in {listing(batch.name for batch in batches)}. Set adjust='' to stop that."
+    return timed_design(adata, [batch.formula for batch in batches], "adjust", known), [note] if batches else []

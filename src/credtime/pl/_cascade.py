@@ -1,0 +1,127 @@
+"""A heat map of genes' curves, with the lineages side by side."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from credtime.arrays import Array
+from credtime.genes.null import LEVEL
+from credtime.genes.switches.describe import switch_curves
+from credtime.genes.traces import refit_curves
+from credtime.inputs.genes import match_genes
+from credtime.pl import _style
+from credtime.pl._gene_rows import chosen_genes, height, name_rows, named_genes, say_none
+from credtime.results.curves import default_key, has_curves, read_curves
+from credtime.results.gene_cells import read_gene_cells
+from credtime.results.gene_tables import read_table
+
+_N_TIMES = 200
+_GAP = 0.06  # between lineages, as a share of the longest
+
+
+def cascade(
+    adata: AnnData,
+    *,
+    genes: Sequence[str] | None = None,
+    key: str | None = None,
+    most: int = 60,
+    ax: Axes | None = None,
+) -> Axes:
+    """A heat map of fitted curves, each from its lowest to its highest, in the order in which the genes switch or peak.
+
+    On a tree the lineages stand side by side, each from the root to its end.
+
+    Args:
+        adata: Data with a result of `switchde`, `trends` or `drivers`.
+        genes: The genes to show. By default the ``most`` best of the significant ones, shared among the lineages.
+        key: Where that result is. By default the first of those names that is stored; on a tree, `switchde` is last.
+        most: How many genes to show by default. Past 60 they are not named.
+        ax: The axes to draw on.
+
+    Example:
+        >>> ct.pl.cascade(adata, key="drivers", most=40)
+    """
+    key = key or default_key(adata)
+    table, record = read_table(adata, key, "switchde", "trends", "drivers", "lineage_differences")
+    lineages, ranges = list(record["state"]["lineages"]), np.asarray(record["state"]["ranges"])
+    at = _genes(adata, table, record, genes, most)
+    ax = _style.axes(ax, (min(4 + 1.5 * len(lineages), 16), height(len(at))))
+    if not len(at):
+        return say_none(ax)
+    curves = _curves(adata, key, table, record, at)
+    low, high = (extreme.reduce(curves, axis=(1, 2), keepdims=True) for extreme in (np.fmin, np.fmax))
+    curves = (curves - low) / np.maximum(high - low, 1e-12)
+    if record["model"] == "switchde" and len(lineages) == 1:
+        order = np.lexsort([table["t0"].iloc[at], table["k"].iloc[at] > 0])
+    else:
+        order = _by_peak(np.nan_to_num(curves))
+    lengths = np.diff(ranges)[:, 0]
+    lefts = ranges[0, 0] + np.r_[0, np.cumsum(lengths + _GAP * lengths.max())[:-1]]
+    for left, length, block in zip(lefts, lengths, curves[order].swapaxes(0, 1), strict=True):
+        place = {"extent": (left, left + length, len(at) - 0.5, -0.5), "aspect": "auto", "interpolation": "nearest"}
+        image = ax.imshow(block, cmap=_style.SEQUENTIAL, vmin=0, vmax=1, **place)
+    ax.set(xlim=(lefts[0], lefts[-1] + lengths[-1]), xlabel=_style.literal(record["settings"]["time_key"]))
+    if len(lineages) > 1:
+        _name_blocks(ax, lineages, ranges, lefts)
+    _style.colourbar(ax, image, "fitted expression, lowest to highest")
+    name_rows(ax, adata.var_names[at[order]])
+    return ax
+
+
+def _genes(
+    adata: AnnData, table: pd.DataFrame, record: Mapping[str, Any], genes: Sequence[str] | None, most: int
+) -> Array:
+    if record["model"] == "drivers":
+        best = table[table["qval"] < LEVEL].sort_values("rank", kind="stable")["gene"].drop_duplicates()
+        at = named_genes(adata, genes) if genes is not None else match_genes(adata.var, list(best[:most]))
+        return at[at >= 0]
+    at = chosen_genes(adata, table, genes, len(table))
+    if genes is None and "lineage" in table:  # each lineage's best in turn
+        lineage = table["lineage"].iloc[at]
+        at = at[np.argsort(lineage.groupby(lineage.to_numpy()).cumcount().to_numpy(), kind="stable")]
+    return at if genes is not None else at[:most]
+
+
+def _curves(adata: AnnData, key: str, table: pd.DataFrame, record: Mapping[str, Any], at: Array) -> Array:
+    """Genes × lineages × times, as logs."""
+    if has_curves(adata, key):
+        stored = read_curves(adata, key)
+        return np.log1p(stored.mean[at]) if stored.unit == "counts" else stored.mean[at]
+    ranges = np.asarray(record["state"]["ranges"])
+    if len(ranges) == 1 and "t0" in table:
+        parameters = {name: table[name].to_numpy()[at] for name in ("t0", "k", "mu0", "baseline")}
+        return switch_curves(parameters, np.linspace(*ranges[0], _N_TIMES), record["settings"].get("period"))[:, None]
+    # A sigmoid is fitted on one lineage only.
+    seen, curves = read_gene_cells(adata, key, at, logged=True), np.full((len(at), len(ranges), _N_TIMES), np.nan)
+    for lineage, (start, end) in enumerate(ranges):
+        cells = seen.on_lineage[:, lineage] & (seen.times[:, 0] <= end)
+        for row, values in enumerate(seen.values[cells].T if cells.sum() >= 5 else ()):
+            grid, fitted = refit_curves(values, seen.times[cells, :1], seen.period, sigmoid=False, baseline=True)
+            curves[row, lineage] = np.interp(np.linspace(start, end, _N_TIMES), grid, fitted[0])
+    return curves
+
+
+def _by_peak(curves: Array) -> Array:
+    """The genes that peak on every lineage alike, and then each lineage's own, each by when they are highest."""
+    peaks, weight = curves.max(axis=2), curves**4
+    lineage = np.where(peaks.min(axis=1) > 0.75, -1, peaks.argmax(axis=1))
+    own = weight[np.arange(len(curves)), peaks.argmax(axis=1)]
+    return np.lexsort([own @ np.arange(curves.shape[2]) / (own.sum(axis=1) + 1e-12), lineage])
+
+
+def _name_blocks(ax: Axes, lineages: list[str], ranges: Array, lefts: Array) -> None:
+    ticks, labels, many = [], [], len(lineages) > 8
+    for name, (start, end), left in zip(lineages, ranges, lefts, strict=True):
+        times = MaxNLocator(1 if many else 3).tick_values(start, end)
+        times = times[(start <= times) & (times <= end)]
+        ticks += list(left + times - start)
+        labels += [f"{time:g}" for time in times]
+        where = {"transform": ax.get_xaxis_transform(), "ha": "center", "va": "bottom", "rotation": 90 * many}
+        ax.text(left + (end - start) / 2, 1.005, _style.literal(name, 20), fontsize=10, **where)
+    ax.set_xticks(ticks, labels)
+    ax.spines[:].set_visible(False)

@@ -1,0 +1,138 @@
+"""The drivers of each fate, the groups of genes that move together, and where a condition moves the cells."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from matplotlib.axes import Axes
+
+from credtime.errors import InputError, listing
+from credtime.genes.null import LEVEL
+from credtime.pl import _style
+from credtime.pl._gene_rows import height, name_rows, say_none
+from credtime.results.gene_tables import read_table
+from credtime.results.stored import find_record
+
+_MOST_COLUMNS = 4
+
+
+def drivers(
+    adata: AnnData, *, lineages: str | Sequence[str] | None = None, most: int = 10, key: str = "drivers"
+) -> list[Axes]:
+    """The best drivers of each fate, with their effects and 95% intervals.
+
+    Args:
+        adata: Data with a result of `drivers`.
+        lineages: The lineages to show. By default all.
+        most: How many genes to show for each.
+        key: Where that result is.
+
+    Returns:
+        The axes, one for each lineage.
+
+    Example:
+        >>> ct.pl.drivers(adata, most=15)
+    """
+    table, record = read_table(adata, key, "drivers")
+    names = [str(name) for name in record["state"]["lineages"]]
+    shown = _chosen(names, lineages, "lineages")
+    axes = _style.panels(len(shown), (2.7, height(most) * 0.9 + 0.03 * most), _MOST_COLUMNS, sharex=True)
+    for ax, name in zip(axes, shown, strict=True):
+        best, colour = (
+            table[(table["lineage"] == name) & (table["qval"] < LEVEL)][:most],
+            _style.colour(names.index(name)),
+        )
+        ax.set_title(_style.literal(name), fontsize=10)
+        if not len(best):
+            say_none(ax, "No drivers")
+            continue
+        rows = np.arange(len(best))
+        ax.hlines(rows, best["effect_lower"], best["effect_upper"], colour, linewidth=1.5)
+        ax.scatter(best["effect"], rows, color=colour, s=22, zorder=3)
+        ax.axvline(0, color=_style.PALE, linewidth=0.8, zorder=0)
+        name_rows(ax, best["gene"])
+        unit = "difference" if record["settings"]["scale"] == "log" else "log2 fold change"
+        ax.set(ylim=(max(most, 1) - 0.4, -0.6), xlabel=f"{unit} over the others")
+        ax.xaxis.label.set_fontsize(9)
+        ax.tick_params(labelbottom=True)
+    return axes
+
+
+def trend_groups(
+    adata: AnnData, *, lineages: str | Sequence[str] | None = None, n_names: int = 3, key: str = "cluster_trends"
+) -> list[Axes]:
+    """Each group's mean curve, with its size and its best genes.
+
+    Args:
+        adata: Data with a result of `cluster_trends`.
+        lineages: The lineages to show. By default all.
+        n_names: How many of each group's genes to name.
+        key: Where that result is.
+
+    Returns:
+        The axes, one for each lineage.
+
+    Example:
+        >>> ct.pl.trend_groups(adata, lineages="Beta")
+    """
+    table, record = read_table(adata, key, "cluster_trends")
+    curves = record["curves"]
+    if not len(curves):
+        return [say_none(_style.axes())]
+    shown = _chosen(list(curves["lineage"].astype(str).unique()), lineages, "lineages")
+    time_key = (find_record(adata, record["settings"]["time_key"]) or {}).get("settings", {}).get("time_key", "time")
+    axes = _style.panels(len(shown), (6.6, 3.0), 2)
+    for ax, name in zip(axes, shown, strict=True):
+        for number, course in curves[curves["lineage"] == name].groupby("group"):
+            genes = table["gene"][(table["lineage"] == name) & (table["group"] == number)]
+            label = f"{number} ({len(genes):,}): " + ", ".join(_style.literal(gene, 14) for gene in genes[:n_names])
+            style = "-" if number <= len(_style.PALETTE) else "--"
+            ax.plot(course["time"], course["mean"], style, color=_style.colour(number - 1), linewidth=2, label=label)
+        _style.legend(
+            ax, loc="upper left", bbox_to_anchor=(1, 1), title="group (genes)", title_fontsize=8, alignment="left"
+        )
+        ax.set(xlabel=_style.literal(time_key), ylabel="scaled expression")
+        ax.set_title(_style.literal(name), fontsize=10)
+    return axes
+
+
+def progression(adata: AnnData, *, term: str | None = None, key: str = "progression", ax: Axes | None = None) -> Axes:
+    """Where along each lineage a condition gains cells or loses them. A filled point has q < 0.05.
+
+    Args:
+        adata: Data with a result of `progression`.
+        term: The term of its table to show. By default the first.
+        key: Where that result is.
+        ax: The axes to draw on.
+
+    Example:
+        >>> ct.tl.progression(adata, covariates="condition")
+        >>> ct.pl.progression(adata)
+    """
+    table, record = read_table(adata, key, "progression")
+    term = _chosen(list(table["term"].astype(str).unique()), term, "term")[0]
+    table, ax = table[(table["measure"] == "density") & (table["term"] == term)], _style.axes(ax)
+    if not len(table):
+        raise InputError(f"{key!r} has no stretches of time. Run ct.tl.progression again.")
+    names = [name for name in pd.unique(table["lineage"]) if name != "undecided"]
+    for name, rows in table.groupby("lineage", sort=False):
+        colour = _style.colour(names.index(name)) if name in names else _style.GREY
+        middle, effect = (rows["start"] + rows["end"]) / 2, 100 * rows["effect"]
+        ax.vlines(middle, 100 * rows["lower"], 100 * rows["upper"], colour, linewidth=1)
+        ax.plot(middle, effect, color=colour, linewidth=1.5, label=_style.literal(name))
+        filled = np.where(rows["qval"] < LEVEL, colour, "#FFFFFF")
+        ax.scatter(middle, effect, c=filled, edgecolors=colour, s=26, zorder=3)
+    ax.axhline(0, color=_style.PALE, linewidth=0.8, zorder=0)
+    if len(names) > 1:
+        _style.legend(ax, loc="upper left", bbox_to_anchor=(1, 1))
+    ax.set(xlabel=_style.literal(record["settings"]["time_key"]), ylabel="change in the share of cells (points)")
+    ax.set_title(_style.literal(term), fontsize=10)
+    return ax
+
+
+def _chosen(names: list[str], wanted: str | Sequence[str] | None, argument: str) -> list[str]:
+    chosen = names if wanted is None else [wanted] if isinstance(wanted, str) else list(wanted)
+    if not chosen or not set(chosen) <= set(names):
+        raise InputError(f"{argument}={wanted!r} is not among {listing(names)}.")
+    return chosen

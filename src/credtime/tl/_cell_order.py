@@ -1,0 +1,42 @@
+"""The probability that one cell comes before another."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from credtime.errors import InputError, listing, nearest
+from credtime.genes.precedence import MOST_BY_DEFAULT, precedence
+from credtime.results.stored import find_record
+
+
+def cell_order(adata: AnnData, *, cells: Sequence[str] | None = None, time_key: str = "pseudotime") -> pd.DataFrame:
+    """The probability that each cell comes before each other one, over the joint posterior draws.
+
+    Args:
+        adata: Data with a fit.
+        cells: The names of the cells to compare. By default all, if there are at most 2,000.
+        time_key: Where the fit is.
+
+    Returns:
+        Cells × cells: the probability that the row comes before the column.
+
+    Example:
+        >>> ct.tl.trajectory(adata, root="cell1")
+        >>> ct.tl.cell_order(adata, cells=["cell7", "cell8"])
+    """
+    record = find_record(adata, time_key) or {}
+    if f"{time_key}_draws" not in adata.obsm:
+        raise InputError(f"There are no draws in obsm[{time_key + '_draws'!r}]. Run ct.tl.trajectory first.")
+    if cells is None and adata.n_obs > MOST_BY_DEFAULT:
+        raise InputError(f"The table for {adata.n_obs:,} cells would be very large. Name some of them with cells=.")
+    chosen = np.arange(adata.n_obs)
+    if cells is not None:
+        names = [cells] if isinstance(cells, str) else [str(cell) for cell in cells]
+        chosen = adata.obs_names.get_indexer_for(names)
+        if (chosen < 0).any():
+            absent = [name for name in names if name not in adata.obs_names]
+            raise InputError(f"cells: {listing(absent)} not found. Nearest: {nearest(absent[0], adata.obs_names)}.")
+    draws = np.asarray(adata.obsm[f"{time_key}_draws"])[chosen]
+    return precedence(draws, adata.obs_names[chosen], record.get("settings", {}).get("period"))

@@ -1,0 +1,82 @@
+"""The genes that make each fate."""
+
+import pandas as pd
+from anndata import AnnData
+
+from credtime.arrays import Scale
+from credtime.data.design import Formula
+from credtime.data.sampling import Seed
+from credtime.genes import analyses, tables
+from credtime.inputs.gene_tests import GeneOptions
+from credtime.inputs.genes import Mask
+from credtime.inputs.lineages import Compared, read_compared
+from credtime.progress import step
+from credtime.results.curves import curve_matrices
+from credtime.results.gene_tables import start_gene_test, store_gene_test
+from credtime.results.stored import find_record
+
+
+def drivers(
+    adata: AnnData,
+    *,
+    time_key: str = "pseudotime",
+    lineages: Compared | None = None,
+    fork: str | None = None,
+    lineage_key: str | None = None,
+    min_effect: float = 0.0,
+    layer: str | None = None,
+    scale: Scale | None = None,
+    mask_var: Mask = None,
+    adjust: Formula | None = None,
+    key_added: str = "drivers",
+    rng: Seed = 0,
+) -> pd.DataFrame:
+    """Find the genes that are higher on each lineage than on the others, and the time from which they are.
+
+    The end of each lineage is compared with the ends of the others. A gene that is higher only for a while is found
+    too. Each gene is tested against the times and the fates that were fitted without it.
+
+    Args:
+        adata: Data with a branched fit, or with times and lineages of your own.
+        time_key: The column of ``obs`` with the times.
+        lineages: The lineages to compare. By default all. A list among them is taken as one lineage.
+        fork: A segment of ``uns[time_key]["tree"]``. The segments that leave its end are compared.
+        lineage_key: A column of ``obs`` with each cell's lineage, in place of the fit's fates. A cell with no value,
+            or with ``"undecided"``, is on the trunk.
+        min_effect: Test whether the effect is larger than this, in log2 or in the units of values that are logs.
+        layer: Where the expression is. By default where the fit took it.
+        scale: ``"counts"``, ``"linear"`` or ``"log"``. By default as in the fit, or told from the values.
+        mask_var: The genes to test. By default all.
+        adjust: A formula of nuisance columns. By default the fit's, or the columns that name batches; ``""`` for none.
+        key_added: The table goes to ``uns[key_added]["table"]``. `curves` reads the curves on every lineage.
+        rng: Seed.
+
+    Returns:
+        A row for each ``gene`` and ``lineage``, best first within each lineage: ``effect`` (log2, against the mean of
+        the other lineages) and ``onset``, each with its 95% interval; ``pval``, and ``qval`` within the lineage; the
+        ``time`` at which the effect is measured, and the gene's ``expression`` there; ``score``, ``rank`` and
+        ``held_out``. The drivers are the rows with ``qval < 0.05``.
+
+    Example:
+        >>> adata = ct.simulate.counts(1000, 300, branches=2, mean_count=2)
+        >>> ct.tl.trajectory(adata, root=adata.uns["root"])
+        >>> best = ct.tl.drivers(adata).groupby("lineage").head(5)
+    """
+    inputs = start_gene_test(adata, key_added, GeneOptions(time_key, None, layer, scale, mask_var, adjust, rng))
+    tree = (find_record(adata, time_key) or {}).get("tree")
+    placed, least = (
+        read_compared(adata, inputs.timing, lineages, lineage_key, fork, tree),
+        inputs.least_effect(min_effect),
+    )
+    inputs.settings.update(lineages=lineages, fork=fork, lineage_key=lineage_key)
+    data = inputs.prepare(placed, predict=False)
+    with step("Comparing the lineages"):
+        found, curves = analyses.drivers(data, least)
+    inputs.notes.extend(tables.untested_lineages(found, placed.lineages))
+    gene, columns = tables.driver_rows(found, placed.lineages, data.scale != "log")
+    at = inputs.genes[gene]
+    table = pd.DataFrame(
+        {"gene": adata.var_names.to_numpy(object)[at], **columns, "held_out": inputs.timing.held_out[at]}
+    )
+    store_gene_test(adata, key_added, "drivers", inputs, data, table, curve_matrices(curves))
+    return table

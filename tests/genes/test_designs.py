@@ -101,7 +101,7 @@ def test_conditions_are_compared_where_both_have_cells(conditions):
     part = adata[~treated | (time < 0.6)].copy()
     table = ct.tl.trends(part, time_key="t", covariates="treated")
     assert np.mean(table["pval"][kind > 0] < 0.05) < 0.1
-    assert any("times that conditions share" in note and "to 0.599" in note for note in part.uns["trends"]["notes"])
+    assert any("times that conditions share" in note and "to 0.6" in note for note in part.uns["trends"]["notes"])
     apart = ct.tl.trends(adata[treated == (time < 0.5)].copy(), time_key="t", covariates="treated")
     assert set(apart["status"]) == {"conditions share no stretch of time"}
 

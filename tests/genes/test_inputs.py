@@ -81,7 +81,7 @@ def test_a_batch_that_is_the_time_erases_nothing(switching):
     switching.obs["day"] = np.floor(switching.obs["hours"] / 24)
     table = ct.tl.switchde(switching, time_key="day", adjust="C(day)")
     assert np.mean(table["qval"][switching.var["moves"]] < 0.05) > 0.95
-    np.testing.assert_allclose(table["mu0"], ct.tl.switchde(switching, time_key="day")["mu0"], atol=0.05)
+    np.testing.assert_allclose(table["effect"], ct.tl.switchde(switching, time_key="day")["effect"], atol=0.05)
 
 
 def test_results_follow_the_units_of_time(switching):

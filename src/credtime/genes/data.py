@@ -1,11 +1,15 @@
 """The genes as every test takes them: with their times, their size factors and what to allow for."""
 
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from credtime.arrays import Array, Scale
 from credtime.blocks import Blocks
+from credtime.data.coordinates import depth_columns
+from credtime.data.detection import presence
 from credtime.data.expression import FEWEST_GENES_FOR_DEPTH, Expression
 from credtime.data.ranks import ranks
 from credtime.engine.curve import spline_basis
@@ -73,31 +77,43 @@ def logged_values(expression: Expression, genes: Array, size: Array) -> Blocks:
     return expression.logged(genes, size)
 
 
+class Allowances(NamedTuple):
+    size: Array
+    nuisance: Nuisance
+    n_modules: int
+
+
 def sizes_and_nuisance(
     expression: Expression, pooled: Times, adjust: Array, condition: Array, *, with_modules: bool, seed: int
-) -> tuple[Array, Nuisance]:
+) -> Allowances:
     """Size factors that follow neither time nor ``condition``, and the nuisance. ``pooled`` has one fold."""
     detected, nuisance = expression.survey.detected, Nuisance.of(adjust, cut(pooled, 0, MOST_BINS, 4)[0])
     common = np.sort(np.argsort(-detected, kind="stable")[:_COMMON_GENES])
-    n_cells = np.count_nonzero(pooled.inside)
+    values, n_cells = expression.values.columns(common), np.count_nonzero(pooled.inside)
+    # The steady genes share their trend, so a part of a large data set is enough to measure it.
+    rough, members = n_cells // _CELLS_FOR_DEPTH + 1, common[detected[common] >= 20]
+    fine = min(rough, _THINNEST)
 
-    def sizes(nuisance: Nuisance, stride: int) -> Array:
-        if not expression.depth or n_cells < 10:
-            return expression.size
+    def steadied(counts: Blocks, size: Array, stride: int) -> Array:
         with step("Finding the steady genes"):
-            size = steady_size(expression.values.columns(common), expression.size, pooled, nuisance, condition, stride)
+            size = steady_size(counts, size, pooled, nuisance, condition, stride)
         return size / np.median(size[pooled.inside])
 
-    # The steady genes share their trend, so a part of a large data set is enough to measure it.
-    stride, members = n_cells // _CELLS_FOR_DEPTH + 1, common[detected[common] >= 20]
+    def sizes(stride: int) -> Array:
+        return steadied(values, expression.size, stride) if expression.depth else expression.size
+
+    if n_cells < 10:
+        return Allowances(expression.size, nuisance, 0)
+    if expression.detection:  # with no counts, depth shows as the genes detected, and acts on each in its own way
+        nuisance = nuisance.with_known(depth_columns(steadied(values.then(presence), expression.relative_depth, fine)))
     if not with_modules or len(members) < FEWEST_GENES_FOR_DEPTH or n_cells < 100:
-        return sizes(nuisance, min(stride, _THINNEST)), nuisance
-    size = sizes(nuisance, stride)
+        return Allowances(sizes(fine), nuisance, 0)
+    size = sizes(rough)
     with step("Looking for nuisance modules"):
         logged = logged_values(expression, members, size)
-        activity = module_activity(logged, pooled.inside, nuisance.columns, lambda at: _signal(pooled, at), seed)
+        activity = module_activity(logged, pooled.inside, nuisance.columns, partial(_signal, pooled), seed)
     nuisance = nuisance.with_known(activity)
-    return sizes(nuisance, min(stride, _THINNEST)) if activity.shape[1] or stride > _THINNEST else size, nuisance
+    return Allowances(sizes(fine) if activity.shape[1] or fine < rough else size, nuisance, activity.shape[1])
 
 
 def _signal(pooled: Times, cells: Array) -> Array:

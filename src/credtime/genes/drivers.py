@@ -134,6 +134,9 @@ def _at_the_ends(
     earlier = Level(*np.where(before.n_cells >= FEWEST_OWN_CELLS, _level(before), end))
     others_nuisance = (usable[0] @ last.nuisance - last.nuisance) / (usable[0].sum() - 1)
     doubt = np.column_stack([quadratic_form(bulk.effects.covariance, x) for x in last.nuisance - others_nuisance])
+    # If m cells carry a gene, however much of it, their all being in this end has a chance of its share to the power m.
+    carriers = (np.abs(end.mean) + end.half_count + 1e-30) ** 2 / (end.variance + 1e-60) if log_link else np.inf
+    highest_z = np.sqrt(2 * carriers * np.log(last.n_cells.sum() / np.maximum(last.n_cells, 1)))
     own_step = Gap.between(end, earlier, log_link)
 
     def against(counted: Array) -> tuple[Gap, Array, Array]:
@@ -142,7 +145,8 @@ def _at_the_ends(
         their_step = Gap.between(others, earlier.of_others(counted), log_link)
         less = (their_step.clear_rise() + own_step.clear_fall()) / 2
         more = np.maximum(own_step.value - their_step.value, 0)
-        return Gap.between(end, others, log_link).widened(doubt), less, more
+        gap = Gap.between(end, others, log_link).widened(doubt)
+        return gap._replace(down=np.maximum(gap.down, gap.value / highest_z)), less, more
 
     gap, less, more = against(usable)
     z = (gap.value - less - least) / gap.down

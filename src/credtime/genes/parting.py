@@ -65,6 +65,8 @@ class Courses:
         rival_variance = np.take_along_axis(self.variance[there], highest.argmax(axis=1)[:, None], axis=1)[:, 0]
         own, sd = self.value[:, lineage, at], np.sqrt(self.variance[:, lineage, at] + rival_variance + doubt[:, None])
         margin, sd = own - highest.max(axis=1), sd + 1e-30
+        if self.log_link:  # a huge ratio that a few cells carry is no surer than their number
+            sd = np.maximum(sd, margin * np.sqrt(self.variance[:, lineage, at] / 2))
         best = np.arange(len(own)), (margin / sd).argmax(axis=1)
         effect = own - self._mean(self.value[there])
         return Pulse(effect[best], margin[best], sd[best], own[best], self._time(lineage, at[best[1]]), len(at))

@@ -69,9 +69,12 @@ class GeneInputs:
         covariates: Array | None = None,
         condition: Array | None = None,
         predict: bool = True,
-        with_modules: bool = True,
+        published: bool = False,
     ) -> GeneData:
-        """Each ``condition`` gets its own trend of depth. Without ``predict``, any time is taken as it is."""
+        """Each ``condition`` gets its own trend of depth.
+
+        Without ``predict``, any time is taken as it is. The ``published`` model allows for nothing but ``adjust``.
+        """
         times, pooled = replace(placed.by_fold, fold_of_gene=placed.by_fold.fold_of_gene[self.genes]), placed.pooled
         test_times, source = times, "fit"
         if times.time.shape[1] == 1 and not self.timing.held_out[self.genes].all():
@@ -81,13 +84,14 @@ class GeneInputs:
         self.settings["time_source"] = source
         adjust = self.adjust.matrix if covariates is None else np.hstack([self.adjust.matrix, covariates])
         # Only a fitted time can pick up a module. Conditions are not fitted, and what follows them is signal.
-        with_modules = with_modules and covariates is None and source in ("fit", "inferred")
+        with_modules = not published and covariates is None and source in ("fit", "inferred")
         condition = np.zeros(len(adjust), np.intp) if condition is None else condition
-        size, nuisance = sizes_and_nuisance(
-            self.expression, pooled, adjust, condition, with_modules=with_modules, seed=self.seed
+        expression = replace(self.expression, detection=0) if published else self.expression
+        size, nuisance, n_modules = sizes_and_nuisance(
+            expression, pooled, adjust, condition, with_modules=with_modules, seed=self.seed
         )
-        if count := nuisance.known.shape[1]:
-            self.notes.append(f"The tests allow for {count} module(s) of genes that vary apart from time.")
+        if n_modules:
+            self.notes.append(f"The tests allow for {n_modules} module(s) of genes that vary apart from time.")
         return GeneData(self.expression, self.genes, size, times, test_times, nuisance)
 
     def _of_unknown_origin(self, times: Times) -> tuple[Times, str]:

@@ -81,9 +81,7 @@ def switchde(
     question = comparison.question(inputs.least_effect(min_effect))
     inputs.notes.extend(comparison.notes)
     inputs.settings.update(comparison.settings, lineage=lineage, zero_inflated=zero_inflated, published=published)
-    data = inputs.prepare(
-        placed, covariates=comparison.matrix, condition=comparison.depth_groups, with_modules=not published
-    )
+    data = inputs.prepare(placed, covariates=comparison.matrix, condition=comparison.depth_groups, published=published)
     with step("Testing genes"):
         columns = analyses.switches(
             data, question, Form(not published, bool(timing.period)), zero_inflated, inputs.seed

@@ -21,6 +21,7 @@ nav:
   - nuisance.md
   - stability.md
   - genes.md
+  - report.md
   - scale.md
   - benchmarks.md
   - migrating.md

@@ -17,7 +17,7 @@ export function coursesOf(gene, split) {
 // A local straight line. On a tree a cell counts for each lineage by its fate, so that the trunk is shared.
 function runningMean(values, split, group) {
   const weights = split.weights?.[group] ?? split.values.map((code) => Number(code === group));
-  const own = time.filter((_, cell) => cell < values.length && weights[cell] > 0.5).sort((a, b) => a - b);
+  const own = Float64Array.from(time.filter((_, cell) => cell < values.length && weights[cell] > 0.5)).sort();
   if (own.length < FEWEST_CELLS) return null;
   const spare = Math.floor(own.length / 100);
   const earliest = split.weights ? page.timeRange[0] : own[spare];
@@ -33,7 +33,8 @@ function runningMean(values, split, group) {
     bin.sum += weights[cell] * value;
   });
   const width = 0.25 * STEPS * own.length ** -0.2;
-  const [lowest, highest] = [Math.min(...values), Math.max(...values)];
+  const means = bins.filter(({ weight }) => weight > 0).map(({ weight, sum }) => sum / weight);
+  const [lowest, highest] = [Math.min(...means), Math.max(...means)];
   const mean = grid.map((_, at) => Math.min(Math.max(localLine(bins, at, width), lowest), highest));
   return { time: grid, mean };
 }

@@ -45,7 +45,9 @@ function sortedBy(codes, rank) {
 function blend(stops, at) {
   const left = Math.min(Math.floor(at * (stops.length - 1)), stops.length - 2);
   const share = at * (stops.length - 1) - left;
-  const channel = (colour, i) => Number.parseInt(colour.slice(i, i + 2), 16);
-  const mixed = [1, 3, 5].map((i) => channel(stops[left], i) * (1 - share) + channel(stops[left + 1], i) * share);
-  return `rgb(${mixed.map(Math.round).join(",")})`;
+  const [from, to] = [stops[left], stops[left + 1]].map(channels);
+  const mixed = from.map((value, i) => Math.round(value + share * (to[i] - value)));
+  return `#${mixed.map((value) => value.toString(16).padStart(2, "0")).join("")}`;
 }
+
+export const channels = (colour) => [1, 3, 5].map((i) => Number.parseInt(colour.slice(i, i + 2), 16));

@@ -1,7 +1,7 @@
-// A figure: Plotly's axes and lines over a canvas of dots. The canvas repaints 20,000 cells at once without WebGL,
-// which remote desktops often lack.
+// A figure: Plotly's axes and lines, over a canvas that repaints 20,000 cells at once.
 
 import { make } from "report/dom";
+import { paintDots } from "report/dots";
 import { INK } from "report/paint";
 
 const CONFIG = { displayModeBar: false, showTips: false, doubleClick: "reset" };
@@ -13,6 +13,7 @@ const AXIS = {
   linecolor: "#999",
   ticks: "outside",
 };
+const SHARPNESS = 2; // for fine screens, and for paper
 const ON_TOUCH_SCREEN = matchMedia("(pointer: coarse)").matches;
 
 export class Plot {
@@ -66,7 +67,7 @@ export class Plot {
   }
 
   #paint() {
-    const sharpness = this.content.dots ? Math.max(devicePixelRatio, 1.5) : 0;
+    const sharpness = this.content.dots ? SHARPNESS : 0;
     this.canvas.width = this.size.width * sharpness;
     this.canvas.height = this.size.height * sharpness;
     if (!this.content.dots) return;
@@ -75,27 +76,9 @@ export class Plot {
     const { xaxis, yaxis } = this.chart.layout;
     this.area = { left, top, width, height, xRange: xaxis.range, yRange: yaxis.range };
 
-    const { paint, opacity = 0.85 } = this.content.dots;
-    const { radius } = this;
-    const pen = this.canvas.getContext("2d");
-    pen.scale(sharpness, sharpness);
-    const stamps = paint.colours.map((colour) => stamp(colour, radius * sharpness, opacity));
-    const side = stamps[0].width / sharpness;
-    for (const point of paint.order) {
-      const at = this.place(point);
-      if (at) pen.drawImage(stamps[paint.codes[point]], at[0] - side / 2, at[1] - side / 2, side, side);
-    }
+    paintDots(this.canvas, this.content.dots, (point) => this.place(point), this.radius, sharpness);
     this.box.dispatchEvent(new Event("painted"));
   }
-}
-
-function stamp(colour, radius, opacity) {
-  const side = Math.ceil(2 * radius) + 2;
-  const canvas = new OffscreenCanvas(side, side);
-  const pen = Object.assign(canvas.getContext("2d"), { fillStyle: colour, globalAlpha: opacity });
-  pen.arc(side / 2, side / 2, radius, 0, 2 * Math.PI);
-  pen.fill();
-  return canvas.transferToImageBitmap();
 }
 
 // The traces and layout that Plotly is given: in the house style, with the axes wide enough for the dots.

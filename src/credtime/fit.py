@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from html import escape
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from credtime.machine import in_parallel, require_memory
 N_DRAWS = 200
 _FEWEST_DRAWS = 40
 _DRAW_BYTES = 2**31
+_VERDICT_COLOURS = {"good": "#009e73", "caution": "#e69f00", "unreliable": "#d55e00"}
 
 
 class Finding(NamedTuple):
@@ -87,9 +89,29 @@ class Fit:
     notes: Sequence[str]
 
     def __repr__(self) -> str:
+        return "\n".join([self._heading(), repr(self.diagnostics), *(f"- {note}" for note in self.notes)])
+
+    def _repr_html_(self) -> str:
+        """The summary that Jupyter shows. It sets no colour but the border's, so it reads on a dark theme too."""
+        verdict = self.diagnostics.verdict
+        doubts = [finding.message for finding in self.diagnostics.findings if finding.level != "note"]
+        choices = [*self.notes, *(message for message in self.diagnostics.messages if message not in doubts)]
+        measures = [f"{name}: {value:.3g}" for name, value in self.diagnostics.measures.items()]
+        folded = {"What was chosen for you": choices, "Measures": measures}
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore" style="border-left: 6px solid {_VERDICT_COLOURS[verdict]}; '
+            f'padding-left: 1em"><strong>{escape(self._heading())}</strong><br>Verdict: {verdict}{_bullets(doubts)}'
+            + "".join(f"<details><summary>{name}</summary>{_bullets(rows)}</details>" for name, rows in folded.items())
+            + "</div>"
+        )
+
+    def _heading(self) -> str:
         chains, draws, cells = self.posterior["pseudotime"].shape
-        head = f"Fit of {self.model}: {cells:,} cells, {chains * draws:,} draws"
-        return "\n".join([head, repr(self.diagnostics), *(f"- {note}" for note in self.notes)])
+        return f"Fit of {self.model}: {cells:,} cells, {chains * draws:,} draws"
+
+
+def _bullets(texts: Sequence[str]) -> str:
+    return "<ul>" + "".join(f"<li>{escape(text)}</li>" for text in texts) + "</ul>"
 
 
 @dataclass(frozen=True)

@@ -176,6 +176,13 @@ def test_a_table_downloads_as_it_is_narrowed_and_sorted(page, fork):
     np.testing.assert_allclose(saved[columns], stored.loc[saved.index, columns], rtol=1e-3)
 
 
+def test_the_cells_download(page, fork):
+    saved = pd.read_csv(downloaded(page, page.get_by_text("Download the cells")), index_col=0).loc[fork.obs_names]
+    np.testing.assert_allclose(saved["lower"], fork.obs["pseudotime_lower"], rtol=1e-3)
+    np.testing.assert_allclose(saved["Chance of Fat"], fork.obsm["pseudotime_fates"]["Fat"], atol=1e-3)
+    assert list(saved["type"]) == list(fork.obs["type"])
+
+
 def test_figures_download_as_vectors_and_as_large_pictures(page, fork):
     page.get_by_label("Colour by").select_option(label="type")
     drawing = ElementTree.parse(downloaded(page, page.get_by_label("Download map as SVG"))).getroot()

@@ -2,8 +2,10 @@
 
 import { dock } from "report/dock";
 import { byId, make } from "report/dom";
+import { saveTable } from "report/download";
 import { count } from "report/format";
 import { findGene, showGene } from "report/genes";
+import { entry } from "report/packs";
 import { change, fates, page, state, watch } from "report/state";
 
 const MOST_SUGGESTIONS = 20;
@@ -14,6 +16,7 @@ export function startControls() {
   const among = cells.names.length < cells.total ? ` among the ${count(cells.names.length)} on this page` : "";
   const findCell = (name) => [name, name.trim()].map((text) => cells.names.indexOf(text)).find((cell) => cell >= 0);
   search(byId("find-cell"), cells.names, findCell, (cell) => change({ cell }), `No such name${among}.`);
+  byId("save-cells").addEventListener("click", saveCells);
   if (byId("find-gene")) {
     search(byId("find-gene"), genes.names, findGene, showGene, "No gene has this name.");
     splitMenu(byId("split"));
@@ -25,6 +28,15 @@ export function startControls() {
     if (source.dataset.gene) return showGene(Number(source.dataset.gene), Number(source.dataset.split ?? state.split));
     change({ column: fates[source.dataset.lineage], byGene: false, level: null });
   });
+}
+
+function saveCells() {
+  const [time, ...others] = cells.columns;
+  const ends = ["lower", "upper"].filter((end) => cells[end]).map((end) => ({ label: end, values: cells[end] }));
+  const columns = [{ label: "name", values: cells.names }, time, ...ends, ...others];
+  const rows = cells.names.map((_, cell) => columns.map((column) => entry(column, cell)));
+  const name = cells.names.length < cells.total ? `sample of ${page.units}` : page.units;
+  saveTable([columns.map(({ label }) => label), ...rows], name);
 }
 
 function colourMenu(menu) {

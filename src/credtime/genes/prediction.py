@@ -22,6 +22,7 @@ FEWEST_GENES = 3
 
 _MOST_CELLS, _MOST_GENES = 3000, 2000
 _N_COMPONENTS = 20
+_AS_GOOD = 0.93  # the share of the genes' evidence that a prediction must keep to cost nothing
 
 
 class Sample(NamedTuple):
@@ -97,5 +98,25 @@ def _product(weights: Array, block: Block) -> Array:
     return np.asarray(block @ weights)
 
 
-def looks_fitted(sample: Sample, time: Array, seed: int) -> bool:
-    return False
+def looks_fitted(sample: Sample, time: Array, predicted: Array, fold_of_gene: Array) -> bool:
+    """Whether to test against the prediction: where that costs nothing, or where the time bears the mark of a fit.
+
+    A measured time knows more than the other genes do, and some genes follow it far more than the rest. A time that was
+    fitted to noise is followed a little by every gene.
+    """
+    n_cells, n_genes = sample.centred.shape
+    spread = sample.centred.std(axis=0)
+    varies = np.flatnonzero(spread > 0)
+    times = np.column_stack([ranks(column) for column in (time[sample.cells], *predicted[sample.cells].T)]) - 0.5
+    z = (times / np.linalg.norm(times, axis=0)).astype(np.float32).T @ sample.centred[:, varies] / spread[varies]
+    given, held_out = z[0], z[1 + fold_of_gene[sample.genes[varies]], np.arange(len(varies))]
+    excess = np.mean(given**2) - 1
+    if excess < 3 * np.sqrt(2 / n_genes):  # whatever the time is, it inflates nothing
+        return False
+    if np.mean(held_out**2) - 1 >= _AS_GOOD * excess:
+        return True
+    # A fit leans most on the genes that vary most, so each is set beside its like.
+    alike = np.array_split(given[np.argsort(spread[varies])], max(min(len(varies) // 40, 5), 1))
+    scaled = np.concatenate([part / np.sqrt(np.mean(part**2) + 1e-12) for part in alike])
+    none_stands_out = 2 / np.pi / np.abs(scaled).mean() ** 2 < 1 + 1.8 / np.sqrt(n_genes)  # 1 if they are normal
+    return bool(none_stands_out and excess * n_genes / n_cells < (1 + np.sqrt(n_genes / n_cells)) ** 2)

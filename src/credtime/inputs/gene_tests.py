@@ -24,7 +24,8 @@ from credtime.progress import step
 from credtime.timing import Timing
 
 _NAME_OF_A_FITTED_TIME = re.compile(r"pseudo|ptime|dpt|latent|palantir|sling|monocle|velo|cytotrace", re.IGNORECASE)
-_CELLS_AT_A_TIME = 3  # with as many on average, times are those of samples
+# Times that many cells share are those at which samples were taken.
+_CELLS_AT_A_TIME, _MOST_TIME_POINTS = 2, 30
 
 
 @dataclass(frozen=True)
@@ -97,27 +98,29 @@ class GeneInputs:
     def _of_unknown_origin(self, times: Times) -> tuple[Times, str]:
         """The times to test against, and whether the given ones count as "measured" or as "inferred"."""
         key, time = self.settings["time_key"], np.where(times.inside, times.time[:, 0], np.nan)
-        inferred = None if self.measured is None else not self.measured
-        if inferred is None and (self.timing.draws is not None or _NAME_OF_A_FITTED_TIME.search(key)):
-            inferred = True
-        if inferred is None and len(np.unique(time)) * _CELLS_AT_A_TIME <= times.inside.sum():
-            inferred = False
+        measured = self._plainly_measured(time[times.inside])
         enough = np.count_nonzero(self.expression.survey.varies) >= FEWEST_GENES and times.inside.sum() >= 20
-        if inferred is not False and enough:
+        if not measured and enough:
             with step("Predicting the time from the other genes"):
                 sample = Sample.of(self.expression, times.inside, self.seed)
-                if inferred or looks_fitted(sample, time, self.seed):
-                    self.notes.append(
-                        f"{key!r} is taken as fitted to these genes, so each is tested against that time as the other "
-                        "genes predict it. If it was measured, set measured=True."
-                    )
-                    predicted, fold = predicted_times(self.expression, sample, time, times.periodic, self.seed)
-                    group = np.repeat(times.group, predicted.shape[1], axis=1)
-                    return replace(
-                        times, time=predicted, group=group, fold_of_gene=fold[self.genes], draws=None
-                    ), "inferred"
+                predicted, fold = predicted_times(self.expression, sample, time, times.periodic, self.seed)
+            if measured is not None or looks_fitted(sample, time, predicted, fold):
+                self.notes.append(
+                    f"{key!r} is taken as fitted to these genes, so each is tested against that time as the other "
+                    "genes predict it. If it was measured, set measured=True."
+                )
+                group = np.repeat(times.group, predicted.shape[1], axis=1)
+                return replace(times, time=predicted, group=group, fold_of_gene=fold[self.genes], draws=None), "inferred"
         self.notes.append(f"{key!r} is taken as measured. If it was fitted to these genes, set measured=False.")
         return times, "measured"
+
+    def _plainly_measured(self, time: Array) -> bool | None:
+        """None where only the genes can tell."""
+        if self.measured is not None:
+            return bool(self.measured)
+        if self.timing.draws is not None or _NAME_OF_A_FITTED_TIME.search(self.settings["time_key"]):
+            return False
+        return True if len(np.unique(time)) <= min(len(time) / _CELLS_AT_A_TIME, _MOST_TIME_POINTS) else None
 
 
 def read_gene_inputs(adata: AnnData, options: GeneOptions, timing: Timing, fitted: Mapping[str, Any]) -> GeneInputs:

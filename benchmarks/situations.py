@@ -51,6 +51,7 @@ class Case:
     decided_at: np.ndarray  # for each lineage, the time of its last fork
     changing: np.ndarray  # for each feature, whether it follows time on any lineage
     drives: np.ndarray  # features × lineages: the log change by the end, on the lineage's own last segment
+    at_ends: np.ndarray  # features × lineages: the whole log change in the lineage's last cell
 
     @property
     def progress(self) -> np.ndarray:
@@ -114,6 +115,7 @@ def make(
     decided_at = np.array([max(s.start for s in segments if i in s.lineages) for i in range(lineages)])
     time, fate = for_tree.random(n_cells), _fates(n_cells, decided_at, rarest, for_tree)
     log_change, changing, drives = _programmes(segments, time, fate, n_genes, signal, for_tree)
+    at_ends = log_change[[np.where(fate == i, time, -1).argmax() for i in range(lineages)]].T
 
     experiment = Experiment(time, log_change, for_situations)
     for name in (name for name in _IN_THE_CELLS if name in situations):
@@ -128,7 +130,8 @@ def make(
         adata = _IN_THE_FILE[name](adata, situations[name], for_situations)
     extra = adata.n_vars - n_genes
     root = adata.obs_names[np.argsort(time)[n_cells // 100]]
-    return Case(adata, root, time, fate, decided_at, np.pad(changing, (0, extra)), np.pad(drives, [(0, extra), (0, 0)]))
+    by_lineage = (np.pad(changes, [(0, extra), (0, 0)]) for changes in (drives, at_ends))
+    return Case(adata, root, time, fate, decided_at, np.pad(changing, (0, extra)), *by_lineage)
 
 
 @dataclass(frozen=True)

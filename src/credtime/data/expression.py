@@ -13,7 +13,7 @@ from credtime.data.kinds import Kind
 from credtime.data.survey import Survey
 
 FEWEST_GENES_FOR_DEPTH = 50  # in a smaller panel the total is biology, not sequencing depth
-_SPARSE, _SKEWED = 0.8, 0.4  # the share above zero under which plain and centred values show dropouts
+_DROPOUTS, _SKEWED = 0.2, 0.4  # the least share of zeros, and the most of positive residuals, that show dropouts
 
 
 @dataclass(frozen=True)
@@ -76,8 +76,13 @@ def typical_depth(survey: Survey, scale: Scale) -> float:
 def typical_detection(survey: Survey, scale: Scale) -> float:
     """The median number of genes detected, where the values are not counts and many genes drop out."""
     n_genes, typical = np.count_nonzero(survey.varies), float(np.median(survey.positive))
-    most = _SKEWED if survey.low.min() < 0 else _SPARSE
-    return typical if scale != "counts" and n_genes >= FEWEST_GENES_FOR_DEPTH and typical < most * n_genes else 0.0
+    if scale == "counts" or n_genes < FEWEST_GENES_FOR_DEPTH:
+        return 0.0
+    if survey.low.min() >= 0:
+        return typical if typical < (1 - _DROPOUTS) * n_genes else 0.0
+    # After scaling, a gene's zeros are its lowest value. Residuals have no such floor, but most are negative.
+    at_floor = (survey.sample[:20].toarray() == survey.low)[:, survey.varies]
+    return typical if at_floor.sum() > _DROPOUTS * at_floor.size or typical < _SKEWED * n_genes else 0.0
 
 
 def times(gain: float, block: Block) -> Block:

@@ -205,3 +205,17 @@ def test_genes_with_no_value_are_left_out():
     expression = read(np.where(np.arange(400) == 7, np.nan, LOGS))
     assert np.flatnonzero(expression.left_out) == [7]
     assert "no value in any cell" in expression.notes[-1]
+
+
+@pytest.mark.parametrize("scaled", [False, True])
+def test_flat_genes_stay_flat_in_tpm_when_depth_and_detection_rise(scaled):
+    random = np.random.default_rng(3)
+    time, rising = random.random((800, 1)), np.arange(600) < 120
+    rates = random.lognormal(-0.5, 1.3, 600) * random.lognormal(0, 0.4, (800, 1)) * (1 + 2 * time)
+    per_length = random.poisson(rates * np.where(rising, 0.2 + 1.6 * time, 1)) / random.lognormal(0, 0.8, 600)
+    logs = np.log2(1 + 1e6 * per_length / per_length.sum(axis=1, keepdims=True))
+    adata = AnnData(stats.zscore(logs) if scaled else logs)
+    adata.obs["day"] = time[:, 0]
+    table = ct.tl.trends(adata, time_key="day", measured=True)
+    assert np.mean(table["qval"][~rising] < 0.05) < 0.06  # most of them, with no allowance for depth
+    assert np.mean(table["qval"][rising] < 0.05) > 0.85

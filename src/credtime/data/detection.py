@@ -6,6 +6,9 @@ from scipy import ndimage, sparse
 from credtime.arrays import Array
 from credtime.blocks import Block, dense
 from credtime.data.coordinates import depth_columns
+from credtime.data.pca import orthonormal
+
+_ROUNDS = 15
 
 
 def detection_effect(logged: Block, size: Array) -> Array:
@@ -24,6 +27,29 @@ def detection_effect(logged: Block, size: Array) -> Array:
     order, window = np.argsort(n_seen, kind="stable"), max(len(step) // 10, 25)
     slopes[:, order] = ndimage.median_filter(slopes[:, order], (1, window), mode="reflect")
     return slopes * step
+
+
+def steady_depth(values: Array, signal: Array, log_depth: Array) -> Array:
+    """How far ``log_depth`` must move along each column of ``signal`` for most genes to follow it and nothing else.
+
+    Detection is a noisy measure of depth, and it rises when many genes switch on. Either leaves a false effect of the
+    signal on every flat gene, in proportion to the gene's slope on depth. That proportion is found by trimmed least
+    squares over the genes.
+    """
+    centred = signal - signal.mean(axis=0)
+    basis, depth = orthonormal(centred), log_depth - log_depth.mean()
+    own = depth - basis @ (basis.T @ depth)
+    values = values - values.mean(axis=0)
+    slopes, totals = own @ values / (own @ own + 1e-12), basis.T @ values
+    left = np.square(values).sum(axis=0) - np.square(totals).sum(axis=0) - slopes**2 * (own @ own)
+    sd = np.sqrt(np.maximum(left, 1e-12) / len(values))
+    effects, slopes = (totals - np.outer(basis.T @ depth, slopes)) / sd, slopes / sd
+    steady = np.ones(len(slopes), bool)
+    for _ in range(_ROUNDS):
+        shift = effects[:, steady] @ slopes[steady] / (slopes[steady] @ slopes[steady] + 1e-12)
+        misfit = np.square(effects - np.outer(shift, slopes)).sum(axis=0)
+        steady = misfit <= np.median(misfit)
+    return np.linalg.lstsq(centred, basis @ shift, rcond=1e-6)[0]
 
 
 def presence(block: Block) -> Block:

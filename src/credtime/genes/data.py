@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from credtime.arrays import Array, Scale
-from credtime.blocks import Blocks
+from credtime.blocks import Blocks, dense
 from credtime.data.coordinates import depth_columns
-from credtime.data.detection import presence
+from credtime.data.detection import steady_depth
 from credtime.data.expression import FEWEST_GENES_FOR_DEPTH, Expression
 from credtime.data.ranks import ranks
 from credtime.engine.curve import spline_basis
@@ -24,6 +24,7 @@ from credtime.progress import step
 
 _COMMON_GENES = 3000  # the size factors and the modules come from the most often detected ones
 _CELLS_FOR_DEPTH, _THINNEST = 30_000, 4
+_CELLS_FOR_DETECTION = 5000
 
 
 @dataclass(frozen=True)
@@ -94,18 +95,20 @@ def sizes_and_nuisance(
     rough, members = n_cells // _CELLS_FOR_DEPTH + 1, common[detected[common] >= 20]
     fine = min(rough, _THINNEST)
 
-    def steadied(counts: Blocks, size: Array, stride: int) -> Array:
-        with step("Finding the steady genes"):
-            size = steady_size(counts, size, pooled, nuisance, condition, stride)
-        return size / np.median(size[pooled.inside])
-
     def sizes(stride: int) -> Array:
-        return steadied(values, expression.size, stride) if expression.depth else expression.size
+        if not expression.depth:
+            return expression.size
+        with step("Finding the steady genes"):
+            size = steady_size(values, expression.size, pooled, nuisance, condition, stride)
+        return size / np.median(size[pooled.inside])
 
     if n_cells < 10:
         return Allowances(expression.size, nuisance, 0)
     if expression.detection:  # with no counts, depth shows as the genes detected, and acts on each in its own way
-        nuisance = nuisance.with_known(depth_columns(steadied(values.then(presence), expression.relative_depth, fine)))
+        depth = expression.relative_depth
+        if len(members) >= FEWEST_GENES_FOR_DEPTH and n_cells >= 50:
+            depth = _steady_detection(expression, members, pooled, condition)
+        nuisance = nuisance.with_known(depth_columns(depth))
     if not with_modules or len(members) < FEWEST_GENES_FOR_DEPTH or n_cells < 100:
         return Allowances(sizes(fine), nuisance, 0)
     size = sizes(rough)
@@ -114,6 +117,18 @@ def sizes_and_nuisance(
         activity = module_activity(logged, pooled.inside, nuisance.columns, partial(_signal, pooled), seed)
     nuisance = nuisance.with_known(activity)
     return Allowances(sizes(fine) if activity.shape[1] or fine < rough else size, nuisance, activity.shape[1])
+
+
+def _steady_detection(expression: Expression, genes: Array, pooled: Times, condition: Array) -> Array:
+    """The relative number of genes detected, less what time and ``condition`` add to it that is not depth."""
+    log_depth, inside = np.log(expression.relative_depth), pooled.inside
+    groups = condition[inside]
+    signal = np.column_stack([_signal(pooled, inside), groups[:, None] == np.unique(groups)[1:]])
+    stride, read = len(signal) // _CELLS_FOR_DETECTION + 1, np.zeros(len(inside), bool)
+    read[np.flatnonzero(inside)[::stride]] = True
+    values = dense(expression.logged(genes).rows(read).load())
+    log_depth[inside] += (signal - signal.mean(axis=0)) @ steady_depth(values, signal[::stride], log_depth[read])
+    return np.exp(log_depth)
 
 
 def _signal(pooled: Times, cells: Array) -> Array:

@@ -58,7 +58,7 @@ def test_counts_are_recovered_exactly(form):
     np.testing.assert_array_equal(expression.survey.totals, TOTALS[:, 0])
 
 
-@pytest.mark.parametrize("values", [LOGS.astype(np.float16), LOGS.round(3)])
+@pytest.mark.parametrize("values", [LOGS.astype(np.float16), LOGS.round(3), (100 * CP10K).round()])
 def test_counts_survive_low_precision(values):
     assert np.mean(matrix(read(values)) == COUNTS) > 0.995
 

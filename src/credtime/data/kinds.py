@@ -103,12 +103,14 @@ class _Trial:
 def tell_kind(seen: Survey, scaling: Array | None = None) -> Kind:
     """``scaling`` has the genes' means and sds, if some matrix of the data was scaled by them."""
     if seen.whole:
-        return Kind("counts", "counts")
+        rounded = Kind("rounded normalised counts", "counts", Recovery(unit="typical"), normalised=True)
+        return rounded if _heaps_above_one(seen.sample) else Kind("counts", "counts")
+    sample = seen.odd_sample
     corrected = Kind("corrected or estimated counts", "counts", Recovery())
-    if not seen.sample.shape[0]:
+    if not sample.shape[0]:
         return corrected  # but for a few cells, all is whole
-    stride = min(seen.sample.nnz // _SAMPLE_VALUES, seen.sample.shape[0] // _FEWEST_CELLS)
-    sample = seen.sample[:: max(stride, 1)]
+    stride = min(sample.nnz // _SAMPLE_VALUES, sample.shape[0] // _FEWEST_CELLS)
+    sample = sample[:: max(stride, 1)]
     sample = csr(*nonzeros(sample), sample.shape[1])
     data = sample.data
     below = -data[data < 0].sum(dtype=float) / (data[data > 0].sum(dtype=float) + 1e-30)
@@ -140,6 +142,13 @@ def _ways(sample: Block, scaling: Array | None, signed: bool) -> Iterator[Recove
     if scaling is not None:
         starts.append(Recovery(scaling=(scaling * [[signed], [1]]).astype(np.float32)))  # centred or not
     return (replace(start, transform=transform) for start in starts for transform in INVERSES)
+
+
+def _heaps_above_one(sample: Block) -> bool:
+    """Whether, in most cells, the lowest value is not 1 and yet is shared by many genes, as a single count would be."""
+    rows = np.split(sample.data, sample.indptr[1:-1])
+    heaped = [len(row) >= 30 and row.min() > 1 and np.mean(row == row.min()) > 0.3 for row in rows]
+    return bool(np.mean(heaped) > 0.5)
 
 
 def _has_ties(sample: Block) -> bool:

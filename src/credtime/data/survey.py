@@ -27,11 +27,16 @@ class Survey:
     low: Array
     high: Array
     untidy: bool  # a sparse matrix stores zeros, or one entry twice
-    sample: Block  # of evenly spaced cells, those that are not counted
+    sample: Block  # evenly spaced cells
 
     @property
     def whole(self) -> bool:
         return bool(self.is_counted.all())
+
+    @property
+    def odd_sample(self) -> Block:
+        """The sample's cells that are not counted."""
+        return self.sample[np.flatnonzero(~self.is_counted[_sampled(len(self.totals))])]
 
     @property
     def varies(self) -> Array:
@@ -44,10 +49,7 @@ class Survey:
 
 
 def survey(values: Blocks) -> Survey:
-    n_cells = values.shape[0]
-    sampled = np.zeros(n_cells, bool)
-    sampled[np.linspace(0, n_cells - 1, _SAMPLE_CELLS).astype(int)] = True
-    return joined(values.map(survey_block, sampled))
+    return joined(values.map(survey_block, _sampled(values.shape[0])))
 
 
 def survey_block(block: Block, sampled: Array | None = None) -> Survey:
@@ -56,7 +58,7 @@ def survey_block(block: Block, sampled: Array | None = None) -> Survey:
     totals, positive, is_counted, detected, sums, low, high, untidy = _scan(indptr, indices, data, block.shape[1])
     has_zero = detected < len(totals)
     low, high = np.where(has_zero, np.minimum(low, 0), low), np.where(has_zero, np.maximum(high, 0), high)
-    rows = np.zeros(0, np.intp) if sampled is None else np.flatnonzero(sampled & ~is_counted)
+    rows = np.zeros(0, np.intp) if sampled is None else np.flatnonzero(sampled)
     return Survey(totals, positive, is_counted, detected, sums, low, high, untidy > 0, sparse.csr_array(block[rows]))
 
 
@@ -90,6 +92,12 @@ def check_indices(block: Block) -> Block:
         if not sound or (len(indices) and indices.view(np.uint32).max() >= block.shape[1]):
             raise InputError("The sparse matrix is damaged: its indices point outside it. Write or download it again.")
     return block
+
+
+def _sampled(n_cells: int) -> Array:
+    sampled = np.zeros(n_cells, bool)
+    sampled[np.linspace(0, n_cells - 1, _SAMPLE_CELLS).astype(int)] = True
+    return sampled
 
 
 @numba.njit(cache=True, nogil=True)

@@ -181,7 +181,7 @@ def _as_expression(adata: AnnData, found: _Surveyed, scale: Scale | None) -> Exp
     total_counts = find_total_counts(adata.obs) if is_panel else None
     wanted = _told_scale(found, is_panel and total_counts is None) if scale is None else _checked_scale(found, scale)
     notes, treatment = [f"Expression is taken from {found.matrix.where}."], _TREATMENT[wanted]
-    if wanted == "counts" and not seen.whole:
+    if wanted == "counts" and (kind.recovery or not seen.whole):
         values, seen = recover(values, seen, kind.recovery or Recovery(), adata.obs_names, found.var.index)
         treatment = ", and are turned back into whole counts"
     elif wanted == "linear" and (seen.low.min() < 0 or np.median(seen.totals) < _SHARES):

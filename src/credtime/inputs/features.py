@@ -14,8 +14,10 @@ _OTHER_TYPES = (
     r"antibody.*|adt|hto|prot|protein(?:.expression)?|.*capture|peaks?|atac|spike.?ins?|ercc|negative control.*"
 )
 _NAMES = {
-    "spike-ins": r"^(?:g?ercc[-_.]?\d{5}|sirv\d|rna[-_ ]?spike|spike[-_ ]?(?:in|\d))",
-    "antibodies": r"total[-_ ]?seq|^(?:adt|prot|cite)[-_:](?!\d+$)|[-_.](?:adt|prot)$|[|.-]pabo$|isotype",
+    "spike-ins": r"(?:^|_)(?:g?ercc[-_.]?\d\d|sirv\d|(?:rna[-_ ]?)?spike(?:[-_. ]?in|[-_. ]\d))",
+    "antibodies": r"total[-_ ]?seq|^(?:adt|prot|cite|anti|ab)[-_:](?!\d+$)"
+    r"|[-_.](?:adt|prot|protein)$|[|.-]pabo$|isotype",
+    "guides": r"(?:^|[-_])s?grna(?:[-_\d]|$)|^non[-_]?targeting",
     "hashtags": r"^(?:hto|hashtag|sample[-_ ]?tag)[-_ ]?(?:\d|[a-z]$)|^cmo\d{3}$",
     "peaks": r"^chr\w+[:_-]\d+[-_]\d+$",
     "control probes": r"^(?:neg(?:control|prb)|blank[-_]\d|(?:unassigned|deprecated)codeword|systemcontrol|falsecode)",

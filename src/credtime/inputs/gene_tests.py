@@ -110,7 +110,9 @@ class GeneInputs:
                     "genes predict it. If it was measured, set measured=True."
                 )
                 group = np.repeat(times.group, predicted.shape[1], axis=1)
-                return replace(times, time=predicted, group=group, fold_of_gene=fold[self.genes], draws=None), "inferred"
+                return replace(
+                    times, time=predicted, group=group, fold_of_gene=fold[self.genes], draws=None
+                ), "inferred"
         self.notes.append(f"{key!r} is taken as measured. If it was fitted to these genes, set measured=False.")
         return times, "measured"
 

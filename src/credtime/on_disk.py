@@ -25,7 +25,7 @@ def stored_run(values: Any, start: int, stop: int) -> Array:
         left_plain, packed = values.id.read_direct_chunk((at,))
         try:
             chunk = np.frombuffer(packed if left_plain else isal_zlib.decompress(packed, bufsize=n_bytes), dtype)
-        except isal_zlib.error as error:
+        except isal_zlib.error as error:  # type: ignore[misc]
             raise OSError(f"{values.name} in {values.file.filename} is damaged") from error
         part = chunk[max(start - at, 0) : stop - at]
         run[max(at - start, 0) :][: len(part)] = part

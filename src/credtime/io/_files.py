@@ -89,7 +89,7 @@ def reading(path: Path, kind: str, *other_complaints: type[Exception]) -> Iterat
         raise InputError(f"{path} is not UTF-8 text. Save it with the encoding UTF-8 (Excel: 'CSV UTF-8').") from error
     except (PermissionError, BlockingIOError, IsADirectoryError) as error:
         raise InputError(f"{path} cannot be opened: {error.strerror}.") from error
-    except _DAMAGE + other_complaints as error:
+    except _DAMAGE + other_complaints as error:  # type: ignore[misc]
         reason = str(error).strip().partition("\n")[0][:200]
         raise InputError(
             f"{path} cannot be read as {kind} ({reason}). It may be truncated or damaged: copy or export it again."

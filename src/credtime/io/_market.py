@@ -75,7 +75,7 @@ def read_market_folder(folder: Path, clues: Clues) -> AnnData:
     files = sorted(path for path in folder.iterdir() if path.name[0] != ".")
     matrices = {path.name.removesuffix(".gz"): path for path in files if extension(path) == ".mtx"}
     # STARsolo and kallisto put further matrices beside the main one.
-    main = [key for key in ("matrix.mtx", "cells_x_genes.total.mtx") if key in matrices] or list(matrices)
+    main: list[str] = [key for key in ("matrix.mtx", "cells_x_genes.total.mtx") if key in matrices] or list(matrices)
     if len(main) != 1:
         raise InputError(
             f"{folder} holds {len(matrices)} .mtx files among {listing((path.name for path in files), 6)}. "

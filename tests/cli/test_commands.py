@@ -177,7 +177,7 @@ def test_help_loads_nothing_slow():
     assert not re.search(r"\| +(numpy|pandas|anndata|numba|matplotlib)$", result.stderr, re.MULTILINE)
 
 
-@pytest.mark.parametrize("function", [*MODELS, "switchde", "trends"])
+@pytest.mark.parametrize("function", [*MODELS, "switchde", "trends", "drivers"])
 def test_every_keyword_has_an_option(function):
     options = {name for c in (_commands.run, _commands.genes) for name in inspect.signature(c).parameters}
     other_spelling = {"adata", "key_added", "rng", "strength", "switch_time", "transient"}

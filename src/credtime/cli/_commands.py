@@ -53,7 +53,7 @@ def demo(out: o.Out = Path("credtime-demo"), overwrite: o.Overwrite = False, qui
     epilog=_examples(
         "run counts.h5ad -o results --root AAACCTG-1",
         "run counts.csv --obs cells.csv -o results --root day=0 --adjust batch",
-        "run counts.h5ad -o results --root CD34 --branches auto --gene-sets go.gmt",
+        "run seurat.rds -o results --root CD34 --labels cell_type --gene-sets go.gmt",
         "run counts.h5ad -o results --model ouija --markers markers.csv",
         "run counts.h5ad -o results --model phenopath --covariates treated --sample-key donor",
     )
@@ -72,6 +72,7 @@ def run(
     mask_var: o.MaskVar = None,
     branches: o.Branches = None,
     ends: o.Ends = None,
+    labels: o.Labels = None,
     cycle: o.Cycle = None,
     capture_time: o.CaptureTime = None,
     use_rep: o.UseRep = None,
@@ -90,6 +91,8 @@ def run(
     family: o.Family = None,
     covariates: o.Covariates = None,
     sample_key: o.SampleKey = None,
+    min_effect: o.MinEffect = None,
+    n_groups: o.NGroups = None,
     zero_inflated: o.ZeroInflated = False,
     published: o.Published = False,
     gene_sets: o.GeneSets = None,
@@ -102,9 +105,9 @@ def run(
     strict: o.Strict = False,
     quiet: o.Quiet = False,
 ) -> None:
-    """Fit a pseudotime, test the genes, and write a report.
+    """Find the shape and the times, test the genes, and write a report.
 
-    DIR gets report.html, cells.csv, genes.csv and result.h5ad.
+    DIR gets report.html, cells.csv, genes.csv and result.h5ad. A tree adds tree.csv, drivers.csv and trend_groups.csv.
     """
     _carry_out("run", locals())
 
@@ -114,12 +117,14 @@ def run(
         "genes cells.h5ad -o genes --time-key dpt_pseudotime",
         "genes counts.csv --obs cells.csv -o genes --time-key hours --test trends",
         "genes cells.h5ad -o genes --covariates treated --sample-key donor",
+        "genes results/result.h5ad -o pair --test drivers --lineages Alpha --lineages Beta",
     )
 )
 def genes(
     source: o.Source,
     out: o.Out = None,
     time_key: o.TimeKey = "pseudotime",
+    measured: o.Measured = None,
     test: o.TestOf = None,
     family: o.Family = None,
     obs: o.Obs = None,
@@ -130,8 +135,13 @@ def genes(
     adjust: o.Adjust = None,
     mask_var: o.MaskVar = None,
     lineage: o.Lineage = None,
+    lineages: o.Lineages = None,
+    fork: o.Fork = None,
+    lineage_key: o.LineageKey = None,
     covariates: o.Covariates = None,
     sample_key: o.SampleKey = None,
+    min_effect: o.MinEffect = None,
+    n_groups: o.NGroups = None,
     zero_inflated: o.ZeroInflated = False,
     published: o.Published = False,
     gene_sets: o.GeneSets = None,
@@ -169,10 +179,10 @@ def project(
 
 
 def _carry_out(command: str, options: dict[str, Any]) -> None:
-    from credtime.cli._terminal import UNRELIABLE, terminal
+    from credtime.cli._terminal import UNRELIABLE, printable, terminal
 
     strict, quiet = options.pop("strict", False), options.pop("quiet")
-    unset = [name for name, value in options.items() if value is None or (value is False and name != "cycle")]
+    unset = [name for name, value in options.items() if value is None or (value is False and name not in o.YES_OR_NO)]
     given = {name: getattr(value, "value", value) for name, value in options.items() if name not in unset}
     with terminal(quiet=quiet):
         from credtime.cli import _jobs
@@ -186,6 +196,6 @@ def _carry_out(command: str, options: dict[str, Any]) -> None:
         with cluster(given.get("scheduler")):
             outcome = job(**given)
     if not quiet:
-        typer.echo(outcome.summary)
+        typer.echo(printable(outcome.summary))
     if strict and outcome.verdict == "unreliable":
         raise typer.Exit(UNRELIABLE)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from credtime import io, tl
-from credtime.cli._options import Model
+from credtime.cli._options import Model, Test
 from credtime.cli._wording import flag
 from credtime.errors import InputError
 from credtime.io._files import extension
@@ -25,7 +25,7 @@ def share_out(options: Mapping[str, Any], model: str | None, test: str | None) -
     for name, value in options.items():
         if model and name in accepted(model):
             for_model[name] = value
-        elif test and name in accepted(test):
+        elif test and (name in accepted(test) or name == "n_groups"):
             for_test[name] = value
         else:
             raise _misplaced(name, model, test)
@@ -35,7 +35,7 @@ def share_out(options: Mapping[str, Any], model: str | None, test: str | None) -
 def _misplaced(name: str, model: str | None, test: str | None) -> InputError:
     chosen = [f"--model {model}"] * bool(model) + [f"--test {test}"] * bool(test)
     homes = [f"--model {other}" for other in Model if model and name in accepted(other)]
-    homes += [f"--test {other}" for other in ("switchde", "trends") if name in accepted(other)]
+    homes += [f"--test {other}" for other in Test if other != "none" and name in (*accepted(other), "n_groups")]
     return InputError(f"{flag(name)} does not apply to {' with '.join(chosen)}. It is for {', '.join(homes)}.")
 
 

@@ -10,10 +10,14 @@ from credtime.models.registry import MODELS
 
 Model = StrEnum("Model", list(MODELS))  # type: ignore[misc]
 
+YES_OR_NO = ("cycle", "measured")  # these have a --no- form, since their default is to decide
+
 
 class Test(StrEnum):
     switchde = "switchde"
     trends = "trends"
+    drivers = "drivers"
+    lineage_differences = "lineage_differences"
     none = "none"
 
 
@@ -67,6 +71,7 @@ Branches = Annotated[str | None, _option("The most lineages, 1 for a line, or au
 Ends = Annotated[
     list[str] | None, _option("An end state, given like a root. Repeatable. (trajectory)", "END", "--ends", "--end")
 ]
+Labels = Annotated[str | None, _option("Labels to name the lineages after. (trajectory)", "COLUMN")]
 Cycle = Annotated[bool | None, _option("Settle whether it is a loop. (trajectory)", None, "--cycle/--no-cycle")]
 CaptureTime = Annotated[str | None, _option("When cells were collected. (trajectory, phenopath)", "COLUMN")]
 UseRep = Annotated[list[str] | None, _option("An embedding to fit. Repeatable. (trajectory, pseudogp)", "KEY")]
@@ -85,17 +90,24 @@ BranchPrior = Annotated[tuple[float, float] | None, _option("The prior on branch
 Inference = Annotated[str | None, _option("gibbs or variational. (mfa, phenopath)", "NAME")]
 
 Family = Annotated[str | None, _option("The noise of --test trends: nb, gaussian or tobit.", "NAME")]
-TestOf = Annotated[Test | None, _option("switchde (default), trends for any shape, or none.", "NAME")]
+TestOf = Annotated[Test | None, _option("switchde (default), trends, drivers, lineage_differences or none.", "NAME")]
 Covariates = Annotated[
     str | None, _option("Conditions to compare. In phenopath and cgplvm, the model's own.", "FORMULA")
 ]
-SampleKey = Annotated[str | None, _option("The column of donors, which are then the replicates.", "COLUMN")]
+SampleKey = Annotated[str | None, _option("The column of donors, which are the replicates, or '' for cells.", "COLUMN")]
 Lineage = Annotated[str | None, _option("Test this lineage only.", "NAME")]
+MinEffect = Annotated[float | None, _option("Test for a change of more than this, in log2.", "SIZE")]
+NGroups = Annotated[int | None, _option("Group the genes' curves into this many. Default: chosen.", "N")]
+Measured = Annotated[
+    bool | None,
+    _option("Whether the times owe nothing to these genes. Default: told.", None, "--measured/--no-measured"),
+]
+Lineages = Annotated[list[str] | None, _option("A lineage to compare. Repeatable. (drivers)", "NAME")]
+Fork = Annotated[str | None, _option("Compare what leaves this segment of tree.csv. (drivers)", "SEGMENT")]
+LineageKey = Annotated[str | None, _option("A column of lineages that you bring. (drivers)", "COLUMN")]
 GeneSets = Annotated[Path | None, _option("Gene sets to test for enrichment, as GMT.", "FILE")]
 ZeroInflated = Annotated[bool, _option("Model dropout, in mfa or else in switchde.", None, "--zero-inflated")]
-Published = Annotated[
-    bool, _option("Fit the R package's model, in ouija and mfa or else in switchde.", None, "--published")
-]
+Published = Annotated[bool, _option("Fit the published model, or else the published switchde.", None, "--published")]
 TimeKey = Annotated[
     str, _option("The metadata column of times. Default: pseudotime.", "COLUMN", "--time-key", "--time")
 ]

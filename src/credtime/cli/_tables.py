@@ -3,7 +3,7 @@
 import pandas as pd
 
 from credtime.io._folder import CELLS, DRIVERS, ENRICHMENT, GENES, GROUPS, PROGRESSION, TREE
-from credtime.report._results import Results
+from credtime.report import Results
 from credtime.results import read_genes
 
 # For each file of a long table: the function that stores it, and the column that comes first.
@@ -20,11 +20,16 @@ def tables(results: Results) -> dict[str, pd.DataFrame]:
     found = {CELLS: _cells(results).rename_axis("cell")}
     if (genes := _genes(results)) is not None:
         found[GENES] = genes.rename_axis("gene")
-    if results.fit is not None and results.n_lineages > 1 and "tree" in results.fit:
-        found[TREE] = results.fit["tree"].rename_axis("segment")
+    if results.tree is not None:
+        found[TREE] = results.tree.rename_axis("segment")
     for name, (function, first) in _LONG.items():
-        if stored := [results.following[key]["table"] for key in results.keys(function)]:
-            table = pd.concat(stored)
+        stored = {key: results.following[key] for key in results.keys(function)}
+        if function == "enrichment":  # a fate's drivers and its changing genes are selections of the same name
+            parts = [record["table"].assign(test=record["settings"].get("time_key")) for record in stored.values()]
+        else:
+            parts = [record["table"] for record in stored.values()]
+        if parts:
+            table = pd.concat(parts)
             found[name] = table.set_index(first or table.columns[0]) if first or not table.index.name else table
     return found
 

@@ -52,6 +52,11 @@ def terminal(*, quiet: bool) -> Iterator[None]:
         log.setLevel(level)
 
 
+def printable(text: str) -> str:
+    """Names from a file must not steer the terminal."""
+    return _CONTROL.sub("?", text)
+
+
 def said() -> list[str]:
     """The notes and warnings of this command so far, shown or not."""
     return [text for handler in log.handlers if isinstance(handler, _Printer) for text in handler.seen]
@@ -68,7 +73,7 @@ class _Printer(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         warns = record.levelno >= logging.WARNING
-        message = _CONTROL.sub("?", as_options(record.getMessage()))
+        message = printable(as_options(record.getMessage()))
         text = "Warning: " * warns + message
         if text in self.seen or f"Warning: {message}" in self.seen:
             return
@@ -91,5 +96,5 @@ def _stoppable() -> Iterator[None]:
 
 
 def _stop(message: str, code: int) -> NoReturn:
-    typer.echo(_CONTROL.sub("?", as_options(message)), err=True)
+    typer.echo(printable(as_options(message)), err=True)
     raise typer.Exit(code)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from credtime.cli import _commands
-from credtime.cli._options import Model
+from credtime.cli._options import YES_OR_NO, Model
 
 _RENAMED = {"rng": "--seed", "key_added": "--key", "genes": "--markers"}
 _LISTS = ("genes", "mask_var")  # these may name a file
@@ -22,7 +22,7 @@ _ARGUMENT = re.compile(
 )
 _FUNCTIONS = {
     **{f"ct.tl.{model}": f"--model {model}" for model in Model},
-    **{f"ct.tl.{test}": f"--test {test}" for test in ("switchde", "trends")},
+    **{f"ct.tl.{test}": f"--test {test}" for test in ("switchde", "trends", "drivers")},
     "Run ct.tl.trajectory": "Use 'credtime run'",
     "ct.tl.project": "'credtime project'",
 }
@@ -61,8 +61,8 @@ def _as_option(found: re.Match[str]) -> str:
         return found[0]
     if value in (None, "True"):
         return flag(keyword)
-    if value == "False" and keyword == "cycle":
-        return flag("no_cycle")
+    if value == "False" and keyword in YES_OR_NO:
+        return flag(f"no_{keyword}")
     if value in ("False", "None"):
         return f"no {flag(keyword)}"
     if value.startswith("["):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from anndata import AnnData
 
 from credtime import io
+from credtime.cli._summary import summary
 from credtime.cli._tables import new_cell_columns, tables
 from credtime.cli._terminal import said
 from credtime.data.design import column
@@ -21,8 +22,7 @@ from credtime.io._read import R_TYPES, read_input
 from credtime.io._write import copies_matrices, drop_unwritable, result_bytes, write_result
 from credtime.machine import require_memory
 from credtime.progress import log, step
-from credtime.report._page import render
-from credtime.report._results import Results
+from credtime.report import Results, render
 
 
 class Outcome(NamedTuple):
@@ -79,8 +79,10 @@ class Workspace:
         if self.basis and not {self.basis, f"X_{self.basis}"} & set(adata.obsm):
             raise InputError(f"--basis {self.basis} is not an embedding of the input, which has {listing(adata.obsm)}.")
 
-    def write(self, adata: AnnData, key: str, title: str | None = None, test: str | None = None) -> Outcome:
-        adata.uns[test or key]["command"] = self.command
+    def write(
+        self, adata: AnnData, key: str, title: str | None = None, test: str | None = None, *, fitted: bool = True
+    ) -> Outcome:
+        adata.uns[key if fitted else test]["command"] = self.command
         results = Results.of(adata, key, test)
         flat = tables(results)
         if not self.gene_sets:
@@ -102,7 +104,7 @@ class Workspace:
 
                     write_r_table(new_cell_columns(results), stage / FOR_R)
                 result.result()
-        lines = [f"Verdict: {results.verdict}. {results.summary()}", f"Open {self.out / REPORT}"]
+        lines = [*summary(results), f"Open {self.out / REPORT}"]
         return Outcome(results.verdict, "\n".join([*lines, f"Beside it: {', '.join(names[1:])}"]))
 
     def _load(self, adata: AnnData, layer: str) -> None:

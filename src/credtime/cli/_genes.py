@@ -1,0 +1,88 @@
+"""The gene test that was asked for, and those that follow from the shape of the fit."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from anndata import AnnData
+
+from credtime import io, tl
+from credtime.cli._keywords import accepted
+from credtime.data.design import design, groups
+from credtime.errors import InputError, listing
+from credtime.inputs.genes import match_genes
+from credtime.progress import log, step
+from credtime.results import find_record, read_diagnostics
+
+_ABOUT_THE_VALUES = ("layer", "scale", "adjust", "mask_var", "min_effect")
+
+
+@dataclass(frozen=True)
+class GeneTests:
+    test: str | None
+    keywords: Mapping[str, Any]
+    n_groups: int | None
+    gene_sets: Mapping[str, list[str]]
+
+    @classmethod
+    def checked(cls, adata: AnnData, test: str | None, keywords: dict[str, Any], gene_sets: Path | None) -> "GeneTests":
+        """Refuse now what the tests would refuse after the fit, and read the gene sets."""
+        design(adata.obs, keywords.get("covariates"), "covariates")
+        if keywords.get("sample_key"):
+            groups(adata.obs, keywords["sample_key"], "sample_key")
+        sets = {} if gene_sets is None else io.read_gene_sets(gene_sets)
+        members = list(dict.fromkeys(gene for genes in sets.values() for gene in genes))
+        if sets and (match_genes(adata.var, members) < 0).all():
+            raise InputError(
+                f"{gene_sets} names genes like {listing(members[:3])}, and the data like "
+                f"{listing(adata.var_names[:3])}. None match: check the species and the kind of identifier."
+            )
+        n_groups = keywords.pop("n_groups", None)
+        return cls(test, keywords, n_groups, sets)
+
+    def run(self, adata: AnnData, key: str, seed: int, *, after_a_fit: bool) -> None:
+        done = [] if self.test is None else self._test(adata, key, seed, after_a_fit)
+        for result in (done or [key]) if self.gene_sets else ():
+            name = "enrichment" if result in (self.test, key) else f"{result}_enrichment"
+            if_possible("Testing gene sets", tl.enrichment, adata, gene_sets=self.gene_sets, key=result, key_added=name)
+
+    def _test(self, adata: AnnData, key: str, seed: int, after_a_fit: bool) -> list[str]:
+        """Run the tests, and name those whose genes are worth testing for enrichment."""
+        assert self.test is not None
+        asked = {name: value for name, value in self.keywords.items() if name in accepted(self.test)}
+        shared = {name: value for name, value in self.keywords.items() if name in _ABOUT_THE_VALUES}
+        common = {"time_key": key, "rng": seed}
+        if after_a_fit:
+            if_possible("Testing genes", getattr(tl, self.test), adata, **common, **asked)
+        else:
+            getattr(tl, self.test)(adata, **common, **asked)
+        on_a_tree = _is_tree(adata, key) and "lineage" not in asked
+        if on_a_tree and self.test != "drivers":
+            if_possible("Finding each fate's drivers", tl.drivers, adata, **common, **shared)
+        grouped = self.test == "trends" or self.n_groups is not None or (on_a_tree and self.test == "switchde")
+        if grouped and self.test != "trends":
+            if_possible("Fitting the genes' curves", tl.trends, adata, **common, **shared)
+        if grouped and find_record(adata, "trends"):
+            if_possible("Grouping the genes", tl.cluster_trends, adata, n_groups=self.n_groups)
+        if "covariates" in asked:
+            conditions = {name: asked[name] for name in ("covariates", "sample_key") if name in asked}
+            if_possible("Comparing conditions", tl.progression, adata, time_key=key, **conditions)
+        wanted = dict.fromkeys([self.test, *["drivers"] * on_a_tree, *["cluster_trends"] * grouped])
+        return [name for name in wanted if find_record(adata, name)]
+
+
+def if_possible(description: str, analysis: Callable[..., Any], adata: AnnData, **keywords: Any) -> None:
+    """An analysis that this result does not allow must not cost the user the fit."""
+    try:
+        with step(description):
+            analysis(adata, **keywords)
+    except InputError as error:
+        log.warning(f"{description} was left out. {error}")
+
+
+def _is_tree(adata: AnnData, key: str) -> bool:
+    record, fates = find_record(adata, key), adata.obsm.get(f"{key}_fates")
+    if record is None or fates is None or fates.shape[1] < 2:
+        return False
+    return getattr(read_diagnostics(record), "shape", None) != "none"

@@ -1,0 +1,64 @@
+"""The answer in a few lines, for the terminal."""
+
+import pandas as pd
+
+from credtime.genes.null import LEVEL
+from credtime.report import Results
+from credtime.results.gene_tables import changing_genes
+
+_MOST_GENES = 6
+_SHAPES = {"line": "one line, with no fork", "loop": "a loop", "none": "no trajectory"}
+
+
+def summary(results: Results) -> list[str]:
+    lines = [f"Verdict: {results.verdict}. {results.summary()}"]
+    shape = getattr(results.diagnostics, "shape", None)
+    if shape in _SHAPES and (results.settings.get("branches") != 1 or shape != "line"):
+        lines.append(f"Shape: {_SHAPES[shape]}.")
+    if shape == "none":
+        return lines
+    if results.lineages:
+        return [*lines, *_forks(results.tree), "", *_fates(results), ""]
+    return lines + _genes(results)
+
+
+def _forks(tree: pd.DataFrame | None) -> list[str]:
+    if tree is None:
+        return []
+    lines = ["Shape: a tree."]
+    for _, children in tree[tree["parent"].isin(tree.index)].sort_values("start").groupby("parent", sort=False):
+        fork, sides = children.iloc[0], " | ".join(children["lineages"])
+        lines.append(f"  Fork at {fork['start']:.2f} ({fork['start_lower']:.2f} to {fork['start_upper']:.2f}): {sides}")
+    return lines
+
+
+def _fates(results: Results) -> list[str]:
+    """A row for each lineage, in columns."""
+    decided = results.adata.obs[f"{results.key}_lineage"].value_counts()
+    columns = {"Fate": list(results.lineages), "Decided cells": [f"{decided.get(n, 0):,}" for n in results.lineages]}
+    for key in results.keys("drivers")[:1]:
+        table = results.following[key]["table"]
+        drivers = table[table["qval"] < LEVEL]
+        if set(table["lineage"]) <= set(results.lineages):
+            found = [drivers["gene"][drivers["lineage"] == lineage] for lineage in results.lineages]
+            columns["Drivers"] = [f"{len(genes):,}" for genes in found]
+            columns["The best of them"] = [", ".join(genes[:_MOST_GENES]) for genes in found]
+    padded = [[text.ljust(max(map(len, [name, *texts]))) for text in (name, *texts)] for name, texts in columns.items()]
+    return ["  ".join(row).rstrip() for row in zip(*padded, strict=True)]
+
+
+def _genes(results: Results) -> list[str]:
+    """The surest genes of a line, by the way that they go."""
+    if not results.tests or "effect" not in (table := results.adata.varm[results.tests[0]]):
+        return []
+    if "pval_time" in table:
+        differing = table[table["qval"] < LEVEL].sort_values("rank").index[:_MOST_GENES]
+        return [f"Differ most between conditions: {', '.join(differing)}"] if len(differing) else []
+    best = table.iloc[changing_genes(table, len(table))]
+    if results.shape == "loop":
+        ways = {"Change most": best}
+    else:
+        direction = best["direction"] if "direction" in best else (best["effect"] > 0).map({True: "up", False: "down"})
+        names = {"up": "Rise most", "down": "Fall most", "peak": "Peak on the way"}
+        ways = {words: best[direction == way] for way, words in names.items()}
+    return [f"{words}: {', '.join(genes.index[:_MOST_GENES])}" for words, genes in ways.items() if len(genes)]

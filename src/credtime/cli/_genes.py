@@ -41,22 +41,19 @@ class GeneTests:
         n_groups = keywords.pop("n_groups", None)
         return cls(test, keywords, n_groups, sets)
 
-    def run(self, adata: AnnData, key: str, seed: int, *, after_a_fit: bool) -> None:
-        done = [] if self.test is None else self._test(adata, key, seed, after_a_fit)
+    def run(self, adata: AnnData, key: str, seed: int) -> None:
+        done = [] if self.test is None else self._test(adata, key, seed)
         for result in (done or [key]) if self.gene_sets else ():
             name = "enrichment" if result in (self.test, key) else f"{result}_enrichment"
             if_possible("Testing gene sets", tl.enrichment, adata, gene_sets=self.gene_sets, key=result, key_added=name)
 
-    def _test(self, adata: AnnData, key: str, seed: int, after_a_fit: bool) -> list[str]:
+    def _test(self, adata: AnnData, key: str, seed: int) -> list[str]:
         """Run the tests, and name those whose genes are worth testing for enrichment."""
         assert self.test is not None
         asked = {name: value for name, value in self.keywords.items() if name in accepted(self.test)}
         shared = {name: value for name, value in self.keywords.items() if name in _ABOUT_THE_VALUES}
         common = {"time_key": key, "rng": seed}
-        if after_a_fit:
-            if_possible("Testing genes", getattr(tl, self.test), adata, **common, **asked)
-        else:
-            getattr(tl, self.test)(adata, **common, **asked)
+        getattr(tl, self.test)(adata, **common, **asked)
         on_a_tree = _is_tree(adata, key) and "lineage" not in asked
         if on_a_tree and self.test != "drivers":
             if_possible("Finding each fate's drivers", tl.drivers, adata, **common, **shared)

@@ -23,7 +23,7 @@ def demo(**options: Any) -> Outcome:
     workspace.check(adata)
     log.info(f"The data is from {adata.uns['citation']} ({adata.uns['licence']}).")
     tl.trajectory(adata, root="hours=0")
-    GeneTests("switchde", {}, None, {}).run(adata, "pseudotime", 0, after_a_fit=True)
+    GeneTests("switchde", {}, None, {}).run(adata, "pseudotime", 0)
     return workspace.write(adata, "pseudotime", "Myoblasts becoming muscle")
 
 
@@ -51,7 +51,7 @@ def run(*, model: str, key: str, seed: int, test: str | None = None, **options: 
         if_possible("Finding states", tl.states, adata, time_key=key)
     if tests_own_genes and read_record(adata, key)["settings"].keys() & {"covariates", "survival"}:
         if_possible("Grouping the genes", tl.patterns, adata, key=key)
-    tests.run(adata, key, seed, after_a_fit=True)
+    tests.run(adata, key, seed)
     return workspace.write(adata, key, test=chosen)
 
 
@@ -64,7 +64,7 @@ def genes(*, time_key: str, seed: int, test: str = "switchde", **options: Any) -
     if time_key == "pseudotime" and not any(str(name).casefold() == time_key for name in adata.obs):
         raise InputError(f"Name the column of times with --time-key. The metadata's columns are {listing(adata.obs)}.")
     time_key = str(column(adata.obs, time_key, "--time-key").name)
-    GeneTests.checked(adata, test, keywords, workspace.gene_sets).run(adata, time_key, seed, after_a_fit=False)
+    GeneTests.checked(adata, test, keywords, workspace.gene_sets).run(adata, time_key, seed)
     return workspace.write(adata, time_key, test=test, fitted=False)
 
 

@@ -69,6 +69,7 @@ def test_awkward_names_survive_from_a_table_to_every_output(cli):
 
 def test_the_same_counts_give_the_same_times_from_any_format(cli):
     adata = ct.read("cells.h5ad")
+    del adata.obs  # a bare matrix has no donors to adjust for
     adata.write_loom("cells.loom")
     mudata.MuData({"rna": adata}).write("cells.h5mu")
     files = ["cells.loom", "cells.h5mu"]
@@ -85,6 +86,30 @@ def test_the_same_counts_give_the_same_times_from_any_format(cli):
         )
     if "cells.rds" in files:
         assert list(rdata.read_rds("cells-credtime/cells.rds").index) == list(adata.obs_names)
+
+
+def test_a_tree_comes_with_its_drivers_and_groups_as_the_library_gives_them(cli):
+    adata = ct.datasets.fork()
+    adata.write_h5ad("fork.h5ad")
+    ends = ["stage=end_a", "stage=end_b"]
+    printed = cli(f"run fork.h5ad -o out --root stage=start --branches 2 --end {ends[0]} --end {ends[1]}").stdout
+    ct.tl.trajectory(adata, root="stage=start", branches=2, ends=ends)
+    for file, table, column in (
+        ("drivers.csv", ct.tl.drivers(adata), "pval"),
+        ("trend_groups.csv", ct.tl.cluster_trends(adata), "correlation"),
+    ):
+        np.testing.assert_allclose(pd.read_csv(f"out/{file}")[column], table[column], rtol=1e-4)
+    for lineage, best in ct.tl.drivers(adata).groupby("lineage", observed=True).first()["gene"].items():
+        assert re.search(rf"^{lineage} .* {best},", printed, re.MULTILINE)
+    cli("genes out/result.h5ad -o large --test drivers --min-effect 2")
+    found = [(pd.read_csv(f"{folder}/drivers.csv")["qval"] < 0.05).sum() for folder in ("large", "out")]
+    assert found[0] < found[1]
+
+
+def test_conditions_are_compared(cli):
+    cli(f"{RUN} --covariates treated --sample-key donor")
+    assert "pval_time" in pd.read_csv("out/genes.csv")
+    assert pd.read_csv("out/progression.csv")["pval"].between(0, 1).any()
 
 
 def test_the_command_is_recorded_without_folders(cli):
@@ -137,6 +162,8 @@ def test_project_places_cells_where_the_fit_did(cli):
         (f"{RUN} --basis umap", "--basis"),
         (f"{RUN} --color donr", "'donor'"),
         (f"{RUN} --covariates tretaed", "'treated'"),
+        (f"{RUN} --covariates treated --sample-key treated", "--sample-key"),
+        (f"{RUN} --test drivers", "one lineage"),
         (f"{RUN} --markers gene1,gene2", "--markers does not apply to --model trajectory.*--model ouija"),
         (f"{RUN} --model mfa --cycle", "--cycle does not apply"),
         (f"{RUN} --test trends --zero-inflated", "--zero-inflated does not apply"),

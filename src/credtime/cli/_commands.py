@@ -188,12 +188,13 @@ def _carry_out(command: str, options: dict[str, Any]) -> None:
         from credtime.cli import _jobs
         from credtime.cli._cluster import cluster
         from credtime.cli._wording import as_typed
+        from credtime.reuse import reusing
 
         given["command"] = as_typed(command, given)
         job: Callable[..., _jobs.Outcome] = getattr(_jobs, command)
         if "out" not in given:
             given["out"] = Path(f"{Path(given['source'].absolute().name.removesuffix('.gz')).stem}-{_FOLDERS[command]}")
-        with cluster(given.get("scheduler")):
+        with cluster(given.get("scheduler")), reusing():
             outcome = job(**given)
     if not quiet:
         typer.echo(printable(outcome.summary))

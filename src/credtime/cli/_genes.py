@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from anndata import AnnData
 
 from credtime import io, tl
 from credtime.cli._keywords import accepted
-from credtime.data.design import design, groups
 from credtime.errors import InputError, listing
+from credtime.inputs.comparison import read_comparison
 from credtime.inputs.genes import match_genes
 from credtime.progress import log, step
 from credtime.results import find_record, read_diagnostics
@@ -28,9 +29,11 @@ class GeneTests:
     @classmethod
     def checked(cls, adata: AnnData, test: str | None, keywords: dict[str, Any], gene_sets: Path | None) -> "GeneTests":
         """Refuse now what the tests would refuse after the fit, and read the gene sets."""
-        design(adata.obs, keywords.get("covariates"), "covariates")
-        if keywords.get("sample_key"):
-            groups(adata.obs, keywords["sample_key"], "sample_key")
+        if keywords.keys() & {"covariates", "sample_key"}:
+            any_times = np.arange(adata.n_obs, dtype=float)
+            read_comparison(adata, keywords.get("covariates"), keywords.get("sample_key"), any_times)
+        if keywords.get("min_effect", 0) < 0 or keywords.get("n_groups", 1) < 1:
+            raise InputError("--min-effect cannot be below 0, nor --n-groups below 1.")
         sets = {} if gene_sets is None else io.read_gene_sets(gene_sets)
         members = list(dict.fromkeys(gene for genes in sets.values() for gene in genes))
         if sets and (match_genes(adata.var, members) < 0).all():

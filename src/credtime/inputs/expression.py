@@ -23,6 +23,7 @@ from credtime.inputs.genes import Mask, named_genes
 from credtime.inputs.lazy import make_writable
 from credtime.inputs.matrices import CYTOMETRY, RAW, Matrix, candidate_layers, find_matrix, has_matrix
 from credtime.progress import step
+from credtime.reuse import reused
 
 FEWEST_CELLS = 10
 MOST_GENES = 500_000
@@ -146,6 +147,11 @@ def _surveyed(adata: AnnData, matrix: Matrix, scale: Scale | None, named: Mask) 
         others[matrix.position[own != ""]] = own[own != ""]
     if (others != "").any():
         others[matrix.position[named_genes(adata, named, others[matrix.position] == "")]] = ""
+    make = partial(_survey_genes, adata, matrix, scale, others)
+    return reused(make, "survey", id(adata), matrix.name, scale == "log", others)
+
+
+def _survey_genes(adata: AnnData, matrix: Matrix, scale: Scale | None, others: Array) -> _Surveyed:
     values, genes = Blocks.of(matrix.values), np.flatnonzero(others == "")
     if len(genes) < len(others):
         values = values.then(check_indices).columns(genes)
@@ -182,7 +188,8 @@ def _as_expression(adata: AnnData, found: _Surveyed, scale: Scale | None) -> Exp
     wanted = _told_scale(found, is_panel and total_counts is None) if scale is None else _checked_scale(found, scale)
     notes, treatment = [f"Expression is taken from {found.matrix.where}."], _TREATMENT[wanted]
     if wanted == "counts" and (kind.recovery or not seen.whole):
-        values, seen = recover(values, seen, kind.recovery or Recovery(), adata.obs_names, found.var.index)
+        make = partial(recover, values, seen, kind.recovery or Recovery(), adata.obs_names, found.var.index)
+        values, seen = reused(make, "counts", id(seen))
         treatment = ", and are turned back into whole counts"
     elif wanted == "linear" and (seen.low.min() < 0 or np.median(seen.totals) < _SHARES):
         # The log of 1 + a share would be no log at all.

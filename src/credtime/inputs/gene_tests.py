@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from credtime.inputs.genes import Mask, read_mask
 from credtime.inputs.lineages import Placed
 from credtime.inputs.samples import batch_columns
 from credtime.progress import step
+from credtime.reuse import reused
 from credtime.timing import Timing
 
 _NAME_OF_A_FITTED_TIME = re.compile(r"pseudo|ptime|dpt|latent|palantir|sling|monocle|velo|cytotrace", re.IGNORECASE)
@@ -88,9 +90,12 @@ class GeneInputs:
         with_modules = not published and covariates is None and source in ("fit", "inferred")
         condition = np.zeros(len(adjust), np.intp) if condition is None else condition
         expression = replace(self.expression, detection=0) if published else self.expression
-        size, nuisance, n_modules = sizes_and_nuisance(
-            expression, pooled, adjust, condition, with_modules=with_modules, seed=self.seed
+        make = partial(
+            sizes_and_nuisance, expression, pooled, adjust, condition, with_modules=with_modules, seed=self.seed
         )
+        about_cells = pooled.time, pooled.group, pooled.on_lineage, pooled.periodic, adjust, condition
+        about_values = expression.layer, expression.scale, expression.left_out, expression.detection
+        size, nuisance, n_modules = reused(make, "sizes", *about_cells, *about_values, with_modules, self.seed)
         if n_modules:
             self.notes.append(f"The tests allow for {n_modules} module(s) of genes that vary apart from time.")
         return GeneData(self.expression, self.genes, size, times, test_times, nuisance)

@@ -11,6 +11,7 @@ from credtime.arrays import Array
 from credtime.data.design import column
 from credtime.errors import InputError, listing
 from credtime.genes.times import Times, lineage_groups
+from credtime.reuse import reused
 from credtime.timing import Timing
 
 Compared: TypeAlias = Sequence[str | Sequence[str]]
@@ -44,7 +45,8 @@ def place_cells(timing: Timing, cells: Array | None = None, labels: pd.Categoric
         on_lineage = np.vstack([np.ones(len(names), bool), np.eye(len(names), dtype=bool)])
     elif cells is None and timing.fates_by_fold is not None and len(timing.lineages) > 1:
         names, fates = timing.lineages, timing.fates_by_fold
-        group, on_lineage = lineage_groups([*fates.swapaxes(0, 1), fates.mean(axis=1)])
+        group, on_lineage = reused(lambda: lineage_groups([*fates.swapaxes(0, 1), fates.mean(axis=1)]), "groups", fates)
+        group = group.copy()
     time = np.column_stack([timing.by_fold, timing.time]).astype(float)
     group[~(known[:, None] & np.isfinite(time))] = -1
     reach = time[:, :-1][group[:, :-1] >= 0]

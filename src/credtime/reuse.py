@@ -1,0 +1,45 @@
+"""Passes over the matrix that several analyses of one command would each repeat.
+
+Between two calls in a notebook the data may have changed, so nothing is kept outside a `reusing` block.
+"""
+
+import zlib
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+import numpy as np
+
+T = TypeVar("T")
+
+_kept: ContextVar[dict[Hashable, Any] | None] = ContextVar("kept", default=None)
+
+
+@contextmanager
+def reusing() -> Iterator[None]:
+    """For work on one data set whose expression does not change."""
+    token = _kept.set({})
+    try:
+        yield
+    finally:
+        _kept.reset(token)
+
+
+def reused(make: Callable[[], T], *inputs: Any) -> T:
+    """What ``make`` gives, or gave before for equal ``inputs``: a name for the work, and all else that it rests on."""
+    kept = _kept.get()
+    if kept is None:
+        return make()
+    key = tuple(map(_fingerprint, inputs))
+    if key not in kept:
+        kept[key] = make()
+    return kept[key]
+
+
+def _fingerprint(value: Any) -> Hashable:
+    if not isinstance(value, np.ndarray):
+        return value
+    if value.dtype == object:
+        return tuple(value)
+    return value.shape, value.dtype.str, zlib.crc32(np.ascontiguousarray(value))

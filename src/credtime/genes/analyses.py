@@ -45,7 +45,7 @@ def trends(data: GeneData, question: Question, family: Family, compared_by: Fami
         found |= _change(data, shape, family)
     curves, by_cell = _curves(data, family, found), found["pval"]
     if question.donors is not None:
-        found |= _by_sample(data, shape, question.donors, None, 0, compared_by)
+        found |= _by_sample(data, question.donors, None, 0, compared_by)
     if "effect" in found:
         found, found["pval"] = tables.with_interval(
             found, found["pval"], question.least * (question.conditions is None)
@@ -53,7 +53,7 @@ def trends(data: GeneData, question: Question, family: Family, compared_by: Fami
         found["score"] = tables.sure_change(found["top"], found["effect_lower"], family.log_link)
         found["effect_lower"] = np.maximum(found["effect_lower"], 0)
     lineages, summary = data.times.lineages, _summaries(found, data.times.lineages)
-    found = _with_conditions(data, shape, question, compared_by, found)
+    found = _with_conditions(data, question, compared_by, found)
     chosen = tables.surest_lineage(found["pval"], found.get("score", found["pval"]))
     columns = tables.on_one_lineage(found, lineages, chosen, each=("effect", "direction")) | summary
     columns |= _stability(data, question, shape, by_cell[np.arange(len(chosen)), chosen])
@@ -67,8 +67,8 @@ def switches(data: GeneData, question: Question, form: Form, zero_inflated: bool
     found = _change(data, shape, FAMILIES["gaussian"])
     by_cell, merit, shrinkage = found["pval"], found["statistic"], found.pop("shrinkage")
     if question.donors is not None:
-        found |= _by_sample(data, shape, question.donors, None, 0, compared_by)
-    found = _with_conditions(data, shape, question, compared_by, found)
+        found |= _by_sample(data, question.donors, None, 0, compared_by)
+    found = _with_conditions(data, question, compared_by, found)
     chosen = tables.surest_lineage(found["pval"], found.get("score", merit))
     own, of_time = (np.arange(len(chosen)), chosen), "pval" if question.conditions is None else "pval_time"
     fitted = ~np.isnan(by_cell[own])
@@ -121,20 +121,18 @@ def _change(data: GeneData, shape: Shape, family: Family) -> Columns:
     return for_each_gene(work, data.values(family), data.test_times, data.nuisance)
 
 
-def _by_sample(
-    data: GeneData, shape: Shape, samples: Samples, condition: Array | None, least: float, family: Family
-) -> Columns:
+def _by_sample(data: GeneData, samples: Samples, condition: Array | None, least: float, family: Family) -> Columns:
     times = data.test_times if condition is None else on_shared_times(data.test_times, condition)
     nuisance, known = data.nuisance.split_by(samples.of_cell)
-    work = partial(sample_tests, times, shape, samples, known, least)
+    work = partial(sample_tests, times, samples, known, least)
     return for_each_gene(work, data.values(family), times, nuisance, sample=samples.of_cell, most_bins=BINS_OF_A_SAMPLE)
 
 
-def _with_conditions(data: GeneData, shape: Shape, question: Question, family: Family, of_time: Columns) -> Columns:
+def _with_conditions(data: GeneData, question: Question, family: Family, of_time: Columns) -> Columns:
     """With covariates, ``pval`` and ``effect`` are of the difference between them, and those of time are renamed."""
     if question.conditions is None:
         return of_time
-    found = _by_sample(data, shape, question.conditions, question.condition, question.least, family)
+    found = _by_sample(data, question.conditions, question.condition, question.least, family)
     apart = np.isin(found["status"], ["too few cells", "all cells at one time"])
     status = np.where(apart, "conditions share no stretch of time", found["status"])
     if "effect" in found:

@@ -24,12 +24,11 @@ from credtime.genes.samples import (
     regress_samples,
     renumbered,
 )
-from credtime.genes.shapes import Shape, contrasts
+from credtime.genes.shapes import few_shapes
 from credtime.genes.times import Times
 
 BINS_OF_A_SAMPLE = 16
 
-_N_CONTRASTS = 4
 _N_WINDOWS = 5
 _LEAST_WITHIN = 0.1  # of the variance of time: with less inside the samples, each sample is one point in time
 
@@ -89,31 +88,35 @@ class Departures:
         plain = contrast - ((n_cells * contrast) @ member / (n_cells @ member))[sample]
         nuisance = (self.bulk.nuisance.T * n_cells * plain) @ member / ((n_cells * plain**2) @ member + 1e-9)
         value, seen = (score * centred) @ member / information, (observed * centred**2) @ member / information**2
-        return Estimates(value, self.excess / information, seen, nuisance.T)
+        # The cells that weigh most in this shape may scatter more than the gene's others.
+        excess = np.maximum(
+            self.excess, (seen * information**2).sum(axis=1, keepdims=True) / information.sum(axis=1, keepdims=True)
+        )
+        return Estimates(value, excess / information, seen, nuisance.T)
 
     @cached_property
     def _residuals(self) -> Residuals:
         return Residuals.at(self.bulk, self.bulk.family.moments(self.shifted, self.spread, self.bulk.precision))
 
 
-def sample_tests(times: Times, shape: Shape, samples: Samples, known: Array, least: float, bulk: Pseudobulk) -> Columns:
+def sample_tests(times: Times, samples: Samples, known: Array, least: float, bulk: Pseudobulk) -> Columns:
     """Genes × lineages. Without covariates, the test of time. ``known`` is the nuisance that has one value a sample."""
     results = []
     for on_lineage in times.on_lineage.T:
         part = bulk.rows(on_lineage[bulk.bins.group])
         status, columns = part.status(), {"pval": np.full(len(bulk.genes), np.nan)}
         if (status == TESTED).any() and samples.covariates.shape[1]:
-            columns = _between_conditions(times, shape, samples, known, least, part)
+            columns = _between_conditions(times, samples, known, least, part)
         elif (status == TESTED).any():
-            columns = {"pval": _along_time(shape, known, part)}
+            columns = {"pval": _along_time(times, known, part)}
         reason = "conditions share no stretch of time" if samples.donor is None else "too few donors"
         status[(status == TESTED) & np.isnan(columns["pval"])] = reason
         results.append(only_tested(columns, status))
     return side_by_side(results)
 
 
-def _along_time(shape: Shape, known: Array, bulk: Pseudobulk) -> Array:
-    shapes, sizes, of_samples, spans_time = _shapes(bulk, shape)
+def _along_time(times: Times, known: Array, bulk: Pseudobulk) -> Array:
+    shapes, weights, of_samples, spans_time = _shapes(bulk, times.periodic)
     ones, known = np.ones((len(bulk.bins), 1)), known[np.unique(bulk.bins.sample)]
     departures = Departures.from_curve(bulk, ones, ones[:, :0], by_donor=True)
     if spans_time:
@@ -122,13 +125,11 @@ def _along_time(shape: Shape, known: Array, bulk: Pseudobulk) -> Array:
     else:
         levels, block = departures.levels(ones[:, 0] > 0), np.zeros(len(known), np.intp)
         fits = [regress_samples(levels, departures.noise, block, known, x[:, None]) for x in of_samples.T]
-    return best_of([fit.pval for fit in fits], sizes)
+    return best_of([fit.pval for fit in fits], weights)
 
 
-def _between_conditions(
-    times: Times, shape: Shape, samples: Samples, known: Array, least: float, bulk: Pseudobulk
-) -> Columns:
-    shapes, sizes, of_samples, spans_time = _shapes(bulk, shape)
+def _between_conditions(times: Times, samples: Samples, known: Array, least: float, bulk: Pseudobulk) -> Columns:
+    shapes, weights, of_samples, spans_time = _shapes(bulk, times.periodic)
     size = int(np.clip(bulk.n_cells ** (1 / 3), 5, 12))
     curve = with_intercept(spline_basis(bulk.bins.ranks(), size, periodic=times.periodic)[:, : size * spans_time])
     departures = Departures.from_curve(bulk, curve, samples.covariates[bulk.bins.sample], samples.donor is not None)
@@ -142,7 +143,7 @@ def _between_conditions(
         with_levels = np.hstack([beside, tested])
         fits = [regress_samples(levels, noise, block, with_levels, tested * x[:, None]) for x in of_samples.T[:2]]
     level = regress_samples(levels, noise, block, beside, tested)
-    columns = {"pval": best_of([fit.pval for fit in fits], sizes[: len(fits)]), "pval_level": level.pval}
+    columns = {"pval": best_of([fit.pval for fit in fits], weights[: len(fits)]), "pval_level": level.pval}
     columns |= _largest_difference(times, samples, known, least, departures, level)
     if least:
         columns["pval"] = np.maximum(columns["pval"], columns["pval_least"])
@@ -189,13 +190,12 @@ def _largest_difference(
     }
 
 
-def _shapes(bulk: Pseudobulk, shape: Shape) -> tuple[Array, Array, Array, bool]:
-    """The contrasts, their variances, their mean in each sample, and whether samples span time."""
-    shapes, sample = contrasts(bulk.bins, shape, _N_CONTRASTS), renumbered(bulk.bins.sample)
+def _shapes(bulk: Pseudobulk, periodic: bool) -> tuple[Array, Array, Array, bool]:
+    """The shapes, their weights, their mean in each sample, and whether samples span time."""
+    (shapes, weights), sample = few_shapes(bulk.bins, periodic), renumbered(bulk.bins.sample)
     share, member = bulk.bins.n_cells / bulk.bins.n_cells.sum(), indicator(sample)
     of_samples = ((shapes.T * share) @ member / (share @ member)).T
-    sizes = share @ shapes**2
-    return shapes, sizes, of_samples, bool(share @ (shapes - of_samples[sample])[:, 0] ** 2 >= _LEAST_WITHIN * sizes[0])
+    return shapes, weights, of_samples, bool(share @ (shapes - of_samples[sample])[:, 0] ** 2 >= _LEAST_WITHIN)
 
 
 def _shifts(pools: Pools, predictor: Array, spread: Array) -> Array:

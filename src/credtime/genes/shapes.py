@@ -29,3 +29,21 @@ def contrasts(bins: Bins, shape: Shape, most: int = 6) -> Array:
     variance, directions = np.linalg.eigh(family.T @ (share[:, None] * family))
     kept = np.flatnonzero(variance >= 1e-6 * variance[-1])[::-1][:most]
     return family @ directions[:, kept] / np.sqrt(max(variance[-1], 1e-12))
+
+
+def few_shapes(bins: Bins, periodic: bool) -> tuple[Array, Array]:
+    """Bins × shapes of variance 1 that are tested one by one, the likeliest first, and each one's share of the level."""
+    share, rank = bins.n_cells / bins.n_cells.sum(), bins.ranks()
+    if periodic:
+        shapes = np.array([wave(2 * np.pi * turns * rank) for turns in (1, 2) for wave in (np.cos, np.sin)]).T
+        weights = np.array([0.4, 0.4, 0.1, 0.1])
+    else:
+        steps = [expit(20 * (rank - at)) for at in (0.5, 0.75, 0.25)]
+        shapes = np.column_stack([steps[0], np.cos(2 * np.pi * rank), *steps[1:], np.cos(3 * np.pi * rank)])
+        weights = np.array([0.55, 0.15, 0.15, 0.1, 0.05])
+    shapes = shapes - share @ shapes
+    shapes /= np.sqrt(share @ shapes**2 + 1e-12)
+    # With few distinct times, several shapes are the same or nothing.
+    likeness = np.abs(shapes.T @ (share[:, None] * shapes))
+    kept = (np.diag(likeness) > 0.5) & (np.triu(likeness, 1).max(axis=0) < 0.99)
+    return shapes[:, kept], weights[kept]

@@ -1,0 +1,122 @@
+"""The drivers of fates: known markers, false and missed drivers, coverage, and speed against CellRank.
+
+``python -m benchmarks.drivers`` runs every part; ``quick`` runs one seed of one simulation.
+"""
+
+import sys
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import credtime as ct
+from benchmarks.common import real, run_parts, show, timed
+from benchmarks.situations import Case, make
+
+HORMONES = {"Beta": ["Ins1", "Ins2"], "Alpha": ["Gcg"], "Delta": ["Sst"], "Epsilon": ["Ghrl"]}
+TREES: dict[str, dict[str, Any]] = {
+    "2 lineages": {"lineages": 2, "n_cells": 3000},
+    "4 lineages": {"lineages": 4, "n_cells": 5000},
+    "8 lineages, one rare": {"lineages": 8, "n_cells": 8000, "rarest": 0.02},
+    "4 lineages, real noise": {"lineages": 4, "n_cells": 2660, "background": "shuffled"},
+}
+NUISANCE = {"modules": 0.5, "batch": 0.4, "late_batch": 0.2}
+
+
+def pancreas() -> None:
+    adata, rows = real("pancreas_e15"), []
+    for seed in range(5):
+        ct.tl.trajectory(adata, root=adata.uns["root"], labels="cell_type", rng=seed)
+        table, row = ct.tl.drivers(adata), {"seed": seed}
+        for fate, genes in HORMONES.items():
+            row["/".join(genes)] = table["rank"][(table["lineage"] == fate) & table["gene"].isin(genes)].min()
+        rows.append(row)
+    show("The place of each hormone among its fate's drivers (target 5)", rows)
+
+
+def judge(case: Case) -> dict[str, float]:
+    """The drivers of the stored fit against the truth. A true driver is at least twice as high as the others."""
+    table, fates = ct.tl.drivers(case.adata), case.adata.obsm["pseudotime_fates"]
+    late = case.progress > 0.6
+    true_lineage = fates[late].groupby(case.fate[late]).mean().idxmax()
+    gene, lineage = case.adata.var_names.get_indexer(table["gene"]), true_lineage[table["lineage"]].to_numpy()
+    rate = np.exp(case.at_ends)
+    effect = np.log2(rate * (rate.shape[1] - 1) / (rate.sum(axis=1, keepdims=True) - rate))[gene, lineage]
+    found, true = table["qval"] < 0.05, (case.drives[gene, lineage] > 0) & (effect >= 1)
+    covered = (table["effect_lower"] <= effect) & (effect <= table["effect_upper"])
+    return {
+        "lineages found": true_lineage.nunique(),
+        "false": np.mean(effect[found] < 0.1),
+        "found": found[true].mean(),
+        "covered, drivers": covered[true].mean(),
+        "covered, all": covered.mean(),
+        "flat p < 0.05": np.mean(table["pval"][~case.changing[gene]] < 0.05),
+    }
+
+
+def trees(seeds: int = 3, names: tuple[str, ...] = tuple(TREES)) -> None:
+    rows = []
+    for name in names:
+        runs = []
+        for seed in range(seeds):
+            case = make(NUISANCE, rng=100 + seed, **TREES[name])
+            ct.tl.trajectory(case.adata, root=case.root)
+            runs.append(judge(case))
+        results = pd.DataFrame(runs)
+        rows.append({"tree": name, **results.mean(), "worst false": results["false"].max()})
+    show("Trees with modules and batches (targets: false 0.05, found 0.90, covered 0.93)", rows)
+
+
+def forced_fork() -> None:
+    rows = []
+    for name, situations in {"plain": {}, "modules and batches": NUISANCE}.items():
+        runs = []
+        for seed in range(3):
+            case = make(situations, n_cells=2000, rng=seed)
+            last = case.adata.obs_names[np.argsort(case.time)[-60:]]
+            ct.tl.trajectory(case.adata, root=case.root, ends={"a": list(last[::2]), "b": list(last[1::2])})
+            table = ct.tl.drivers(case.adata)
+            smallest = table.groupby("gene")["pval"].min().reindex(case.adata.var_names)
+            runs.append([np.mean(smallest[~case.changing] < 0.05), np.sum(table["qval"] < 0.05)])
+        rows.append(
+            {
+                "line": name,
+                "flat p < 0.05": np.mean(runs, 0)[0],
+                "worst": np.max(runs, 0)[0],
+                "drivers": np.mean(runs, 0)[1],
+            }
+        )
+    show("A line that is forced to fork: flat genes with p < 0.05 on either lineage (target 0.07)", rows)
+
+
+def speed() -> None:
+    import cellrank as cr
+
+    case = make(lineages=4, n_cells=10_000, n_genes=2000)
+    adata, n_sampled = case.adata, 5
+    ct.tl.trajectory(adata, root=case.root)
+    ours = min(timed(lambda: (ct.tl.drivers(adata), ct.tl.trends(adata))).cpu for _ in range(2))
+    fates, logged = adata.obsm["pseudotime_fates"], adata[:, :n_sampled].copy()
+    logged.X = np.log1p(logged.X.toarray())
+    logged.obsm["lineages_fwd"] = cr.Lineage(
+        fates.to_numpy(float) / fates.to_numpy(float).sum(1)[:, None], names=list(fates)
+    )
+
+    def gams() -> None:
+        for gene, lineage in ((gene, lineage) for gene in logged.var_names for lineage in fates):
+            model = cr.models.GAM(logged).prepare(gene, lineage, time_key="pseudotime").fit()
+            model.predict()
+            model.confidence_interval()
+
+    theirs = timed(gams).cpu * adata.n_vars / n_sampled
+    row = {
+        "lineages": fates.shape[1],
+        "CPU s": ours,
+        f"CellRank, from {n_sampled} genes": theirs,
+        "ratio": round(theirs / ours),
+    }
+    show("Drivers and every lineage's trends, 10,000 cells × 2,000 genes (target 100)", [row])
+
+
+if __name__ == "__main__":
+    trees(1, ("4 lineages",)) if sys.argv[1:] == ["quick"] else run_parts(pancreas, trees, forced_fork, speed)

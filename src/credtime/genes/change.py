@@ -5,9 +5,9 @@ from scipy.special import ndtr, ndtri
 
 from credtime.arrays import Array
 from credtime.genes.bins import Bins
-from credtime.genes.columns import TESTED, Columns, only_tested, side_by_side
+from credtime.genes.columns import Columns
 from credtime.genes.null import LEVEL, benjamini_hochberg
-from credtime.genes.pseudobulk import Pseudobulk
+from credtime.genes.pseudobulk import Pseudobulk, on_each_lineage
 from credtime.genes.regression import score_test
 from credtime.genes.shapes import Shape, contrasts
 from credtime.genes.times import Times
@@ -17,15 +17,11 @@ _N_DRAWS = 20
 
 def change_tests(times: Times, shape: Shape, bulk: Pseudobulk) -> Columns:
     """Genes × lineages of ``pval``, ``statistic`` and ``status``."""
-    results = []
-    for on_lineage in times.on_lineage.T:
-        part = bulk.rows(on_lineage[bulk.bins.group])
-        status = part.status()
-        pvalues, statistic = np.full((2, len(status)), np.nan)
-        if (status == TESTED).any():
-            pvalues, statistic = score_test(part, contrasts(part.bins, shape))
-        results.append(only_tested({"pval": pvalues, "statistic": statistic}, status))
-    return side_by_side(results)
+
+    def test(part: Pseudobulk) -> Columns:
+        return dict(zip(("pval", "statistic"), score_test(part, contrasts(part.bins, shape)), strict=True))
+
+    return {"statistic": np.full((len(bulk.genes), len(times.lineages)), np.nan)} | on_each_lineage(times, test, bulk)
 
 
 def share_significant(times: Times, shape: Shape, pvalues: Array) -> Array:

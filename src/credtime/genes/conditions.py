@@ -1,7 +1,7 @@
 """Tests on samples: of a course that differs between conditions, and of a change with time that donors share."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.special import stdtr
@@ -9,10 +9,10 @@ from scipy.special import stdtr
 from credtime.arrays import Array
 from credtime.engine.curve import spline_basis
 from credtime.genes.algebra import extended, with_intercept
-from credtime.genes.columns import TESTED, Columns, only_tested, side_by_side
+from credtime.genes.columns import TESTED, Columns, only_tested
 from credtime.genes.null import LEVEL
 from credtime.genes.pools import Pools
-from credtime.genes.pseudobulk import Pseudobulk
+from credtime.genes.pseudobulk import Pseudobulk, on_each_lineage
 from credtime.genes.regression import Residuals, regress
 from credtime.genes.samples import (
     Coefficients,
@@ -101,21 +101,16 @@ class Departures:
 
 def sample_tests(times: Times, samples: Samples, known: Array, least: float, bulk: Pseudobulk) -> Columns:
     """Genes × lineages. Without covariates, the test of time. ``known`` is the nuisance that has one value a sample."""
-    results = []
-    for on_lineage in times.on_lineage.T:
-        part = bulk.rows(on_lineage[bulk.bins.group])
-        status, columns = part.status(), {"pval": np.full(len(bulk.genes), np.nan)}
-        if (status == TESTED).any() and samples.covariates.shape[1]:
-            columns = _between_conditions(times, samples, known, least, part)
-        elif (status == TESTED).any():
-            columns = {"pval": _along_time(times, known, part)}
-        reason = "conditions share no stretch of time" if samples.donor is None else "too few donors"
-        status[(status == TESTED) & np.isnan(columns["pval"])] = reason
-        results.append(only_tested(columns, status))
-    return side_by_side(results)
+    compares = samples.covariates.shape[1] > 0
+    test = (
+        partial(_between_conditions, times, samples, known, least) if compares else partial(_along_time, times, known)
+    )
+    found = on_each_lineage(times, test, bulk)
+    reason = "conditions share no stretch of time" if samples.donor is None else "too few donors"
+    return only_tested(found, np.where((found["status"] == TESTED) & np.isnan(found["pval"]), reason, found["status"]))
 
 
-def _along_time(times: Times, known: Array, bulk: Pseudobulk) -> Array:
+def _along_time(times: Times, known: Array, bulk: Pseudobulk) -> Columns:
     shapes, weights, of_samples, spans_time = _shapes(bulk, times.periodic)
     ones, known = np.ones((len(bulk.bins), 1)), known[np.unique(bulk.bins.sample)]
     departures = Departures.from_curve(bulk, ones, ones[:, :0], by_donor=True)
@@ -125,7 +120,7 @@ def _along_time(times: Times, known: Array, bulk: Pseudobulk) -> Array:
     else:
         levels, block = departures.levels(ones[:, 0] > 0), np.zeros(len(known), np.intp)
         fits = [regress_samples(levels, departures.noise, block, known, x[:, None]) for x in of_samples.T]
-    return best_of([fit.pval for fit in fits], weights)
+    return {"pval": best_of([fit.pval for fit in fits], weights)}
 
 
 def _between_conditions(times: Times, samples: Samples, known: Array, least: float, bulk: Pseudobulk) -> Columns:

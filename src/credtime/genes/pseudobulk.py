@@ -1,7 +1,7 @@
 """Each gene's mean in each bin, from one pass over the non-zeros."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from credtime.arrays import Array
 from credtime.blocks import Block, Blocks, nonzeros
 from credtime.genes.algebra import quadratic_form
 from credtime.genes.bins import MOST_BINS, Bins, cut
-from credtime.genes.columns import TESTED, Columns, joined
+from credtime.genes.columns import TESTED, Columns, joined, side_by_side
 from credtime.genes.families import Family, Precision, Tobit
 from credtime.genes.nuisance import Nuisance, NuisanceEffects, NuisanceMoments, estimate_effects
 from credtime.genes.times import Times
@@ -53,8 +53,31 @@ class Pseudobulk:
             return self
         mean, within, detected = (x[:, keep] for x in (self.mean, self.within, self.detected))
         precision = Precision(*(x[:, keep] for x in self.precision))
-        parts = {"bins": self.bins[keep], "nuisance": self.nuisance[keep], "precision": precision}
-        return replace(self, mean=mean, within=within, detected=detected, **parts)  # type: ignore[arg-type]
+        bins, nuisance = self.bins[keep], self.nuisance[keep]
+        return Pseudobulk(
+            self.fold, self.genes, bins, self.family, mean, within, detected, precision, nuisance, self.effects
+        )
+
+    def of_genes(self, keep: Array) -> "Pseudobulk":
+        """With only the genes of this mask."""
+        if keep.all():
+            return self
+        count, depth = self.precision
+        precision = Precision(count, depth[keep] if len(depth) == len(keep) else depth)
+        mean, within, detected = (x[keep] for x in (self.mean, self.within, self.detected))
+        effects = NuisanceEffects(*(x[keep] for x in self.effects))
+        return Pseudobulk(
+            self.fold,
+            self.genes[keep],
+            self.bins,
+            self.family,
+            mean,
+            within,
+            detected,
+            precision,
+            self.nuisance,
+            effects,
+        )
 
     @property
     def n_cells(self) -> int:
@@ -125,6 +148,18 @@ def for_each_gene(
         batches = [at for fold in folds for at in _split(np.flatnonzero(fold_of_gene == fold), at_once)]
         parts += in_parallel(partial(_work_on, work, values, layouts, fold_of_gene, genes, *sums), batches)
     return joined(n_genes, parts)
+
+
+def on_each_lineage(times: Times, test: Callable[[Pseudobulk], Columns], bulk: Pseudobulk) -> Columns:
+    """Genes × lineages of ``status``, and of what ``test`` finds for the genes that can be tested there."""
+    results = []
+    for on_lineage in times.on_lineage.T:
+        part = bulk.rows(on_lineage[bulk.bins.group])
+        status = part.status()
+        tested = status == TESTED
+        found = joined(len(status), [(tested, test(part.of_genes(tested)))] if tested.any() else [])
+        results.append({"pval": np.full(len(status), np.nan)} | found | {"status": status})
+    return side_by_side(results)
 
 
 def _split(positions: Array, most: int) -> list[Array]:

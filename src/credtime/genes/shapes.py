@@ -32,7 +32,7 @@ def contrasts(bins: Bins, shape: Shape, most: int = 6) -> Array:
 
 
 def few_shapes(bins: Bins, periodic: bool) -> tuple[Array, Array]:
-    """Bins × shapes of variance 1 that are tested one by one, the likeliest first, and each one's share of the level."""
+    """Bins × shapes of variance 1 to test one by one, the likeliest first, and each one's share of the level."""
     share, rank = bins.n_cells / bins.n_cells.sum(), bins.ranks()
     if periodic:
         shapes = np.array([wave(2 * np.pi * turns * rank) for turns in (1, 2) for wave in (np.cos, np.sin)]).T

@@ -18,6 +18,7 @@ from credtime.data.sampling import name_hash
 from credtime.data.survey import Survey, joined, survey_block
 
 _LARGEST_COUNT = 1e9
+_LARGEST_FLOAT = np.finfo(np.float32).max
 _LARGEST_SMALLEST = 12  # the most counts that a cell's smallest value is tried as
 _MANY_SINGLES = 10  # so many genes would not all be seen twice where none is seen once
 _ON_THE_LATTICE = 40  # larger counts are blurred by the precision of a file
@@ -70,7 +71,12 @@ class Recovery:
     def units(self, indptr: Array, values: Array) -> Array:
         if self.unit == "one":
             return np.ones(len(indptr) - 1)
-        return _units(indptr, values, self.unit == "exact", self.scaling is not None)
+        units = np.zeros(len(indptr) - 1)
+        if self.unit == "exact":
+            _set_common_divisors(*((indptr, values) if self.scaling is None else _repeated(indptr, values)), units)
+        if not units.all():
+            units[units == 0] = _commonest(indptr, values, units == 0)
+        return units
 
 
 def recover(
@@ -110,13 +116,9 @@ def _counts(
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
-def _units(indptr: Array, values: Array, exact: bool, clipped: bool) -> Array:
-    units = np.ones(len(indptr) - 1)
+def _set_common_divisors(indptr: Array, values: Array, units: Array) -> None:
     for cell in range(len(units)):
-        row = values[indptr[cell] : indptr[cell + 1]]
-        unit = _common_divisor(_repeated(row) if clipped else row) if exact else 0.0
-        units[cell] = unit or _commonest(row)
-    return units
+        units[cell] = _common_divisor(values[indptr[cell] : indptr[cell + 1]])
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
@@ -144,21 +146,36 @@ def _common_divisor(row: Array) -> float:
     return 0.0
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
-def _repeated(row: Array) -> Array:
-    """The values that several genes share. One that was clipped after scaling is alone."""
-    ordered = np.sort(row[row > 0])
-    return ordered[1:][ordered[1:] < 1.0001 * ordered[:-1]]
+def _keys(cells: Array, values: Array) -> Array:
+    """Numbers that sort by cell and then by value: the bits of positive floats are in the order of the floats."""
+    return cells.astype(np.int64) << 32 | values.astype(np.float32).view(np.int32)
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
-def _commonest(row: Array) -> float:
-    """The middle of the heap of low values. In a droplet, most genes that are seen at all are seen once."""
-    ordered = np.sort(row[(row > 0) & (row < np.inf)])
-    if not len(ordered):
-        return 1.0
-    guess = ordered[int(0.3 * len(ordered))]
-    return ordered[(np.searchsorted(ordered, 0.5 * guess) + np.searchsorted(ordered, 1.5 * guess)) // 2]
+def _in_order(indptr: Array, values: Array, wanted: Array) -> tuple[Array, Array, Array]:
+    """``indptr``, values and keys of the wanted cells' positive values, sorted within each cell."""
+    cells = np.repeat(np.arange(len(wanted), dtype=np.int32), np.diff(indptr))
+    kept = (values > 0) & (values < np.inf) & np.repeat(wanted, np.diff(indptr))
+    keys = np.sort(_keys(cells[kept], values[kept]))
+    return np.searchsorted(keys, np.arange(len(indptr)) << 32), keys.astype(np.int32).view(np.float32), keys
+
+
+def _repeated(indptr: Array, values: Array) -> tuple[Array, Array]:
+    """With zeros for the values that no other gene shares. One that was clipped after scaling is alone."""
+    starts, ordered, keys = _in_order(indptr, values, np.ones(len(indptr) - 1, bool))
+    shared = (np.diff(keys >> 32, prepend=-1) == 0) & (ordered < 1.0001 * np.roll(ordered, 1))
+    return starts.astype(np.int32), ordered * shared
+
+
+def _commonest(indptr: Array, values: Array, wanted: Array) -> Array:
+    """The middle of each wanted cell's heap of low values. In a droplet, most genes that are seen are seen once."""
+    starts, ordered, keys = _in_order(indptr, values, wanted)
+    cells, units = np.flatnonzero(np.diff(starts)), np.ones(len(wanted))
+    guess = ordered[starts[cells] + (0.3 * np.diff(starts)[cells]).astype(int)].astype(float)
+    low, high = (
+        np.searchsorted(keys, _keys(cells, np.minimum(factor * guess, _LARGEST_FLOAT))) for factor in (0.5, 1.5)
+    )
+    units[cells] = ordered[(low + high) // 2]
+    return units[wanted]
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")

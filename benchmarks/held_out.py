@@ -30,10 +30,10 @@ def _with_scanpy(adata: AnnData) -> AnnData:
     return adata
 
 
-def _markers(adata: AnnData) -> list[str]:
-    """Ten genes that switch, as a biologist would know them, or any ten where none does."""
-    known = adata.var_names[adata.var["kind"] == "switch"]
-    return list((known if len(known) else adata.var_names)[:10])
+def _markers(adata: AnnData, count: int) -> list[str]:
+    """The switching genes with the most counts, as a biologist would know them, or any where none switches."""
+    totals = np.ravel(adata.X.sum(axis=0))
+    return list(adata.var_names[np.lexsort((-totals, adata.var["kind"] != "switch"))[:count]])
 
 
 def _dpt(adata: AnnData, root: str) -> None:
@@ -42,8 +42,8 @@ def _dpt(adata: AnnData, root: str) -> None:
 
 SOURCES: dict[str, Callable[..., object]] = {
     "trajectory": ct.tl.trajectory,
-    "ouija, 10 markers": lambda adata, root: ct.tl.ouija(adata, genes=_markers(adata), root=root),
-    "ouija, 60 genes": lambda adata, root: ct.tl.ouija(adata, genes=list(adata.var_names[:60]), root=root),
+    "ouija, 12 markers": lambda adata, root: ct.tl.ouija(adata, genes=_markers(adata, 12), root=root),
+    "ouija, 60 markers": lambda adata, root: ct.tl.ouija(adata, genes=_markers(adata, 60), root=root),
     "pseudogp": ct.tl.pseudogp,
     "mfa": ct.tl.mfa,
     "phenopath": lambda adata, root: ct.tl.phenopath(adata, covariates="x", root=root),
@@ -64,7 +64,9 @@ def _compare(title: str, sets: list[AnnData], noise: bool) -> None:
             source(adata, root=adata.uns["root"])
             table, _, cpu = timed(ct.tl.switchde, adata)
             table = table.loc[adata.var_names]
-            seen = table[:60] if name == "ouija, 60 genes" else table  # the others are trivially held out
+            seen = (
+                table.loc[_markers(adata, 60)] if name == "ouija, 60 markers" else table
+            )  # the others are trivially held out
             switches = table[adata.var["kind"] == "switch"]
             shares.append((seen["pval"] < 0.05).mean() if noise else (switches["qval"] < 0.05).mean())
             seconds.append(cpu)

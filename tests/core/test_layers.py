@@ -20,6 +20,16 @@ def test_imports_run_one_way():
     assert upwards == []
 
 
+def test_nothing_outside_tl_imports_its_private_files():
+    root, found = Path(credtime.__file__).parent, []
+    for path in set(root.rglob("*.py")) - set(root.glob("tl/*.py")):
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                names = [f"{getattr(node, 'module', '')}.{alias.name}" for alias in node.names]
+                found += [(path.name, name) for name in names if "credtime.tl._" in name]
+    assert found == []
+
+
 def test_import_and_help_load_nothing_slow():
     code = "import sys, credtime, credtime.cli; print(sorted({'numpy', 'numba', 'anndata'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"

@@ -51,11 +51,6 @@ def read_new_cells(adata: AnnData, described: Mapping[str, Any], layer: str | No
     return NewCells(_at_the_same_depth(expression, described), position)
 
 
-def fitted_positions(var: pd.DataFrame, described: Mapping[str, Any]) -> Array:
-    """Where each gene of a fit is in ``var``, or -1."""
-    return distinct_positions(var, pd.Index(described["genes"]))
-
-
 def like_layer(adata: AnnData, layer: str, scale: Scale) -> str | None:
     """The layer of new cells that answers to the fit's, or None to take their best."""
     is_settled = scale == "log" or layer not in ("X", RAW)

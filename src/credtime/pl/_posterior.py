@@ -19,9 +19,9 @@ from credtime.fit import central_interval
 from credtime.inputs.markers import as_names
 from credtime.models.states import expected_ranks
 from credtime.pl import _style
+from credtime.results.draws import consistency_matrix, read_draws
 from credtime.results.fits import read_observed
 from credtime.results.stored import find_record, read_record
-from credtime.tl._states import consistency_matrix, read_draws
 
 _MOST_MARKERS = 16
 _MOST_CELLS = 3_000

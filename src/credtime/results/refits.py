@@ -1,10 +1,8 @@
 """Gene folds for a model that was fitted without them: made when a gene test first needs them, and then kept."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import islice
-from typing import Any
 
 import numpy as np
 from anndata import AnnData
@@ -13,16 +11,17 @@ from scipy.optimize import linear_sum_assignment
 from credtime.arrays import Array
 from credtime.data.cells import Cells
 from credtime.data.ranks import ranks
-from credtime.data.recipe import Recipe
+from credtime.data.recipe import Preparation, Recipe
 from credtime.engine.contract import Fitted, Hints
 from credtime.engine.folds import FittedFolds, GeneFolds
-from credtime.errors import InputError
-from credtime.inputs.expression import FEWEST_CELLS
+from credtime.errors import InputError, listing
+from credtime.inputs.expression import require_cells
 from credtime.inputs.hints import read_hints
-from credtime.inputs.reference import fitted_positions
+from credtime.inputs.measurements import read_measurements
 from credtime.models.registry import MODELS, model_class
 from credtime.progress import log, step
 from credtime.results.fits import read_cells, restore
+from credtime.results.migration import Record
 from credtime.results.stored import attach, read_record
 from credtime.timing import Timing
 
@@ -37,22 +36,20 @@ def with_refits(adata: AnnData, key: str, timing: Timing) -> Timing:
     The fit's own time is the last column, for the genes that it never saw.
     """
     record = read_record(adata, key)
-    if record["model"] not in MODELS or "expression" not in record["state"].get("recipe", {}):
+    if record["model"] not in MODELS or "recipe" not in record["state"]:
         return timing
-    recipe = Recipe.from_state(record["state"]["recipe"])
-    assert recipe.expression is not None
-    if f"{key}_refits" not in adata.obsm:
+    if f"{key}_refits" not in adata.obsm or f"{key}_refit_folds" not in adata.varm:
         try:
             with step("Fitting the gene folds"):
-                attach(adata, key, _refit(adata, record, timing))
+                cells, hints, fold_of_gene = _read_again(adata, record)
+                attach(
+                    adata, key, obsm=_refit(cells, hints, record, timing), varm={"refit_folds": fold_of_gene[:, None]}
+                )
         except InputError as error:
             log.info(f"{record['model']} could not be fitted again without each fold of genes. {error}")
             return timing
     by_fold = np.where(timing.known[:, None], np.column_stack([adata.obsm[f"{key}_refits"], timing.time]), np.nan)
-    position = fitted_positions(adata.var, recipe.expression)
-    fold_of_gene = np.full(adata.n_vars, by_fold.shape[1] - 1)
-    fold_of_gene[position[position >= 0]] = recipe.gene_folds[position >= 0]
-    fates = timing.fates_by_fold
+    fold_of_gene, fates = np.ravel(adata.varm[f"{key}_refit_folds"]), timing.fates_by_fold
     if fates is not None:
         refitted = np.asarray(adata.obsm[f"{key}_refit_fates"]).reshape(adata.n_obs, -1, fates.shape[2])
         fates = np.concatenate([refitted, fates], axis=1)
@@ -60,26 +57,42 @@ def with_refits(adata: AnnData, key: str, timing: Timing) -> Timing:
     return replace(timing, by_fold=by_fold, fold_of_gene=fold_of_gene, held_out=held_out, fates_by_fold=fates)
 
 
-def _refit(adata: AnnData, record: Mapping[str, Any], timing: Timing) -> dict[str, Array]:
-    """The folds' times and fates, on the scale and with the lineages of the stored fit."""
-    kind, settings, seed = model_class(record["model"]), record["settings"], int(record["settings"]["rng"])
-    model = kind.for_folds(settings, record["state"])
+def _read_again(adata: AnnData, record: Record) -> tuple[Cells, Hints, Array]:
+    """These cells as the fit read its own, the root, and each gene's fold: one past the last for a gene never seen."""
+    require_cells(adata)
+    recipe, seed = Recipe.from_state(record["state"]["recipe"]), int(record["settings"]["rng"])
     cells, data = read_cells(adata, record, restore(record), seed=seed)
+    if data.position is None:
+        # A model of embeddings gets each fold's prediction of them, since any gene may have had a part in them.
+        embeddings = {key: data.embeddings[key][:, columns] for key, columns in recipe.columns.items()}
+        data = replace(read_measurements(adata, None, None), embeddings=embeddings, batches="")
+        prepared = Recipe.learn(data, Preparation(seed))
+        if prepared.recipe.given:
+            raise InputError(f"The genes do not account for {listing(prepared.recipe.given)}.")
+        cells, fold_of_gene = prepared.cells, prepared.fold
+    else:
+        fold_of_gene = np.full(adata.n_vars, cells.n_folds)
+        fold_of_gene[data.position[cells.present]] = recipe.gene_folds[cells.present]
     try:
-        hints = read_hints(adata, data.expression, settings.get("root"))
+        hints = read_hints(adata, data.expression, record["settings"].get("root"))
     except InputError:  # a subset without the root; the direction is taken from the stored times anyway
         hints = Hints()
-    if len(cells) < FEWEST_CELLS:
-        raise InputError(f"It needs {FEWEST_CELLS} cells.")
+    return cells, hints, fold_of_gene
+
+
+def _refit(cells: Cells, hints: Hints, record: Record, timing: Timing) -> dict[str, Array]:
+    """The folds' times and fates, on the scale and with the lineages of the stored fit."""
+    settings = record["settings"]
+    model = model_class(record["model"]).for_folds(settings, record["state"])
     sample = cells.take(cells.some(_MOST_CELLS if model.reads_all_cells else model.preparation.n_sample, hints.named))
-    folds = GeneFolds(model).fit(sample, hints.take(sample.position), np.random.default_rng(seed))
+    folds = GeneFolds(model).fit(sample, hints.take(sample.position), np.random.default_rng(int(settings["rng"])))
     assert isinstance(folds, FittedFolds)
     parts = list(cells.map(partial(_means, folds.fits)))
     means = [np.concatenate(of_fold) for of_fold in zip(*parts, strict=True)]
 
     known, order = timing.known, ranks(timing.time[timing.known])
     agreement = np.nan_to_num([np.corrcoef(order, ranks(each[known, 0]))[0, 1] for each in means])
-    same_cells = not settings.get("projected") and record.get("n_cells", adata.n_obs) == adata.n_obs
+    same_cells = not settings.get("projected") and record.get("n_cells", len(cells)) == len(cells)
     if not same_cells and np.abs(agreement).mean() < _SAME_ORDER:
         raise InputError("These cells alone do not give the same order.")
     times = [np.copysign(1, sign) * each[:, 0] for sign, each in zip(agreement, means, strict=True)]

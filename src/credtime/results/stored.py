@@ -129,13 +129,17 @@ def store(
         adata.uns[key] = entry
 
 
-def attach(adata: AnnData, key: str, obsm: Mapping[str, Array]) -> None:
-    """Add entries, each as ``key_name``, to the fit under ``key``, so that they go when it goes."""
-    record, entries = adata.uns[key], {f"{key}_{name}": values for name, values in obsm.items()}
-    slots = {**record["slots"], "obsm": _storable([*record["slots"]["obsm"], *entries])}
+def attach(adata: AnnData, key: str, **slots: Mapping[str, Array]) -> None:
+    """Add entries for ``obsm`` or ``varm``, each as ``key_name``, to the fit under ``key``. They go when it goes."""
+    record = adata.uns[key]
+    written = dict(record["slots"])
     with warnings.catch_warnings(action="ignore", category=ImplicitModificationWarning):
-        adata.uns = {**adata.uns, key: {**record, "slots": slots}}
-        adata.obsm.update(entries)
+        adata.uns = dict(adata.uns)  # a view becomes an object of its own
+        for slot, entries in slots.items():
+            named = {f"{key}_{name}": values for name, values in entries.items()}
+            getattr(adata, slot).update(named)
+            written[slot] = _storable([*written.get(slot, ()), *named])
+        adata.uns[key] = {**record, "slots": written}
 
 
 def find_record(adata: AnnData, key: str) -> Mapping[str, Any] | None:

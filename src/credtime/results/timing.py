@@ -50,14 +50,16 @@ def held_out_timing(adata: AnnData, time_key: str) -> Timing:
     timing = read_timing(adata, time_key)
     if timing.draws is None:
         return timing
-    if len(read_record(adata, time_key)["state"].get("recipe", {}).get("given", ())):
-        # An embedding that was used as it is does not say which genes it was made from.
-        return replace(timing, held_out=np.zeros(adata.n_vars, bool))
-    if timing.n_folds > 1:
-        return timing
-    from credtime.results.refits import with_refits
+    if timing.n_folds == 1:
+        from credtime.results.refits import with_refits
 
-    return with_refits(adata, time_key, timing)
+        return with_refits(adata, time_key, timing)
+    if not len(read_record(adata, time_key)["state"]["recipe"]["given"]):
+        return timing
+    # An embedding that every fold used as it is does not say which genes it was made from.
+    fates = None if timing.fates_by_fold is None else timing.fates_by_fold.mean(axis=1, keepdims=True)
+    one_fold, none = np.zeros(adata.n_vars, np.intp), np.zeros(adata.n_vars, bool)
+    return replace(timing, by_fold=timing.time[:, None], fold_of_gene=one_fold, held_out=none, fates_by_fold=fates)
 
 
 def _was_edited(adata: AnnData, key: str) -> bool:

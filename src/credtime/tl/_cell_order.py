@@ -8,6 +8,7 @@ from anndata import AnnData
 
 from credtime.errors import InputError, listing, nearest
 from credtime.genes.precedence import MOST_BY_DEFAULT, precedence
+from credtime.results.draws import read_draws
 from credtime.results.stored import find_record
 
 
@@ -26,9 +27,7 @@ def cell_order(adata: AnnData, *, cells: Sequence[str] | None = None, time_key: 
         >>> ct.tl.trajectory(adata, root="cell1")
         >>> ct.tl.cell_order(adata, cells=["cell7", "cell8"])
     """
-    record = find_record(adata, time_key) or {}
-    if f"{time_key}_draws" not in adata.obsm:
-        raise InputError(f"There are no draws in obsm[{time_key + '_draws'!r}]. Run ct.tl.trajectory first.")
+    record, draws = find_record(adata, time_key) or {}, read_draws(adata, time_key)
     if cells is None and adata.n_obs > MOST_BY_DEFAULT:
         raise InputError(f"The table for {adata.n_obs:,} cells would be very large. Name some of them with cells=.")
     chosen = np.arange(adata.n_obs)
@@ -38,5 +37,4 @@ def cell_order(adata: AnnData, *, cells: Sequence[str] | None = None, time_key: 
         if (chosen < 0).any():
             absent = [name for name in names if name not in adata.obs_names]
             raise InputError(f"cells: {listing(absent)} not found. Nearest: {nearest(absent[0], adata.obs_names)}.")
-    draws = np.asarray(adata.obsm[f"{time_key}_draws"])[chosen]
-    return precedence(draws, adata.obs_names[chosen], record.get("settings", {}).get("period"))
+    return precedence(draws[chosen], adata.obs_names[chosen], record.get("settings", {}).get("period"))

@@ -6,14 +6,11 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from credtime.arrays import Array
 from credtime.errors import InputError
 from credtime.inputs.expression import require_cells
 from credtime.models.states import boundaries, expected_ranks
+from credtime.results.draws import consistency_matrix, read_draws
 from credtime.results.stored import check_key, store
-from credtime.tl._cell_order import cell_order
-
-MOST_SHOWN = 300
 
 
 @dataclass(frozen=True)
@@ -77,21 +74,3 @@ def states(
     record, settings = {"model": "states", "table": table}, {"time_key": time_key, "n_states": n_states}
     store(adata, key, {"obs": {key: labels}}, record, settings=settings, notes=notes)
     return result
-
-
-def read_draws(adata: AnnData, time_key: str) -> Array:
-    """A fit's draws, cells × draws."""
-    if f"{time_key}_draws" not in adata.obsm:
-        raise InputError(f"There are no draws in obsm[{time_key + '_draws'!r}]. Run a model such as ct.tl.ouija first.")
-    draws = np.asarray(adata.obsm[f"{time_key}_draws"])
-    if not np.isfinite(draws.sum(axis=1)).all():
-        raise InputError(f"obsm[{time_key + '_draws'!r}] has NaN or infinite values. Leave those cells out.")
-    return draws
-
-
-def consistency_matrix(adata: AnnData, time_key: str, ranks: Array) -> tuple[Array, pd.DataFrame]:
-    """The positions of cells spread evenly along the order, and how often each comes before each other."""
-    shown = np.argsort(ranks, kind="stable")[np.linspace(0, len(ranks) - 1, min(len(ranks), MOST_SHOWN)).astype(int)]
-    # By position, since names can repeat.
-    few = AnnData(shape=(len(shown), 0), obsm={"pseudotime_draws": read_draws(adata, time_key)[shown]})
-    return shown, pd.DataFrame(cell_order(few).to_numpy(), adata.obs_names[shown], adata.obs_names[shown])

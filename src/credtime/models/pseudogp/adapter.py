@@ -34,7 +34,7 @@ class FittedPseudoGP(SampledCurves):
         return self.dimensions
 
     def weigher(self, cells: Cells) -> Callable[[Array], Array]:
-        points = (cells.embedded - self.centre) / self.spread
+        points = (_points(cells, len(self.centre)) - self.centre) / self.spread
         return partial(process.weights, points.astype(np.float32), self.n_states)
 
     def observed(self, cells: Cells) -> Array:
@@ -84,8 +84,9 @@ class PseudoGP(Model):
         return Preparation(n_sample=_MOST_CELLS, components=False, columns=self.columns)
 
     def fit(self, cells: Cells, hints: Hints, rng: np.random.Generator) -> FittedPseudoGP:
-        raw = cells.embedded.astype(float)
         source = np.repeat(np.arange(len(self.columns)), [len(columns) for columns in self.columns.values()])
+        raw = _points(cells, len(source)).astype(float)
+        source = source[: raw.shape[1]]
         centre, spread = raw.mean(axis=0), raw.std(axis=0, ddof=1)
         spread[spread == 0] = 1  # a column that varies only outside the sample
         model = process.Model((raw - centre) / spread, source, self.smoothing, self.monotone)
@@ -111,3 +112,13 @@ class PseudoGP(Model):
             n_states=int(state["n_states"]),
             statistics=state.get("statistics", {}),
         )
+
+    @classmethod
+    def for_folds(cls, settings: State, state: State) -> Self:
+        shape, rate = settings["smoothing"]
+        return cls({"prediction": np.arange(len(state["source"]))}, (shape, rate), bool(settings["monotone"]))
+
+
+def _points(cells: Cells, size: int) -> Array:
+    """The embeddings or, without a fold of genes, the other genes' prediction of them."""
+    return cells.embedded if cells.fold is None else cells.points[:, :size]

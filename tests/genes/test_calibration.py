@@ -69,11 +69,30 @@ def test_rising_genes_and_depth_do_not_drag_flat_genes(annotated):
 def test_time_fitted_to_noise_finds_nothing():
     adata = ct.simulate.counts(300, 1000, dynamic=0, modules=0, rng=1)
     ct.tl.trajectory(adata, root=adata.uns["root"], branches=1)
-    adata.obs["copy"] = adata.obs["pseudotime"]
-    held_out, reused = ct.tl.switchde(adata), ct.tl.switchde(adata, time_key="copy")
+    held_out = ct.tl.switchde(adata)
     assert held_out["held_out"].all()
-    assert not reused["held_out"].any()
-    assert np.mean(held_out["pval"] < 0.05) < 0.08 < np.mean(reused["pval"] < 0.05)
+    assert np.mean(held_out["pval"] < 0.05) < 0.07
+
+
+@pytest.mark.parametrize("test", [ct.tl.switchde, ct.tl.trends])
+def test_another_tools_time_on_noise_finds_nothing_under_any_name(test):
+    adata = ct.simulate.counts(600, 1000, dynamic=0, modules=0, depth_sd=0, rng=1)
+    logged = np.log1p(adata.X.toarray())
+    adata.obs["hours"] = np.linalg.svd(logged - logged.mean(axis=0), full_matrices=False)[0][:, :3].sum(axis=1)
+    table = test(adata, time_key="hours")
+    assert adata.uns[test.__name__]["settings"]["time_source"] == "inferred"
+    assert not table["held_out"].any()
+    assert np.mean(table["pval"] < 0.05) < 0.07
+    assert np.mean(test(adata, time_key="hours", measured=True)["pval"] < 0.05) > 0.12
+
+
+def test_a_measured_time_that_few_genes_follow_loses_no_power():
+    adata = ct.simulate.counts(1000, 500, dynamic=0.1, strength=0.6, modules=0, rng=0)
+    table, changing = ct.tl.trends(adata, time_key="true_time"), adata.var["kind"] != "flat"
+    assert any("taken as measured" in note for note in adata.uns["trends"]["notes"])
+    assert table.equals(ct.tl.trends(adata, time_key="true_time", measured=True))
+    predicted = ct.tl.trends(adata, time_key="true_time", measured=False)
+    assert np.mean(table["qval"][changing] < 0.05) > 0.3 + np.mean(predicted["qval"][changing] < 0.05)
 
 
 @pytest.mark.slow
@@ -89,8 +108,8 @@ def test_module_that_leaked_into_the_time_is_allowed_for():
     for name in ("pseudotime_folds", "pseudotime_draws"):
         adata.obsm[name] = adata.obsm[name] + leak[:, None].astype(np.float32)
     adata.obs["copy"] = adata.obs["pseudotime"]
-    assert np.mean(ct.tl.switchde(adata, time_key="copy")["qval"][member] < 0.05) > 0.9
-    for test in (ct.tl.switchde, ct.tl.trends):
+    assert np.mean(ct.tl.switchde(adata, time_key="copy", measured=True)["qval"][member] < 0.05) > 0.9
+    for test in (ct.tl.switchde, ct.tl.trends, partial(ct.tl.trends, time_key="copy")):
         found = test(adata)["qval"] < 0.05
         assert found[member].mean() < 0.25
         assert flat[found].mean() < 0.1

@@ -122,7 +122,9 @@ def _change(data: GeneData, shape: Shape, family: Family) -> Columns:
 
 
 def _by_sample(data: GeneData, samples: Samples, condition: Array | None, least: float, family: Family) -> Columns:
-    times = data.test_times if condition is None else on_shared_times(data.test_times, condition)
+    # What a gene's own say adds to a fitted time, it adds under every condition alike.
+    times = data.times if samples.covariates.shape[1] else data.test_times
+    times = times if condition is None else on_shared_times(times, condition)
     nuisance, known = data.nuisance.split_by(samples.of_cell)
     work = partial(sample_tests, times, samples, known, least)
     return for_each_gene(work, data.values(family), times, nuisance, sample=samples.of_cell, most_bins=BINS_OF_A_SAMPLE)

@@ -55,7 +55,7 @@ def _loadings(residuals: Array, random: np.random.Generator) -> Array:
     """Genes × factors, for the principal components that stand above what noise would give."""
     n_cells, n_genes = residuals.shape
     basis = random.standard_normal((n_genes, min(2 * _MOST_MODULES, n_cells, n_genes)), np.float32)
-    for _ in range(6):
+    for _ in range(4):
         basis = np.linalg.qr(residuals.T @ (residuals @ basis))[0]
     scores = residuals @ basis
     variance, directions = np.linalg.eigh(scores.T.astype(float) @ scores / n_cells)

@@ -1,9 +1,10 @@
 """A time that another tool fitted to these genes, made fit for testing them.
 
 Such a time follows each gene's noise a little, which makes p-values too small. So each fold of genes is tested against
-the time as the other genes' principal components predict it.
+the time as the other genes' principal components predict it, unless the path is too strong for one gene to matter.
 """
 
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -13,15 +14,16 @@ from credtime.arrays import Array
 from credtime.blocks import Block, Blocks, dense
 from credtime.data.expression import Expression
 from credtime.data.genes import assign_folds, most_variable
-from credtime.data.pca import gene_weights, leading_axes
+from credtime.data.pca import fold_loadings, gene_weights, leading_axes
 from credtime.data.ranks import ranks
 from credtime.data.sampling import subsample
 from credtime.genes.data import logged_values
+from credtime.genes.times import Times
 
-FEWEST_GENES = 3
-
+_FEWEST_GENES, _FEWEST_CELLS = 3, 20
 _MOST_CELLS, _MOST_GENES = 3000, 2000
 _N_COMPONENTS = 20
+_STRONG = 15  # times the noise along the path. A gene's own say then adds under 7% to the variance of its score
 _AS_GOOD = 0.93  # the share of the genes' evidence that a prediction must keep to cost nothing
 
 
@@ -52,11 +54,50 @@ class Sample(NamedTuple):
         centred *= weight
         return cls(cells, genes, logged_values(expression, genes, expression.size), centred, mean, weight)
 
+    def z_scores(self, times: Array) -> Array:
+        """Columns of ``times``, which has all cells, × genes: how far each gene follows the ranks of each."""
+        centred = np.array([ranks(column) for column in times[self.cells].T], np.float32) - np.float32(0.5)
+        spread = np.sqrt(np.einsum("cg,cg->g", self.centred, self.centred) / len(self.centred))
+        return centred @ self.centred / (np.outer(np.linalg.norm(centred, axis=1), spread) + 1e-30)
 
-def predicted_times(
-    expression: Expression, sample: Sample, time: Array, periodic: bool, seed: int
+
+def times_for_tests(expression: Expression, times: Times, condition: Array, fitted: bool, seed: int) -> Times | None:
+    """Times that no gene has a say in, with a fold for every gene of ``expression`` unless they are ``times`` itself.
+
+    None where the time is best taken as measured, which it never is if it is known to be ``fitted``.
+    """
+    if np.count_nonzero(expression.survey.varies) < _FEWEST_GENES or times.inside.sum() < _FEWEST_CELLS:
+        return None
+    sample, time = Sample.of(expression, times.inside, seed), np.where(times.inside, times.time[:, 0], np.nan)
+    scores, genes_per_cell = sample.z_scores(time[:, None])[0], len(sample.genes) / sample.cells.sum()
+    excess = np.mean(scores**2) - 1
+    if excess * genes_per_cell > _STRONG + 2 * np.sqrt(genes_per_cell):
+        return times
+    if not fitted and excess < 3 * np.sqrt(2 / len(scores)):  # whatever the time is, it inflates nothing
+        return None
+    predicted, fold = _predicted(expression, sample, time, condition, times.periodic, seed)
+    held_out = sample.z_scores(predicted)[fold[sample.genes], np.arange(len(scores))]
+    # A measured time knows more than the other genes do, and more than noise could give.
+    costs_nothing = np.mean(held_out**2) - 1 >= _AS_GOOD * excess
+    could_be_noise = excess * genes_per_cell < (1 + np.sqrt(genes_per_cell)) ** 2
+    if not (fitted or costs_nothing or (could_be_noise and _none_stands_out(scores, sample.weight))):
+        return None
+    group = np.repeat(times.group, predicted.shape[1], axis=1)
+    return replace(times, time=predicted, group=group, fold_of_gene=fold, draws=None)
+
+
+def _none_stands_out(scores: Array, weight: Array) -> bool:
+    """Whether the z-scores are normal, if wide: a time that was fitted to noise is followed a little by every gene."""
+    # A fit leans most on the genes that vary most, so each is set beside its like.
+    alike = np.array_split(scores[np.argsort(weight)], max(min(len(scores) // 40, 5), 1))
+    scaled = np.concatenate([part / np.sqrt(np.mean(part**2) + 1e-12) for part in alike])
+    return bool(2 / np.pi / np.abs(scaled).mean() ** 2 < 1 + 1.8 / np.sqrt(len(scores)))
+
+
+def _predicted(
+    expression: Expression, sample: Sample, time: Array, condition: Array, periodic: bool, seed: int
 ) -> tuple[Array, Array]:
-    """Cells × folds of times with the distribution of ``time``, which is NaN or from 0 to 1, and every gene's fold."""
+    """Cells × folds of times that each ``condition`` has in ``time``, put in a new order, and every gene's fold."""
     fold_of_gene, inside = assign_folds(expression.genes, sample.genes, seed), np.isfinite(time)
     fold, angle = fold_of_gene[sample.genes], 2 * np.pi * time[sample.cells]
     target = np.column_stack([np.cos(angle), np.sin(angle)]) if periodic else ranks(angle)[:, None]
@@ -74,9 +115,10 @@ def predicted_times(
     predicted[sample.cells] -= np.hstack(own_part)
     if periodic:
         return np.arctan2(predicted[:, 1::2], predicted[:, ::2]) / (2 * np.pi) % 1, fold_of_gene
-    result, ordered = np.full(predicted.shape, np.nan), np.sort(time[inside])
-    for column, values in zip(result.T, predicted[inside].T, strict=True):
-        column[np.flatnonzero(inside)[np.argsort(values)]] = ordered
+    result = np.full(predicted.shape, np.nan)
+    for cells in (np.flatnonzero(inside & (condition == one)) for one in np.unique(condition)):
+        for column, values in zip(result.T, predicted[cells].T, strict=True):
+            column[cells[np.argsort(values)]] = np.sort(time[cells])
     return result, fold_of_gene
 
 
@@ -88,35 +130,8 @@ def _fold_loadings(centred: Array, fold: Array, seed: int) -> list[Array]:
         whole = sum(grams)
         axes = (leading_axes(whole - gram, size, seed).astype(np.float32) for gram in grams)
         return [centred.T @ of_cells * kept[:, None] for of_cells, kept in zip(axes, others, strict=True)]
-    whole = centred.T @ centred
-    return [
-        leading_axes(whole * kept * kept[:, None], size, seed).astype(np.float32) * kept[:, None] for kept in others
-    ]
+    return fold_loadings(centred.T @ centred, list(others), size, seed)
 
 
 def _product(weights: Array, block: Block) -> Array:
     return np.asarray(block @ weights)
-
-
-def looks_fitted(sample: Sample, time: Array, predicted: Array, fold_of_gene: Array) -> bool:
-    """Whether to test against the prediction: where that costs nothing, or where the time bears the mark of a fit.
-
-    A measured time knows more than the other genes do, and some genes follow it far more than the rest. A time that was
-    fitted to noise is followed a little by every gene.
-    """
-    n_cells, n_genes = sample.centred.shape
-    spread = sample.centred.std(axis=0)
-    varies = np.flatnonzero(spread > 0)
-    times = np.column_stack([ranks(column) for column in (time[sample.cells], *predicted[sample.cells].T)]) - 0.5
-    z = (times / np.linalg.norm(times, axis=0)).astype(np.float32).T @ sample.centred[:, varies] / spread[varies]
-    given, held_out = z[0], z[1 + fold_of_gene[sample.genes[varies]], np.arange(len(varies))]
-    excess = np.mean(given**2) - 1
-    if excess < 3 * np.sqrt(2 / n_genes):  # whatever the time is, it inflates nothing
-        return False
-    if np.mean(held_out**2) - 1 >= _AS_GOOD * excess:
-        return True
-    # A fit leans most on the genes that vary most, so each is set beside its like.
-    alike = np.array_split(given[np.argsort(spread[varies])], max(min(len(varies) // 40, 5), 1))
-    scaled = np.concatenate([part / np.sqrt(np.mean(part**2) + 1e-12) for part in alike])
-    none_stands_out = 2 / np.pi / np.abs(scaled).mean() ** 2 < 1 + 1.8 / np.sqrt(n_genes)  # 1 if they are normal
-    return bool(none_stands_out and excess * n_genes / n_cells < (1 + np.sqrt(n_genes / n_cells)) ** 2)

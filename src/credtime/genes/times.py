@@ -9,7 +9,7 @@ import pandas as pd
 
 from credtime.arrays import Array
 
-_UNDECIDED = 0.3  # a cell is on each lineage that is at least this likely, relative to its likeliest
+_STILL_OPEN = 0.3  # a cell is on each lineage that is at least this likely, relative to its likeliest
 _GROUPS_PER_LINEAGE = 3
 _CELLS_FOR_DRAWS = 4000
 _PLACES = np.linspace(0, 1, 41)
@@ -142,5 +142,5 @@ def lineage_groups(fates: Sequence[Array]) -> tuple[Array, Array]:
 def _open_lineages(fates: Array) -> Array:
     """Cells × lineages. On the trunk, fates may be even or may follow the lineages' sizes."""
     for_their_size = fates / np.maximum(fates.mean(axis=0), 0.015) ** 0.75
-    likely = [odds >= _UNDECIDED * odds.max(axis=1, keepdims=True) for odds in (fates, for_their_size)]
+    likely = [odds >= _STILL_OPEN * odds.max(axis=1, keepdims=True) for odds in (fates, for_their_size)]
     return likely[0] | likely[1]

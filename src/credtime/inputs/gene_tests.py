@@ -15,7 +15,7 @@ from credtime.data.expression import Expression
 from credtime.data.sampling import Seed, as_seed
 from credtime.errors import InputError, listing
 from credtime.genes.data import GeneData, sizes_and_nuisance
-from credtime.genes.prediction import FEWEST_GENES, Sample, looks_fitted, predicted_times
+from credtime.genes.prediction import times_for_tests
 from credtime.genes.times import Times
 from credtime.inputs.expression import FEWEST_CELLS, read_as_fitted
 from credtime.inputs.genes import Mask, read_mask
@@ -79,16 +79,16 @@ class GeneInputs:
         Without ``predict``, any time is taken as it is. The ``published`` model allows for nothing but ``adjust``.
         """
         times, pooled = replace(placed.by_fold, fold_of_gene=placed.by_fold.fold_of_gene[self.genes]), placed.pooled
+        condition = np.zeros(len(times.time), np.intp) if condition is None else condition
         test_times, source = times, "fit"
         if times.time.shape[1] == 1 and not self.timing.held_out[self.genes].all():
-            test_times, source = self._of_unknown_origin(times) if predict else (times, "given")
-            if source == "inferred" and not times.periodic:
-                pooled = replace(pooled, time=test_times.time.mean(axis=1, keepdims=True))
+            test_times, source = self._of_unknown_origin(times, condition) if predict else (times, "given")
+        if test_times is not times and covariates is None and not times.periodic:
+            pooled = replace(pooled, time=test_times.time.mean(axis=1, keepdims=True))
         self.settings["time_source"] = source
         adjust = self.adjust.matrix if covariates is None else np.hstack([self.adjust.matrix, covariates])
         # Only a fitted time can pick up a module. Conditions are not fitted, and what follows them is signal.
         with_modules = not published and covariates is None and source in ("fit", "inferred")
-        condition = np.zeros(len(adjust), np.intp) if condition is None else condition
         expression = replace(self.expression, detection=0) if published else self.expression
         make = partial(
             sizes_and_nuisance, expression, pooled, adjust, condition, with_modules=with_modules, seed=self.seed
@@ -100,26 +100,21 @@ class GeneInputs:
             self.notes.append(f"The tests allow for {n_modules} module(s) of genes that vary apart from time.")
         return GeneData(self.expression, self.genes, size, times, test_times, nuisance)
 
-    def _of_unknown_origin(self, times: Times) -> tuple[Times, str]:
+    def _of_unknown_origin(self, times: Times, condition: Array) -> tuple[Times, str]:
         """The times to test against, and whether the given ones count as "measured" or as "inferred"."""
-        key, time = self.settings["time_key"], np.where(times.inside, times.time[:, 0], np.nan)
-        measured = self._plainly_measured(time[times.inside])
-        enough = np.count_nonzero(self.expression.survey.varies) >= FEWEST_GENES and times.inside.sum() >= 20
-        if not measured and enough:
-            with step("Predicting the time from the other genes"):
-                sample = Sample.of(self.expression, times.inside, self.seed)
-                predicted, fold = predicted_times(self.expression, sample, time, times.periodic, self.seed)
-            if measured is not None or looks_fitted(sample, time, predicted, fold):
-                self.notes.append(
-                    f"{key!r} is taken as fitted to these genes, so each is tested against that time as the other "
-                    "genes predict it. If it was measured, set measured=True."
-                )
-                group = np.repeat(times.group, predicted.shape[1], axis=1)
-                return replace(
-                    times, time=predicted, group=group, fold_of_gene=fold[self.genes], draws=None
-                ), "inferred"
-        self.notes.append(f"{key!r} is taken as measured. If it was fitted to these genes, set measured=False.")
-        return times, "measured"
+        key, measured = self.settings["time_key"], self._plainly_measured(times.time[times.inside, 0])
+        with step("Checking the time against the genes"):
+            safe = (
+                None if measured else times_for_tests(self.expression, times, condition, measured is False, self.seed)
+            )
+        if safe is None:
+            self.notes.append(f"{key!r} is taken as measured. If it was fitted to these genes, set measured=False.")
+            return times, "measured"
+        how = "Each is tested against that time as the other genes predict it."
+        if safe is times:
+            how = "So many follow it that no one gene has a say in it."
+        self.notes.append(f"{key!r} is taken as fitted to these genes. {how} If it was measured, set measured=True.")
+        return safe if safe is times else replace(safe, fold_of_gene=safe.fold_of_gene[self.genes]), "inferred"
 
     def _plainly_measured(self, time: Array) -> bool | None:
         """None where only the genes can tell."""

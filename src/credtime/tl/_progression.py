@@ -15,9 +15,8 @@ from credtime.errors import FitWarning, InputError
 from credtime.genes.null import benjamini_hochberg
 from credtime.genes.progression import shifts
 from credtime.inputs.comparison import read_comparison
-from credtime.inputs.lineages import place_cells
 from credtime.results.gene_tables import check_result_key
-from credtime.results.stored import store
+from credtime.results.stored import DECIDED, store
 from credtime.results.timing import read_timing
 from credtime.timing import Timing
 
@@ -75,7 +74,8 @@ def progression(
     if not terms.formula:
         raise InputError("covariates is empty. Name the column of obs that holds the conditions.")
     samples, rows = None if comparison.donor is None else comparison.samples(), []
-    for measure, lineage, start, end, values, cells in _outcomes(timing):
+    fates = np.asarray(adata.obsm[f"{time_key}_fates"]) if timing.lineages else None
+    for measure, lineage, start, end, values, cells in _outcomes(timing, fates):
         overall = float(values[cells, 0].mean()) if cells.any() else np.nan
         for term, shift in zip(terms.names, shifts(values, cells, terms.matrix, samples), strict=True):
             where = {"measure": measure, "lineage": lineage, "start": start, "end": end, "term": term}
@@ -92,17 +92,17 @@ def progression(
     return table
 
 
-def _outcomes(timing: Timing) -> Iterator[_Outcome]:
-    known, time, placed = timing.known, timing.time, place_cells(timing).pooled
+def _outcomes(timing: Timing, fates: Array | None) -> Iterator[_Outcome]:
+    known, time = timing.known, timing.time
     times, whole = time[:, None].astype(np.float32), (time[known].min(), time[known].max())
     if timing.draws is not None:
         times = np.hstack([times, timing.draws[:, :: max(timing.draws.shape[1] // _N_DRAWS, 1)]])
     yield _Outcome("time", "all", *whole, times, known)
     parts = {"all": known}
-    if len(placed.lineages) > 1:
+    if fates is not None and len(timing.lineages) > 1:
         # With the trunk counted in, a lineage that gains cells would seem later.
-        own = np.vstack([placed.own, np.zeros(len(placed.lineages), bool)])[placed.group[:, 0]]
-        parts, decided = dict(zip(placed.lineages, own.T, strict=True)), own.any(axis=1)
+        own = (fates >= DECIDED) & known[:, None]
+        parts, decided = dict(zip(timing.lineages, own.T, strict=True)), own.any(axis=1)
         yield from (_Outcome("time", name, *whole, times, cells) for name, cells in parts.items())
         yield from (_Outcome("fate", name, *whole, cells[:, None] * 1.0, decided) for name, cells in parts.items())
         parts = {"undecided": known & ~decided} | parts

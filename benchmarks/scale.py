@@ -1,13 +1,19 @@
-"""Whole commands at large size: time, peak memory, cores and start-up."""
+"""Whole commands at large size: time, peak memory, cores and start-up.
+
+``python -m benchmarks.scale [PART ...]``; the parts ``start_up`` and ``typical`` are quick.
+"""
 
 import json
 import os
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import anndata
+import h5py
 import pandas as pd
 
 import credtime as ct
@@ -31,19 +37,25 @@ def command(*words: object, program: str = sys.executable, **environment: str) -
     return dict(zip(("s", "CPU s", "peak GiB"), map(float, printed.split()[-3:]), strict=True))
 
 
-def make(n_cells: int, n_genes: int, mean_count: float) -> tuple[Path, str, pd.Series]:
-    path = simulated_file(n_cells, n_genes, mean_count=mean_count)
+def make(n_cells: int, n_genes: int = 2000, **keywords: Any) -> tuple[Path, str, pd.Series]:
+    path = simulated_file(n_cells, n_genes, **keywords)
     adata = anndata.read_h5ad(path, backed="r")
     return path, adata.uns["root"], adata.obs["true_time"]
 
 
-def run(n_cells: int, n_genes: int = 2000, mean_count: float = 0.1, **environment: str) -> dict[str, object]:
-    path, root, truth = in_new_process(make, n_cells, n_genes, mean_count)[0]
+def run(n_cells: int, *options: str, threads: int | None = None, **simulated: Any) -> dict[str, Any]:
+    path, root, truth = in_new_process(partial(make, n_cells, **simulated))[0]
+    environment = _held_to(threads) if threads else {}
     with tempfile.TemporaryDirectory() as out:
-        cost = command("-m", "credtime", "run", path, "-o", out, "--root", root, "--quiet", **environment)
-        rho = spearman(pd.read_csv(f"{out}/cells.csv", usecols=["pseudotime"])["pseudotime"], truth)
-        sizes = {f"{name} MB": Path(out, name).stat().st_size / 1e6 for name in ("report.html", "result.h5ad")}
-    return {"cells": n_cells, "genes": n_genes, "input MB": path.stat().st_size / 1e6, **cost, "ρ": rho, **sizes}
+        cost = command("-m", "credtime", "run", path, "-o", out, "--root", root, "--quiet", *options, **environment)
+        cells = pd.read_csv(f"{out}/cells.csv", usecols=lambda name: name == "pseudotime" or "_fate_" in name)
+        report = Path(out, "report.html").stat().st_size / 1e6
+    found = {"ρ": spearman(cells["pseudotime"], truth), "lineages": max(cells.shape[1] - 1, 1), "report MB": report}
+    return {"cells": n_cells, "options": " ".join(options), "input MB": path.stat().st_size / 1e6, **cost, **found}
+
+
+def _held_to(threads: int) -> dict[str, str]:
+    return dict.fromkeys(("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads))
 
 
 def start_up() -> None:
@@ -58,9 +70,40 @@ def start_up() -> None:
     show("Start-up", [{"command": name, **cost} for name, cost in rows.items()])
 
 
+def typical() -> None:
+    """The whole command, from a cold process, against scanpy's pseudotime alone in a warm one."""
+    path = simulated_file(10_000, branches=4)
+    ours = min((run(10_000, branches=4) for _ in range(2)), key=lambda row: row["s"])
+    dpt = min(timed(peers.dpt, anndata.read_h5ad(path)).wall for _ in range(2))
+    show("credtime run", [ours | {"DPT, s": dpt, "times DPT": ours["s"] / dpt}])
+
+
 def large() -> None:
-    run(1000)  # compiles
-    show("credtime run", [run(10_000), run(100_000), run(1_000_000), run(100_000, 30_000, 0.04)])
+    run(1000, branches=2)  # compiles
+    rows = [run(100_000, branches=4), run(1_000_000, branches=8), run(1_000_000, "--branches", "1", branches=8)]
+    show("credtime run; the last has 30,000 genes", [*rows, run(100_000, n_genes=30_000, mean_count=0.04)])
+
+
+def huge() -> None:
+    """Five copies of the million cells, joined on disk. It needs 20 GB there."""
+    path, root, _ = in_new_process(partial(make, 1_000_000, branches=8))[0]
+    with tempfile.TemporaryDirectory() as folder:
+        in_new_process(repeated, path, five := Path(folder, "five.h5ad"), 5)
+        words = ("-o", f"{folder}/out", "--root", root, "--quiet")
+        rows = [
+            {"cells": f"{n} million", **command("-m", "credtime", "run", f, *words)} for n, f in ((1, path), (5, five))
+        ]
+    show("credtime run", rows)
+
+
+def repeated(path: Path, target: Path, times: int) -> None:
+    adata = anndata.read_h5ad(path)
+    obs = pd.concat([adata.obs.set_axis(adata.obs_names + "+" * copy) for copy in range(times)])
+    anndata.AnnData(obs=obs, var=adata.var).write_h5ad(target)
+    with h5py.File(target, "a") as file:
+        anndata.io.write_elem(file, "X", adata.X, dataset_kwargs={"indptr_dtype": "int64"})
+        for _ in range(times - 1):
+            anndata.io.sparse_dataset(file["X"]).append(adata.X)
 
 
 def library_calls(path: Path) -> dict[str, float]:
@@ -72,12 +115,12 @@ def library_calls(path: Path) -> dict[str, float]:
 
 
 def cores() -> None:
-    path, seconds = in_new_process(make, 1_000_000, 2000, 0.1)[0][0], {}
-    for count in "12":
-        threads = dict.fromkeys(("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), count)
+    path, seconds = in_new_process(partial(make, 1_000_000, branches=8))[0][0], {}
+    for count in (1, 2):
+        threads = _held_to(count)
         code = f"import json, benchmarks.scale as s; print(json.dumps(s.library_calls({str(path)!r})))"
         calls = json.loads(subprocess.check_output([sys.executable, "-c", code], env=os.environ | threads))
-        seconds[f"{count} core, s"] = calls | {"credtime run": run(1_000_000, **threads)["s"]}
+        seconds[f"{count} core, s"] = calls | {"credtime run": run(1_000_000, threads=count, branches=8)["s"]}
     table = pd.DataFrame(seconds).rename_axis("call")
     show("A million cells", table.assign(gain=table.iloc[:, 0] / table.iloc[:, 1]).reset_index().to_dict("records"))
 
@@ -94,4 +137,4 @@ def growth() -> None:
 
 
 if __name__ == "__main__":
-    run_parts(start_up, large, cores, growth)
+    run_parts(start_up, typical, large, cores, growth, huge)

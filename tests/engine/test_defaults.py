@@ -87,9 +87,9 @@ def test_pseudogp_is_refitted_on_an_embedding_of_the_genes_and_not_on_another():
     adata = ct.simulate.counts(200, 150, modules=0, rng=1)
     values = adata.X.toarray() if hasattr(adata.X, "toarray") else adata.X
     logged = np.log1p(values / values.sum(axis=1, keepdims=True) * np.median(values.sum(axis=1)))
-    adata.obsm["made"] = np.linalg.svd(logged - logged.mean(axis=0), full_matrices=False)[0][:, :2]
+    adata.obsm["X_pca"] = np.linalg.svd(logged - logged.mean(axis=0), full_matrices=False)[0][:, :2]
     adata.obsm["seen"] = np.random.default_rng(0).normal(adata.obs[["true_time"]], 0.02)
-    ct.tl.pseudogp(adata, use_rep="made", root=adata.uns["root"])
+    ct.tl.pseudogp(adata, use_rep="X_pca", root=adata.uns["root"])
     timing = held_out_timing(adata, "pseudotime")
     assert timing.held_out.all()
     assert np.corrcoef(timing.by_fold.T)[-1].min() > 0.8

@@ -9,6 +9,8 @@ from credtime.arrays import Array
 from credtime.report._expression import CHUNK
 from credtime.report._packs import Packs
 
+N_TIMES = 33  # for curves that are computed for the page
+
 _MOST_TIMES, _FEWEST_TIMES = 51, 6
 _FEWEST_TIMES_WITH_BANDS = 17
 _TOP_CODE = 255
@@ -23,6 +25,14 @@ class Courses:
     bands: list[Array]  # the mean, then any lower and upper limits: each genes × groups × times, NaN where unfitted
     caption: str
     in_counts: bool = False  # the values still need log(1 + x)
+
+
+@dataclass(frozen=True)
+class Split:
+    """Groups of cells, such as lineages or conditions, that each get a curve."""
+
+    content: dict[str, Any]  # for script/courses.js
+    courses: Courses | None = None
 
 
 def pack_courses(courses: Courses, packs: Packs, most_bytes: int) -> dict[str, Any]:

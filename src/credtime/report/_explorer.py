@@ -10,9 +10,10 @@ from credtime.report._curves import pack_courses
 from credtime.report._expression import CHUNK, pack_expression
 from credtime.report._gene_facts import describe_genes
 from credtime.report._packs import Packs
+from credtime.report._parts import Listing
 from credtime.report._results import Results
 from credtime.report._sample import Sample
-from credtime.report._splits import fitted_splits
+from credtime.report._splits import fitted_splits, size_factors
 from credtime.report._views import map_view, tree_view
 
 _CURVE_BYTES = 6_000_000
@@ -31,8 +32,13 @@ class Explorer:
     notices: list[str]
 
 
-def pack_explorer(results: Results, packs: Packs, first_gene: int, basis: str | None, color: str | None) -> Explorer:
-    """Expression takes the room that all else has left, so this is the last to be packed."""
+def pack_explorer(
+    results: Results, packs: Packs, first: Listing | None, basis: str | None, color: str | None
+) -> Explorer:
+    """Expression takes the room that all else has left, so this is the last to be packed.
+
+    The page opens on the top row of the ``first`` table of genes.
+    """
     sample, timing = Sample.of(results), results.timing
     cells, notices = describe_cells(results, sample.cells, color)
     page: dict[str, Any] = {"units": f"{results.unit}s", "timeLabel": results.time_label, "period": timing.period}
@@ -45,7 +51,9 @@ def pack_explorer(results: Results, packs: Packs, first_gene: int, basis: str | 
         split.content | {"curves": split.courses and pack_courses(split.courses, packs, _CURVE_BYTES // len(fitted))}
         for split in splits
     ]
-    genes = page["genes"] = describe_genes(results) | {"chunk": CHUNK, "first": first_gene, "label": sample.label}
+    genes = page["genes"] = describe_genes(results) | {"chunk": CHUNK, "label": sample.label}
+    genes["first"] = 0 if first is None or first.genes is None else max(int(first.genes[0]), 0)
+    page["firstSplit"] = first.split if first and isinstance(first.split, str) else None
     if sample.expression is not None:
         page["splits"] += [
             column
@@ -55,7 +63,7 @@ def pack_explorer(results: Results, packs: Packs, first_gene: int, basis: str | 
         rest = Packs()
         rest.add_json(page)
         room = min(_MOST_PACK_BYTES - packs.n_bytes - rest.n_bytes, _MOST_EXPRESSION_BYTES)
-        genes["expression"] = pack_expression(sample.logged(splits[0].size), packs, room)
+        genes["expression"] = pack_expression(sample.logged(size_factors(results)), packs, room)
         genes["expression"]["low"][sample.expression.left_out] = np.nan
     packs.add_json(page, "page")
 

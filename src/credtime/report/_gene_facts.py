@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from credtime.genes.null import LEVEL
 from credtime.report._packs import packed_column
 from credtime.report._results import INTERACTION_MODELS, Results
 
@@ -16,13 +17,15 @@ _MOST_ALIASES = 2
 def describe_genes(results: Results) -> dict[str, Any]:
     facts: dict[str, pd.Series] = {}
     moment = None
+    for key in results.keys("drivers")[:1]:
+        facts["Driver of"] = _lineages_driven(results, results.following[key]["table"])
     tables = {key: results.adata.varm[key] for key in results.tests}
     for key, table in tables.items():
         model = results.following[key]["model"]
         claim = "Difference between conditions" if "pval_time" in table else _CLAIMS[model]
         facts.setdefault(f"{claim}: q =", table["qval"])
         if model == "switchde" and not results.lineages and moment is None:
-            moment = _moment(table.where(table.get("qval_time", table["qval"]) < 0.05), "t0", "the switch time")
+            moment = _moment(table.where(table.get("qval_time", table["qval"]) < LEVEL), "t0", "the switch time")
     if results.model in (*INTERACTION_MODELS, "ouija") and not results.is_projected:
         own = _row_for_each_gene(results)
         if results.model == "ouija":
@@ -33,11 +36,21 @@ def describe_genes(results: Results) -> dict[str, Any]:
     if tables:
         status = next(iter(tables.values()))["status"].astype(object)
         facts = {"Not tested:": status.mask(status.isin(_TESTED))} | facts
+    elif drivers := results.keys("drivers"):
+        tested = results.adata.var_names.isin(results.following[drivers[0]]["table"]["gene"])
+        facts["Not tested:"] = pd.Series(np.where(tested, "", "seen in too few cells, or not in mask_var"))
     return {
         "aliases": _aliases(results.adata.var),
         "facts": [{"label": label} | packed_column(values) for label, values in facts.items()],
         "moment": moment,
     }
+
+
+def _lineages_driven(results: Results, table: pd.DataFrame) -> pd.Series:
+    names = np.full(results.adata.n_vars + 1, "", object)  # the last is for genes that the data has lost
+    for lineage, found in table[table["qval"] < LEVEL].groupby("lineage", sort=False, observed=True):
+        names[results.positions(found["gene"])] += f", {lineage}"
+    return pd.Series(names[:-1]).str.removeprefix(", ")
 
 
 def _row_for_each_gene(results: Results) -> pd.DataFrame:

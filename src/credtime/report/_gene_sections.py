@@ -1,4 +1,4 @@
-"""The sections on the tests that follow a fit."""
+"""The sections on the tests that give each gene a row, and on gene sets."""
 
 from collections.abc import Iterator
 
@@ -7,66 +7,70 @@ import pandas as pd
 
 from credtime.arrays import Array
 from credtime.genes.null import LEVEL
-from credtime.report._charts import GREY, forest, rows_height
+from credtime.report._charts import forest, rows_height
 from credtime.report._colours import BLUE, GREEN, VERMILION
-from credtime.report._parts import Figure, Gene, Listing, Section, counted
+from credtime.report._parts import Figure, Gene, Listing, Section, counted, with_intervals
 from credtime.report._results import Results
+from credtime.report._splits import split_of
 from credtime.results.gene_tables import by_evidence
 
-N_LEADING = 5
-_MOST_ROWS = 20  # of a figure
-_COLUMNS = [
-    *("lineage", "direction", "effect", "effect_lower", "effect_upper", "peak_time", "t0", "t0_lower", "t0_upper", "k"),
-    *("z", "onset", "onset_lower", "onset_upper", "pval", "qval", "qval_level", "qval_time", "stability", "held_out"),
-    "status",
-]
+MOST_ROWS = 20  # of a figure
+_N_LEADING = 5
+_COLUMNS = ["lineage", "summary", "direction", "effect", "peak_time", "t0", "k", "onset", "pval", "qval", "stability"]
 _CLAIMS = {
     "switchde": ("Switches", "switch on or off"),
     "trends": ("Trends", "change along time"),
     "lineage_differences": ("Lineage differences", "differ between lineages"),
-    "conditions": ("Conditions", "take another course under another condition"),
 }
 
 
-def gene_sections(results: Results) -> Iterator[Section]:
-    for key in results.tests:
-        yield _test(results, key)
-    for key in results.keys("progression"):
-        yield _progression(results, key)
-    for key in results.keys("enrichment"):
-        yield _gene_sets(results, key)
+def gene_test(results: Results, key: str) -> Section:
+    model, stored = results.following[key]["model"], results.adata.varm[key]
+    order = by_evidence(stored)
+    table = stored.iloc[order]
+    found = (table["qval"] < LEVEL).to_numpy()
+    title, claim = _CLAIMS[model]
+    finding = f"{found.sum():,} of {table['pval'].notna().sum():,} tested genes {claim} (q < {LEVEL})."
+    figures, best = [], order[found][:MOST_ROWS]
+    if len(best):
+        figures.append(heat_map(results, "The leading genes", best, key))
+    if len(best) and model == "switchde":
+        figures.append(switch_times(results, stored.iloc[best], best))
+    names = [name for name in _COLUMNS if name != "direction" or "summary" not in table]
+    names += ["z"] * ("effect" not in table)
+    if "t0_outside" in table:  # such a gene has no switch time to quote
+        table = table.assign(
+            status=table["status"].astype(object).mask(table["t0_outside"].isin([True]), "switch outside the data")
+        )
+    listing = Listing(key, gene_rows(table, names), model, order, split_of(results, key))
+    leading = {"Led by": leading_genes(results, order[found])}
+    return Section(titled(results, key, title), finding, advice(results, table), figures, [listing], leading)
+
+
+def gene_rows(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    return with_intervals(table, [*names, "held_out", "status"]).rename_axis("gene").reset_index()
+
+
+def titled(results: Results, key: str, title: str) -> str:
+    return title if key == results.following[key]["model"] else f"{title} ({key})"
+
+
+def advice(results: Results, table: pd.DataFrame) -> str:
+    text = "Click a row to see the gene. The table puts first the large changes that are sure."
+    seen = table["pval"].notna() & ~table["held_out"].astype(bool)
+    if results.fit is not None and seen.any() and "gene" not in table:
+        text += f" For {counted(seen.sum(), 'gene')} that helped to fit the times, p may be too small."
+    return text
 
 
 def leading_genes(results: Results, positions: Array) -> list[Gene]:
-    return [Gene(results.adata.var_names[at], int(at)) for at in positions[positions >= 0][:N_LEADING]]
+    return [Gene(results.adata.var_names[at], int(at)) for at in positions[positions >= 0][:_N_LEADING]]
 
 
-def _test(results: Results, key: str) -> Section:
-    record, table = results.following[key], results.adata.varm[key]
-    order = by_evidence(table)
-    table = table.iloc[order]
-    found, tested = (table["qval"] < LEVEL).to_numpy(), table["pval"].notna()
-    kind = "conditions" if "pval_time" in table else record["model"]
-    title, claim = _CLAIMS[kind]
-    title += "" if key == record["model"] else f" ({key})"
-    finding = f"{found.sum():,} of {tested.sum():,} tested genes {claim} (q < {LEVEL})."
-    explanation = "Click a row to see the gene."
-    if results.fit is not None and (seen := (tested & ~table["held_out"]).sum()):
-        explanation += f" For {counted(seen, 'gene')} that helped to fit the times, p is too small."
-    figures, best = [], order[found][:_MOST_ROWS]
-    if len(best) and kind != "conditions":
-        figures.append(heat_map(results, "The leading genes", best))
-    if len(best) and kind == "switchde":
-        figures.append(switch_times(results, results.adata.varm[key].iloc[best], best))
-    shown = table[[name for name in _COLUMNS if name in table]].rename_axis("gene").reset_index()
-    listing = Listing(key, shown, record["model"], order)
-    leading = {"Led by": leading_genes(results, order[found])}
-    return Section(title, finding, explanation, figures, [listing], leading)
-
-
-def heat_map(results: Results, name: str, genes: Array, by_peak: bool = True) -> Figure:
-    caption = "Each gene's course from its lowest to its highest. Click a row to see the gene."
-    content = {"heatmap": {"genes": genes, "byPeak": by_peak}}
+def heat_map(results: Results, name: str, genes: Array, key: str | None = None, by_peak: bool = True) -> Figure:
+    """Its panels are the groups of cells that the result under ``key`` compares."""
+    caption = "Each gene's course from its lowest (grey) to its highest (purple). Click a row to see the gene."
+    content = {"heatmap": {"genes": genes[genes >= 0], "byPeak": by_peak, "split": key and split_of(results, key)}}
     return Figure(name, caption, content, rows_height(len(genes)), wide=len(results.lineages) > 2)
 
 
@@ -79,28 +83,15 @@ def switch_times(results: Results, table: pd.DataFrame, genes: Array) -> Figure:
     groups.append(("peaks", GREEN, peaks))
     estimates = table[["t0", "t0_lower", "t0_upper"]].to_numpy()
     content = forest(list(table.index), estimates, groups, results.time_label, genes[order])
-    caption = "When each gene switches, with its 95% interval."
-    return Figure("Switch times", caption, content, rows_height(len(table)))
+    return Figure("Switch times", "When each gene switches, with its 95% interval.", content, rows_height(len(table)))
 
 
-def _progression(results: Results, key: str) -> Section:
-    table = results.following[key]["table"]
-    found = (table["qval"] < LEVEL).to_numpy()
-    finding = f"The conditions differ in {found.sum()} of {counted(len(table), 'comparison')} (q < {LEVEL})."
-    explanation = f"This asks whether a condition's {results.unit}s are further along, or favour another fate."
-    shown = table.iloc[:_MOST_ROWS]
-    names = [f"{row.measure}, {row.lineage}: {row.term}" for row in shown.itertuples()]
-    groups = [(f"q < {LEVEL}", VERMILION, found[:_MOST_ROWS]), ("not significant", GREY, ~found[:_MOST_ROWS])]
-    content = forest(names, shown[["effect", "lower", "upper"]].to_numpy(), groups, "Difference", zero=True)
-    figure = Figure("Progression", "Each difference with its 95% interval.", content, rows_height(len(shown)))
-    return Section("Progression", finding, explanation, [figure], [Listing(key, table, "progression")])
-
-
-def _gene_sets(results: Results, key: str) -> Section:
-    table = results.following[key]["table"].sort_values("pval", kind="stable")
-    table = table[["gene_set", *table.columns.drop("gene_set")]]
-    found = table["gene_set"][table["qval"] < LEVEL].unique()
-    finding = f"{len(found):,} of {counted(table['gene_set'].nunique(), 'set')} are enriched (q < {LEVEL})"
-    finding += f", led by {found[0]}." if len(found) else "."
-    explanation = "An enriched set holds more of the selected genes than a set of equally abundant genes would."
-    return Section("Gene sets", finding, explanation, tables=[Listing(key, table, "enrichment")])
+def gene_sets(results: Results) -> Iterator[Section]:
+    for key in results.keys("enrichment"):
+        table = results.following[key]["table"].sort_values("pval", kind="stable")
+        found = table["gene_set"][table["qval"] < LEVEL].unique()
+        finding = f"{len(found):,} of {counted(table['gene_set'].nunique(), 'set')} are enriched (q < {LEVEL})"
+        finding += f", led by {found[0]}." if len(found) else "."
+        explanation = "An enriched set holds more of the selected genes than a set of equally abundant genes would."
+        listing = Listing.of_the_best(key, table[["gene_set", *table.columns.drop("gene_set")]], "enrichment")
+        yield Section(titled(results, key, "Gene sets"), finding, explanation, tables=[listing])

@@ -13,7 +13,7 @@ from credtime.report._colours import BLUE, VERMILION, colours_of
 from credtime.report._gene_sections import leading_genes
 from credtime.report._parts import Figure, Listing, Section, counted
 from credtime.report._results import Results
-from credtime.report._splits import interaction_terms, term_in_words
+from credtime.report._terms import interaction_terms, term_in_words
 
 _MOST_CLICKABLE = 500
 _MOST_FIGURES = 4
@@ -67,7 +67,7 @@ def _interactions(results: Results) -> Section:
             _effects(table[rows], at[rows], found[rows], term_in_words(results, term))
             for term, rows in masks[:_MOST_FIGURES]
         ]
-    listing = Listing("interactions", shown.rename_axis("gene").reset_index(), model, at, splits)
+    listing = Listing("interactions", shown.rename_axis("gene").reset_index(), model, at, shown.get("term"))
     leading = {"Led by": leading_genes(results, pd.unique(at[found]))}
     return Section("Interactions", finding, explanation, figures, [listing], leading)
 

@@ -7,12 +7,11 @@ import numpy as np
 from credtime import tl
 from credtime.report._charts import GREY, INK, chart, clickable, dots, line, rows_height, shortened
 from credtime.report._colours import BLUE, VERMILION, colours_of
-from credtime.report._gene_sections import heat_map, leading_genes, switch_times
+from credtime.report._gene_sections import MOST_ROWS, heat_map, leading_genes, switch_times
 from credtime.report._interactions import interaction_sections
 from credtime.report._parts import Figure, Listing, Section, counted, in_words
 from credtime.report._results import Results
 
-_MOST_ROWS = 20
 _MOST_COMPARED = 80
 _MOST_DOTS = 5_000
 _N_CURVES = 30
@@ -65,9 +64,9 @@ def _markers(results: Results) -> Iterator[Section]:
     at = results.positions(table.index)
     order = np.flatnonzero(table["used"])[np.argsort(table["t0"][table["used"]].to_numpy(), kind="stable")]
     table, at = table.iloc[order].drop(columns=["used", "status"]), at[order]
-    surest = np.sort(np.argsort((table["t0_upper"] - table["t0_lower"]).to_numpy())[:_MOST_ROWS])
+    surest = np.sort(np.argsort((table["t0_upper"] - table["t0_lower"]).to_numpy())[:MOST_ROWS])
     figures = [
-        heat_map(results, "The markers", at[surest], False),
+        heat_map(results, "The markers", at[surest], by_peak=False),
         switch_times(results, table.iloc[surest], at[surest]),
     ]
     yield Section(
@@ -86,7 +85,7 @@ def _branch_genes(results: Results) -> Iterator[Section]:
     table = results.fitted_genes()
     order = np.argsort(-table["branch_score"].to_numpy(), kind="stable")
     at, table = results.positions(table.index)[order], table.iloc[order]
-    best = table.dropna(subset="branch_score").iloc[:_MOST_ROWS]
+    best = table.dropna(subset="branch_score").iloc[:MOST_ROWS]
     highest = best[[f"slope_{name}" for name in results.lineages]].to_numpy().argmax(axis=1)
     traces = [
         dots(
@@ -106,7 +105,7 @@ def _branch_genes(results: Results) -> Iterator[Section]:
     )
     caption = "The genes whose slope differs most between the lineages."
     figures = [Figure("Branch scores", caption, content, rows_height(len(best)))]
-    figures.append(heat_map(results, "The leading branch genes", at[: len(best)], False))
+    figures.append(heat_map(results, "The leading branch genes", at[: len(best)], by_peak=False))
     columns = ["branch_score", *(name for name in table if name.startswith("slope_")), "status"]
     yield Section(
         "Branch genes",

@@ -1,6 +1,6 @@
 """Putting the page together."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import jinja2
@@ -8,9 +8,11 @@ import numpy as np
 
 from credtime.data.design import column
 from credtime.report._checks import check_sections
+from credtime.report._conditions import condition_test, progression_sections
+from credtime.report._drivers import driver_sections, group_sections
 from credtime.report._explorer import pack_explorer
 from credtime.report._finding import measures, opening, reworded
-from credtime.report._gene_sections import gene_sections
+from credtime.report._gene_sections import gene_sets, gene_test
 from credtime.report._libraries import scripts
 from credtime.report._lineages import lineages
 from credtime.report._methods import methods
@@ -32,17 +34,15 @@ def render(
 ) -> str:
     """The page. ``notes`` adds to the stored ones, and ``files`` names those that it is written with."""
     color = color and column(results.adata.obs, color, "color").name
-    sections = [*model_sections(results), *gene_sections(results), *check_sections(results)]
+    drivers = list(driver_sections(results))
+    sections = [*drivers, *_other_sections(results)]
     packs = Packs()
     pack_ids = {id(figure): packs.add_json(figure.content) for section in sections for figure in section.figures}
     pack_ids |= {id(table): packs.add_json(table.content()) for section in sections for table in section.tables}
     best = (
-        table.genes[0]
-        for section in sections
-        for table in section.tables
-        if table.genes is not None and np.size(table.genes)
+        table for section in sections for table in section.tables if table.genes is not None and np.size(table.genes)
     )
-    explorer = pack_explorer(results, packs, max(int(next(best, 0)), 0), basis, color)
+    explorer = pack_explorer(results, packs, next(best, None), basis, color)
     if not explorer.has_genes:
         sections = [_without_heat_maps(section) for section in sections]
 
@@ -58,7 +58,7 @@ def render(
         reworded=lambda text: reworded(results, text),
         finding=opening(results, color, notes),
         explorer=explorer,
-        lineages=lineages(results, {}, color),
+        lineages=lineages(results, drivers[0].leading if drivers else {}, color),
         decided=f"{DECIDED:.0%}",
         sections=sections,
         measures=measures(results),
@@ -68,6 +68,16 @@ def render(
         pack_of=lambda part: pack_ids[id(part)],
         **scripts(),
     )
+
+
+def _other_sections(results: Results) -> Iterator[Section]:
+    yield from model_sections(results)
+    yield from group_sections(results)
+    yield from (condition_test(results, key) for key in results.condition_tests)
+    yield from progression_sections(results)
+    yield from (gene_test(results, key) for key in results.tests if key not in results.condition_tests)
+    yield from gene_sets(results)
+    yield from check_sections(results)
 
 
 def _without_heat_maps(section: Section) -> Section:

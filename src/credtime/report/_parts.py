@@ -1,5 +1,6 @@
 """What a page is made of: sections with figures and tables."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ from credtime.arrays import Array
 from credtime.report._glossary import describe_column
 from credtime.report._packs import packed_column
 
-_GENE_LISTS = ("genes",)
+_MOST_ROWS = 80_000
 
 
 class Gene(NamedTuple):
@@ -37,8 +38,17 @@ class Listing:
     table: pd.DataFrame
     subject: str  # whose glossary explains the columns
     genes: Array | None = None  # the position in ``var`` of each row's gene
-    splits: Array | None = None  # which of the explorer's groupings shows each row
+    split: str | pd.Series | None = None  # the label of the grouping of cells that shows the rows, or each row
     note: str = ""
+
+    @classmethod
+    def of_the_best(
+        cls, name: str, table: pd.DataFrame, subject: str, genes: Array | None = None, split: str | None = None
+    ) -> "Listing":
+        """For a table with many rows to a gene or a set, which could outgrow the page."""
+        note = f"This page has the best {_MOST_ROWS:,} of {len(table):,} rows. The stored result has all."
+        genes = None if genes is None else genes[:_MOST_ROWS]
+        return cls(name, table.iloc[:_MOST_ROWS], subject, genes, split, note * (len(table) > _MOST_ROWS))
 
     def columns(self) -> list[dict[str, Any]]:
         """Their headings and meanings. The two ends of an interval are shown beside the estimate."""
@@ -49,14 +59,15 @@ class Listing:
         return [
             describe_column(self.subject, name)._asdict()
             | {"name": name, "ends": ends.get(name), "hidden": name in hidden}
-            | {"isName": at == 0 and name.startswith("gene"), "listsGenes": name in _GENE_LISTS}
+            | {"isName": at == 0 and name.startswith("gene"), "listsGenes": name == "genes"}
             for at, name in enumerate(names)
         ]
 
     def content(self) -> dict[str, Any]:
         values = (packed_column(column) for _, column in self.table.items())
         columns = [heading | packed for heading, packed in zip(self.columns(), values, strict=True)]
-        return {"columns": columns, "genes": self.genes, "splits": self.splits}
+        splits = pd.Series(self.split, self.table.index, object) if isinstance(self.split, str) else self.split
+        return {"columns": columns, "genes": self.genes, "splits": None if splits is None else packed_column(splits)}
 
 
 @dataclass(frozen=True)
@@ -71,6 +82,16 @@ class Section:
 
 def _ends(name: str, names: Sequence[str]) -> tuple[str, str]:
     return ("lower", "upper") if name == "effect" and "lower" in names else (f"{name}_lower", f"{name}_upper")
+
+
+def with_intervals(table: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
+    """Those of these columns that the table has, each with the ends of its interval."""
+    return table[[name + end for name in names for end in ("", "_lower", "_upper") if name + end in table]]
+
+
+def plain_term(term: str) -> str:
+    """Such as "diet = fat" for ``diet[T.fat]``."""
+    return re.sub(r"\[T\.(.*?)\](?=:|$)", r" = \1", term)
 
 
 def in_words(names: Iterable[object], most: int = 12) -> str:

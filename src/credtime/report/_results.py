@@ -109,6 +109,10 @@ class Results:
         stored = [key for key in self.keys(*GENE_TESTS) if key in self.adata.varm]
         return sorted(stored, key=lambda key: key != self.leading)
 
+    @property
+    def condition_tests(self) -> list[str]:
+        return [key for key in self.tests if "pval_time" in self.adata.varm[key]]
+
     def keys(self, *models: str) -> list[str]:
         """The keys of the following results from these functions, in that order."""
         return [key for model in models for key, record in self.following.items() if record["model"] == model]

@@ -1,101 +1,134 @@
 """The groups of cells for which a model has fitted each gene's curve: lineages, or conditions."""
 
-from dataclasses import dataclass
+import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from credtime import tl
 from credtime.arrays import Array
 from credtime.fit import central_interval
+from credtime.genes.switches.describe import switch_curves
 from credtime.report._colours import colours_of
-from credtime.report._curves import Courses
-from credtime.report._results import INTERACTION_MODELS, Results
+from credtime.report._curves import N_TIMES, Courses, Split
+from credtime.report._parts import in_words
+from credtime.report._results import Results
+from credtime.report._terms import interaction_terms, term_split
 from credtime.results import DECIDED
-from credtime.results.courses import courses, fitted_positions
+from credtime.results.curves import WITH_CURVES, has_curves, read_curves, read_size
 
-_N_TIMES = 33
-_MOST_TERMS = 8
-
-
-@dataclass(frozen=True)
-class Split:
-    content: dict[str, Any]  # for script/courses.js
-    courses: Courses | None = None
-    size: Array | None = None  # the size factors with which the curves were fitted
+_MOST_OTHERS = 3
 
 
 def fitted_splits(results: Results, cells: Array) -> list[Split]:
     """The first is the one that the page opens on."""
-    if results.model in INTERACTION_MODELS and not results.is_projected and (terms := interaction_terms(results)):
-        return [_by_term(results, cells, term) for term in terms]
-    return [_by_lineage(results, cells)]
+    by_term = [term_split(results, cells, term) for term in interaction_terms(results)]
+    return [*by_term, *_by_lineage(results, cells)]
 
 
-def interaction_terms(results: Results) -> list[str]:
-    """The terms that have curves in the page, in the order of their splits: that of their surest genes."""
-    terms, table = list(_shown(results)["terms"]), results.fitted_genes()
-    if "term" in table and table["pval"].notna().any():
-        terms = list(table.dropna(subset="pval").sort_values("pval", kind="stable")["term"].unique())
-    return terms[:_MOST_TERMS]
+def split_of(results: Results, key: str) -> str | None:
+    """The label of the split that shows what a gene test compared, unless that is the fit's lineages."""
+    record = results.following[key]
+    if key in results.condition_tests:
+        columns = re.findall(r"`([^`]+)`|([\w.]+)", str(record["settings"]["covariates"]))
+        return next((name for name in map("".join, columns) if name in results.adata.obs), None)
+    names = tuple(map(str, record["state"]["lineages"]))
+    if names == (results.lineages or ("",)) or key not in _with_curves(results):
+        return None
+    return in_words(filter(None, names), 4) or _together(results)
 
 
-def term_in_words(results: Results, term: str) -> str:
-    """Such as "msi: high against stable" for the term ``msi[T.high]``."""
-    shown = _shown(results)
-    if term not in list(shown["terms"]) or "[T." not in term:
-        return term
-    reference, level = shown["labels"][list(shown["terms"]).index(term)]
-    return f"{term.partition('[T.')[0]}: {level} against {reference}"
+def size_factors(results: Results) -> Array | None:
+    """Those of the gene tests, under which a flat gene looks flat however much others rise."""
+    keys = [key for key in (*_with_curves(results), *results.tests) if f"{key}_size" in results.adata.obsm]
+    return read_size(results.adata, keys[0]) if keys and not interaction_terms(results) else None
 
 
-def _shown(results: Results) -> Any:
-    return results.records[results.key]["state"]["shown"]
+def _with_curves(results: Results) -> list[str]:
+    """Format 1 has a curve on one lineage only, which is worth less than running means on all."""
+    return [
+        key
+        for key in results.keys(*WITH_CURVES)
+        if has_curves(results.adata, key)
+        and (
+            f"{key}_curves" in results.adata.varm
+            or len(results.following[key]["state"]["lineages"]) == 1
+            or results.matrix is None
+        )
+    ]
 
 
-def _by_lineage(results: Results, cells: Array) -> Split:
+def _by_lineage(results: Results, cells: Array) -> list[Split]:
+    """The fit's lineages, then any others that a gene test was given."""
+    keys: dict[str | None, str] = {}
+    for key in _with_curves(results):
+        keys.setdefault(None if key in results.condition_tests else split_of(results, key), key)
+    own = keys.pop(None, None)
+    if own in results.condition_tests and tuple(results.following[own]["state"]["lineages"]) != (
+        results.lineages or ("",)
+    ):
+        own = None
+    labels = _decided(results, cells)
     if results.lineages:
-        fates = results.fates[cells]
-        codes = np.where(fates.max(axis=1) >= DECIDED, fates.argmax(axis=1), -1)
-        content = _groups("Lineage", list(results.lineages), codes) | {"byFate": True}
+        content = _groups(results, "Lineage", results.lineages, labels) | {"byFate": True}
     else:
-        content = _groups(f"All {results.unit}s together", ["all"], np.zeros(len(cells)))
-    return Split(content, _marker_courses(results) if results.model == "ouija" else None)
+        content = _groups(results, _together(results), [""], labels)
+    splits = [Split(content, _stored_courses(results, own) if own else _model_courses(results))]
+    for label, key in list(keys.items())[:_MOST_OTHERS]:
+        names, column = (
+            list(results.following[key]["state"]["lineages"]),
+            results.following[key]["settings"].get("lineage_key"),
+        )
+        given = results.adata.obs[column].iloc[cells].astype(str).to_numpy() if column in results.adata.obs else labels
+        splits.append(Split(_groups(results, str(label), names, given), _stored_courses(results, key)))
+    return splits
 
 
-def _groups(label: str, levels: list[str], codes: Array) -> dict[str, Any]:
-    return {"label": label, "levels": levels, "colours": colours_of(levels), "values": codes}
+def _decided(results: Results, cells: Array) -> Array:
+    """Each cell's lineage, or "" where it has none."""
+    if not results.lineages:
+        return np.full(len(cells), "", object)
+    fates = results.fates[cells]
+    return np.where(fates.max(axis=1) >= DECIDED, np.array(results.lineages, object)[fates.argmax(axis=1)], "")
+
+
+def _together(results: Results) -> str:
+    return f"All {results.unit}s together"
+
+
+def _groups(results: Results, label: str, levels: Sequence[str], of_cells: Array) -> dict[str, Any]:
+    colours, codes = colours_of(levels, results.lineages), pd.Index(levels).get_indexer(of_cells)
+    return {"label": label, "levels": list(levels), "colours": colours, "values": codes}
+
+
+def _stored_courses(results: Results, key: str) -> Courses:
+    curves = read_curves(results.adata, key)
+    caption = "Lines: the fitted curves" if len(curves.lineages) > 1 else "Line: the fitted curve"
+    caption += " that the conditions share" * (key in results.condition_tests)
+    return Courses(curves.times, [curves.mean, curves.lower, curves.upper], caption, curves.unit == "counts")
+
+
+def _model_courses(results: Results) -> Courses | None:
+    if results.model == "ouija":
+        return _marker_courses(results)
+    # A switch is fitted on a scale of its own, so it is drawn only where there are no dots to set it beside.
+    keys = [key for key in results.tests if results.following[key]["model"] == "switchde"]
+    if results.matrix is not None or results.lineages or not keys or "t0" not in (table := results.adata.varm[keys[0]]):
+        return None
+    times = np.linspace(*results.following[keys[0]]["state"]["ranges"][0], N_TIMES)
+    parameters = {name: table[name].to_numpy() for name in ("t0", "k", "mu0", "baseline")}
+    curves = switch_curves(parameters, times, results.timing.period)
+    return Courses(times[None], [curves[:, None]], "Line: the fitted switch")
 
 
 def _marker_courses(results: Results) -> Courses:
-    times = np.linspace(0, 1, _N_TIMES)
+    times = np.linspace(0, 1, N_TIMES)
     drawn = tl.predictive(results.adata, time=times, n_draws=100, key=results.key)["curve"]
     at, curves = results.positions(drawn["feature"].to_numpy()), drawn.to_numpy().transpose(2, 1, 0)
-    bands = np.full((3, results.adata.n_vars, 1, _N_TIMES), np.nan, np.float32)
+    bands = np.full((3, results.adata.n_vars, 1, N_TIMES), np.nan, np.float32)
     for position, draws in zip(at[at >= 0], curves[at >= 0], strict=True):
         bands[:, position, 0] = draws.mean(axis=1), *central_interval(draws)
     in_counts = results.records[results.key]["state"]["family"] == "counts"
     return Courses(times[None], list(bands), "Line: the marker's fitted curve", in_counts)
-
-
-def _by_term(results: Results, cells: Array, name: str) -> Split:
-    """A factor's level against its reference, or a number at its 10% and 90% points."""
-    record, time = results.records[results.key], results.timing.time
-    shown, covariates = record["state"]["shown"], results.adata.obsm[f"{results.key}_covariates"]
-    term = list(shown["terms"]).index(name)
-    family, (low, high) = shown["family"], shown["values"][term]
-    if family[term] < 0:
-        codes = (covariates[:, term] > (low + high) / 2).astype(int)
-        caption = "Lines: the fitted course at a low and a high value. Dots have the colour of the nearer"
-    else:
-        at_reference = np.isclose(covariates, shown["values"][:, 0])[:, family == family[term]].all(axis=1)
-        codes = np.where(np.isclose(covariates[:, term], high), 1, np.where(at_reference, 0, -1))
-        caption = "Lines: the fitted course under each condition"
-    reached = [time[codes == end] if (codes == end).any() else time for end in (0, 1)]
-    times = np.array([np.linspace(np.nanmin(own), np.nanmax(own), _N_TIMES) for own in reached])
-    fitted = fitted_positions(record, results.adata.var_names)
-    mean = np.full((results.adata.n_vars, 2, _N_TIMES), np.nan, np.float32)
-    for end in (0, 1):
-        mean[fitted >= 0, end] = courses(record, term, fitted[fitted >= 0], times[end])[end].T
-    label = term_in_words(results, name)
-    return Split(_groups(label, list(shown["labels"][term]), codes[cells]), Courses(times, [mean], caption))

@@ -6,7 +6,7 @@ import { saveTable } from "report/download";
 import { count } from "report/format";
 import { findGene, showGene } from "report/genes";
 import { entry } from "report/packs";
-import { change, fates, page, state, watch } from "report/state";
+import { change, fates, findSplit, page, state, watch } from "report/state";
 
 const MOST_SUGGESTIONS = 20;
 const { cells, genes } = page;
@@ -25,7 +25,7 @@ export function startControls() {
     const source = target.closest("[data-gene], [data-lineage]");
     if (!source || (source.dataset.gene && !state.gene)) return;
     dock(source);
-    if (source.dataset.gene) return showGene(Number(source.dataset.gene), Number(source.dataset.split ?? state.split));
+    if (source.dataset.gene) return showGene(Number(source.dataset.gene), findSplit(source.dataset.split));
     change({ column: fates[source.dataset.lineage], byGene: false, level: null });
   });
 }
@@ -60,10 +60,14 @@ function colourMenu(menu) {
 function splitMenu(menu) {
   menu.append(...page.splits.map((split, i) => new Option(split.label, i)));
   menu.closest("label").hidden = page.splits.length === 1;
-  menu.addEventListener("change", () => change({ split: Number(menu.value) }));
-  watch(["split"], () => {
-    menu.value = state.split;
-  });
+  menu.addEventListener("change", () =>
+    change({ split: page.splits[menu.value], usualSplit: page.splits[menu.value] }),
+  );
+  const follow = () => {
+    menu.value = page.splits.indexOf(state.split);
+  };
+  follow();
+  watch(["split"], follow);
 }
 
 function search(input, names, find, choose, missing) {

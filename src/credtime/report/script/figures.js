@@ -8,7 +8,7 @@ import { readGene, showGene } from "report/genes";
 import { jsonOf } from "report/packs";
 import { colourscale, paintLevels, SCALES } from "report/paint";
 import { Plot } from "report/plot";
-import { page, state } from "report/state";
+import { findSplit, page, state } from "report/state";
 
 export async function startFigure(figure) {
   const content = await jsonOf(figure.dataset.pack);
@@ -22,16 +22,16 @@ export async function startFigure(figure) {
   plot.chart.on("plotly_click", ({ points: [{ customdata }] }) => {
     if (!state.gene || !(customdata >= 0)) return;
     dock(figure);
-    showGene(customdata);
+    showGene(customdata, findSplit(content.heatmap?.split));
   });
 }
 
 // A row for each gene, from its lowest to its highest over all panels, and a panel for each lineage or condition.
-async function heatmap({ genes: positions, groups, byPeak }, width) {
-  const split = page.splits[0];
+async function heatmap({ genes: positions, byPeak, split: label }, width) {
+  const split = findSplit(label) ?? page.splits[0];
   const genes = await Promise.all(positions.map(readGene));
   let rows = genes.map((gene) => ({ gene, courses: scaled(coursesOf(gene, split)) }));
-  const panels = (groups ?? [...split.levels.keys()]).filter((group) => rows.some(({ courses }) => courses[group]));
+  const panels = [...split.levels.keys()].filter((group) => rows.some(({ courses }) => courses[group]));
   if (byPeak) rows = rows.toSorted((a, b) => centre(a.courses) - centre(b.courses));
 
   const tickvals = [...rows.keys()];

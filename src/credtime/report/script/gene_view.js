@@ -17,7 +17,7 @@ export async function startGeneView() {
   const plot = new Plot(byId("course"));
   offerDownloads(plot, () => state.gene.name);
   const draw = async () => {
-    const split = page.splits[state.split];
+    const { split } = state;
     await plot.draw(geneFigure(state.gene, split));
     describe(state.gene, split);
   };

@@ -21,7 +21,7 @@ export async function readGene(position) {
 
 let latest = null;
 
-export async function showGene(position, split = state.split) {
+export async function showGene(position, split = state.usualSplit) {
   latest = position;
   const gene = await readGene(position);
   if (latest === position) await change({ gene, split, byGene: gene.values !== null, level: null });

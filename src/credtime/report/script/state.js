@@ -9,11 +9,14 @@ page.genes.names = JSON.parse(byId("all-genes").textContent);
 export const fates = page.cells.columns.filter(({ group }) => group === "Fates");
 for (const split of page.splits) if (split.byFate) split.weights = fates.map(({ values }) => values);
 
+export const findSplit = (label) => page.splits.find((split) => split.label === label);
+
 export const state = {
   gene: null, // its position, values and fitted curves
   column: page.cells.columns[page.cells.firstColumn], // what colours the cells, unless the gene does
   byGene: false,
-  split: 0, // which grouping of the cells has a curve for each group
+  split: findSplit(page.firstSplit) ?? page.splits[0], // the groups of cells that each get a curve
+  usualSplit: page.splits[0], // for a gene whose table asks for no other
   level: null, // the one category that is not dimmed
   cell: null,
 };

@@ -55,7 +55,7 @@ export async function startTable(holder) {
     })),
     createdRow: (tr, [row]) => {
       if (genes?.[row] >= 0) tr.dataset.gene = genes[row];
-      if (splits?.[row] >= 0) tr.dataset.split = splits[row];
+      if (splits) tr.dataset.split = entry(splits, row);
     },
     drawCallback: () => markChosen(element),
     order: [],

@@ -1,0 +1,102 @@
+"""The sections on what makes each fate, and on the genes that move together."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from credtime.genes.null import LEVEL
+from credtime.report._charts import chart, forest, line, rows_height
+from credtime.report._colours import colours_of
+from credtime.report._gene_sections import advice, heat_map, leading_genes, titled
+from credtime.report._parts import Figure, Listing, Section, counted, in_words, with_intervals
+from credtime.report._results import Results
+from credtime.report._splits import split_of
+
+_MOST_ROWS, _MOST_ROWS_EACH = 24, 8  # of a figure
+_MOST_FIGURES = 6
+
+
+def driver_sections(results: Results) -> Iterator[Section]:
+    for key in results.keys("drivers"):
+        table = results.following[key]["table"]
+        names = [str(name) for name in results.following[key]["state"]["lineages"]]
+        found = table[table["qval"] < LEVEL]
+        sizes = found["lineage"].value_counts()
+        counts = in_words((f"{sizes.get(name, 0):,} on {name}" for name in names), 8)
+        finding = f"The genes that are higher on one lineage than on the others number {counts} (q < {LEVEL})."
+        leading = {
+            name: leading_genes(results, results.positions(found["gene"][found["lineage"] == name])) for name in names
+        }
+
+        table = table.sort_values("rank", kind="stable")  # so that every lineage is on the first page
+        rows = with_intervals(
+            table, ["gene", "lineage", "rank", "effect", "onset", "expression", "pval", "qval", "held_out"]
+        )
+        listing = Listing.of_the_best(key, rows, "drivers", results.positions(table["gene"]), split_of(results, key))
+        figures = _driver_figures(results, key, found, names) if len(found) else []
+        yield Section(titled(results, key, "Drivers"), finding, advice(results, table), figures, [listing], leading)
+
+
+def _driver_figures(results: Results, key: str, found: pd.DataFrame, names: list[str]) -> list[Figure]:
+    best = found.groupby("lineage", observed=True).head(int(np.clip(_MOST_ROWS // len(names), 1, _MOST_ROWS_EACH)))
+    genes, colours = results.positions(best["gene"]), colours_of(names, results.lineages)
+    groups = [
+        (name * (len(names) <= _MOST_ROWS_EACH), colour, (best["lineage"] == name).to_numpy())
+        for name, colour in zip(names, colours, strict=True)
+    ]
+    estimates = best[["effect", "effect_lower", "effect_upper"]].to_numpy()
+    unit = "log2" if results.following[key]["settings"]["scale"] != "log" else "log expression"
+    content = forest(list(best["gene"]), estimates, groups, f"Higher than the others by ({unit})", genes, zero=True)
+    caption = "How much higher each is on its lineage, with its 95% interval."
+    effects = Figure("Their effects", caption, content, rows_height(len(best)))
+    return [heat_map(results, "The leading drivers", genes, key, by_peak=False), effects]
+
+
+def group_sections(results: Results) -> Iterator[Section]:
+    for key in results.keys("cluster_trends"):
+        members, curves = results.following[key]["table"], results.following[key]["curves"]
+        if members.empty:
+            continue
+        courses = curves.groupby(["lineage", "group"], sort=False, observed=True)
+        table = pd.DataFrame({"course": {group: _in_words(own["time"], own["mean"]) for group, own in courses}})
+        genes = members.astype({"gene": str}).groupby(["lineage", "group"], observed=True)["gene"]
+        table = table.rename_axis(["lineage", "group"]).assign(n_genes=genes.size(), genes=genes.agg(", ".join))
+        by_lineage = list(curves.groupby("lineage", sort=False, observed=True))
+        figures = [_group_figure(results, str(name), own) for name, own in by_lineage[:_MOST_FIGURES]]
+        sizes = sorted({own["group"].nunique() for _, own in by_lineage})
+        groups = counted(sizes[0], "group") if len(sizes) == 1 else f"{sizes[0]} to {sizes[-1]} groups"
+        finding = f"The genes that change fall into {groups}{' on each lineage' * (len(by_lineage) > 1)}."
+        explanation = (
+            "Genes in a group rise and fall together, and the groups are numbered in the order in which they peak."
+        )
+        rows = table.reset_index().drop(columns=[] if by_lineage[0][0] else ["lineage"])
+        yield Section(
+            titled(results, key, "Trend groups"), finding, explanation, figures, [Listing(key, rows, "cluster_trends")]
+        )
+
+
+def _group_figure(results: Results, lineage: str, curves: pd.DataFrame) -> Figure:
+    groups = list(curves.groupby("group"))
+    colours = colours_of([str(number) for number, _ in groups])
+    traces = [line(own["time"], own["mean"], colour) for (_, own), colour in zip(groups, colours, strict=True)]
+    peaks = [own.iloc[own["mean"].argmax()] for _, own in groups]
+    labels = [
+        {"text": str(peak["group"]), "x": peak["time"], "y": peak["mean"], "showarrow": False, "yshift": 9}
+        | {"font": {"color": colour, "size": 14, "weight": 700}}
+        for peak, colour in zip(peaks, colours, strict=True)
+    ]
+    content = chart(traces, results.time_label, "Mean course, scaled", annotations=labels)
+    return Figure(
+        f"Groups on {lineage}" if lineage else "Groups", "Each group's mean curve, numbered at its peak.", content, 240
+    )
+
+
+def _in_words(time: pd.Series, mean: pd.Series) -> str:
+    course, grid = mean.to_numpy(), time.to_numpy()
+    height = (course - course.min()) / (np.ptp(course) or 1)
+    starts_high, ends_high = height[[0, -1]] > 0.6
+    if starts_high == ends_high:
+        return f"dips at {grid[height.argmin()]:.2g}" if starts_high else f"peaks at {grid[height.argmax()]:.2g}"
+    high = grid[height > 0.5]
+    return f"falls at {high[-1]:.2g}" if starts_high else f"rises at {high[0]:.2g}"

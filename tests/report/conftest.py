@@ -54,5 +54,6 @@ def fork():
     adata.obs["type"] = np.select([time < 0.1, time > 0.8], ["Stem", late], "Between")
     ct.tl.trajectory(adata, root="type=Stem", ends=ends)
     ct.tl.switchde(adata)
-    ct.tl.trends(adata)
+    ct.tl.drivers(adata)
+    ct.tl.cluster_trends(adata)
     return adata

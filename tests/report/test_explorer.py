@@ -11,6 +11,7 @@ from matplotlib.image import imread
 from playwright.sync_api import expect
 
 import credtime as ct
+from credtime.results.curves import read_curves
 
 pytestmark = pytest.mark.slow
 
@@ -80,6 +81,22 @@ def test_a_gene_row_shows_its_curve_and_its_expression_on_the_map(page, fork):
     assert np.corrcoef(values, logged[cells])[0, 1] > 0.98  # the tests' size factors are not quite the totals
     curves = page.evaluate("document.querySelector('#course .chart').data.filter(trace => trace.mode === 'lines')")
     assert [curve["name"] for curve in curves] == list(fork.obsm["pseudotime_fates"])
+    fitted = read_curves(fork, "trends")
+    for curve, mean in zip(curves, fitted.mean[fork.var_names.get_loc(name)], strict=True):
+        np.testing.assert_allclose(curve["y"], np.log1p(mean), atol=0.02)
+
+
+def test_a_lineage_has_its_name_its_place_and_its_drivers(page, fork):
+    drivers = fork.uns["drivers"]["table"].query("qval < 0.05")
+    expect(page.locator("#finding h2")).to_contain_text("a tree with 2 fates")
+    for name, _other in (("Muscle", "Fat"), ("Fat", "Muscle")):
+        card = page.locator(".card", has=page.get_by_role("heading", name=name))
+        assert card.locator(".gene").all_text_contents() == list(drivers["gene"][drivers["lineage"] == name][:5])
+        expect(page.locator("figure[data-name='The leading drivers']")).to_contain_text(name)
+        card.get_by_role("button", name=name).click()
+        expect(page.locator("#key strong")).to_have_text(f"Chance of {name}")
+        card.locator(".gene").first.click()
+        expect(page.locator("#gene-facts")).to_contain_text(f"Driver of {name}")
 
 
 def test_pointing_at_a_cell_gives_its_interval_and_fates_in_every_view(page, fork):
@@ -234,5 +251,8 @@ def test_a_result_with_no_matrix_says_what_is_left_out(visit, fork, tmp_path):
     page = visit(tmp_path / "report.html")
     expect(page.locator("#explore")).to_contain_text("no expression matrix, so the page leaves out")
     assert len(genes_shown(listing(page, "switchde"))) == 10
+    page.get_by_label("Gene", exact=True).first.fill("MYOG")
+    expect(page.locator("#gene-name")).to_have_text("MYOG")
+    expect(page.locator("#course-caption")).to_contain_text("the fitted curves")
     assert len(base64.b64decode(picture_of(page, "map").split(",")[1])) > 10_000
     page.close()

@@ -39,11 +39,15 @@ def describe_cells(results: Results, cells: Array, color: str | None) -> tuple[d
 
     names, room = metadata_names(results, cells, color), _MOST_VALUES // len(cells)
     columns += [_column(results, results.adata.obs[name].iloc[cells], str(name), "Metadata") for name in names[:room]]
-    first = ("Metadata", color) if color else ("Fit", "Lineage")
-    places = [(column["group"], column["label"]) for column in columns]
-    content |= {"columns": columns, "firstColumn": places.index(first) if first in places else 0}
-    if (label := label_column(results, color)) in names[:room]:
-        content["labelColumn"] = places.index(("Metadata", str(label)))
+    places = [(column["group"], column.get("name")) for column in columns]
+    label, condition = label_column(results, color), str(results.setting("covariates")).strip("`")
+
+    def first_of(*wanted: tuple[str, str | None]) -> int | None:
+        return next((places.index(place) for place in wanted if place[1] and place in places), None)
+
+    opens_on = [("Metadata", label), ("Fit", "Lineage")] if color or results.lineages else []
+    content |= {"columns": columns, "firstColumn": first_of(*opens_on) or 0}
+    content["labelColumn"] = first_of(("Metadata", label), ("Metadata", condition))
     return content, [f"There is no room for the metadata {in_words(names[room:], 5)}."] * (len(names) > room)
 
 
@@ -52,7 +56,6 @@ def label_column(results: Results, color: str | None) -> str | None:
     root = results.settings.get("root")
     named = [color, results.settings.get("labels"), results.settings.get("capture_time")]
     named.append(root.partition("=")[0].strip() if isinstance(root, str) and "=" in root else None)
-    named.append(str(results.setting("covariates")).strip("`"))
     return next((name for name in named if isinstance(name, str) and name in results.adata.obs), None)
 
 
@@ -79,13 +82,14 @@ def _can_colour(values: pd.Series) -> bool:
 
 
 def _column(results: Results, values: pd.Series, label: str, group: str) -> dict[str, Any]:
+    heading = {"name": label, "label": label, "group": group}
     if not is_label(values):
-        return {"label": label, "group": group, "values": values.to_numpy(float, na_value=np.nan)}
+        return heading | {"values": values.to_numpy(float, na_value=np.nan)}
     labels = as_labels(values)
     if len(labels.categories) > _MOST_LEVELS:
         common = labels.value_counts().nlargest(_MOST_LEVELS).index
         labels = labels.set_categories([name for name in labels.categories if name in common])
-        label += f" (the {_MOST_LEVELS} commonest)"
+        heading["label"] += f" (the {_MOST_LEVELS} commonest)"
     levels = [name.removesuffix(".0") if values.dtype.kind == "f" else name for name in labels.categories]
     colours = colours_of(levels, results.lineages)
-    return {"label": label, "group": group, "levels": levels, "colours": colours, "values": labels.codes}
+    return heading | {"levels": levels, "colours": colours, "values": labels.codes}

@@ -63,8 +63,13 @@ def forest(
         traces += [bars((lower, upper), (rows[mask], rows[mask]), colour)]
         traces += [dots(value, rows[mask], colour, name, 8, **links)]
     ticks = {"tickvals": rows, "ticktext": [shortened(name) for name in names], "range": [len(rows) - 0.3, -0.7]}
-    drawn = chart(traces, x, yaxis=ticks | {"showline": False, "ticks": "", "showgrid": True, "gridcolor": "#eeeeee"})
-    drawn["layout"]["xaxis"] |= {"zeroline": zero, "zerolinecolor": GREY}
+    drawn = chart(
+        traces,
+        x,
+        yaxis=ticks
+        | {"showline": False, "ticks": "", "ticklabelstandoff": 6, "showgrid": True, "gridcolor": "#eeeeee"},
+    )
+    drawn["layout"]["xaxis"] |= {"zeroline": zero, "zerolinecolor": GREY, "rangemode": "tozero" if zero else "normal"}
     return drawn
 
 

@@ -33,8 +33,8 @@ def condition_test(results: Results, key: str) -> Section:
     table = results.adata.varm[key].iloc[order]
     differs, shifted = (table["qval"] < LEVEL).to_numpy(), (table["qval_level"] < LEVEL).to_numpy()
     finding = (
-        f"Of {table['pval'].notna().sum():,} tested genes, {differs.sum():,} take a course that depends on "
-        f"{settings['covariates']}, and {shifted.sum():,} are shifted as a whole (q < {LEVEL})."
+        f"The course depends on {settings['covariates']} in {differs.sum():,} of {table['pval'].notna().sum():,} "
+        f"tested genes, and the overall level in {shifted.sum():,} (q < {LEVEL})."
     )
     best, figures = np.flatnonzero(differs | shifted)[:MOST_ROWS], []
     if len(best):
@@ -61,7 +61,7 @@ def progression_sections(results: Results) -> Iterator[Section]:
         local = table["measure"] == "density"
         figures = [_differences(table[~local].iloc[:MOST_ROWS])]
         figures += [_densities(results, str(term), own) for term, own in table[local].groupby("term", sort=False)]
-        explanation = f"{_replicates(results, key)}"
+        explanation = _replicates(results, key)
         listing = Listing(key, table, "progression")
         title = titled(results, key, "Progression")
         yield Section(title, _progress(results, table), explanation, figures[:_MOST_FIGURES], [listing])

@@ -23,8 +23,9 @@ def driver_sections(results: Results) -> Iterator[Section]:
         names = [str(name) for name in results.following[key]["state"]["lineages"]]
         found = table[table["qval"] < LEVEL]
         sizes = found["lineage"].value_counts()
-        counts = in_words((f"{sizes.get(name, 0):,} on {name}" for name in names), 8)
-        finding = f"The genes that are higher on one lineage than on the others number {counts} (q < {LEVEL})."
+        counts = in_words((f"{sizes.get(name, 0):,} for {name}" for name in names), 8)
+        finding = f"There are {counts} (q < {LEVEL})."
+        explanation = f"A driver is higher on its lineage than on the others. {advice(results, table)}"
         leading = {
             name: leading_genes(results, results.positions(found["gene"][found["lineage"] == name])) for name in names
         }
@@ -35,7 +36,7 @@ def driver_sections(results: Results) -> Iterator[Section]:
         )
         listing = Listing.of_the_best(key, rows, "drivers", results.positions(table["gene"]), split_of(results, key))
         figures = _driver_figures(results, key, found, names) if len(found) else []
-        yield Section(titled(results, key, "Drivers"), finding, advice(results, table), figures, [listing], leading)
+        yield Section(titled(results, key, "Drivers"), finding, explanation, figures, [listing], leading)
 
 
 def _driver_figures(results: Results, key: str, found: pd.DataFrame, names: list[str]) -> list[Figure]:
@@ -88,7 +89,11 @@ def _group_figure(results: Results, lineage: str, curves: pd.DataFrame) -> Figur
     ]
     content = chart(traces, results.time_label, "Mean course, scaled", annotations=labels)
     return Figure(
-        f"Groups on {lineage}" if lineage else "Groups", "Each group's mean curve, numbered at its peak.", content, 240
+        f"Groups on {lineage}" if lineage else "Groups",
+        "Each group's mean curve, numbered at its peak.",
+        content,
+        240,
+        "narrow",
     )
 
 

@@ -90,8 +90,9 @@ def _labels(results: Results, color: str | None) -> str:
     if name is None or results.shape in ("none", "loop") or not is_label(results.adata.obs[name]):
         return ""
     middles = pd.Series(results.timing.time).groupby(as_labels(results.adata.obs[name]), observed=True).median()
-    order = middles.dropna().sort_values(kind="stable").index
-    return f"By median time, {name} runs: {', '.join(order)}." if 1 < len(order) <= _MOST_LABELS else ""
+    order = [level for level in middles.dropna().sort_values(kind="stable").index if level not in results.lineages]
+    order += ["then the fates"] * (len(order) < middles.count())
+    return f"By median time, {name} runs: {', '.join(order)}." if 2 < len(order) <= _MOST_LABELS else ""
 
 
 def _precision(results: Results) -> str:
@@ -100,9 +101,7 @@ def _precision(results: Results) -> str:
         return ""
     period = results.timing.period
     share = ((upper - lower) % (period or np.inf)).median() / (period or np.ptp(time))
-    return (
-        f"A typical {results.unit}'s 95% interval spans {share:.0%} of the path. Pseudotime is an order, not a clock."
-    )
+    return f"A typical {results.unit}'s 95% interval spans {share:.0%} of the path. Time is an order, not a clock."
 
 
 def _number(value: float) -> str:

@@ -56,10 +56,12 @@ def titled(results: Results, key: str, title: str) -> str:
 
 
 def advice(results: Results, table: pd.DataFrame) -> str:
-    text = "Click a row to see the gene. The table puts first the large changes that are sure."
+    text = "Click a row to see the gene. Large, sure changes come first."
     seen = table["pval"].notna() & ~table["held_out"].astype(bool)
     if results.fit is not None and seen.any() and "gene" not in table:
         text += f" For {counted(seen.sum(), 'gene')} that helped to fit the times, p may be too small."
+    elif results.fit is not None and not seen.any():
+        text += " Each gene was tested against times fitted without it."
     return text
 
 
@@ -71,7 +73,7 @@ def heat_map(results: Results, name: str, genes: Array, key: str | None = None, 
     """Its panels are the groups of cells that the result under ``key`` compares."""
     caption = "Each gene's course from its lowest (grey) to its highest (purple). Click a row to see the gene."
     content = {"heatmap": {"genes": genes[genes >= 0], "byPeak": by_peak, "split": key and split_of(results, key)}}
-    return Figure(name, caption, content, rows_height(len(genes)), wide=len(results.lineages) > 2)
+    return Figure(name, caption, content, rows_height(len(genes)), "wide" if len(results.lineages) > 2 else "usual")
 
 
 def switch_times(results: Results, table: pd.DataFrame, genes: Array) -> Figure:

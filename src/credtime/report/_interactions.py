@@ -103,7 +103,7 @@ def _patterns(results: Results, key: str) -> Iterator[Section]:
         ]
         name = f"Group {pattern}: {counted(table['n_genes'].get(pattern, 0), 'gene')}"
         content = chart(traces, results.time_label, "Mean course, scaled")
-        figures.append(Figure(name, f"It {record['state']['descriptions'][pattern]}.", content, 230))
+        figures.append(Figure(name, f"It {record['state']['descriptions'][pattern]}.", content, 230, "narrow"))
     finding = f"Those genes fall into {counted(len(table), 'group')} by their courses."
     yield Section("Patterns", finding, "", figures, [Listing(key, table.reset_index(), "patterns")])
 

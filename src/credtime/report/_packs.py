@@ -49,13 +49,11 @@ def packed_column(values: pd.Series) -> dict[str, Any]:
     """Numbers as they are. Anything else as its distinct texts in order, and a code for each row: -1 for none."""
     if values.dtype.kind in "fiu":
         return {"values": numbers(values.to_numpy(float, na_value=np.nan))}
-    labels = as_labels(values)
+    labels = as_labels(values.map({True: "yes", False: "no"}) if values.dtype.kind == "b" else values)
     return {"levels": list(labels.categories), "values": numbers(labels.codes)}
 
 
 def as_labels(values: pd.Series) -> pd.Categorical:
-    if values.dtype.kind == "b":
-        values = values.map({True: "yes", False: "no"})
     texts = values.astype(str).where(values.notna().to_numpy())
     present = set(texts.dropna()) - {""}
     if isinstance(values.dtype, pd.CategoricalDtype):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import pandas as pd
 
@@ -27,7 +27,7 @@ class Figure:
     caption: str
     content: Mapping[str, Any]  # Plotly's traces and layout, or the genes of a heat map: see script/figures.js
     height: int = 340
-    wide: bool = False
+    width: Literal["narrow", "usual", "wide"] = "usual"
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,7 @@ class Listing:
         ends = {name: pair for name in names if set(pair := _ends(name, names)) <= set(names)}
         hidden = {end for pair in ends.values() for end in pair}
         hidden |= {name for name in names[1:] if self.table[name].isna().all()}
+        hidden |= {"held_out"} if "held_out" in names and self.table["held_out"].all() else set()
         return [
             describe_column(self.subject, name)._asdict()
             | {"name": name, "ends": ends.get(name), "hidden": name in hidden}

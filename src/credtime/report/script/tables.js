@@ -3,15 +3,12 @@
 import DataTable from "datatables";
 import { button, make } from "report/dom";
 import { saveTable } from "report/download";
-import { nameFilter, numberFilter } from "report/filters";
-import { interval, number } from "report/format";
-import { findGene } from "report/genes";
+import { filterBox } from "report/filter_boxes";
 import { entry, jsonOf } from "report/packs";
 import { state, watch } from "report/state";
+import { content } from "report/table_cells";
 
 const PAGE = 10;
-const MOST_IN_MENU = 40;
-const MOST_GENES_LISTED = 8;
 
 // A row with no value comes last in both directions.
 const ordering = (sign) => (a, b) => Number.isNaN(a) - Number.isNaN(b) || sign * ((a > b) - (a < b));
@@ -33,7 +30,7 @@ export async function startTable(holder) {
     table.draw();
   };
   if (isLong || genes)
-    element.tHead.append(make("tr", { class: "filters" }, ...visible.map((c) => filter(c, tests, refilter))));
+    element.tHead.append(make("tr", { class: "filters" }, ...visible.map((c) => filterBox(c, tests, refilter))));
   const download = button(
     () => {
       const kept = table.rows({ search: "applied", order: "applied" }).data().toArray();
@@ -91,61 +88,6 @@ function heading({ label, name, meaning = "", levels }) {
 // Levels are stored in order, so their codes sort them.
 function sortKey({ values, levels }) {
   return ([row]) => (levels && values[row] < 0 ? Number.NaN : values[row]);
-}
-
-function content(column, row, columns, isGene) {
-  const value = entry(column, row);
-  if (isGene) return make("button", { type: "button", class: "gene" }, value);
-  if (column.listsGenes) return geneList(value);
-  if (column.levels || Number.isNaN(value)) return make("span", {}, column.levels ? value : "");
-  const ends = column.ends?.map((name) =>
-    entry(
-      columns.find((other) => other.name === name),
-      row,
-    ),
-  );
-  const known = ends && !ends.some(Number.isNaN);
-  return make("span", {}, number(value), ...(known ? [" ", make("small", {}, `(${interval(...ends)})`)] : []));
-}
-
-function geneList(text) {
-  const names = text ? text.split(/, ?/) : [];
-  const links = names.slice(0, MOST_GENES_LISTED).map((name) => {
-    const position = findGene(name);
-    return position === undefined
-      ? name
-      : make("button", { type: "button", class: "gene", "data-gene": position }, name);
-  });
-  const rest = names.length > links.length ? [make("small", {}, `and ${names.length - links.length} more`)] : [];
-  return make("span", { class: "gene-list" }, ...links, ...rest);
-}
-
-function filter(column, tests, refilter) {
-  const { label, levels, values } = column;
-  const isMenu = levels && levels.length <= MOST_IN_MENU && !column.isName && !column.listsGenes;
-  const placeholder = levels ? "name, name…" : /^[pq]val/.test(column.name) ? "<0.05" : "< or >";
-  const input = isMenu
-    ? make("select", {}, new Option("all", ""), ...levels.map((level, code) => new Option(level, code)))
-    : make("input", { type: "search", placeholder, size: 1, spellcheck: false });
-  input.ariaLabel = `Filter by ${label}`;
-  input.addEventListener("input", () => {
-    if (!input.value.trim()) tests.delete(column);
-    else if (isMenu) tests.set(column, { passes: (row) => values[row] === Number(input.value) });
-    else tests.set(column, typedTest(column, input.value));
-    refilter();
-  });
-  return make("td", { "data-dt-order": "disable" }, input);
-}
-
-function typedTest({ label, levels, values }, typed) {
-  if (levels) {
-    const { codes, unknown } = nameFilter(typed, levels);
-    const problem = unknown.length ? `Not in this table: ${unknown.join(", ")}.` : "";
-    return { passes: (row) => codes.has(values[row]), problem };
-  }
-  const test = numberFilter(typed);
-  if (test) return { passes: (row) => test(values[row]) };
-  return { passes: () => true, problem: `${label}: type a limit such as <0.05, or a range such as 0.2 to 0.5.` };
 }
 
 function markChosen(element) {

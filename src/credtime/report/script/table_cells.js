@@ -1,0 +1,41 @@
+// What a table shows of one value.
+
+import { button, make } from "report/dom";
+import { interval, number } from "report/format";
+import { findGene } from "report/genes";
+import { entry } from "report/packs";
+
+const MOST_GENES_LISTED = 8;
+
+export function content(column, row, columns, isGene) {
+  const value = entry(column, row);
+  if (isGene) return make("button", { type: "button", class: "gene" }, value);
+  if (column.listsGenes) return geneList(value);
+  if (column.levels || Number.isNaN(value)) return make("span", {}, column.levels ? value : "");
+  const ends = column.ends?.map((name) =>
+    entry(
+      columns.find((other) => other.name === name),
+      row,
+    ),
+  );
+  const known = ends && !ends.some(Number.isNaN);
+  return make("span", {}, number(value), ...(known ? [" ", make("small", {}, `(${interval(...ends)})`)] : []));
+}
+
+function geneList(text, most = MOST_GENES_LISTED) {
+  const names = text ? text.split(", ") : [];
+  const links = names.slice(0, most).map((name) => {
+    const position = findGene(name);
+    return position === undefined
+      ? name
+      : make("button", { type: "button", class: "gene", "data-gene": position }, name);
+  });
+  const list = make("span", { class: "gene-list" }, ...links.flatMap((link) => [link, " "]));
+  const expand = () => {
+    const whole = geneList(text, names.length);
+    list.replaceWith(whole);
+    whole.children[most]?.focus();
+  };
+  if (names.length > most) list.append(button(expand, { class: "more" }, `and ${names.length - most} more`));
+  return list;
+}

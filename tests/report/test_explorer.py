@@ -76,12 +76,11 @@ def test_a_gene_row_shows_its_curve_and_its_expression_on_the_map(page, fork):
         expect(part).to_be_in_viewport(ratio=0.9)
 
     cells, values = page.evaluate(STATE % "[page.cells.names, state.gene.values]")
-    counts = fork.to_df()
-    logged = np.log1p(counts[name] / counts.sum(axis=1) * counts.sum(axis=1).median())
-    assert np.corrcoef(values, logged[cells])[0, 1] > 0.98  # the tests' size factors are not quite the totals
+    fitted = read_curves(fork, "trends")
+    logged = np.log1p(fork.to_df()[name] / fitted.size)
+    np.testing.assert_allclose(values, logged[cells], atol=logged.max() / 200)
     curves = page.evaluate("document.querySelector('#course .chart').data.filter(trace => trace.mode === 'lines')")
     assert [curve["name"] for curve in curves] == list(fork.obsm["pseudotime_fates"])
-    fitted = read_curves(fork, "trends")
     for curve, mean in zip(curves, fitted.mean[fork.var_names.get_loc(name)], strict=True):
         np.testing.assert_allclose(curve["y"], np.log1p(mean), atol=0.02)
 
@@ -89,7 +88,7 @@ def test_a_gene_row_shows_its_curve_and_its_expression_on_the_map(page, fork):
 def test_a_lineage_has_its_name_its_place_and_its_drivers(page, fork):
     drivers = fork.uns["drivers"]["table"].query("qval < 0.05")
     expect(page.locator("#finding h2")).to_contain_text("a tree with 2 fates")
-    for name, _other in (("Muscle", "Fat"), ("Fat", "Muscle")):
+    for name in ("Muscle", "Fat"):
         card = page.locator(".card", has=page.get_by_role("heading", name=name))
         assert card.locator(".gene").all_text_contents() == list(drivers["gene"][drivers["lineage"] == name][:5])
         expect(page.locator("figure[data-name='The leading drivers']")).to_contain_text(name)

@@ -48,7 +48,7 @@ def describe_cells(results: Results, cells: Array, color: str | None) -> tuple[d
     opens_on = [("Metadata", label), ("Fit", "Lineage")] if color or results.lineages else []
     content |= {"columns": columns, "firstColumn": first_of(*opens_on) or 0}
     content["labelColumn"] = first_of(("Metadata", label), ("Metadata", condition))
-    return content, [f"There is no room for the metadata {in_words(names[room:], 5)}."] * (len(names) > room)
+    return content, [f"There is no room for the metadata {in_words(names[room:], 5)}."] if names[room:] else []
 
 
 def label_column(results: Results, color: str | None) -> str | None:

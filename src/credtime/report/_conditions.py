@@ -81,9 +81,8 @@ def _progress(results: Results, table: pd.DataFrame) -> str:
         if row.measure == "fate":
             claim = f"become {row.lineage} {'more' if row.effect > 0 else 'less'} often"
         else:
-            claim = ("are further along" if row.effect > 0 else "lag behind") + f" on {row.lineage}" * (
-                row.lineage != "all"
-            )
+            claim = "are further along" if row.effect > 0 else "lag behind"
+            claim += "" if row.lineage == "all" else f" on {row.lineage}"
         claims.append(f"with {row.term}, {units} {claim}")
     if not claims and len(found):
         return f"The conditions differ in where the {units} pile up, but not in their mean time (q < {LEVEL})."
@@ -96,7 +95,7 @@ def _progress(results: Results, table: pd.DataFrame) -> str:
 def _differences(table: pd.DataFrame) -> Figure:
     found = (table["qval"] < LEVEL).to_numpy()
     several = table["term"].nunique() > 1
-    names = [f"{row.measure}, {row.lineage}" + f": {row.term}" * several for row in table.itertuples()]
+    names = [f"{row.measure}, {row.lineage}" + (f": {row.term}" if several else "") for row in table.itertuples()]
     groups = [(f"q < {LEVEL}", VERMILION, found), ("not significant", GREY, ~found)]
     label = "Difference" if several else f"Difference with {table['term'].iloc[0]}"
     content = forest(names, table[["effect", "lower", "upper"]].to_numpy(), groups, label, zero=True)
@@ -109,7 +108,7 @@ def _densities(results: Results, term: str, table: pd.DataFrame) -> Figure:
     for (name, own), colour in zip(parts, colours_of([name for name, _ in parts], results.lineages), strict=True):
         middle = (own["start"] + own["end"]) / 2
         traces.append(bars((middle, middle), (100 * own["lower"], 100 * own["upper"]), colour))
-        traces.append(dots(middle, 100 * own["effect"], colour, name * (len(parts) > 1), 8))
+        traces.append(dots(middle, 100 * own["effect"], colour, name if len(parts) > 1 else "", 8))
     yaxis = {"title": f"Difference, % of {results.unit}s", "zeroline": True, "zerolinecolor": GREY}
     caption = f"Above zero, {results.unit}s pile up in that stretch with {term}. Below it, they go missing."
     return Figure("Where they pile up", caption, chart(traces, results.time_label, yaxis=yaxis), 260)

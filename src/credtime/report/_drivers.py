@@ -43,7 +43,7 @@ def _driver_figures(results: Results, key: str, found: pd.DataFrame, names: list
     best = found.groupby("lineage", observed=True).head(int(np.clip(_MOST_ROWS // len(names), 1, _MOST_ROWS_EACH)))
     genes, colours = results.positions(best["gene"]), colours_of(names, results.lineages)
     groups = [
-        (name * (len(names) <= _MOST_ROWS_EACH), colour, (best["lineage"] == name).to_numpy())
+        (name if len(names) <= _MOST_ROWS_EACH else "", colour, (best["lineage"] == name).to_numpy())
         for name, colour in zip(names, colours, strict=True)
     ]
     estimates = best[["effect", "effect_lower", "effect_upper"]].to_numpy()
@@ -67,7 +67,7 @@ def group_sections(results: Results) -> Iterator[Section]:
         figures = [_group_figure(results, str(name), own) for name, own in by_lineage[:_MOST_FIGURES]]
         sizes = sorted({own["group"].nunique() for _, own in by_lineage})
         groups = counted(sizes[0], "group") if len(sizes) == 1 else f"{sizes[0]} to {sizes[-1]} groups"
-        finding = f"The genes that change fall into {groups}{' on each lineage' * (len(by_lineage) > 1)}."
+        finding = f"The genes that change fall into {groups}{' on each lineage' if len(by_lineage) > 1 else ''}."
         explanation = (
             "Genes in a group rise and fall together, and the groups are numbered in the order in which they peak."
         )

@@ -90,7 +90,7 @@ def _left_out(results: Results, sample: Sample, n_with_values: int, has_curves: 
     if not n_with_values:
         lost = f"each gene's expression in the {units}" + ("" if has_curves else ", the genes' curves and heat maps")
         advice = sample.problem or "To have them, write the report from data that holds the matrix."
-        matrix = "no expression matrix" + " that can be read" * bool(sample.problem)
+        matrix = "no expression matrix that can be read" if sample.problem else "no expression matrix"
         notices.append(f"This result has {matrix}, so the page leaves out {lost}. {advice}")
     if not has_map:
         notices.append("There is no map, since the data has no embedding and nothing to make one from.")

@@ -90,8 +90,9 @@ def _labels(results: Results, color: str | None) -> str:
     if name is None or results.shape in ("none", "loop") or not is_label(results.adata.obs[name]):
         return ""
     middles = pd.Series(results.timing.time).groupby(as_labels(results.adata.obs[name]), observed=True).median()
-    order = [level for level in middles.dropna().sort_values(kind="stable").index if level not in results.lineages]
-    order += ["then the fates"] * (len(order) < middles.count())
+    order = list(middles.dropna().sort_values(kind="stable").index)
+    if results.lineages and set(order[-len(results.lineages) :]) == set(results.lineages):
+        order[-len(results.lineages) :] = ["then the fates"]
     return f"By median time, {name} runs: {', '.join(order)}." if 2 < len(order) <= _MOST_LABELS else ""
 
 

@@ -37,7 +37,8 @@ def gene_test(results: Results, key: str) -> Section:
     if len(best) and model == "switchde":
         figures.append(switch_times(results, stored.iloc[best], best))
     names = [name for name in _COLUMNS if name != "direction" or "summary" not in table]
-    names += ["z"] * ("effect" not in table)
+    if "effect" not in table:  # format 1
+        names.insert(1, "z")
     if "t0_outside" in table:  # such a gene has no switch time to quote
         table = table.assign(
             status=table["status"].astype(object).mask(table["t0_outside"].isin([True]), "switch outside the data")

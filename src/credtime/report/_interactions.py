@@ -83,7 +83,7 @@ def _effects(table: pd.DataFrame, genes: Array, found: Array, term: str) -> Figu
     )
     others = {"x": np.delete(x, hits), "y": np.delete(y, hits), "name": "other genes", "colour": "#b5b5b5"}
     caption = "Each dot is a gene. The higher or lower it lies, the more its course differs."
-    caption += " Click a red one to see it." * bool(len(hits))
+    caption += " Click a red one to see it." if len(hits) else ""
     return Figure(f"Interaction with {term}", caption, chart([trace], *labels) | {"dots": others})
 
 

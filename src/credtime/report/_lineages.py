@@ -33,7 +33,7 @@ def lineages(results: Results, drivers: Mapping[str, Sequence[Gene]], color: str
         if label and decided.any() and is_label(results.adata.obs[label]):
             shares = pd.Series(as_labels(results.adata.obs[label][decided])).value_counts(normalize=True)[:2]
             held = in_words(f"{share:.0%} {level}" for level, share in shares.items() if share >= 0.05)
-            sentences[0] += f" By {label}, those are {held}." * bool(held)
+            sentences[0] += f" By {label}, those are {held}." if held else ""
         if results.tree is not None and name in results.tree.index:
             sentences.append(_place(results.tree, name))
         cards.append(Lineage(name, colour, sentences, drivers.get(name, ())))

@@ -123,7 +123,8 @@ def _call(key: str, record: Mapping[str, Any]) -> str:
     arguments = ["adata"]
     for argument, parameter in list(parameters.items())[1:]:
         if argument not in settings:
-            arguments += [f"{argument}=..."] * (parameter.default is parameter.empty)
+            if parameter.default is parameter.empty:
+                arguments.append(f"{argument}=...")
         elif (value := _plain(settings[argument])) != _plain(parameter.default):
             is_long = len(repr(value)) > _MOST_LETTERS
             arguments.append(

@@ -48,7 +48,7 @@ class Listing:
         """For a table with many rows to a gene or a set, which could outgrow the page."""
         note = f"This page has the best {_MOST_ROWS:,} of {len(table):,} rows. The stored result has all."
         genes = None if genes is None else genes[:_MOST_ROWS]
-        return cls(name, table.iloc[:_MOST_ROWS], subject, genes, split, note * (len(table) > _MOST_ROWS))
+        return cls(name, table.iloc[:_MOST_ROWS], subject, genes, split, note if len(table) > _MOST_ROWS else "")
 
     def columns(self) -> list[dict[str, Any]]:
         """Their headings and meanings. The two ends of an interval are shown beside the estimate."""

@@ -49,7 +49,7 @@ class Sample:
         if self.expression is None or self.expression.scale == "log":
             return "log expression"
         values = "counts" if self.expression.scale == "counts" else "values"
-        return f"log(1 + {'normalised ' * bool(self.expression.depth)}{values})"
+        return f"log(1 + normalised {values})" if self.expression.depth else f"log(1 + {values})"
 
 
 def _expression(results: Results, matrix: Matrix, cells: Array) -> Expression:

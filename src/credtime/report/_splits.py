@@ -106,7 +106,7 @@ def _groups(results: Results, label: str, levels: Sequence[str], of_cells: Array
 def _stored_courses(results: Results, key: str) -> Courses:
     curves = read_curves(results.adata, key)
     caption = "Lines: the fitted curves" if len(curves.lineages) > 1 else "Line: the fitted curve"
-    caption += " that the conditions share" * (key in results.condition_tests)
+    caption += " that the conditions share" if key in results.condition_tests else ""
     return Courses(curves.times, [curves.mean, curves.lower, curves.upper], caption, curves.unit == "counts")
 
 

@@ -116,13 +116,14 @@ def test_pointing_at_a_cell_gives_its_interval_and_fates_in_every_view(page, for
 
 
 def test_cells_take_any_colouring(page):
-    pictures = set()
+    pictures, course = set(), picture_of(page, "course")
     labels = ["Pseudotime", "Width of the 95% interval", "Lineage", "Chance of Fat", "type", "true_size"]
     for label in labels:
         page.get_by_label("Colour by").select_option(label=label)
         expect(page.locator("#key strong")).to_have_text(label)
         pictures |= {picture_of(page, "map"), picture_of(page, "over-time")}
     assert len(pictures) == 2 * len(labels)
+    assert picture_of(page, "course") == course
 
 
 def test_the_keyboard_alone_will_do(page, fork):

@@ -9,9 +9,8 @@ import { startGeneView } from "report/gene_view";
 import { startPointer } from "report/pointer";
 import { startTable } from "report/tables";
 
-const plots = await startCellViews();
-if (byId("course")) plots.push(await startGeneView());
-startPointer(plots);
+const cellViews = await startCellViews();
+startPointer(byId("course") ? [...cellViews, await startGeneView()] : cellViews);
 startControls();
 startDock();
 byId("copy").addEventListener("click", async () => {

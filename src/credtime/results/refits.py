@@ -11,7 +11,7 @@ from scipy.optimize import linear_sum_assignment
 from credtime.arrays import Array
 from credtime.data.cells import Cells
 from credtime.data.ranks import ranks
-from credtime.data.recipe import Preparation, Recipe
+from credtime.data.recipe import Preparation, Prepared, Recipe
 from credtime.engine.contract import Fitted, Hints
 from credtime.engine.folds import FittedFolds, GeneFolds
 from credtime.errors import InputError, listing
@@ -69,7 +69,7 @@ def _read_again(adata: AnnData, record: Record) -> tuple[Cells, Hints, Array]:
         prepared = Recipe.learn(data, Preparation(seed))
         if prepared.recipe.given:
             raise InputError(f"The genes do not account for {listing(prepared.recipe.given)}.")
-        cells, fold_of_gene = prepared.cells, prepared.fold
+        cells, fold_of_gene = _on_given_axes(prepared, np.hstack(list(embeddings.values()))), prepared.fold
     else:
         fold_of_gene = np.full(adata.n_vars, cells.n_folds)
         fold_of_gene[data.position[cells.present]] = recipe.gene_folds[cells.present]
@@ -78,6 +78,14 @@ def _read_again(adata: AnnData, record: Record) -> tuple[Cells, Hints, Array]:
     except InputError:  # a subset without the root; the direction is taken from the stored times anyway
         hints = Hints()
     return cells, hints, fold_of_gene
+
+
+def _on_given_axes(prepared: Prepared, embedded: Array) -> Cells:
+    """The cells with each fold's coordinates turned back onto the embeddings' own columns."""
+    given, size = embedded[prepared.sample.position], embedded.shape[1]
+    turns = [np.linalg.lstsq(points[:, :size], given - given.mean(axis=0))[0] for points in prepared.sample.coordinates]
+    maps = (each.first(size).times(turn) for each, turn in zip(prepared.cells.maps, turns, strict=True))
+    return replace(prepared.cells, maps=tuple(maps))
 
 
 def _refit(cells: Cells, hints: Hints, record: Record, timing: Timing) -> dict[str, Array]:

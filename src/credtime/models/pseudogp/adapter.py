@@ -34,7 +34,7 @@ class FittedPseudoGP(SampledCurves):
         return self.dimensions
 
     def weigher(self, cells: Cells) -> Callable[[Array], Array]:
-        points = (_points(cells, len(self.centre)) - self.centre) / self.spread
+        points = (_points(cells) - self.centre) / self.spread
         return partial(process.weights, points.astype(np.float32), self.n_states)
 
     def observed(self, cells: Cells) -> Array:
@@ -85,8 +85,7 @@ class PseudoGP(Model):
 
     def fit(self, cells: Cells, hints: Hints, rng: np.random.Generator) -> FittedPseudoGP:
         source = np.repeat(np.arange(len(self.columns)), [len(columns) for columns in self.columns.values()])
-        raw = _points(cells, len(source)).astype(float)
-        source = source[: raw.shape[1]]
+        raw = _points(cells).astype(float)
         centre, spread = raw.mean(axis=0), raw.std(axis=0, ddof=1)
         spread[spread == 0] = 1  # a column that varies only outside the sample
         model = process.Model((raw - centre) / spread, source, self.smoothing, self.monotone)
@@ -116,9 +115,10 @@ class PseudoGP(Model):
     @classmethod
     def for_folds(cls, settings: State, state: State) -> Self:
         shape, rate = settings["smoothing"]
-        return cls({"prediction": np.arange(len(state["source"]))}, (shape, rate), bool(settings["monotone"]))
+        recipe = state["recipe"]
+        return cls({key: recipe["columns"][key] for key in recipe["given"]}, (shape, rate), bool(settings["monotone"]))
 
 
-def _points(cells: Cells, size: int) -> Array:
+def _points(cells: Cells) -> Array:
     """The embeddings or, without a fold of genes, the other genes' prediction of them."""
-    return cells.embedded if cells.fold is None else cells.points[:, :size]
+    return cells.embedded if cells.fold is None else cells.points

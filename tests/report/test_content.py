@@ -66,21 +66,24 @@ def test_the_numbers_of_a_study_of_tumours_are_explained(show):
     assert "The 120 tumours" in render(Results.of(adata, "pseudotime", unit="tumour"), "", basis=None, color=None)
 
 
-@pytest.mark.parametrize("matrices", ["disk", "dask"])
-def test_cells_are_sampled_to_fit_and_every_gene_stays(show, matrices, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("matrices", "scale"), [("disk", "counts"), ("dask", "log")])
+def test_cells_are_sampled_to_fit_and_every_gene_stays(show, matrices, scale, tmp_path, monkeypatch):
     monkeypatch.setattr("credtime.report._sample.MOST_CELLS", 600)
     monkeypatch.setattr("credtime.report._explorer._MOST_EXPRESSION_BYTES", 30_000)
     adata = ct.simulate.counts(900, 150, mean_count=1)
+    if scale == "log":
+        adata.X = np.random.default_rng(0).normal(5, 2, adata.shape)
     adata.obs["patient"] = [f"private{i}" for i in range(900)]
     adata.write_h5ad(tmp_path / "cells.h5ad")
     page = show(ct.read(tmp_path / "cells.h5ad", matrices=matrices), key="true_time")
     assert "patient" not in page.get_by_label("Colour by").text_content()
     for position in (0, 63, 64, 149):  # at the edges of chunks
         gene = page.evaluate(GENE, position)
-        counts = adata.to_df().loc[gene["cells"]]
-        totals = counts.sum(axis=1)
-        logged = np.log1p(counts.iloc[:, position] / totals * totals.median())[: len(gene["values"])]
-        np.testing.assert_allclose(gene["values"], logged, atol=logged.max() / 200)
+        values = adata.to_df().loc[gene["cells"]]
+        if scale == "counts":
+            values = np.log1p(values.div(values.sum(axis=1), axis=0) * values.sum(axis=1).median())
+        logged = values.iloc[: len(gene["values"]), position]
+        np.testing.assert_allclose(gene["values"], logged, atol=0.05 if scale == "counts" else np.ptp(logged) / 240)
     assert 100 < len(logged) < 600
     expect(page.locator("#explore")).to_contain_text(
         f"a random sample of 600 of the 900 cells, and a gene's expression a random sample of {len(logged)}."

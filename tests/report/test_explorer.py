@@ -78,7 +78,7 @@ def test_a_gene_row_shows_its_curve_and_its_expression_on_the_map(page, fork):
     cells, values = page.evaluate(STATE % "[page.cells.names, state.gene.values]")
     fitted = read_curves(fork, "trends")
     logged = np.log1p(fork.to_df()[name] / fitted.size)
-    np.testing.assert_allclose(values, logged[cells], atol=logged.max() / 200)
+    np.testing.assert_allclose(values, logged[cells], atol=0.05)
     curves = page.evaluate("document.querySelector('#course .chart').data.filter(trace => trace.mode === 'lines')")
     assert [curve["name"] for curve in curves] == list(fork.obsm["pseudotime_fates"])
     for curve, mean in zip(curves, fitted.mean[fork.var_names.get_loc(name)], strict=True):

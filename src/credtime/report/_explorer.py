@@ -63,8 +63,7 @@ def pack_explorer(
         rest = Packs()
         rest.add_json(page)
         room = min(_MOST_PACK_BYTES - packs.n_bytes - rest.n_bytes, _MOST_EXPRESSION_BYTES)
-        genes["expression"] = pack_expression(sample.logged(size_factors(results)), packs, room)
-        genes["expression"]["low"][sample.expression.left_out] = np.nan
+        genes["expression"] = pack_expression(sample.expression, sample.size(size_factors(results)), packs, room)
     packs.add_json(page, "page")
 
     with_values = 0 if sample.expression is None else genes["expression"]["nCells"]

@@ -1,43 +1,69 @@
 """Every gene's expression in as many cells as the page has room for."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from credtime.arrays import Array
 from credtime.blocks import Block
+from credtime.data.expression import Expression
 from credtime.report._packs import Packs, deflated_codes
 
 CHUNK = 64  # genes that are unpacked together
 
 _TOP_CODE = 127  # finer steps than a figure can show would only add bytes
-_TRIAL_CELLS = 256
+_CODES_PER_LOG = 16  # of a count: 1 to 21 come back exactly, and up to 8 million within 5%
+_TRIAL_CELLS = 400
 _FEWEST_CELLS = 50
 
 
-def pack_expression(logged: Block, packs: Packs, most_bytes: int) -> dict[str, Any]:
-    """Quantise each gene between its lowest and highest value, in the first cells of ``logged`` that fit."""
-    n_cells = logged.shape[0]
-    if 1.6 * logged.size + n_cells * logged.shape[1] / 6 > most_bytes:  # what the bytes would be at worst
+class _Chunk(NamedTuple):
+    codes: bytes  # a bit for each gene and cell, then a code for each bit that is set
+    low: Array  # of each gene: the value where the bit is not set
+    step: Array
+
+
+def pack_expression(expression: Expression, size: Array, packs: Packs, most_bytes: int) -> dict[str, Any]:
+    """Counts travel as they are, with the size factors: that takes half the room of their normalised logs."""
+    counts = expression.scale == "counts"
+    values = (expression.values if counts else expression.logged(size=size)).load()
+    code, n_cells = _count_codes if counts else _even_codes, values.shape[0]
+    if 1.6 * values.size + n_cells * values.shape[1] / 6 > most_bytes:  # what the bytes would be at worst
         trial = min(n_cells, _TRIAL_CELLS)
-        in_base64 = 4 / 3 * sum(len(deflated_codes(codes)) for codes, _, _ in _chunks(logged[:trial]))
+        in_base64 = 4 / 3 * sum(len(deflated_codes(chunk.codes)) for chunk in _chunks(values[:trial], code))
         n_cells = min(n_cells, max(int(most_bytes / in_base64 * trial), _FEWEST_CELLS))
-    chunks = [(packs.add_codes(codes), low, step) for codes, low, step in _chunks(logged[:n_cells])]
-    names, low, step = zip(*chunks, strict=True)
-    return {"packs": names, "nCells": n_cells, "low": np.concatenate(low), "step": np.concatenate(step)}
+    chunks = list(_chunks(values[:n_cells], code))
+    return {
+        "packs": [packs.add_codes(chunk.codes) for chunk in chunks],
+        "nCells": n_cells,
+        "low": np.where(expression.left_out, np.nan, np.concatenate([chunk.low for chunk in chunks])),
+        "step": np.concatenate([chunk.step for chunk in chunks]),
+        "size": size[:n_cells] if counts else None,
+    }
 
 
-def _chunks(logged: Block) -> Iterator[tuple[bytes, Array, Array]]:
-    """For each chunk: a bit for each gene and cell, then the code of each value whose bit is set."""
-    by_gene = logged.T.tocsr() if sparse.issparse(logged) else logged.T
+def _chunks(values: Block, code: Callable[[Array], _Chunk]) -> Iterator[_Chunk]:
+    by_gene = values.T.tocsr() if sparse.issparse(values) else values.T
     for start in range(0, by_gene.shape[0], CHUNK):
         part = by_gene[start : start + CHUNK]
-        values = part.toarray() if sparse.issparse(part) else np.ascontiguousarray(part)
-        low = values.min(axis=1)
-        step = (values.max(axis=1) - low) / _TOP_CODE
-        above = values > low[:, None]
-        counts = np.count_nonzero(above, axis=1)
-        codes = np.rint((values[above] - low.repeat(counts)) / step.repeat(counts)).astype(np.uint8)
-        yield np.packbits(above, axis=1).tobytes() + codes.tobytes(), low, step
+        yield code(part.toarray() if sparse.issparse(part) else np.ascontiguousarray(part))
+
+
+def _count_codes(counts: Array) -> _Chunk:
+    seen = counts >= 1
+    codes = np.minimum(np.rint(_CODES_PER_LOG * np.log(counts[seen])), 255)
+    return _Chunk(_joined(seen, codes), np.zeros(len(counts)), np.full(len(counts), 1 / _CODES_PER_LOG))
+
+
+def _even_codes(values: Array) -> _Chunk:
+    low = values.min(axis=1)
+    step = (values.max(axis=1) - low) / _TOP_CODE
+    above = values > low[:, None]
+    per_gene = np.count_nonzero(above, axis=1)
+    return _Chunk(_joined(above, np.rint((values[above] - low.repeat(per_gene)) / step.repeat(per_gene))), low, step)
+
+
+def _joined(mask: Array, codes: Array) -> bytes:
+    return np.packbits(mask, axis=1).tobytes() + codes.astype(np.uint8).tobytes()

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from anndata import AnnData
+from scipy import sparse
 
 from credtime.arrays import Array
-from credtime.blocks import Block, Blocks
+from credtime.blocks import Blocks
 from credtime.data.expression import Expression
 from credtime.errors import InputError
 from credtime.inputs.expression import read_as_fitted
@@ -16,7 +17,7 @@ from credtime.inputs.matrices import RAW, Matrix
 from credtime.report._results import Results
 
 MOST_CELLS = 20_000
-_MOST_VALUES = 40_000_000  # more would not fit in the page, so they are not read
+_MOST_BYTES = 200_000_000  # more would not fit in the page, so they are not read
 _FIRST_ROWS = 50
 
 
@@ -37,12 +38,11 @@ class Sample:
         except InputError as error:
             return cls(cells, None, str(error))
 
-    def logged(self, size: Array | None) -> Block:
-        """``size`` has the size factors of all cells, where curves were fitted with their own."""
-        assert self.expression is not None
-        own = self.expression.size
-        given = own if size is None else size[self.cells[: len(own)]]
-        return self.expression.logged(size=np.where(given > 0, given, own)).load()
+    def size(self, fitted: Array | None) -> Array:
+        """The size factors of the cells that have values. ``fitted`` has those of a gene test, for all cells."""
+        own = np.ones(0) if self.expression is None else self.expression.size
+        given = own if fitted is None else fitted[self.cells[: len(own)]]
+        return np.where(given > 0, given, own)
 
     @property
     def label(self) -> str:
@@ -55,7 +55,8 @@ class Sample:
 def _expression(results: Results, matrix: Matrix, cells: Array) -> Expression:
     """Only these cells' rows are read, so a million cells on disk cost no more than a few thousand."""
     first = Blocks.of(matrix.values[:_FIRST_ROWS]).load()
-    cells = cells[: int(_MOST_VALUES * first.shape[0] / max(first.size, 1))]
+    bytes_per_cell = (8 if sparse.issparse(first) else 4) * max(first.size, 1) / first.shape[0]
+    cells = cells[: int(_MOST_BYTES / bytes_per_cell)]
     in_order = Blocks.of(matrix.values[np.sort(cells)]).load()  # a file gives its rows only in order
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # of repeated names
         few = AnnData(in_order[cells.argsort().argsort()], var=matrix.var.copy())

@@ -117,7 +117,8 @@ def _model_courses(results: Results) -> Courses | None:
     keys = [key for key in results.tests if results.following[key]["model"] == "switchde"]
     if results.matrix is not None or results.lineages or not keys or "t0" not in (table := results.adata.varm[keys[0]]):
         return None
-    times = np.linspace(*results.following[keys[0]]["state"]["ranges"][0], N_TIMES)
+    start, end = results.following[keys[0]]["state"]["ranges"][0]
+    times = np.linspace(start, end, N_TIMES)
     parameters = {name: table[name].to_numpy() for name in ("t0", "k", "mu0", "baseline")}
     curves = switch_curves(parameters, times, results.timing.period)
     return Courses(times[None], [curves[:, None]], "Line: the fitted switch")

@@ -27,10 +27,10 @@ export async function showGene(position, split = state.usualSplit) {
   if (latest === position) await change({ gene, split, byGene: gene.values !== null, level: null });
 }
 
-// A chunk is a bit for each gene and cell, then a code for each bit that is set.
+// A chunk is a bit for each gene and cell, then a code for each bit that is set. With sizes, it codes a count's log.
 async function readValues(position) {
   if (!genes.expression || Number.isNaN(genes.expression.low[position])) return null;
-  const { packs, nCells, low, step } = genes.expression;
+  const { packs, nCells, low, step, size } = genes.expression;
   const chunk = Math.floor(position / genes.chunk);
   const bytes = await bytesOf(packs[chunk]);
   const rowBytes = Math.ceil(nCells / 8);
@@ -38,8 +38,9 @@ async function readValues(position) {
   let next = Math.min(genes.chunk, genes.names.length - chunk * genes.chunk) * rowBytes;
   for (let i = 0; i < start; i++) for (let bits = bytes[i]; bits; bits &= bits - 1) next++;
   return Array.from({ length: nCells }, (_, cell) => {
-    const code = bytes[start + (cell >> 3)] & (128 >> (cell & 7)) ? bytes[next++] : 0;
-    return low[position] + code * step[position];
+    if (!(bytes[start + (cell >> 3)] & (128 >> (cell & 7)))) return low[position];
+    const value = low[position] + bytes[next++] * step[position];
+    return size ? Math.log1p(Math.round(Math.exp(value)) / size[cell]) : value;
   });
 }
 

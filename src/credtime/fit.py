@@ -36,10 +36,14 @@ ARBITRARY_DIRECTION = Finding(
 
 @dataclass(frozen=True)
 class Diagnostics(Mapping[str, Any]):
-    """Whether to trust a fit. As a mapping it holds ``verdict``, ``messages`` and each of the measures."""
+    """Whether to trust a fit. As a mapping it holds ``verdict``, ``messages`` and each of the measures.
+
+    After `trajectory` it also holds ``shape``: ``"line"``, ``"tree"``, ``"loop"`` or ``"none"``.
+    """
 
     findings: Sequence[Finding]
     measures: Mapping[str, float]
+    shape: str | None = None
 
     @property
     def verdict(self) -> str:
@@ -52,20 +56,26 @@ class Diagnostics(Mapping[str, Any]):
         return [finding.message for finding in self.findings]
 
     def __add__(self, other: "Diagnostics") -> "Diagnostics":
-        return Diagnostics([*self.findings, *other.findings], {**self.measures, **other.measures})
+        findings, measures = [*self.findings, *other.findings], {**self.measures, **other.measures}
+        return Diagnostics(findings, measures, self.shape or other.shape)
+
+    @property
+    def _words(self) -> list[str]:
+        return ["verdict", "messages"] + ["shape"] * (self.shape is not None)
 
     def __getitem__(self, name: str) -> Any:
-        return getattr(self, name) if name in ("verdict", "messages") else self.measures[name]
+        return getattr(self, name) if name in self._words else self.measures[name]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(["verdict", "messages", *self.measures])
+        return iter([*self._words, *self.measures])
 
     def __len__(self) -> int:
-        return len(self.measures) + 2
+        return len(self.measures) + len(self._words)
 
     def __repr__(self) -> str:
         measures = ", ".join(f"{name} {value:.3g}" for name, value in self.measures.items())
-        return "\n".join([f"Verdict: {self.verdict} ({measures})", *(f"- {message}" for message in self.messages)])
+        head = f"Shape: {self.shape}. " * (self.shape is not None) + f"Verdict: {self.verdict} ({measures})"
+        return "\n".join([head, *(f"- {message}" for message in self.messages)])
 
 
 @dataclass(frozen=True, repr=False)

@@ -143,7 +143,7 @@ def test_noise_is_called_noise():
 
 def test_a_fork_is_reported():
     adata = ct.simulate.counts(800, 400, branches=2)
-    assert "fork" in codes(ct.tl.trajectory(adata, root=adata.uns["root"]))
+    assert "fork" in codes(ct.tl.trajectory(adata, root=adata.uns["root"], branches=1))
 
 
 def test_islands_get_finite_times_and_the_gap_is_reported(rho):

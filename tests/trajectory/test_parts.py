@@ -15,8 +15,8 @@ from credtime.data.ranks import ranks
 from credtime.engine.graph import Graph
 from credtime.engine.grid import midpoints
 from credtime.engine.place import place
-from credtime.models.trajectory.model import FittedTrack
-from credtime.models.trajectory.track import Cloud, Track, maximise
+from credtime.models.trajectory.fitted import FittedFold
+from credtime.models.trajectory.states import States
 
 
 def test_nearest_neighbours_are_a_k_d_trees():
@@ -76,18 +76,6 @@ def test_variable_genes_are_found_also_after_scaling(scaled):
     assert list(most_variable(Blocks.of(values), pd.Index(np.arange(400).astype(str)), 30, 0)) == list(range(30))
 
 
-def test_m_step_is_weighted_least_squares():
-    rng = np.random.default_rng(6)
-    points, design = rng.normal(size=(40, 3)).astype(np.float32), rng.normal(size=(40, 2)).astype(np.float32)
-    weights, basis = rng.dirichlet(np.full(6, 0.3), 40), rng.normal(size=(6, 4))
-    cloud = Cloud(points, design, np.zeros(3), np.zeros(0, int), 1.0)
-    coefficients, _, shift = maximise(cloud, weights, basis, np.zeros((4, 4)))
-    root = np.sqrt(weights).reshape(-1, 1)
-    rows = np.hstack([np.tile(basis, (40, 1)), np.repeat(design, 6, axis=0)])
-    expected = np.linalg.lstsq(root * rows, root * np.repeat(points, 6, axis=0))[0]
-    np.testing.assert_allclose(np.vstack([coefficients, shift]), expected, atol=1e-4)
-
-
 def test_draws_are_calibrated_given_the_track():
     """Simulation-based calibration: with the track known, the true time ranks uniformly among a cell's draws."""
     rng, n_cells, n_steps = np.random.default_rng(7), 4000, 64
@@ -95,22 +83,13 @@ def test_draws_are_calibrated_given_the_track():
     def curve(time):
         return np.column_stack([np.cos(3 * time), np.sin(3 * time), np.zeros((len(time), 8))])
 
-    track = Track(
-        curve(midpoints(n_steps)),
-        0.04 * np.eye(10),
-        np.zeros((0, 10)),
-        np.full(n_steps, 1 / n_steps),
-        np.arange(n_steps),
-        np.ones((n_steps, 1), bool),
-        np.linspace(0, 1, n_steps + 1),
-        np.ones(n_steps),
-    )
+    states = States(curve(midpoints(n_steps)), 0.04 * np.eye(10), np.full(n_steps, 1 / n_steps))
     time = rng.random(n_cells)
     points = (curve(time) + rng.normal(0, 0.2, (n_cells, 10))).astype(np.float32)
     keys = rng.integers(2**63, size=n_cells).astype(np.uint64)
     none, no_genes = np.zeros((n_cells, 0)), np.zeros(0, bool)
     cells = Cells(none, no_genes, no_genes, time, keys, np.ones(n_cells), none, none, fold=0, coordinates=(points,))
-    draws = place(FittedTrack(track, no_genes), cells).draws
+    draws = place(FittedFold(states, np.linspace(0, 1, n_steps + 1), 10, no_genes), cells).draws
     deciles = np.bincount((draws[:, :19] < time[:, None]).sum(axis=1) // 2, minlength=10)
     assert stats.chisquare(deciles).pvalue > 1e-3
     # Cells are independent within a draw, so the mean over cells hardly moves.

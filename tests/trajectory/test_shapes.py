@@ -56,7 +56,7 @@ def test_auto_counts_lineages_despite_an_on_off_module(count):
 
 
 def test_lineages_that_are_not_there_are_not_invented(adata, rho):
-    with pytest.warns(ct.FitWarning, match="supports 1 lineage.*other 2"):
+    with pytest.warns(ct.FitWarning, match="supports 1 of the 3"):
         ct.tl.trajectory(adata, root=adata.uns["root"], branches=3)
     assert adata.obsm["pseudotime_fates"].shape == (400, 1)
     assert "lineage" not in ct.tl.switchde(adata)

@@ -92,7 +92,7 @@ class Cells:
             return np.count_nonzero(self.values, axis=1) == 0
         return np.diff(nonzeros(self.values)[0]) == 0
 
-    def without(self, fold: int) -> "Cells":
+    def without(self, fold: int | None) -> "Cells":
         """The same cells, with nothing to be seen of this fold's genes."""
         return replace(self, fold=fold)
 

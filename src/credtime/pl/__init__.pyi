@@ -18,3 +18,4 @@ from ._programmes import progression as progression
 from ._programmes import trend_groups as trend_groups
 from ._switches import strength as strength
 from ._switches import switch_times as switch_times
+from ._tree import tree as tree

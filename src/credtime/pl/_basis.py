@@ -18,6 +18,7 @@ from credtime.errors import InputError, listing
 from credtime.inputs.expression import read_as_fitted
 from credtime.inputs.matrices import candidate_layers
 from credtime.pl._style import literal, thin
+from credtime.results.layout import has_tree, tree_map
 from credtime.results.stored import find_record
 
 _PCA_CELLS, _PCA_GENES = 3_000, 1_000
@@ -31,10 +32,15 @@ class Plane(NamedTuple):
 
 
 def find_plane(adata: AnnData, key: str, basis: str | None) -> Plane:
-    """The named embedding; else the fit's own; else the user's usual one; else components of a sample of cells."""
+    """The named embedding; else the user's UMAP, the tree's own map, the fit's components or those of a sample."""
+    wants_tree = basis == "tree" or (basis is None and "X_umap" not in adata.obsm)
+    if wants_tree and has_tree(adata, key):
+        cells = np.sort(thin(adata.n_obs))
+        return Plane(cells, tree_map(adata, key, cells), ("Tree map 1", "Tree map 2"))
     if basis is None:
         settings = (find_record(adata, key) or {}).get("settings", {})
-        usual = [f"{key}_pca", *np.ravel(settings.get("use_rep", [])), "X_umap", "X_pca"]
+        fitted_on = [] if f"{key}_pca" in adata.obsm else np.ravel(settings.get("use_rep", []))
+        usual = [*fitted_on, "X_umap", f"{key}_pca", "X_pca"]
         name = next((name for name in usual if name in adata.obsm and _has_two_columns(adata, name)), None)
         if name is None:
             return _components(adata, key, settings)

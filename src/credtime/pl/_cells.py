@@ -5,22 +5,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from matplotlib import patheffects
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.lines import Line2D
 
 from credtime.arrays import Array
 from credtime.data.design import column
 from credtime.errors import InputError, listing
 from credtime.pl import _style as style
 from credtime.pl._basis import Plane, curve_through, find_plane
+from credtime.pl._dots import OUTLINE, colour_cells, time_label
 from credtime.results.stored import read_record
 from credtime.results.timing import read_timing
 
 _TRACES = 20
 _MOST_BARS = 600
-_OUTLINE = [patheffects.withStroke(linewidth=4, foreground="white")]
 
 
 def trajectory(
@@ -38,7 +36,8 @@ def trajectory(
     Args:
         adata: Cells with a fit, or with any column of times.
         key: The key of the fit, or the column.
-        basis: A key of ``obsm``, such as ``"umap"``. By default the fit's own components or embedding.
+        basis: A key of ``obsm``, such as ``"umap"``. By default your UMAP if there is one, and otherwise a map
+            made from the tree (``"tree"``) or the fit's own components.
         color: A column of ``obs`` to colour the cells by. By default their time.
         ax: Axes to draw on.
 
@@ -50,7 +49,7 @@ def trajectory(
     values = column(adata.obs, color or key, "color").iloc[plane.cells]
     ax = _plane_axes(ax, plane)
     cyclic: dict[str, Any] = {"cmap": style.CYCLIC, "vmin": 0, "vmax": timing.period}
-    _colour_cells(ax, plane.points, values, cyclic if timing.period and color is None else {})
+    colour_cells(ax, plane.points, values, cyclic if timing.period and color is None else {})
     known = timing.known[plane.cells]
     cells, points = plane.cells[known], plane.points[known]
     draws = np.zeros((len(cells), 0)) if timing.draws is None else timing.draws[cells]
@@ -59,11 +58,11 @@ def trajectory(
         curves = [curve_through(points, time, weight, timing.period) for time in traces]
         ax.add_collection(LineCollection(curves, colors=style.INK, linewidths=0.5, alpha=0.3), autolim=False)
         curve = curve_through(points, timing.time[cells], weight, timing.period)
-        ax.plot(*curve.T, color=style.INK, linewidth=2, path_effects=_OUTLINE)
+        ax.plot(*curve.T, color=style.INK, linewidth=2, path_effects=OUTLINE)
         arrow = {"arrowstyle": "-|>", "color": style.INK, "shrinkA": 0, "shrinkB": 0, "mutation_scale": 18}
         ax.annotate("", tuple(curve[-1]), tuple(curve[-3]), arrowprops=arrow)
         if name:
-            label = {"xytext": (0, 9), "textcoords": "offset points", "ha": "center", "path_effects": _OUTLINE}
+            label = {"xytext": (0, 9), "textcoords": "offset points", "ha": "center", "path_effects": OUTLINE}
             ax.annotate(style.literal(name), tuple(curve[-1]), fontsize=9, **label)  # type: ignore[arg-type]
     return ax
 
@@ -95,8 +94,8 @@ def intervals(adata: AnnData, *, key: str = "pseudotime", color: str | None = No
         style.scatter(ax, rank + 1, time, color=style.INK, s=5, zorder=3, label="estimate")
         style.legend(ax, loc="upper left", frameon=wraps.any())
     else:
-        _colour_cells(ax, np.column_stack([rank + 1, time]), values, {}, s=12, zorder=3)
-    ax.set(xlabel="Cells, in order", ylabel=_time_label(key))
+        colour_cells(ax, np.column_stack([rank + 1, time]), values, {}, s=12, zorder=3)
+    ax.set(xlabel="Cells, in order", ylabel=time_label(key))
     ax.xaxis.set_major_formatter("{x:,.0f}")
     ax.locator_params(axis="x", nbins=5)
     return ax
@@ -124,7 +123,7 @@ def fates(
     """
     record = read_record(adata, key)
     if f"{key}_fates" not in adata.obsm:
-        raise InputError(f"The fit under {key!r} has one lineage, so there are no fates. Fit with branches=2 or more.")
+        raise InputError(f"The fit under {key!r} has one lineage, so there are no fates. Fit with branches='auto'.")
     table = adata.obsm[f"{key}_fates"]
     if lineage is not None and str(lineage) not in table:
         raise InputError(f"lineage={lineage!r} is not one of {listing(table)}.")
@@ -137,18 +136,18 @@ def fates(
         ax = _plane_axes(ax, plane)
         if lineage is None:
             alpha = np.interp(chance[plane.cells].max(axis=1), [1 / chance.shape[1], 1], [0.5, 1])
-            _colour_cells(ax, plane.points, likeliest.iloc[plane.cells], {}, "undecided", alpha=alpha)
+            colour_cells(ax, plane.points, likeliest.iloc[plane.cells], {}, "undecided", alpha=alpha)
         else:
             values = table[str(lineage)].iloc[plane.cells].rename(f"probability of {lineage}")
-            _colour_cells(ax, plane.points, values, {"vmin": 0, "vmax": 1})
+            colour_cells(ax, plane.points, values, {"vmin": 0, "vmax": 1})
         return ax
     ax = style.axes(ax)
-    _colour_cells(ax, np.column_stack([adata.obs[key], chance.max(axis=1)]), likeliest, {}, "undecided", alpha=0.7)
+    colour_cells(ax, np.column_stack([adata.obs[key], chance.max(axis=1)]), likeliest, {}, "undecided", alpha=0.7)
     splits = record["state"].get("splits")
     for split in splits.dropna(subset="time").itertuples() if isinstance(splits, pd.DataFrame) else ():
         ax.axvspan(split.lower, split.upper, color=style.PALE, alpha=0.4, linewidth=0, zorder=0)
         ax.axvline(split.time, color=style.GREY, linewidth=1, linestyle="--", zorder=0)
-    ax.set(xlabel=_time_label(key), ylabel="Probability of the likeliest fate", ylim=(1 / chance.shape[1] - 0.03, 1.03))
+    ax.set(xlabel=time_label(key), ylabel="Probability of the likeliest fate", ylim=(1 / chance.shape[1] - 0.03, 1.03))
     return ax
 
 
@@ -171,14 +170,10 @@ def folds(adata: AnnData, *, key: str = "pseudotime", ax: Axes | None = None) ->
     time = np.repeat(adata.obs[key].to_numpy()[cells], by_fold.shape[1])
     fold = pd.Series(np.tile(np.arange(by_fold.shape[1]) + 1, len(cells)), dtype="category", name="fold left out")
     ax = style.axes(ax)
-    _colour_cells(ax, np.column_stack([time, by_fold[cells].ravel()]), fold, {}, alpha=0.7)
+    colour_cells(ax, np.column_stack([time, by_fold[cells].ravel()]), fold, {}, alpha=0.7)
     ax.axline((0, 0), slope=1, color=style.INK, linewidth=0.8)
-    ax.set(xlabel=f"{_time_label(key)}, all folds pooled", ylabel="Time without one fold of genes")
+    ax.set(xlabel=f"{time_label(key)}, all folds pooled", ylabel="Time without one fold of genes")
     return ax
-
-
-def _time_label(key: str) -> str:
-    return "Pseudotime" if key == "pseudotime" else style.literal(key)
 
 
 def _plane_axes(ax: Axes | None, plane: Plane) -> Axes:
@@ -189,31 +184,7 @@ def _plane_axes(ax: Axes | None, plane: Plane) -> Axes:
 
 def _lineage_weights(adata: AnnData, key: str, cells: Array) -> dict[str, Array]:
     table = adata.obsm.get(f"{key}_fates")
-    if table is None:
+    if table is None or table.shape[1] == 1:
         return {"": np.ones(len(cells))}
     weights = {str(name): table[name].to_numpy(float)[cells] for name in table}
     return {name: weight for name, weight in weights.items() if weight.sum() > 3}
-
-
-def _colour_cells(
-    ax: Axes, points: Array, values: pd.Series, scale: dict[str, Any], rest: str = "other", **dots: Any
-) -> None:
-    """Numbers get a colour bar with these ``scale`` settings, and labels get a key."""
-    title = style.literal(values.name)
-    if values.dtype.kind in "fiu":
-        numbers = values.to_numpy(float, na_value=np.nan)
-        dots |= {"cmap": style.SEQUENTIAL} | scale
-        drawn = style.scatter(ax, points[:, 0], points[:, 1], c=numbers, **dots)
-        style.colourbar(ax, drawn, title)
-        return
-    labels = pd.Categorical(values)
-    # Past the palette, colours would repeat, so the rarest labels share grey.
-    named = np.sort(np.argsort(-labels.value_counts().to_numpy(), kind="stable")[: len(style.PALETTE)])
-    colours = np.full(len(labels.categories) + 1, style.GREY, object)
-    colours[named] = style.PALETTE[: len(named)]
-    style.scatter(ax, *points.T, c=colours[labels.codes].astype(str), **dots)
-    entries = {style.literal(labels.categories[i], 24): colours[i] for i in named}
-    if not np.isin(labels.codes, named).all():
-        entries[rest] = style.GREY
-    handles = [Line2D([], [], linestyle="", marker="o", markersize=5, color=c, label=n) for n, c in entries.items()]
-    style.legend(ax, handles, title=title, title_fontsize=9, loc="center left", bbox_to_anchor=(1, 0.5))

@@ -1,7 +1,6 @@
 """One look for all plots, set on each axes so that matplotlib's global settings stay as they were."""
 
 from collections.abc import Sequence
-from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -21,9 +20,6 @@ SEQUENTIAL, DIVERGING, CYCLIC = "viridis", "RdBu_r", "twilight"
 
 MOST_POINTS = 20_000
 _MOST_VECTOR_POINTS = 2_000
-
-# The report sets this, so that its figures open no window and never show up in a notebook.
-offscreen: ContextVar[bool] = ContextVar("offscreen", default=False)
 
 
 def axes(ax: Axes | None = None, size: tuple[float, float] = (5.5, 4.0)) -> Axes:
@@ -100,8 +96,6 @@ def colourbar(ax: Axes, drawn: ScalarMappable, label: str) -> Colorbar:
 
 
 def _figure(size: tuple[float, float]) -> Figure:
-    if offscreen.get():
-        return Figure(size, layout="constrained")
     import matplotlib.pyplot as plt
 
     return plt.figure(figsize=size, layout="constrained")

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from credtime.data.genes import assign_folds
+from credtime.results.old_trajectory import trajectory_of_format_1
 
 FORMAT_VERSION = 2
 
@@ -19,23 +20,6 @@ def migrated(record: Record) -> Record:
             record = step(record)
         record = {**record, "format_version": version + 1}
     return record
-
-
-def _trajectory_recipe(record: Record) -> Record:
-    """Format 1 keeps each fold's map to its coordinates beside its curve."""
-    if record["model"] != "trajectory":
-        return record
-    state = dict(record["state"])
-    of_map = ("from_genes", "from_side", "offset")
-    maps = {fold: {name: stored[name] for name in of_map} for fold, stored in state["folds"].items()}
-    state["folds"] = {
-        fold: {k: v for k, v in stored.items() if k not in of_map} for fold, stored in state["folds"].items()
-    }
-    # A fold's own genes have no weight in its map.
-    weight = np.array([np.abs(maps[str(fold)]["from_genes"]).sum(axis=1) for fold in range(len(maps))])
-    recipe = {"maps": maps, "gene_folds": weight.argmin(axis=0), "gene_means": np.zeros(0, np.float32)}
-    recipe |= {name: state.pop(name) for name in ("adjust", "given", "expression", "gene_means") if name in state}
-    return {**record, "state": state | {"recipe": recipe}}
 
 
 def _plain_recipe(record: Record) -> Record:
@@ -92,7 +76,7 @@ def _centred_conditions(record: Record) -> Record:
 # From each format to the next, in this order. A step is given every record, and returns a new one or the same.
 STEPS: Mapping[int, list[Callable[[Record], Record]]] = {
     1: [
-        _trajectory_recipe,
+        trajectory_of_format_1,
         _plain_recipe,
         _pseudogp_recipe,
         _centred_conditions,

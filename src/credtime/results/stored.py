@@ -74,6 +74,7 @@ def store_fit(
         "n_cells": adata.n_obs,
         "diagnostics": {
             "verdict": diagnostics.verdict,
+            "shape": diagnostics.shape,
             "findings": {field: [getattr(f, field) for f in diagnostics.findings] for field in Finding._fields},
             "measures": diagnostics.measures,
         },
@@ -168,7 +169,7 @@ def read_record(adata: AnnData, key: str, *models: str) -> Mapping[str, Any]:
 def read_diagnostics(record: Mapping[str, Any]) -> Diagnostics:
     stored = record["diagnostics"]
     rows: Any = zip(*(map(str, stored["findings"][field]) for field in Finding._fields), strict=True)
-    return Diagnostics([Finding(*row) for row in rows], dict(stored["measures"]))
+    return Diagnostics([Finding(*row) for row in rows], dict(stored["measures"]), stored.get("shape"))
 
 
 def read_genes(adata: AnnData, key: str) -> pd.DataFrame:

@@ -1,42 +1,61 @@
-"""The lineages that a user asks `trajectory` for."""
+"""The lineages that a user asks `trajectory` for, and the labels that name them."""
 
 from collections.abc import Mapping, Sequence
+from itertools import combinations
 from typing import TypeAlias
 
 import numpy as np
 from anndata import AnnData
 
 from credtime.arrays import Array
+from credtime.data.design import column
 from credtime.data.expression import Expression
 from credtime.errors import InputError, listing
-from credtime.inputs.cells import Cells, find_cells
-from credtime.models.trajectory.lineages import AUTO_LINEAGES, MOST_LINEAGES
+from credtime.inputs.cells import Cells, as_names, find_cells
+from credtime.models.trajectory.plan import MOST_LINEAGES
 
 Ends: TypeAlias = str | Sequence[Cells] | Mapping[str, Cells]
 
 
-def read_branches(
-    adata: AnnData,
-    branches: int | str,
-    ends: Ends | None,
-    root: Array | None,
-    expression: Expression | None,
-    *,
-    one_line: bool,
-) -> tuple[int, dict[str, Array]]:
-    """The most lineages to fit, and the cells of each named end."""
+def check_branches(branches: int | str, n_ends: int, *, cycle: bool | None, monotone: bool) -> None:
     if branches != "auto" and not (isinstance(branches, int | np.integer) and 1 <= branches <= MOST_LINEAGES):
         raise InputError(f"branches={branches!r} is neither 'auto' nor a whole number from 1 to {MOST_LINEAGES}.")
-    cells = {name: find_cells(adata, spec, "ends", expression) for name, spec in _by_name(ends).items()}
-    if len(cells) > (MOST_LINEAGES if branches in (1, "auto") else int(branches)):
-        raise InputError(f"ends names {len(cells)} end states, and branches={branches!r}. Give fewer ends.")
-    for name, mask in cells.items():
-        if root is not None and np.array_equal(mask, root):
-            raise InputError(f"ends: {name!r} is the same cells as the root. Name cells where a lineage finishes.")
-    count = max(AUTO_LINEAGES if branches == "auto" else int(branches), len(cells))
-    if count > 1 and one_line:
+    if n_ends > (MOST_LINEAGES if branches in (1, "auto") else int(branches)):
+        raise InputError(f"ends names {n_ends} end states, and branches={branches!r}. Give fewer ends.")
+    if cycle and monotone:
+        raise InputError("A cycle cannot be monotone. Set only one of cycle= and monotone=.")
+    if (cycle or monotone) and (n_ends > 1 or branches not in (1, "auto")):
         raise InputError("cycle= and monotone= are for one lineage. Leave out branches= and ends=.")
-    return count, cells
+
+
+def read_ends(adata: AnnData, ends: Ends | None, root: Array | None, expression: Expression | None) -> dict[str, Array]:
+    """A mask of the cells of each named end."""
+    cells = {name: find_cells(adata, spec, "ends", expression) for name, spec in _by_name(ends).items()}
+    for name, mask in cells.items():
+        if root is not None and _mostly_the_same(mask, root):
+            raise InputError(f"ends: {name!r} is the same cells as the root. Name cells where a lineage finishes.")
+    for first, second in combinations(cells, 2):
+        if _mostly_the_same(cells[first], cells[second]):
+            raise InputError(f"ends: {first!r} and {second!r} are one end: they name the same cells. Leave one out.")
+    return cells
+
+
+def label_column(adata: AnnData, labels: str | None, root: Cells | None, ends: Ends | None) -> str | None:
+    """The column that names lineages: the one given, or else the first with text that ``root`` or ``ends`` uses."""
+    if labels is not None:
+        column(adata.obs, labels, "labels")
+        return labels
+    specs = [name for spec in (root, *_by_name(ends).values()) if spec is not None for name in as_names(spec)[:100]]
+    used = [spec.split("=", 1)[0].strip() for spec in specs if "=" in spec]
+    return next((name for name in used if name in adata.obs and _holds_words(adata, name)), None)
+
+
+def _holds_words(adata: AnnData, name: str) -> bool:
+    return adata.obs[name].dtype.kind == "O" and adata.obs[name].dropna()[:1000].astype(str).str.match(r"[^\W\d]").any()
+
+
+def _mostly_the_same(cells: Array, others: Array) -> bool:
+    return bool((cells & others).sum() > min(cells.sum(), others.sum()) / 2)
 
 
 def _by_name(ends: Ends | None) -> dict[str, Cells]:

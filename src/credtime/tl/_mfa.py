@@ -29,7 +29,7 @@ from credtime.models.mfa.cells import Conditional
 from credtime.models.mfa.draft import draft, widening
 from credtime.models.mfa.features import features
 from credtime.models.mfa.model import Loadings, Model
-from credtime.models.trajectory.lineages import MOST_LINEAGES
+from credtime.models.trajectory.plan import MOST_LINEAGES
 from credtime.progress import step
 from credtime.results.stored import check_key, store_fit
 from credtime.tl._mfa_report import findings, gene_table, lineage_names

@@ -17,30 +17,35 @@ from credtime.engine.checks import judge
 from credtime.engine.confounders import check_columns
 from credtime.engine.folds import GeneFolds
 from credtime.engine.place import place
-from credtime.errors import InputError, listing
-from credtime.fit import Diagnostics, Finding, Fit, affordable_draws
+from credtime.errors import listing
+from credtime.fit import ARBITRARY_DIRECTION, Diagnostics, Finding, Fit, affordable_draws
 from credtime.inputs.cells import Cells
 from credtime.inputs.expression import require_cells
 from credtime.inputs.genes import Mask, read_mask
 from credtime.inputs.hints import read_hints
 from credtime.inputs.measurements import integrated_embeddings, read_measurements
-from credtime.models.trajectory.model import FittedTrajectory, Trajectory
+from credtime.models.trajectory.account import Names
+from credtime.models.trajectory.capture import CAPTURE
+from credtime.models.trajectory.checks import check_ring
+from credtime.models.trajectory.fitted import FittedTrajectory
+from credtime.models.trajectory.model import Trajectory
 from credtime.progress import step
 from credtime.results.stored import check_key, store_fit
 from credtime.results.writing import fit_state, gene_table
-from credtime.tl._branches import Ends, read_branches
+from credtime.tl._branches import Ends, check_branches, label_column, read_ends
 
 FEWEST_CELLS = 20
-_LINE_CELLS, _TREE_CELLS = 3000, 4000
+_SAMPLE = 4000  # cells that the curves learn from
 
 
 def trajectory(
     adata: AnnData,
     *,
     root: Cells | None = None,
-    branches: int | Literal["auto"] = 1,
+    branches: int | Literal["auto"] = "auto",
     ends: Ends | None = None,
-    cycle: bool = False,
+    labels: str | None = None,
+    cycle: bool | None = None,
     capture_time: str | None = None,
     use_rep: str | Sequence[str] | None = None,
     monotone: bool = False,
@@ -51,20 +56,26 @@ def trajectory(
     key_added: str = "pseudotime",
     rng: Seed = 0,
 ) -> Fit:
-    """Order cells along a line, a tree or a loop, with an interval for each.
+    """Find the shape that the cells follow, and order them along it, with an interval for each.
 
-    The genes are split into folds. A curve is fitted without each fold, and the draws are pooled. Time runs from 0
-    to 1 and is the share of cells that come earlier.
+    The shape is a line, a tree, a loop or none, and is in ``fit.diagnostics.shape``. The genes are split into folds.
+    Each fold of genes is left out of one fit, and the fits are pooled. Time runs from 0 to 1 and is the share of cells
+    that come earlier.
 
     Writes the estimate and its 95% interval to ``obs[key]``, ``obs[key_lower]`` and ``obs[key_upper]``, and joint
-    draws to ``obsm[key_draws]``. With branches it adds ``obsm[key_fates]`` and ``obs[key_lineage]``.
+    draws to ``obsm[key_draws]``. Unless it fits a loop or ``branches=1``, it adds ``obsm[key_fates]``,
+    ``obs[key_lineage]``, ``obs[key_segment]`` and the tables ``uns[key]["tree"]`` and ``uns[key]["ends"]``.
 
     Args:
         adata: Cells × genes, in memory, on disk or backed by Dask.
         root: Where time starts: a cell's name, ``"column=value"``, a gene that is high there, or a list of these.
-        branches: The most lineages to fit, or ``"auto"``. Those that the data does not support are dropped.
-        ends: Where lineages end, each given like ``root``. A mapping also names them.
-        cycle: Fit a closed curve. An interval whose lower end is above its upper end wraps past 1.
+        branches: ``"auto"`` finds the number of lineages, 1 gives a line, and a larger number is the most to fit.
+        ends: Where lineages end, each given like ``root``. A mapping also names them. Each gets its own lineage, and
+            no others are fitted unless ``branches`` is a larger number.
+        labels: A column of ``obs``. Each lineage is named after the label of its last cells, which never changes the
+            fit. By default the column in ``root`` or ``ends``; with none, each lineage's best marker gene.
+        cycle: Whether to fit a loop. By default one is fitted if the cells lie on a ring and follow nothing else. An
+            interval whose lower end is above its upper end wraps past 1.
         capture_time: A column of ``obs`` with the time at which each cell was collected, as a prior on its time.
         use_rep: One or several keys of ``obsm`` to fit in place of the genes' components. By default an integrated
             embedding, such as Harmony's, is used if there is one and ``adjust`` is not set. ``"X"`` prevents that.
@@ -82,44 +93,46 @@ def trajectory(
         ``explained`` by the time that was fitted without it.
 
     Example:
-        >>> adata = ct.datasets.myoblasts()
-        >>> fit = ct.tl.trajectory(adata, root="hours=0")
-        >>> fit.diagnostics.verdict
+        >>> fit = ct.tl.trajectory(adata, root="cell_type=Ductal")
+        >>> fit.diagnostics.shape, fit.diagnostics.verdict
     """
     check_key(key_added)
     require_cells(adata, FEWEST_CELLS)
     seed = as_seed(rng)
-    if cycle and monotone:
-        raise InputError("A cycle cannot be monotone. Set only one of cycle= and monotone=.")
     affordable_draws(adata.n_obs, 1)  # refuses now what would not fit later
     data = read_measurements(adata, layer, scale, use_rep, offer_integrated=adjust is None, named=mask_var)
     mask, mask_notes = read_mask(adata, mask_var, highly_variable=True)
     hints = read_hints(adata, data.expression, root, capture_time)
-    count, end_cells = read_branches(adata, branches, ends, hints.root, data.expression, one_line=cycle or monotone)
-    hints = replace(hints, ends=end_cells)
+    hints = replace(hints, ends=read_ends(adata, ends, hints.root, data.expression))
+    check_branches(branches, len(hints.ends), cycle=cycle, monotone=monotone)
+    if labels := label_column(adata, labels, root, ends):
+        hints = replace(hints, labels=adata.obs[labels].array)
 
-    n_sample = _TREE_CELLS if count > 1 else _LINE_CELLS
     with step("Finding components"):
-        prepared = Recipe.learn(data, Preparation(seed, GeneChoice(mask), adjust, n_sample, hints.named, closed=cycle))
-    known = {} if hints.capture is None else {"capture_rank": ranks(hints.capture)}
+        wanted = Preparation(seed, GeneChoice(mask), adjust, _SAMPLE, hints.named, closed=bool(cycle))
+        prepared = Recipe.learn(data, wanted)
+    may_loop = cycle is None and branches == "auto" and not (hints.ends or monotone)
+    closed, of_ring = check_ring(prepared.ring, cycle, may_loop)
+    known = {} if hints.capture is None else {CAPTURE: ranks(hints.capture)}
     sample = prepared.sample.knowing(**{name: values[prepared.sample.position] for name, values in known.items()})
     with step("Fitting the gene folds"):
-        model = GeneFolds(Trajectory(branches, count, cycle, monotone))
+        names = Names(adata.obs_names[sample.position], data.gene_names[prepared.used])
+        model = GeneFolds(Trajectory(branches, closed, monotone, names))
         fitted = model.fit(sample, hints.take(sample.position), np.random.default_rng(seed))
     assert isinstance(fitted, FittedTrajectory)
-    recipe = prepared.recipe.first([size - len(known) * (1 + cycle) for size in fitted.n_coordinates])
+    recipe = prepared.recipe.first(fitted.sizes)
     placed = place(fitted, replace(prepared.cells, maps=recipe.maps, known=known))
     with step("Checking the fit"):
         explained, diagnostics = judge(fitted, placed, sample, hints)
 
-    findings = [*prepared.findings, *diagnostics.findings, *check_columns(prepared, placed.time)]
-    if any(finding.code == "no_trajectory" for finding in findings):
-        findings = [finding for finding in findings if finding.code != "fork"]
+    findings = [*prepared.findings, *of_ring, *diagnostics.findings, *check_columns(prepared, placed.time)]
+    findings, shape = _weighed(findings, diagnostics.shape)
     if unused := [key for key in integrated_embeddings(adata) if key not in (prepared.settings["use_rep"] or ())]:
         message = f"The integrated embedding {listing(unused)} was not used. Set use_rep= (--use-rep) to fit it."
         findings.append(Finding("note", "unused_embedding", message))
     settings = {
-        "root": root, "branches": branches, "ends": ends, "cycle": cycle, "period": 1.0 if cycle else None,
+        "root": root, "branches": branches, "ends": ends, "labels": labels, "cycle": cycle,
+        "period": 1.0 if fitted.closed else None,
         "capture_time": capture_time, "monotone": monotone, "mask_var": mask_var, "rng": seed,
     }  # fmt: skip
     return store_fit(
@@ -128,9 +141,19 @@ def trajectory(
         model="trajectory",
         cells=placed,
         genes=gene_table(adata.var_names, prepared, fitted, hints, {"explained": explained}),
-        diagnostics=Diagnostics(findings, diagnostics.measures),
+        diagnostics=Diagnostics(findings, diagnostics.measures, shape),
         settings=settings | prepared.settings,
         notes=[*prepared.notes, *mask_notes],
         state=fit_state(recipe, fitted),
         **fitted.slots(placed),
     )
+
+
+def _weighed(findings: list[Finding], shape: str | None) -> tuple[list[Finding], str | None]:
+    """Where there is no trajectory, its shape needs no comment."""
+    codes = [finding.code for finding in findings]
+    if codes.count(ARBITRARY_DIRECTION.code) > 1:  # the other one names candidates for a root
+        findings = [finding for finding in findings if finding != ARBITRARY_DIRECTION]
+    if "no_trajectory" not in codes:
+        return findings, shape
+    return [finding for finding in findings if finding.code not in ("fork", "uncertain_shape", "lineages")], "none"

@@ -1,117 +1,142 @@
-"""`trajectory` on the engine's contract."""
+"""`trajectory` on the engine's contract: agree on the shape, fit it without each fold, and give one account of it."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 
 from credtime.arrays import Array
 from credtime.data.cells import Cells
+from credtime.data.ranks import ranks
 from credtime.engine.contract import Fitted, Hints, Model, State
-from credtime.engine.folds import FittedFolds
-from credtime.engine.posterior import OnGrid
-from credtime.fit import Diagnostics, Finding
-from credtime.models.trajectory.checks import check_fork, check_gap
-from credtime.models.trajectory.folds import Fold, Shape, align, capture_columns, fit_fold, weighted_graph
-from credtime.models.trajectory.summary import describe_lineages
-from credtime.models.trajectory.track import FATE_POWER, Track
+from credtime.engine.folds import pointed_alike, rough_time
+from credtime.fit import Diagnostics
+from credtime.machine import in_parallel
+from credtime.models.trajectory.account import Account, Names
+from credtime.models.trajectory.branching import FoundTree, fit_tree
+from credtime.models.trajectory.capture import cloud_of
+from credtime.models.trajectory.checks import TIMED_BY_LINE
+from credtime.models.trajectory.clock import set_clock
+from credtime.models.trajectory.fates import bound_shares, leanings
+from credtime.models.trajectory.fitted import Branching, FittedFold, FittedTrajectory
+from credtime.models.trajectory.line import Line
+from credtime.models.trajectory.line_start import find_line, turned_alike, weighted_graph
+from credtime.models.trajectory.plan import Plan, agree_on_ends
+from credtime.models.trajectory.segments import segment_lineages, segment_of_states
+
+# Correlations between the folds' times on a tree, and between those and a line's.
+_SETTLED_ORDER, _SHAKY_ORDER, _SAME_WAY = 0.98, 0.85, 0.85
+_LINE_PULL = 0.8
 
 
 @dataclass(frozen=True)
-class FittedTrack(Fitted):
-    """One fold's track."""
-
-    track: Track
-    genes_seen: Array
-    closed: bool = False
-    search: Fold | None = None  # what the alignment and the checks need; not stored
-
-    def posterior(self, cells: Cells) -> Iterator[OnGrid]:
-        points = cells.points
-        if "capture_rank" in cells.known:
-            points = np.hstack([points, capture_columns(cells.known["capture_rank"], self.closed)])
-        track = self.track.marginal(points.shape[1])
-        weights = track.posterior(points, cells.design[:, : len(track.shift)], cells.blank)
-        plane = {"pca": np.pad(cells.points[:, :2], [(0, 0), (0, 1)])[:, :2]} if cells.fold == 0 else {}
-        yield OnGrid(track.by_step(weights), track.edges, weights @ track.fates.astype(np.float32), plane, self.closed)
-
-    def reversed(self) -> Self:
-        return replace(self, track=self.track.reversed())
-
-    def to_state(self) -> dict[str, Any]:
-        return dict(vars(self.track))
+class PlannedHints(Hints):
+    plan: Plan | None = None  # None for a loop
+    stand_in: bool = False  # the root is not the user's
 
 
-class FittedTrajectory(FittedFolds):
-    """The folds' tracks, aligned, with the account of their lineages."""
+@dataclass(frozen=True)
+class FreshFold(FittedFold):
+    """With what the account needs, and nothing stores."""
 
-    def __init__(self, fits: Sequence[FittedTrack], account: State, diagnostics: Diagnostics) -> None:
-        super().__init__(fits)
-        self.account, self.diagnostics = account, diagnostics
-        self.lineages = [str(name) for name in account["lineages"]]
-        self.n_coordinates = [len(fit.track.covariance) for fit in fits]  # the capture time's among them
-
-    def pool_fates(self, by_chain: Array) -> Array:
-        """A mean over folds is too timid: each saw only some genes, and put the split a little apart."""
-        odds = super().pool_fates(by_chain) ** FATE_POWER
-        return odds / odds.sum(axis=1, keepdims=True)
-
-    def checks(self) -> Diagnostics:
-        return self.diagnostics
-
-    def to_state(self) -> dict[str, Any]:
-        return {**super().to_state(), **self.account, "closed": self.closed}
+    found: FoundTree | None = None
 
 
 @dataclass(frozen=True)
 class Trajectory(Model):
     """Fit it as ``GeneFolds(Trajectory(...))``."""
 
-    branches: int | str = 1  # as the user gave it
-    most_lineages: int = 1
+    branches: int | str = "auto"
     closed: bool = False
     monotone: bool = False
+    names: Names = field(default_factory=Names)
 
-    spare_genes = 0.1
+    spare_genes: ClassVar[float] = 0.1
 
     def plan(self, folds: Sequence[Cells], hints: Hints, rng: np.random.Generator) -> Sequence[Hints]:
-        """With no root, all folds start from the same stand-in."""
+        planned = PlannedHints(**vars(hints))
         if hints.root is None and hints.capture is not None:
-            hints = replace(hints, root=hints.capture <= np.quantile(hints.capture, 0.02))
-        elif hints.root is None and not self.closed:
+            planned = replace(planned, root=hints.capture <= np.quantile(hints.capture, 0.02))
+        elif hints.root is None and not self.closed:  # all folds start from the same stand-in
             far_end = weighted_graph(folds[0].points).far_end([np.flatnonzero(end) for end in hints.ends.values()])
-            hints = replace(hints, root=np.isin(np.arange(len(folds[0])), far_end))
-        return [hints] * len(folds)
+            planned = replace(planned, root=np.isin(np.arange(len(folds[0])), far_end), stand_in=True)
+        if not self.closed:
+            planned = replace(planned, plan=agree_on_ends(folds, planned, 1 if self.monotone else self.branches))
+        return [planned] * len(folds)
 
-    def fit(self, cells: Cells, hints: Hints, rng: np.random.Generator) -> FittedTrack:
-        search = fit_fold(cells, self._shape(cells, hints))
-        return FittedTrack(search.track, cells.visible, self.closed, search)
+    def fit(self, cells: Cells, hints: Hints, rng: np.random.Generator) -> Fitted:
+        assert isinstance(hints, PlannedHints)
+        if hints.plan is None or len(hints.plan.ends) == 1:
+            return self._line(cells, hints)
+        found, size = fit_tree(cells, hints.plan.searches[cells.fold or 0], hints.plan.ends), cells.points.shape[1]
+        return FreshFold(found.tree.states, found.clock.edges, size, cells.visible, found=found)
 
-    def reconcile(self, fits: Sequence[Any], folds: Sequence[Cells], hints: Sequence[Hints]) -> FittedTrajectory:
-        aligned = align([fit.search for fit in fits], self._shape(folds[0], hints[0]))
-        _, account, findings = describe_lineages(aligned, self.branches, self.most_lineages, list(hints[0].ends))
-        measures, gaps = check_gap(aligned)
-        forks: list[Finding] = check_fork(aligned) if self.most_lineages == 1 and not self.closed else []
-        tracks = [replace(fit, track=fold.track, search=None) for fit, fold in zip(fits, aligned, strict=True)]
-        return FittedTrajectory(tracks, account, Diagnostics([*gaps, *forks, *findings], measures))
+    def reconcile(self, fits: Sequence[Any], folds: Sequence[Cells], hints: Sequence[Any]) -> FittedTrajectory:
+        planned: PlannedHints = hints[0]
+        if planned.plan is None:
+            return FittedTrajectory(_one_phase(fits, folds, planned), {"lineages": []}, Diagnostics([], {}, "loop"))
+        account = Account(planned.plan, folds[0].without(None), planned, self.names, stand_in=planned.stand_in)
+        if len(planned.plan.ends) == 1:
+            fits = pointed_alike(fits, folds, planned)
+            tables, diagnostics = account.of_line()
+            return FittedTrajectory(fits, tables if self.branches != 1 else {"lineages": []}, diagnostics)
+        trees, by_line = self._steadiest_clocks([fit.found for fit in fits], folds, planned)
+        tables, diagnostics = account.of_tree(trees)
+        diagnostics += Diagnostics([TIMED_BY_LINE] * by_line, {})
+        on = segment_lineages(tables["tree"], tables["lineages"])
+        return FittedTrajectory(
+            [_branched(fit, tree, on) for fit, tree in zip(fits, trees, strict=True)], tables, diagnostics
+        )
 
     @classmethod
     def restore(cls, state: State) -> FittedTrajectory:
-        fits = []
-        for fold, stored in enumerate(FittedFolds.fold_states(state)):
-            track = Track(**{field.name: stored[field.name] for field in fields(Track)})
-            fits.append(FittedTrack(track, state["recipe"]["gene_folds"] != fold, bool(state["closed"])))
-        account = {name: state[name] for name in ("lineages", "support", "splits") if name in state}
-        return FittedTrajectory(fits, account, Diagnostics([], {}))
+        return FittedTrajectory.from_state(state)
 
-    def _shape(self, cells: Cells, hints: Hints) -> Shape:
-        return Shape(
-            root=None if hints.root is None else np.flatnonzero(hints.root),
-            lineages=self.most_lineages,
-            ends=[np.flatnonzero(end) for end in hints.ends.values()],
-            closed=self.closed,
-            monotone=self.monotone,
-            capture=hints.capture,
-            measured=None if hints.capture is None else capture_columns(cells.known["capture_rank"], self.closed),
+    def _line(self, cells: Cells, hints: Hints) -> FittedFold:
+        line, size = find_line(cells, hints, closed=self.closed, monotone=self.monotone)
+        return FittedFold(line.states, line.edges, size, cells.visible, self.closed)
+
+    def _steadiest_clocks(
+        self, trees: list[FoundTree], folds: Sequence[Cells], hints: Hints
+    ) -> tuple[list[FoundTree], bool]:
+        """A tree must not cost the order. Where the folds agree better on a line's times, its states take those."""
+        along_trees = [tree.weights @ tree.clock.time for tree in trees]
+        of_trees = _agreement(along_trees)
+        if of_trees > _SETTLED_ORDER:
+            return trees, False
+        lines = pointed_alike(list(in_parallel(lambda cells: self._line(cells, hints), folds)), folds, hints)
+        along_lines = [rough_time(line, cells) for line, cells in zip(lines, folds, strict=True)]
+        of_lines, alike = (
+            _agreement(along_lines),
+            _agreement([np.mean(along_trees, axis=0), np.mean(along_lines, axis=0)]),
         )
+        is_shaky = of_trees < min(_SHAKY_ORDER, of_lines)
+        if not is_shaky and (alike < _SAME_WAY or of_lines < of_trees - 0.02):
+            return trees, False
+        pull = 1 if is_shaky else _LINE_PULL
+        clocks = [
+            set_clock(tree.tree, tree.weights, cells.points.shape[1], time, pull)
+            for tree, cells, time in zip(trees, folds, along_lines, strict=True)
+        ]
+        return [replace(tree, clock=clock) for tree, clock in zip(trees, clocks, strict=True)], is_shaky
+
+
+def _agreement(times: Sequence[Array]) -> float:
+    return float(
+        pd.DataFrame([ranks(time) for time in times]).T.corr().to_numpy()[np.triu_indices(len(times), 1)].mean()
+    )
+
+
+def _one_phase(fits: Sequence[FittedFold], folds: Sequence[Cells], hints: Hints) -> list[FittedFold]:
+    points = [cloud_of(cells, fit.size, closed=True).points for fit, cells in zip(fits, folds, strict=True)]
+    loops = turned_alike([Line(fit.states, fit.edges) for fit in fits], points, hints)
+    return [replace(fit, states=loop.states, edges=loop.edges) for fit, loop in zip(fits, loops, strict=True)]
+
+
+def _branched(fit: FittedFold, found: FoundTree, on: Array) -> FittedFold:
+    tree = found.tree
+    shares, leaning = bound_shares(tree, found.clock.time, fit.size), leanings(tree, found.clock.time, fit.size)
+    branching = Branching(found.clock.when, shares, leaning, segment_of_states(tree, on))
+    return FittedFold(tree.states, found.clock.edges, fit.size, fit.genes_seen, branching=branching)

@@ -1,136 +1,166 @@
-"""A tree of curves: paths of evenly spaced states that share a trunk, with a penalty on bending along each."""
+"""A tree of curves: paths of evenly spaced states that share their beginnings, with a penalty on bending."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
+from scipy import linalg
 
 from credtime.arrays import Array
-from credtime.engine.grid import midpoints
-from credtime.models.trajectory.track import Cloud, Track, expect, maximise
+from credtime.models.trajectory.states import Cloud, States, hint_cost, squared_distances, whitening
 
-APART = 3.0  # noise sd at which two lineages are clearly distinct: cutting one Gaussian in half gives 2.7
-_RELEASED = (2, 8)  # states before that point that are set free in each round, so that a split can move either way
-_FEWEST_STEPS, _MOST_STEPS = 24, 64
-_STEPS_PER_ROUND = 3
-_SUPPLE, _STIFF = 1 / 18, 1 / 11  # the reach of the penalty, as a share of the longest lineage
+APART = 3.0  # noise sd at which two paths are clearly distinct: cutting one Gaussian in half gives 2.7
+_FEWEST_STEPS, _MOST_STEPS = 12, 64  # along the longest path
+_LEAST_REACH = 2.0  # noise sd
+_NOISE_FLOOR = 0.1  # of the mean variance, in every direction: sparse genes can have almost none about a state
 
 
-def fit_tree(
-    cloud: Cloud,
-    paths: list[Array],
-    start: Track,
-    rounds: int,
-    ends: list[Array],
-    *,
-    final: bool = False,
-    supple: bool = False,
-) -> Track:
-    """EM from a polyline for each lineage, and the noise of ``start``. Cells in ``ends[i]`` keep to lineage i.
+@dataclass(frozen=True)
+class Tree:
+    states: States
+    parent: Array  # of each state, and before it; -1 for the root
+    tips: Array  # the last state of each lineage
 
-    Curves are stiff, so that they do not bend out to clusters beside them; but only ``supple`` ones hold a short
-    lineage. Smoothing makes lineages part late and slowly, which keeps noise from unzipping the trunk but
-    understates the first fates. So the last round of the ``final`` fit lets them part earlier, and at an angle.
+    @cached_property
+    def routes(self) -> list[Array]:
+        """Each lineage's states, from the root."""
+        routes = [[tip] for tip in self.tips]
+        for route in routes:
+            while route[-1]:
+                route.append(self.parent[route[-1]])
+        return [np.array(route[::-1]) for route in routes]
+
+    @cached_property
+    def on(self) -> Array:
+        """States × lineages: whether the lineage passes through the state."""
+        on = np.zeros((len(self.parent), len(self.tips)), bool)
+        for lineage, route in enumerate(self.routes):
+            on[route, lineage] = True
+        return on
+
+    @property
+    def own(self) -> Array:
+        """States × lineages: whether the state belongs to that lineage alone."""
+        return self.on & (self.on.sum(axis=1, keepdims=True) == 1)
+
+    @property
+    def paths(self) -> list[Array]:
+        return [self.states.means[route] for route in self.routes]
+
+    def lengths(self, size: int | None = None) -> Array:
+        """Each state's distance along the tree from the root, in the first ``size`` coordinates."""
+        strides = (self.states.means[1:] - self.states.means[self.parent[1:]])[:, :size]
+        return self.from_root(np.r_[0, np.linalg.norm(strides, axis=1)])
+
+    def from_root(self, values: Array) -> Array:
+        """For each state, the sum over it and the states before it."""
+        totals = np.array(values, float)
+        for state in range(1, len(totals)):
+            totals[state] += totals[self.parent[state]]
+        return totals
+
+    def from_tips(self, values: Array) -> Array:
+        """For each state, the sum over it and the states after it."""
+        totals = np.array(values, float)
+        for state in range(len(totals) - 1, 0, -1):
+            totals[self.parent[state]] += totals[state]
+        return totals
+
+
+def floored(covariance: Array) -> Array:
+    return covariance + (_NOISE_FLOOR * np.trace(covariance) / len(covariance) + 1e-12) * np.eye(len(covariance))
+
+
+def lay_out(paths: Sequence[Array], covariance: Array, stride: float, *, least: float = 0, early: bool = False) -> Tree:
+    """Space states ``stride`` noise sd apart along paths from the root, and merge the paths until they part.
+
+    Paths whose ends lie within ``least`` sd of the others are dropped. The rest keep their order. Paths can be told
+    apart only some way after they part, so with ``early`` each fork is moved back to where their rate of parting
+    puts it.
     """
-    track = start
-    for left in reversed(range(rounds)):
-        last = final and not left
-        track = _mesh(paths, track, 1.1 if last else 0.8)
-        penalty = _bending(track, _SUPPLE if supple else _STIFF, last) * len(cloud.points) / len(track.means)
-        off_course = np.zeros((len(cloud.points), len(track.means)), np.float32) if ends else None
-        for lineage, cells in enumerate(ends):
-            off_course[np.ix_(cells, ~track.lineages[:, lineage])] = -8  # type: ignore[index]
-        for _ in range(_STEPS_PER_ROUND):
-            weights = expect(cloud, track, off_course)[0]
-            means, covariance, shift = maximise(cloud, weights, np.eye(len(penalty)), penalty)
-            prior = weights.mean(axis=0) + 0.02 / len(means)
-            track = replace(track, means=means, covariance=covariance, shift=shift, prior=prior / prior.sum())
-        track = _with_loudness(cloud, weights, track)
-        paths = paths_of(track)
-    return track.timed_by(track.posterior(cloud.points, cloud.design))
-
-
-def _with_loudness(cloud: Cloud, weights: Array, track: Track) -> Track:
-    """Let the noise grow or shrink smoothly with time, as it does when tight progenitors become varied cells."""
-    misfit = np.einsum("ij,ij->j", weights, track.misfit(cloud.points, cloud.design)) * track.loudness[track.step]
-    steps = np.arange(len(track.loudness))
-    near = np.exp(-0.5 * ((steps[:, None] - track.step) / (0.07 * len(steps))) ** 2)
-    loudness = (near @ misfit / misfit.sum() + 0.005) / (near @ track.prior + 0.005)
-    return replace(track, loudness=loudness)
-
-
-def paths_of(track: Track) -> list[Array]:
-    return [track.means[on] for on in track.lineages.T]
-
-
-def splits(track: Track) -> tuple[Array, Array, Array, Array]:
-    """For each lineage, the one that it stays with longest, and the time at which they part, with its bounds.
-
-    Lineages can be told apart only some way after they part. The split is no later than that, and no earlier than
-    a generous extrapolation of their rate of parting.
-    """
-    on = track.lineages.astype(int)
-    shared = on.T @ on - np.diag(on.sum(axis=0) + 1)
-    paths, steps = [path @ track.whiten for path in paths_of(track)], []
-    for lineage, other in enumerate(shared.argmax(axis=1)):
-        clear, lead = _parting(paths[lineage], paths[other], track.loudness)
-        first = shared[lineage, other]
-        steps.append([first, min(clear - 1.5 * min(lead, _RELEASED[1]), first - 1), max(clear, first + 1)])
-    return shared.argmax(axis=1), *np.interp(steps, np.arange(len(track.edges)), track.edges).T
-
-
-def _mesh(paths: list[Array], noise: Track, reach: float) -> Track:
-    """Respace the paths by arc length in noise sd, so that lineages differ in length, and merge their trunks."""
-    whiten = noise.whiten
+    whiten = whitening(covariance)
     arcs = [np.r_[0, np.cumsum(np.linalg.norm(np.diff(path, axis=0) @ whiten, axis=1))] for path in paths]
     longest = max(arc[-1] for arc in arcs) + 1e-9
-    stride = longest / np.clip(1.5 * longest, _FEWEST_STEPS, _MOST_STEPS)
-    n_steps = round(longest / stride) + 3
-    loudness = np.interp(np.arange(n_steps) / n_steps, midpoints(len(noise.loudness)), noise.loudness)
-    means: list[Array] = []
-    routes: list[list[int]] = []
-    for path, arc in zip(paths, arcs, strict=True):
-        along = stride * np.arange(max(round(arc[-1] / stride) + 1, 3))
-        even = np.column_stack([np.interp(along, arc, coordinate) for coordinate in path.T])
-        trunks = [
-            route[: _together(even @ whiten, np.array(means)[route] @ whiten, loudness, reach)] for route in routes
-        ]
-        trunk = max(trunks, key=len, default=[])
-        for state, point in zip(trunk, even, strict=False):
-            means[state] = (means[state] + point) / 2
-        routes.append(trunk + list(range(len(means), len(means) + len(even) - len(trunk))))
-        means.extend(even[len(trunk) :])
-    lineages, step = np.zeros((len(means), len(routes)), bool), np.zeros(len(means), np.intp)
-    for lineage, route in enumerate(routes):
-        lineages[route, lineage], step[route] = True, np.arange(len(route))
-    prior = lineages.sum(axis=1) / lineages.sum()
-    edges = np.r_[0, np.cumsum(np.bincount(step, prior))]
-    return Track(
-        np.array(means), noise.covariance, noise.shift, prior, step, lineages, edges, loudness[: len(edges) - 1]
-    )
+    stride = float(np.clip(stride, longest / _MOST_STEPS, longest / _FEWEST_STEPS))
+    paths = [_respaced(path, arc, stride) for path, arc in zip(paths, arcs, strict=True)]
+    ends = np.array([path[-1] for path in paths]) @ whiten
+    means, parent, tips = np.mean([path[:1] for path in paths], axis=0), np.array([-1]), {}
+    outside = squared_distances(ends, means @ whiten)[:, 0]
+    while not tips or outside.max() >= least**2:
+        lineage = int(outside.argmax())
+        path = paths[lineage]
+        shared, fork = _fork(path @ whiten, means @ whiten, parent, early) if tips else (0, 0)
+        fork = parent[fork] if fork in tips.values() else fork
+        parent = np.r_[parent, fork, len(means) + np.arange(len(path) - shared - 2)]
+        means = np.vstack([means, path[shared + 1 :]])
+        tips[lineage] = len(means) - 1
+        outside = np.minimum(outside, squared_distances(ends, path[shared + 1 :] @ whiten).min(axis=1))
+        outside[lineage] = -1
+    states = States(means, covariance, np.full(len(means), 1 / len(means)))
+    return Tree(states, parent, np.array([tips[lineage] for lineage in sorted(tips)]))
 
 
-def _together(path: Array, other: Array, loudness: Array, reach: float) -> int:
-    """How many states two paths share. Each keeps at least its tip."""
-    clear, lead = _parting(path, other, loudness)
-    return int(np.clip(round(clear - np.clip(reach * lead, *_RELEASED)), 1, min(len(path), len(other)) - 1))
+def refine(cloud: Cloud, tree: Tree, rounds: int, reach: float, ends: Sequence[Array] = ()) -> Tree:
+    """EM. Curves are smooth over ``reach``, a share of the longest. Cells in ``ends[i]`` keep to lineage i."""
+    n_cells, n_states = len(cloud.points), len(tree.parent)
+    log_prior = np.zeros((n_cells, n_states), np.float32) if len(ends) else None
+    for lineage, cells in enumerate(ends):
+        log_prior[cells] = hint_cost(np.where(tree.own[:, lineage], 0, np.inf))  # type: ignore[index]
+    states = tree.states
+    stride = np.median(np.linalg.norm((states.means[1:] - states.means[tree.parent[1:]]) @ states.whiten, axis=1))
+    steps = max(reach * max(map(len, tree.routes)), min(_LEAST_REACH / (stride + 1e-9), 4))
+    for _ in range(rounds):
+        weights = states.posterior(cloud.points, log_prior=log_prior)
+        occupancy, sums = weights.sum(axis=0).astype(np.float64), weights.T @ cloud.points
+        precision = steps**4 * _bending(tree, occupancy) + np.diag(occupancy + 1e-6)
+        means = linalg.cho_solve(linalg.cho_factor(precision, check_finite=False), sums, check_finite=False)
+        covariance = floored(cloud.noise_about(means, weights, sums, n_states / 3))
+        states = States(means, covariance, (occupancy / n_cells + 0.02 / n_states) / 1.02)
+    return replace(tree, states=states)
 
 
-def _parting(path: Array, other: Array, loudness: Array) -> tuple[float, float]:
-    """The step from which two paths stay clearly apart, and how many steps they need to part that far."""
-    size = min(len(path), len(other))
-    distance = np.linalg.norm(path[:, None] - other, axis=2)
-    gap = np.maximum(distance.min(axis=1)[:size], distance.min(axis=0)[:size]) / np.sqrt(loudness[:size])
-    gap = np.minimum.accumulate(gap[::-1])[::-1] + 1e-9 * np.arange(size)
-    clear, twice = np.interp([APART, 2 * APART], gap, np.arange(size))
+def parting(distance: Array) -> tuple[float, float]:
+    """The step from which a path keeps `APART` from others, and the steps that it takes to part as far again."""
+    rising = np.minimum.accumulate(distance[::-1])[::-1] + 1e-6 * np.arange(len(distance))
+    far = min(2 * APART, rising[-1])
+    clear, twice = np.interp([far / 2, far], rising, np.arange(len(distance)))
     return clear, twice - clear
 
 
-def _bending(track: Track, reach: float, sharp_forks: bool) -> Array:
-    """Squared second differences along the paths, each counted once."""
-    routes = [np.flatnonzero(on) for on in track.lineages.T]
-    triples = np.unique(np.concatenate([np.column_stack([r[:-2], r[1:-1], r[2:]]) for r in routes]), axis=0)
-    if sharp_forks:
-        triples = triples[(track.lineages[triples[:, 1]] == track.lineages[triples[:, 2]]).all(axis=1)]
-    bends = np.zeros((len(triples), len(track.means)))
-    np.put_along_axis(bends, triples, np.array([[1.0, -2.0, 1.0]]), axis=1)
-    return (reach * max(map(len, routes))) ** 4 * bends.T @ bends
+def _respaced(path: Array, arc: Array, stride: float) -> Array:
+    along = np.linspace(0, arc[-1], max(round(arc[-1] / stride) + 1, 3))
+    position = np.interp(along, arc, np.arange(len(path)))
+    before, within = position.astype(int), (position % 1)[:, None]
+    return path[before] * (1 - within) + path[np.minimum(before + 1, len(path) - 1)] * within
+
+
+def _fork(path: Array, means: Array, parent: Array, early: bool) -> tuple[int, int]:
+    """The last step of a whitened path that it shares with the tree, and the state there."""
+    distance = np.sqrt(squared_distances(path, means))
+    if early:
+        clear, lead = parting(distance.min(axis=1))
+        step, back = int(clear), round(min(0.8 * lead, 8))
+    else:
+        step, back = int(np.flatnonzero(distance.min(axis=1) < 0.6 * APART).max(initial=0)), 0
+    step = min(step, len(path) - 2)
+    state = int(distance[step].argmin())
+    while back and step and state:
+        step, state, back = step - 1, parent[state], back - 1
+    return step, state
+
+
+def _bending(tree: Tree, occupancy: Array) -> Array:
+    """Squared second differences, weighted by the cells nearby: a rare lineage bends as freely as a large one."""
+    last = np.flatnonzero(tree.parent > 0)
+    triples = np.column_stack([tree.parent[tree.parent[last]], tree.parent[last], last])
+    nearby, pairs = occupancy, np.r_[tree.parent[1:], 1 : len(occupancy)]
+    for _ in range(2):
+        others = np.r_[nearby[1:], nearby[tree.parent[1:]]]
+        nearby = (nearby + np.bincount(pairs, others)) / (1 + np.bincount(pairs))
+    n_lineages = tree.on.sum(axis=1)
+    at_fork = n_lineages[last] < n_lineages[tree.parent[last]]  # where a lineage may turn sharply
+    weight = nearby[triples[:, 1:]].min(axis=1) * np.where(at_fork, 0.1, 1) + 0.3
+    penalty, stencil = np.zeros((len(occupancy),) * 2), np.outer([1, -2, 1], [1, -2, 1])
+    np.add.at(penalty, (triples[:, :, None], triples[:, None, :]), weight[:, None, None] * stencil)
+    return penalty

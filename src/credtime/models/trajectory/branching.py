@@ -1,0 +1,71 @@
+"""Fit one fold's tree to the ends that were agreed on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from credtime.arrays import Array
+from credtime.data.cells import Cells
+from credtime.data.neighbours import nearest
+from credtime.models.trajectory.capture import CAPTURE, cloud_of
+from credtime.models.trajectory.clock import Clock, set_clock
+from credtime.models.trajectory.consensus import Candidate
+from credtime.models.trajectory.ends import REACH, STRIDE, Search
+from credtime.models.trajectory.states import Cloud
+from credtime.models.trajectory.tree import Tree, lay_out, refine
+
+# (stride in noise sd, reach, rounds). Stiff curves settle in the middle of the cells before finer ones follow them.
+_SCHEDULE = ((STRIDE, REACH, 3), (STRIDE, 0.09, 3), (1.0, 0.07, 3))
+_CAPTURE_PULL = 0.4  # the share that times of collection have in comparing one lineage's time with another's
+_FEWEST_HELD = 10  # cells that hold a lineage to its end
+
+
+@dataclass(frozen=True)
+class FoundTree:
+    tree: Tree
+    clock: Clock
+    weights: Array  # p(state | cell), of the sample
+
+    @property
+    def rising_time(self) -> Array:
+        """Each state's time, where need be raised to that of the state before it."""
+        time = self.clock.time
+        for route in self.tree.routes:
+            time[route] = np.maximum.accumulate(time[route])
+        return time
+
+
+def fit_tree(cells: Cells, search: Search, ends: Sequence[Candidate]) -> FoundTree:
+    """A lineage for each end. Where this fold found the end by itself, it owes nothing to the other folds' genes."""
+    paths, held = zip(*(_start(end, search, cells.fold or 0) for end in ends), strict=True)
+    size, covariance = cells.points.shape[1], search.covariance
+    cloud = Cloud(np.ascontiguousarray(cells.points), np.zeros(size))
+    schedule = _SCHEDULE
+    for stage, (stride, reach, rounds) in enumerate(schedule):
+        tree = refine(cloud, lay_out(paths, covariance, stride, early=stage >= 1), rounds, reach, held)
+        paths, covariance = tuple(tree.paths), tree.states.covariance
+    if (measured := cloud_of(cells, size)).points.shape[1] > size:
+        cloud, tree = measured, refine(measured, _extended(tree, measured), rounds, reach, held)
+    weights = tree.states.posterior(cloud.points)
+    return FoundTree(tree, set_clock(tree, weights, size, cells.known.get(CAPTURE), _CAPTURE_PULL), weights)
+
+
+def _start(end: Candidate, search: Search, fold: int) -> tuple[Array, Array]:
+    """A first path to the end, and the cells that keep to it."""
+    own, smoothed = end.found[fold], search.skeleton.smoothed
+    if own is not None and end.name is None:
+        return own.path, own.last
+    if len(end.last) >= _FEWEST_HELD:
+        return search.skeleton.path_to(end.last), end.last
+    around = np.union1d(end.last, nearest(smoothed[end.last], smoothed, min(_FEWEST_HELD, len(smoothed) // 10))[0])
+    return search.skeleton.path_to(around) if own is None else own.path, around
+
+
+def _extended(tree: Tree, cloud: Cloud) -> Tree:
+    """The tree with the cloud's further coordinates, of which it knows nothing yet."""
+    size, wanted = len(tree.states.covariance), cloud.points.shape[1]
+    covariance = np.eye(wanted)
+    covariance[:size, :size] = tree.states.covariance
+    means = np.pad(tree.states.means, [(0, 0), (0, wanted - size)])
+    return replace(tree, states=replace(tree.states, means=means, covariance=covariance))

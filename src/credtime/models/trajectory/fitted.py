@@ -1,0 +1,116 @@
+"""A fitted trajectory: how it places cells, and how it is stored."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from credtime.arrays import Array
+from credtime.data.cells import Cells
+from credtime.engine.contract import Fitted, State
+from credtime.engine.folds import FittedFolds
+from credtime.engine.grid import normalise
+from credtime.engine.posterior import OnGrid
+from credtime.fit import Diagnostics, Placement
+from credtime.models.trajectory.capture import cloud_of
+from credtime.models.trajectory.states import States
+
+_TABLES = ("tree", "ends")  # stored beside the state, where users find them
+
+
+@dataclass(frozen=True)
+class Branching:
+    """What a tree's states say of a cell."""
+
+    when: Array  # states × steps: p(step | state)
+    bound: Array  # states × lineages: the chance that a cell is bound for each fate
+    leanings: Array  # (1 + coordinates) × lineages: the log odds of each fate for a cell that is not
+    segment: Array  # of each state, in the table of the tree
+
+    def fates(self, weights: Array, points: Array) -> Array:
+        bound = weights @ self.bound
+        leaning = normalise(points @ self.leanings[1:] + self.leanings[0])[0]
+        return bound + leaning * np.maximum(1 - bound.sum(axis=1, keepdims=True), 0)
+
+
+@dataclass(frozen=True)
+class FittedFold(Fitted):
+    """One fold's line, loop or tree."""
+
+    states: States
+    edges: Array  # the time at which each step starts, and the last ends
+    size: int  # of the cells' coordinates that it reads
+    genes_seen: Array
+    closed: bool = False
+    branching: Branching | None = None
+    n_segments: int = 0
+
+    def weights(self, cells: Cells) -> Array:
+        """p(state | cell)."""
+        points = cloud_of(cells, self.size, self.closed).points
+        return self.states.marginal(points.shape[1]).posterior(points, cells.blank)
+
+    def posterior(self, cells: Cells) -> Iterator[OnGrid]:
+        weights = self.weights(cells)
+        extras = {"pca": np.pad(cells.points[:, :2], [(0, 0), (0, 1)])[:, :2]} if cells.fold == 0 else {}
+        if self.branching is None:
+            yield OnGrid(weights, self.edges, np.ones((len(cells), 1), np.float32), extras, self.closed)
+            return
+        extras["segment"] = weights @ np.eye(self.n_segments, dtype=np.float32)[self.branching.segment]
+        fates = self.branching.fates(weights, cells.points[:, : self.size])
+        yield OnGrid(weights @ self.branching.when, self.edges, fates, extras)
+
+    def reversed(self) -> Self:
+        """Only a line is ever turned round."""
+        states = replace(self.states, means=self.states.means[::-1], prior=self.states.prior[::-1])
+        return replace(self, states=states, edges=1 - self.edges[::-1])
+
+    def to_state(self) -> dict[str, Any]:
+        states = {each.name: getattr(self.states, each.name) for each in fields(States)}
+        return {**states, "edges": self.edges, "size": self.size, "branching": self.branching and vars(self.branching)}
+
+
+class FittedTrajectory(FittedFolds):
+    """The folds' fits, with the account of their lineages: their names, and the tables of them."""
+
+    def __init__(self, fits: Sequence[FittedFold], account: Mapping[str, Any], diagnostics: Diagnostics) -> None:
+        super().__init__([replace(fit, n_segments=len(account.get("tree", ()))) for fit in fits])
+        self.account, self.diagnostics = account, diagnostics
+        self.lineages = [str(name) for name in account["lineages"]]
+        self.sizes = [fit.size for fit in fits]
+
+    @classmethod
+    def from_state(cls, state: State) -> "FittedTrajectory":
+        fits = []
+        for fold, stored in enumerate(cls.fold_states(state)):
+            states = States(**{each.name: stored[each.name] for each in fields(States)})
+            branching = Branching(**stored["branching"]) if "branching" in stored else None
+            seen = state["recipe"]["gene_folds"] != fold
+            fits.append(
+                FittedFold(states, stored["edges"], int(stored["size"]), seen, bool(state["closed"]), branching)
+            )
+        account = {name: value for name, value in state.items() if name not in ("folds", "recipe", "closed")}
+        return cls(fits, account, Diagnostics([], {}))
+
+    def to_state(self) -> dict[str, Any]:
+        return {**super().to_state(), **self.account, "closed": self.closed}
+
+    def checks(self) -> Diagnostics:
+        return self.diagnostics
+
+    def pool_fates(self, by_chain: Array) -> Array:
+        odds = super().pool_fates(by_chain) ** self.account.get("fate_power", 1)  # results of format 1 have one
+        return odds / odds.sum(axis=1, keepdims=True)
+
+    def slots(self, placed: Placement) -> dict[str, Any]:
+        obsm, tables = dict(placed.extras), {name: self.account[name] for name in _TABLES if name in self.account}
+        if "tree" not in tables:
+            return {"obsm": obsm}
+        codes = obsm.pop("segment", np.ones((len(placed.time), 1))).argmax(axis=1)
+        return {
+            "obsm": obsm,
+            "obs": {"segment": pd.Categorical.from_codes(codes, tables["tree"].index)},
+            "tables": tables,
+        }

@@ -1,0 +1,52 @@
+"""Groups of cells with almost no neighbours in common, and the gaps between them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csgraph
+
+from credtime.arrays import Array
+from credtime.models.trajectory.skeleton import TOUCHING, Skeleton, group_means
+from credtime.models.trajectory.states import squared_distances
+
+WIDE_GAP = 0.5  # the share of the way between two islands' middles that is empty
+_SMALLEST = 0.03
+_FIRMLY_JOINED = 0.2
+
+
+@dataclass(frozen=True)
+class Islands:
+    gaps: Array  # along the shortest bridges that join them all, the widest first
+    span: float  # the distance between the two farthest islands, as a multiple of the longest bridge
+
+    @classmethod
+    def of(cls, points: Array, skeleton: Skeleton) -> "Islands":
+        island = _islands(skeleton.links, np.bincount(skeleton.group))[skeleton.group]
+        large = np.flatnonzero(np.bincount(island) > _SMALLEST * len(points))
+        if len(large) < 2:
+            return cls(np.zeros(1), 1.0)
+        middles = group_means(points, island)[large]
+        distance = np.sqrt(squared_distances(middles, middles))
+        bridges, gaps = csgraph.minimum_spanning_tree(np.triu(distance, 1)).tocoo(), []
+        for first, second in zip(bridges.row, bridges.col, strict=True):
+            across = points @ (middles[second] - middles[first]) / distance[first, second] ** 2
+            gaps.append(
+                np.quantile(across[island == large[second]], 0.1) - np.quantile(across[island == large[first]], 0.9)
+            )
+        return cls(np.sort(gaps)[::-1].clip(0, 1), float(distance.max() / bridges.data.max()))
+
+    @property
+    def n_wide(self) -> int:
+        return int((self.gaps > WIDE_GAP).sum())
+
+
+def _islands(links: Array, size: Array) -> Array:
+    """Each group's island: merge the pair in closest contact until none touches."""
+    island = csgraph.connected_components(links > _FIRMLY_JOINED * np.minimum.outer(size, size))[1]
+    while True:
+        members = np.eye(island.max() + 1)[island]
+        contact = np.triu(members.T @ links @ members / np.minimum.outer(size @ members, size @ members), 1)
+        if contact.max() < TOUCHING:
+            return island
+        kept, merged = np.unravel_index(contact.argmax(), contact.shape)
+        island = np.unique(np.where(island == merged, kept, island), return_inverse=True)[1]

@@ -1,0 +1,120 @@
+"""Where a fold's line or loop starts from, and how the folds' loops are brought to one phase."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+
+from credtime.arrays import Array
+from credtime.blocks import dense
+from credtime.data.breadth import Breadth
+from credtime.data.cells import Cells
+from credtime.data.ranks import ranks
+from credtime.engine.contract import Hints
+from credtime.engine.curve import spline_basis
+from credtime.engine.graph import Graph
+from credtime.engine.posterior import on_circle, phase
+from credtime.errors import InputError
+from credtime.models.trajectory.capture import cloud_of
+from credtime.models.trajectory.line import Line, fit_line
+from credtime.models.trajectory.states import Cloud
+
+_MOST_COORDINATES = 15
+_LINE_CELLS = 3000
+_FAINT = 0.6  # nats a cell by which a curve beats a Gaussian cloud
+_FAINT_POWER = 0.75
+_SMALL_PANEL = 40
+_CELL_FOLDS = 10
+_PLANES_AMONG = 5
+_RING_CELLS = 1000
+
+
+def weighted_graph(points: Array) -> Graph:
+    return Graph.of(points * points.std(axis=0) / points.std(axis=0).max())  # the leading axes count for most
+
+
+def find_line(cells: Cells, hints: Hints, *, closed: bool = False, monotone: bool = False) -> tuple[Line, int]:
+    """One fold's line or loop, and how many of the cells' coordinates it reads. A line needs a root."""
+    size = min(int(np.clip(len(cells) // 8, 2, _MOST_COORDINATES)), cells.points.shape[1])
+    everyone = cloud_of(cells, size, closed)
+    few = np.flatnonzero((np.arange(len(cells)) < _LINE_CELLS) | _some_of_each(hints.named, len(cells)))
+    cloud, hints, graph = everyone.take(few), hints.take(few), weighted_graph(cells.points[few])
+    pull = np.zeros(len(few)) if closed else _pull_to_root(graph, np.flatnonzero(hints.root))
+    # Each fold also leaves out some cells, so that the spread of the folds includes the curve's own uncertainty.
+    kept = np.flatnonzero((np.arange(len(few)) - (cells.fold or 0)) % _CELL_FOLDS)
+
+    def line_from(start: Array) -> tuple[Line, float]:
+        line, gain = fit_line(cloud.take(kept), start[kept], pull[kept], closed=closed, monotone=monotone)
+        # A faint curve is partly fitted to noise, and its intervals would be too narrow.
+        states = replace(line.states, power=float(np.interp(gain, [0, _FAINT], [_FAINT_POWER, 1])))
+        return replace(line, states=states).timed_by(everyone.points), gain
+
+    line, gain = line_from(_first_phases(cloud, hints) if closed else _first_times(graph, hints))
+    has_genes = len(cells.genes) > _SMALL_PANEL and not cells.embedded.size
+    if gain < _FAINT and not closed and hints.capture is None and has_genes:
+        breadth = Breadth.of(cells.points[few], dense(cells.matrix[few]))
+        score = breadth.broadest()
+        rival, gain = line_from(ranks(score if score[hints.root].mean() < 0 else -score))
+        if gain < _FAINT:
+            line = max(line, rival, key=lambda each: _breadth_along(breadth, each.time_of(cloud.points)))
+    return line, size
+
+
+def turned_alike(loops: Sequence[Line], points: Sequence[Array], hints: Hints) -> list[Line]:
+    """Turn and mirror each loop onto the capture times or the first loop, and then put the root at phase 0."""
+
+    def placed(loop: Line, cells: Array) -> Array:
+        return loop.states.posterior(cells) @ on_circle(loop.time)
+
+    guide = placed(loops[0], points[0]) if hints.capture is None else on_circle(ranks(hints.capture))
+    aligned = []
+    for loop, cells in zip(loops, points, strict=True):
+        mirrors = [loop, loop.reversed()]
+        overlap = np.array([np.vdot(placed(mirror, cells), guide) for mirror in mirrors])
+        best = int(np.abs(overlap).argmax())
+        aligned.append(replace(mirrors[best], edges=mirrors[best].edges + phase(overlap[best])))
+    if hints.root is None:
+        return aligned
+    at_root = np.sum([placed(loop, cells[hints.root]).sum() for loop, cells in zip(aligned, points, strict=True)])
+    return [replace(loop, edges=loop.edges - phase(at_root)) for loop in aligned]
+
+
+def _some_of_each(groups: Sequence[Array], n_cells: int) -> Array:
+    chosen = np.zeros(n_cells, bool)
+    for group in groups:
+        chosen[np.flatnonzero(group)[:30]] = True
+    return chosen
+
+
+def _pull_to_root(graph: Graph, root: Array) -> Array:
+    pull, core = np.zeros(len(graph.points)), graph.core(root)
+    pull[core if len(core) > 5 else graph.neighbours[core]] = max(0.1, len(root) / len(pull)) ** -2
+    return pull
+
+
+def _first_times(graph: Graph, hints: Hints) -> Array:
+    """The ranks of the distance from the root."""
+    start = ranks(graph.distance_from(graph.core(np.flatnonzero(hints.root))))
+    if len(hints.ends) == 1:
+        (end,) = hints.ends.values()
+        start = ranks(start - ranks(graph.distance_from(graph.core(np.flatnonzero(end)))))
+    return start if hints.capture is None else ranks(ranks(hints.capture) + start / 2)
+
+
+def _first_phases(cloud: Cloud, hints: Hints) -> Array:
+    """The capture times, or the angle in whichever plane of two leading components holds the clearest ring."""
+    if hints.capture is not None:
+        return ranks(hints.capture)
+    unit = cloud.points[:, :_PLANES_AMONG] / cloud.points[:, :_PLANES_AMONG].std(axis=0)
+    if unit.shape[1] < 2:
+        raise InputError("cycle=True needs at least two dimensions, and the data varies in one. Fit a line.")
+    angles = [ranks(np.arctan2(a, b)) for a, b in combinations(unit.T, 2)]
+    few = np.arange(min(len(unit), _RING_CELLS))
+    return max(angles, key=lambda angle: fit_line(cloud.take(few), angle[few], closed=True, stiff=True)[1])
+
+
+def _breadth_along(breadth: Breadth, time: Array) -> float:
+    """The genes' mean multiple correlation with a cubic in this order."""
+    basis = np.linalg.qr(spline_basis(ranks(time), 4))[0]
+    return float(np.linalg.norm(breadth.correlation @ (breadth.unit.T @ basis), axis=1).mean() / np.sqrt(len(time)))

@@ -1,0 +1,78 @@
+"""The tree over time."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from matplotlib.axes import Axes
+
+from credtime.arrays import Array
+from credtime.blocks import dense
+from credtime.errors import InputError, nearest
+from credtime.inputs.expression import read_as_fitted
+from credtime.inputs.genes import match_genes
+from credtime.pl import _style as style
+from credtime.pl._dots import OUTLINE, colour_cells, time_label
+from credtime.results.layout import tree_layout
+from credtime.results.stored import read_record
+
+
+def tree(adata: AnnData, *, key: str = "pseudotime", color: str | None = None, ax: Axes | None = None) -> Axes:
+    """Draw the tree over time, with each cell on its likeliest segment.
+
+    A bar spans the times at which each fork may lie. A segment that some gene folds do not find is dashed.
+
+    Args:
+        adata: Cells with a fit of [`trajectory`][credtime.tl.trajectory].
+        key: The key of the fit.
+        color: A column of ``obs``, a gene, or a lineage for the chance of that fate. By default each cell's lineage.
+        ax: Axes to draw on.
+
+    Example:
+        >>> ct.pl.tree(adata, color="Ins1")
+    """
+    cells, record = np.sort(style.thin(adata.n_obs)), read_record(adata, key)
+    layout, table = tree_layout(adata, key, cells), record["tree"]
+    values, scale = _colours(adata, key, color, cells, record["settings"])
+    ax = style.axes(ax, (7, float(np.clip(1.6 + 0.55 * len(layout.tips), 3, 12))))
+    colour_cells(ax, layout.points, values, scale, "other" if color else "undecided", alpha=0.8)
+    if color is None and (legend := ax.get_legend()):
+        legend.remove()  # the tips carry the names
+    for segment, curve in layout.curves.items():
+        dashes = "-" if table.at[segment, "support"] > 0.9 else (0, (2, 1.5))
+        ax.plot(*curve.T, color=style.INK, linewidth=1.5, linestyle=dashes, solid_capstyle="round")
+    for segment, fork in table[table["parent"] != ""].drop_duplicates("parent").iterrows():
+        time, height = layout.curves[segment][0]
+        ax.hlines(height, fork["start_lower"], fork["start_upper"], color=style.INK, linewidth=6, alpha=0.3)
+        ax.plot(time, height, "o", color="white", markeredgecolor=style.INK, markersize=6)
+    for name, (time, height) in layout.tips.items():
+        label = {"xytext": (6, 0), "textcoords": "offset points", "va": "center", "path_effects": OUTLINE}
+        ax.annotate(style.literal(name, 24), (time, height), annotation_clip=False, **label)  # type: ignore[arg-type]
+    ax.spines["left"].set_visible(False)
+    ax.spines["bottom"].set_bounds(0, 1)
+    room = 0.04 + 0.019 * min(max(map(len, layout.tips)), 24)
+    ax.set(xlabel=time_label(key), yticks=[], xticks=np.linspace(0, 1, 6), xlim=(-0.02, 1 + room))
+    ax.set_ylim(0.4 - len(layout.tips), 0.6)
+    return ax
+
+
+def _colours(
+    adata: AnnData, key: str, color: str | None, cells: Array, settings: Mapping[str, Any]
+) -> tuple[pd.Series, dict[str, Any]]:
+    fates = adata.obsm[f"{key}_fates"]
+    if color is None:
+        lineage = adata.obs[f"{key}_lineage"].iloc[cells].astype(object)
+        return lineage.where(lineage != "undecided").astype(pd.CategoricalDtype(fates.columns)), {}
+    if color in adata.obs:
+        return adata.obs[color].iloc[cells], {}
+    # A lineage that is named after its marker shows the gene. `pl.fates` shows its fate.
+    if match_genes(adata.var, [color])[0] >= 0:
+        expression = read_as_fitted(adata, settings, named=[color], fewest_cells=1)
+        logged = expression.logged(match_genes(adata.var, [color])).rows(np.isin(np.arange(adata.n_obs), cells))
+        return pd.Series(dense(logged.load())[:, 0], name=f"{color}, log expression"), {}
+    if color in fates:
+        return fates[color].iloc[cells].rename(f"probability of {color}"), {"vmin": 0, "vmax": 1}
+    names = [*adata.obs, *fates, *adata.var_names]
+    raise InputError(f"color={color!r} is not a column of obs, a gene or a lineage. Nearest: {nearest(color, names)}.")

@@ -13,7 +13,8 @@ from credtime.data.survey import Survey
 
 LARGEST_LOG = 50  # above qPCR's 40 cycles and any log2 of a count
 
-_SAMPLE_VALUES, _FEWEST_CELLS = 200_000, 12
+_SAMPLE_VALUES, _FEWEST_CELLS = 60_000, 24
+_GLANCE_VALUES, _GLANCE_CELLS = 6000, 6  # enough to rule a guess out
 _ON_A_LATTICE = 0.04  # of a count; half precision blurs a little less
 _FEWEST_GENES = 20  # the levels of fewer may line up by chance
 _FEWEST_MULTIPLES = 8  # values above one count, to call anything a lattice
@@ -109,12 +110,11 @@ def tell_kind(seen: Survey, scaling: Array | None = None) -> Kind:
     corrected = Kind("corrected or estimated counts", "counts", Recovery())
     if not sample.shape[0]:
         return corrected  # but for a few cells, all is whole
-    stride = min(sample.nnz // _SAMPLE_VALUES, sample.shape[0] // _FEWEST_CELLS)
-    sample = sample[:: max(stride, 1)]
-    sample = csr(*nonzeros(sample), sample.shape[1])
+    sample = _thinned(sample, _SAMPLE_VALUES, _FEWEST_CELLS)
     data = sample.data
     below = -data[data < 0].sum(dtype=float) / (data[data > 0].sum(dtype=float) + 1e-30)
-    signed, large = below > 0.2, np.mean(abs(sample).max(axis=1).toarray() > LARGEST_LOG) > 0.25
+    cell_of_value = np.repeat(np.arange(sample.shape[0]), np.diff(sample.indptr))
+    signed, large = below > 0.2, len(np.unique(cell_of_value[np.abs(data) > LARGEST_LOG])) > 0.25 * sample.shape[0]
     whole = data[data == np.floor(data)]
     mostly_whole = not signed and len(whole) > 0.3 * len(data) and len(np.unique(whole)) > 2  # not a floor or a cap
     ways = list(_ways(sample, scaling, signed))
@@ -133,6 +133,12 @@ def tell_kind(seen: Survey, scaling: Array | None = None) -> Kind:
     if kind.scale == "log" and n_counted > 0.05 * len(seen.totals):
         return Kind(f"whole counts in {n_counted:,} cells and {kind.name} in the others", None)
     return kind
+
+
+def _thinned(sample: Block, n_values: int, fewest_cells: int) -> Block:
+    """Evenly spaced cells with at least so many values."""
+    kept = sample[:: max(min(sample.nnz // n_values, sample.shape[0] // fewest_cells), 1)]
+    return csr(*nonzeros(kept), sample.shape[1])
 
 
 def _ways(sample: Block, scaling: Array | None, signed: bool) -> Iterator[Recovery]:
@@ -171,9 +177,8 @@ def _on_a_lattice(sample: Block, ways: list[Recovery]) -> Kind | None:
     by_cells = sorted(trials, key=lambda trial: -trial.exact_cells.sum())
     for other in by_cells[1:]:
         if np.sum(other.exact_cells & ~by_cells[0].exact_cells) > max(0.05 * sample.shape[0], 2):
-            return Kind(
-                f"{by_cells[0].recovery.transform} in some cells and {other.recovery.transform} in others", None
-            )
+            first, second = by_cells[0].recovery.transform, other.recovery.transform
+            return Kind(f"{first} in some cells and {second} in others", None)
     best = min(trials, key=lambda trial: trial.misfit, default=None)
     return _recovered(best) if best is not None and best.misfit < _ON_A_LATTICE else None
 
@@ -182,8 +187,9 @@ def _near_a_lattice(sample: Block, ways: list[Recovery]) -> _Trial | None:
     """As after the removal of ambient RNA, which takes a little off every count."""
     if sample.shape[1] < _FEWEST_GENES or np.mean(sample.data > 0) * sample.nnz > 0.9 * np.prod(sample.shape):
         return None
-    trials = [_Trial(replace(way, unit=unit), sample) for way in ways if not way.floored for unit in ("one", "typical")]
-    trials = [trial for trial in trials if trial.heaps_at_one]
+    ways = [replace(way, unit=unit) for way in ways if not way.floored for unit in ("one", "typical")]
+    glance = _thinned(sample, _GLANCE_VALUES, _GLANCE_CELLS)
+    trials = [_Trial(way, sample) for way in ways if _Trial(way, glance).heaps_at_one]
     if trials and trials[0].recovery.transform == LINEAR and trials[0].recovery.unit == "one":
         plain = trials[0]
         if plain.coherence > 0 and not plain.one_total and plain.coherence > max(t.coherence for t in trials) - 0.3:
@@ -214,7 +220,8 @@ def _by_shape(seen: Survey, sample: Block, ways: list[Recovery], signed: bool, l
         if large and size.mean() > 2 * np.median(size):
             return Kind(f"values as low as {seen.low.min():g} and as high as {seen.high.max():g}", None)
         return Kind("logs", "log")
-    totals = [way.transform for way in ways if way == Recovery(way.transform) and _Trial(way, sample).one_total]
+    glance, plain = _thinned(sample, _GLANCE_VALUES, _GLANCE_CELLS), [way for way in ways if way.scaling is None]
+    totals = [way.transform for way in plain if not way.floored and _Trial(way, glance).one_total]
     if totals and LINEAR not in totals:
         return Kind(f"{totals[0]} of normalised values, such as TPM", "log")
     long_tail = size.mean() > 1.3 * np.median(size)

@@ -39,6 +39,11 @@ class Level(NamedTuple):
         mean, variance, half = ((x * counted).sum(axis=1, keepdims=True) - x * counted for x in self)
         return Level(mean / count, np.maximum(variance, 0) / count**2, np.maximum(half, 0) / count**2)
 
+    def highest_z(self, share: Array) -> Array:
+        """If m cells carry a gene, however much of it, their all being in one ``share`` has a chance of shareᵐ."""
+        carriers = (np.abs(self.mean) + self.half_count + 1e-30) ** 2 / (self.variance + 1e-60)
+        return np.sqrt(-2 * carriers * np.log(share))
+
 
 class Gap(NamedTuple):
     """One level less another, on the scale of the predictor, with its standard error in each direction."""
@@ -61,12 +66,10 @@ class Gap(NamedTuple):
     def widened(self, variance: Array) -> "Gap":
         return Gap(self.value, np.sqrt(self.down**2 + variance + 1e-60), np.sqrt(self.up**2 + variance + 1e-60))
 
-    def clear_rise(self) -> Array:
-        """The part of the gap that is above zero by more than its noise."""
-        return np.maximum(self.value - self.down, 0)
 
-    def clear_fall(self) -> Array:
-        return np.maximum(-self.value - self.up, 0)
+def _catching_up(lower: Gap, higher: Gap) -> Array:
+    """How much of a gap may be only that one end is a little further along, from the last step of each."""
+    return (np.maximum(lower.value - lower.down, 0) + np.maximum(-higher.value - higher.up, 0)) / 2
 
 
 def find_drivers(times: Times, least: float, bulk: Pseudobulk) -> Columns:
@@ -85,7 +88,7 @@ def find_drivers(times: Times, least: float, bulk: Pseudobulk) -> Columns:
     for lineage in np.flatnonzero(usable[0]):
         own = {name: values[:, lineage] for name, values in columns.items()}
         _add_pulses(own, courses, lineage, doubt[:, lineage], least)
-        found = np.flatnonzero(own["pval_any"] < LEVEL)
+        found = np.flatnonzero(own["pval_higher"] < LEVEL)
         onsets = courses.onsets(lineage, found, own["time"][found])
         own["onset"][found], own["onset_lower"][found], own["onset_upper"][found] = onsets
     for name in ("time", "onset", "onset_lower", "onset_upper"):
@@ -134,29 +137,35 @@ def _at_the_ends(
     earlier = Level(*np.where(before.n_cells >= FEWEST_OWN_CELLS, _level(before), end))
     others_nuisance = (usable[0] @ last.nuisance - last.nuisance) / (usable[0].sum() - 1)
     doubt = np.column_stack([quadratic_form(bulk.effects.covariance, x) for x in last.nuisance - others_nuisance])
-    # If m cells carry a gene, however much of it, their all being in this end has a chance of its share to the power m.
-    carriers = (np.abs(end.mean) + end.half_count + 1e-30) ** 2 / (end.variance + 1e-60) if log_link else np.inf
-    highest_z = np.sqrt(2 * carriers * np.log(last.n_cells.sum() / np.maximum(last.n_cells, 1)))
+    share = np.maximum(last.n_cells, 1) / last.n_cells.sum()
     own_step = Gap.between(end, earlier, log_link)
 
-    def against(counted: Array) -> tuple[Gap, Array, Array]:
-        """The gap, and by how much less and more it may be at the very ends, if the genes go on as they were."""
+    def against(counted: Array) -> tuple[Gap, Gap]:
+        """The gap to the others, and their own last step."""
         others = end.of_others(counted)
-        their_step = Gap.between(others, earlier.of_others(counted), log_link)
-        less = (their_step.clear_rise() + own_step.clear_fall()) / 2
-        more = np.maximum(own_step.value - their_step.value, 0)
         gap = Gap.between(end, others, log_link).widened(doubt)
-        return gap._replace(down=np.maximum(gap.down, gap.value / highest_z)), less, more
+        if log_link:
+            down = np.maximum(gap.down, gap.value / end.highest_z(share))
+            gap = Gap(gap.value, down, np.maximum(gap.up, -gap.value / others.highest_z(1 - share)))
+        return gap, Gap.between(others, earlier.of_others(counted), log_link)
 
-    gap, less, more = against(usable)
+    gap, their_step = against(usable)
+    less, more = _catching_up(their_step, own_step), np.maximum(own_step.value - their_step.value, 0)
     z = (gap.value - less - least) / gap.down
     # A gene that one lineage loses does not drive all the rest.
     place = np.where(usable, end.mean, np.inf).argsort(axis=1).argsort(axis=1)
-    strict, strict_less, _ = against(usable & (place >= (usable[0].sum() - 2) // 2))
-    strict_z = np.minimum(z, (strict.value - strict_less) / strict.down)
+    strict, strict_step = against(usable & (place >= (usable[0].sum() - 2) // 2))
+    strict_z = np.minimum(z, (strict.value - _catching_up(strict_step, own_step)) / strict.down)
     # Nor does one that a longer lineage has as well, and only loses later.
-    meanwhile = Gap.between(end, _level(beside), log_link).widened(doubt)
-    strict_z = np.where(beside.n_cells >= _END_CELLS, np.minimum(strict_z, meanwhile.value / meanwhile.down), strict_z)
+    meanwhile = _level(beside)
+    ceiling = np.where(usable, end.mean + Z_95 * np.sqrt(end.variance), -np.inf)
+    second, highest = np.sort(ceiling, axis=1)[:, -2:].T[..., None]
+    lost_later = meanwhile.mean - np.sqrt(meanwhile.variance) > np.where(ceiling == highest, second, highest)
+    then = Gap.between(end, meanwhile, log_link).widened(doubt)
+    strict_z = np.where(
+        lost_later & (beside.n_cells >= _END_CELLS), np.minimum(strict_z, then.value / then.down), strict_z
+    )
+    lower_z = (-gap.value - _catching_up(own_step, their_step) - least) / gap.up
     columns = {
         "effect": gap.value,
         "effect_lower": gap.value - less - Z_95 * gap.down,
@@ -164,7 +173,8 @@ def _at_the_ends(
         "top": np.log(end.mean + end.half_count + 1e-30) if log_link else end.mean,
         "z": (gap.value - less) / gap.down,
         "pval": 2 * ndtr(-strict_z),
-        "pval_any": 2 * ndtr(-z),
+        "pval_higher": 2 * ndtr(-z),
+        "pval_lower": 2 * ndtr(-lower_z),
     }
     return columns, doubt
 
@@ -184,5 +194,5 @@ def _add_pulses(own: Columns, courses: Courses, lineage: int, doubt: Array, leas
     }
     for name, values in effect.items():
         own[name][is_pulse] = values[is_pulse]
-    for name in ("pval", "pval_any"):
+    for name in ("pval", "pval_higher"):
         own[name][:] = np.clip(np.fmin(own[name] / (1 - _SHARE_FOR_PULSES), pvalues), SMALLEST_P, 1)

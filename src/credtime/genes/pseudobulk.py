@@ -14,7 +14,7 @@ from credtime.genes.algebra import quadratic_form
 from credtime.genes.bins import MOST_BINS, Bins, cut
 from credtime.genes.columns import TESTED, Columns, joined, side_by_side
 from credtime.genes.families import Family, Precision, Tobit
-from credtime.genes.nuisance import Nuisance, NuisanceEffects, NuisanceMoments, estimate_effects
+from credtime.genes.nuisance import BinSums, Nuisance, NuisanceEffects, NuisanceMoments, estimate_effects
 from credtime.genes.times import Times
 from credtime.machine import in_parallel
 
@@ -170,7 +170,7 @@ def _layout(bin_of_cell: Array, bins: Bins, weight: Array, size: Array, nuisance
     total, squares, poisson = (
         np.bincount(bin_of_cell + 1, x, len(bins) + 1)[1:] for x in (weight, weight**2, weight**2 / size)
     )
-    return _Layout(bins, total, squares, poisson / total**2, nuisance.moments(bin_of_cell, len(bins), weight))
+    return _Layout(bins, total, squares, poisson / total**2, nuisance.moments(bin_of_cell, bins, weight))
 
 
 def _work_on(
@@ -188,15 +188,14 @@ def _work_on(
     total, first, second, detected = np.ascontiguousarray(sums[: len(bins), at].T)
     mean = total / weight
     scatter = np.maximum(second - mean * (2 * first - mean * squared_weight), 0)
-    score = products[at] - total @ nuisance.mean
     # How far a bin's mean moves with the predictor.
     slope = mean if family.log_link else detected / bins.n_cells if isinstance(family, Tobit) else np.ones(mean.shape)
-    effects = estimate_effects(nuisance, score, slope, scatter.sum(axis=1), family.log_link)
+    effects = estimate_effects(nuisance, BinSums(total, scatter, slope, products[at]), family.log_link)
     within, depth = scatter * effects.unexplained[:, None] / weight**2, inverse_depth[None]
-    if family.log_link and score.size:
+    if family.log_link and nuisance.mean.size:
         factor = effects.factor(nuisance.mean)
         mean, within, depth = mean / factor, within / factor**2, depth / factor
-    elif score.size:
+    elif nuisance.mean.size:
         mean = mean - slope * (effects.coefficients @ nuisance.mean.T)
     if isinstance(family, Tobit):
         mean = np.maximum(mean - values.floor[genes[at], None], 0)

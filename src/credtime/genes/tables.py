@@ -7,7 +7,7 @@ from scipy.special import ndtr
 
 from credtime.arrays import Array
 from credtime.genes.columns import TESTED, Columns
-from credtime.genes.null import LEVEL, Z_95, benjamini_hochberg, simes
+from credtime.genes.null import LEVEL, SMALLEST_P, Z_95, benjamini_hochberg, simes
 
 ROBUST_SHARE = 0.95
 
@@ -104,12 +104,12 @@ def highest_lineage(found: Columns, lineages: Sequence[str], log2: bool) -> Colu
     if not (found["status"] == TESTED).any():
         return finished({"status": found["status"][:, 0], "pval": np.full(len(found["status"]), np.nan)}, log2)
     chosen = np.nan_to_num(np.where(found["pval"] < LEVEL, 1e6, 0) + found["score"], nan=-np.inf).argmax(axis=1)
-    columns = {name: values[np.arange(len(chosen)), chosen] for name, values in found.items() if name != "pval_any"}
+    columns = {name: values[np.arange(len(chosen)), chosen] for name, values in found.items() if "pval" not in name}
     columns["lineage"] = np.where(columns["status"] == TESTED, np.array(lineages, object)[chosen], "")
-    # Each lineage's p-value is twice a one-sided one.
-    n_tests = np.count_nonzero(~np.isnan(found["pval_any"]), axis=1)
-    smallest = np.fmin.reduce(found["pval_any"], axis=1)
-    return finished(columns | {"pval": np.minimum(smallest * n_tests / 2, 1)}, log2)
+    either_way, n_tests = np.fmin(found["pval_higher"], found["pval_lower"]), (found["status"] == TESTED).sum(axis=1)
+    # With two lineages, the one's being higher is the other's being lower.
+    pvalues = np.fmin.reduce(either_way, axis=1) * np.where(n_tests == 2, 1, n_tests)
+    return finished(columns | {"pval": np.clip(pvalues, SMALLEST_P, 1)}, log2)
 
 
 def untested_lineages(found: Columns, lineages: Sequence[str]) -> list[str]:

@@ -30,13 +30,16 @@ class GeneCells:
 
 def read_gene_cells(adata: AnnData, key: str, genes: Array, *, logged: bool) -> GeneCells:
     """Enough cells for a picture. The values are as `read_values` gives them."""
-    settings = read_record(adata, key)["settings"]
+    record = read_record(adata, key)
+    settings = record["settings"]
     timing = read_timing(adata, settings["time_key"])
     placed: Times
     if "fork" in settings or "lineages" in settings or "lineage_key" in settings:
         tree = (find_record(adata, settings["time_key"]) or {}).get("tree")
-        compared = None if "fork" in settings else _sides(read_record(adata, key)["state"]["lineages"], timing.lineages)
-        placed = read_compared(adata, timing, compared, settings.get("lineage_key"), settings.get("fork"), tree).pooled
+        labels, compared = settings.get("lineage_key"), None
+        if "lineages" in settings:
+            compared = _sides(record["state"]["lineages"], read_compared(adata, timing, None, labels).lineages)
+        placed = read_compared(adata, timing, compared, labels, settings.get("fork"), tree).pooled
     else:
         placed = read_lineage(adata, timing, settings.get("lineage")).pooled
     inside, cells = np.flatnonzero(placed.inside & np.isfinite(read_size(adata, key))), np.zeros(adata.n_obs, bool)
@@ -48,7 +51,7 @@ def read_gene_cells(adata: AnnData, key: str, genes: Array, *, logged: bool) -> 
     return GeneCells(cells, values, times, placed.lineages, placed.on_lineage[placed.group[cells, 0]], timing.period)
 
 
-def _sides(names: Array, of_the_fit: tuple[str, ...]) -> list[list[str]]:
+def _sides(names: Array, single: tuple[str, ...]) -> list[list[str]]:
     """Lineages that were compared as one are named by their names, joined."""
     merged = [str(name).split(", ") for name in names]
-    return [parts if set(parts) <= set(of_the_fit) else [", ".join(parts)] for parts in merged]
+    return [parts if set(parts) <= set(single) else [", ".join(parts)] for parts in merged]

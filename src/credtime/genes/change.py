@@ -35,8 +35,8 @@ def share_significant(times: Times, shape: Shape, pvalues: Array) -> Array:
         correlation[genes] = _agreement(times, fold, shape)
     mean, sd = -ndtri(pvalues / 2) * correlation, np.sqrt(np.maximum(1 - correlation**2, 1e-6))
     spread = ndtri((np.arange(len(mean)) * 0.618034 + 0.5) % 1)  # stands for one draw
-    n_found = np.count_nonzero(benjamini_hochberg(2 * ndtr(-np.abs(mean + sd * spread))) < LEVEL)
-    threshold = -ndtri(LEVEL * max(n_found, 1) / max(np.count_nonzero(~np.isnan(pvalues)), 1) / 2)
+    found = benjamini_hochberg(2 * ndtr(-np.abs(mean + sd * spread))) < LEVEL
+    threshold = -ndtri(LEVEL * max(int(found.sum()), 1) / max(int(np.isfinite(pvalues).sum()), 1) / 2)
     return ndtr((mean - threshold) / sd)
 
 
@@ -49,6 +49,6 @@ def _agreement(times: Times, fold: int, shape: Shape) -> float:
     own = np.array_split(np.arange(times.draws.shape[1]), times.time.shape[1])[fold]
     draws = np.nan_to_num(times.draws[np.ix_(cells, own[:: max(len(own) // _N_DRAWS, 1)])])
     ranks = np.column_stack([times.time[cells, fold], draws]).argsort(axis=0).argsort(axis=0)
-    even = Bins(np.arange(len(cells), dtype=float), *np.zeros((2, len(cells))), np.ones(len(cells)))
+    even = Bins(np.arange(len(cells), dtype=float), 0 * cells, 0 * cells, np.ones(len(cells)))
     values = contrasts(even, shape, 2)[ranks]  # cells × (the time, then the draws) × contrasts
     return float((values[:, 1:] * values[:, :1]).mean() / (values[:, 0] ** 2).mean())

@@ -90,7 +90,7 @@ def sizes_and_nuisance(
     """Size factors that follow neither time nor ``condition``, and the nuisance. ``pooled`` has one fold."""
     detected, nuisance = expression.survey.detected, Nuisance.of(adjust, cut(pooled, 0, MOST_BINS, 4)[0])
     common = np.sort(np.argsort(-detected, kind="stable")[:_COMMON_GENES])
-    values, n_cells = expression.values.columns(common), np.count_nonzero(pooled.inside)
+    values, n_cells = expression.values.columns(common), int(pooled.inside.sum())
     # The steady genes share their trend, so a part of a large data set is enough to measure it.
     rough, members = n_cells // _CELLS_FOR_DEPTH + 1, common[detected[common] >= 20]
     fine = min(rough, _THINNEST)

@@ -85,7 +85,7 @@ def find_drivers(times: Times, least: float, bulk: Pseudobulk) -> Columns:
     columns["time"] = np.tile(times.ranges[:, 1], (len(status), 1))
     for name in ("onset", "onset_lower", "onset_upper"):
         columns[name] = np.full(status.shape, np.nan)
-    for lineage in np.flatnonzero(usable[0]):
+    for lineage in np.flatnonzero(usable[0]).tolist():
         own = {name: values[:, lineage] for name, values in columns.items()}
         _add_pulses(own, courses, lineage, doubt[:, lineage], least)
         found = np.flatnonzero(own["pval_higher"] < LEVEL)

@@ -96,9 +96,7 @@ class Nuisance:
                 centred = self.columns[cells] - mean[number]
                 scatter[number] = centred.T @ (weight[cells, None] * centred)
         total = np.bincount(bin_of_cell + 1, weight, n_bins + 1)[1:]
-        return NuisanceMoments(
-            mean, scatter, total, bins.time, self.n_adjusted, np.count_nonzero(bin_of_cell >= 0) - n_bins
-        )
+        return NuisanceMoments(mean, scatter, total, bins.time, self.n_adjusted, int(bins.n_cells.sum()) - n_bins)
 
 
 class BinSums(NamedTuple):
@@ -173,7 +171,7 @@ def _on_one_scale(columns: Array) -> Array:
 def _due_to_time(moments: NuisanceMoments, total: Array, score: Array, noise: Array) -> Array:
     """The part of each gene's score that its own course predicts, as it does for most genes that change.
 
-    Where time is uncertain, a batch that is a day says more of it, and every changing gene seems to have a batch effect.
+    Where time is uncertain, a batch that is a day says more of it, and each changing gene seems to have a batch effect.
     """
     shapes = np.cos(np.pi * moments.time[:, None] * np.arange(1, _N_SHAPES + 1))
     shapes -= moments.weight @ shapes / moments.weight.sum()

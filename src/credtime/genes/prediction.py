@@ -77,10 +77,10 @@ def times_for_tests(expression: Expression, times: Times, condition: Array, fitt
         return None
     predicted, fold = _predicted(expression, sample, time, condition, times.periodic, seed)
     held_out = sample.z_scores(predicted)[fold[sample.genes], np.arange(len(scores))]
-    # A measured time knows more than the other genes do, and more than noise could give.
-    costs_nothing = np.mean(held_out**2) - 1 >= _AS_GOOD * excess
-    could_be_noise = excess * genes_per_cell < (1 + np.sqrt(genes_per_cell)) ** 2
-    if not (fitted or costs_nothing or (could_be_noise and _none_stands_out(scores, sample.weight))):
+    # A measured time knows more than the other genes do. In noise, genes know nothing of each other.
+    left = np.mean(held_out**2) - 1
+    could_be_noise = left < 0.5 + 4 * np.sqrt(2 / len(scores)) and _none_stands_out(scores, sample.weight)
+    if not (fitted or left >= _AS_GOOD * excess or could_be_noise):
         return None
     group = np.repeat(times.group, predicted.shape[1], axis=1)
     return replace(times, time=predicted, group=group, fold_of_gene=fold, draws=None)

@@ -134,8 +134,9 @@ def for_each_gene(
     """Pool the cells, and join what ``work`` finds for each batch of genes."""
     cuts = [cut(times, fold, most_bins, nuisance.fewest_cells, sample) for fold in range(times.time.shape[1])]
     # Between the best weights for rare genes, the size itself, and for abundant ones, a constant.
-    weight = 2 * values.size / (1 + values.size)
-    layouts = [_layout(bin_of_cell, bins, weight, values.size, nuisance) for bin_of_cell, bins in cuts]
+    size = values.size.astype(float)
+    weight = 2 * size / (1 + size)
+    layouts = [_layout(bin_of_cell, bins, weight, size, nuisance) for bin_of_cell, bins in cuts]
     bin_of_cell = np.column_stack([bin_of_cell for bin_of_cell, _ in cuts])
     n_genes, n_bins = values.matrix.n_genes, max(max(len(bins) for _, bins in cuts), 1)
     at_once = int(np.clip(_MATRIX_ENTRIES // max(nuisance.columns.shape[1] ** 2, n_bins), 16, _GENES_AT_ONCE))
@@ -143,7 +144,7 @@ def for_each_gene(
     for genes in _split(np.arange(n_genes), max(_SUMS_AT_ONCE // n_bins, 1)):
         fold_of_gene = times.fold_of_gene[genes]
         add = partial(_block_sums, fold_of_gene.astype(np.uint32), n_bins)
-        sums = values.matrix.columns(genes).sum(add, bin_of_cell, weight, values.size, nuisance.columns)
+        sums = values.matrix.columns(genes).sum(add, bin_of_cell, weight, size, nuisance.columns)
         folds = np.unique(fold_of_gene)
         batches = [at for fold in folds for at in _split(np.flatnonzero(fold_of_gene == fold), at_once)]
         parts += in_parallel(partial(_work_on, work, values, layouts, fold_of_gene, genes, *sums), batches)
@@ -209,8 +210,8 @@ def _block_sums(
 ) -> tuple[Array, Array]:
     sums, products = np.zeros((n_bins, block.shape[1], 4)), np.zeros((block.shape[1], nuisance.shape[1]))
     order = np.argsort(bin_of_cell[:, 0], kind="stable")  # cells of one bin write to the same, cached, memory
-    per_cell = (np.ascontiguousarray(x) for x in (bin_of_cell, weight.astype(float), size.astype(float), nuisance))
-    _add_sums(*nonzeros(block), fold_of_gene, order, *per_cell, sums, products)
+    bin_of_cell, weight, size, nuisance = map(np.ascontiguousarray, (bin_of_cell, weight, size, nuisance))
+    _add_sums(*nonzeros(block), fold_of_gene, order, bin_of_cell, weight, size, nuisance, sums, products)
     return sums, products
 
 

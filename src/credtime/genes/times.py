@@ -41,7 +41,7 @@ class Times:
     @property
     def inside(self) -> Array:
         """The cells that some fold uses."""
-        return (self.group >= 0).any(axis=1)
+        return self.group.max(axis=1) >= 0
 
     @property
     def own(self) -> Array:

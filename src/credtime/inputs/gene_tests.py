@@ -141,8 +141,8 @@ def read_gene_inputs(adata: AnnData, options: GeneOptions, timing: Timing, fitte
     notes = [*expression.notes, *notes]
     if not known.all():
         notes.append(f"{(~known).sum():,} cells have no finite time in {options.time_key!r}, and are left out.")
-    settings = {"time_key": options.time_key, "layer": expression.layer, "scale": expression.scale, "rng": seed}
-    settings |= {"adjust": adjust.formula or None, "period": timing.period, "measured": options.measured}
+    settings: dict[str, Any] = {"time_key": options.time_key, "layer": expression.layer, "scale": expression.scale}
+    settings |= {"rng": seed, "adjust": adjust.formula or None, "period": timing.period, "measured": options.measured}
     return GeneInputs(expression, timing, genes, adjust, options.measured, seed, settings, notes)
 
 

@@ -38,7 +38,8 @@ class Placed(NamedTuple):
 def place_cells(timing: Timing, cells: Array | None = None, labels: pd.Categorical | None = None) -> Placed:
     """On the fit's lineages, on those of ``labels``, or with a mask of ``cells`` on one line."""
     known, n_folds = timing.known if cells is None else timing.known & cells, timing.n_folds
-    names, group, on_lineage = ("",), np.zeros((len(known), n_folds + 1), np.int16), np.ones((1, 1), bool)
+    names: tuple[str, ...] = ("",)
+    group, on_lineage = np.zeros((len(known), n_folds + 1), np.int16), np.ones((1, 1), bool)
     if labels is not None:
         names = tuple(map(str, labels.categories))
         group += (labels.codes + 1).astype(np.int16)[:, None]

@@ -63,7 +63,11 @@ def cascade(
     lengths = np.diff(ranges)[:, 0]
     lefts = ranges[0, 0] + np.r_[0, np.cumsum(lengths + _GAP * lengths.max())[:-1]]
     for left, length, block in zip(lefts, lengths, curves[order].swapaxes(0, 1), strict=True):
-        place = {"extent": (left, left + length, len(at) - 0.5, -0.5), "aspect": "auto", "interpolation": "nearest"}
+        place: dict[str, Any] = {
+            "extent": (left, left + length, len(at) - 0.5, -0.5),
+            "aspect": "auto",
+            "interpolation": "nearest",
+        }
         image = ax.imshow(block, cmap=_style.SEQUENTIAL, vmin=0, vmax=1, **place)
     ax.set(xlim=(lefts[0], lefts[-1] + lengths[-1]), xlabel=_style.literal(record["settings"]["time_key"]))
     if len(lineages) > 1:
@@ -95,7 +99,9 @@ def _curves(adata: AnnData, key: str, table: pd.DataFrame, record: Mapping[str, 
     ranges = np.asarray(record["state"]["ranges"])
     if len(ranges) == 1 and "t0" in table:
         parameters = {name: table[name].to_numpy()[at] for name in ("t0", "k", "mu0", "baseline")}
-        return switch_curves(parameters, np.linspace(*ranges[0], _N_TIMES), record["settings"].get("period"))[:, None]
+        return switch_curves(
+            parameters, np.linspace(ranges[0, 0], ranges[0, 1], _N_TIMES), record["settings"].get("period")
+        )[:, None]
     # A sigmoid is fitted on one lineage only.
     seen, curves = read_gene_cells(adata, key, at, logged=True), np.full((len(at), len(ranges), _N_TIMES), np.nan)
     for lineage, (start, end) in enumerate(ranges):
@@ -121,7 +127,12 @@ def _name_blocks(ax: Axes, lineages: list[str], ranges: Array, lefts: Array) -> 
         times = times[(start <= times) & (times <= end)]
         ticks += list(left + times - start)
         labels += [f"{time:g}" for time in times]
-        where = {"transform": ax.get_xaxis_transform(), "ha": "center", "va": "bottom", "rotation": 90 * many}
+        where: dict[str, Any] = {
+            "transform": ax.get_xaxis_transform(),
+            "ha": "center",
+            "va": "bottom",
+            "rotation": 90 * many,
+        }
         ax.text(left + (end - start) / 2, 1.005, _style.literal(name, 20), fontsize=10, **where)
     ax.set_xticks(ticks, labels)
     ax.spines[:].set_visible(False)

@@ -25,7 +25,7 @@ _MOST_PANELS = 36
 
 
 @overload
-def gene(adata: AnnData, name: str, *, key: str | None = ..., by: str | None = ..., ax: Axes | None = ...) -> Axes: ...  # type: ignore[overload-overlap]
+def gene(adata: AnnData, name: str, *, key: str | None = ..., by: str | None = ..., ax: Axes | None = ...) -> Axes: ...
 @overload
 def gene(
     adata: AnnData, name: Sequence[str], *, key: str | None = ..., by: str | None = ..., ax: Sequence[Axes] | None = ...

@@ -58,7 +58,7 @@ def selections(adata: AnnData, genes: Selected, offered: Mapping[str, Array]) ->
     if genes is None and offered:
         return {name: mask for name, mask in offered.items() if name not in ("up", "down")}
     if genes is None or isinstance(genes, str):
-        if genes not in offered:
+        if genes is None or genes not in offered:
             raise InputError(
                 f"genes={genes!r} is neither a boolean column of var nor a selection of that result, which has "
                 f"{listing(offered)}. Give a list of genes."

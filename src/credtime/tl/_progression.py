@@ -102,13 +102,13 @@ def _outcomes(timing: Timing, fates: Array | None) -> Iterator[_Outcome]:
     if fates is not None and len(timing.lineages) > 1:
         # With the trunk counted in, a lineage that gains cells would seem later.
         own = (fates >= DECIDED) & known[:, None]
-        parts, decided = dict(zip(timing.lineages, own.T, strict=True)), own.any(axis=1)
+        parts, decided = dict(zip(timing.lineages, own.T, strict=True)), own.sum(axis=1) > 0
         yield from (_Outcome("time", name, *whole, times, cells) for name, cells in parts.items())
         yield from (_Outcome("fate", name, *whole, cells[:, None] * 1.0, decided) for name, cells in parts.items())
         parts = {"undecided": known & ~decided} | parts
     for name, cells in parts.items():
         count = int(np.clip(cells.sum() // _FEWEST_IN_A_STRETCH, 1, _N_STRETCHES))
-        edges = np.quantile(time[cells], np.linspace(0, 1, count + 1), method="lower") if cells.any() else []
+        edges = np.quantile(time[cells], np.linspace(0, 1, count + 1), method="lower") if cells.any() else np.zeros(0)
         for start, end in pairwise([*np.unique(edges[:-1]), np.inf]):
             inside = cells & (start <= time) & (time < end)
             yield _Outcome("density", name, start, time[inside].max(), inside[:, None] * 1.0, known)

@@ -134,8 +134,8 @@ def _block_sums(
 ) -> tuple[Array, Array]:
     sums = np.zeros(size), np.zeros((block.shape[1], columns.shape[1]))
     order = np.argsort(left.sum(axis=1), kind="stable")  # cells of one time write to the same, cached, memory
-    per_cell = (np.ascontiguousarray(x) for x in (left, fraction, group, columns))
-    _add_sums(*nonzeros(block), fold_of_gene, counted, *per_cell, order, steps, *sums)
+    left, fraction, group, columns = map(np.ascontiguousarray, (left, fraction, group, columns))
+    _add_sums(*nonzeros(block), fold_of_gene, counted, left, fraction, group, columns, order, steps, *sums)
     return sums
 
 

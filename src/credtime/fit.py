@@ -107,10 +107,12 @@ class Fit:
         doubts = [finding.message for finding in self.diagnostics.findings if finding.level != "note"]
         choices = [*self.notes, *(message for message in self.diagnostics.messages if message not in doubts)]
         measures = [f"{name}: {value:.3g}" for name, value in self.diagnostics.measures.items()]
+        shape = f"Shape: {self.diagnostics.shape}. " if self.diagnostics.shape else ""
         folded = {"What was chosen for you": choices, "Measures": measures}
         return (
             f'<div class="tex2jax_ignore mathjax_ignore" style="border-left: 6px solid {_VERDICT_COLOURS[verdict]}; '
-            f'padding-left: 1em"><strong>{escape(self._heading())}</strong><br>Verdict: {verdict}{_bullets(doubts)}'
+            f'padding-left: 1em"><strong>{escape(self._heading())}</strong><br>{shape}Verdict: {verdict}'
+            + _bullets(doubts)
             + "".join(f"<details><summary>{name}</summary>{_bullets(rows)}</details>" for name, rows in folded.items())
             + "</div>"
         )

@@ -42,7 +42,7 @@ def run(*, model: str, key: str, seed: int, test: str | None = None, **options: 
         chosen = None
     tests = GeneTests.checked(adata, chosen, for_test, workspace.gene_sets)
     if model == "pseudogp" and "use_rep" not in for_model and "X_pca" not in adata.obsm and adata.X is not None:
-        from credtime.pl._basis import components
+        from credtime.results.plane import components
 
         log.info("The input has no obsm['X_pca'], so two principal components are made. --use-rep names another.")
         adata.obsm["X_pca"] = components(read_expression(adata, options.get("layer"), options.get("scale")))

@@ -12,8 +12,8 @@ from credtime.arrays import Array
 from credtime.data.design import column
 from credtime.errors import InputError, listing
 from credtime.pl import _style as style
-from credtime.pl._basis import Plane, curve_through, find_plane
 from credtime.pl._dots import OUTLINE, colour_cells, time_label
+from credtime.results.plane import Plane, curve_through, find_plane
 from credtime.results.stored import read_record
 from credtime.results.timing import read_timing
 
@@ -45,7 +45,7 @@ def trajectory(
         >>> ct.pl.trajectory(adata, basis="umap", color="cell_type")
     """
     timing = read_timing(adata, key)
-    plane = find_plane(adata, key, basis)
+    plane = find_plane(adata, key, basis, np.sort(style.thin(adata.n_obs)))
     values = column(adata.obs, color or key, "color").iloc[plane.cells]
     ax = _plane_axes(ax, plane)
     cyclic: dict[str, Any] = {"cmap": style.CYCLIC, "vmin": 0, "vmax": timing.period}
@@ -132,7 +132,7 @@ def fates(
     undecided = np.asarray(adata.obs.get(f"{key}_lineage") == "undecided")
     likeliest = likeliest.mask(np.broadcast_to(undecided, len(likeliest)))
     if lineage is not None or basis is not None:
-        plane = find_plane(adata, key, basis)
+        plane = find_plane(adata, key, basis, np.sort(style.thin(adata.n_obs)))
         ax = _plane_axes(ax, plane)
         if lineage is None:
             alpha = np.interp(chance[plane.cells].max(axis=1), [1 / chance.shape[1], 1], [0.5, 1])
@@ -178,7 +178,7 @@ def folds(adata: AnnData, *, key: str = "pseudotime", ax: Axes | None = None) ->
 
 def _plane_axes(ax: Axes | None, plane: Plane) -> Axes:
     ax = style.axes(ax)
-    ax.set(xlabel=plane.labels[0], ylabel=plane.labels[1], xticks=[], yticks=[])
+    ax.set(xlabel=style.literal(plane.labels[0]), ylabel=style.literal(plane.labels[1]), xticks=[], yticks=[])
     return ax
 
 

@@ -11,11 +11,17 @@ from matplotlib.colorbar import Colorbar
 from matplotlib.figure import Figure
 
 from credtime.arrays import Array
+from credtime.results.palette import BLUE as BLUE
+from credtime.results.palette import GREEN as GREEN
+from credtime.results.palette import GREY as GREY
+from credtime.results.palette import INK as INK
+from credtime.results.palette import ORANGE as ORANGE
+from credtime.results.palette import PALE as PALE
+from credtime.results.palette import PALETTE as PALETTE
+from credtime.results.palette import PINK as PINK
+from credtime.results.palette import SKY as SKY
+from credtime.results.palette import VERMILION as VERMILION
 
-# Okabe and Ito's colours, then some of Paul Tol's: both sets stay distinct under colour blindness.
-BLUE, VERMILION, GREEN, ORANGE, PINK, SKY = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9"
-PALETTE = (BLUE, VERMILION, GREEN, ORANGE, PINK, SKY, "#332288", "#999933", "#882255", "#44AA99")
-INK, GREY, PALE = "#222222", "#8C8C8C", "#CFCFCF"
 SEQUENTIAL, DIVERGING, CYCLIC = "viridis", "RdBu_r", "twilight"
 
 MOST_POINTS = 20_000

@@ -7,12 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from credtime.arrays import Array
+from credtime.results.palette import GREY
 
 Chart: TypeAlias = dict[str, Any]
 Trace: TypeAlias = dict[str, Any]
-
-INK, GREY = "#222222", "#8c8c8c"
-_MOST_LETTERS = 28
 
 
 def chart(traces: Sequence[Trace], x: str, y: str = "", **layout: Any) -> Chart:
@@ -77,8 +75,8 @@ def rows_height(n_rows: int) -> int:
     return 90 + 17 * max(n_rows, 4)
 
 
-def shortened(name: object) -> str:
-    return str(name) if len(str(name)) <= _MOST_LETTERS else f"{str(name)[: _MOST_LETTERS - 1]}…"
+def shortened(name: object, most: int = 28) -> str:
+    return str(name) if len(str(name)) <= most else f"{str(name)[: most - 1]}…"
 
 
 def _trace(x: ArrayLike, y: ArrayLike, name: str) -> Trace:

@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 
-from credtime.pl._style import BLUE, GREEN, PALETTE, VERMILION
-
-__all__ = ["BLUE", "GREEN", "VERMILION", "colours_of"]
+from credtime.results.palette import PALETTE
 
 
 def colours_of(levels: Sequence[str], lineages: Sequence[str] = ()) -> list[str]:

@@ -12,6 +12,7 @@ from credtime.report._glossary import Term, describe_measure, usual_order
 from credtime.report._packs import as_labels
 from credtime.report._parts import in_words
 from credtime.report._results import Results
+from credtime.results import find_record
 
 _MEANINGS = {
     "good": "No check found a reason to doubt this fit.",
@@ -36,6 +37,8 @@ def opening(results: Results, color: str | None, notes: Sequence[str]) -> Openin
     """``notes`` adds to the stored ones."""
     findings = [] if results.diagnostics is None else list(results.diagnostics.findings)
     doubts = [f.message for level in ("unreliable", "caution") for f in findings if f.level == level]
+    if results.fit is None and find_record(results.adata, results.key):
+        doubts.append("A fit is stored under this name, but its times or draws have changed. Tests may predate that.")
     stored = [str(note) for record in results.records.values() for note in record["notes"]]
     said = dict.fromkeys([*stored, *(f.message for f in findings if f.level == "note"), *notes])
     choices = [note for note in said if not note.endswith(tuple(doubts))]

@@ -8,12 +8,13 @@ import pandas as pd
 from credtime.arrays import Array
 from credtime.genes.null import LEVEL
 from credtime.models.weibull import kaplan_meier
-from credtime.report._charts import GREY, band, bars, chart, clickable, dots, line
-from credtime.report._colours import BLUE, VERMILION, colours_of
+from credtime.report._charts import band, bars, chart, clickable, dots, line
+from credtime.report._colours import colours_of
 from credtime.report._gene_sections import leading_genes
 from credtime.report._parts import Figure, Listing, Section, counted
 from credtime.report._results import Results
 from credtime.report._terms import interaction_terms, term_in_words
+from credtime.results.palette import BLUE, GREY, VERMILION
 
 _MOST_CLICKABLE = 500
 _MOST_FIGURES = 4

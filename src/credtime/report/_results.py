@@ -94,7 +94,7 @@ class Results:
 
     @property
     def tree(self) -> pd.DataFrame | None:
-        return self.fit.get("tree") if self.fit is not None and self.lineages else None
+        return self.fit.get("tree") if self.fit is not None and self.shape == "tree" else None
 
     def own(self, name: str) -> pd.Series | None:
         """A column that the fit wrote beside the times, such as ``"lower"``."""
@@ -147,7 +147,8 @@ class Results:
         """What a row is. Tumours and other bulk samples are told from cells by how many genes they show."""
         if self.named_unit or "survival" in self.settings:
             return self.named_unit or "sample"
-        if self.matrix is None or (self.adata.n_vars < _WHOLE_TRANSCRIPTOME and self.model not in INTERACTION_MODELS):
+        is_array_panel = self.model in INTERACTION_MODELS and self.setting("scale") == "log"
+        if self.matrix is None or not (self.adata.n_vars >= _WHOLE_TRANSCRIPTOME or is_array_panel):
             return "cell"
         values = dense(Blocks.of(self.matrix.values[:50]).load())
         return "sample" if np.mean(values > values.min(axis=0)) > _BULK_DETECTION else "cell"

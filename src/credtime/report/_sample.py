@@ -59,7 +59,7 @@ def _expression(results: Results, matrix: Matrix, cells: Array) -> Expression:
     cells = cells[: int(_MOST_BYTES / bytes_per_cell)]
     in_order = Blocks.of(matrix.values[np.sort(cells)]).load()  # a file gives its rows only in order
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # of repeated names
-        few = AnnData(in_order[cells.argsort().argsort()], var=matrix.var.copy())
+        few = AnnData(in_order[cells.argsort().argsort()], results.adata.obs.iloc[cells, :0], matrix.var.copy())
     settings = {"layer": "X", "scale": results.setting("scale") if matrix.name == results.setting("layer") else None}
     expression = read_as_fitted(few, settings, named=_studied(results), fewest_cells=1)
     if matrix.name != RAW:

@@ -6,38 +6,77 @@ import numpy as np
 
 from credtime.arrays import Array
 from credtime.errors import InputError
-from credtime.pl._basis import curve_through, find_plane
-from credtime.report._charts import INK, chart, line, shortened
+from credtime.report._charts import Chart, chart, line, shortened
 from credtime.report._results import Results
 from credtime.report._sample import Sample
+from credtime.results.layout import tree_layout
+from credtime.results.palette import INK
+from credtime.results.plane import Plane, components, curve_through, stored_plane, used_genes
 
 _BARE = {"showticklabels": False, "ticks": ""}
+_FEWEST_FOR_A_PATH = 10
+_MOST_PATHS = 12
+_DOUBTFUL = 0.8  # the support under which a segment is dashed
 
 
-def map_view(results: Results, sample: Sample, basis: str | None) -> dict[str, Any] | None:
-    try:
-        plane = find_plane(results.adata[sample.cells], results.key, basis)
-    except InputError:
-        if basis:
-            raise
+def map_view(results: Results, sample: Sample, basis: str | None) -> Chart | None:
+    plane = _plane(results, sample, basis)
+    if plane is None:
         return None
-    points = np.full((len(sample.cells), 2), np.nan)
+    points = np.full((results.adata.n_obs, 2), np.nan, np.float32)
     points[plane.cells] = plane.points
-    cells = sample.cells[plane.cells]
-    weights = results.fates[cells].T if results.lineages else [np.ones(len(cells))]
-    paths = [curve_through(plane.points, results.timing.time[cells], w, results.timing.period) for w in weights]
-    view = chart([line(path[:, 0], path[:, 1], INK, width=1.5) for path in paths], *plane.labels)
-    for axis in ("xaxis", "yaxis"):
-        view["layout"][axis] |= _BARE
-    view["layout"]["annotations"] = [
-        _label(name, *path[-1]) for name, path in zip(results.lineages, paths, strict=False)
-    ]
-    return view | {"dots": {"x": points[:, 0], "y": points[:, 1]}}
+    paths = _paths(results, plane) if results.shape != "none" else {}
+    traces = [line(path[:, 0], path[:, 1], INK, width=1.2) for path in paths.values() if len(paths) <= _MOST_PATHS]
+    marks = [_label(name, *path[-1]) if name else _arrow(path) for name, path in paths.items()]
+    axes = {axis: {"title": label} | _BARE for axis, label in zip(("xaxis", "yaxis"), plane.labels, strict=True)}
+    return chart(traces, "", annotations=marks, **axes) | {"dots": dict(zip("xy", points[sample.cells].T, strict=True))}
 
 
-def tree_view(results: Results, cells: Array) -> dict[str, Any] | None:
-    return None
+def tree_view(results: Results, cells: Array) -> Chart | None:
+    if (tree := results.tree) is None:
+        return None
+    layout, traces = tree_layout(results.adata, results.key, cells), []
+    for segment, curve in layout.curves.items():
+        dash = "dot" if tree.at[segment, "support"] < _DOUBTFUL else "solid"
+        traces.append(line(curve[:, 0], curve[:, 1], INK, width=1.5, dash=dash))
+    size = 12 if len(layout.tips) <= _MOST_PATHS else 9
+    names = {
+        "tickvals": [tip[1] for tip in layout.tips.values()],
+        "ticktext": [shortened(name, 16) for name in layout.tips],
+    }
+    yaxis = names | {"side": "right", "showline": False, "ticks": "", "tickfont": {"size": size}}
+    yaxis |= {"showgrid": True, "gridcolor": "rgba(0,0,0,0.07)"}
+    return chart(traces, results.time_label, yaxis=yaxis) | {"dots": {"y": layout.points[:, 1]}}
+
+
+def _plane(results: Results, sample: Sample, basis: str | None) -> Plane | None:
+    """A map that is made from the tree would draw one where none was found."""
+    plane = stored_plane(results.adata, results.key, basis, sample.cells, from_tree=results.tree is not None)
+    if plane is not None or sample.expression is None:
+        return plane if plane is not None and len(plane.cells) else None
+    try:
+        points = components(sample.expression, used_genes(results.adata, results.key))
+    except InputError:
+        return None
+    return Plane(sample.cells[: len(points)], points, ("PC 1", "PC 2"))
+
+
+def _paths(results: Results, plane: Plane) -> dict[str, Array]:
+    weights = {"": np.ones(len(plane.cells))}
+    if results.lineages:
+        weights = dict(zip(results.lineages, results.fates[plane.cells].T, strict=True))
+    time = results.timing.time[plane.cells]
+    return {
+        name: curve_through(plane.points, time, weight, results.timing.period)
+        for name, weight in weights.items()
+        if weight.sum() >= _FEWEST_FOR_A_PATH
+    }
 
 
 def _label(text: str, x: float, y: float) -> dict[str, Any]:
-    return {"text": shortened(text), "x": x, "y": y, "showarrow": False, "bgcolor": "rgba(255,255,255,0.75)"}
+    return {"text": shortened(text, 16), "x": x, "y": y, "showarrow": False, "bgcolor": "rgba(255,255,255,0.8)"}
+
+
+def _arrow(path: Array) -> dict[str, Any]:
+    ends = {"x": path[-1, 0], "y": path[-1, 1], "ax": path[-4, 0], "ay": path[-4, 1], "axref": "x", "ayref": "y"}
+    return ends | {"text": "", "arrowhead": 2, "arrowsize": 1.6, "arrowwidth": 1.2, "arrowcolor": INK}

@@ -1,8 +1,7 @@
 """Two coordinates for each cell, and smooth curves through them."""
 
-from collections.abc import Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from anndata import AnnData
@@ -17,7 +16,6 @@ from credtime.engine.curve import spline_basis
 from credtime.errors import InputError, listing
 from credtime.inputs.expression import read_as_fitted
 from credtime.inputs.matrices import candidate_layers
-from credtime.pl._style import literal, thin
 from credtime.results.layout import has_tree, tree_map
 from credtime.results.stored import find_record
 
@@ -31,11 +29,20 @@ class Plane(NamedTuple):
     labels: tuple[str, str]
 
 
-def find_plane(adata: AnnData, key: str, basis: str | None) -> Plane:
-    """The named embedding; else the user's UMAP, the tree's own map, the fit's components or those of a sample."""
-    wants_tree = basis == "tree" or (basis is None and "X_umap" not in adata.obsm)
+def find_plane(adata: AnnData, key: str, basis: str | None, cells: Array) -> Plane:
+    """A stored plane of the cells at these positions, or else their principal components."""
+    if (plane := stored_plane(adata, key, basis, cells)) is not None:
+        return plane
+    if not candidate_layers(adata) or adata.n_vars < 2:
+        raise InputError(f"There is nothing to draw the cells on. Set basis= to one of {listing(adata.obsm)}.")
+    expression = read_as_fitted(adata, (find_record(adata, key) or {}).get("settings", {}), fewest_cells=1)
+    return Plane(cells, components(expression, used_genes(adata, key))[cells], ("PC 1", "PC 2"))
+
+
+def stored_plane(adata: AnnData, key: str, basis: str | None, cells: Array, from_tree: bool = True) -> Plane | None:
+    """The named embedding; else the user's UMAP, the tree's own map or the fit's components, if there is one."""
+    wants_tree = basis == "tree" or (basis is None and from_tree and "X_umap" not in adata.obsm)
     if wants_tree and has_tree(adata, key):
-        cells = np.sort(thin(adata.n_obs))
         return Plane(cells, tree_map(adata, key, cells), ("Tree map 1", "Tree map 2"))
     if basis is None:
         settings = (find_record(adata, key) or {}).get("settings", {})
@@ -43,18 +50,22 @@ def find_plane(adata: AnnData, key: str, basis: str | None) -> Plane:
         usual = [*fitted_on, "X_umap", f"{key}_pca", "X_pca"]
         name = next((name for name in usual if name in adata.obsm and _has_two_columns(adata, name)), None)
         if name is None:
-            return _components(adata, key, settings)
+            return None
     else:
         name = basis if basis in adata.obsm else f"X_{basis}"
         if name not in adata.obsm or not _has_two_columns(adata, name):
             raise InputError(f"basis={basis!r} is not an embedding in obsm, which holds {listing(adata.obsm)}.")
-    cells = np.sort(thin(adata.n_obs))
     values = adata.obsm[name]
     points = np.asarray(dense(getattr(values, "values", values)[cells][:, :2]), float)
     placed = np.isfinite(points).all(axis=1)
-    title = {f"{key}_pca": "PC", "X_pca": "PC", "X_umap": "UMAP", "X_tsne": "t-SNE"}.get(name)
-    title = title or literal(name.removeprefix("X_"))
+    title = {f"{key}_pca": "PC", "X_pca": "PC", "X_umap": "UMAP", "X_tsne": "t-SNE"}.get(name, name.removeprefix("X_"))
     return Plane(cells[placed], points[placed], (f"{title} 1", f"{title} 2"))
+
+
+def used_genes(adata: AnnData, key: str) -> Array | None:
+    """The positions of the genes that the fit used, where it has enough of them for a plane."""
+    used = np.flatnonzero(adata.varm[f"{key}_genes"]["used"]) if f"{key}_genes" in adata.varm else ()
+    return np.asarray(used) if len(used) > 1 else None
 
 
 def curve_through(points: Array, time: Array, weight: Array, period: float | None) -> Array:
@@ -94,13 +105,3 @@ def _project(axes: Array, block: Block) -> Array:
 
 def _has_two_columns(adata: AnnData, name: str) -> bool:
     return len(adata.obsm[name].shape) == 2 and adata.obsm[name].shape[1] > 1
-
-
-def _components(adata: AnnData, key: str, settings: Mapping[str, Any]) -> Plane:
-    if not candidate_layers(adata) or adata.n_vars < 2:
-        raise InputError(f"There is nothing to draw the cells on. Set basis= to one of {listing(adata.obsm)}.")
-    cells = np.sort(thin(adata.n_obs, _PCA_CELLS))
-    used = None
-    if f"{key}_genes" in adata.varm and (marked := adata.varm[f"{key}_genes"]["used"].to_numpy(bool)).sum() > 1:
-        used = np.flatnonzero(marked)
-    return Plane(cells, components(read_as_fitted(adata, settings, fewest_cells=1), used)[cells], ("PC 1", "PC 2"))

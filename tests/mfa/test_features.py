@@ -14,14 +14,13 @@ from credtime.models.mfa.nuisance import Damping
 @pytest.mark.parametrize("in_memory", [False, True])
 def test_zero_inflated_products_skip_the_zeros(layout, in_memory):
     rng = np.random.default_rng(0)
-    batch = rng.integers(2, size=(400, 1)).astype(float)
     seen = rng.random((400, 5)) < [0.3, 0.5, 0.7, 0.9, 1.0]
-    logged = seen * (rng.uniform(1, 3, seen.shape) + 4 * batch)
-    data = features.features(Blocks.of(layout(logged)), batch, zero_inflated=True)
+    logged = seen * rng.uniform(1, 3, seen.shape)
+    data = features.learn_features(Blocks.of(layout(logged)), np.zeros((400, 0)), zero_inflated=True)
     data = data.in_memory(np.ones(400, bool)) if in_memory else data
     y, mask = data.values.stack(Slab.dense), np.hstack([seen, np.ones_like(seen)])
     assert not y[:, :5][~seen].any()
-    np.testing.assert_allclose(y[:, :5].T @ np.hstack([batch, 1 - batch]) / 400, 0, atol=0.01)  # the batch is gone
+    np.testing.assert_array_equal(data.dense(np.zeros(0))[1], mask)
     np.testing.assert_allclose(np.sum(y[:, :9] ** 2, axis=0), data.squares[:9], rtol=0.05)
     by_gene, by_cell = rng.normal(size=(2, 10, 3)), rng.normal(size=(2, 400, 3))
     forward = data.values.sum(lambda slab: features.times(slab, *by_gene, True))
@@ -35,7 +34,7 @@ def test_damping_removes_a_module_and_spares_a_bend():
     time, activity = rng.uniform(-1, 1, (2000, 1)), rng.normal(size=(2000, 1))
     in_module, bends = np.arange(60) < 15, np.arange(60) >= 45
     y = (rng.normal(size=(2000, 60)) + activity * in_module + 4 * time**2 * bends).astype(np.float32)
-    data = features.features(Blocks.of(y), np.zeros((2000, 0)))
+    data = features.learn_features(Blocks.of(y), np.zeros((2000, 0)), zero_inflated=False)
     y, precision = data.values.stack(Slab.dense), data.values.scaling.sd**2
     damping = Damping.of(y, time ** np.arange(3), precision, rng)
     damped = damping.applied(y)

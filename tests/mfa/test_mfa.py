@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 
 import credtime as ct
 from credtime.errors import FitWarning, InputError
-from credtime.tl import _mfa
+from credtime.models.mfa import adapter
 
 QUICK = {"inference": "variational"}
 
@@ -53,7 +53,7 @@ def fitted():
 @pytest.fixture
 def few_in_memory(monkeypatch):
     """Take the path for large data on small data."""
-    monkeypatch.setattr(_mfa, "MOST_CELLS_IN_MEMORY", 600)
+    monkeypatch.setattr(adapter, "MOST_CELLS_IN_MEMORY", 600)
 
 
 def test_recovers_time_lineages_and_genes(fitted):
@@ -106,6 +106,61 @@ def test_a_spare_lineage_is_reported_and_left_out(branches, rooted):
     assert f"supports {branches} of the {branches + 2}" in str(caught[0].message)
     assert fates(adata).shape[1] == branches
     assert abs(rho(adata)) > 0.97
+
+
+@pytest.mark.parametrize("branches", [1, 2, 3])
+@pytest.mark.parametrize("simulate", [ct.simulate.mfa, ct.simulate.counts])
+def test_evidence_finds_the_number_of_lineages(simulate, branches):
+    adata = simulate(branches=branches, rng=15)
+    result = fit(adata, branches="auto", **QUICK)
+    table = adata.uns["pseudotime"]["branches"]
+    assert result.diagnostics["lineages"] == table["support"].idxmax() == fates(adata).shape[1] == branches
+    assert list(table.index) == list(range(1, branches + 3))
+    assert table["support"].sum() == pytest.approx(1)
+    assert "unsupported" not in codes(result)
+
+
+def rising_on(adata, branch):
+    late = adata.obs["true_time"] > 0.9
+    rise = adata.X[late & (adata.obs["true_branch"] == branch)].mean(axis=0) - adata.X[~late].mean(axis=0)
+    return list(adata.var_names[np.argsort(-rise * (adata.var["true_branch"] == branch).to_numpy())[:2]])
+
+
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)])
+def test_genes_name_the_lineages_and_stand_in_for_a_root(order):
+    adata = ct.simulate.mfa(rng=16)
+    genes = {name: rising_on(adata, branch) for name, branch in zip(["red", "white"], order, strict=True)}
+    result = fit(adata, root=None, branches=["red", "white"], branch_genes=genes, mask_var=np.arange(60) % 2 == 0)
+    late = adata.obs[adata.obs["true_time"] > 0.8]
+    assert ((late["pseudotime_lineage"] == "red") == (late["true_branch"] == order[0])).mean() > 0.97
+    assert rho(adata) > 0.95
+    assert result.diagnostics.verdict == "good"
+    assert result.genes.loc[genes["red"] + genes["white"], "used"].all()
+
+
+def test_genes_choose_which_end_is_the_start_and_are_held_against_a_root():
+    adata = ct.simulate.mfa(rng=16)
+    falling = {"trunk": dict.fromkeys(rising_on(adata, 1), -1)}
+    fit(adata, root=None, branch_genes=falling, **QUICK)
+    assert adata.obs["pseudotime"].rank(pct=True)[adata.obs.query("true_branch == 1")["true_time"].idxmax()] < 0.1
+    wrong = {f"lineage_{i + 1}": dict.fromkeys(rising_on(adata, 1), -1) for i in range(2)}
+    assert "against_priors" in codes(fit(adata, branch_genes=wrong, **QUICK))
+
+
+@pytest.mark.parametrize("rate", [0.03, 0.2])
+def test_the_rate_of_dropout_is_recovered(rate):
+    found = fit(ct.simulate.mfa(600, dropout=rate, rng=17), zero_inflated=True, **QUICK).diagnostics
+    assert found["dropout_rate"] == pytest.approx(rate, rel=0.15)
+    assert found["dropout_rate_lower"] < found["dropout_rate"] < found["dropout_rate_upper"]
+
+
+def test_a_batch_of_mostly_late_cells_stays_late():
+    adata, rng = ct.simulate.mfa(rng=18), np.random.default_rng(18)
+    adata.obs["late"] = adata.obs["true_time"] + rng.normal(0, 0.15, adata.n_obs) > 0.6
+    adata.X += np.outer(adata.obs["late"], rng.normal(0, 3, adata.n_vars))
+    fit(adata, adjust="late", scale="log")
+    assert rho(adata) > 0.98
+    assert covered(adata) > 0.9
 
 
 def test_a_module_is_not_taken_for_a_fork():
@@ -223,7 +278,13 @@ def test_projection_is_close_to_the_gibbs_fit(fitted):
     ("options", "message"),
     [
         ({"branches": 0}, "whole number"),
-        ({"branches": "auto"}, "whole number"),
+        ({"branches": "many"}, "whole number"),
+        ({"branches": ["red", "red"]}, "distinct"),
+        ({"branches": ["red", "white"]}, "Nothing tells"),
+        ({"branch_genes": {"lineage1": ["gene0"]}}, "not a branch. Nearest: 'lineage_1'"),
+        ({"branch_genes": {"trunk": ["gnee1"]}}, "Nearest to 'gnee1': 'gene1'"),
+        ({"branch_genes": {"trunk": {"gene1": "up"}}}, "rises"),
+        ({"branch_genes": ["gene1"]}, "Give a dict"),
         ({"branch_prior": (1, -1)}, "positive"),
         ({"branch_prior": "wide"}, "positive"),
         ({"inference": "nuts"}, "variational"),
@@ -296,6 +357,6 @@ def test_the_r_packages_example(shared, published):
 )
 def test_real_forks(shared, name, column, first, second):
     adata = anndata.read_h5ad(shared / "data" / f"{name}.h5ad")
-    fit(adata)
+    assert fit(adata).diagnostics["rhat_max"] < 1.15
     known = adata.obs[column].isin(first + second).to_numpy()
     assert right(adata, adata.obs[column].isin(second), known)[known].mean() > 0.95

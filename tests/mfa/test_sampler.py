@@ -8,23 +8,26 @@ from scipy import stats
 
 from credtime.blocks import Blocks
 from credtime.data.standardised import Scaling, standardise
-from credtime.models.mfa import engines, genes, stretch
+from credtime.models.mfa import batches, genes, inference, jumps, ridges
 from credtime.models.mfa.cells import moments_at
 from credtime.models.mfa.features import Features
-from credtime.models.mfa.model import Anchor, Model, Parameters, loadings_of
+from credtime.models.mfa.model import SIGN_PRECISION, Anchor, Model, Parameters, loadings_of
 
 N_GENES = 3
-TRUNK = Model(2, True, shape=3.0, rate=2.0, shared=1.5, trunk=0.7, noise=(4.0, 3.0))
+TRUNK = Model(2, True, shape=3.0, rate=2.0, shared=1.5, trunk=0.7, noise=(4.0, 3.0), batch_variance=0.6)
 MODELS = {
     "trunk": TRUNK,
     "anchored": replace(TRUNK, branches=3, anchor=Anchor(np.array([0.3, -1.0, 0.5]), 2.0, -1.2)),
+    "signed": replace(TRUNK, signs=np.array([[1, np.nan, 0], [np.nan] * 3, [np.nan, -1, np.nan]])),
     "published": replace(TRUNK, has_trunk=False),
 }
+# Two cells may jump between arms 0 and 1 at each sweep.
+TORN = jumps.Torn(np.array([0, 2]), np.array([[0, 1], [1, 0]]), np.array([[-0.8, 0.8], [1, -1]]), np.full((2, 2), 0.7))
 every_model = pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
 
 
 def draw_all(model, n_cells, rng, masked=False):
-    """Everything from the prior, leaving aside any anchor."""
+    """Everything from the prior, leaving aside any anchor or signs."""
     state = {
         "level": rng.normal(),
         "offset": rng.normal() * model.has_trunk,
@@ -40,6 +43,8 @@ def draw_all(model, n_cells, rng, masked=False):
     state["position"] = rng.normal(state["offset"], 1, n_cells)
     lineage = rng.choice(model.branches, n_cells, p=state["shares"])
     state["arm"] = (lineage + 1) * (state["position"] > 0) if model.has_trunk else lineage
+    state["x"] = rng.normal(size=(n_cells, 2))
+    state["shifts"] = rng.normal(0, model.batch_variance**0.5, (N_GENES, 2))
     state["seen"] = rng.random((n_cells, N_GENES)) > 0.3 * masked
     state["y"] = rng.normal(fitted(model, state), state["precision"] ** -0.5).astype(np.float32).astype(float)
     return state
@@ -50,6 +55,7 @@ def fitted(model, state):
     return (
         coefficients[0 * arm if model.has_trunk else arm]
         + coefficients[model.n_intercepts + arm] * state["position"][:, None]
+        + state["x"] @ state["shifts"].T
     )
 
 
@@ -63,6 +69,7 @@ def log_joint(model, state, *, with_shared=False):
     terms = [
         log_likelihood(model, state),
         stats.norm.logpdf([state["level"], state["offset"]]),
+        stats.norm.logpdf(state["shifts"], 0, model.batch_variance**0.5),
         stats.norm.logpdf(state["position"], state["offset"]),
         stats.norm.logpdf(coefficients[:, : model.n_intercepts], state["level"]),
         stats.gamma.logpdf(state["tie"], model.shape, scale=1 / model.rate),
@@ -81,6 +88,8 @@ def log_joint(model, state, *, with_shared=False):
     if model.anchor is not None:
         start = coefficients[:, 0] + coefficients[:, 1] * model.anchor.position
         terms.append(stats.norm.logpdf(model.anchor.profile, start, model.anchor.weight**-0.5))
+    if model.signs is not None:
+        terms.append(np.nan_to_num(stats.norm.logpdf(model.signs, coefficients[:, 1:], SIGN_PRECISION**-0.5)))
     return sum(np.sum(term) for term in terms)
 
 
@@ -88,15 +97,21 @@ def as_parameters(state):
     coefficients = state["coefficients"]
     outer = coefficients[:, :, None] * coefficients[:, None]
     others = (state[name] for name in ("precision", "tie", "level", "offset"))
-    return Parameters(*(np.array([x]) for x in (coefficients, outer, *others, np.log(state["shares"]))))
+    last = np.log(state["shares"]), state["shifts"], np.zeros(N_GENES)
+    return Parameters(*(np.array([x]) for x in (coefficients, outer, *others, *last)))
 
 
 def as_features(state):
     """The data just as it is, with no standardising."""
     masked = not state["seen"].all()
     y = np.hstack([state["y"] * state["seen"], state["seen"]]) if masked else state["y"]
-    same = Scaling(np.zeros((1, y.shape[1])), np.ones(y.shape[1]), np.zeros(0))
-    return Features(standardise(Blocks.of(y), None, same), np.sum(y**2, axis=0), same if masked else None, False)
+    same = Scaling(0.5 * (np.arange(y.shape[1]) >= N_GENES)[None], np.ones(y.shape[1]), np.zeros(0))
+    values = standardise(Blocks.of(y), None, same)
+    return Features(values, state["x"], np.sum(y**2, axis=0), same if masked else None, False)
+
+
+def sums_at(model, state, data):
+    return inference.add_up(model, data, moments_at(model, state["arm"][:, None], state["position"][:, None]))
 
 
 def normal(mean, variance):
@@ -114,13 +129,16 @@ def test_each_conditional_changes_as_the_joint_density_does(model, masked):
     rng = np.random.default_rng(1)
     state, other = draw_all(model, 25, rng, masked), draw_all(model, 25, rng)
     at, data = as_parameters(state), as_features(state)
-    sums = engines.add_up(model, data, moments_at(model, state["arm"][:, None], state["position"][:, None]))
+    shift_gram, shift_linear = batches.shift_conditional(at, data, sums_at(model, state, data))
+    shift_precision = state["precision"][:, None, None] * shift_gram + np.eye(2) / model.batch_variance
+    sums, squares = batches.without_shifts(at, data, sums_at(model, state, data))
     gram = genes.gram_of(model, sums.seen)
     precision, linear = (x[0] for x in genes.coefficient_conditional(model, at, gram, sums.products))
     spread = np.sum((state["coefficients"][:, -model.branches :] - state["shared"][:, None]) ** 2, axis=1)
     conditionals = {
         "coefficients": lambda x: np.sum(linear * x) - np.einsum("gi,gij,gj", x, precision, x) / 2,
-        "precision": gamma(*genes.precision_conditional(model, at, gram, sums, data.squares[:N_GENES])),
+        "precision": gamma(*genes.precision_conditional(model, at, gram, sums, squares)),
+        "shifts": lambda x: np.sum(shift_linear * x) - np.einsum("gi,gij,gj", x, shift_precision, x) / 2,
         "shared": normal(*genes.shared_slope_conditional(model, at)),
         "tie": gamma(*genes.tie_conditional(model, spread)),
         "level": normal(*genes.level_conditional(model, at)),
@@ -133,18 +151,26 @@ def test_each_conditional_changes_as_the_joint_density_does(model, masked):
             log_joint(model, s, with_shared=name in ("shared", "tie")) for s in (state | {name: other[name]}, state)
         ]
         assert density(other[name]) - density(state[name]) == pytest.approx(joints[0] - joints[1], abs=1e-3), name
+    other |= {name: state[name] for name in ("y", "seen", "x")}
+    heights = [
+        genes.log_density(
+            model, as_parameters(s), *batches.without_shifts(as_parameters(s), data, sums_at(model, s, data))
+        )
+        for s in (other, state)
+    ]
+    assert heights[0] - heights[1] == pytest.approx(log_joint(model, other) - log_joint(model, state), abs=1e-2)
 
 
 @every_model
 @pytest.mark.parametrize("masked", [False, True])
 def test_a_cells_posterior_matches_quadrature(model, masked):
     state = draw_all(model, 6, np.random.default_rng(2), masked)
-    cells = engines.conditional(model, as_features(state), loadings_of(model, as_parameters(state)))
+    cells = inference.conditional(model, as_features(state), loadings_of(model, as_parameters(state)))
     s, levels = np.linspace(-9, 9, 36_000), np.array([0.025, 0.5, 0.975])
     for cell in range(6):
         density = np.empty((model.n_arms, len(s)))
         for arm in range(model.n_arms):
-            means = fitted(model, state | {"arm": np.full(len(s), arm), "position": s})
+            means = fitted(model, state | {"arm": np.full(len(s), arm), "position": s, "x": state["x"][cell]})
             terms = stats.norm.logpdf(state["y"][cell], means, state["precision"] ** -0.5) @ state["seen"][cell]
             share = state["shares"][arm - model.has_trunk]
             prior = ((s < 0) if arm == 0 else share * (s > 0)) if model.has_trunk else share
@@ -152,7 +178,9 @@ def test_a_cells_posterior_matches_quadrature(model, masked):
         density /= density.sum()
         np.testing.assert_allclose(cells.moments()[cell, 0], [density @ s**2, density @ s, density.sum(1)], atol=1e-4)
         cumulative = np.cumsum(density.sum(axis=0))
-        np.testing.assert_allclose(np.interp(cells.quantiles(levels)[1][cell], s, cumulative), levels, atol=0.01)
+        _, start, step, weights = (x[cell] for x in cells.on_grid())
+        quantiles = np.interp(levels, np.r_[0, np.cumsum(weights)], start + step * np.arange(len(weights) + 1))
+        np.testing.assert_allclose(np.interp(quantiles, s, cumulative), levels, atol=0.01)
 
 
 @every_model
@@ -167,7 +195,7 @@ def test_the_ridge_follows_the_joint_density(model):
         "coefficients": state["coefficients"] * shrink,
     }
     jacobian = x[state["arm"]].sum() - N_GENES * x.sum()
-    ridge = stretch.Ridge.of(model, as_parameters(state), cells)
+    ridge = ridges.Ridge.of(model, as_parameters(state), cells)
     change = ridge.at(x[None])[0] - ridge.at(0 * x[None])[0]
     assert change[0] == pytest.approx(log_joint(model, moved) - log_joint(model, state) + jacobian)
 
@@ -181,7 +209,7 @@ def test_the_slide_follows_the_joint_density():
         "position": state["position"] + shift[state["arm"]],
         "coefficients": np.hstack([intercepts - slopes * shift, slopes]),
     }
-    density = normal(*stretch.slide_conditional(model, as_parameters(state), cells))
+    density = normal(*ridges.slide_conditional(model, as_parameters(state), cells))
     assert density(shift) - density(0 * shift) == pytest.approx(
         log_joint(model, state | moved) - log_joint(model, state)
     )
@@ -193,7 +221,7 @@ def test_variational_steps_are_the_means_of_gibbs_steps(model):
     rng = np.random.default_rng(5)
     state = draw_all(model, 25, rng)
     at, data = as_parameters(state), as_features(state)
-    sums = engines.add_up(model, data, moments_at(model, state["arm"][:, None], state["position"][:, None]))
+    sums = sums_at(model, state, data)
     expected = genes.update_genes(model, at, sums, data.squares, None)
     many = Parameters(*(np.repeat(x, 20_000, axis=0) for x in at))
     drawn = genes.update_genes(model, many, sums, data.squares, rng)
@@ -205,6 +233,41 @@ def test_variational_steps_are_the_means_of_gibbs_steps(model):
         np.testing.assert_allclose(
             np.mean(1 / getattr(drawn, name), 0), shape / (shape - 1) / getattr(expected, name)[0], 0.03
         )
+
+
+@pytest.mark.parametrize("name", ["trunk", "published"])
+def test_jumps_keep_a_cells_posterior_with_the_coefficients_integrated_out(name):
+    model, rng, n = MODELS[name], np.random.default_rng(8), 20_000
+    state = draw_all(model, 5, rng, masked=True)
+    at, data = as_parameters(state), as_features(state)
+
+    def given(arm, position):
+        """Each chain's parameters and sums, with the first cell at its own place."""
+        arms, positions = (np.tile(state[key][:, None], len(arm)) for key in ("arm", "position"))
+        arms[0], positions[0] = arm, position
+        many = Parameters(*(np.repeat(x, len(arm), axis=0) for x in at))
+        return many, batches.without_shifts(
+            many, data, inference.add_up(model, data, moments_at(model, arms, positions))
+        )[0]
+
+    s = np.tile(np.linspace(-5, 5, 400), 2)
+    arm = np.repeat([0, 1], 400)
+    many, sums = given(arm, s)
+    precision, linear = genes.coefficient_conditional(model, many, genes.gram_of(model, sums.seen), sums.products)
+    evidence = (
+        np.sum(linear * np.linalg.solve(precision, linear[..., None])[..., 0], axis=2) - np.linalg.slogdet(precision)[1]
+    )
+    prior = np.where(arm == 0, s < 0, state["shares"][0] * (s > 0)) if model.has_trunk else state["shares"][arm]
+    chance = np.exp(evidence.sum(axis=1) / 2) * prior * stats.norm.pdf(s, state["offset"])
+    drawn = rng.choice(800, n, p=chance / chance.sum())
+    values, seen = data.of_cells(np.array([0])).dense(state["shifts"])
+    observed, torn = (np.repeat(values[None], n, axis=0), seen), jumps.Torn(*(x[:1] for x in TORN))
+    arms, positions = jumps.jump(
+        model, *given(arm[drawn], s[drawn]), torn, observed, (arm[None, drawn], s[None, drawn]), rng
+    )
+    assert np.mean(arms != arm[drawn]) > 0.01
+    assert np.mean(arms) == pytest.approx(np.average(arm, weights=chance), abs=0.012)
+    assert np.mean(positions) == pytest.approx(np.average(s, weights=chance), abs=0.03)
 
 
 @pytest.mark.slow
@@ -221,13 +284,15 @@ def test_a_sweep_keeps_the_joint_distribution(name, masked):
         at, data = as_parameters(state), as_features(state)
         for _ in range(5):
             before = at
-            _, time, at = engines.sweep(model, data, at, rng)
+            found = inference.sweep(model, data, at, rng, TORN)
+            time, at = found.time, found.after
         slopes = at.coefficients[0, 0, -2:]
         levels.append(
             [
                 stats.norm.cdf(time[0, 0]),
                 stats.chi2.cdf(np.sum(time**2), n_cells),
                 stats.norm.cdf(at.level[0]),
+                stats.chi2.cdf(np.sum(at.shifts**2) / model.batch_variance, 2 * N_GENES),
                 stats.norm.cdf(at.offset[0]) if model.has_trunk else rng.random(),
                 stats.beta.cdf(np.exp(before.log_shares[0, 0]), 0.5, 0.5),
                 stats.gamma.cdf(at.tie[0, 0], model.shape, scale=1 / model.rate),
@@ -249,7 +314,8 @@ def test_the_truth_ranks_uniformly_among_draws():
         state, start = draw_all(model, 4, rng), as_parameters(draw_all(model, 4, rng))
         at, data = Parameters(*(np.repeat(x, n_chains, axis=0) for x in start)), as_features(state)
         for _ in range(25):
-            _, time, at = engines.sweep(model, data, at, rng)
+            found = inference.sweep(model, data, at, rng, TORN)
+            time, at = found.time, found.after
         truth = np.abs(np.diff(state["position"][:2])), state["precision"][0], state["coefficients"][0, 0]
         drawn = np.abs(time[1] - time[0]), at.precision[:, 0], at.coefficients[:, 0, 0]
         ranks.append([np.sum(draws < true) for draws, true in zip(drawn, truth, strict=True)])

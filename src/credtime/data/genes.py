@@ -29,6 +29,7 @@ class GeneChoice:
     most_of_mask: int | None = 5000
     fewest_cells: float = 0  # in which a gene must be seen
     panel: Array | None = None  # the positions of the very genes to use, in their order
+    required: Array | None = None  # the positions of genes that are used in any case, and come first
 
     def status(self, expression: Expression) -> Array:
         """For every gene, ``"ok"`` or why it cannot be used."""
@@ -45,6 +46,10 @@ class GeneChoice:
 
 def choose_genes(expression: Expression, choice: GeneChoice, read: Array, seed: int) -> tuple[Array, Blocks, list[str]]:
     """The genes to use, and their logged values in the cells that are ``read``."""
+    if choice.required is not None and len(choice.required):
+        used, _, notes = choose_genes(expression, replace(choice, required=None), read, seed)
+        panel = np.r_[choice.required, np.setdiff1d(used, choice.required)]
+        return panel, choose_genes(expression, GeneChoice(most=None, panel=panel), read, seed)[1], notes
     used = np.flatnonzero(choice.status(expression) == "ok") if choice.panel is None else choice.panel
     if len(used) < FEWEST_GENES and choice.panel is None:
         raise InputError(

@@ -122,14 +122,14 @@ class Standardised:
             return self
         return replace(self, values=self.values.columns(genes).cached(), scaling=self.scaling.of_genes(genes))
 
-    def leading(self, count: int, seed: int, apart_from: Array | None = None) -> Array:
+    def leading(self, count: int, seed: int, apart_from: Array | None = None, spare: int = _SPARE_DIRECTIONS) -> Array:
         """Scores on the first PCs at unit variance, cells × count, after regressing out ``apart_from``.
 
         A few passes of subspace iteration: good enough for a start. On large data, take `rows` first.
         """
         n_cells, n_genes = self.shape
         known = np.linalg.qr(np.column_stack([np.ones(n_cells), *([] if apart_from is None else [apart_from])]))[0]
-        loadings = np.random.default_rng(seed).normal(size=(n_genes, min(count + _SPARE_DIRECTIONS, n_genes)))
+        loadings = np.random.default_rng(seed).normal(size=(n_genes, min(count + spare, n_genes)))
         for _ in range(_POWER_STEPS):
             square, shared = self.sum(partial(_power_step, loadings), known)
             loadings = np.linalg.qr(square - shared[0] @ shared[1].T)[0]

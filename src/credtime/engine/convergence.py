@@ -7,7 +7,9 @@ from credtime.fit import Finding
 
 _MOST_CELLS = 48
 _FEWEST_EFFECTIVE = 50
+_FEWEST_FOR_ANY = 20
 _DOUBTFUL_RHAT = 1.05
+_WORST_RHAT = 1.1
 _FAILED_RHAT = 1.3
 
 
@@ -38,6 +40,12 @@ def check_chains(draws: Array) -> tuple[dict[str, float], list[Finding]]:
             "should be near 1. The data may allow several orders: compare runs with other seeds."
         )
         findings.append(Finding("unreliable" if common > _FAILED_RHAT else "caution", "chains_disagree", message))
+    elif measures["rhat_max"] > _WORST_RHAT + 4 / draws.shape[1] or measures["ess_min"] < _FEWEST_FOR_ANY:
+        message = (
+            f"The chains mix slowly for a few cells: the worst has an R-hat of {measures['rhat_max']:.2f}, and "
+            f"{measures['ess_min']:.0f} effective draws. Such cells fit two places, and their intervals are rough."
+        )
+        findings.append(Finding("caution", "slow_cells", message))
     elif measures["ess_median"] < _FEWEST_EFFECTIVE:
         message = (
             f"The draws are worth only {measures['ess_median']:.0f} independent ones for a typical cell, so the ends "

@@ -51,6 +51,24 @@ class OnGrid:
 
 
 @dataclass(frozen=True)
+class OnOwnGrid:
+    """As `OnGrid`, with even steps that each cell has for itself, so that a sharp posterior needs few."""
+
+    centre: Array  # the mean
+    first: Array  # where the first step starts, from the mean
+    step: Array
+    weights: Array
+    fates: Array | None = None
+    extras: Mapping[str, Array] = field(default_factory=dict)
+
+    def mean(self) -> Array:
+        return self.centre
+
+    def quantiles(self, levels: Array) -> Array:
+        return (self.centre + self.first)[:, None] + self.step[:, None] * quantiles(self.weights, levels)
+
+
+@dataclass(frozen=True)
 class Normal:
     centre: Array
     sd: Array

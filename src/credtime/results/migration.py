@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from credtime.data.genes import assign_folds
+from credtime.data.standardised import Scaling
 from credtime.results.old_trajectory import trajectory_of_format_1
 
 FORMAT_VERSION = 2
@@ -24,7 +25,7 @@ def migrated(record: Record) -> Record:
 
 def _plain_recipe(record: Record) -> Record:
     """Format 1 keeps the genes and the nuisance design of the other models among their own state."""
-    if record["model"] not in ("ouija", "phenopath", "cgplvm"):
+    if record["model"] not in ("ouija", "mfa", "phenopath", "cgplvm"):
         return record
     state = dict(record["state"])
     expression = state.pop("expression")
@@ -73,6 +74,26 @@ def _centred_conditions(record: Record) -> Record:
     return {**record, "state": state}
 
 
+def _mfa_batches(record: Record) -> Record:
+    """Format 1's `mfa` takes the nuisance columns out of each gene before the loadings read it."""
+    if record["model"] != "mfa":
+        return record
+    state, loadings = dict(record["state"]), record["state"]["loadings"]
+    shifts = {}
+    for name in {"scaling", "positive"} & state.keys():
+        scaling = Scaling(**state[name])
+        shifts[name] = (scaling.shift[1:] * scaling.inverse_sd).T
+        state[name] = {"shift": scaling.shift[:1], "sd": scaling.sd, "centre": np.zeros(0)}
+    if "positive" in shifts:
+        shifts["scaling"][: len(shifts["positive"])] = shifts["positive"]
+    by_value = loadings["by_value"]
+    state["loadings"] = {
+        **loadings,
+        "by_batch": by_value[..., None] * shifts["scaling"][: by_value.shape[1], None, None],
+    }
+    return {**record, "state": state | {"signs": np.zeros((0, 1 + len(state["lineages"])))}}
+
+
 # From each format to the next, in this order. A step is given every record, and returns a new one or the same.
 STEPS: Mapping[int, list[Callable[[Record], Record]]] = {
     1: [
@@ -80,5 +101,6 @@ STEPS: Mapping[int, list[Callable[[Record], Record]]] = {
         _plain_recipe,
         _pseudogp_recipe,
         _centred_conditions,
+        _mfa_batches,
     ],
 }

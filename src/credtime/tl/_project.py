@@ -1,6 +1,5 @@
 """Place new cells on an earlier fit."""
 
-from importlib import import_module
 from os import PathLike
 
 from anndata import AnnData
@@ -46,13 +45,8 @@ def project(
 
         reference = read(reference)
     record, seed = read_record(reference, key, *MODELS), as_seed(rng)
-    if "recipe" in record["state"]:
-        fitted = restore(record)
-        cells = place(fitted, read_cells(adata, record, fitted, layer, seed)[0])
-        slots = fitted.slots(cells)
-    else:
-        cells = import_module(f"credtime.tl._{record['model']}").place(adata, record, layer=layer, seed=seed)
-        slots = {}
+    fitted = restore(record)
+    cells = place(fitted, read_cells(adata, record, fitted, layer, seed)[0])
     genes = read_genes(reference, key)
     if genes.index.equals(reference.var_names) and not genes.index.equals(adata.var_names):
         genes = genes[~genes.index.duplicated()].reindex(adata.var_names)
@@ -72,5 +66,5 @@ def project(
         settings=settings | {"projected": True, "rng": seed},
         notes=[f"The cells were placed on an earlier {record['model']} fit, whose diagnostics are repeated here."],
         state=record["state"],
-        **slots,
+        **fitted.slots(cells),
     )

@@ -57,32 +57,36 @@ class Conditional:
         square = np.maximum(self.sd**2 + self.centre * mean, mean**2)
         return np.stack([self.weights * square, self.weights * mean, self.weights], axis=2)
 
-    def quantiles(self, levels: Array) -> tuple[Array, Array]:
-        """For one chain: each cell's mean position, and its quantiles at ascending ``levels``."""
+    def on_grid(self) -> tuple[Array, Array, Array, Array]:
+        """For one chain: each cell's mean position, and the start, step and weights of a grid of its own."""
         square, mean, _ = self.moments()[:, 0].sum(axis=2).T
-        width = 2 * _REACH * np.sqrt(np.maximum(square - mean**2, 1e-12)) / _STEPS
-        start = mean - width * _STEPS / 2
+        step = 2 * _REACH * np.sqrt(np.maximum(square - mean**2, 1e-12)) / _STEPS
+        start = mean - step * _STEPS / 2
         # A step's edge is put at the split, where the density jumps.
-        start -= start % width
-        points = (start[:, None] + width[:, None] * (np.arange(_STEPS) + 0.5)).astype(np.float32)
+        start -= start % step
+        points = (start[:, None] + step[:, None] * (np.arange(_STEPS) + 0.5)).astype(np.float32)
         heights = np.log(self.weights / self.sd) - self.log_inside
         density = np.zeros(points.shape, np.float32)
         for arm, side in enumerate(self.model.sides):
             height, centre, sd = (x[:, 0, arm, None].astype(np.float32) for x in (heights, self.centre, self.sd))
             part = np.exp(np.clip(height - 0.5 * np.square((points - centre) / sd), -60, 60))
             density += part * (points * np.float32(side) > 0) if self.model.has_trunk else part
-        density /= density.sum(axis=1, keepdims=True)
-        steps = grid.quantiles(density, np.tile(levels, (len(density), 1)))
-        return mean, start[:, None] + width[:, None] * steps
+        return mean, start, step, density / density.sum(axis=1, keepdims=True)
 
 
-def log_density_terms(loadings: Loadings, masked: bool, slab: Slab) -> Array:
+def log_density_terms(loadings: Loadings, masked: bool, slab: Slab, batches: Array) -> Array:
     """a, b and c in log p(y, s | arm) = −a s²/2 + b s + c, as cells × chains × terms × arms."""
-    n_chains, n_genes, _, n_arms = loadings.by_value.shape
-    weights = (x.swapaxes(0, 1).reshape(n_genes, -1) for x in (loadings.by_value, loadings.by_presence))
-    by_value, by_presence = features.times(slab, next(weights), next(weights), masked)
-    shape = (len(by_value), n_chains, loadings.by_presence.shape[2], n_arms)
-    terms = np.broadcast_to(by_presence, (len(by_value), by_presence.shape[1])).reshape(shape).copy()
+    n_cells, (n_chains, n_genes, n_terms, n_arms) = len(batches), loadings.by_presence.shape
+    on_value, on_presence, on_batch = (x.swapaxes(0, 1).reshape(n_genes, x.size // n_genes) for x in loadings[:3])
+    by_value, by_presence = features.times(slab, on_value, on_presence, masked)
+    if batches.size:
+        shifted = features.times(slab, on_value[:, :0], on_batch, masked)[1].reshape(
+            -1, on_value.shape[1], batches.shape[1]
+        )
+        by_value -= (shifted @ batches[:, :, None])[:, :, 0] if masked else batches @ shifted[0].T
+    terms = (
+        np.broadcast_to(by_presence, (n_cells, by_presence.shape[1])).reshape(n_cells, n_chains, n_terms, n_arms).copy()
+    )
     terms[:, :, 0] = 1 + np.maximum(terms[:, :, 0], 0)
     terms[:, :, 1] += loadings.offset[:, None]
     terms[:, :, 1:] += by_value.reshape(terms[:, :, 1:].shape)
@@ -95,19 +99,29 @@ def moments_at(model: Model, arm: Array, position: Array) -> Array:
     return powers[:, :, :, None] * (arm[:, :, None, None] == np.arange(model.n_arms))
 
 
-def sums_of(model: Model, n_features: int, masked: bool, slab: Slab, moments: Array) -> Sums:
+def design_of(model: Model, moments: Array) -> Array:
+    """What multiplies a gene's coefficients, as cells × chains × coefficients."""
+    present = moments[:, :, 2].sum(axis=2, keepdims=True) if model.has_trunk else moments[:, :, 2]
+    return np.concatenate([present, moments[:, :, 1]], axis=2)
+
+
+def sums_of(model: Model, n_features: int, masked: bool, slab: Slab, batches: Array, moments: Array) -> Sums:
     """Add the cells' moments up against their expression."""
-    n_cells, n_chains, _, n_arms = moments.shape
-    present = np.ones((n_cells, n_chains, 1)) if model.has_trunk else moments[:, :, 2]
-    design = np.concatenate([present, moments[:, :, 1]], axis=2)
-    products, seen = features.transposed_times(
-        slab,
-        design.reshape(n_cells, n_chains * design.shape[2]),
-        moments.reshape(n_cells, n_chains * 3 * n_arms),
-        masked,
+    (n_cells, n_chains, _, n_arms), design = moments.shape, design_of(model, moments)
+    flat = design.reshape(n_cells, n_chains * design.shape[2])
+    products, seen = features.transposed_times(slab, flat, moments.reshape(n_cells, n_chains * 3 * n_arms), masked)
+    crossed = (flat.T @ batches)[None]
+    if masked and batches.size:
+        crossed = np.stack(
+            [features.transposed_times(slab, flat[:, :0], flat * x[:, None], True)[1] for x in batches.T], 2
+        )
+    seen, products, crossed = seen[:n_features], products[:n_features], crossed[:n_features]
+    return Sums(
+        moments.sum(axis=0),
+        seen.reshape(len(seen), n_chains, 3, n_arms).swapaxes(0, 1),
+        products.reshape(n_features, n_chains, -1).swapaxes(0, 1),
+        crossed.reshape(len(crossed), n_chains, design.shape[2], batches.shape[1]).swapaxes(0, 1),
     )
-    seen = seen[:n_features].reshape(-1, n_chains, 3, n_arms).swapaxes(0, 1)
-    return Sums(moments.sum(axis=0), seen, products[:n_features].reshape(n_features, n_chains, -1).swapaxes(0, 1))
 
 
 def fates_of(model: Model, weights: Array, log_shares: Array) -> Array:

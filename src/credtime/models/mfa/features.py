@@ -4,7 +4,7 @@ With zero inflation a gene gives two features: its value, which is missing where
 """
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import sparse
@@ -15,14 +15,13 @@ from credtime.data.standardised import Scaling, Slab, Standardised, standardise
 from credtime.machine import require_memory
 from credtime.models.mfa.nuisance import Damping
 
-_RIDGE = 1e-7  # so that a batch in which a gene was never seen gets no shift
-
 
 @dataclass(frozen=True)
 class Features:
     """Standardised features. With zero inflation, the values come first and the detections after them."""
 
     values: Standardised
+    batches: Array  # cells × the columns of ``adjust``
     squares: Array  # Σy² of each feature
     positive: Scaling | None = None  # of the values that are not zero, with zero inflation
     detections: bool = True  # false where only the values inform the fit, as published
@@ -36,6 +35,17 @@ class Features:
     def n_fitted(self) -> int:
         return self.values.shape[1] // (1 + (self.masked and not self.detections))
 
+    @cached_property
+    def batch_sums(self) -> tuple[Array, Array]:
+        """XᵀX over the cells that have each feature, as (1 or features) × columns × columns, and YᵀX."""
+        n_columns = self.batches.shape[1]
+        if self.masked:
+            size = 200.0 * self.n_fitted * n_columns**2
+            require_memory(size, "Adjusting with zero_inflated=True", "Use fewer levels in adjust=, or drop one.")
+        products, gram = self.values.sum(partial(_batch_sums, self.masked), self.batches)
+        products = products if self.damping is None else self.damping.products(products[None])[0]
+        return gram[: self.n_fitted], products[: self.n_fitted]
+
     def damped(self, damping: Damping | None) -> "Features":
         """These features, not yet damped, with the nuisance directions shrunk."""
         if damping is None or not damping.read.size:
@@ -43,37 +53,65 @@ class Features:
         return replace(self, squares=self.squares + self.values.sum(damping.change_in_squares), damping=damping)
 
     def in_memory(self, keep: Array) -> "Features":
-        """A few cells as one dense block, for many quick passes."""
+        """A few cells, not yet damped, as one dense block for many quick passes."""
         block = self.values.rows(keep).stack(Slab.dense)
         values = replace(self.values, values=_whole(block), nuisance=self.values.nuisance[keep])
         squares = np.einsum("ij,ij->j", block, block, dtype=float)
-        return replace(self, values=values, squares=np.where(squares > 0, squares, self.squares * keep.mean()))
+        squares = np.where(squares > 0, squares, self.squares * keep.mean())
+        return replace(self, values=values, batches=self.batches[keep], squares=squares)
+
+    def of_cells(self, cells: Array) -> "Features":
+        """Some of the cells in memory, to be summed over."""
+        block, nuisance = self._block[cells], self.values.nuisance[cells]
+        values = replace(self.values, values=_whole(block), nuisance=nuisance)
+        return replace(self, values=values, batches=self.batches[cells])
+
+    @cached_property
+    def _block(self) -> Array:
+        return self.values.stack(Slab.dense)
+
+    def dense(self, shifts: Array) -> tuple[Array, Array]:
+        """The fitted features of cells in memory, damped and less the batches' ``shifts``, and which were seen.
+
+        Where the shifts lead with the chain, so do the values.
+        """
+        values = self._block
+        seen = np.ones((1, values.shape[1]), bool)
+        if self.masked:
+            detected = values[:, values.shape[1] // 2 :] >= 0  # a gene that is always seen has zeros here
+            seen = np.hstack([detected, np.ones_like(detected)])
+        values = values if self.damping is None else self.damping.applied(values)
+        values, seen = values[:, : self.n_fitted], seen[:, : self.n_fitted]
+        if shifts.size:
+            values = values - seen * (self.batches @ shifts.swapaxes(-1, -2)).astype(np.float32)
+        return np.broadcast_to(values, (*shifts.shape[:-2], *values.shape[-2:])), seen
 
 
-def features(
-    logged: Blocks,
-    adjust: Array,
-    *,
-    zero_inflated: bool = False,
-    detections: bool = True,
-    scaling: Scaling | None = None,
-    positive: Scaling | None = None,
-) -> Features:
-    """Standardise the genes. With the ``scaling`` and ``positive`` of a fit, nothing is learned from these cells."""
+def learn_features(logged: Blocks, batches: Array, *, zero_inflated: bool, detections: bool = True) -> Features:
     n_cells, n_genes = logged.shape
     if not zero_inflated:
-        return Features(standardise(logged, adjust, scaling), np.full(n_genes, float(n_cells)))
+        return Features(standardise(logged), batches, np.full(n_genes, float(n_cells)))
     logged = logged.cached()
-    centre = adjust.mean(axis=0) if positive is None else positive.centre
-    nuisance = np.column_stack([np.ones(n_cells), adjust - centre])
-    positive = positive or _fit_positive(logged, nuisance, centre)
-    both = replace(logged.then(partial(_hurdle, positive), nuisance), n_genes=2 * n_genes, n_values=2 * logged.n_values)
-    if scaling is None:
-        learned = standardise(both, adjust).scaling
-        is_value = np.arange(2 * n_genes) < n_genes  # these are standardised already, and must stay 0 where missing
-        scaling = Scaling(np.where(is_value, 0, learned.shift), np.where(is_value, 1, learned.sd), centre)
-    squares = n_cells * np.r_[scaling.mean[n_genes:], np.ones(n_genes)]
-    return Features(standardise(both, adjust, scaling), squares, positive, detections)
+    counts, sums, squares = logged.sum(_positive_moments)
+    mean = sums / np.maximum(counts, 1)
+    left = squares - mean * sums
+    positive = Scaling(
+        mean[None], np.sqrt(np.where(left > 1e-5 * squares, left, 0) / np.maximum(counts, 1)), np.zeros(0)
+    )
+    both = replace(logged.then(partial(with_detections, positive)), n_genes=2 * n_genes, n_values=2 * logged.n_values)
+    # The values are standardised already, and must stay 0 where they are missing.
+    share = counts / n_cells
+    shift, sd = np.r_[np.zeros(n_genes), share], np.r_[np.ones(n_genes), np.sqrt(share * (1 - share))]
+    data = standardise(both, None, Scaling(shift[None], sd, np.zeros(0)))
+    return Features(data, batches, np.r_[counts, np.full(n_genes, n_cells)], positive, detections)
+
+
+def with_detections(positive: Scaling, block: Block) -> Block:
+    """Each value that is not zero, standardised among those, and then a one for each."""
+    indptr, indices, data = nonzeros(block)
+    values = (data - positive.mean[indices]) * positive.inverse_sd[indices]
+    both = sparse.hstack([csr(indptr, indices, x, block.shape[1]) for x in (values, np.ones_like(data))], format="csr")
+    return csr(both.indptr, both.indices, both.data, both.shape[1])
 
 
 def times(slab: Slab, by_value: Array, by_presence: Array, masked: bool) -> tuple[Array, Array]:
@@ -87,8 +125,8 @@ def times(slab: Slab, by_value: Array, by_presence: Array, masked: bool) -> tupl
     weights[: len(by_value), :n_columns] = by_value
     weights[n_genes:, n_columns:] = slab.scaling.sd[n_genes:, None] * of_values
     product = slab.times(weights)
-    expected = slab.nuisance @ (slab.scaling.shift[:, n_genes:] @ of_values)
-    return product[:, :n_columns], product[:, n_columns:] + expected + by_presence[n_genes:].sum(axis=0)
+    expected = slab.scaling.mean[n_genes:] @ of_values + by_presence[n_genes:].sum(axis=0)
+    return product[:, :n_columns], product[:, n_columns:] + expected
 
 
 def transposed_times(slab: Slab, design: Array, moments: Array, masked: bool) -> tuple[Array, Array]:
@@ -98,41 +136,21 @@ def transposed_times(slab: Slab, design: Array, moments: Array, masked: bool) ->
         return slab.transposed_times(design), total
     n_genes, n_columns = len(slab.scaling.sd) // 2, design.shape[1]
     product = slab.transposed_times(np.hstack([design, moments]))
-    expected = slab.scaling.shift[:, n_genes:].T @ (slab.nuisance.T @ moments)
-    seen = slab.scaling.sd[n_genes:, None] * product[n_genes:, n_columns:] + expected
+    seen = slab.scaling.sd[n_genes:, None] * product[n_genes:, n_columns:] + slab.scaling.mean[n_genes:, None] * total
     return product[:, :n_columns], np.vstack([seen, np.repeat(total, n_genes, axis=0)])
+
+
+def _batch_sums(masked: bool, slab: Slab, batches: Array) -> tuple[Array, Array]:
+    if not masked:
+        return slab.transposed_times(batches), (batches.T @ batches)[None]
+    rows = [transposed_times(slab, batches[:, :0], batches * column[:, None], masked)[1] for column in batches.T]
+    return slab.transposed_times(batches), np.stack(rows, axis=1)
 
 
 def _whole(block: Block) -> Blocks:
     return Blocks([partial(np.asarray, block)], np.array([0, len(block)]), block.shape[1], block.size)
 
 
-def _fit_positive(logged: Blocks, nuisance: Array, centre: Array) -> Scaling:
-    """Regress each gene on the nuisance columns, over the cells where it is not zero."""
-    size = 32.0 * logged.n_genes * nuisance.shape[1] ** 2
-    require_memory(size, "Adjusting with zero_inflated=True", "Use fewer levels in adjust=, or no zero inflation.")
-    gram, sums, squares = logged.sum(_positive_moments, nuisance)
-    counts = np.maximum(gram[:, 0, 0], 1)
-    gram = gram + np.diag(np.r_[1e-9, _RIDGE * nuisance[:, 1:].var(axis=0)])
-    shift = np.linalg.solve(gram, sums[:, :, None])[:, :, 0]
-    left = squares - np.sum(shift * sums, axis=1)
-    return Scaling(shift.T, np.sqrt(np.where(left > 1e-5 * squares, left, 0) / counts), centre)
-
-
-def _positive_moments(block: Block, nuisance: Array) -> tuple[Array, Array, Array]:
-    indptr, indices, data = nonzeros(block)
-    values, mask = (csr(indptr, indices, x, block.shape[1]).astype(float).T for x in (data, np.ones_like(data)))
-    gram = np.stack([mask @ (column[:, None] * nuisance) for column in nuisance.T], axis=1)
-    return gram, values @ nuisance, np.bincount(indices, np.square(data, dtype=float), block.shape[1])
-
-
-def _hurdle(positive: Scaling, block: Block, nuisance: Array) -> Block:
-    indptr, indices, data = nonzeros(block)
-    left = data.astype(float)
-    for column, shift in zip(nuisance.T, positive.shift, strict=True):
-        left -= np.repeat(column, np.diff(indptr)) * shift[indices]
-    halves = [
-        csr(indptr, indices, x, block.shape[1]) for x in (left * positive.inverse_sd[indices], np.ones_like(data))
-    ]
-    both = sparse.hstack(halves, format="csr")
-    return csr(both.indptr, both.indices, both.data, both.shape[1])
+def _positive_moments(block: Block) -> Array:
+    _, indices, data = nonzeros(block)
+    return np.array([np.bincount(indices, data.astype(float) ** power, block.shape[1]) for power in range(3)])

@@ -11,26 +11,35 @@ import numpy as np
 from scipy.special import digamma, gammaincinv
 
 from credtime.arrays import Array
-from credtime.models.mfa.model import Model, Parameters, Sums
+from credtime.models.mfa.model import SIGN_PRECISION, Model, Parameters, Sums
 
 Chance: TypeAlias = np.random.Generator | None
 
 _SMALLEST_RATE = 1e-4
+_SMALLEST_BATCH_VARIANCE = 1e-3
 _ROOT_TIME = -2.0  # later than 2% of cells, under the prior
 _SHORTEST_TRUNK = -0.3
 
 
-def first_guess(model: Model, n_genes: int) -> Parameters:
+def first_guess(model: Model, n_genes: int, n_batch_columns: int) -> Parameters:
     size = model.n_intercepts + model.n_arms
-    ones, zero = np.ones((1, n_genes)), np.zeros(1)
-    shares = np.full((1, model.branches), -np.log(model.branches))
-    return Parameters(np.zeros((1, n_genes, size)), np.zeros((1, n_genes, size, size)), ones, ones, zero, zero, shares)
+    return Parameters(
+        coefficients=np.zeros((1, n_genes, size)),
+        squares=np.zeros((1, n_genes, size, size)),
+        precision=np.ones((1, n_genes)),
+        tie=np.ones((1, n_genes)),
+        level=np.zeros(1),
+        offset=np.zeros(1),
+        log_shares=np.full((1, model.branches), -np.log(model.branches)),
+        shifts=np.zeros((1, n_genes, n_batch_columns)),
+        shift_doubt=np.zeros((1, n_genes)),
+    )
 
 
 def update_genes(model: Model, at: Parameters, sums: Sums, squares: Array, random: Chance) -> Parameters:
     """Each gene's coefficients as one block, then its precision, its tie and the common level."""
     gram = gram_of(model, sums.seen)
-    coefficients, outer = _gaussian(*coefficient_conditional(model, at, gram, sums.products), random)
+    coefficients, outer = gaussian(*coefficient_conditional(model, at, gram, sums.products), random)
     at = at._replace(coefficients=coefficients, squares=outer)
     precision = _gamma(*precision_conditional(model, at, gram, sums, squares), random)
     mean, variance = shared_slope_conditional(model, at)
@@ -61,6 +70,8 @@ def learn_priors(model: Model, at: Parameters) -> Model:
     Fixed widths do not suit thousands of weak genes: time would be squeezed until their slopes fitted the prior.
     """
     n_genes = at.tie.shape[1]
+    if at.shifts.size:
+        model = replace(model, batch_variance=max(float(np.mean(at.shifts**2)), _SMALLEST_BATCH_VARIANCE))
     if model.learns_rate and model.branches > 1:
         model = replace(model, rate=max(model.shape / float(at.tie.mean()), _SMALLEST_RATE))
     if not model.has_trunk:
@@ -73,6 +84,21 @@ def learn_priors(model: Model, at: Parameters) -> Model:
     shared = np.sum((at.tie * variance) ** 2 * together + variance)
     trunk = at.squares[:, :, 1, 1].sum()
     return replace(model, shared=float((n_genes + 1) / (shared + 0.1)), trunk=float((n_genes + 1) / (trunk + 0.1)))
+
+
+def log_density(model: Model, at: Parameters, sums: Sums, squares: Array) -> Array:
+    """Of each chain's draw of everything, up to a constant, with θ integrated out."""
+    shape, rate = precision_conditional(model, at, gram_of(model, sums.seen), sums, squares)
+    by_gene = (shape - 1) * np.log(at.precision) - rate * at.precision
+    by_gene += (model.shape - 1 + model.branches / 2) * np.log(at.tie) - model.rate * at.tie
+    by_gene -= np.log(model.shared + model.branches * at.tie) / 2
+    total = by_gene.sum(axis=1) + np.einsum("cgi,cgi->c", prior_linear(model, at), at.coefficients)
+    total -= np.einsum("cgij,cgij->c", prior_precision(model, at.tie), at.squares) / 2
+    total -= (1 + model.n_intercepts * at.tie.shape[1]) * at.level**2 / 2
+    total -= np.sum(at.shifts**2, axis=(1, 2)) / (2 * model.batch_variance)
+    square, first, count = sums.cells.sum(axis=2).T
+    total += at.offset * first - (square + (count + 1) * at.offset**2) / 2
+    return total + np.sum((share_conditional(model, sums.cells) - 1) * at.log_shares, axis=1)
 
 
 def gram_of(model: Model, seen: Array) -> Array:
@@ -95,7 +121,11 @@ def prior_precision(model: Model, tie: Array) -> Array:
     if model.anchor is not None:
         patterns[0, :2, :2] += model.anchor.weight * np.outer([1, model.anchor.position], [1, model.anchor.position])
     factors = np.stack([np.ones_like(tie), tie, -(tie**2) / (model.shared + model.branches * tie)], axis=2)
-    return (factors.reshape(-1, 3) @ patterns.reshape(3, -1)).reshape(*tie.shape, size, size)
+    precision = (factors.reshape(-1, 3) @ patterns.reshape(3, -1)).reshape(*tie.shape, size, size)
+    if model.signs is not None:
+        slopes = np.arange(model.n_intercepts, size)
+        precision[:, :, slopes, slopes] += SIGN_PRECISION * ~np.isnan(model.signs)
+    return precision
 
 
 def prior_linear(model: Model, at: Parameters) -> Array:
@@ -104,6 +134,8 @@ def prior_linear(model: Model, at: Parameters) -> Array:
     linear[:, :, : model.n_intercepts] = at.level[:, None, None]
     if model.anchor is not None:
         linear[:, :, :2] += model.anchor.weight * np.outer(model.anchor.profile, [1, model.anchor.position])
+    if model.signs is not None:
+        linear[:, :, model.slopes] += SIGN_PRECISION * np.nan_to_num(model.signs)
     return linear
 
 
@@ -166,7 +198,7 @@ def _gamma(shape: Array | float, rate: Array, random: Chance) -> Array:
     return (shape if random is None else random.standard_gamma(shape, rate.shape)) / rate
 
 
-def _gaussian(precision: Array, linear: Array, random: Chance) -> tuple[Array, Array]:
+def gaussian(precision: Array, linear: Array, random: Chance) -> tuple[Array, Array]:
     """Many small normals at once: a draw and its outer product, or the expectations of both."""
     if random is None:
         covariance = np.linalg.inv(precision)

@@ -1,10 +1,14 @@
 """A start: the star of rays that lies closest to the cells in their first principal components."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from credtime.arrays import Array
+from credtime.blocks import Blocks
 from credtime.data.ranks import ranks
+from credtime.data.standardised import Scaling, Standardised, standardise
 from credtime.engine.graph import Graph
 from credtime.models.mfa.features import Features
 from credtime.models.mfa.model import Model
@@ -16,13 +20,52 @@ _MOST_CELLS = 1_000
 _ROOT_SHARE = 0.02
 
 
-def principal_scores(data: Features, seed: int) -> Array:
-    """Cells × components, each at its own variance."""
-    scores = data.values.leading(min(_COMPONENTS, data.values.shape[0] - 1), seed)
-    return scores * np.linalg.norm(data.values.transposed_times(scores), axis=0) / len(scores)
+@dataclass(frozen=True)
+class Start:
+    """What the fits of every number of lineages begin from."""
+
+    data: Features  # in memory
+    values: Array  # its fitted features, with the batches regressed out
+    scores: Array  # cells × PCs, each at its own variance
+    root: Array | None  # the positions of the cells around the root
+    graph: Graph
+
+    @classmethod
+    def of(cls, data: Features, root: Array | None, branches: int, seed: int) -> "Start":
+        raw = values = np.array(data.dense(np.zeros(0))[0])
+        if data.batches.size:
+            gram, products = data.batch_sums
+            values = data.dense(np.linalg.solve(gram + 1e-3 * np.eye(gram.shape[1]), products[..., None])[..., 0])[0]
+        net = data.values if values.shape == data.values.shape and values is raw else _as_it_is(values)
+        scores = net.leading(min(_COMPONENTS, len(values) - 1), seed)
+        loadings = net.transposed_times(scores) / len(scores)
+        length = np.linalg.norm(loadings, axis=0) + 1e-12
+        options = [scores * length]
+        if data.batches.size:
+            # Batches that differ in stage lie on one fork only if the part of their shifts along it is left in.
+            options.append(options[0] + (raw - values) @ (loadings / length))
+            options.sort(key=lambda points: star(points, max(branches, 2), None, np.random.default_rng(seed))[2])
+        scores = options[0]
+        return cls(data, values, scores, None if root is None else _around_root(scores, root), Graph.of(scores))
+
+    @property
+    def root_point(self) -> Array | None:
+        return None if self.root is None else self.scores[self.root].mean(axis=0)
+
+    @property
+    def signal(self) -> float:
+        """The first PC's variance, over the most that pure noise would give by Marchenko and Pastur."""
+        variance = np.einsum("ij,ij->j", self.values, self.values, dtype=float) / len(self.values)
+        edge = (np.sqrt(variance.max()) + np.sqrt(variance.sum() / len(self.values))) ** 2
+        return float(self.scores[:, 0].var() / edge)
 
 
-def around_root(scores: Array, root: Array) -> Array:
+def _as_it_is(values: Array) -> Standardised:
+    unchanged = Scaling(np.zeros((1, values.shape[1])), np.ones(values.shape[1]), np.zeros(0))
+    return standardise(Blocks.of(values), None, unchanged)
+
+
+def _around_root(scores: Array, root: Array) -> Array:
     """Positions of the root's cells, or of their neighbours where they are too few to average out the noise."""
     wanted = max(int(_ROOT_SHARE * len(scores)), 5)
     if root.sum() >= wanted:
@@ -30,10 +73,11 @@ def around_root(scores: Array, root: Array) -> Array:
     return np.argsort(np.sum((scores - scores[root].mean(axis=0)) ** 2, axis=1), kind="stable")[:wanted]
 
 
-def star(scores: Array, branches: int, root: Array | None, random: np.random.Generator) -> tuple[Array, Array]:
-    """Each cell's arm, and its distance from the junction. The trunk is arm 0, and ends at the point ``root``.
+def star(scores: Array, branches: int, root: Array | None, random: np.random.Generator) -> tuple[Array, Array, float]:
+    """Each cell's arm and distance from the junction, and the sum of squares that is left.
 
-    Any arm of a star could be its trunk (thesis 4.3). Without a root, it is the one that points away from the rest.
+    The trunk is arm 0, and ends at the point ``root``. Any arm of a star could be its trunk (thesis 4.3).
+    Without a root, it is the one that points away from the rest.
     """
     points = scores[random.permutation(len(scores))[:_MOST_CELLS]]
     lines = _first_lines(points, branches + 1, root, random)
@@ -48,21 +92,23 @@ def star(scores: Array, branches: int, root: Array | None, random: np.random.Gen
         lines = np.linalg.solve(gram, moments)
     lines = lines[np.argmin(_nearest(points, lines, root is not None)[2])]
     lengths = np.linalg.norm(lines[1:], axis=1) + 1e-12
-    arm, reach, _ = (x[0] for x in _nearest(scores, lines[None], root is not None))
+    arm, reach, left = (x[0] for x in _nearest(scores, lines[None], root is not None))
     directions = lines[1:] / lengths[:, None]
     trunk = 0 if root is not None else np.argmin(directions @ directions.sum(axis=0))
-    return (arm - trunk) % (branches + 1), reach * lengths[arm]
+    return (arm - trunk) % (branches + 1), reach * lengths[arm], float(left + np.sum(scores**2))
 
 
-def bent_line(scores: Array, near: Array) -> tuple[Array, Array]:
+def bent_line(graph: Graph, near: Array) -> tuple[Array, Array]:
     """As `star`, for one lineage. The closest two rays would follow a nuisance, so go by the way from the root."""
-    graph = Graph.of(scores)
     way = ranks(graph.distance_from(graph.core(near))) - 0.5
     return (way > 0).astype(np.intp), np.abs(way)
 
 
-def positions(model: Model, arm: Array, distance: Array, random: np.random.Generator) -> tuple[Array, Array]:
-    """The model's arms and positions for a `star`, with each ray as long as the prior on time expects."""
+def positions(model: Model, arm: Array, distance: Array, early: int) -> tuple[Array, Array]:
+    """The model's arms and positions for a `star`, with each ray as long as the prior on time expects.
+
+    In the published model, the trunk's cells go to the lineage ``early``.
+    """
     offset = ndtri(np.clip(np.mean(arm > 0), 0.05, 0.95))
     side = np.where(arm > 0, 1, -1)
     ahead = side * offset
@@ -71,7 +117,7 @@ def positions(model: Model, arm: Array, distance: Array, random: np.random.Gener
     position = side * distance * np.sqrt(expected / (found + 1e-12))
     if model.has_trunk:
         return arm, position
-    return np.where(arm > 0, arm - 1, random.integers(model.branches, size=len(arm))), position - offset
+    return np.where(arm > 0, arm - 1, early), position - offset
 
 
 def _first_lines(points: Array, n_arms: int, root: Array | None, random: np.random.Generator) -> Array:

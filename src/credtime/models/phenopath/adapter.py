@@ -14,7 +14,7 @@ from credtime.data.recipe import Prepared
 from credtime.data.standardised import Standardised
 from credtime.engine.contract import Fitted, Hints, Model, State, Summary
 from credtime.engine.convergence import check_chains
-from credtime.engine.posterior import Normal
+from credtime.engine.posterior import Normal, OnOwnGrid
 from credtime.errors import InputError
 from credtime.fit import Diagnostics, Finding, Placement, affordable_draws
 from credtime.models.conditions import (
@@ -26,7 +26,7 @@ from credtime.models.conditions import (
     signal_findings,
     verdict_on_tests,
 )
-from credtime.models.phenopath.crowding import Crowding, Tilted, widening
+from credtime.models.phenopath.crowding import Crowding, widening
 from credtime.models.phenopath.draws import sampled_deviations, shared_doubt
 from credtime.models.phenopath.fit import (
     AlignedFit,
@@ -77,7 +77,7 @@ class FittedPhenoPath(Fitted):
             capture[:, 0] = numbers(obs, self.capture_time, "capture_time")
         return self.conditions.read(obs) | {"capture": capture}
 
-    def posterior(self, cells: Cells) -> Iterator[Normal | Tilted]:
+    def posterior(self, cells: Cells) -> Iterator[Normal | OnOwnGrid]:
         present, (main, capture) = cells.visible[self.genes_seen], _in_units(cells, self.units)
         slab = self.standardiser.slab(cells, main, present)
         columns = _columns(cells, slab.nuisance, main, capture)

@@ -5,15 +5,13 @@ a normal prior would report that noise as an order. The prior is therefore multi
 all the cells, which is empirical Bayes by deconvolution.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from credtime.arrays import Array
-from credtime.engine.grid import quantiles
+from credtime.engine.posterior import OnOwnGrid
 
 _UNEVEN_NOISE = 1.14  # counts are noisier in some cells than the model allows. Set on simulated counts
 _NARROWEST_GAP = 0.25  # between a rival's variance and the trajectory's, below which the expansion fails
@@ -22,24 +20,6 @@ _ITERATIONS = 150
 _LEAST_FACTOR = 0.02  # so that a new cell can lie where none of the fit's did
 _EDGES = np.linspace(-4.5, 4.5, 25)  # of a cell's own grid, in sds
 _MIDDLES = (_EDGES[1:] + _EDGES[:-1]) / 2
-
-
-@dataclass(frozen=True)
-class Tilted:
-    """Each cell's posterior, as weights on a grid of its own."""
-
-    centre: Array
-    sd: Array
-    weights: Array
-    fates: Array | None = None
-    extras: Mapping[str, Array] = field(default_factory=dict)
-
-    def mean(self) -> Array:
-        return self.centre + self.sd * (self.weights @ _MIDDLES.astype(np.float32))
-
-    def quantiles(self, levels: Array) -> Array:
-        start, step = self.centre + self.sd * _EDGES[0], self.sd * (_EDGES[1] - _EDGES[0])
-        return start[:, None] + step[:, None] * quantiles(self.weights, levels)
 
 
 class Crowding(NamedTuple):
@@ -69,13 +49,15 @@ class Crowding(NamedTuple):
     def reversed(self) -> "Crowding":
         return Crowding(-self.time[::-1], -self.integral[::-1], self.widening)
 
-    def posterior(self, mean: Array, sd: Array) -> Tilted:
+    def posterior(self, mean: Array, sd: Array) -> OnOwnGrid:
         """From each cell's posterior under the normal prior."""
         sd = self.widening * sd
         within = np.diff(np.interp(mean[:, None] + sd[:, None] * _EDGES, self.time, self.integral), axis=1)
         factor = within / (sd[:, None] * (_EDGES[1] - _EDGES[0])) + _LEAST_FACTOR
         weights = (factor * np.exp(-(_MIDDLES**2) / 2)).astype(np.float32)
-        return Tilted(mean, sd, weights / weights.sum(axis=1, keepdims=True))
+        weights /= weights.sum(axis=1, keepdims=True)
+        moved = sd * (weights @ _MIDDLES.astype(np.float32))
+        return OnOwnGrid(mean + moved, sd * _EDGES[0] - moved, sd * (_EDGES[1] - _EDGES[0]), weights)
 
 
 def widening(slopes: Array, rivals: Array, n_cells: int) -> float:

@@ -65,7 +65,7 @@ def leading_trends(data: Standardised, columns: Columns, n_dimensions: int, seed
     """The capture time and then the leading PCs: a start for each dimension, and after those a few rivals."""
     capture = columns.capture
     count = min(n_dimensions - capture.shape[1] + _RIVALS, min(data.shape) - 1)
-    return np.hstack([capture, data.leading(count, seed, capture if capture.size else None)])
+    return np.hstack([capture, data.leading(count, seed, capture if capture.size else None, spare=_RIVALS)])
 
 
 def rough_fit(data: Standardised, columns: Columns, start: Array, rank: int | None) -> Solution:

@@ -44,7 +44,7 @@ class Ridge(NamedTuple):
         return density, x + np.clip(step, -_LONGEST_STEP, _LONGEST_STEP), curvature
 
 
-def stretch(model: Model, at: Parameters, cells: Array, random: Chance) -> tuple[Parameters, Array]:
+def rescale(model: Model, at: Parameters, cells: Array, random: Chance) -> tuple[Parameters, Array]:
     """One Newton step, or a Metropolis step proposed around it. Returns the parameters and the cells' sums."""
     ridge = Ridge.of(model, at, cells)
     here = np.zeros(cells[:, 0].shape)

@@ -1,0 +1,249 @@
+"""`mfa` on the engine's contract."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from threadpoolctl import threadpool_limits
+
+from credtime.arrays import Array
+from credtime.blocks import Blocks, dense
+from credtime.data.cells import Cells
+from credtime.data.genes import GeneChoice
+from credtime.data.recipe import Preparation, Prepared
+from credtime.data.standardised import Scaling
+from credtime.engine import contract
+from credtime.engine.contract import Fitted, Hints, State, Summary
+from credtime.engine.convergence import check_chains
+from credtime.engine.posterior import OnOwnGrid
+from credtime.fit import Diagnostics, Placement, affordable_draws
+from credtime.machine import require_memory
+from credtime.models.mfa import inference, selection, summary
+from credtime.models.mfa.batches import whitening
+from credtime.models.mfa.cells import Conditional, fates_of, log_density_terms
+from credtime.models.mfa.features import Features, learn_features, with_detections
+from credtime.models.mfa.model import Loadings, Model
+from credtime.models.mfa.priors import BranchGenes
+from credtime.models.mfa.start import Start
+from credtime.progress import step
+
+MOST_CELLS_IN_MEMORY = 4_000
+
+_CHAINS = 4
+_SECOND_THINNING = 3
+_CELL_VISITS = 400_000  # enough to settle the lines, however many cells there are
+_PUBLISHED_PRIOR = (0.01, 0.01)
+_FIRST_PRIOR = (0.5, 0.05)  # a Cauchy prior on how far slopes differ, whose width is then learned
+
+
+class Work(NamedTuple):
+    """What a fresh fit keeps for its summary."""
+
+    settings: "MFA"
+    start: Start
+    chosen: selection.Candidate
+    data: Features  # of every cell
+    chains: inference.Chains | None
+    convergence: Diagnostics
+    dropout: dict[str, float]
+
+
+@dataclass(frozen=True)
+class FittedMFA(Fitted):
+    genes_seen: Array
+    model: Model
+    loadings: Loadings  # whose batches are the columns of ``adjust`` themselves
+    scaling: Scaling
+    positive: Scaling | None
+    widening: float
+    evidence: pd.DataFrame | None = None
+    directed: bool = False
+    work: Work | None = None
+
+    @property
+    def lineages(self) -> Sequence[str]:  # type: ignore[override]
+        return self.model.names
+
+    def posterior(self, cells: Cells) -> Iterator[OnOwnGrid]:
+        block = cells.matrix if self.positive is None else with_detections(self.positive, cells.matrix)
+        slab, log_shares = self.scaling.slab(block, cells.design[:, :0]), self.loadings.log_shares
+        terms = log_density_terms(self.loadings, self.positive is not None, slab, cells.design)
+        found = Conditional.of(self.model, terms, log_shares)
+        mean, start, step_size, weights = found.on_grid()
+        fates = fates_of(self.model, found.weights, log_shares)[:, 0]
+        first, step_size = self.widening * (start - mean), self.widening * step_size
+        yield OnOwnGrid(mean - self.loadings.offset[0], first, step_size, weights, fates, {"terms": terms})
+
+    def reversed(self) -> Self:
+        return self
+
+    def sampled(self, cells: Cells, rng: np.random.Generator) -> Placement | None:
+        assert self.work is not None
+        if (chains := self.work.chains) is None:
+            return None
+        draws = chains.time.reshape(len(cells), -1)
+        mean, fates = draws.mean(axis=1, keepdims=True), pd.DataFrame(chains.fates, columns=self.lineages)
+        terms = inference.read_cells(self.work.data, inference.loadings_on(self.model, self.work.data, chains.mean))
+        return Placement.from_draws(
+            mean + self.widening * (draws - mean), _CHAINS, fates=fates, extras={"terms": terms}
+        )
+
+    def slots(self, placed: Placement) -> dict[str, Any]:
+        return {"tables": {"branches": self.evidence}}
+
+    def summarise(self, prepared: Prepared, placed: Placement, hints: Hints) -> Summary:
+        assert self.work is not None
+        (settings, start, chosen, data, chains, convergence, dropout), model = self.work, self.model
+        with step("Ranking the genes"):
+            moments = Conditional.of(model, placed.extras["terms"], self.loadings.log_shares).moments()
+            genes = summary.gene_table(model, data, moments, prepared)
+        findings = summary.lineage_findings(
+            chosen, None if settings.automatic else len(settings.lineages), self.evidence
+        )
+        findings += summary.shape_findings(start, placed.time, hints.root)
+        findings += summary.prior_findings(chosen.optimum, prepared.data.gene_names[prepared.used])
+        measures = {"lineages": model.branches, "widening": self.widening, **dropout}
+        if model.branches > 1:
+            measures["separation"] = float(chosen.ends.separation.min())
+        if self.evidence is not None:
+            measures["lineages_support"] = float(self.evidence["support"].max())
+        notes = []
+        if (damping := chosen.data.damping) is not None:
+            notes.append(f"{damping.read.shape[1]} direction(s) of variation apart from the fork were damped.")
+        return Summary(Diagnostics(findings, measures) + convergence, genes, notes, _parameters(model, chains))
+
+    def to_state(self) -> dict[str, Any]:
+        assert self.work is not None
+        settings, chains = self.work.settings, self.work.chains
+        return {
+            "lineages": list(self.lineages),
+            "split": -float(self.loadings.offset[0]) if self.model.has_trunk else None,
+            "signs": settings.signs[:, [0, *(1 + list(settings.lineages).index(name) for name in self.lineages)]],
+            "widening": self.widening,
+            "loadings": self.loadings._asdict(),
+            "scaling": vars(self.scaling),
+            "positive": self.positive and vars(self.positive),
+            "evidence": self.evidence,
+            "statistics": chains and {"lp": chains.log_density},
+        }
+
+
+@dataclass(frozen=True)
+class MFA(contract.Model):
+    lineages: Sequence[str]  # the names of as many as may be fitted
+    signs: Array  # as in `BranchGenes`, for the first genes of the recipe
+    automatic: bool = False  # choose their number by evidence
+    keeps_all: bool = False
+    published: bool = False
+    zero_inflated: bool = False
+    branch_prior: Sequence[float] | None = None
+    gibbs: bool = False
+    genes: GeneChoice = GeneChoice()  # noqa: RUF009  (it is frozen)
+
+    reads_all_cells = True
+
+    @property
+    def preparation(self) -> Preparation:
+        return Preparation(genes=self.genes, n_sample=MOST_CELLS_IN_MEMORY, components=False)
+
+    def fit(self, cells: Cells, hints: Hints, rng: np.random.Generator) -> FittedMFA:
+        n_cells, n_genes, seed = len(cells), len(cells.genes), int(rng.integers(2**31))
+        few = np.isin(np.arange(n_cells), cells.some(n_cells if self.gibbs else MOST_CELLS_IN_MEMORY, hints.named))
+        size, advice = (
+            40.0 * (1 + self.zero_inflated) * few.sum() * n_genes,
+            "Use inference='variational', or fewer genes.",
+        )
+        require_memory(size, f"Holding {few.sum():,} cells × {n_genes:,} genes", advice)
+        # One layout, so that the chains do not depend on how the matrix was stored.
+        logged = Blocks.of(dense(cells.matrix)) if few.all() else cells.blocks
+        to_batches = whitening(cells.design)
+        # BLAS rounds differently on more threads, and chains would grow that into different draws.
+        with threadpool_limits(1 if self.gibbs else None, "blas"):
+            with step("Finding the lineages"):
+                batches, detections = cells.design @ to_batches, not self.published
+                data = learn_features(logged, batches, zero_inflated=self.zero_inflated, detections=detections)
+                root, known = None if hints.root is None else hints.root[few], self._known(cells, data)
+                start = Start.of(data.in_memory(few), root, 2 if self.automatic else len(self.lineages), seed)
+                chosen, evidence = self._choose(start, known, seed)
+            with step("Fitting all cells"):
+                data = chosen.data if few.all() else data.damped(chosen.data.damping)
+                optimum = chosen.optimum if few.all() else _on_all_cells(chosen, data)
+                chains, convergence = _sample(optimum, data, rng) if self.gibbs else (None, summary.settling(optimum))
+        loadings = inference.loadings_on(optimum.model, data, optimum.at if chains is None else chains.mean)
+        dropout = summary.dropout(dense(logged.rows(few).load()), chosen) if self.zero_inflated else {}
+        return FittedMFA(
+            genes_seen=cells.visible,
+            model=optimum.model,
+            loadings=loadings._replace(by_batch=loadings.by_batch @ to_batches.T),
+            scaling=data.values.scaling,
+            positive=data.positive,
+            widening=selection.widening(chosen),
+            evidence=evidence,
+            directed=known.settles_the_trunk,
+            work=Work(self, start, chosen, data, chains, convergence, dropout),
+        )
+
+    @classmethod
+    def restore(cls, state: State) -> FittedMFA:
+        names = tuple(map(str, state["lineages"]))
+        return FittedMFA(
+            genes_seen=np.ones(len(state["recipe"]["gene_folds"]), bool),
+            model=Model(len(names), "split" in state, *_FIRST_PRIOR, names=names),
+            loadings=Loadings(**state["loadings"]),
+            scaling=Scaling(**state["scaling"]),
+            positive=Scaling(**state["positive"]) if "positive" in state else None,
+            widening=float(state["widening"]),
+            evidence=state.get("evidence"),
+        )
+
+    @classmethod
+    def for_folds(cls, settings: State, state: State) -> Self:
+        options = {name: settings[name] for name in ("published", "zero_inflated", "branch_prior") if name in settings}
+        return cls(list(state["lineages"]), state["signs"], keeps_all=True, **options)
+
+    def _known(self, cells: Cells, data: Features) -> BranchGenes:
+        signs = np.full((len(cells.visible), self.signs.shape[1]), np.nan)
+        signs[: len(self.signs)] = self.signs
+        return BranchGenes(self.lineages, np.tile(signs[cells.visible], (data.n_fitted // len(cells.genes), 1)))
+
+    def _choose(self, start: Start, known: BranchGenes, seed: int) -> tuple[selection.Candidate, pd.DataFrame | None]:
+        usual = _PUBLISHED_PRIOR if self.published else _FIRST_PRIOR
+        shape, rate = usual if self.branch_prior is None else self.branch_prior
+        learns_rate = self.branch_prior is None and not self.published
+        model = Model(len(self.lineages), not self.published, float(shape), float(rate), learns_rate=learns_rate)
+        if self.automatic:
+            return selection.by_evidence(model, start, known, seed)
+        choose = selection.candidate if self.keeps_all or self.published else selection.with_most_lineages
+        return choose(model, start, known, seed), None
+
+
+def _on_all_cells(chosen: selection.Candidate, data: Features) -> inference.Optimum:
+    model, n_cells = chosen.optimum.model, data.values.shape[0]
+    if model.anchor is not None:  # the root must weigh as much against all cells as it did against the few
+        model = replace(model, anchor=model.anchor._replace(weight=model.anchor.weight * n_cells / len(chosen.moments)))
+    return inference.optimise(model, data, chosen.optimum.at, int(np.clip(_CELL_VISITS / n_cells, 2, 10)), learn=False)
+
+
+def _sample(
+    optimum: inference.Optimum, data: Features, rng: np.random.Generator
+) -> tuple[inference.Chains, Diagnostics]:
+    """Chains, which are run again and for longer if they fail their checks."""
+    n_cells, n_genes = data.values.shape
+    # Small data costs little a sweep, and its genes are less sure and so slower to mix.
+    keep = affordable_draws(n_cells, _CHAINS, int(np.clip(4e7 / (n_cells * n_genes), 300, 1000)))
+    for thin in (1, _SECOND_THINNING):
+        chains = inference.sample(optimum, data, rng, _CHAINS, keep, thin)
+        measures, doubts = check_chains(chains.time.transpose(1, 2, 0))
+        if not doubts:
+            break
+    return chains, Diagnostics(doubts, measures)
+
+
+def _parameters(model: Model, chains: inference.Chains | None) -> xr.Dataset | None:
+    if chains is None:
+        return None
+    parameters = xr.Dataset({"share": (("chain", "draw", "lineage"), chains.shares)}, {"lineage": list(model.names)})
+    return parameters.assign(split=(("chain", "draw"), chains.split)) if model.has_trunk else parameters

@@ -1,0 +1,165 @@
+"""Metropolis jumps for the cells that fit two distant places, with the genes' coefficients integrated out.
+
+Such a cell pulls each of thousands of genes a little towards itself. Given those genes it then fits its present place
+far better than the other, and a plain Gibbs sampler leaves it there for hundreds of sweeps.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from credtime.arrays import Array
+from credtime.engine.simd import f32, kernel, log1p
+from credtime.models.mfa.cells import Conditional, design_of, moments_at
+from credtime.models.mfa.genes import coefficient_conditional, gram_of
+from credtime.models.mfa.model import Model, Parameters, Sums
+
+_MOST_CELLS = 200
+_DISTANT = 0.5  # in time, whose prior has an sd of 1
+_FAINTEST_RIVAL = 1e-22  # the weight of the second place, after the cell's own pull
+
+
+class Torn(NamedTuple):
+    """Those cells, and for each its two places, from which jumps are proposed. Arrays are cells × 2."""
+
+    cells: Array
+    arm: Array
+    centre: Array
+    sd: Array
+
+    @classmethod
+    def among(cls, cells: Conditional) -> "Torn":
+        """By the variational fit, so that the choice does not depend on the chains."""
+        weights, centre, sd = (x[:, 0] for x in (cells.weights, cells.centre, cells.sd))
+        rows, best = np.arange(len(weights)), weights.argmax(axis=1)
+        distant = (np.abs(centre - centre[rows, best, None]) > np.maximum(_DISTANT, 8 * sd)) & (
+            cells.log_inside[:, 0] > -1
+        )
+        rival = weights * distant
+        chosen = np.argsort(-rival.max(axis=1), kind="stable")[:_MOST_CELLS]
+        chosen = chosen[rival[chosen].max(axis=1) > _FAINTEST_RIVAL]
+        places = chosen[:, None], np.column_stack([best[chosen], rival[chosen].argmax(axis=1)])
+        return cls(chosen, places[1], centre[places], 1.2 * sd[places])
+
+
+def jump(
+    model: Model,
+    at: Parameters,
+    sums: Sums,
+    torn: Torn,
+    observed: tuple[Array, Array],
+    states: tuple[Array, Array],
+    random: np.random.Generator,
+) -> tuple[Array, Array]:
+    """The torn cells' new arms and positions, each cells × chains. The coefficients must be drawn next.
+
+    ``observed`` is their values, chains × cells × genes, and which were seen. Values and sums are net of the batches.
+    """
+    (arm, position), (values, seen), rows = states, observed, np.arange(len(torn.cells))[:, None]
+    side = (arm == torn.arm[:, [1]]).astype(np.intp)
+    here, there = (rows, side), (rows, 1 - side)
+    new_arm, new_position = torn.arm[there], random.normal(torn.centre[there], torn.sd[there])
+    gain = _log_prior(model, at, new_arm, new_position) - _log_prior(model, at, arm, position)
+    gain += _log_proposal(torn, here, position) - _log_proposal(torn, there, new_position)
+    # From a third place there would be no way back.
+    needed = np.where(arm == torn.arm[here], -random.standard_exponential(gain.shape) - gain, np.inf)
+    designs = [design_of(model, moments_at(model, *place)) for place in (states, (new_arm, new_position))]
+    precision, linear = coefficient_conditional(model, at, gram_of(model, sums.seen), sums.products)
+    covariance = _inverses(np.moveaxis(precision, 1, 3).copy())
+    mean, seen = np.einsum("cijg,cgj->cig", covariance, linear), np.broadcast_to(seen, values.shape[1:])
+    singles = (np.array(x, f32, order="C") for x in (mean, covariance, at.precision, values, seen, designs))
+    accepted = _try_in_turn(*singles, needed)
+    return np.where(accepted, new_arm, arm), np.where(accepted, new_position, position)
+
+
+def _log_prior(model: Model, at: Parameters, arm: Array, position: Array) -> Array:
+    share = at.log_shares[np.arange(arm.shape[1]), arm - model.has_trunk]
+    if model.has_trunk:
+        share = np.where(position * model.sides[arm] > 0, share * (arm > 0), -np.inf)
+    return share - (position - at.offset) ** 2 / 2
+
+
+def _log_proposal(torn: Torn, place: tuple[Array, Array], position: Array) -> Array:
+    return -(((position - torn.centre[place]) / torn.sd[place]) ** 2) / 2 - np.log(torn.sd[place])
+
+
+def _inverses(matrices: Array) -> Array:
+    """Of chains × rows × columns × genes, by the sweep operator. LAPACK would pay its overhead once for each gene."""
+    for j in range(matrices.shape[1]):
+        row, pivot = matrices[:, j] / matrices[:, j, j, None], -1 / matrices[:, j, j]
+        matrices -= matrices[:, :, j, None] * row[:, None]
+        matrices[:, j], matrices[:, :, j], matrices[:, j, j] = row, row, pivot
+    return -matrices
+
+
+@kernel
+def _try_in_turn(
+    means: Array, covariances: Array, precision: Array, values: Array, seen: Array, designs: Array, needed: Array
+) -> Array:
+    """Take each cell out of the coefficients' posterior, and put it back at the new place if that gains enough."""
+    n_chains, size, n_genes = means.shape
+    accepted, weight = np.zeros(needed.shape, np.bool_), np.empty(n_genes, f32)
+    reach, error, spread = np.empty((2, size, n_genes), f32), np.empty((2, n_genes), f32), np.empty((2, n_genes), f32)
+    for chain in range(n_chains):
+        mean, covariance = means[chain], covariances[chain]
+        for cell in range(len(needed)):
+            for g in range(n_genes):
+                weight[g] = precision[chain, g] * seen[cell, g]
+            _predict(mean, covariance, designs[0, cell, chain], values[chain, cell], reach[0], spread[0], error[0])
+            _observe(mean, covariance, reach[0], spread[0], error[0], weight, f32(-1))
+            for to in range(2):
+                _predict(
+                    mean, covariance, designs[to, cell, chain], values[chain, cell], reach[to], spread[to], error[to]
+                )
+            gain = _surprise(spread[0], error[0], weight) - _surprise(spread[1], error[1], weight)
+            accepted[cell, chain] = gain > needed[cell, chain]
+            to = int(accepted[cell, chain])
+            _observe(mean, covariance, reach[to], spread[to], error[to], weight, f32(1))
+    return accepted
+
+
+@kernel
+def _predict(
+    mean: Array, covariance: Array, design: Array, y: Array, reach: Array, spread: Array, error: Array
+) -> None:
+    """Fill in covariance @ design, the variance of the fitted value, and its error."""
+    for g in range(len(y)):
+        spread[g], error[g] = 0, y[g]
+    for i in range(len(design)):
+        for g in range(len(y)):
+            reach[i, g] = 0
+        for j in range(len(design)):
+            factor = design[j]
+            if factor != 0:
+                for g in range(len(y)):
+                    reach[i, g] += covariance[i, j, g] * factor
+        factor = design[i]
+        if factor != 0:
+            for g in range(len(y)):
+                spread[g] += reach[i, g] * factor
+                error[g] -= mean[i, g] * factor
+
+
+@kernel
+def _observe(
+    mean: Array, covariance: Array, reach: Array, spread: Array, error: Array, weight: Array, sign: f32
+) -> None:
+    """Sherman and Morrison's update, which overwrites ``spread``."""
+    for g in range(len(weight)):
+        spread[g] = sign * weight[g] / (f32(1) + sign * weight[g] * spread[g])
+    for i in range(len(mean)):
+        for g in range(len(weight)):
+            mean[i, g] += reach[i, g] * spread[g] * error[g]
+        for j in range(len(mean)):
+            for g in range(len(weight)):
+                covariance[i, j, g] -= reach[i, g] * spread[g] * reach[j, g]
+
+
+@kernel
+def _surprise(spread: Array, error: Array, weight: Array) -> float:
+    """Minus the log predictive density, less a constant."""
+    total = 0.0
+    for g in range(len(weight)):
+        share = max(weight[g] * spread[g], f32(0))
+        total += weight[g] * error[g] * error[g] / (f32(1) + share) + log1p(share)
+    return total / 2

@@ -55,7 +55,7 @@ def sample(density: Density, fitted: Gaussian, n_chains: int, effort: Effort, rn
         settled = slice(chains.draws.shape[1] // 4, None)
         positions, step_size = chains.draws[:, -1], float(np.exp(np.log(chains.step_size[:, settled]).mean()))
         if stage < len(_WARM_UP_SHARES):
-            scale = _mended(scale, np.vstack(chains.draws[:, settled]), np.vstack(chains.gradients[:, settled]))
+            scale = _mended(scale, *(x[:, settled].reshape(-1, size) for x in (chains.draws, chains.gradients)))
     return run(effort.draws, tune=False)
 
 
@@ -74,10 +74,10 @@ def _chain(
     for i in range(n_draws):
         step = step_size * rng.uniform(0.6, 1.2)  # the shorter ones get a chain out of narrow corners
         n_steps = min(math.ceil(rng.uniform(*_DURATION) / step), most_steps)
-        *proposal, error = _path(density, step * scale, position, height, gradient, n_steps, rng)
+        end, end_height, end_gradient, error = _path(density, step * scale, position, height, gradient, n_steps, rng)
         acceptance = math.exp(-max(error, 0))
         if rng.random() < acceptance:
-            position, height, gradient = proposal
+            position, height, gradient = end, end_height, end_gradient
         rows.append((position, gradient, height, acceptance, error > _DIVERGENT_ERROR, step_size))
         if tune:
             step_size *= math.exp(1.5 * (acceptance - _TARGET_ACCEPTANCE) / math.sqrt(1 + i))
@@ -104,7 +104,7 @@ def _path(
             return position, height, gradient, math.inf
         momentum += gradient @ stride
     momentum -= 0.5 * gradient @ stride
-    error = 0.5 * momentum @ momentum - height - energy
+    error = float(0.5 * momentum @ momentum - height - energy)
     return position, height, gradient, error if math.isfinite(error) else math.inf
 
 

@@ -1,10 +1,15 @@
 """Single-precision exp and log1p for kernels. The C library's cannot be vectorised, and take ten times as long."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numba
 import numpy as np
 
 f32 = np.float32
-kernel = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "nsz", "arcp"})
+kernel: Callable[..., Callable[..., Any]] = numba.njit(
+    cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "nsz", "arcp"}
+)
 _inlined = numba.njit(cache=True, error_model="numpy", fastmath={"contract"}, forceinline=True)
 
 

@@ -44,7 +44,7 @@ def read_branch_genes(
             f"branch_genes is a {type(given).__name__}. Give a dict from each branch to its genes, such as "
             f"{{{lineages[0]!r}: ['Gata1']}}."
         )
-    arms, signs = [TRUNK, *lineages], {}
+    arms, signs = [TRUNK, *lineages], dict[int, Array]()
     for arm, genes in (given or {}).items():
         if arm not in (known := arms if has_trunk else arms[1:]):
             raise InputError(

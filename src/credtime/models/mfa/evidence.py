@@ -62,7 +62,7 @@ def _separation(curves: Array, occupancy: Array, split: float) -> Array:
 
     peopled, lineages = occupancy > 0.1 * occupancy.mean(), np.arange(len(curves))
     trunk = distance(int(occupancy.sum(axis=1).argmax()), 1 - _END, peopled & (midpoints(_STEPS) > split))
-    return np.array([trunk, *(distance(own, _END, peopled & (lineages[:, None] != own)) for own in lineages)])
+    return np.array([trunk, *(distance(own, _END, peopled & (lineages[:, None] != own)) for own in range(len(curves)))])
 
 
 def _basis(branches: int, split: float) -> Array:

@@ -20,12 +20,12 @@ class BranchGenes:
     @property
     def is_stated(self) -> Array:
         """For each feature."""
-        return ~np.isnan(self.signs).all(axis=1)
+        return np.isfinite(self.signs).sum(axis=1) > 0
 
     @property
     def settles_the_trunk(self) -> bool:
         """Whether they say which end is the start: of the trunk itself, or of two lineages."""
-        has_genes = (np.abs(self.signs) > 0).any(axis=0)
+        has_genes = np.nansum(np.abs(self.signs), axis=0) > 0
         return bool(has_genes[0] or has_genes[1:].sum() >= min(2, len(self.lineages)))
 
     def assign(self, model: Model, values: Array, ray: Array, distance: Array, *, rooted: bool) -> tuple[Model, Array]:

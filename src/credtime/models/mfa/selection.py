@@ -124,7 +124,7 @@ def _fit(
         if rounds:  # the courses are smooth so that a bend is not taken for a nuisance
             courses = smooth_courses(moments, plain.batches)
             data = plain.damped(Damping.of(start.values, courses, at.precision[0], random))
-        if anchored:
+        if anchored and start.root_point is not None:
             profile = (np.linalg.pinv(scores).T @ start.root_point) @ start.values  # the PCs hold less noise
             profile = profile if data.damping is None else data.damping.applied(profile)
             model = replace(model, anchor=Anchor(profile, _ANCHOR_WEIGHT * len(scores)))

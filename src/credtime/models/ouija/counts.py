@@ -60,9 +60,9 @@ class Counts:
         cell, gene = np.nonzero(self.y)
         starts = np.searchsorted(cell, np.arange(len(self.y) + 1))
         log_exposure = (keys % span + self._steps.min()) * EXPOSURE_STEP
-        rows, group, starts = (x.astype(np.uint32) for x in (rows, group, starts))  # unsigned, to skip numba's wrap
-        counts = self.y[cell, gene].astype(f32)
-        return self.genes[keys // span], log_exposure, rows, group, starts, rows[group[cell], gene], counts
+        # Unsigned indices spare numba its check for negative ones.
+        indices = (x.astype(np.uint32) for x in (rows, group, starts, rows[group[cell], gene]))
+        return self.genes[keys // span], log_exposure, *indices, self.y[cell, gene].astype(f32)
 
     @cached_property
     def _distinct(self) -> tuple[Array, Array, Array]:

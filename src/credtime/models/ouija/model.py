@@ -102,7 +102,7 @@ class Markers:
 
     @cached_property
     def _blank(self) -> Array:
-        return ~self.y.any(axis=1) & _can_fail(self.modalities)
+        return (np.count_nonzero(self.y, axis=1) == 0) & _can_fail(self.modalities)
 
 
 def observe(modalities: tuple[Modality, ...], values: Array, mean: Array, rng: np.random.Generator) -> Array:
@@ -143,7 +143,7 @@ def _normalise(joint: Array, log_prior: Array, blank: Array) -> float:
             failed[cell] = exp(f32(_FAILED_ODDS) - top)
         for s in range(n_states):
             joint[cell, s] -= top
-        total += top
+        total += float(top)
     flat = joint.reshape(-1)
     for i in range(len(flat)):
         flat[i] = exp(flat[i])

@@ -162,7 +162,7 @@ def _add_gradient(
             seen, pull, spread = np.float64(sums[0, j, s]), np.float64(sums[1, j, s]), np.float64(sums[2, j, s])
             zeros, x, cut = occupancy[s] - seen, mean * inverse, seen * extra
             if variant == _PUBLISHED:  # nothing is cut, and a share of the zeros counts as values that were seen
-                moved, cut = zeros * extra, 0.0
+                moved, cut = zeros * extra, np.float64(0)
                 seen, zeros = seen + moved, zeros - moved
                 pull, spread = pull - moved * x / (1 + x * x), spread + moved * x * x / (1 + x * x)
             by_logit = 0.0 if variant == _CONTINUOUS else zeros * (1 - dropped) - seen * dropped

@@ -108,8 +108,10 @@ def make(
     if unknown := set(situations) - set(STRENGTHS):
         raise ValueError(f"No such situation: {sorted(unknown)}. There are {list(STRENGTHS)}.")
     for_tree, for_situations, for_counts = np.random.default_rng(rng).spawn(3)
-    base = None if background == "simulated" else _real_counts(background, n_cells, n_genes, for_counts)
-    n_cells, n_genes = (n_cells, n_genes) if base is None else base.shape
+    base, names = None, pd.Index([f"gene{i}" for i in range(n_genes)])
+    if background != "simulated":
+        base, names = _real_counts(background, n_cells, n_genes, for_counts)
+        n_cells, n_genes = base.shape
 
     segments = _grow(np.arange(lineages), 0.0, for_tree)
     decided_at = np.array([max(s.start for s in segments if i in s.lineages) for i in range(lineages)])
@@ -124,7 +126,7 @@ def make(
     adata = AnnData(
         sparse.csr_matrix(counts.astype(np.float32)),
         pd.DataFrame(experiment.obs, [f"cell{i}" for i in range(n_cells)]),
-        pd.DataFrame(index=[f"gene{i}" for i in range(n_genes)]),
+        pd.DataFrame(index=names),
     )
     for name in (name for name in _IN_THE_FILE if name in situations):
         adata = _IN_THE_FILE[name](adata, situations[name], for_situations)
@@ -210,19 +212,23 @@ def _thin(counts: np.ndarray, experiment: Experiment, random: np.random.Generato
 
 
 @cache
-def _source(background: Background) -> np.ndarray:
+def _source(background: Background) -> tuple[np.ndarray, pd.Index]:
     adata = real("pancreas_e15" if background == "ductal" else "paul2015")
     cells = adata[adata.obs["cell_type"] == "Ductal"] if background == "ductal" else adata
-    return sparse.csr_array(cells.X).toarray().astype(np.int64)
+    return sparse.csr_array(cells.X).toarray().astype(np.int64), cells.var_names
 
 
-def _real_counts(background: Background, n_cells: int, n_genes: int, random: np.random.Generator) -> np.ndarray:
-    counts = _source(background)
-    counts = counts[random.permutation(len(counts))[:n_cells]][:, np.argsort(-(counts > 0).sum(axis=0))[:n_genes]]
+def _real_counts(
+    background: Background, n_cells: int, n_genes: int, random: np.random.Generator
+) -> tuple[np.ndarray, pd.Index]:
+    counts, names = _source(background)
+    genes = np.argsort(-(counts > 0).sum(axis=0))[:n_genes]
+    counts = counts[random.permutation(len(counts))[:n_cells]][:, genes]
     if background == "shuffled":  # each gene by itself, among cells of like depth
         for alike in np.array_split(np.argsort(counts.sum(axis=1)), max(len(counts) // 50, 1)):
             counts[alike] = random.permuted(counts[alike], axis=0)
-    return counts[:, random.permutation(counts.shape[1])]
+    order = random.permutation(len(genes))
+    return counts[:, order], names[genes[order]]
 
 
 def _depth(experiment: Experiment, fold: float) -> None:

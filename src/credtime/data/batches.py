@@ -13,15 +13,17 @@ from scipy import linalg, sparse
 
 from credtime.arrays import Array
 from credtime.data.cycle import has_ring
-from credtime.data.paths import RICH, bend, has_path
+from credtime.data.paths import has_curve, has_path
 from credtime.data.pca import Spectrum, orthonormal
 from credtime.data.weighted import Weighted
 
+_CELLS = 3000
 _STATES = 40
 _CELLS_IN_A_STATE = 25
 _ROUNDS = 20
 _BLUR = 0.003  # of a batch effect's variance shows within batches, since it is not the same in every cell
 _STILL, _PLAIN = 1.08, 4  # variance within and between batches, in units of the genes' own noise
+_SURELY_TIME = 1.5  # times the spread of chance; real batch effects reach 1.4
 _ALIKE = 0.1  # the variance between batches over that within, along each of the large shared components
 _ENRICHED = 3  # times its size in a random direction, a batch effect may be as large along a component
 
@@ -44,15 +46,16 @@ def learn_effects(weighted: Weighted, design: Array, seed: int, *, asked: bool) 
     within = weighted.covariance - differences.T @ differences
     shared = Spectrum.of(within, len(design) - contrasts.shape[1], seed)
 
-    copies = _are_copies(weighted.scores(shared.axes), contrasts, differences, shared, asked)
-    axes = shared.axes
-    if is_label.any() and not copies:
+    axes, free = shared.axes, True  # whether the shift along the axes may be of any size
+    if is_label.any():
         between = np.linalg.lstsq(to_unit, to_unit @ differences * is_label[:, None])[0].astype(np.float32)
-        axes = np.hstack([axes, _spreading(between, within, shared, len(design))])
+        spreading, most = _spreading(between, within, shared, len(design))
+        free = most < _SURELY_TIME and _are_copies(weighted.scores(axes), contrasts, differences, shared, asked)
+        axes = axes if free else np.hstack([axes, spreading])
     points = weighted.scores(axes)
     outside = differences - differences @ axes @ axes.T
     inside = _effect_in_one_state(points, contrasts, _groups(design[:, is_label], seed))
-    if is_label.any() and not copies:
+    if not free:
         inside = _held_to(outside, inside)
     effect = outside + inside @ axes.T
     if not (asked or has_path(points)):  # nothing but the batches themselves could be the process
@@ -110,11 +113,11 @@ def _are_copies(points: Array, contrasts: Array, differences: Array, shared: Spe
     if not (asked or (alike and np.linalg.norm(differences, 2) ** 2 < shared.variance[0])):
         return False
     centred = points - contrasts @ along
-    return bend(centred) > RICH and not has_ring(centred)
+    return has_curve(centred[:_CELLS]) and not has_ring(centred)
 
 
-def _spreading(differences: Array, within: Array, shared: Spectrum, n_cells: int) -> Array:
-    """Directions that part the batches, lie outside the shared components, and yet spread the cells of a batch."""
+def _spreading(differences: Array, within: Array, shared: Spectrum, n_cells: int) -> tuple[Array, float]:
+    """Directions outside the shared components that part the batches and spread their cells, and the most spread."""
     directions = orthonormal((differences - differences @ shared.axes @ shared.axes.T).T)
     own_noise = np.maximum(np.diag(within) - np.square(shared.axes) @ shared.variance, 0) + 1e-4 * shared.noise
     between = differences @ directions
@@ -124,7 +127,7 @@ def _spreading(differences: Array, within: Array, shared: Spectrum, n_cells: int
     spreads = spread > by_chance
     if spreads.any():  # these batches differ in time, so a direction is theirs only if it plainly just moves them
         spreads = (spread > _STILL) | (np.square(between @ turn).sum(axis=0) < _PLAIN)
-    return orthonormal(directions @ turn[:, spreads])
+    return orthonormal(directions @ turn[:, spreads]), float(spread.max(initial=0) / by_chance)
 
 
 def _effect_in_one_state(points: Array, design: Array, group: Array) -> Array:

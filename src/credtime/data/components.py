@@ -77,6 +77,10 @@ def learn_components(
     raw = all_points(maps, sample.matrix, sample.side)
     turned, points = zip(*(principal(each, values, size) for each, values in zip(maps, raw, strict=True)), strict=True)
     ring = None if given else _ring(genes, sample, names)
+    if genes.module_genes and not given:
+        notes.append(
+            f"Modules of genes that vary apart from the process, led by {listing(genes.module_genes)}, are set aside."
+        )
     if ring and ring.set_aside:
         notes.append(
             f"A cycle runs beside the process, so its {len(ring.genes):,} genes ({listing(ring.genes[:5])}, ...) are "
@@ -108,7 +112,7 @@ def _ring(genes: GeneMaps, sample: Cells, names: pd.Index) -> Ring | None:
     if genes.cycle is None or genes.to_ring is None:
         return None
     cycle, plane = genes.cycle, genes.to_ring(sample.matrix, sample.side)
-    return Ring(list(names[cycle.genes]), plane, cycle.depth, cycle.share, cycle.beside, genes.set_aside)
+    return Ring(list(names[cycle.genes]), plane, cycle.depth, cycle.share, cycle.rest is not None, genes.set_aside)
 
 
 def _choose_embeddings(

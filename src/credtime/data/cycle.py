@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from credtime.arrays import Array
-from credtime.data.paths import RICH, bend, has_path
+from credtime.data.paths import has_curve, has_path
 from credtime.data.pca import Spectrum, orthonormal
 from credtime.data.rings import Hole, deepest_holes, goes_around
 from credtime.data.weighted import Weighted
@@ -43,7 +43,8 @@ class Cycle:
     centre: Array  # in that plane
     depth: float  # of the hole in standard errors; under `PLAIN_HOLE`, only the genes' names say that it is a cycle
     share: float  # of the variance that stands above the noise
-    beside: bool  # the other genes hold a process of their own
+    rest: Spectrum | None  # of the other genes, if they hold a process of their own
+    waves: Array  # the first cells × a basis for what follows the phase
 
 
 def find_cycle(weighted: Weighted, spectrum: Spectrum, names: pd.Index, seed: int) -> Cycle | None:
@@ -52,13 +53,14 @@ def find_cycle(weighted: Weighted, spectrum: Spectrum, names: pd.Index, seed: in
     points = weighted.scores(spectrum.axes, _CELLS)
     for genes, axes, hole in _candidates(weighted, spectrum, points, names):
         others = ~np.isin(np.arange(len(names)), genes)
-        beside = len(genes) < _MOST_BESIDE * len(names)
-        if beside:
-            rest = _apart(weighted.scores(weighted.spectrum(seed, others).axes, _CELLS), hole)
-            beside = has_path(rest) if hole.depth > PLAIN_HOLE else bend(rest) > RICH
+        rest = None
+        if len(genes) < _MOST_BESIDE * len(names):
+            rest = weighted.spectrum(seed, others)
+            apart = _apart(weighted.scores(rest.axes, _CELLS), hole)
+            rest = rest if has_curve(apart) or (hole.depth > PLAIN_HOLE and has_path(apart)) else None
         share = _share(points, hole)
         centre = (weighted.scores(axes, _CELLS) - hole.plane).mean(axis=0)
-        return Cycle(genes, axes, centre, hole.depth, float(share), bool(beside))
+        return Cycle(genes, axes, centre, hole.depth, float(share), rest, _waves(hole))
     return None
 
 
@@ -102,7 +104,9 @@ def _settled(weighted: Weighted, points: Array, hole: Hole) -> tuple[Array, Arra
         if hole.depth <= PLAIN_HOLE:
             return None
     own = weighted.scores(weighted.spectrum(0, axes.any(axis=1)).axes, _CELLS)
-    if own.shape[1] < 2:
+    by_phase = np.square(_waves(hole).T @ weighted.values[:_CELLS]).sum(axis=0) - 6 * np.diag(weighted.covariance)
+    # The genes that pulse along a line close a ring, but then its other genes follow the phase even more.
+    if own.shape[1] < 2 or by_phase[genes].sum() < by_phase.sum() / 2 or not goes_around(points, hole.angle):
         return None
     purity = _PURE if len(genes) < _MOST_BESIDE * len(axes) else _PURE_LOOP
     return (genes, axes, hole) if _share(own, hole) > purity and goes_around(own, hole.angle) else None

@@ -1,5 +1,6 @@
 """From genes to each fold's components: take out depth and batches, set a cycle aside, and keep what varies."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,10 +12,12 @@ from credtime.data.batches import Effects, learn_effects
 from credtime.data.cells import Cells
 from credtime.data.coordinates import N_COMPONENTS, LinearMap
 from credtime.data.cycle import Cycle, find_cycle
+from credtime.data.modules import module_axes
 from credtime.data.pca import fold_loadings
 from credtime.data.weighted import Weighted, subtract
 
 _MOST_COMPONENTS = 100
+_CELLS = 3000
 _SPARE = 10  # components beyond those above the noise, so that the last ones show its level
 
 
@@ -27,6 +30,7 @@ class GeneMaps:
     to_ring: LinearMap | None  # to the cycle's plane, about its middle
     set_aside: bool
     n_signals: int = 0  # the components that stand above the noise
+    module_genes: Sequence[str] = ()  # the leading gene of each module that is set aside
 
 
 def learn_gene_maps(
@@ -52,10 +56,13 @@ def learn_gene_maps(
 
     spectrum, kept = weighted.spectrum(seed), np.ones(len(mean), bool)
     cycle = find_cycle(weighted, spectrum, names, seed)
-    if cycle is not None and cycle.beside and not closed:
-        kept[cycle.genes] = False
+    waves = np.zeros((min(len(weighted), _CELLS), 0), np.float32)
+    if cycle is not None and cycle.rest is not None and not closed:
+        kept[cycle.genes], spectrum, waves = False, cycle.rest, cycle.waves
+    modules = module_axes(weighted.scores(spectrum.axes, len(waves)), spectrum, waves)
     size = int(np.clip(len(spectrum.variance) + _SPARE, N_COMPONENTS, _MOST_COMPONENTS))
     masks = [kept & (cells.gene_folds != fold) for fold in range(cells.n_folds)]
-    axes = fold_loadings(weighted.covariance, masks, min(max(size, fewest), max(len(weighted) // 4, 2)), seed)
+    axes = fold_loadings(weighted.covariance, masks, min(max(size, fewest), max(len(weighted) // 4, 2)), seed, modules)
     to_ring = cycle and mapping(cycle.axes, cycle.centre)
-    return GeneMaps(list(map(mapping, axes)), size, effects, cycle, to_ring, not kept.all(), len(spectrum.variance))
+    maps, leaders = list(map(mapping, axes)), list(dict.fromkeys(names[np.abs(modules).argmax(axis=0)]))
+    return GeneMaps(maps, size, effects, cycle, to_ring, not kept.all(), len(spectrum.variance), leaders)

@@ -58,9 +58,12 @@ def gram_matrix(values: Array) -> Array:
     return sum(in_parallel(lambda part: part.T @ part, halves), start=np.zeros((), values.dtype))
 
 
-def fold_loadings(gram: Array, kept: list[Array], size: int, seed: int) -> list[Array]:
-    """For each mask of genes, genes × at most ``size`` leading eigenvectors. The other genes' rows are zero."""
-    return list(in_parallel(partial(_without, gram, size, seed), kept))
+def fold_loadings(gram: Array, kept: list[Array], size: int, seed: int, avoid: Array | None = None) -> list[Array]:
+    """For each mask of genes, genes × at most ``size`` leading eigenvectors. The other genes' rows are zero.
+
+    They are at right angles to the columns of ``avoid``.
+    """
+    return list(in_parallel(partial(_without, gram, gram[:, :0] if avoid is None else avoid, size, seed), kept))
 
 
 def leading_axes(gram: Array, size: int, seed: int = 0) -> Array:
@@ -83,8 +86,12 @@ def principal_scores(points: Array, size: int) -> Array:
     return centred @ leading_axes(centred.T @ centred, size)
 
 
-def _without(gram: Array, size: int, seed: int, kept: Array) -> Array:
-    axes = leading_axes(gram[kept].compress(kept, axis=1), size, seed)
+def _without(gram: Array, avoid: Array, size: int, seed: int, kept: Array) -> Array:
+    part, avoid = gram[kept].compress(kept, axis=1), orthonormal(avoid[kept])
+    if avoid.size:
+        half = part @ avoid - avoid @ (avoid.T @ part @ avoid) / 2
+        part -= np.hstack([half, avoid]) @ np.hstack([avoid, half]).T
+    axes = leading_axes(part, size, seed)
     loadings = np.zeros((len(gram), axes.shape[1]), np.float32)
     loadings[kept] = axes
     return loadings

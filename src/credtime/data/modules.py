@@ -1,0 +1,36 @@
+"""Find modules of genes, such as stress or sex, that come and go whatever the process is doing.
+
+A large one doubles or smears the trajectory, which a graph takes for a detour and a tree for a fork. Its mark is
+independence: the components of a curve or a tree, down to the smallest fate, each depend on some other.
+"""
+
+import numpy as np
+
+from credtime.arrays import Array
+from credtime.data.paths import contingency, independent_sources
+from credtime.data.pca import Spectrum
+
+_COMPONENTS = 12
+_FEWEST_CELLS = 200
+_INDEPENDENT, _TIED = 0.06, 0.15  # mean square contingency
+_LARGE = 0.1  # of the first component's variance; a smaller module does no harm
+_EVEN = (1.6, 2.3)  # the kurtosis of cells spread evenly along a line
+_RARE = 12  # the kurtosis of a few cells apart from the rest, which are never set aside
+_FOLLOWS_CYCLE = 0.4
+
+
+def module_axes(points: Array, spectrum: Spectrum, cycle: Array) -> Array:
+    """Genes × modules. ``points`` lie on the spectrum's axes, and ``cycle`` spans what follows a cycle set aside."""
+    points = points[:, :_COMPONENTS] - points[:, :_COMPONENTS].mean(axis=0)
+    if points.shape[1] < 3 or len(points) < _FEWEST_CELLS:
+        return spectrum.axes[:, :0]
+    sources = independent_sources(points)
+    mixing = points.T @ sources / len(points)
+    variance, kurtosis = np.square(mixing).sum(axis=0), np.mean(sources**4, axis=0)
+    of_cycle = np.square(cycle.T @ sources).sum(axis=0) / len(points) > _FOLLOWS_CYCLE
+    dependence = (contingency(sources) * ~of_cycle).max(axis=1)
+    process = variance[(dependence > _TIED) & ~of_cycle].sum()
+    is_module = (dependence < _INDEPENDENT) & (variance > _LARGE * points[:, 0].var()) & (variance < 2 * process)
+    is_module &= (kurtosis < _EVEN[0]) | (kurtosis > _EVEN[1])  # a straight trajectory depends on nothing either
+    is_module &= kurtosis < _RARE
+    return spectrum.axes[:, : len(mixing)] @ mixing[:, is_module | of_cycle]

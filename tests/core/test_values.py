@@ -219,3 +219,9 @@ def test_flat_genes_stay_flat_in_tpm_when_depth_and_detection_rise(scaled):
     table = ct.tl.trends(adata, time_key="day", measured=True)
     assert np.mean(table["qval"][~rising] < 0.05) < 0.06  # most of them, with no allowance for depth
     assert np.mean(table["qval"][rising] < 0.05) > 0.85
+
+
+def test_logs_of_corrected_counts_keep_their_fractions():
+    totals = CORRECTED.sum(axis=1, keepdims=True)
+    expected = np.log1p(CORRECTED / totals * np.median(totals))
+    np.testing.assert_allclose(dense(read(CORRECTED).logged().load()), expected, rtol=1e-5)

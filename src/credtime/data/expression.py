@@ -21,6 +21,7 @@ class Expression:
     """All genes of one layer, with what a pass over them showed."""
 
     values: Blocks  # whole if the scale is "counts", and otherwise as stored
+    unrounded: Blocks | None  # corrected counts with their fractions, whose logs need no luck
     cells: pd.Index
     var: pd.DataFrame
     layer: str | None
@@ -51,19 +52,27 @@ class Expression:
 
     def of_genes(self, position: Array, var: pd.DataFrame) -> "Expression":
         """The genes at these positions, with the totals of all. Position -1 leaves a feature out."""
-        kept = np.flatnonzero(position >= 0)
-        values = self.values.columns(position[kept])
-        if len(kept) < len(position):
-            values = replace(values.then(partial(_spread, kept, len(position))), n_genes=len(position))
-        survey = self.survey.of_genes(position)
-        return replace(self, values=values, var=var, survey=survey, library=self, left_out=position < 0)
+        return replace(
+            self,
+            values=_at(self.values, position),
+            unrounded=self.unrounded and _at(self.unrounded, position),
+            var=var,
+            survey=self.survey.of_genes(position),
+            library=self,
+            left_out=position < 0,
+        )
 
-    def logged(self, genes: Array | None = None, size: Array | None = None) -> Blocks:
-        """log(1 + value / size) of the genes at these positions. Log values come as given, and zeros stay zero."""
-        values = self.values if genes is None else self.values.columns(genes)
-        if self.scale == "log":
-            return values
-        return values.then(_log_normalise, (1 / (self.size if size is None else size)).astype(np.float32))
+    def logged(self, genes: Array | None = None, size: Array | None = None, cells: Array | None = None) -> Blocks:
+        """log(1 + value / size) of the genes at these positions, in the masked ``cells``.
+
+        Log values come as given, and zeros stay zero.
+        """
+        values, size = self.unrounded or self.values, self.size if size is None else size
+        if cells is not None:
+            values, size = values.rows(cells), size[cells]
+        if genes is not None:
+            values = values.columns(genes)
+        return values if self.scale == "log" else values.then(_log_normalise, (1 / size).astype(np.float32))
 
 
 def typical_depth(survey: Survey, scale: Scale) -> float:
@@ -89,6 +98,14 @@ def times(gain: float, block: Block) -> Block:
     """The values above zero, multiplied by ``gain``."""
     block = block * np.float32(gain)
     return block.maximum(0) if sparse.issparse(block) else np.maximum(block, 0)
+
+
+def _at(values: Blocks, position: Array) -> Blocks:
+    kept = np.flatnonzero(position >= 0)
+    values = values.columns(position[kept])
+    if len(kept) == len(position):
+        return values
+    return replace(values.then(partial(_spread, kept, len(position))), n_genes=len(position))
 
 
 def _spread(columns: Array, n_genes: int, block: Block) -> Block:

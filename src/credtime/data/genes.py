@@ -1,6 +1,6 @@
 """Which genes a fit uses, and which fold each belongs to."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -56,7 +56,7 @@ def choose_genes(expression: Expression, choice: GeneChoice, read: Array, seed: 
             f"Only {len(used)} of the chosen genes vary between cells, and at least {FEWEST_GENES} are needed. "
             "Check layer=, mask_var= and var['highly_variable'], and that genes are in columns."
         )
-    values = replace(expression, values=expression.values.rows(read)).logged(used, expression.size[read])
+    values = expression.logged(used, cells=read)
     count = choice.most if choice.mask is None else choice.most_of_mask
     if count is None or len(used) <= count:
         return used, values, []

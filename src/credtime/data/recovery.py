@@ -4,7 +4,7 @@ Within a cell, normalised counts are multiples of one number, the cell's `unit`,
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
@@ -15,7 +15,7 @@ import pandas as pd
 from credtime.arrays import Array
 from credtime.blocks import Block, Blocks, csr, dense, nonzeros
 from credtime.data.sampling import name_hash
-from credtime.data.survey import Survey, joined, survey_block
+from credtime.data.survey import Survey, joined, survey_block, tidy
 
 _LARGEST_COUNT = 1e9
 _LARGEST_FLOAT = np.finfo(np.float32).max
@@ -81,8 +81,8 @@ class Recovery:
 
 def recover(
     values: Blocks, seen: Survey, recovery: Recovery, cells: pd.Index, genes: pd.Index
-) -> tuple[Blocks, Survey]:
-    """The counts and their survey, from one pass.
+) -> tuple[Blocks, Blocks | None, Survey]:
+    """The whole counts, the same before rounding if they had fractions, and their survey, from one pass.
 
     A fraction of a count is rounded up with that probability, which keeps every mean. The lot is drawn from the names
     of the cell and the gene, so that it is the same in every pass and in any company.
@@ -98,7 +98,8 @@ def recover(
 
     counted = joined(map(keep_units, values.map(partial(_first_pass, recovery, gene_keys), seen.is_counted, cell_keys)))
     unit = np.concatenate(units)
-    return values.then(partial(_counts, recovery, gene_keys), seen.is_counted, cell_keys, unit), counted
+    whole = values.then(partial(_counts, recovery, gene_keys), seen.is_counted, cell_keys, unit)
+    return whole, values.then(partial(_fractions, recovery), seen.is_counted, unit) if by_chance else None, counted
 
 
 def _first_pass(
@@ -106,7 +107,18 @@ def _first_pass(
 ) -> tuple[Survey, Array]:
     indptr, indices, values = recovery.linear(block, is_counted)
     unit = recovery.units(indptr, values)
-    return survey_block(csr(*_rounded(indptr, indices, values, unit, cell_keys, gene_keys), block.shape[1])), unit
+    seen = survey_block(csr(*_rounded(indptr, indices, values, unit, cell_keys, gene_keys), block.shape[1]))
+    if len(gene_keys):  # depth need not share the luck of the rounding
+        totals = csr(indptr, indices, np.minimum(values, _LARGEST_COUNT), block.shape[1]) @ np.ones(block.shape[1])
+        seen = replace(seen, totals=totals / unit)
+    return seen, unit
+
+
+def _fractions(recovery: Recovery, block: Block, is_counted: Array, unit: Array) -> Block:
+    indptr, indices, values = recovery.linear(block, is_counted)
+    counts = np.minimum(values / np.repeat(unit.astype(np.float32), np.diff(indptr)), _LARGEST_COUNT)
+    found = csr(indptr, indices, counts, block.shape[1])
+    return found if counts.all() else tidy(found)
 
 
 def _counts(

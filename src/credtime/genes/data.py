@@ -126,7 +126,7 @@ def _steady_detection(expression: Expression, genes: Array, pooled: Times, condi
     signal = np.column_stack([_signal(pooled, inside), groups[:, None] == np.unique(groups)[1:]])
     stride, read = len(signal) // _CELLS_FOR_DETECTION + 1, np.zeros(len(inside), bool)
     read[np.flatnonzero(inside)[::stride]] = True
-    values = dense(expression.logged(genes).rows(read).load())
+    values = dense(expression.logged(genes, cells=read).load())
     log_depth[inside] += (signal - signal.mean(axis=0)) @ steady_depth(values, signal[::stride], log_depth[read])
     return np.exp(log_depth)
 

@@ -182,14 +182,14 @@ def _scaling(var: pd.DataFrame) -> Array | None:
 
 
 def _as_expression(adata: AnnData, found: _Surveyed, scale: Scale | None) -> Expression:
-    values, seen, kind = found.values, found.seen, found.kind
+    values, unrounded, seen, kind = found.values, None, found.seen, found.kind
     is_panel = int(seen.varies.sum()) < FEWEST_GENES_FOR_DEPTH
     total_counts = find_total_counts(adata.obs) if is_panel else None
     wanted = _told_scale(found, is_panel and total_counts is None) if scale is None else _checked_scale(found, scale)
     notes, treatment = [f"Expression is taken from {found.matrix.where}."], _TREATMENT[wanted]
     if wanted == "counts" and (kind.recovery or not seen.whole):
         make = partial(recover, values, seen, kind.recovery or Recovery(), adata.obs_names, found.var.index)
-        values, seen = reused(make, "counts", id(seen))
+        values, unrounded, seen = reused(make, "counts", id(seen))
         treatment = ", and are turned back into whole counts"
     elif wanted == "linear" and (seen.low.min() < 0 or np.median(seen.totals) < _SHARES):
         # The log of 1 + a share would be no log at all.
@@ -212,6 +212,7 @@ def _as_expression(adata: AnnData, found: _Surveyed, scale: Scale | None) -> Exp
         notes.append("With no counts to go by, the number of genes detected stands for sequencing depth.")
     return Expression(
         values=values,
+        unrounded=unrounded,
         cells=adata.obs_names,
         var=found.var,
         layer=found.matrix.name,

@@ -88,8 +88,11 @@ def test_a_gene_row_shows_its_curve_and_its_expression_on_the_map(page, fork):
 def test_a_lineage_has_its_name_its_place_and_its_drivers(page, fork):
     drivers = fork.uns["drivers"]["table"].query("qval < 0.05")
     expect(page.locator("#finding h2")).to_contain_text("a tree with 2 fates")
-    for name in ("Muscle", "Fat"):
+    for name, other in (("Muscle", "Fat"), ("Fat", "Muscle")):
         card = page.locator(".card", has=page.get_by_role("heading", name=name))
+        place = fork.uns["pseudotime"]["tree"].loc[name]
+        expect(card).to_contain_text(f"parts from {other} at time {place['start']:.2f} ({place['start_lower']:.2f} to")
+        expect(page.locator("#over-time")).to_contain_text(name)
         assert card.locator(".gene").all_text_contents() == list(drivers["gene"][drivers["lineage"] == name][:5])
         expect(page.locator("figure[data-name='The leading drivers']")).to_contain_text(name)
         card.get_by_role("button", name=name).click()
@@ -124,6 +127,9 @@ def test_cells_take_any_colouring(page):
         pictures |= {picture_of(page, "map"), picture_of(page, "over-time")}
     assert len(pictures) == 2 * len(labels)
     assert picture_of(page, "course") == course
+    page.get_by_label("Map of").select_option(label="PC")
+    expect(page.locator("#map .xtitle")).to_have_text("PC 1")
+    assert picture_of(page, "map") not in pictures
 
 
 def test_the_keyboard_alone_will_do(page, fork):

@@ -14,7 +14,7 @@ from credtime.report._parts import Listing
 from credtime.report._results import Results
 from credtime.report._sample import Sample
 from credtime.report._splits import fitted_splits, size_factors
-from credtime.report._views import map_view, tree_view
+from credtime.report._views import map_views, tree_view
 
 _CURVE_BYTES = 6_000_000
 _MOST_EXPRESSION_BYTES = 12_000_000
@@ -26,7 +26,7 @@ _MOST_CURVES = 12  # for a column of metadata
 class Explorer:
     """Which views the page has, and what it leaves out."""
 
-    has_map: bool
+    maps: list[str]
     time_view: str | None
     has_genes: bool
     notices: list[str]
@@ -43,7 +43,8 @@ def pack_explorer(
     cells, notices = describe_cells(results, sample.cells, color)
     page: dict[str, Any] = {"units": f"{results.unit}s", "timeLabel": results.time_label, "period": timing.period}
     page |= {"cells": cells, "timeRange": np.quantile(timing.time[timing.known], [0, 1])}
-    page |= {"map": map_view(results, sample, basis), "tree": tree_view(results, sample.cells)}
+    maps = map_views(results, sample, basis)
+    page |= {"maps": list(maps.values()), "tree": tree_view(results, sample.cells)}
 
     splits = fitted_splits(results, sample.cells)
     fitted = [split.courses for split in splits if split.courses]
@@ -67,9 +68,9 @@ def pack_explorer(
     packs.add_json(page, "page")
 
     with_values = 0 if sample.expression is None else genes["expression"]["nCells"]
-    notices = [*_left_out(results, sample, with_values, bool(fitted), page["map"] is not None), *notices]
+    notices = [*_left_out(results, sample, with_values, bool(fitted), bool(maps)), *notices]
     time_view = "Tree" if page["tree"] else "Along time" if len(cells["columns"]) > 1 else None
-    return Explorer(page["map"] is not None, time_view, bool(with_values or fitted), notices)
+    return Explorer(list(maps), time_view, bool(with_values or fitted), notices)
 
 
 def _left_out(results: Results, sample: Sample, n_with_values: int, has_curves: bool, has_map: bool) -> list[str]:

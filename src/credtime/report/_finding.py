@@ -40,8 +40,9 @@ def opening(results: Results, color: str | None, notes: Sequence[str]) -> Openin
     if results.fit is None and find_record(results.adata, results.key):
         doubts.append("A fit is stored under this name, but its times or draws have changed. Tests may predate that.")
     stored = [str(note) for record in results.records.values() for note in record["notes"]]
-    said = dict.fromkeys([*stored, *(f.message for f in findings if f.level == "note"), *notes])
-    choices = [note for note in said if not note.endswith(tuple(doubts))]
+    said = dict.fromkeys([*stored, *(f.message for f in findings), *notes])
+    shown_above = tuple(f.message for f in findings if f.level != "note" or f.code == "lineages")
+    choices = [note for note in said if not note.endswith(shown_above)]
     return Opening(
         _headline(results),
         [sentence for sentence in (_start(results), _labels(results, color), _precision(results)) if sentence],

@@ -1,48 +1,65 @@
 """What each lineage is: its cells, its place in the tree and its drivers."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
+from credtime.arrays import Array
 from credtime.report._cells import is_label, label_column
 from credtime.report._colours import colours_of
 from credtime.report._packs import as_labels
-from credtime.report._parts import Gene, in_words
+from credtime.report._parts import Card, Gene, Listing, Section, counted, in_words, with_intervals
 from credtime.report._results import Results
 from credtime.results import DECIDED
 
-
-@dataclass(frozen=True)
-class Lineage:
-    name: str
-    colour: str
-    sentences: list[str]
-    drivers: Sequence[Gene]
+_MOST_FORKS = 3  # in the summary
 
 
-def lineages(results: Results, drivers: Mapping[str, Sequence[Gene]], color: str | None) -> list[Lineage]:
-    label, cards = label_column(results, color), []
+def lineage_sections(results: Results, drivers: Mapping[str, Sequence[Gene]], color: str | None) -> Iterator[Section]:
+    if not results.lineages or results.shape != "tree":
+        return
+    tree, cards = results.tree, []
     for at, (name, colour) in enumerate(zip(results.lineages, colours_of(results.lineages), strict=True)):
-        chance = results.fates[:, at]
-        decided = chance >= DECIDED
-        sentences = [
-            f"About {np.nanmean(chance):.0%} of the {results.unit}s head here, and {decided.sum():,} surely do."
-        ]
-        if label and decided.any() and is_label(results.adata.obs[label]):
-            shares = pd.Series(as_labels(results.adata.obs[label][decided])).value_counts(normalize=True)[:2]
-            held = in_words(f"{share:.0%} {level}" for level, share in shares.items() if share >= 0.05)
-            sentences[0] += f" By {label}, those are {held}." if held else ""
-        if results.tree is not None and name in results.tree.index:
-            sentences.append(_place(results.tree, name))
-        cards.append(Lineage(name, colour, sentences, drivers.get(name, ())))
-    return cards
+        sentences = [_members(results, results.fates[:, at] >= DECIDED, label_column(results, color))]
+        sentences += [] if tree is None else [_place(tree, name)]
+        cards.append(Card(name, colour, sentences, drivers.get(name, ())))
+    explanation = (
+        f"A lineage runs from the start to one end. A {results.unit} before a fork may still reach several ends, and "
+        f"is undecided until one fate passes {DECIDED:.0%}. Click a name or a gene to see it on the map."
+    )
+    if tree is None:
+        yield Section("Lineages", "", explanation, cards=cards)
+        return
+    rows = tree.rename_axis("segment").reset_index()
+    listing = Listing(
+        "tree", with_intervals(rows, ["segment", "parent", "lineages", "start", "end", "support"]), "tree"
+    )
+    yield Section("Lineages", _forks(tree), explanation, tables=[listing], cards=cards)
+
+
+def _members(results: Results, decided: Array, label: str | None) -> str:
+    text = f"It has {counted(decided.sum(), f'decided {results.unit}')}"
+    if not (label and decided.any() and is_label(results.adata.obs[label])):
+        return f"{text}."
+    shares = pd.Series(as_labels(results.adata.obs[label][decided])).value_counts(normalize=True)[:2]
+    held = in_words(f"{share:.0%} {level}" for level, share in shares.items() if share >= 0.05)
+    return f"{text}: by {label}, {held}." if held else f"{text}."
 
 
 def _place(tree: pd.DataFrame, name: str) -> str:
     own = tree.loc[name]
-    sisters = tree["lineages"][(tree["parent"] == own["parent"]) & (tree.index != name)]
-    others = in_words((other for names in sisters for other in names.split(", ")), 5)
+    others = in_words(tree.index[(tree["parent"] == own["parent"]) & (tree.index != name)], 5)
     text = f"It parts from {others} at time {own['start']:.2f} ({own['start_lower']:.2f} to {own['start_upper']:.2f})"
-    return text + (f", with support {own['support']:.2f}." if np.isfinite(own["support"]) else ".")
+    return text + (f", and {own['support']:.0%} of the gene folds find it." if np.isfinite(own["support"]) else ".")
+
+
+def _forks(tree: pd.DataFrame) -> str:
+    inner = tree[tree.index.isin(tree["parent"])].sort_values("end", kind="stable")
+    if len(inner) > _MOST_FORKS:
+        return f"The path forks {len(inner)} times, from time {inner['end'].min():.2f} to {inner['end'].max():.2f}."
+    return " ".join(
+        f"At time {row['end']:.2f}, {segment if row['parent'] else 'the path'} forks into "
+        f"{in_words(tree.index[tree['parent'] == segment], 6)}."
+        for segment, row in inner.iterrows()
+    )

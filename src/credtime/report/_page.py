@@ -14,13 +14,12 @@ from credtime.report._explorer import pack_explorer
 from credtime.report._finding import measures, opening, reworded
 from credtime.report._gene_sections import gene_sets, gene_test
 from credtime.report._libraries import scripts
-from credtime.report._lineages import lineages
+from credtime.report._lineages import lineage_sections
 from credtime.report._methods import methods
 from credtime.report._model_sections import model_sections
 from credtime.report._packs import Packs
 from credtime.report._parts import Section, counted
 from credtime.report._results import Results
-from credtime.results import DECIDED
 
 
 def render(
@@ -35,7 +34,11 @@ def render(
     """The page. ``notes`` adds to the stored ones, and ``files`` names those that it is written with."""
     color = color and column(results.adata.obs, color, "color").name
     drivers = list(driver_sections(results))
-    sections = [*drivers, *_other_sections(results)]
+    sections = [
+        *lineage_sections(results, drivers[0].leading if drivers else {}, color),
+        *drivers,
+        *_other_sections(results),
+    ]
     packs = Packs()
     pack_ids = {id(figure): packs.add_json(figure.content) for section in sections for figure in section.figures}
     pack_ids |= {id(table): packs.add_json(table.content()) for section in sections for table in section.tables}
@@ -58,8 +61,7 @@ def render(
         reworded=lambda text: reworded(results, text),
         finding=opening(results, color, notes),
         explorer=explorer,
-        lineages=lineages(results, drivers[0].leading if drivers else {}, color),
-        decided=f"{DECIDED:.0%}",
+        has_fates=bool(results.lineages),
         sections=sections,
         measures=measures(results),
         methods=methods(results),

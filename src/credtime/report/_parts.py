@@ -72,6 +72,16 @@ class Listing:
 
 
 @dataclass(frozen=True)
+class Card:
+    """What one lineage is."""
+
+    name: str
+    colour: str
+    sentences: Sequence[str]
+    drivers: Sequence[Gene]
+
+
+@dataclass(frozen=True)
 class Section:
     title: str
     finding: str  # also listed at the top of the page; empty for a section that only checks the fit
@@ -79,6 +89,7 @@ class Section:
     figures: Sequence[Figure] = ()
     tables: Sequence[Listing] = ()
     leading: Mapping[str, Sequence[Gene]] = field(default_factory=dict)  # the best genes, under a label
+    cards: Sequence[Card] = ()
 
 
 def _ends(name: str, names: Sequence[str]) -> tuple[str, str]:

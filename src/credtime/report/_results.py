@@ -73,6 +73,8 @@ class Results:
 
     @property
     def shape(self) -> str:
+        if self.diagnostics is not None and self.diagnostics.shape:
+            return self.diagnostics.shape
         return "loop" if self.timing.period else "tree" if self.lineages else "line"
 
     @property
@@ -94,7 +96,7 @@ class Results:
 
     @property
     def tree(self) -> pd.DataFrame | None:
-        return self.fit.get("tree") if self.fit is not None and self.shape == "tree" else None
+        return self.fit.get("tree") if self.fit is not None and self.lineages and self.shape == "tree" else None
 
     def own(self, name: str) -> pd.Series | None:
         """A column that the fit wrote beside the times, such as ``"lower"``."""

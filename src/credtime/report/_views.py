@@ -1,12 +1,14 @@
 """The explorer's two views of the cells: the map, and the tree over time."""
 
+import re
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from credtime.arrays import Array
 from credtime.errors import InputError
-from credtime.report._charts import Chart, chart, line, shortened
+from credtime.report._charts import Chart, bars, chart, line, shortened
 from credtime.report._results import Results
 from credtime.report._sample import Sample
 from credtime.results.layout import tree_layout
@@ -14,15 +16,29 @@ from credtime.results.palette import INK
 from credtime.results.plane import Plane, components, curve_through, stored_plane, used_genes
 
 _BARE = {"showticklabels": False, "ticks": ""}
+_MAP = re.compile(r".*(umap|tsne|phate|draw_graph|spatial)", re.IGNORECASE)
+_MOST_MAPS = 5
 _FEWEST_FOR_A_PATH = 10
 _MOST_PATHS = 12
 _DOUBTFUL = 0.8  # the support under which a segment is dashed
 
 
-def map_view(results: Results, sample: Sample, basis: str | None) -> Chart | None:
-    plane = _plane(results, sample, basis)
-    if plane is None:
-        return None
+def map_views(results: Results, sample: Sample, basis: str | None) -> dict[str, Chart]:
+    """The usual map, then the others that the data has, by name."""
+    others = [*(["tree"] if results.tree is not None else []), *filter(_MAP.match, results.adata.obsm)]
+    others += [name for name in (f"{results.key}_pca", "X_pca") if name in results.adata.obsm][:1]
+    planes = [_first_plane(results, sample, basis)]
+    for name in others[:_MOST_MAPS]:
+        with suppress(InputError):  # such as an embedding of one column
+            planes.append(stored_plane(results.adata, results.key, name, sample.cells))
+    by_name: dict[str, Plane] = {}
+    for plane in planes:
+        if plane is not None and len(plane.cells):
+            by_name.setdefault(plane.labels[0].removesuffix(" 1"), plane)
+    return {name: _map(results, sample, plane) for name, plane in by_name.items()}
+
+
+def _map(results: Results, sample: Sample, plane: Plane) -> Chart:
     points = np.full((results.adata.n_obs, 2), np.nan, np.float32)
     points[plane.cells] = plane.points
     paths = _paths(results, plane) if results.shape != "none" else {}
@@ -39,6 +55,10 @@ def tree_view(results: Results, cells: Array) -> Chart | None:
     for segment, curve in layout.curves.items():
         dash = "dot" if tree.at[segment, "support"] < _DOUBTFUL else "solid"
         traces.append(line(curve[:, 0], curve[:, 1], INK, width=1.5, dash=dash))
+    forks = tree[tree["parent"] != ""].drop_duplicates("parent")
+    heights = [layout.curves[parent][-1, 1] for parent in forks["parent"]]
+    spans = bars((forks["start_lower"], forks["start_upper"]), (heights, heights), "rgba(0,0,0,0.3)")
+    traces.insert(0, spans | {"line": spans["line"] | {"width": 6}})
     size = 12 if len(layout.tips) <= _MOST_PATHS else 9
     names = {
         "tickvals": [tip[1] for tip in layout.tips.values()],
@@ -49,11 +69,11 @@ def tree_view(results: Results, cells: Array) -> Chart | None:
     return chart(traces, results.time_label, yaxis=yaxis) | {"dots": {"y": layout.points[:, 1]}}
 
 
-def _plane(results: Results, sample: Sample, basis: str | None) -> Plane | None:
+def _first_plane(results: Results, sample: Sample, basis: str | None) -> Plane | None:
     """A map that is made from the tree would draw one where none was found."""
     plane = stored_plane(results.adata, results.key, basis, sample.cells, from_tree=results.tree is not None)
     if plane is not None or sample.expression is None:
-        return plane if plane is not None and len(plane.cells) else None
+        return plane
     try:
         points = components(sample.expression, used_genes(results.adata, results.key))
     except InputError:

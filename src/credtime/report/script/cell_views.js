@@ -15,7 +15,9 @@ export async function startCellViews() {
   let paint = currentPaint();
   for (const plot of plots) offerDownloads(plot, () => `${plot.figure.dataset.name} by ${paint.title}`);
   showKey(paint);
-  await map?.draw({ ...page.map, dots: { ...page.map.dots, paint } });
+  const drawMap = (view) => map.draw({ ...view, dots: { ...view.dots, paint } });
+  if (map) await drawMap(page.maps[0]);
+  byId("basis")?.addEventListener("change", ({ target }) => drawMap(page.maps[target.selectedIndex]));
   await overTime?.draw(timeFigure(paint));
 
   watch(["gene", "column", "byGene", "level"], () => {

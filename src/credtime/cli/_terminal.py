@@ -73,13 +73,13 @@ class _Printer(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         warns = record.levelno >= logging.WARNING
-        message = printable(as_options(record.getMessage()))
+        message = record.getMessage()  # kept as the result stores it, so that the report can tell which it has
         text = "Warning: " * warns + message
         if text in self.seen or f"Warning: {message}" in self.seen:
             return
         self.seen.append(text)
         if record.levelno >= self.shown_from:
-            self.console.print(text, style="yellow" if warns else None)
+            self.console.print(printable(as_options(text)), style="yellow" if warns else None)
 
 
 @contextmanager

@@ -20,6 +20,7 @@ _MEANINGS = {
     "unreliable": "Do not rely on these times, or on the gene tests that follow from them.",
     "unchecked": "These times were made elsewhere, so credtime has not checked them, and takes them as exact.",
 }
+_SIZE = re.compile(r"Read [\d,]+ cells and [\d,]+ genes\.")  # the heading has it
 _MOST_LABELS = 12
 
 
@@ -42,7 +43,8 @@ def opening(results: Results, color: str | None, notes: Sequence[str]) -> Openin
     stored = [str(note) for record in results.records.values() for note in record["notes"]]
     said = dict.fromkeys([*stored, *(f.message for f in findings), *notes])
     shown_above = tuple(f.message for f in findings if f.level != "note" or f.code == "lineages")
-    choices = [note for note in said if not note.endswith(shown_above)]
+    choices = [note for note in said if not note.endswith(shown_above) and not _SIZE.fullmatch(note)]
+    choices.sort(key=lambda note: not note.startswith("Warning"))
     return Opening(
         _headline(results),
         [sentence for sentence in (_start(results), _labels(results, color), _precision(results)) if sentence],

@@ -1,6 +1,7 @@
 """How the result was made: a paragraph for a paper, and the calls that make it again."""
 
 import inspect
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
@@ -94,6 +95,10 @@ def _about_the_fit(results: Results) -> list[str]:
         sentences.append("Log survival time was a covariate, with censored times imputed from a Weibull model.")
     if adjusted := settings.get("adjust") or settings.get("batch"):
         sentences.append(f"The fit was adjusted for {adjusted}.")
+    # Without the advice that follows a note's first sentence.
+    sentences += [
+        re.split(r"(?<=\.) (?=[A-Z])", note)[0] for note in results.records[results.key]["notes"] if "set aside" in note
+    ]
     if results.model in ("trajectory", "mfa"):
         tree = f"a tree with {len(results.lineages)} lineages ({in_words(results.lineages, 40)})"
         shapes = {"line": "a single path", "loop": "a loop", "tree": tree, "none": "that there is no trajectory"}

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 from anndata import AnnData
@@ -11,13 +12,13 @@ from scipy.optimize import linear_sum_assignment
 from credtime.arrays import Array
 from credtime.data.cells import Cells
 from credtime.data.ranks import ranks
-from credtime.data.recipe import Preparation, Prepared, Recipe
+from credtime.data.recipe import Preparation, Recipe
 from credtime.engine.contract import Fitted, Hints
 from credtime.engine.folds import FittedFolds, GeneFolds
 from credtime.errors import InputError, listing
 from credtime.inputs.expression import require_cells
 from credtime.inputs.hints import read_hints
-from credtime.inputs.measurements import read_measurements
+from credtime.inputs.measurements import read_like, read_measurements
 from credtime.models.registry import MODELS, model_class
 from credtime.progress import log, step
 from credtime.results.fits import read_cells, restore
@@ -27,7 +28,13 @@ from credtime.timing import Timing
 
 _MOST_CELLS = 4000
 _MOST_VERSIONS = 8  # of a fold's curves, over which a cell's mean time is taken
-_SAME_ORDER = 0.8
+_SAME_ORDER, _STRAY = 0.8, 0.5  # rank correlations of a fold's time with the stored one
+
+
+class Folds(NamedTuple):
+    fits: list[Fitted]
+    cells: Cells
+    of_gene: Array  # each gene's fold; one past the last for a gene that the fit never saw
 
 
 def with_refits(adata: AnnData, key: str, timing: Timing) -> Timing:
@@ -41,13 +48,13 @@ def with_refits(adata: AnnData, key: str, timing: Timing) -> Timing:
     if f"{key}_refits" not in adata.obsm or f"{key}_refit_folds" not in adata.varm:
         try:
             with step("Fitting the gene folds"):
-                cells, hints, fold_of_gene = _read_again(adata, record)
-                attach(
-                    adata, key, obsm=_refit(cells, hints, record, timing), varm={"refit_folds": fold_of_gene[:, None]}
-                )
+                folds = (_of_genes if "expression" in record["state"]["recipe"] else _of_embeddings)(adata, record)
+                same_cells = not record["settings"].get("projected") and record.get("n_cells") in (None, adata.n_obs)
+                by_cell = _like_the_fit(folds, timing, same_cells=same_cells)
         except InputError as error:
             log.info(f"{record['model']} could not be fitted again without each fold of genes. {error}")
             return timing
+        attach(adata, key, obsm=by_cell, varm={"refit_folds": folds.of_gene[:, None]})
     by_fold = np.where(timing.known[:, None], np.column_stack([adata.obsm[f"{key}_refits"], timing.time]), np.nan)
     fold_of_gene, fates = np.ravel(adata.varm[f"{key}_refit_folds"]), timing.fates_by_fold
     if fates is not None:
@@ -57,52 +64,54 @@ def with_refits(adata: AnnData, key: str, timing: Timing) -> Timing:
     return replace(timing, by_fold=by_fold, fold_of_gene=fold_of_gene, held_out=held_out, fates_by_fold=fates)
 
 
-def _read_again(adata: AnnData, record: Record) -> tuple[Cells, Hints, Array]:
-    """These cells as the fit read its own, the root, and each gene's fold: one past the last for a gene never seen."""
+def _of_genes(adata: AnnData, record: Record) -> Folds:
+    """Fit the model afresh without each fold. A start from the stored times would carry the held-out genes in."""
     require_cells(adata)
-    recipe, seed = Recipe.from_state(record["state"]["recipe"]), int(record["settings"]["rng"])
+    settings, seed = record["settings"], int(record["settings"]["rng"])
     cells, data = read_cells(adata, record, restore(record), seed=seed)
-    if data.position is None:
-        # A model of embeddings gets each fold's prediction of them, since any gene may have had a part in them.
-        embeddings = {key: data.embeddings[key][:, columns] for key, columns in recipe.columns.items()}
-        data = replace(read_measurements(adata, None, None), embeddings=embeddings, batches="")
-        prepared = Recipe.learn(data, Preparation(seed))
-        if prepared.recipe.given:
-            raise InputError(f"The genes do not account for {listing(prepared.recipe.given)}.")
-        cells, fold_of_gene = _on_given_axes(prepared, np.hstack(list(embeddings.values()))), prepared.fold
-    else:
-        fold_of_gene = np.full(adata.n_vars, cells.n_folds)
-        fold_of_gene[data.position[cells.present]] = recipe.gene_folds[cells.present]
     try:
-        hints = read_hints(adata, data.expression, record["settings"].get("root"))
+        hints = read_hints(adata, data.expression, settings.get("root"))
     except InputError:  # a subset without the root; the direction is taken from the stored times anyway
         hints = Hints()
-    return cells, hints, fold_of_gene
-
-
-def _on_given_axes(prepared: Prepared, embedded: Array) -> Cells:
-    """The cells with each fold's coordinates turned back onto the embeddings' own columns."""
-    given, size = embedded[prepared.sample.position], embedded.shape[1]
-    turns = [np.linalg.lstsq(points[:, :size], given - given.mean(axis=0))[0] for points in prepared.sample.coordinates]
-    maps = (each.first(size).times(turn) for each, turn in zip(prepared.cells.maps, turns, strict=True))
-    return replace(prepared.cells, maps=tuple(maps))
-
-
-def _refit(cells: Cells, hints: Hints, record: Record, timing: Timing) -> dict[str, Array]:
-    """The folds' times and fates, on the scale and with the lineages of the stored fit."""
-    settings = record["settings"]
     model = model_class(record["model"]).for_folds(settings, record["state"])
     sample = cells.take(cells.some(_MOST_CELLS if model.reads_all_cells else model.preparation.n_sample, hints.named))
-    folds = GeneFolds(model).fit(sample, hints.take(sample.position), np.random.default_rng(int(settings["rng"])))
-    assert isinstance(folds, FittedFolds)
-    parts = list(cells.map(partial(_means, folds.fits)))
-    means = [np.concatenate(of_fold) for of_fold in zip(*parts, strict=True)]
+    fitted = GeneFolds(model).fit(sample, hints.take(sample.position), np.random.default_rng(seed))
+    assert isinstance(fitted, FittedFolds)
+    assert data.position is not None
+    of_gene = np.full(adata.n_vars, len(fitted.fits))
+    of_gene[data.position[cells.present]] = cells.gene_folds[cells.present]
+    return Folds(fitted.fits, cells, of_gene)
 
+
+def _of_embeddings(adata: AnnData, record: Record) -> Folds:
+    """Place each fold's prediction of the embeddings, in which any gene may have had a part, on the stored curves."""
+    require_cells(adata)
+    recipe = Recipe.from_state(record["state"]["recipe"])
+    whole = read_like(adata, recipe, None, 0).embeddings
+    embeddings = {key: whole[key][:, recipe.columns[key]] for key in recipe.given}
+    data = replace(read_measurements(adata, None, None), embeddings=embeddings, batches="")
+    prepared = Recipe.learn(data, Preparation(int(record["settings"]["rng"])))
+    if prepared.recipe.given:
+        raise InputError(f"The genes do not account for {listing(prepared.recipe.given)}.")
+    given = np.hstack(list(embeddings.values()))[prepared.sample.position]
+    size, centre, maps = given.shape[1], given.mean(axis=0), []
+    for each, points in zip(prepared.cells.maps, prepared.sample.coordinates, strict=True):
+        on_given_axes = each.first(size).times(np.linalg.lstsq(points[:, :size], given - centre)[0])
+        maps.append(replace(on_given_axes, offset=on_given_axes.offset + centre))
+    return Folds([restore(record)] * len(maps), replace(prepared.cells, maps=tuple(maps)), prepared.fold)
+
+
+def _like_the_fit(folds: Folds, timing: Timing, *, same_cells: bool) -> dict[str, Array]:
+    """The folds' times and fates, on the scale and with the lineages of the stored fit."""
+    parts = list(folds.cells.map(partial(_means, folds.fits)))
+    means = [np.concatenate(of_fold) for of_fold in zip(*parts, strict=True)]
     known, order = timing.known, ranks(timing.time[timing.known])
-    agreement = np.nan_to_num([np.corrcoef(order, ranks(each[known, 0]))[0, 1] for each in means])
-    same_cells = not settings.get("projected") and record.get("n_cells", len(cells)) == len(cells)
-    if not same_cells and np.abs(agreement).mean() < _SAME_ORDER:
-        raise InputError("These cells alone do not give the same order.")
+    with np.errstate(invalid="ignore"):  # a fold that puts all cells at one time
+        agreement = np.nan_to_num([np.corrcoef(order, ranks(each[known, 0]))[0, 1] for each in means])
+    # Where all folds disagree, the order is noise. One that strays alone would only cost its genes their power.
+    is_settled = np.median(np.abs(agreement)) > _SAME_ORDER
+    if (is_settled and np.abs(agreement).min() < _STRAY) or not (is_settled or same_cells):
+        raise InputError("The folds do not all give the stored order.")
     times = [np.copysign(1, sign) * each[:, 0] for sign, each in zip(agreement, means, strict=True)]
     found = {"refits": np.column_stack([_on_scale(time, timing.time[known]) for time in times]).astype(np.float32)}
     if timing.fates_by_fold is not None:

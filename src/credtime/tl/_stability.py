@@ -117,9 +117,9 @@ def _as_given(value: Any) -> Any:
 def _aligned(time: Array, stored: Array, closed: bool, rooted: bool) -> tuple[Array, float]:
     """A refit's order, turned the stored fit's way where nothing sets its direction, and how well the two agree."""
     if closed:
-        overlaps = [np.mean(on_circle(stored - sign * time)) for sign in (1, -1)]
+        overlaps = np.nanmean(on_circle(np.array([stored - time, stored + time])), axis=1)
         best = int(np.argmax(np.abs(overlaps)))
-        return ((1 - 2 * best) * time + phase(overlaps[best])) % 1, float(np.abs(overlaps[best]))
+        return ((1 - 2 * best) * time + phase(overlaps)[best]) % 1, float(np.abs(overlaps[best]))
     known = np.isfinite(stored)
     agreement = float(np.corrcoef(ranks(time[known]), ranks(stored[known]))[0, 1])
     return (ranks(time), agreement) if rooted or agreement >= 0 else (ranks(-time), -agreement)

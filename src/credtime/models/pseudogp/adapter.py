@@ -112,12 +112,6 @@ class PseudoGP(Model):
             statistics=state.get("statistics", {}),
         )
 
-    @classmethod
-    def for_folds(cls, settings: State, state: State) -> Self:
-        shape, rate = settings["smoothing"]
-        recipe = state["recipe"]
-        return cls({key: recipe["columns"][key] for key in recipe["given"]}, (shape, rate), bool(settings["monotone"]))
-
 
 def _points(cells: Cells) -> Array:
     """The embeddings or, without a fold of genes, the other genes' prediction of them."""

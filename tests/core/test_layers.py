@@ -1,7 +1,12 @@
 import ast
 import subprocess
 import sys
+import tomllib
+from importlib.metadata import packages_distributions
 from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 import credtime
 
@@ -33,3 +38,19 @@ def test_nothing_outside_tl_imports_its_private_files():
 def test_import_and_help_load_nothing_slow():
     code = "import sys, credtime, credtime.cli; print(sorted({'numpy', 'numba', 'anndata'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_what_is_imported_is_declared():
+    root = Path(credtime.__file__).parent
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text("utf-8"))["project"]
+    lines = [*project["dependencies"], *project["optional-dependencies"]["cluster"]]
+    declared, imported = {canonicalize_name(Requirement(line).name) for line in lines}, set()
+    for path in root.rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.Import):
+                imported |= {alias.name.split(".")[0] for alias in node.names}
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                imported.add(node.module.split(".")[0])
+    packages = packages_distributions()
+    foreign = imported - sys.stdlib_module_names - {"credtime"}
+    assert [name for name in foreign if not declared & set(map(canonicalize_name, packages[name]))] == []

@@ -95,3 +95,11 @@ def test_pseudogp_is_refitted_on_an_embedding_of_the_genes_and_not_on_another():
     assert np.corrcoef(timing.by_fold.T)[-1].min() > 0.8
     ct.tl.pseudogp(adata, use_rep="seen", root=adata.uns["root"])
     assert not held_out_timing(adata, "pseudotime").held_out.any()
+
+
+def test_the_folds_of_a_fork_keep_its_lineages():
+    adata = ct.simulate.mfa(n_cells=200, n_genes=60)
+    ct.tl.mfa(adata, root=adata.uns["root"], inference="variational")
+    timing = held_out_timing(adata, "pseudotime")
+    assert timing.held_out.all()
+    assert np.corrcoef(timing.fates_by_fold[:, :, 0].T)[-1].min() > 0.9

@@ -15,12 +15,12 @@ from credtime.errors import InputError, listing, nearest
 from credtime.inputs.expression import read_expression
 from credtime.inputs.genes import match_genes
 
-Cells: TypeAlias = str | Sequence[str]
+CellSpec: TypeAlias = str | Sequence[str]
 
 _MARKER_SHARE = 0.05
 
 
-def find_cells(adata: AnnData, spec: Cells, argument: str = "root", expression: Expression | None = None) -> Array:
+def find_cells(adata: AnnData, spec: CellSpec, argument: str = "root", expression: Expression | None = None) -> Array:
     """A mask of the cells meant by a cell's name, ``"column=value"``, a gene, or a list of these."""
     names = as_names(spec)
     if names.empty:
@@ -45,7 +45,7 @@ def find_cells(adata: AnnData, spec: Cells, argument: str = "root", expression: 
     return mask
 
 
-def as_names(spec: Cells) -> pd.Index:
+def as_names(spec: CellSpec) -> pd.Index:
     return pd.Index([str(name) for name in np.ravel(np.asarray(spec, dtype=object))], dtype=object)
 
 

@@ -5,7 +5,7 @@ from anndata import AnnData
 
 from credtime.data.expression import Expression
 from credtime.engine.contract import Hints
-from credtime.inputs.cells import Cells, as_names, find_cells
+from credtime.inputs.cells import CellSpec, as_names, find_cells
 from credtime.inputs.columns import read_capture
 from credtime.inputs.genes import match_genes
 
@@ -13,7 +13,7 @@ _MOST_PARTS = 6
 
 
 def read_hints(
-    adata: AnnData, expression: Expression | None, root: Cells | None, capture_time: str | None = None
+    adata: AnnData, expression: Expression | None, root: CellSpec | None, capture_time: str | None = None
 ) -> Hints:
     capture = None if capture_time is None else read_capture(adata, capture_time)
     if root is None:

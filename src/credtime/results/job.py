@@ -17,7 +17,7 @@ from credtime.engine.folds import oriented
 from credtime.engine.hint_checks import check_hints
 from credtime.engine.place import place
 from credtime.fit import ARBITRARY_DIRECTION, Diagnostics, Finding, Fit, affordable_draws
-from credtime.inputs.cells import Cells
+from credtime.inputs.cells import CellSpec
 from credtime.inputs.expression import require_cells
 from credtime.inputs.genes import Mask, read_mask
 from credtime.inputs.hints import read_hints
@@ -37,7 +37,7 @@ class Job:
     seed: int
     data: Measurements
     hints: Hints = field(default_factory=Hints)
-    root: Cells | None = None
+    root: CellSpec | None = None
 
     @classmethod
     def begin(cls, adata: AnnData, name: str, key_added: str, rng: Seed) -> Self:
@@ -47,11 +47,11 @@ class Job:
         affordable_draws(adata.n_obs, 1)
         return cls(adata, name, key_added, as_seed(rng), Measurements(adata.obs, adata.var_names, None))
 
-    def read(self, root: Cells | None, layer: str | None, scale: Scale | None, named: Mask = None) -> Self:
+    def read(self, root: CellSpec | None, layer: str | None, scale: Scale | None, named: Mask = None) -> Self:
         """Check the expression values, and find the root. ``named`` has the features that the user chose."""
         return self.given(root, read_measurements(self.adata, layer, scale, named=named))
 
-    def given(self, root: Cells | None, data: Measurements) -> Self:
+    def given(self, root: CellSpec | None, data: Measurements) -> Self:
         return replace(self, data=data, hints=read_hints(self.adata, data.expression, root), root=root)
 
     def run(

@@ -43,7 +43,7 @@ def with_refits(adata: AnnData, key: str, timing: Timing) -> Timing:
     The fit's own time is the last column, for the genes that it never saw.
     """
     record = read_record(adata, key)
-    if record["model"] not in MODELS or "recipe" not in record["state"]:
+    if record["model"] not in MODELS:
         return timing
     if f"{key}_refits" not in adata.obsm or f"{key}_refit_folds" not in adata.varm:
         try:

@@ -11,10 +11,10 @@ from credtime.arrays import Array
 from credtime.data.design import column
 from credtime.data.expression import Expression
 from credtime.errors import InputError, listing
-from credtime.inputs.cells import Cells, as_names, find_cells
+from credtime.inputs.cells import CellSpec, as_names, find_cells
 from credtime.models.trajectory.plan import MOST_LINEAGES
 
-Ends: TypeAlias = str | Sequence[Cells] | Mapping[str, Cells]
+Ends: TypeAlias = str | Sequence[CellSpec] | Mapping[str, CellSpec]
 
 
 def check_branches(branches: int | str, n_ends: int, *, cycle: bool | None, monotone: bool) -> None:
@@ -40,7 +40,7 @@ def read_ends(adata: AnnData, ends: Ends | None, root: Array | None, expression:
     return cells
 
 
-def label_column(adata: AnnData, labels: str | None, root: Cells | None, ends: Ends | None) -> str | None:
+def label_column(adata: AnnData, labels: str | None, root: CellSpec | None, ends: Ends | None) -> str | None:
     """The column that names lineages: the one given, or else the first with text that ``root`` or ``ends`` uses."""
     if labels is not None:
         column(adata.obs, labels, "labels")
@@ -58,7 +58,7 @@ def _mostly_the_same(cells: Array, others: Array) -> bool:
     return bool((cells & others).sum() > min(cells.sum(), others.sum()) / 2)
 
 
-def _by_name(ends: Ends | None) -> dict[str, Cells]:
+def _by_name(ends: Ends | None) -> dict[str, CellSpec]:
     if isinstance(ends, Mapping):
         pairs = [(str(name), spec) for name, spec in ends.items()]
     else:

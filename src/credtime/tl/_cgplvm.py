@@ -6,7 +6,7 @@ from credtime.arrays import Scale
 from credtime.data.design import Formula
 from credtime.data.sampling import Seed
 from credtime.fit import Fit
-from credtime.inputs.cells import Cells
+from credtime.inputs.cells import CellSpec
 from credtime.inputs.conditions import read_conditions
 from credtime.inputs.genes import Mask
 from credtime.models.cgplvm.adapter import CGPLVM
@@ -17,7 +17,7 @@ def cgplvm(
     adata: AnnData,
     *,
     covariates: Formula | None = None,
-    root: Cells | None = None,
+    root: CellSpec | None = None,
     sample_key: str | None = None,
     published: bool = False,
     layer: str | None = None,

@@ -14,7 +14,7 @@ from credtime.data.sampling import Seed
 from credtime.errors import InputError, listing
 from credtime.fit import Fit
 from credtime.inputs.branch_genes import Branches, GenesOfBranches, lineage_names, read_branch_genes
-from credtime.inputs.cells import Cells
+from credtime.inputs.cells import CellSpec
 from credtime.inputs.genes import Mask
 from credtime.models.mfa import adapter
 from credtime.results.job import Job
@@ -26,7 +26,7 @@ def mfa(
     adata: AnnData,
     *,
     branches: Branches = 2,
-    root: Cells | None = None,
+    root: CellSpec | None = None,
     branch_genes: GenesOfBranches | None = None,
     zero_inflated: bool = False,
     published: bool = False,

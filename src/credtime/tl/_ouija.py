@@ -9,7 +9,7 @@ from credtime.arrays import Scale
 from credtime.data.design import Formula
 from credtime.data.sampling import Seed
 from credtime.fit import Fit
-from credtime.inputs.cells import Cells
+from credtime.inputs.cells import CellSpec
 from credtime.inputs.genes import Mask
 from credtime.inputs.markers import Priors, as_names, choose_panel, read_beliefs, usable_markers
 from credtime.models.ouija.adapter import Ouija
@@ -25,7 +25,7 @@ def ouija(
     strength: Priors | None = None,
     switch_time: Priors | None = None,
     transient: Sequence[str] | None = None,
-    root: Cells | None = None,
+    root: CellSpec | None = None,
     published: bool = False,
     layer: str | None = None,
     mask_var: Mask = None,

@@ -12,7 +12,7 @@ from credtime.data.design import Formula
 from credtime.data.sampling import Seed
 from credtime.errors import InputError
 from credtime.fit import Fit
-from credtime.inputs.cells import Cells
+from credtime.inputs.cells import CellSpec
 from credtime.inputs.columns import read_capture
 from credtime.inputs.conditions import read_conditions
 from credtime.inputs.genes import Mask
@@ -27,7 +27,7 @@ def phenopath(
     covariates: Formula | None = None,
     survival: Sequence[str] | None = None,
     sample_key: str | None = None,
-    root: Cells | None = None,
+    root: CellSpec | None = None,
     capture_time: str | None = None,
     age: str | None = None,
     time_unit: TimeUnit | None = None,

@@ -11,7 +11,7 @@ from credtime.arrays import Array
 from credtime.data.sampling import Seed
 from credtime.errors import InputError
 from credtime.fit import Fit
-from credtime.inputs.cells import Cells
+from credtime.inputs.cells import CellSpec
 from credtime.inputs.embeddings import read_embeddings
 from credtime.models.pseudogp.adapter import PseudoGP
 from credtime.results.job import Job
@@ -26,7 +26,7 @@ def pseudogp(
     n_dims: int | None = None,
     smoothing: tuple[float, float] = (30, 5),
     monotone: bool = False,
-    root: Cells | None = None,
+    root: CellSpec | None = None,
     key_added: str = "pseudotime",
     rng: Seed = 0,
 ) -> Fit:

@@ -10,7 +10,7 @@ from credtime.arrays import Scale
 from credtime.data.design import Formula
 from credtime.data.sampling import Seed
 from credtime.fit import Fit
-from credtime.inputs.cells import Cells
+from credtime.inputs.cells import CellSpec
 from credtime.inputs.genes import Mask
 from credtime.models.registry import model_class
 from credtime.results.job import Job
@@ -23,7 +23,7 @@ def public_function(name: str) -> Callable[..., Fit]:
     def fit(
         adata: AnnData,
         *,
-        root: Cells | None = None,
+        root: CellSpec | None = None,
         layer: str | None = None,
         mask_var: Mask = None,
         adjust: Formula | None = None,

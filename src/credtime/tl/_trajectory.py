@@ -19,7 +19,7 @@ from credtime.engine.folds import GeneFolds
 from credtime.engine.place import place
 from credtime.errors import listing
 from credtime.fit import ARBITRARY_DIRECTION, Diagnostics, Finding, Fit, affordable_draws
-from credtime.inputs.cells import Cells
+from credtime.inputs.cells import CellSpec
 from credtime.inputs.expression import require_cells
 from credtime.inputs.genes import Mask, read_mask
 from credtime.inputs.hints import read_hints
@@ -41,7 +41,7 @@ _SAMPLE = 4000  # cells that the curves learn from
 def trajectory(
     adata: AnnData,
     *,
-    root: Cells | None = None,
+    root: CellSpec | None = None,
     branches: int | Literal["auto"] = "auto",
     ends: Ends | None = None,
     labels: str | None = None,

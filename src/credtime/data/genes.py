@@ -1,6 +1,6 @@
 """Which genes a fit uses, and which fold each belongs to."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 

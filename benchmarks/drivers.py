@@ -4,6 +4,7 @@
 """
 
 import sys
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ TREES: dict[str, dict[str, Any]] = {
     "2 lineages": {"lineages": 2, "n_cells": 3000},
     "4 lineages": {"lineages": 4, "n_cells": 5000},
     "8 lineages, one rare": {"lineages": 8, "n_cells": 8000, "rarest": 0.02},
-    "4 lineages, real noise": {"lineages": 4, "n_cells": 2660, "background": "shuffled"},
+    "2 lineages, real noise": {"lineages": 2, "n_cells": 2660, "n_genes": 500, "background": "shuffled"},
 }
 NUISANCE = {"modules": 0.5, "batch": 0.4, "late_batch": 0.2}
 
@@ -67,26 +68,44 @@ def trees(seeds: int = 3, names: tuple[str, ...] = tuple(TREES)) -> None:
     show("Trees with modules and batches (targets: false 0.05, found 0.90, covered 0.93)", rows)
 
 
+def _forked_at_random(case: Case) -> dict[str, Any]:
+    ct.tl.trajectory(case.adata, root=case.root, branches=1)
+    side = np.random.default_rng(0).choice(["a", "b"], case.adata.n_obs)
+    case.adata.obs["side"] = np.where(case.time > 0.5, side, "undecided")
+    return {"lineage_key": "side"}
+
+
+def _forked_by_clustering(case: Case) -> dict[str, Any]:
+    """The late cells are cut in two along their first component, as a clustering would."""
+    ct.tl.trajectory(case.adata, root=case.root, branches=1)
+    late = case.time > 0.7
+    counts = case.adata.X[late].toarray()
+    logged = np.log1p(counts / counts.sum(axis=1, keepdims=True) * np.median(counts.sum(axis=1)))
+    components = np.linalg.svd(logged - logged.mean(axis=0), full_matrices=False)[0][:, :10]
+    apart_from_time = np.abs(np.corrcoef(case.time[late], components.T)[0, 1:]) < 0.15
+    case.adata.obs["cluster"] = "undecided"
+    case.adata.obs.loc[late, "cluster"] = np.where(components[:, apart_from_time.argmax()] > 0, "a", "b")
+    return {"lineage_key": "cluster"}
+
+
+FORCED = {"a coin": _forked_at_random, "clusters": _forked_by_clustering}
+
+
 def forced_fork() -> None:
+    """The fits refuse to fork a line, so labels do it."""
     rows = []
-    for name, situations in {"plain": {}, "modules and batches": NUISANCE}.items():
+    for (name, situations), force in product({"plain": {}, "modules and batches": NUISANCE}.items(), FORCED):
         runs = []
         for seed in range(3):
             case = make(situations, n_cells=2000, rng=seed)
-            last = case.adata.obs_names[np.argsort(case.time)[-60:]]
-            ct.tl.trajectory(case.adata, root=case.root, ends={"a": list(last[::2]), "b": list(last[1::2])})
-            table = ct.tl.drivers(case.adata)
-            smallest = table.groupby("gene")["pval"].min().reindex(case.adata.var_names)
-            runs.append([np.mean(smallest[~case.changing] < 0.05), np.sum(table["qval"] < 0.05)])
+            table = ct.tl.drivers(case.adata, **FORCED[force](case))
+            flat = table[~case.changing[case.adata.var_names.get_indexer(table["gene"])]]
+            runs.append([np.mean(flat.groupby("gene")["pval"].min() < 0.05), np.sum(flat["qval"] < 0.05)])
+        share, hits = np.array(runs).T
         rows.append(
-            {
-                "line": name,
-                "flat p < 0.05": np.mean(runs, 0)[0],
-                "worst": np.max(runs, 0)[0],
-                "drivers": np.mean(runs, 0)[1],
-            }
+            {"line": name, "by": force, "p < 0.05": share.mean(), "worst": share.max(), "q < 0.05": hits.mean()}
         )
-    show("A line that is forced to fork: flat genes with p < 0.05 on either lineage (target 0.07)", rows)
+    show("A line that is forced to fork: flat genes on either lineage (target 0.07)", rows)
 
 
 def speed() -> None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from credtime.arrays import Array
 
@@ -19,6 +20,7 @@ class Timing:
     lineages: tuple[str, ...] = ()
     fates_by_fold: Array | None = None  # cells × folds × lineages
     period: float | None = None  # of a cycle
+    tree: pd.DataFrame | None = None  # as in uns[key]["tree"]
 
     @property
     def known(self) -> Array:

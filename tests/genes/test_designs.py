@@ -208,6 +208,7 @@ def test_progression_sees_a_change_of_lineage(forked):
 @BOTH
 def test_a_lineage_without_cells_is_untestable(forked, test):
     forked.obsm["pseudotime_fold_fates"][:] = np.resize([1, 0], forked.obsm["pseudotime_fold_fates"].shape)
+    del forked.uns["pseudotime"]["tree"]  # by which both would have the trunk
     full, empty = forked.obsm["pseudotime_fates"].columns
     assert set(test(forked, lineage=empty)["status"]) == {"too few cells"}
     assert set(test(forked)["lineage"]) == {full}

@@ -11,6 +11,7 @@ import pytest
 from scipy.special import expit
 
 import credtime as ct
+from benchmarks.situations import make
 from credtime.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -148,6 +149,34 @@ def test_a_fitted_tree_has_drivers_and_a_summary_of_every_lineage(forked):
     assert summary[rises].str.contains(f"up: {name}", regex=False).mean() > 0.8
     ct.tl.switchde(forked)
     assert len(ct.pl.cascade(forked, key="switchde", most=10).images) == 2
+
+
+def test_the_sides_of_a_fork_have_the_genes_that_their_lineages_share():
+    case = make(lineages=4, n_cells=2000, n_genes=500, signal=1.3)
+    adata, late = case.adata, case.progress > 0.8
+    ct.tl.trajectory(
+        adata, root=case.root, ends={str(i): list(adata.obs_names[late & (case.fate == i)]) for i in range(4)}
+    )
+    table = ct.tl.drivers(adata, fork="trunk").query("qval < 0.05")
+    assert sorted(sorted(side.split(", ")) for side in table["lineage"].unique()) == [["0", "1"], ["2", "3"]]
+    for side, rows in table.groupby("lineage"):
+        at_ends, own = case.at_ends[adata.var_names.get_indexer(rows["gene"][:15])], np.array(side.split(", "), int)
+        assert np.mean(at_ends[:, own].min(axis=1) > np.delete(at_ends, own, axis=1).mean(axis=1)) > 0.85
+        assert rows["onset"][:15].median() < case.decided_at[own].min()
+    assert len(ct.pl.gene(adata, table["gene"].iloc[0]).get_legend().get_texts()) == 2
+    with pytest.raises(InputError, match="Those are 'trunk'"):
+        ct.tl.drivers(adata, fork="0")
+    plt.close("all")
+
+
+def test_clusters_of_noise_have_no_drivers():
+    adata = ct.simulate.counts(600, 1000, dynamic=0, modules=0, depth_sd=0)
+    logged = np.log1p(adata.X.toarray())
+    adata.obs["cluster"] = np.linalg.svd(logged - logged.mean(axis=0), full_matrices=False)[0][:, 0] > 0
+    adata.obs["cluster"] = adata.obs["cluster"].astype(str)
+    table = ct.tl.drivers(adata, time_key="true_time", lineage_key="cluster")
+    assert any("clusters of noise" in note for note in adata.uns["drivers"]["notes"])
+    assert np.mean(table.groupby("gene")["pval"].min() < 0.05) < 0.07
 
 
 def test_a_line_has_no_drivers(fitted):

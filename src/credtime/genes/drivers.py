@@ -1,7 +1,7 @@
 """Which genes are higher on a lineage than on the others.
 
 Lineages have their own clocks, so the end of one is compared with the ends of the others, whenever those come. An end
-is the last quarter of the cells that are on no other lineage.
+is the last quarter of the stretch that is on no other lineage, by cells or by time, whichever is less.
 """
 
 from typing import NamedTuple
@@ -23,6 +23,7 @@ from credtime.genes.times import Times
 FEWEST_OWN_CELLS = 8
 
 _END_SHARE, _END_CELLS = 0.25, 30
+_MISPLACED = 0.05
 _SHARE_FOR_PULSES = 0.1  # of the test's level
 
 
@@ -106,7 +107,9 @@ def _windows(times: Times, bins: Bins) -> Array:
         rows = rows[np.argsort(-bins.time[rows])]
         n_cells = bins.n_cells[rows]
         later = np.cumsum(n_cells) - n_cells / 2
-        size = max(_END_SHARE * n_cells.sum(), _END_CELLS, later[0])
+        first, final = np.quantile(bins.time[rows], [0.05, 0.99], weights=n_cells, method="inverted_cdf")
+        late = n_cells[bins.time[rows] >= final - _END_SHARE * (final - first)].sum()
+        size = max(min(_END_SHARE * n_cells.sum(), late), _END_CELLS, later[0])
         end = rows[later <= size]
         windows[0, end, lineage] = 1
         windows[1, rows[(size < later) & (later <= 2 * size)], lineage] = 1
@@ -150,7 +153,9 @@ def _at_the_ends(
         return gap, Gap.between(others, earlier.of_others(counted), log_link)
 
     gap, their_step = against(usable)
-    less, more = _catching_up(their_step, own_step), np.maximum(own_step.value - their_step.value, 0)
+    # The gap may go on growing to the very last cell, and cells on the wrong lineage have narrowed it a little.
+    growth = np.clip(own_step.value - their_step.value, 0, 0.25 * np.abs(gap.value) + gap.up)
+    less, more = _catching_up(their_step, own_step), growth + _MISPLACED * np.maximum(gap.value, 0)
     z = (gap.value - less - least) / gap.down
     # A gene that one lineage loses does not drive all the rest.
     place = np.where(usable, end.mean, np.inf).argsort(axis=1).argsort(axis=1)

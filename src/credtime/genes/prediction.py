@@ -6,9 +6,11 @@ the time as the other genes' principal components predict it, unless the path is
 
 from dataclasses import replace
 from functools import partial
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial.distance import pdist
 
 from credtime.arrays import Array
 from credtime.blocks import Block, Blocks, dense
@@ -18,6 +20,7 @@ from credtime.data.pca import fold_loadings, gene_weights, leading_axes
 from credtime.data.ranks import ranks
 from credtime.data.sampling import subsample
 from credtime.genes.data import logged_values
+from credtime.genes.samples import means_by
 from credtime.genes.times import Times
 
 _FEWEST_GENES, _FEWEST_CELLS = 3, 20
@@ -54,6 +57,18 @@ class Sample(NamedTuple):
         centred *= weight
         return cls(cells, genes, logged_values(expression, genes, expression.size), centred, mean, weight)
 
+    def is_strong(self, time: Array) -> bool:
+        """Whether so many genes follow the time that none has a say in it."""
+        genes_per_cell = len(self.genes) / len(self.centred)
+        excess = np.mean(self.z_scores(time[:, None]) ** 2) - 1
+        return bool(excess * genes_per_cell > _STRONG + 2 * np.sqrt(genes_per_cell))
+
+    def among(self, cells: Array) -> "Sample":
+        """With only the cells of this mask."""
+        centred = self.centred[cells[self.cells]]
+        shift = centred.mean(axis=0)
+        return self._replace(cells=self.cells & cells, centred=centred - shift, mean=self.mean + shift / self.weight)
+
     def z_scores(self, times: Array) -> Array:
         """Columns of ``times``, which has all cells, × genes: how far each gene follows the ranks of each."""
         centred = np.array([ranks(column) for column in times[self.cells].T], np.float32) - np.float32(0.5)
@@ -69,21 +84,70 @@ def times_for_tests(expression: Expression, times: Times, condition: Array, fitt
     if np.count_nonzero(expression.survey.varies) < _FEWEST_GENES or times.inside.sum() < _FEWEST_CELLS:
         return None
     sample, time = Sample.of(expression, times.inside, seed), np.where(times.inside, times.time[:, 0], np.nan)
-    scores, genes_per_cell = sample.z_scores(time[:, None])[0], len(sample.genes) / sample.cells.sum()
-    excess = np.mean(scores**2) - 1
-    if excess * genes_per_cell > _STRONG + 2 * np.sqrt(genes_per_cell):
+    if sample.is_strong(time):
         return times
-    if not fitted and excess < 3 * np.sqrt(2 / len(scores)):  # whatever the time is, it inflates nothing
+    found = _predicted_if_needed(expression, sample, time, condition, times.periodic, fitted, _AS_GOOD, seed)
+    if found is None:
         return None
-    predicted, fold = _predicted(expression, sample, time, condition, times.periodic, seed)
-    held_out = sample.z_scores(predicted)[fold[sample.genes], np.arange(len(scores))]
+    group = np.repeat(times.group, found[0].shape[1], axis=1)
+    return replace(times, time=found[0], group=group, fold_of_gene=found[1], draws=None)
+
+
+def lineages_for_tests(expression: Expression, times: Times, seed: int) -> Times | None:
+    """Lineages that no gene has a say in, with a fold for every gene. None where the given ones will do.
+
+    Where two may have been told apart by noise, as clusters can be, their cells are dealt again by the other genes.
+    """
+    own = np.append(np.where(times.own.any(axis=1), times.own.argmax(axis=1), -1), -1)[times.group[:, 0]]
+    if np.count_nonzero(expression.survey.varies) < _FEWEST_GENES or np.sum(own >= 0) < _FEWEST_CELLS:
+        return None
+    sample, dealt = Sample.of(expression, own >= 0, seed), None
+    for pair in _nearest_pairs(sample, own):
+        side = np.where(np.isin(own, pair), own == pair[1], np.nan)
+        part = sample.among(np.isfinite(side))
+        if part.cells.sum() < _FEWEST_CELLS or part.is_strong(side):
+            continue
+        if found := _predicted_if_needed(expression, part, side, np.zeros(len(own)), False, False, np.inf, seed):
+            sides, fold = found
+            if dealt is None:
+                time, group = (np.repeat(x, sides.shape[1], axis=1) for x in (times.time, times.group))
+                dealt = replace(times, time=time, group=group, fold_of_gene=fold)
+            for number, lineage in enumerate(pair):
+                dealt.group[sides == number] = times.own[:, lineage].argmax()
+    return dealt
+
+
+def _nearest_pairs(sample: Sample, own: Array) -> list[tuple[int, int]]:
+    """Pairs of lineages, the most alike first, each lineage being in one at most."""
+    present, codes = np.unique(own[sample.cells], return_inverse=True)
+    pairs: list[tuple[int, int]] = []
+    distances = pdist(means_by(codes, sample.centred))
+    for first, second in np.array(list(combinations(present, 2)))[np.argsort(distances)].tolist():
+        if not any(first in pair or second in pair for pair in pairs):
+            pairs.append((first, second))
+    return pairs
+
+
+def _predicted_if_needed(
+    expression: Expression,
+    sample: Sample,
+    time: Array,
+    condition: Array,
+    periodic: bool,
+    fitted: bool,
+    as_good: float,
+    seed: int,
+) -> tuple[Array, Array] | None:
+    """The prediction, if the time is ``fitted``, may be fitted to noise, or is predicted ``as_good`` as it is."""
+    scores = sample.z_scores(time[:, None])[0]
+    excess, chance = np.mean(scores**2) - 1, np.sqrt(2 / len(scores))
+    if not fitted and excess < 3 * chance:  # whatever the time is, it inflates nothing
+        return None
+    predicted, fold = _predicted(expression, sample, time, condition, periodic, seed)
     # A measured time knows more than the other genes do. In noise, genes know nothing of each other.
-    left = np.mean(held_out**2) - 1
-    could_be_noise = left < 0.5 + 4 * np.sqrt(2 / len(scores)) and _none_stands_out(scores, sample.weight)
-    if not (fitted or left >= _AS_GOOD * excess or could_be_noise):
-        return None
-    group = np.repeat(times.group, predicted.shape[1], axis=1)
-    return replace(times, time=predicted, group=group, fold_of_gene=fold, draws=None)
+    left = np.mean(sample.z_scores(predicted)[fold[sample.genes], np.arange(len(scores))] ** 2) - 1
+    could_be_noise = left < 0.5 + 4 * chance and _none_stands_out(scores, sample.weight)
+    return (predicted, fold) if fitted or could_be_noise or left >= as_good * excess else None
 
 
 def _none_stands_out(scores: Array, weight: Array) -> bool:

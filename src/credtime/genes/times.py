@@ -123,11 +123,16 @@ class Times:
         return (difference + 0.5) % 1 - 0.5 if self.periodic else difference
 
 
-def lineage_groups(fates: Sequence[Array]) -> tuple[Array, Array]:
-    """`Times.group` and `Times.on_lineage`, from each fold's cells × lineages of fates."""
+def lineage_groups(fates: Sequence[Array], time: Array, parted: Array) -> tuple[Array, Array]:
+    """`Times.group` and `Times.on_lineage`, from each fold's cells × lineages of fates and its column of ``time``.
+
+    However a cell leans, it is on every lineage that has not yet ``parted`` from its likeliest.
+    """
     n_folds, (n_cells, n_lineages) = len(fates), fates[0].shape
     bits = 1 << np.arange(n_lineages, dtype=np.int64)
-    codes = np.column_stack([_open_lineages(np.nan_to_num(of_fold)) @ bits for of_fold in fates])
+    codes = np.zeros((n_cells, n_folds), np.int64)
+    for fold, of_fold in enumerate(map(np.nan_to_num, fates)):
+        codes[:, fold] = (_open_lineages(of_fold) | (time[:, fold, None] < parted[of_fold.argmax(axis=1)])) @ bits
     which, distinct = pd.factorize(codes.ravel())
     patterns = (distinct[:, None] & bits) > 0
     # Doubt makes many rare patterns. Each joins the common one that it is most like.

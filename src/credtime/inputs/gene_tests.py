@@ -15,7 +15,7 @@ from credtime.data.expression import Expression
 from credtime.data.sampling import Seed, as_seed
 from credtime.errors import InputError, listing
 from credtime.genes.data import GeneData, sizes_and_nuisance
-from credtime.genes.prediction import times_for_tests
+from credtime.genes.prediction import lineages_for_tests, times_for_tests
 from credtime.genes.times import Times
 from credtime.inputs.expression import FEWEST_CELLS, read_as_fitted
 from credtime.inputs.genes import Mask, read_mask
@@ -71,24 +71,28 @@ class GeneInputs:
         *,
         covariates: Array | None = None,
         condition: Array | None = None,
-        predict: bool = True,
+        of_lineages: bool = False,
         published: bool = False,
     ) -> GeneData:
         """Each ``condition`` gets its own trend of depth.
 
-        Without ``predict``, any time is taken as it is. The ``published`` model allows for nothing but ``adjust``.
+        In a test ``of_lineages``, it is they that must be held out. The ``published`` model allows only for ``adjust``.
         """
         times, pooled = replace(placed.by_fold, fold_of_gene=placed.by_fold.fold_of_gene[self.genes]), placed.pooled
         condition = np.zeros(len(times.time), np.intp) if condition is None else condition
         test_times, source = times, "fit"
-        if times.time.shape[1] == 1 and not self.timing.held_out[self.genes].all():
-            test_times, source = self._of_unknown_origin(times, condition) if predict else (times, "given")
-        if test_times is not times and covariates is None and not times.periodic:
-            pooled = replace(pooled, time=test_times.time.mean(axis=1, keepdims=True))
+        unknown_origin = times.time.shape[1] == 1 and not self.timing.held_out[self.genes].all()
+        if of_lineages and (unknown_origin or self.settings.get("lineage_key")):
+            times = test_times = self._with_safe_lineages(times, pooled)
+            source = "given" if unknown_origin else "fit"
+        elif unknown_origin:
+            test_times, source = self._of_unknown_origin(times, condition)
+            if test_times is not times and covariates is None and not times.periodic:
+                pooled = replace(pooled, time=test_times.time.mean(axis=1, keepdims=True))
         self.settings["time_source"] = source
         adjust = self.adjust.matrix if covariates is None else np.hstack([self.adjust.matrix, covariates])
         # Only a fitted time can pick up a module. Conditions are not fitted, and what follows them is signal.
-        with_modules = not published and covariates is None and source in ("fit", "inferred")
+        with_modules = not published and covariates is None and source != "measured"
         expression = replace(self.expression, detection=0) if published else self.expression
         make = partial(
             sizes_and_nuisance, expression, pooled, adjust, condition, with_modules=with_modules, seed=self.seed
@@ -115,6 +119,17 @@ class GeneInputs:
             how = "So many follow it that no one gene has a say in it."
         self.notes.append(f"{key!r} is taken as fitted to these genes. {how} If it was measured, set measured=True.")
         return safe if safe is times else replace(safe, fold_of_gene=safe.fold_of_gene[self.genes]), "inferred"
+
+    def _with_safe_lineages(self, times: Times, pooled: Times) -> Times:
+        with step("Checking the lineages against the genes"):
+            safe = lineages_for_tests(self.expression, pooled, self.seed)
+        if safe is None:
+            return times
+        self.notes.append(
+            "Some lineages differ by no more than clusters of noise would, so each gene is tested on them as the other "
+            "genes tell them apart."
+        )
+        return replace(safe, fold_of_gene=safe.fold_of_gene[self.genes])
 
     def _plainly_measured(self, time: Array) -> bool | None:
         """None where only the genes can tell."""

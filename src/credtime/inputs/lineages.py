@@ -11,6 +11,7 @@ from credtime.arrays import Array
 from credtime.data.design import column
 from credtime.errors import InputError, listing
 from credtime.genes.times import Times, lineage_groups
+from credtime.models.trajectory.segments import segment_lineages
 from credtime.reuse import reused
 from credtime.timing import Timing
 
@@ -40,15 +41,16 @@ def place_cells(timing: Timing, cells: Array | None = None, labels: pd.Categoric
     known, n_folds = timing.known if cells is None else timing.known & cells, timing.n_folds
     names: tuple[str, ...] = ("",)
     group, on_lineage = np.zeros((len(known), n_folds + 1), np.int16), np.ones((1, 1), bool)
+    time = np.column_stack([timing.by_fold, timing.time]).astype(float)
     if labels is not None:
         names = tuple(map(str, labels.categories))
         group += (labels.codes + 1).astype(np.int16)[:, None]
         on_lineage = np.vstack([np.ones(len(names), bool), np.eye(len(names), dtype=bool)])
     elif cells is None and timing.fates_by_fold is not None and len(timing.lineages) > 1:
         names, fates = timing.lineages, timing.fates_by_fold
-        group, on_lineage = reused(lambda: lineage_groups([*fates.swapaxes(0, 1), fates.mean(axis=1)]), "groups", fates)
+        by_fold, parted = [*fates.swapaxes(0, 1), fates.mean(axis=1)], _parting_times(timing)
+        group, on_lineage = reused(lambda: lineage_groups(by_fold, time, parted), "groups", fates, time, parted)
         group = group.copy()
-    time = np.column_stack([timing.by_fold, timing.time]).astype(float)
     group[~(known[:, None] & np.isfinite(time))] = -1
     reach = time[:, :-1][group[:, :-1] >= 0]
     origin, span = (float(reach.min()), float(np.ptp(reach)) or 1.0) if len(reach) else (0.0, 1.0)
@@ -89,7 +91,6 @@ def read_compared(
     lineages: Compared | None,
     lineage_key: str | None,
     fork: str | None = None,
-    tree: pd.DataFrame | None = None,
 ) -> Placed:
     """Two or more lineages, each of which may be several of the fit's."""
     if timing.period:
@@ -105,11 +106,20 @@ def read_compared(
     if fork is not None:
         if lineages is not None or lineage_key is not None:
             raise InputError("fork= names the lineages to compare. Leave out lineages= and lineage_key=.")
-        return _sides_of(placed, fork, tree)
+        return _sides_of(placed, fork, timing.tree)
     if lineages is None:
         return placed
     listed = [lineages] if isinstance(lineages, str) else lineages
     return _merged(placed, [[side] if np.ndim(side) == 0 else list(side) for side in listed])  # type: ignore[list-item]
+
+
+def _parting_times(timing: Timing) -> Array:
+    """Lineages × lineages: until when two are one, as far as a tree says so."""
+    parted, tree = np.full((len(timing.lineages),) * 2, -np.inf), timing.tree
+    if tree is not None and set(timing.lineages) <= set(tree.index):
+        for shared, end in zip(segment_lineages(tree, timing.lineages), tree["end"], strict=True):
+            parted = np.where(np.outer(shared, shared), np.maximum(parted, end), parted)
+    return parted
 
 
 def _labels(adata: AnnData, lineage_key: str) -> pd.Categorical:
@@ -135,20 +145,16 @@ def _merged(placed: Placed, sides: Sequence[Sequence[str]]) -> Placed:
 
 def _sides_of(placed: Placed, fork: str, tree: pd.DataFrame | None) -> Placed:
     """The segments that leave the end of ``fork``, each as far as its own next fork."""
-    if tree is None:
+    if tree is None or not set(placed.lineages) <= set(tree.index):
         raise InputError("fork= needs the tree of ct.tl.trajectory, and this fit has none. Use lineages=.")
     children = tree[(tree["parent"].astype(str) == str(fork)).to_numpy() & bool(str(fork))]
     if len(children) < 2:
         forks = [name for name in tree["parent"].astype(str).unique() if name]
         raise InputError(f"fork={fork!r} is not a segment that ends in a fork. Those are {listing(forks)}.")
-    sides = [_lineages_below(tree, str(child)) for child in children.index]
+    on_segment = segment_lineages(tree, placed.lineages)[tree.index.get_indexer(children.index)]
+    sides = [list(np.array(placed.lineages)[on]) for on in on_segment]
     ends = [np.inf if len(side) == 1 else end for side, end in zip(sides, children["end"], strict=True)]
     return _merged(placed, sides).changed(lambda times: _up_to(times, ends))
-
-
-def _lineages_below(tree: pd.DataFrame, segment: str) -> list[str]:
-    children = tree.index[(tree["parent"].astype(str) == segment).to_numpy()]
-    return [name for child in children for name in _lineages_below(tree, str(child))] or [segment]
 
 
 def _up_to(times: Times, ends: Sequence[float]) -> Times:

@@ -9,7 +9,7 @@ from credtime.arrays import Array
 from credtime.genes.times import Times
 from credtime.inputs.lineages import read_compared, read_lineage
 from credtime.results.curves import read_size, read_values
-from credtime.results.stored import find_record, read_record
+from credtime.results.stored import read_record
 from credtime.results.timing import read_timing
 
 _MOST_CELLS = 10_000
@@ -35,11 +35,10 @@ def read_gene_cells(adata: AnnData, key: str, genes: Array, *, logged: bool) -> 
     timing = read_timing(adata, settings["time_key"])
     placed: Times
     if "fork" in settings or "lineages" in settings or "lineage_key" in settings:
-        tree = (find_record(adata, settings["time_key"]) or {}).get("tree")
         labels, compared = settings.get("lineage_key"), None
         if "lineages" in settings:
             compared = _sides(record["state"]["lineages"], read_compared(adata, timing, None, labels).lineages)
-        placed = read_compared(adata, timing, compared, labels, settings.get("fork"), tree).pooled
+        placed = read_compared(adata, timing, compared, labels, settings.get("fork")).pooled
     else:
         placed = read_lineage(adata, timing, settings.get("lineage")).pooled
     inside, cells = np.flatnonzero(placed.inside & np.isfinite(read_size(adata, key))), np.zeros(adata.n_obs, bool)

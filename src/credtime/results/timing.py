@@ -42,6 +42,7 @@ def read_timing(adata: AnnData, time_key: str) -> Timing:
         lineages=() if fates is None else tuple(map(str, fates.columns)),
         fates_by_fold=None if fates is None else np.asarray(fold_fates).reshape(*by_fold.shape, -1),
         period=record["settings"].get("period"),
+        tree=record.get("tree"),
     )
 
 

@@ -13,7 +13,6 @@ from credtime.inputs.lineages import Compared, read_compared
 from credtime.progress import step
 from credtime.results.curves import curve_matrices
 from credtime.results.gene_tables import start_gene_test, store_gene_test
-from credtime.results.stored import find_record
 
 
 def drivers(
@@ -63,13 +62,10 @@ def drivers(
         >>> best = ct.tl.drivers(adata).groupby("lineage").head(5)
     """
     inputs = start_gene_test(adata, key_added, GeneOptions(time_key, None, layer, scale, mask_var, adjust, rng))
-    tree = (find_record(adata, time_key) or {}).get("tree")
-    placed, least = (
-        read_compared(adata, inputs.timing, lineages, lineage_key, fork, tree),
-        inputs.least_effect(min_effect),
-    )
+    placed = read_compared(adata, inputs.timing, lineages, lineage_key, fork)
+    least = inputs.least_effect(min_effect)
     inputs.settings.update(lineages=lineages, fork=fork, lineage_key=lineage_key)
-    data = inputs.prepare(placed, predict=False)
+    data = inputs.prepare(placed, of_lineages=True)
     with step("Comparing the lineages"):
         found, curves = analyses.drivers(data, least)
     inputs.notes.extend(tables.untested_lineages(found, placed.lineages))

@@ -59,7 +59,7 @@ def lineage_differences(
     inputs = start_gene_test(adata, key_added, GeneOptions(time_key, None, layer, scale, mask_var, adjust, rng))
     placed, least = read_compared(adata, inputs.timing, lineages, lineage_key), inputs.least_effect(min_effect)
     inputs.settings.update(lineages=lineages, lineage_key=lineage_key)
-    data = inputs.prepare(placed, predict=False)
+    data = inputs.prepare(placed, of_lineages=True)
     with step("Comparing the lineages"):
         found, curves = analyses.drivers(data, least)
     inputs.notes.extend(tables.untested_lineages(found, placed.lineages))

@@ -106,14 +106,16 @@ class Cells:
         """
         return first_by_key(self.keys, count, named)
 
-    def take(self, rows: Array | slice) -> "Cells":
-        """The cells at these distinct positions, in this order and in memory."""
+    def take(self, rows: Array | slice, loaded: Block | None = None) -> "Cells":
+        """The cells at these distinct positions, in this order and in memory. Their values may be ``loaded``."""
         taken = replace(
             self,
             known={name: column[rows] for name, column in self.known.items()},
             coordinates=tuple(points[rows] for points in self.coordinates),
             **{name: getattr(self, name)[rows] for name in _PER_CELL},
         )
+        if loaded is not None:
+            return taken.holding(loaded)
         if not isinstance(self.values, Blocks):
             return replace(taken, values=self.values[rows])
         wanted = np.arange(len(self))[rows]

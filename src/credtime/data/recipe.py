@@ -117,27 +117,16 @@ class Recipe:
             keep_counts=wanted.keep_counts and expression is not None and expression.scale == "counts",
         )
         cells = recipe._cells(data, used, rows, wanted.seed)
-        if recipe.keep_counts:
-            block = cells.blocks.rows(read).load()
-        in_memory, row = replace(cells, values=np.zeros((len(order), 0))).take(read), np.cumsum(read) - 1
-        in_memory = replace(in_memory, values=block)
-        sample, findings, ring = in_memory.take(row[chosen]), [], None
+        in_memory = cells.take(read, loaded=None if recipe.keep_counts else block)
+        row = np.cumsum(read) - 1
         settings: dict[str, Any] = {"adjust": nuisance.formula or ("" if asked else None)}
         if expression is not None:
             settings |= {"layer": expression.layer, "scale": expression.scale}
             notes = [*expression.notes, *notes]
-        if wanted.components:
-            names, learners = data.gene_names[used], in_memory.take(row[for_pca])
-            found = learn_components(sample, learners, data, names, wanted.seed, asked=asked, closed=wanted.closed)
-            recipe = replace(recipe, maps=found.maps, given=found.given)
-            cells = recipe._cells(data, used, rows, wanted.seed)
-            sample = replace(found.sample, maps=found.maps)
-            settings |= {"use_rep": found.embeddings or None, "batch": found.batch}
-            notes, findings, ring = notes + found.notes, found.findings, found.ring
-            if nuisance.names and found.effects:
-                notes.append(describe_effects(found.effects, nuisance.formula, asked=asked))
         notes += nuisance.notes if asked else []
-        return Prepared(data, wanted.genes, recipe, cells, sample, used, fold, settings, notes, findings, ring)
+        sample = in_memory.take(row[chosen])
+        prepared = Prepared(data, wanted.genes, recipe, cells, sample, used, fold, settings, notes, [])
+        return _with_components(prepared, in_memory.take(row[for_pca]), wanted) if wanted.components else prepared
 
     def apply(self, data: Measurements, seed: int) -> Cells:
         """New cells, treated as those of the fit were. A batch that the fit never saw counts as the average one."""
@@ -159,9 +148,14 @@ class Recipe:
         maps = tuple(LinearMap(**state["maps"][str(fold)]) for fold in range(len(state["maps"])))
         return cls(**{**state, "maps": maps, "given": list(state["given"])})
 
+    def embedded(self, data: Measurements) -> Array:
+        """The columns of the embeddings that are used as they are."""
+        return np.hstack(
+            [np.zeros((len(data.obs), 0), np.float32), *(self._embedding(data, key) for key in self.given)]
+        )
+
     def _cells(self, data: Measurements, position: Array, nuisance: Rows, seed: int) -> Cells:
         n_cells, present, expression = len(data.obs), position >= 0, data.expression
-        nothing = np.zeros((n_cells, 0), np.float32)
         if expression is None:
             values, size = _no_genes(n_cells), np.ones(n_cells)
         else:
@@ -176,7 +170,7 @@ class Recipe:
             size=size,
             nuisance=nuisance.of_cell,
             distinct=(nuisance.distinct - self.adjust["centre"]).astype(np.float32),
-            embedded=np.hstack([nothing, *(self._embedding(data, key) for key in self.given)]),
+            embedded=self.embedded(data),
             maps=tuple(each.lacking(~present, self.gene_means) for each in self.maps),
         )
 
@@ -190,6 +184,24 @@ class Recipe:
                 "Map the new cells into the reference's embedding."
             )
         return values[:, self.columns[key]]
+
+
+def _with_components(prepared: Prepared, for_pca: Cells, wanted: Preparation) -> Prepared:
+    data, asked, formula = prepared.data, wanted.adjust is not None, prepared.settings["adjust"]
+    names = data.gene_names[prepared.used]
+    found = learn_components(prepared.sample, for_pca, data, names, wanted.seed, asked=asked, closed=wanted.closed)
+    recipe, notes = replace(prepared.recipe, maps=found.maps, given=found.given), prepared.notes + found.notes
+    if formula and found.effects:
+        notes.append(describe_effects(found.effects, formula, asked=asked))
+    return prepared._replace(
+        recipe=recipe,
+        cells=replace(prepared.cells, maps=found.maps, embedded=recipe.embedded(data)),
+        sample=replace(found.sample, maps=found.maps),
+        settings=prepared.settings | {"use_rep": found.embeddings or None, "batch": found.batch},
+        notes=notes,
+        findings=found.findings,
+        ring=found.ring,
+    )
 
 
 def _no_genes(n_cells: int) -> Blocks:

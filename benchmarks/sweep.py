@@ -1,7 +1,7 @@
 """Every public function at three sizes and in three layouts, beside one pass over its input.
 
-``python -m benchmarks.sweep [CELLS ...]``; ``300`` is a quick run. Then every command, each in a new process. The readers
-are in ``benchmarks.readers``.
+``python -m benchmarks.sweep [CELLS ...]``; ``300`` is a quick run. Then every command, each in a new process.
+The readers are in ``benchmarks.readers``.
 """
 
 import io
@@ -75,7 +75,8 @@ def the_rest(a: AnnData) -> dict[str, Callable[[], Any]]:
         "enrichment": lambda: tl.enrichment(a, gene_sets=sets),
         **{f"pl.{p.__name__}": lambda p=p: drawn(p, a) for p in (pl.trajectory, pl.intervals, pl.fates, pl.folds)},
         **{f"pl.{p.__name__}": lambda p=p: drawn(p, a) for p in (pl.cascade, pl.switch_times, pl.strength)},
-        **{f"pl.{p.__name__}": lambda p=p: drawn(p, a) for p in (pl.drivers, pl.trend_groups, pl.progression)},
+        **{f"pl.{p.__name__}": lambda p=p: drawn(p, a) for p in (pl.tree, pl.drivers, pl.trend_groups)},
+        "pl.progression": lambda: drawn(pl.progression, a),
         "pl.gene": lambda: drawn(pl.gene, a, gene),
         "pl.consistency": lambda: drawn(pl.consistency, a, time_key="line"),
         **{f"pl.{p.__name__}": lambda p=p: drawn(p, a, key="ouija") for p in (pl.trace, pl.markers)},

@@ -85,4 +85,4 @@ def _is_tree(adata: AnnData, key: str) -> bool:
     record, fates = find_record(adata, key), adata.obsm.get(f"{key}_fates")
     if record is None or fates is None or fates.shape[1] < 2:
         return False
-    return getattr(read_diagnostics(record), "shape", None) != "none"
+    return read_diagnostics(record).shape != "none"

@@ -12,7 +12,7 @@ _SHAPES = {"line": "one line, with no fork", "loop": "a loop", "none": "no traje
 
 def summary(results: Results) -> list[str]:
     lines = [f"Verdict: {results.verdict}. {results.summary()}"]
-    shape = getattr(results.diagnostics, "shape", None)
+    shape = None if results.diagnostics is None else results.diagnostics.shape
     if shape in _SHAPES and (results.settings.get("branches") != 1 or shape != "line"):
         lines.append(f"Shape: {_SHAPES[shape]}.")
     if shape == "none":

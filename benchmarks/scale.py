@@ -20,6 +20,8 @@ import credtime as ct
 from benchmarks import peers
 from benchmarks.common import in_new_process, rank_coverage, run_parts, show, simulated_file, spearman, timed
 
+EIGHT_LINEAGES: dict[str, Any] = {"branches": 8, "dynamic": 0.8, "strength": 2.5, "split": 0.2}
+
 # A child's peak memory starts from its parent's, so a small process stands between.
 _MEASURE = """
 import os, sys, time
@@ -80,13 +82,17 @@ def typical() -> None:
 
 def large() -> None:
     run(1000, branches=2)  # compiles
-    rows = [run(100_000, branches=4), run(1_000_000, branches=8), run(1_000_000, "--branches", "1", branches=8)]
+    rows = [
+        run(100_000, branches=4),
+        run(1_000_000, **EIGHT_LINEAGES),
+        run(1_000_000, "--branches", "1", **EIGHT_LINEAGES),
+    ]
     show("credtime run; the last has 30,000 genes", [*rows, run(100_000, n_genes=30_000, mean_count=0.04)])
 
 
 def huge() -> None:
     """Five copies of the million cells, joined on disk. It needs 20 GB there."""
-    path, root, _ = in_new_process(partial(make, 1_000_000, branches=8))[0]
+    path, root, _ = in_new_process(partial(make, 1_000_000, **EIGHT_LINEAGES))[0]
     with tempfile.TemporaryDirectory() as folder:
         in_new_process(repeated, path, five := Path(folder, "five.h5ad"), 5)
         words = ("-o", f"{folder}/out", "--root", root, "--quiet")
@@ -115,12 +121,12 @@ def library_calls(path: Path) -> dict[str, float]:
 
 
 def cores() -> None:
-    path, seconds = in_new_process(partial(make, 1_000_000, branches=8))[0][0], {}
+    path, seconds = in_new_process(partial(make, 1_000_000, **EIGHT_LINEAGES))[0][0], {}
     for count in (1, 2):
         threads = _held_to(count)
         code = f"import json, benchmarks.scale as s; print(json.dumps(s.library_calls({str(path)!r})))"
         calls = json.loads(subprocess.check_output([sys.executable, "-c", code], env=os.environ | threads))
-        seconds[f"{count} core, s"] = calls | {"credtime run": run(1_000_000, threads=count, branches=8)["s"]}
+        seconds[f"{count} core, s"] = calls | {"credtime run": run(1_000_000, threads=count, **EIGHT_LINEAGES)["s"]}
     table = pd.DataFrame(seconds).rename_axis("call")
     show("A million cells", table.assign(gain=table.iloc[:, 0] / table.iloc[:, 1]).reset_index().to_dict("records"))
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from credtime import InputError
-from credtime.blocks import Blocks, dense, nonzeros
+from credtime.blocks import Blocks, dense, nonzeros, product
 from credtime.data.survey import survey, tidy
 from credtime.on_disk import stored_run
 
@@ -92,3 +92,9 @@ def test_a_run_of_a_gzipped_dataset_is_what_hdf5_reads(start, length, chunk, shu
         values = file.create_dataset("x", data=np.arange(100.0), chunks=(chunk,), compression="gzip", shuffle=shuffle)
         file.flush()
         np.testing.assert_array_equal(stored_run(values, start, start + length), np.arange(start, start + length))
+
+
+@given(seed=st.integers(0, 100), width=st.integers(0, 40))
+def test_the_sparse_product_is_the_dense_one(seed, width):
+    values, other = matrix(seed), np.random.default_rng(seed).random((17, width), np.float32)
+    np.testing.assert_allclose(product(Blocks.of(sparse.csr_array(values)).load(), other), values @ other, rtol=1e-5)

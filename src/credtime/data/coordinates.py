@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from credtime.arrays import Array
-from credtime.blocks import Block
+from credtime.blocks import Block, product
 from credtime.data.pca import leading_axes
 
 N_COMPONENTS = 30
@@ -24,7 +24,7 @@ class LinearMap:
     offset: Array
 
     def __call__(self, logged: Block, side: Array) -> Array:
-        points = np.asarray(logged @ self.from_genes)
+        points = product(logged, self.from_genes)
         points += side @ self.from_side
         points += self.offset
         return points

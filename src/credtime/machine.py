@@ -67,6 +67,13 @@ def _memory_limits(root: Path) -> Iterator[int]:
                 yield int(text)
 
 
+def release_memory() -> None:
+    """Give back what threads have freed. The C library keeps it for them, and other work cannot use it."""
+    import pyarrow
+
+    pyarrow.system_memory_pool().release_unused()
+
+
 def require_memory(n_bytes: float, purpose: str, advice: str) -> None:
     """Refuse a job before it starts, with the size that it would need."""
     free = free_memory()

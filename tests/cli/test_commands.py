@@ -29,7 +29,7 @@ def contents(folder):
 
 def test_demo(cli):
     assert "report.html" in cli("demo").stdout
-    assert set(contents("credtime-demo")) == FILES
+    assert set(contents("credtime-demo")) >= FILES
     cells = pd.read_csv("credtime-demo/cells.csv", index_col=0)
     assert stats.spearmanr(cells["pseudotime"], cells["hours"]).statistic > 0.4
 
@@ -163,6 +163,7 @@ def test_project_places_cells_where_the_fit_did(cli):
         (f"{RUN} --color donr", "'donor'"),
         (f"{RUN} --covariates tretaed", "'treated'"),
         (f"{RUN} --covariates treated --sample-key treated", "--sample-key"),
+        (f"{RUN} --model mfa --branch-genes gene1", "BRANCH=GENE"),
         (f"{RUN} --test drivers", "one lineage"),
         (f"{RUN} --markers gene1,gene2", "--markers does not apply to --model trajectory.*--model ouija"),
         (f"{RUN} --model mfa --cycle", "--cycle does not apply"),

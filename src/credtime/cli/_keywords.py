@@ -45,13 +45,26 @@ def _parsed(keywords: dict[str, Any]) -> dict[str, Any]:
             keywords[name] = keywords[name][0]
     if keywords.get("branches", "").isdecimal():
         keywords["branches"] = int(keywords["branches"])
+    if "branch_genes" in keywords:
+        keywords["branch_genes"] = dict(map(_named_list, keywords["branch_genes"]))
     if _is_file(keywords.get("mask_var", "")):
         keywords["mask_var"] = io.read_markers(keywords["mask_var"])["genes"]
     if _is_file(keywords.get("genes", "")):
         keywords |= io.read_markers(keywords["genes"])
     elif "genes" in keywords:
-        keywords["genes"] = [gene.strip() for gene in keywords["genes"].split(",") if gene.strip()]
+        keywords["genes"] = _listed(keywords["genes"])
     return keywords
+
+
+def _listed(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def _named_list(text: str) -> tuple[str, list[str]]:
+    name, _, genes = text.partition("=")
+    if not _listed(genes):
+        raise InputError(f"--branch-genes {text!r} lists no genes. Write it as BRANCH=GENE,GENE.")
+    return name.strip(), _listed(genes)
 
 
 def _is_file(text: str) -> bool:

@@ -86,6 +86,7 @@ Age = Annotated[str | None, _option("Ages in years, which bound imputed survival
 TimeUnit = Annotated[str | None, _option("Of survival: days, weeks, months or years. (phenopath)", "UNIT")]
 Dimensions = Annotated[int | None, _option("Latent dimensions. (phenopath)", "N")]
 Rank = Annotated[int | None, _option("A low rank for the interactions of many covariates. (phenopath)", "N")]
+BranchGenes = Annotated[list[str] | None, _option("Markers of a branch. Repeatable. (mfa)", "BRANCH=GENE,GENE")]
 BranchPrior = Annotated[tuple[float, float] | None, _option("The prior on branch genes. (mfa)", "SHAPE RATE")]
 Inference = Annotated[str | None, _option("gibbs or variational. (mfa, phenopath)", "NAME")]
 

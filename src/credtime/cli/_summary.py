@@ -7,16 +7,16 @@ from credtime.report import Results
 from credtime.results.gene_tables import changing_genes
 
 _MOST_GENES = 6
-_SHAPES = {"line": "one line, with no fork", "loop": "a loop", "none": "no trajectory"}
+_SHAPES = {"line": "one line, with no fork", "loop": "a loop"}
 
 
 def summary(results: Results) -> list[str]:
-    lines = [f"Verdict: {results.verdict}. {results.summary()}"]
     shape = None if results.diagnostics is None else results.diagnostics.shape
-    if shape in _SHAPES and (results.settings.get("branches") != 1 or shape != "line"):
-        lines.append(f"Shape: {_SHAPES[shape]}.")
     if shape == "none":
-        return lines
+        return [f"Verdict: {results.verdict}. The {results.adata.n_obs:,} cells show no trajectory."]
+    lines = [f"Verdict: {results.verdict}. {results.summary()}"]
+    if shape in _SHAPES and results.settings.get("branches") != 1:
+        lines.append(f"Shape: {_SHAPES[shape]}.")
     if results.lineages:
         return [*lines, *_forks(results.tree), "", *_fates(results), ""]
     return lines + _genes(results)

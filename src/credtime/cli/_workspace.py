@@ -20,7 +20,7 @@ from credtime.io._folder import ENRICHMENT, FOR_R, OUTPUTS, REPORT, RESULT, chec
 from credtime.io._orientation import Clues
 from credtime.io._read import R_TYPES, read_input
 from credtime.io._write import copies_matrices, drop_unwritable, result_bytes, write_result
-from credtime.machine import require_memory
+from credtime.machine import release_memory, require_memory
 from credtime.progress import log, step
 from credtime.report import Results, render
 
@@ -83,6 +83,7 @@ class Workspace:
         self, adata: AnnData, key: str, title: str | None = None, test: str | None = None, *, fitted: bool = True
     ) -> Outcome:
         adata.uns[key if fitted else test]["command"] = self.command
+        release_memory()
         results = Results.of(adata, key, test)
         flat = tables(results)
         if not self.gene_sets:
@@ -91,12 +92,12 @@ class Workspace:
         if not copies_matrices(adata):
             log.info(f"{RESULT} holds the results without the large matrices, which stay in the input.")
         title = title or (self.source or self.out).absolute().name
-        with staging(self.out) as stage:
+        with staging(self.out) as stage, ThreadPoolExecutor(1) as beside:
+            result = beside.submit(write_result, adata, stage / RESULT)  # waits on the disk, as the rest is made
             with step("Drawing the report"):
                 page = render(results, title, basis=self.basis, color=self.color, notes=said(), files=names)
                 (stage / REPORT).write_text(page, encoding="utf-8")
-            with step("Writing"), ThreadPoolExecutor(1) as beside:
-                result = beside.submit(write_result, adata, stage / RESULT)  # waits on the disk, as text is formatted
+            with step("Writing"):
                 for name, table in flat.items():
                     io.write_table(table, stage / name)
                 if self._from_r:

@@ -58,9 +58,10 @@ class GeneData:
     def values(self, family: Family) -> Values:
         """The counts for a family with a log link, and otherwise their logs."""
         floor = self.expression.survey.low[self.genes] * (self.scale == "log")
+        source = self.expression.layer, self.scale, self.expression.left_out, self.genes, self.size, family.log_link
         if family.log_link:
-            return Values(self.expression.values.columns(self.genes), family, self.size, floor)
-        return Values(self.logged, family, np.ones(len(self.size)), floor)
+            return Values(self.expression.values.columns(self.genes), family, self.size, floor, source)
+        return Values(self.logged, family, np.ones(len(self.size)), floor, source)
 
 
 def is_thinned(expression: Expression) -> bool:

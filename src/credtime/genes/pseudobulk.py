@@ -1,9 +1,9 @@
 """Each gene's mean in each bin, from one pass over the non-zeros."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -17,10 +17,12 @@ from credtime.genes.families import Family, Precision, Tobit
 from credtime.genes.nuisance import BinSums, Nuisance, NuisanceEffects, NuisanceMoments, estimate_effects
 from credtime.genes.times import Times
 from credtime.machine import in_parallel
+from credtime.reuse import reused
 
 _SUMS_AT_ONCE = 2**22  # genes × bins in one pass
 _MATRIX_ENTRIES = 2**22  # genes × nuisance columns² in one piece of work
 _GENES_AT_ONCE = 1024
+_MOST_GENES_KEPT = 5000  # the sums of more would take hundreds of megabytes
 
 
 class Values(NamedTuple):
@@ -30,6 +32,7 @@ class Values(NamedTuple):
     family: Family
     size: Array  # cells
     floor: Array  # genes: the value at which a Tobit is censored
+    source: tuple[Any, ...] = ()  # all that the matrix follows from, if another test may pool the same one
 
 
 @dataclass(frozen=True)
@@ -132,23 +135,40 @@ def for_each_gene(
     most_bins: int = MOST_BINS,
 ) -> Columns:
     """Pool the cells, and join what ``work`` finds for each batch of genes."""
-    cuts = [cut(times, fold, most_bins, nuisance.fewest_cells, sample) for fold in range(times.time.shape[1])]
+    passes: Any = _pool(values, times, nuisance, sample, most_bins)
+    if values.source and values.matrix.n_genes <= _MOST_GENES_KEPT:
+        about_cells = times.time, times.group, times.fold_of_gene, sample, most_bins, values.size, nuisance.columns
+        passes = reused(partial(list, passes), "pseudobulk", *values.source, *about_cells, nuisance.n_adjusted)
+    parts: list[tuple[Array, Columns]] = []
+    for layouts, genes, sums, products in passes:
+        fold_of_gene = times.fold_of_gene[genes]
+        at_once = int(np.clip(_MATRIX_ENTRIES // max(nuisance.columns.shape[1] ** 2, len(sums)), 16, _GENES_AT_ONCE))
+        folds = np.unique(fold_of_gene)
+        batches = [at for fold in folds for at in _split(np.flatnonzero(fold_of_gene == fold), at_once)]
+        parts += in_parallel(partial(_work_on, work, values, layouts, fold_of_gene, genes, sums, products), batches)
+    return joined(values.matrix.n_genes, parts)
+
+
+def _pool(
+    values: Values, times: Times, nuisance: Nuisance, sample: Array | None, most_bins: int
+) -> Iterator[tuple[list[_Layout], Array, Array, Array]]:
+    """For each pass over the cells: the folds' layouts, the genes, their sums by bin, their products with nuisance."""
     # Between the best weights for rare genes, the size itself, and for abundant ones, a constant.
     size = values.size.astype(float)
     weight = 2 * size / (1 + size)
-    layouts = [_layout(bin_of_cell, bins, weight, size, nuisance) for bin_of_cell, bins in cuts]
-    bin_of_cell = np.column_stack([bin_of_cell for bin_of_cell, _ in cuts])
-    n_genes, n_bins = values.matrix.n_genes, max(max(len(bins) for _, bins in cuts), 1)
-    at_once = int(np.clip(_MATRIX_ENTRIES // max(nuisance.columns.shape[1] ** 2, n_bins), 16, _GENES_AT_ONCE))
-    parts: list[tuple[Array, Columns]] = []
-    for genes in _split(np.arange(n_genes), max(_SUMS_AT_ONCE // n_bins, 1)):
-        fold_of_gene = times.fold_of_gene[genes]
-        add = partial(_block_sums, fold_of_gene.astype(np.uint32), n_bins)
-        sums = values.matrix.columns(genes).sum(add, bin_of_cell, weight, size, nuisance.columns)
-        folds = np.unique(fold_of_gene)
-        batches = [at for fold in folds for at in _split(np.flatnonzero(fold_of_gene == fold), at_once)]
-        parts += in_parallel(partial(_work_on, work, values, layouts, fold_of_gene, genes, *sums), batches)
-    return joined(n_genes, parts)
+
+    def lay_out(fold: int) -> tuple[Array, _Layout]:
+        bin_of_cell, bins = cut(times, fold, most_bins, nuisance.fewest_cells, sample)
+        return bin_of_cell, _layout(bin_of_cell, bins, weight, size, nuisance)
+
+    by_fold = list(in_parallel(lay_out, range(times.time.shape[1])))
+    bin_of_cell, layouts = np.column_stack([bins for bins, _ in by_fold]), [layout for _, layout in by_fold]
+    del by_fold
+    n_bins = max(max(len(layout.bins) for layout in layouts), 1)
+    for genes in _split(np.arange(values.matrix.n_genes), max(_SUMS_AT_ONCE // n_bins, 1)):
+        add = partial(_block_sums, times.fold_of_gene[genes].astype(np.uint32), n_bins)
+        sums, products = values.matrix.columns(genes).sum(add, bin_of_cell, weight, size, nuisance.columns)
+        yield layouts, genes, sums, products
 
 
 def on_each_lineage(times: Times, test: Callable[[Pseudobulk], Columns], bulk: Pseudobulk) -> Columns:

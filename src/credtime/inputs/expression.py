@@ -148,7 +148,7 @@ def _surveyed(adata: AnnData, matrix: Matrix, scale: Scale | None, named: Mask) 
     if (others != "").any():
         others[matrix.position[named_genes(adata, named, others[matrix.position] == "")]] = ""
     make = partial(_survey_genes, adata, matrix, scale, others)
-    return reused(make, "survey", id(adata), matrix.name, scale == "log", others)
+    return reused(make, "survey", id(matrix.values), scale == "log", others)
 
 
 def _survey_genes(adata: AnnData, matrix: Matrix, scale: Scale | None, others: Array) -> _Surveyed:

@@ -18,11 +18,12 @@ from anndata.io import write_elem
 from credtime.io._containers import loaded, size
 from credtime.io._files import Location
 from credtime.io._tidy import tidy
+from credtime.machine import in_parallel
 from credtime.progress import log
 
 MOST_COPIED_BYTES = 256 * 2**20
 
-_ROWS_AT_ONCE = 50_000
+_ROWS_AT_ONCE = 20_000
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 
 
@@ -43,13 +44,16 @@ def write_table(table: pd.DataFrame, path: Location, index_label: str | None = N
     header = _fields(
         pd.Index([index_label or table.index.name or "", *table.columns], dtype=object, tupleize_cols=False)
     )
-    with Path(path).open("w", encoding="utf-8", newline="") as file:
-        file.write(",".join(header.to_pylist()) + "\n")
-        for start in range(0, len(table), _ROWS_AT_ONCE):
-            part = table.iloc[start : start + _ROWS_AT_ONCE]
-            columns = [_fields(part.index), *(_fields(column) for _, column in part.items())]
-            lines = pc.binary_join_element_wise(*columns, ",", null_handling="replace")
-            file.write("\n".join(lines.to_pylist()) + "\n")
+    starts = range(0, len(table), _ROWS_AT_ONCE)
+    with Path(path).open("wb") as file:
+        file.write(",".join(header.to_pylist()).encode() + b"\n")
+        file.writelines(in_parallel(lambda start: _lines(table.iloc[start : start + _ROWS_AT_ONCE]), starts))
+
+
+def _lines(part: pd.DataFrame) -> bytes:
+    columns = [_fields(part.index), *(_fields(column) for _, column in part.items())]
+    lines = pc.binary_join_element_wise(*columns, ",", null_handling="replace")
+    return b"\n".join([*lines.cast(pa.binary()).to_pylist(), b""])
 
 
 def copies_matrices(adata: AnnData) -> bool:

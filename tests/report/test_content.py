@@ -1,11 +1,13 @@
 """What a report says, and what it holds when room is short."""
 
+import re
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
 import anndata
 import numpy as np
+import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
@@ -100,6 +102,30 @@ def test_every_model_of_the_first_release_has_a_page(key):
     page = render(Results.of(adata, key), "", basis=None, color=None)
     assert f"ct.tl.{adata.uns[key]['model']}(adata" in page
     assert 'id="map"' in page
+
+
+def test_an_unreliable_fit_claims_nothing():
+    adata = anndata.AnnData(np.random.default_rng(0).poisson(2, (200, 80)).astype(np.float32))
+    ct.tl.trajectory(adata, root="0")
+    ct.tl.switchde(adata)
+    page = render(Results.of(adata, "pseudotime"), "", basis=None, color=None)
+    top = page[page.index('<section id="finding">') : page.index('<section id="explore">')]
+    assert re.search("<h2>(No reliable trajectory|The 200 cells follow no common trajectory)", top)
+    assert "tested genes" not in top
+    assert "This rests on an unreliable fit" in page
+
+
+def test_untidy_metadata_and_missing_times_are_shown_as_they_are(show, fork):
+    adata = fork[::2, :100].copy()
+    adata.obs["passed"] = pd.array(np.resize([True, False, None], adata.n_obs), "boolean")
+    adata.obs["day"] = pd.to_datetime(np.resize(["2020-01-01", "2020-01-03"], adata.n_obs))
+    adata.obs["dose"] = np.r_[np.nan, np.inf, np.arange(adata.n_obs - 2)]
+    adata.obs.loc[adata.obs_names[-7:], "pseudotime"] = np.nan
+    page = show(adata)
+    expect(page.locator("#explore")).to_contain_text("7 cells have no time")
+    for label, key in {"passed": "FalseTrue", "day": "2020-01-012020-01-03", "dose": "0240"}.items():
+        page.get_by_label("Colour by").select_option(label=label)
+        expect(page.locator("#key")).to_have_text(label + key)
 
 
 def test_a_fit_shows_a_summary_in_jupyter():

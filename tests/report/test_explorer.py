@@ -17,6 +17,11 @@ pytestmark = pytest.mark.slow
 
 STATE = "import('report/state').then(({ state, page }) => %s)"
 CLIPPED = "cells => cells.filter(cell => cell.getBoundingClientRect().right > innerWidth || cell.scrollWidth > cell.clientWidth + 1)"  # noqa: E501
+LINES_OF_NUMBER = """spans => spans.filter(span => span.textContent).map(span => {
+  const range = new Range();
+  range.selectNode(span.firstChild);
+  return range.getClientRects().length;
+})"""
 
 
 @pytest.fixture(scope="module")
@@ -132,6 +137,19 @@ def test_cells_take_any_colouring(page):
     assert picture_of(page, "map") not in pictures
 
 
+def test_zooming_moves_the_dots_and_a_double_click_undoes_it(page):
+    page.locator("#map").scroll_into_view_if_needed()
+    before, box = picture_of(page, "map"), page.locator("#map .plot").bounding_box()
+    page.mouse.move(box["x"] + 100, box["y"] + 60)
+    page.mouse.down()
+    page.mouse.move(box["x"] + 300, box["y"] + 250, steps=3)
+    page.mouse.up()
+    is_as_before = "before => document.querySelector('#map canvas').toDataURL() === before"
+    page.wait_for_function(f"before => !({is_as_before})(before)", arg=before)
+    page.mouse.dblclick(box["x"] + 200, box["y"] + 150)
+    page.wait_for_function(is_as_before, arg=before)
+
+
 def test_the_keyboard_alone_will_do(page, fork):
     page.get_by_label("Gene", exact=True).first.focus()
     page.keyboard.type("myog\n")
@@ -232,6 +250,7 @@ def test_print_cuts_no_number_and_no_figure(page):
     try:
         expect(listing(page, "switchde").locator("tbody")).to_contain_text(re.compile(r"\d\.\de-\d+"))
         assert page.locator("td, th").evaluate_all(CLIPPED) == []
+        assert set(page.locator("td.number > span").evaluate_all(LINES_OF_NUMBER)) == {1}
         assert page.locator(".main-svg").evaluate_all("all => all.every(s => s.getBoundingClientRect().right <= 689)")
         assert page.locator("#map .plot").bounding_box()["width"] > 300
     finally:

@@ -45,7 +45,7 @@ def describe_cells(results: Results, cells: Array, color: str | None) -> tuple[d
     def first_of(*wanted: tuple[str, str | None]) -> int | None:
         return next((places.index(place) for place in wanted if place[1] and place in places), None)
 
-    opens_on = [("Metadata", label), ("Fit", "Lineage")] if color or results.shape in ("tree", "none") else []
+    opens_on = [("Metadata", label), ("Fit", "Lineage")] if color or results.shape == "tree" else []
     content |= {"columns": columns, "firstColumn": first_of(*opens_on) or 0}
     content["labelColumn"] = first_of(("Metadata", label), ("Metadata", condition))
     return content, [f"There is no room for the metadata {in_words(names[room:], 5)}."] if names[room:] else []

@@ -14,7 +14,7 @@ from credtime.report._results import Results
 from credtime.report._splits import split_of
 
 _MOST_ROWS, _MOST_ROWS_EACH = 24, 8  # of a figure
-_MOST_FIGURES = 6
+_MOST_FIGURES = 8
 
 
 def driver_sections(results: Results) -> Iterator[Section]:
@@ -23,7 +23,9 @@ def driver_sections(results: Results) -> Iterator[Section]:
         names = [str(name) for name in results.following[key]["state"]["lineages"]]
         found = table[table["qval"] < LEVEL]
         sizes = found["lineage"].value_counts()
-        counts = in_words((f"{sizes.get(name, 0):,} for {name}" for name in names), 8)
+        counts = in_words(f"{sizes.get(name, 0):,} for {name}" for name in names)
+        if len(names) > _MOST_ROWS_EACH:
+            counts = f"{min(sizes.get(name, 0) for name in names):,} to {max(sizes, default=0):,} for each lineage"
         finding = f"There are {counts} (q < {LEVEL})."
         explanation = f"A driver is higher on its lineage than on the others. {advice(results, table)}"
         leading = {
@@ -48,7 +50,8 @@ def _driver_figures(results: Results, key: str, found: pd.DataFrame, names: list
     ]
     estimates = best[["effect", "effect_lower", "effect_upper"]].to_numpy()
     unit = "log2" if results.following[key]["settings"]["scale"] != "log" else "log expression"
-    content = forest(list(best["gene"]), estimates, groups, f"Higher than the others by ({unit})", genes, zero=True)
+    labels = [row.gene if len(names) <= _MOST_ROWS_EACH else f"{row.gene} · {row.lineage}" for row in best.itertuples()]
+    content = forest(labels, estimates, groups, f"Higher than the others by ({unit})", genes, zero=True)
     caption = "How much higher each is on its lineage, with its 95% interval."
     effects = Figure("Their effects", caption, content, rows_height(len(best)))
     return [heat_map(results, "The leading drivers", genes, key, by_peak=False), effects]
@@ -71,6 +74,8 @@ def group_sections(results: Results) -> Iterator[Section]:
         explanation = (
             "Genes in a group rise and fall together, and the groups are numbered in the order in which they peak."
         )
+        if len(by_lineage) > _MOST_FIGURES:
+            explanation += f" The figures show the first {_MOST_FIGURES} lineages, and the table all."
         rows = table.reset_index().drop(columns=[] if by_lineage[0][0] else ["lineage"])
         yield Section(
             titled(results, key, "Trend groups"), finding, explanation, figures, [Listing(key, rows, "cluster_trends")]

@@ -20,6 +20,8 @@ _CURVE_BYTES = 6_000_000
 _MOST_EXPRESSION_BYTES = 12_000_000
 _MOST_PACK_BYTES = 22_500_000  # which with the libraries makes a page of under 30 MB
 _MOST_CURVES = 12  # for a column of metadata
+_TREE_KEY = "In the tree, a grey bar spans the times at which a fork may lie, and a dotted line is doubtful."
+_TREE_MAP_KEY = " The tree map is drawn from the fitted times and fates, so it shows the fit and is no evidence for it."
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,8 @@ def pack_explorer(
 
     with_values = 0 if sample.expression is None else genes["expression"]["nCells"]
     notices = [*_left_out(results, sample, with_values, bool(fitted), bool(maps)), *notices]
+    if page["tree"]:
+        notices.insert(0, _TREE_KEY + (_TREE_MAP_KEY if "Tree map" in maps else ""))
     time_view = "Tree" if page["tree"] else "Along time" if len(cells["columns"]) > 1 else None
     return Explorer(list(maps), time_view, bool(with_values or fitted), notices)
 

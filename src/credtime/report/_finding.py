@@ -20,6 +20,7 @@ _MEANINGS = {
     "unreliable": "Do not rely on these times, or on the gene tests that follow from them.",
     "unchecked": "These times were made elsewhere, so credtime has not checked them, and takes them as exact.",
 }
+_LOOK_ONLY = "The best fit and its tests are shown below, only so that you can see what went wrong."
 _SIZE = re.compile(r"Read [\d,]+ cells and [\d,]+ genes\.")  # the heading has it
 _MOST_LABELS = 12
 
@@ -45,9 +46,10 @@ def opening(results: Results, color: str | None, notes: Sequence[str]) -> Openin
     shown_above = tuple(f.message for f in findings if f.level != "note" or f.code == "lineages")
     choices = [note for note in said if not note.endswith(shown_above) and not _SIZE.fullmatch(note)]
     choices.sort(key=lambda note: not note.startswith("Warning"))
+    course = _start(results), _labels(results, color), _precision(results)
     return Opening(
         _headline(results),
-        [sentence for sentence in (_start(results), _labels(results, color), _precision(results)) if sentence],
+        [_LOOK_ONLY] if results.verdict == "unreliable" else [sentence for sentence in course if sentence],
         results.verdict,
         _MEANINGS[results.verdict],
         [reworded(results, text) for text in doubts],
@@ -77,7 +79,7 @@ def _headline(results: Results) -> str:
     path = {
         "line": "one path",
         "loop": "a loop",
-        "tree": f"a tree with {len(results.lineages)} fates: {in_words(results.lineages)}",
+        "tree": f"a tree with {len(results.lineages)} fates: {in_words(results.lineages, 8)}",
     }[results.shape]
     if results.is_projected:
         return f"{subject} are placed on a reference, which is {path}."
@@ -107,7 +109,7 @@ def _precision(results: Results) -> str:
     if lower is None or upper is None or results.shape == "none":
         return ""
     period = results.timing.period
-    share = ((upper - lower) % (period or np.inf)).median() / (period or np.ptp(time))
+    share = ((upper - lower) % (period or np.inf)).median() / (period or max(np.ptp(time), 1))
     return f"A typical {results.unit}'s 95% interval spans {share:.0%} of the path. Time is an order, not a clock."
 
 

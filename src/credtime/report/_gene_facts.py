@@ -22,8 +22,10 @@ def describe_genes(results: Results) -> dict[str, Any]:
     tables = {key: results.adata.varm[key] for key in results.tests}
     for key, table in tables.items():
         model = results.following[key]["model"]
-        claim = "Difference between conditions" if "pval_time" in table else _CLAIMS[model]
+        claim = "Course between conditions" if "pval_time" in table else _CLAIMS[model]
         facts.setdefault(f"{claim}: q =", table["qval"])
+        if "qval_level" in table:
+            facts.setdefault("Level between conditions: q =", table["qval_level"])
         if model == "switchde" and not results.lineages and moment is None:
             moment = _moment(table.where(table.get("qval_time", table["qval"]) < LEVEL), "t0", "the switch time")
     if results.model in (*INTERACTION_MODELS, "ouija") and not results.is_projected:

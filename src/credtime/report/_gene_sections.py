@@ -74,7 +74,13 @@ def heat_map(results: Results, name: str, genes: Array, key: str | None = None, 
     """Its panels are the groups of cells that the result under ``key`` compares."""
     caption = "Each gene's course from its lowest (grey) to its highest (purple). Click a row to see the gene."
     content = {"heatmap": {"genes": genes[genes >= 0], "byPeak": by_peak, "split": key and split_of(results, key)}}
-    return Figure(name, caption, content, rows_height(len(genes)), "wide" if len(results.lineages) > 2 else "usual")
+    return Figure(
+        name,
+        caption,
+        content,
+        rows_height(len(genes)) + (50 if len(results.lineages) > 4 else 0),
+        "wide" if len(results.lineages) > 2 else "usual",
+    )
 
 
 def switch_times(results: Results, table: pd.DataFrame, genes: Array) -> Figure:

@@ -13,7 +13,7 @@ from credtime.report._parts import Card, Gene, Listing, Section, counted, in_wor
 from credtime.report._results import Results
 from credtime.results import DECIDED
 
-_MOST_FORKS = 3  # in the summary
+_MOST_FORKS = 4  # in the summary
 
 
 def lineage_sections(results: Results, drivers: Mapping[str, Sequence[Gene]], color: str | None) -> Iterator[Section]:
@@ -49,17 +49,17 @@ def _members(results: Results, decided: Array, label: str | None) -> str:
 
 def _place(tree: pd.DataFrame, name: str) -> str:
     own = tree.loc[name]
-    others = in_words(tree.index[(tree["parent"] == own["parent"]) & (tree.index != name)], 5)
+    sisters = tree["lineages"][(tree["parent"] == own["parent"]) & (tree.index != name)]
+    others = in_words((other for names in sisters for other in names.split(", ")), 5)
     text = f"It parts from {others} at time {own['start']:.2f} ({own['start_lower']:.2f} to {own['start_upper']:.2f})"
     return text + (f", and {own['support']:.0%} of the gene folds find it." if np.isfinite(own["support"]) else ".")
 
 
 def _forks(tree: pd.DataFrame) -> str:
-    inner = tree[tree.index.isin(tree["parent"])].sort_values("end", kind="stable")
-    if len(inner) > _MOST_FORKS:
-        return f"The path forks {len(inner)} times, from time {inner['end'].min():.2f} to {inner['end'].max():.2f}."
-    return " ".join(
-        f"At time {row['end']:.2f}, {segment if row['parent'] else 'the path'} forks into "
-        f"{in_words(tree.index[tree['parent'] == segment], 6)}."
-        for segment, row in inner.iterrows()
-    )
+    ends = tree[~tree.index.isin(tree["parent"])]
+    forks = list(ends.groupby(ends["start"].round(2)))
+    if len(forks) > _MOST_FORKS:
+        return f"They go their own ways between time {forks[0][0]:.2f} and {forks[-1][0]:.2f}."
+    (time, first), *later = forks
+    parts = [f"{in_words(first.index, 6)} {'parts' if len(first) == 1 else 'part'} at time {time:.2f}"]
+    return "; ".join([*parts, *(f"{in_words(own.index, 6)} at {time:.2f}" for time, own in later)]) + "."

@@ -41,7 +41,7 @@ def map_views(results: Results, sample: Sample, basis: str | None) -> dict[str, 
 def _map(results: Results, sample: Sample, plane: Plane) -> Chart:
     points = np.full((results.adata.n_obs, 2), np.nan, np.float32)
     points[plane.cells] = plane.points
-    paths = _paths(results, plane) if results.shape != "none" else {}
+    paths = _paths(results, plane) if results.fit is not None and results.shape != "none" else {}
     traces = [line(path[:, 0], path[:, 1], INK, width=1.2) for path in paths.values() if len(paths) <= _MOST_PATHS]
     marks = [_label(name, *path[-1]) if name else _arrow(path) for name, path in paths.items()]
     axes = {axis: {"title": label} | _BARE for axis, label in zip(("xaxis", "yaxis"), plane.labels, strict=True)}
@@ -84,7 +84,9 @@ def _first_plane(results: Results, sample: Sample, basis: str | None) -> Plane |
 def _paths(results: Results, plane: Plane) -> dict[str, Array]:
     weights = {"": np.ones(len(plane.cells))}
     if results.lineages:
-        weights = dict(zip(results.lineages, results.fates[plane.cells].T, strict=True))
+        fates = results.fates[plane.cells]
+        # Cells that lean only a little towards a rare fate would outnumber its own, and pull its path aside.
+        weights = dict(zip(results.lineages, ((fates / fates.max(axis=1, keepdims=True)) ** 3).T, strict=True))
     time = results.timing.time[plane.cells]
     return {
         name: curve_through(plane.points, time, weight, results.timing.period)

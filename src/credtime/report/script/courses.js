@@ -32,7 +32,7 @@ function runningMean(values, split, group) {
     bin.weight += weights[cell];
     bin.sum += weights[cell] * value;
   });
-  const width = 0.25 * STEPS * own.length ** -0.2;
+  const width = 0.18 * STEPS * own.length ** -0.2;
   const means = bins.filter(({ weight }) => weight > 0).map(({ weight, sum }) => sum / weight);
   const [lowest, highest] = [Math.min(...means), Math.max(...means)];
   const mean = grid.map((_, at) => Math.min(Math.max(localLine(bins, at, width), lowest), highest));

@@ -37,16 +37,17 @@ export function offerDownloads(plot, name = () => plot.figure.dataset.name) {
 async function saveFigure(plot, format, name) {
   const { traces, layout, dots } = plot.content;
   const size = { width: Math.max(plot.size.width, 720), height: Math.max(plot.size.height, 480) };
-  const beside = { orientation: "v", x: 1.02, y: 1, itemsizing: "constant", title: { text: dots?.paint.title } };
+  const keyAt = layout.yaxis?.side === "right" ? 1.22 : 1.02; // clear of the lineages' names
+  const beside = { orientation: "v", x: keyAt, y: 1, itemsizing: "constant", title: { text: dots?.paint.title } };
   const settings = { ...layout, ...size, legend: beside, showlegend: true, paper_bgcolor: "white" };
-  const [data, full] = styled([...(dots ? dotTraces(dots, 2.4 * plot.radius) : []), ...traces], settings, null);
+  const [data, full] = styled([...(dots ? dotTraces(dots, 2.4 * plot.radius, keyAt) : []), ...traces], settings, null);
   if (dots) [full.xaxis.range, full.yaxis.range] = [plot.area.xRange, plot.area.yRange];
   const scale = format === "png" ? PNG_SCALE : 1;
   const address = await Plotly.toImage({ data, layout: full }, { format, scale, ...size });
   save(await (await fetch(address)).blob(), name, format);
 }
 
-function dotTraces({ x, y, paint, opacity = 0.85, unlisted = false }, size) {
+function dotTraces({ x, y, paint, opacity = 0.85, unlisted = false }, size, keyAt) {
   const trace = (points, marker, name) => ({
     x: points.map((point) => x[point]),
     y: points.map((point) => y[point]),
@@ -60,7 +61,7 @@ function dotTraces({ x, y, paint, opacity = 0.85, unlisted = false }, size) {
     const all = paint.colours.map((color, code) => trace(of(code), { color }, paint.levels[code]));
     return [all.at(-1), ...all.slice(0, -1)];
   }
-  const colorbar = { title: { text: paint.title, side: "right" }, thickness: 12, outlinewidth: 0 };
+  const colorbar = { title: { text: paint.title, side: "right" }, x: keyAt, thickness: 12, outlinewidth: 0 };
   const [cmin, cmax] = paint.range;
   const color = paint.order.map((point) => paint.values[point]);
   return [trace(paint.order, { color, cmin, cmax, colorscale: colourscale(paint.stops), colorbar })];

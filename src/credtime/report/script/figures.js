@@ -48,7 +48,14 @@ async function heatmap({ genes: positions, byPeak, split: label }, width) {
   const colorbar = { thickness: 10, len: 0.5, outlinewidth: 0, tickvals: [0, 1], ticktext: ["low", "high"] };
   const coloraxis = { cmin: 0, cmax: 1, colorscale: colourscale(SCALES.amount), colorbar, showscale: width > 480 };
   const room = (width - 150) / panels.length; // pixels for each panel
-  const layout = { yaxis, coloraxis, annotations: [], margin: { l: 8, r: 8, t: 28, b: 8 }, dragmode: false };
+  const isCrowded = room < 8 * Math.min(Math.max(...split.levels.map(({ length }) => length)), 11);
+  const layout = {
+    yaxis,
+    coloraxis,
+    annotations: [],
+    margin: { l: 8, r: 8, t: isCrowded ? 84 : 28, b: 8 },
+    dragmode: false,
+  };
   const traces = panels.map((group, i) => {
     const { time } = rows.find(({ courses }) => courses[group]).courses[group];
     const axis = i ? i + 1 : "";
@@ -57,6 +64,7 @@ async function heatmap({ genes: positions, byPeak, split: label }, width) {
       domain,
       nticks: Math.ceil(room / 45) + 1,
       tickangle: 0,
+      showticklabels: room > 45,
       title: i === Math.floor((panels.length - 1) / 2) ? page.timeLabel : "",
     };
     const place = {
@@ -69,8 +77,9 @@ async function heatmap({ genes: positions, byPeak, split: label }, width) {
     };
     if (split.levels.length > 1)
       layout.annotations.push({
-        text: shortened(split.levels[group], Math.max(room / 6, 4)),
+        text: shortened(split.levels[group], isCrowded ? 11 : room / 7),
         showarrow: false,
+        textangle: isCrowded ? -90 : 0,
         ...place,
       });
     return {

@@ -42,9 +42,9 @@ function geneFigure(gene, split) {
   layout.legend = { orientation: "h", x: 0, y: 1, yanchor: "bottom", itemclick: false, itemdoubleclick: false };
   layout.shapes = moment(gene.position);
   if (!gene.values) return { traces, layout };
-  const paint = paintLevels({ ...split, values: split.values.slice(0, gene.values.length) }, null, "#a0a0a0");
+  const paint = paintLevels({ ...split, values: split.values.slice(0, gene.values.length) }, null, "#b4b4b4");
   const x = page.cells.time.slice(0, gene.values.length);
-  return { traces, layout, dots: { x, y: gene.values, paint, opacity: x.length > 500 ? 0.3 : 0.55, unlisted: true } };
+  return { traces, layout, dots: { x, y: gene.values, paint, opacity: x.length > 500 ? 0.45 : 0.6, unlisted: true } };
 }
 
 function line({ time, mean, name, colour }, alone, named) {

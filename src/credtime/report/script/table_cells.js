@@ -18,7 +18,7 @@ export function content(column, row, columns, isGene) {
       row,
     ),
   );
-  const known = ends && !ends.some(Number.isNaN);
+  const known = ends && !ends.some(Number.isNaN) && ends[0] !== ends[1];
   return make("span", {}, number(value), ...(known ? [" ", make("small", {}, `(${interval(...ends)})`)] : []));
 }
 

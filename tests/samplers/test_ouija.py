@@ -229,3 +229,65 @@ def test_predicted_markers_have_the_datas_dropout_and_level(fitted):
     np.testing.assert_allclose(predicted.mean(["draw", "time"]), adata.X.mean(axis=0), rtol=0.3)
     with pytest.raises(InputError, match="from 0 to 1"):
         ct.tl.predictive(adata, time=24)
+
+
+def with_proteins(n_cells=200, seed=0):
+    """Three faint genes, and twelve proteins of uneven depth, of which four change."""
+    adata, rng = ct.simulate.counts(n_cells, 60, dynamic=0.05, transient=0, modules=0, rng=seed), np.random.default_rng(seed)
+    on = stats.logistic.cdf([12, -12, 12, -12] * (adata.obs[["true_time"]].to_numpy() - [0.2, 0.4, 0.6, 0.8]))
+    mean = np.hstack([20 + 200 * on, np.full((n_cells, 8), 50)]) * rng.lognormal(0, 0.5, (n_cells, 1))
+    names = ["gene0", *(f"CD{i}" for i in range(1, 12))]
+    adata.obsm["protein"] = pd.DataFrame(rng.poisson(rng.gamma(20, mean / 20)), adata.obs_names, names)
+    return adata, list(adata.var_names[adata.var["kind"] == "switch"])
+
+
+@pytest.mark.parametrize("form", ["counts", "log ratios", "main matrix"])
+def test_proteins_have_their_own_noise_and_depth(form, tmp_path):
+    adata, genes = with_proteins()
+    table, given = adata.obsm["protein"], {"modalities": "protein"}
+    proteins = ["protein:gene0", "CD1", "CD2", "CD3"]
+    if form == "log ratios":
+        adata.obsm["protein"] = np.log1p(table).sub(np.log1p(table).mean(axis=1), axis=0)
+    elif form == "main matrix":
+        kinds = ["Gene Expression"] * 60 + ["Antibody Capture"] * 12
+        var = pd.DataFrame({"feature_types": kinds}, [*adata.var_names, *proteins, *table.columns[4:]])
+        adata, given = anndata.AnnData(np.hstack([adata.X.toarray(), table]), adata.obs, var, uns=adata.uns), {}
+    new = adata[::-2].copy()
+    fit = ct.tl.ouija(adata, genes=proteins + genes, strength={"CD2": 10}, **given)
+    assert agreement(adata) > 0.96
+    assert rank_coverage(adata) > 0.92
+    assert ("Student's t." if form == "log ratios" else "negative binomial.") in fit.notes[-1].split("That of")[1]
+    np.testing.assert_allclose(fit.genes.loc[proteins, "t0"], [0.2, 0.4, 0.6, 0.8], atol=0.15)
+    predicted = ct.tl.predictive(adata)["predicted"].sel(feature="CD2").mean()
+    assert predicted == pytest.approx(adata.obsm.get("protein", table)["CD2"].mean(), rel=0.25, abs=0.2)
+    adata.write_h5ad(tmp_path / "fit.h5ad")
+    ct.tl.project(new, reference=tmp_path / "fit.h5ad")
+    np.testing.assert_allclose(new.obs["pseudotime"], adata.obs["pseudotime"][::-2], atol=0.02)
+    if form == "counts":
+        assert ct.tl.switchde(adata)["held_out"].all()
+        ct.report.write(adata, tmp_path / "report.html")
+        assert "CD2" in (tmp_path / "report.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"modalities": "protien"}, "Nearest: 'protein'"),
+        ({"modalities": "bare"}, "DataFrame"),
+        ({"genes": ["CD1", "CD2"]}, "Add a gene"),
+        ({"published": True}, "one kind of noise"),
+        ({"modalities": "gaps"}, "'CD1' has no number for cell 'cell3'"),
+    ],
+)
+def test_bad_modalities_are_refused(keywords, message):
+    adata, genes = with_proteins(20)
+    adata.obsm["bare"], adata.obsm["gaps"] = np.ones((20, 2)), adata.obsm["protein"].astype(float)
+    adata.obsm["gaps"].iloc[3, 1] = np.nan
+    with pytest.raises(InputError, match=message):
+        ct.tl.ouija(adata, **({"genes": [*genes, "CD1"], "modalities": "protein"} | keywords))
+
+
+def test_depth_that_passes_for_time_widens_the_intervals_and_is_reported():
+    adata = ct.simulate.counts(400, 20, dynamic=1, mean_count=5)
+    assert "shared_factor" in codes(ct.tl.ouija(adata, root=adata.uns["root"]))
+    assert rank_coverage(adata) > 0.9

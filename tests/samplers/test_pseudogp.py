@@ -8,7 +8,7 @@ import credtime as ct
 from credtime.engine.curve import best_coefficients, spline_basis
 from credtime.engine.grid import midpoints
 from credtime.errors import InputError
-from credtime.models.pseudogp import kernels, model
+from credtime.models.pseudogp import kernels, model, monotone
 
 
 def arc(n_cells=150, turns=0.5, sd=0.15, seed=0):
@@ -32,28 +32,39 @@ def test_spline_evidence_matches_the_exact_process(level):
     time, variance, size = rng.random(60), 0.2, model.N_SPLINES
     x = np.sin(3 * time) + rng.normal(0, 0.4, 60)
     covariance = np.exp(-model.ROUGHNESS[level] * np.subtract.outer(time, time) ** 2) + variance * np.eye(60)
-    precisions, log_dets = model._processes()
+    prior = kernels.Prior(*model._processes(), model.ROUGHNESS, np.zeros(1, np.int64), 1.0, 1.0, False)
     gram, sums = kernels._statistics(x[:, None].copy(), time, size)
     np.testing.assert_allclose(sums[0], x @ spline_basis(time, size), atol=1e-12)
-    gain = log_dets[level] + kernels._factor(precisions, level, gram, sums, 0, variance, gram * 0, np.empty(size))
+    gain = kernels._factor(prior, level, gram, sums, 0, variance, gram * 0, np.empty(size))
     exact = stats.multivariate_normal(cov=covariance).logpdf(x)
     assert gain + stats.norm.logpdf(x, 0, np.sqrt(variance)).sum() == pytest.approx(exact, abs=0.02)
 
 
+def from_the_prior(time, constrained, rng):
+    """λ and two curves at these times: of the exact process or, by rejection, of the splines that are in order."""
+    while True:
+        roughness = rng.exponential(1 / rng.gamma(5, 1 / 10), 2)
+        if not constrained:
+            processes = np.exp(-roughness[:, None, None] * np.subtract.outer(time, time) ** 2) + 1e-9 * np.eye(len(time))
+            return roughness, (np.linalg.cholesky(processes) @ rng.standard_normal((2, len(time), 1)))[..., 0].T
+        levels = np.abs(np.log(model.ROUGHNESS / roughness[:, None])).argmin(axis=1)
+        roots = np.linalg.cholesky(model._processes()[0][levels]).swapaxes(1, 2)
+        coefficients = np.linalg.solve(roots, rng.standard_normal((2, model.N_SPLINES, 1)))[..., 0]
+        if (np.abs(np.sign(np.diff(coefficients)).sum(axis=1)) == model.N_SPLINES - 1).all():
+            return roughness, spline_basis(time, model.N_SPLINES) @ coefficients.T
+
+
 @pytest.mark.slow
-def test_posterior_is_calibrated():
-    """Simulation-based calibration, with data from the exact process and statistics that have no direction."""
+@pytest.mark.parametrize("constrained", [False, True])
+def test_posterior_is_calibrated(constrained):
+    """Simulation-based calibration, with statistics that have no direction."""
     ranks = []
-    for rng in np.random.default_rng(611).spawn(300):
-        time = stats.truncnorm.rvs(-0.5, 0.5, 0.5, 1, 12, random_state=rng)
-        roughness, variance = rng.exponential(1 / rng.gamma(5, 1 / 10), 2), 1 / rng.gamma(1, size=2) + 0.01
-        both = np.r_[time, 0.5]
-        processes = np.exp(-roughness[:, None, None] * np.subtract.outer(both, both) ** 2) + 1e-9 * np.eye(13)
-        curves = (np.linalg.cholesky(processes) @ rng.standard_normal((2, 13, 1)))[..., 0].T
+    for rng in np.random.default_rng(611).spawn(200):
+        time, variance = stats.truncnorm.rvs(-0.5, 0.5, 0.5, 1, 12, random_state=rng), 1 / rng.gamma(1, size=2) + 0.01
+        roughness, curves = from_the_prior(np.r_[time, 0.5], constrained, rng)
         points = rng.normal(curves[:-1], np.sqrt(variance))
-        draws = model.sample(model.Model(points, np.zeros(2), (5, 10)), rng.random(12), rng, burn=50, draws=39, thin=8)[
-            0
-        ]
+        template = model.Model(points, np.zeros(2), (5, 10), constrained)
+        draws = model.sample(template, rng.random(12), rng, burn=50, draws=39, thin=8).curves
         cell = [rng.choice(midpoints(64), p=model.weights(points[:1], 64, draw)[0]) for draw in draws]
         middle = model.mean_curves(draws, np.array([0.5]))[:, 0, 0]
         drawn = [draws[:, 0, -1], draws[:, 1, -2], middle, np.abs(np.subtract(cell, 0.5))]
@@ -67,13 +78,13 @@ def test_without_signal_the_times_keep_their_prior():
     """The warps and the grid's correction must both leave N(0.5, 1) on [0, 1] as it is."""
     rng, size = np.random.default_rng(0), model.N_SPLINES
     points, time, kept = np.zeros((8, 1)), rng.random(8), []
-    prior = (1e12 * np.eye(size)[None], np.zeros(1), np.ones(1), np.zeros(1, np.int64), 1.0, 1.0)
+    prior = kernels.Prior(1e12 * np.eye(size)[None], np.zeros(1), np.ones(1), np.zeros(1, np.int64), 1.0, 1.0, False)
     flat, variance, level = np.zeros((1, size)), np.ones(1), np.zeros(1, np.int64)
     for _ in range(4000):
         kernels.draw_times(points, flat, variance, np.zeros((1, 2), np.float32), time, rng.random((8, 2)))
-        for _ in range(3):
-            noise = rng.random(9), rng.standard_normal(size + 4), np.ones(1)
-            kernels.draw_curves(points, time, flat, variance, level, prior, *noise)
+        noise = kernels.Noise.draw(3, 8, 1, size, rng)
+        for i in range(3):
+            kernels.draw_curves(points, time, flat, variance, level, prior, noise, i)
         kept.append(time.copy())
     assert np.var(kept) == pytest.approx(stats.truncnorm(-0.5, 0.5).var(), rel=0.015)  # a uniform's is 3.4% more
 
@@ -113,6 +124,21 @@ def test_a_second_embedding_narrows_the_intervals(fitted):
     assert fit.diagnostics["median_width"] < 0.8 * fitted[1].diagnostics["median_width"]
     assert fit.posterior.sizes["dimension"] == 4
     assert "no_root" in [finding.code for finding in fit.diagnostics.findings]
+
+
+def test_bouncing_draws_a_gaussian_that_is_cut_to_ordered_coefficients():
+    """The oracle is rejection sampling. The mean is out of order, so the walls matter."""
+    rng, mean = np.random.default_rng(0), np.array([0, 1.5, 1, 0.8, 2])
+    root = np.linalg.cholesky(np.eye(5) + 0.3)
+    free = mean + np.linalg.solve(root.T, rng.standard_normal((5, 400_000))).T
+    ordered = free[np.abs(np.sign(np.diff(free)).sum(axis=1)) == 4]
+    solved, z, drawn = root.T @ mean, np.empty(5), np.empty((20_000, 5))
+    monotone.fill_whitened(root, solved, np.arange(5.0), z)
+    for curve in drawn:
+        monotone.turn_over(root, solved, z, 1 - rng.random())
+        monotone.bounce(root, solved, z, rng.standard_normal(5))
+        monotone.fill_curve(root, solved, z, curve)
+    np.testing.assert_allclose([drawn.mean(axis=0), drawn.std(axis=0)], [ordered.mean(axis=0), ordered.std(axis=0)], atol=0.03)
 
 
 def test_monotone_curves_never_turn():

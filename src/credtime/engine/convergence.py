@@ -30,6 +30,7 @@ def check_chains(draws: Array) -> tuple[dict[str, float], list[Finding]]:
         "rhat_max": float(rhat.max()),
         "ess_median": float(np.median(ess[: len(spread)])),
         "ess_min": float(ess.min()),
+        "monte_carlo_error": float(ess.min() ** -0.5),  # of the worst cell's mean, over its posterior sd
     }
     # Short chains pass a fixed limit in some cells by chance, so judge a tenth of the cells, and allow for the length.
     common = float(np.quantile(rhat[: len(spread)], 0.9, method="lower"))

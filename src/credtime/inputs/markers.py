@@ -40,13 +40,13 @@ def choose_panel(adata: AnnData, genes: Sequence[str] | None, mask_var: Mask) ->
     return panel, notes
 
 
-def usable_markers(expression: Expression, panel: Array, named: Array) -> tuple[Array, list[Finding]]:
+def usable_markers(expression: Expression, panel: Array, named: Array, n_others: int) -> tuple[Array, list[Finding]]:
     """Which of the panel's genes vary. One that the user ``named`` must, and none may be negative."""
     _refuse_negative(expression, panel)
     names, varies = expression.genes[panel], expression.survey.varies[panel]
     if (named & ~varies).any():
         raise InputError(f"The markers {listing(names[named & ~varies])} are constant over the cells. Leave them out.")
-    _require_two(varies.sum())
+    _require_two(varies.sum() + n_others)
     message = f"The genes {listing(names[~varies])} are constant over the cells, and were left out of the panel."
     return varies, [] if varies.all() else [Finding("caution", "constant_markers", message)]
 

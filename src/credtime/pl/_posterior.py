@@ -1,6 +1,7 @@
 """Plots of a posterior: its chains, its certainty about order, and what it predicts."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -27,29 +28,48 @@ _MOST_MARKERS = 16
 _MOST_CELLS = 3_000
 
 
-def trace(adata: AnnData, *, cell: str | None = None, key: str = "pseudotime", ax: Axes | None = None) -> Axes:
-    """The cells' mean time at each draw, a line for each chain. Chains that agree overlap and show no drift.
+def trace(
+    adata: AnnData,
+    *,
+    kind: Literal["time", "log_posterior", "autocorrelation"] = "time",
+    cell: str | None = None,
+    key: str = "pseudotime",
+    ax: Axes | None = None,
+) -> Axes:
+    """A line for each chain. Chains that agree overlap and show no drift.
 
     Args:
         adata: Data with a fit.
-        cell: Follow this cell's time instead.
+        kind: The cells' mean time at each draw, a sampler's log posterior, or the autocorrelation of that, which
+            should soon fall to zero.
+        cell: Follow this cell's time instead of the mean.
         key: Where the fit is.
         ax: The axes to draw on.
 
     Example:
         >>> ct.pl.trace(adata)
     """
-    record, draws = read_record(adata, key), read_draws(adata, key)
-    if cell is not None:
-        draws = draws[_positions(adata.obs_names, [cell], "cell")]
-    folds = record["model"] == "trajectory"
-    ax = _style.axes(ax, (6.0, 3.2))
-    for i, chain in enumerate(draws.mean(axis=0, dtype=float).reshape(int(record["n_chains"]), -1)):
-        ax.plot(
-            chain, color=_style.colour(i), linewidth=0.8, alpha=0.8, label=f"{'fold' if folds else 'chain'} {i + 1}"
-        )
+    record = read_record(adata, key)
+    if kind == "time":
+        draws = read_draws(adata, key)
+        draws = draws if cell is None else draws[_positions(adata.obs_names, [cell], "cell")]
+        chains = draws.mean(axis=0, dtype=float).reshape(int(record["n_chains"]), -1)
+        label = "mean time of the cells" if cell is None else f"time of {_style.literal(cell)}"
+    elif kind not in ("log_posterior", "autocorrelation"):
+        raise InputError(f"kind={kind!r} is not 'time', 'log_posterior' or 'autocorrelation'.")
+    elif not record["state"].get("statistics"):
+        raise InputError(f"The fit under {key!r} was not sampled, so it has no log posterior. Leave kind= out.")
+    else:
+        chains, label = record["state"]["statistics"]["lp"], "log posterior"
+    if kind == "autocorrelation":
+        from arviz_stats.base import array_stats
+
+        chains, label = array_stats.autocorr(chains)[:, : chains.shape[1] // 3], "autocorrelation of the log posterior"
+    ax, word = _style.axes(ax, (6.0, 3.2)), "fold" if record["model"] == "trajectory" else "chain"
+    for i, chain in enumerate(chains):
+        ax.plot(chain, color=_style.colour(i), linewidth=0.8, alpha=0.8, label=f"{word} {i + 1}")
     _style.legend(ax, ncols=5, loc="lower center", bbox_to_anchor=(0.5, 1.0))
-    ax.set(xlabel="draw", ylabel="mean time of the cells" if cell is None else f"time of {_style.literal(cell)}")
+    ax.set(xlabel="draws apart" if kind == "autocorrelation" else "draw", ylabel=label)
     ax.margins(x=0)
     return ax
 

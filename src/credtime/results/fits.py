@@ -12,6 +12,7 @@ from credtime.engine.contract import Fitted
 from credtime.engine.sampled import SampledCurves
 from credtime.errors import InputError
 from credtime.inputs.measurements import read_like
+from credtime.inputs.modalities import read_stored_modalities
 from credtime.models.registry import MODELS, model_class
 from credtime.results.stored import read_record
 
@@ -24,6 +25,7 @@ def read_cells(
     adata: AnnData, record: Mapping[str, Any], fitted: Fitted, layer: str | None = None, seed: int = 0
 ) -> tuple[Cells, Measurements]:
     recipe, known = Recipe.from_state(record["state"]["recipe"]), fitted.read(adata.obs)
+    known |= read_stored_modalities(adata, record["state"].get("modalities", {}))
     data = read_like(adata, recipe, layer, model_class(record["model"]).spare_genes)
     return recipe.apply(data, seed).knowing(**known), data
 

@@ -94,6 +94,16 @@ def _mfa_batches(record: Record) -> Record:
     return {**record, "state": state | {"signs": np.zeros((0, 1 + len(state["lineages"])))}}
 
 
+def _ouija_modalities(record: Record) -> Record:
+    """Format 1's `ouija` has one modality, and does not widen its intervals."""
+    if record["model"] != "ouija":
+        return record
+    state = dict(record["state"])
+    old = state.pop("panel")
+    panel = {"family": state["family"], "unit": old["unit"], "effect": old["effect"]}
+    return {**record, "state": state | {"panels": {"0": panel}, "modalities": {}, "widening": 1.0}}
+
+
 # From each format to the next, in this order. A step is given every record, and returns a new one or the same.
 STEPS: Mapping[int, list[Callable[[Record], Record]]] = {
     1: [
@@ -102,5 +112,6 @@ STEPS: Mapping[int, list[Callable[[Record], Record]]] = {
         _pseudogp_recipe,
         _centred_conditions,
         _mfa_batches,
+        _ouija_modalities,
     ],
 }

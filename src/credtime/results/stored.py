@@ -95,7 +95,15 @@ def store_fit(
         else:
             warn(finding.message)
     store(adata, key, slots, record, settings=settings, notes=notes)
-    return Fit(model, posterior, genes, diagnostics, dict(settings), tuple(notes))
+    return Fit(model, posterior, genes, diagnostics, dict(settings), tuple(notes), _sample_stats(state))
+
+
+def _sample_stats(state: Mapping[str, Any]) -> xr.Dataset | None:
+    if not (statistics := state.get("statistics")):
+        return None
+    n_chains, n_draws = statistics["lp"].shape
+    variables = {name: (("chain", "draw"), values) for name, values in statistics.items()}
+    return xr.Dataset(variables, {"chain": range(n_chains), "draw": range(n_draws)})
 
 
 def store(

@@ -8,6 +8,8 @@ from anndata import AnnData
 from credtime.arrays import Scale
 from credtime.data.design import Formula
 from credtime.data.sampling import Seed
+from credtime.errors import InputError
+from credtime.inputs.modalities import by_modality, read_modalities, with_tables, without_other_features
 from credtime.fit import Fit
 from credtime.inputs.cells import CellSpec
 from credtime.inputs.genes import Mask
@@ -25,6 +27,7 @@ def ouija(
     strength: Priors | None = None,
     switch_time: Priors | None = None,
     transient: Sequence[str] | None = None,
+    modalities: str | Sequence[str] | None = None,
     root: CellSpec | None = None,
     published: bool = False,
     layer: str | None = None,
@@ -44,6 +47,8 @@ def ouija(
         strength: Priors on how steeply genes switch, as gene → mean or (mean, sd). 10 is a clear rise, −10 a fall.
         switch_time: Priors on when genes switch or peak, from 0 to 1, as gene → mean or (mean, sd).
         transient: The markers that peak.
+        modalities: Tables in ``obsm``, such as proteins, whose columns may be markers too. Each table has its own depth
+            and noise. So do named features of the main matrix that are not genes, such as antibodies.
         root: A cell, ``"column=value"`` or a gene that is high at the start. It only sets the direction.
         published: Fit the R package's model, faults included, to reproduce a paper.
         layer: The layer to read. By default ``"counts"`` if there is one, or else X.
@@ -63,24 +68,33 @@ def ouija(
         >>> fit = ct.tl.ouija(adata, genes=list(strength), strength=strength)
     """
     job = Job.begin(adata, "ouija", key_added, rng)
-    panel, notes = choose_panel(adata, genes, mask_var)
-    beliefs, peaks = read_beliefs(adata, panel, strength, switch_time, transient)
-    job = job.read(root, layer, scale, mask_var if genes is None else as_names(genes))
+    features = with_tables(adata, as_names(modalities))
+    panel, notes = choose_panel(features, genes, mask_var)
+    if genes is None and mask_var is None:
+        panel = without_other_features(features, panel)
+    panel, n_genes = by_modality(features, panel)
+    beliefs, peaks = read_beliefs(features, panel, strength, switch_time, transient)
+    others, known = read_modalities(adata, features, panel[n_genes:])
+    if published and others:
+        raise InputError(f"The published model has one kind of noise, and {others[0].name!r} needs its own. Drop either.")
+    job = job.read(root, layer, scale, np.isin(np.arange(adata.n_vars), panel[:n_genes]))
     expression = job.data.expression
     assert expression is not None
     named = (genes is not None) | peaks | ~np.isnan(beliefs.strength[:, 0]) | ~np.isnan(beliefs.switch_time[:, 0])
-    varies, findings = usable_markers(expression, panel, named)
-    names = adata.var_names[panel[varies]].to_numpy(object)
+    varies, findings = usable_markers(expression, panel[:n_genes], named[:n_genes], len(panel) - n_genes)
+    kept = np.r_[varies, np.ones(len(panel) - n_genes, bool)]
+    names = features.var_names[panel[kept]].to_numpy(object)
     family: Family = "published" if published else "counts" if expression.scale == "counts" else "hurdle"
-    beliefs = Beliefs(beliefs.strength[varies], beliefs.switch_time[varies])
+    beliefs = Beliefs(beliefs.strength[kept], beliefs.switch_time[kept])
     settings = {
         "genes": names,
         "strength": None if strength is None else dict(strength.items()),
         "switch_time": None if switch_time is None else dict(switch_time.items()),
         "transient": as_names(transient) or None,
+        "modalities": as_names(modalities) or None,
         "published": published,
     }
-    model = Ouija(family, names, peaks[varies], beliefs, constant=panel[~varies])
+    model, used = Ouija(family, names, peaks[kept], beliefs, others, constant=panel[~kept]), panel[:n_genes][varies]
     return job.run(
-        model, settings, panel=panel[varies], mask_var=mask_var, adjust=adjust, notes=notes, findings=findings
+        model, settings, panel=used, mask_var=mask_var, adjust=adjust, known=known, notes=notes, findings=findings
     )

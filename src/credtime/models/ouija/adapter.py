@@ -1,10 +1,12 @@
 """`ouija` on the engine's contract."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from credtime.arrays import Array
 from credtime.blocks import dense
@@ -17,22 +19,31 @@ from credtime.errors import InputError, listing
 from credtime.fit import Diagnostics, Placement
 from credtime.models.ouija.curves import mean_curves, mirrored
 from credtime.models.ouija.fit import cells_to_learn_from, fit_curves
+from credtime.models.ouija.modalities import Measured
+from credtime.models.ouija.widening import widening
 from credtime.models.ouija.model import Family, Markers, Modality, observe
 from credtime.models.ouija.panel import Panel
 from credtime.models.ouija.prior import Beliefs
-from credtime.models.ouija.summary import ADVICE, ROOT_AGAINST_PRIORS, check_curves, marker_table, named_parameters
+from credtime.models.ouija.summary import ADVICE, ROOT_AGAINST_PRIORS, SHARED_FACTOR, check_curves, marker_table, named_parameters
 
-_NOISES = {"counts": "negative binomial", "hurdle": "Student's t with dropout", "published": "as published"}
+_NOISES = {
+    "counts": "negative binomial",
+    "hurdle": "Student's t with dropout",
+    "continuous": "Student's t",
+    "published": "as published",
+}
+_DOUBTFUL_WIDENING = 2.0
 
 
 @dataclass(frozen=True)
 class Ouija(Model):
-    """Each array but ``constant`` has an entry for each marker."""
+    """Each array but ``constant`` has an entry for each marker: the genes, and then those of each other modality."""
 
-    family: Family
+    family: Family  # of the genes
     names: Array
     transient: Array
     beliefs: Beliefs
+    others: Sequence[Measured] = ()
     constant: Array = field(default_factory=lambda: np.zeros(0, np.intp))  # genes left out of the panel
 
     @property
@@ -41,21 +52,50 @@ class Ouija(Model):
         return Preparation(n_sample=n_sample, components=False, keep_counts=self.family == "counts")
 
     @property
-    def modalities(self) -> tuple[Modality, ...]:
-        return (Modality(self.family, np.arange(len(self.names))),)
+    def n_genes(self) -> int:
+        return len(self.names) - sum(len(other.markers) for other in self.others)
 
-    def of_markers(self, kept: Array) -> Self:
+    @property
+    def modalities(self) -> tuple[Modality, ...]:
+        families = [self.family, *(other.family for other in self.others)]
+        ends = np.cumsum([self.n_genes, *(len(other.markers) for other in self.others)])
+        parts = np.split(np.arange(len(self.names)), ends[:-1])
+        return tuple(Modality(family, part) for family, part in zip(families, parts, strict=True) if len(part))
+
+    def of_genes(self, visible: Array) -> Self:
+        kept = np.r_[visible, np.ones(len(self.names) - self.n_genes, bool)]
         beliefs = Beliefs(self.beliefs.strength[kept], self.beliefs.switch_time[kept])
         return replace(self, names=self.names[kept], transient=self.transient[kept], beliefs=beliefs)
 
+    def measurements(self, cells: Cells) -> list[tuple[Array, Array]]:
+        """The values and the cells' depths, for each modality."""
+        others = [(cells.known[other.name][:, :-1], cells.known[other.name][:, -1]) for other in self.others]
+        parts = [(dense(cells.matrix), cells.size), *others] if self.n_genes else others
+        for (values, _), (family, markers) in zip(parts, self.modalities, strict=True):
+            if family != "continuous" and (negative := (values < 0).any(axis=0)).any():
+                raise InputError(
+                    f"The markers {listing(self.names[markers][negative])} have negative values. Ouija needs counts "
+                    "or logs that have not been scaled: choose another layer=."
+                )
+        return parts
+
+    def markers(self, cells: Cells, panels: Sequence[Panel]) -> Markers:
+        parts = [panel(*own, cells.design) for panel, own in zip(panels, self.measurements(cells), strict=True)]
+        return Markers(self.modalities, self.transient, *map(np.hstack, zip(*parts, strict=True)))
+
     def fit(self, cells: Cells, hints: Hints, rng: np.random.Generator) -> "FittedOuija":
-        model, values = self.of_markers(cells.visible), dense(cells.matrix)
-        panel = Panel.learn(values, cells.size, cells.design, counts=self.family == "counts")
-        markers = Markers(model.modalities, model.transient, *panel(values, cells.size, cells.design))
-        curves = fit_curves(markers, model.beliefs, rng)
+        model = self.of_genes(cells.visible)
+        measured = zip(model.measurements(cells), model.modalities, strict=True)
+        panels = [Panel.learn(*own, cells.design, modality.family) for own, modality in measured]
+        markers = model.markers(cells, panels)
+        curves, wider = fit_curves(markers, model.beliefs, rng), 1.0
+        if self.family != "published":
+            placing = replace(markers, n_states=curves.n_states)
+            wider = widening(markers.logs, np.mean([placing.weights(chain[-1]) for chain in curves.values], axis=0), rng)
         return FittedOuija(
             model=model,
-            panel=panel,
+            panels=panels,
+            widening=wider,
             search=curves.search,
             genes_seen=cells.visible,
             draws=curves.values,
@@ -66,10 +106,12 @@ class Ouija(Model):
 
     @classmethod
     def restore(cls, state: State) -> "FittedOuija":
+        model = cls.for_folds({}, state)
         return FittedOuija(
-            model=cls.for_folds({}, state),
-            panel=Panel(**state["panel"]),
-            genes_seen=np.ones(len(state["genes"]), bool),
+            model=model,
+            panels=[Panel(**state["panels"][str(i)]) for i in range(len(state["panels"]))],
+            widening=float(state["widening"]),
+            genes_seen=np.ones(model.n_genes, bool),
             draws=state["values"],
             n_states=int(state["n_states"]),
             statistics=state.get("statistics", {}),
@@ -79,13 +121,15 @@ class Ouija(Model):
     def for_folds(cls, settings: State, state: State) -> Self:
         unstated = np.full((len(state["genes"]), 2), np.nan)  # format 1 keeps the priors only as the user wrote them
         beliefs = Beliefs(state.get("strength", unstated), state.get("switch_time", unstated))
-        return cls(state["family"], np.asarray(state["genes"], object), state["transient"], beliefs)
+        others = [Measured(**state["modalities"][str(i)]) for i in range(len(state["modalities"]))]
+        return cls(state["family"], np.asarray(state["genes"], object), state["transient"], beliefs, others)
 
 
 @dataclass(frozen=True, kw_only=True)
 class FittedOuija(SampledCurves):
     model: Ouija  # of the markers that it saw
-    panel: Panel
+    panels: Sequence[Panel]  # one for each modality
+    widening: float
     search: Search | None = None
     directed: bool = False
     against_priors: bool = False
@@ -95,21 +139,19 @@ class FittedOuija(SampledCurves):
         return self.model.names
 
     def weigher(self, cells: Cells) -> Callable[[Array], Array]:
-        return Markers(self.model.modalities, self.model.transient, *self._modelled(cells), self.n_states).weights
+        markers = replace(self.model.markers(cells, self.panels), n_states=self.n_states)
+        return partial(markers.weights, power=self.widening**-2)
 
     def observed(self, cells: Cells) -> Array:
-        y, exposure = self._modelled(cells)
-        return self.panel.unit * y / exposure
+        return self._origin + self._unit * self.model.markers(cells, self.panels).levels
 
     def predict(self, curves: Array, time: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         """For a cell of typical depth."""
-        model, unit = self.model, self.panel.unit
+        model, unit = self.model, self._unit
         means = np.array([mean_curves(curve, model.transient, time) for curve in curves])
-        before, after = (unit, 1) if model.family == "counts" else (1, unit)
-        noisy = [
-            observe(model.modalities, curve, before * mean, rng) for curve, mean in zip(curves, means, strict=True)
-        ]
-        return unit * means, after * np.array(noisy)
+        exposure = np.concatenate([panel.unit if panel.family == "counts" else 0 * panel.unit + 1 for panel in self.panels])
+        noisy = [observe(model.modalities, curve, exposure * mean, rng) for curve, mean in zip(curves, means, strict=True)]
+        return self._origin + unit * means, self._origin + unit / exposure * np.array(noisy)
 
     def reversed(self) -> Self:
         draws = mirrored(self.draws, self.model.transient)
@@ -119,10 +161,16 @@ class FittedOuija(SampledCurves):
         assert self.search is not None
         model, parameters = self.model, self._parameters(np.concatenate(self.draws))
         diagnostics = check_times(placed, ADVICE) + check_curves(self.draws, self.search, self.statistics)
+        findings = [ROOT_AGAINST_PRIORS] if self.against_priors else []
+        findings += [SHARED_FACTOR] if self.widening > _DOUBTFUL_WIDENING else []
+        names, others = prepared.data.gene_names, model.names[model.n_genes :]
+        names = names.append(pd.Index(others[~np.isin(others, names)]))
+        rows = np.r_[prepared.used, [np.flatnonzero(names == name)[0] for name in others]].astype(np.intp)
+        noises = "".join(f" That of {other.name!r} is {_NOISES[other.family]}." for other in model.others)
         return Summary(
-            diagnostics + Diagnostics([ROOT_AGAINST_PRIORS] if self.against_priors else [], {}),
-            marker_table(prepared.data.gene_names, prepared.used, model.constant, model.transient, parameters),
-            [f"The noise is {_NOISES[model.family]}.", *sample_notes(prepared.sample, placed)],
+            diagnostics + Diagnostics(findings, {"widening": self.widening}),
+            marker_table(names, rows, model.constant, model.transient, parameters),
+            [f"The noise is {_NOISES[model.family]}.{noises}", *sample_notes(prepared.sample, placed)],
             self.beside_cells(placed, "gene", **self._parameters(self.versions(self.draws))),
         )
 
@@ -133,21 +181,23 @@ class FittedOuija(SampledCurves):
             "transient": self.model.transient,
             "strength": self.model.beliefs.strength,
             "switch_time": self.model.beliefs.switch_time,
-            "panel": vars(self.panel),
+            "panels": {str(i): vars(panel) for i, panel in enumerate(self.panels)},
+            "modalities": {str(i): other._asdict() for i, other in enumerate(self.model.others)},
+            "widening": self.widening,
             "n_states": self.n_states,
             "values": self.draws.astype(np.float32),
             "switch_draws": self._parameters(np.concatenate(self.draws))["t0"].astype(np.float32),
             "statistics": self.statistics,
         }
 
-    def _parameters(self, curves: Array) -> dict[str, Array]:
-        return named_parameters(curves, self.model.transient, self.panel.unit)
+    @property
+    def _unit(self) -> Array:
+        return np.concatenate([panel.unit for panel in self.panels])
 
-    def _modelled(self, cells: Cells) -> tuple[Array, Array]:
-        values = dense(cells.matrix)
-        if (negative := (values < 0).any(axis=0)).any():
-            raise InputError(
-                f"The markers {listing(self.features[negative])} have negative values. Ouija needs counts or logs "
-                "that have not been scaled: choose another layer=."
-            )
-        return self.panel(values, cells.size, cells.design)
+    @property
+    def _origin(self) -> Array:
+        return np.concatenate([np.broadcast_to(panel.origin, len(panel.unit)) for panel in self.panels])
+
+    def _parameters(self, curves: Array) -> dict[str, Array]:
+        named = named_parameters(curves, self.model.transient, self._unit)
+        return named | {"baseline": self._origin + named["baseline"]}

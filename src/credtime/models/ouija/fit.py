@@ -86,8 +86,7 @@ def _search(markers: Markers, prior: Prior, beliefs: Beliefs, rng: np.random.Gen
     narrow_peaks = prior.published and markers.transient.any()
     markers = replace(markers, n_states=64 if narrow_peaks else 32)
     n_starts = int(np.clip(2000 / markers.y.shape[1], 8, 24))
-    logs = np.log1p(np.maximum(markers.levels, 0) / 0.5)
-    guesses = first_guesses(logs, n_starts, rng)
+    guesses = first_guesses(markers.logs, n_starts, rng)
     starts = [prior.nearest(_start(markers, prior, beliefs, time, i, rng)) for i, time in enumerate(guesses)]
     peaks = climb_many(partial(prior.log_density, markers), starts, n_starts // 4, 20)
     times = [_times(markers, prior.values(peak.position)) for peak in peaks]

@@ -49,6 +49,11 @@ class Markers:
         """The values on the scale of the curves."""
         return self.y / self.exposure
 
+    @property
+    def logs(self) -> Array:
+        """The same with an even noise, roughly."""
+        return np.log1p(np.maximum(self.levels, 0) / 0.5)
+
     def weights(self, values: Array, power: float = 1.0) -> Array:
         """p(state | cell), cells × states, with the likelihood raised to ``power``."""
         weights = self._weights_unless_failed(values, power)

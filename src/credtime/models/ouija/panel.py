@@ -1,4 +1,4 @@
-"""A marker panel on the scale that Ouija models, learnt on some cells and then applied to any."""
+"""One modality of a marker panel on the scale that Ouija models, learnt on some cells and then applied to any."""
 
 from dataclasses import dataclass
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from credtime.arrays import Array
 from credtime.models.ouija.counts import EXPOSURE_STEP
+from credtime.models.ouija.model import Family
 
 _LEAST_KEPT = 0.05  # of a value, when a nuisance effect is taken off: what was seen must not become a zero
 
@@ -14,31 +15,37 @@ _LEAST_KEPT = 0.05  # of a value, when a nuisance effect is taken off: what was 
 class Panel:
     """``nuisance`` is always cells × columns, centred, and ``size`` is each cell's depth."""
 
-    counts: bool  # otherwise the values are logs
+    family: Family
     unit: Array  # each gene's mean non-zero value
     effect: Array  # columns × genes: a shift of the non-zero logs, or the log of a factor on the counts
+    origin: Array | float = 0.0  # of continuous values, from which the curves rise
 
     @classmethod
-    def learn(cls, values: Array, size: Array, nuisance: Array, *, counts: bool) -> "Panel":
+    def learn(cls, values: Array, size: Array, nuisance: Array, family: Family) -> "Panel":
+        counts, origin = family == "counts", np.zeros(values.shape[1])
+        if family == "continuous":  # well below the lowest level, so that a curve can reach it
+            origin = np.quantile(values, 0.02, axis=0) - 0.5 * values.std(axis=0)
         effect = np.zeros((nuisance.shape[1], values.shape[1]))
         if nuisance.shape[1]:
             spread = np.sqrt(np.square(nuisance).mean(axis=0)) + 1e-12
             columns = np.column_stack([np.ones(len(values)), nuisance / spread])
-            fits = [_log_factors(y, size, columns) if counts else _shifts(y, columns) for y in values.T.astype(float)]
+            fits = [_log_factors(y, size, columns) if counts else _shifts(y, columns) for y in (values - origin).T]
             effect = np.array(fits).T[1:] / spread[:, None]
-        y, exposure = cls(counts, np.ones(values.shape[1]), effect)(values, size, nuisance)
+        y, exposure = cls(family, np.ones(values.shape[1]), effect, origin)(values, size, nuisance)
         totals = (y / exposure).sum(axis=0, dtype=float)
         unit = np.where(totals > 0, totals / np.maximum(np.count_nonzero(y, axis=0), 1), 1)
         if counts:  # on the steps to which exposures are rounded, so that all genes round a depth alike
             unit = np.exp(np.rint(np.log(unit) / EXPOSURE_STEP) * EXPOSURE_STEP)
-        return cls(counts, unit, effect)
+        return cls(family, unit, effect, origin)
 
     def __call__(self, values: Array, size: Array, nuisance: Array) -> tuple[Array, Array]:
         """The values to model and their exposure: for counts the expected count where a curve is 1, and else 1."""
         shift = nuisance @ self.effect
-        if self.counts:
+        if self.family == "counts":
             return values, (size[:, None] * self.unit * np.exp(np.clip(shift, -10, 10))).astype(np.float32)
-        adjusted = np.where(values > 0, np.maximum(values - shift, _LEAST_KEPT * values), 0)
+        adjusted = values - shift - self.origin
+        if self.family != "continuous":
+            adjusted = np.where(values > 0, np.maximum(adjusted, _LEAST_KEPT * values), 0)
         return (adjusted / self.unit).astype(np.float32), np.ones(values.shape, np.float32)
 
 

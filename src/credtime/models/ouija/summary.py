@@ -19,6 +19,12 @@ ROOT_AGAINST_PRIORS = Finding(
     "The root lies late in the direction that strength= and switch_time= imply. Time was reversed to start at the "
     "root, so the genes now run against their priors. Check the root and the signs.",
 )
+SHARED_FACTOR = Finding(
+    "caution",
+    "shared_factor",
+    "The markers vary together apart from time, so a part of the order may be depth or a gene module. The intervals "
+    "were widened. Pass the whole matrix and name the markers with genes=, or choose markers of different pathways.",
+)
 
 
 def named_parameters(values: Array, peaks: Array, unit: Array) -> dict[str, Array]:

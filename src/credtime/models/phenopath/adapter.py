@@ -55,6 +55,7 @@ class Work(NamedTuple):
     columns: Columns
     few: Standardised
     depth: Array | None  # how far each gene's log(1 + value / size) moves with the log of the size factor
+    statistics: dict[str, Array]  # of the Gibbs sampler, once it has run
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ class FittedPhenoPath(Fitted):
         problem, solution, prior, _ = self.work.fit
         n_draws = affordable_draws(len(cells), _GIBBS_CHAINS) * _GIBBS_CHAINS
         with step("Sampling"):
-            draws = sampled_deviations(problem, solution, _GIBBS_CHAINS, n_draws, rng)
+            draws, self.work.statistics["lp"] = sampled_deviations(problem, solution, _GIBBS_CHAINS, n_draws, rng)
         mean, extras = solution.times.mean, {"covariates": cells.known["covariates"]}
         if mean.shape[1] > 1:
             extras |= {"latent": mean, "latent_sd": np.sqrt(solution.times.variance)}
@@ -115,7 +116,7 @@ class FittedPhenoPath(Fitted):
 
     def summarise(self, prepared: Prepared, placed: Placement, hints: Hints) -> Summary:
         assert self.work is not None
-        (model, fit, columns, few, depth), cells = self.work, prepared.cells
+        (model, fit, columns, few, depth, _), cells = self.work, prepared.cells
         with step("Testing the interactions"):
             time = columns.capture[:, 0] if fit.paced else fit.solution.times.mean[:, 0]
             keep, findings = self.conditions.comparable(cells, time)
@@ -145,6 +146,7 @@ class FittedPhenoPath(Fitted):
             "crowding": self.crowding and self.crowding._asdict(),
             "mixing": solution.genes.mixing[1:, 1:] / units["sd"] if self.work.model.rank else None,
             "bound": solution.bound,
+            "statistics": self.work.statistics,
             "shown": {**self.conditions.shown, "main": compared, "varying": compared},
         }
 
@@ -178,7 +180,7 @@ class PhenoPath(Model):
         start, rivals = np.split(leading_trends(few, few_columns, self.dimensions, seed), [self.dimensions], axis=1)
         rough = rough_fit(few, few_columns, start, self.rank)
         fit = aligned_fit(rough if learned.all() else extend(rough, data, columns), data, columns, self.rank, depth)
-        work = Work(self, fit, columns, few, depth)
+        work = Work(self, fit, columns, few, depth, {})
         crowding = None if self.published else _crowding(fit, few, learned, rivals)
         return FittedPhenoPath(
             cells.visible,

@@ -26,18 +26,20 @@ def shared_doubt(mean: Array, columns: Columns, prior: TimePrior, n_draws: int) 
 
 def sampled_deviations(
     problem: Problem, solution: Solution, n_chains: int, n_draws: int, rng: np.random.Generator
-) -> Array:
-    """Gibbs draws less the variational means, cells × draws.
+) -> tuple[Array, Array]:
+    """Gibbs draws less the variational means, cells × draws, and their log densities, chain × draw.
 
     Shifts and stretches of whole conditions are taken out: the alignment accounts for them, and they mix slowly.
     """
     mean = solution.times.mean
 
-    def chain(random: np.random.Generator) -> Array:
+    def chain(random: np.random.Generator) -> tuple[Array, Array]:
         states = gibbs(problem, mean + 0.3 * random.normal(size=mean.shape), solution.genes, random)
         stop = _WARM_UP + _THINNING * n_draws // n_chains
-        return np.array([state.times[:, 0] for state in islice(states, _WARM_UP, stop, _THINNING)], np.float32)
+        kept = [(state.times[:, 0], state.log_density) for state in islice(states, _WARM_UP, stop, _THINNING)]
+        return np.array([times for times, _ in kept], np.float32), np.array([height for _, height in kept])
 
-    deviations = np.concatenate(list(in_parallel(chain, rng.spawn(n_chains)))).T - mean[:, :1]
+    draws, heights = zip(*in_parallel(chain, rng.spawn(n_chains)), strict=True)
+    deviations = np.concatenate(draws).T - mean[:, :1]
     whole = np.hstack([problem.data.nuisance, features(problem.terms, mean)])
-    return deviations - whole @ np.linalg.lstsq(whole.T @ whole, whole.T @ deviations)[0]
+    return deviations - whole @ np.linalg.lstsq(whole.T @ whole, whole.T @ deviations)[0], np.array(heights)

@@ -13,6 +13,7 @@ class State(NamedTuple):
     times: Array  # cells × dimensions
     free: Array  # genes × free coefficients
     precision: Array
+    log_density: float  # up to a constant, with the nuisance coefficients and the shrinkage integrated out
 
 
 def gibbs(
@@ -36,6 +37,10 @@ def gibbs(
         left = total + np.einsum("gi,gi->g", free, free @ gram - 2 * cross)
         precision = random.gamma(NOISE_SHAPE + moments.degrees / 2, 1 / (NOISE_RATE + np.maximum(left, 0) / 2))
         shrinkage[:, n_slopes:] = random.gamma(SHRINKAGE_SHAPE + 0.5, 1 / (genes.rate + free[:, n_slopes:] ** 2 / 2))
+        height = (NOISE_SHAPE - 1 + moments.degrees / 2) * np.log(precision) - precision * (NOISE_RATE + left / 2)
+        height -= np.sum(shrinkage[:, :n_slopes] * free[:, :n_slopes] ** 2, axis=1) / 2
+        height -= (SHRINKAGE_SHAPE + 0.5) * np.log(genes.rate + free[:, n_slopes:] ** 2 / 2).sum(axis=1)
+        log_density = height.sum() - np.sum((times - problem.prior_mean) ** 2 / problem.prior_variance) / 2
         # Then the nuisance coefficients, and the times given all of it.
         coefficients = free @ expand
         noise = nuisance_root @ random.normal(size=(len(nuisance_root), len(free))) / np.sqrt(precision)
@@ -44,7 +49,7 @@ def gibbs(
         given, _ = problem.sweep(Likelihood(weights, coefficients.T @ weights, -nuisance @ weights))
         times = draw_gaussians(*given, random)
         moments = problem.moments(Times.independent(times, 0.0))
-        yield State(times, free, precision)
+        yield State(times, free, precision, float(log_density))
 
 
 def draw_gaussians(mean: Array, covariance: Array, random: np.random.Generator) -> Array:

@@ -99,7 +99,7 @@ class PseudoGP(Model):
             genes_seen=cells.visible,
             draws=curves.draws,
             n_states=curves.n_states,
-            statistics={},
+            statistics={"lp": curves.log_density},
         )
 
     @classmethod

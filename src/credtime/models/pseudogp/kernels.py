@@ -4,11 +4,13 @@ Curves are the cubic B-splines of `curve.spline_basis`, of which four are non-ze
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from credtime.arrays import Array
 from credtime.engine.simd import exp, f32, kernel
+from credtime.models.pseudogp.monotone import bounce, fill_curve, fill_whitened, is_monotone, turn_over
 
 JITTER = 0.01  # that the R package adds to each variance
 N_WARPS = 3
@@ -53,71 +55,105 @@ def draw_times(
     return total
 
 
+class Prior(NamedTuple):
+    precisions: Array  # of a curve's coefficients, for each value of λ
+    log_dets: Array  # half the log determinant of each
+    roughness: Array  # those values
+    source: Array  # the embedding of each dimension
+    shape: float  # of γ
+    rate: float
+    monotone: bool
+
+
+class Noise(NamedTuple):
+    """A chain's random numbers, as sweeps × dimensions or sweeps × warps."""
+
+    gamma: Array
+    uniform: Array  # to accept the variance, λ, and a change of direction
+    normal: Array  # for the coefficients, and then for the step in λ
+    warps: Array  # a normal and a uniform number for the stride, and a uniform one to accept it
+
+    @classmethod
+    def draw(cls, n_sweeps: int, n_cells: int, n_dims: int, size: int, rng: np.random.Generator) -> "Noise":
+        warps = 1 - rng.random((n_sweeps, N_WARPS, 3))
+        warps[:, :, 0] = rng.standard_normal((n_sweeps, N_WARPS))
+        gamma, uniform = rng.standard_gamma(n_cells / 2 + 1, (n_sweeps, n_dims)), 1 - rng.random((n_sweeps, n_dims, 3))
+        return cls(gamma, uniform, rng.standard_normal((n_sweeps, n_dims, size + 1)), warps)
+
+
 @kernel
 def draw_curves(
-    points: Array,
-    time: Array,
-    coefficients: Array,
-    variance: Array,
-    level: Array,
-    prior: tuple[Array, Array, Array, Array, float, float],
-    uniform: Array,
-    normal: Array,
-    gamma: Array,
+    points: Array, time: Array, coefficients: Array, variance: Array, level: Array, prior: Prior, noise: Noise, i: int
 ) -> float:
     """Update the variances, then λ's ``level`` and the spacing of the times with the curves integrated out, then those.
 
-    Everything changes in place. Returns the log of prior over posterior for the new curves, plus λ's log prior.
+    Under the constraint, a curve follows each move with its whitened part z held, and the move is refused if that
+    makes it turn. Everything changes in place, at sweep ``i``. Returns the log of prior over posterior for the new curves, plus λ's
+    log prior.
     """
-    precisions, log_dets, roughness, source, shape, rate = prior
     n_dims, size = coefficients.shape
     gram, sums = _statistics(points, time, size)
-    root, solved, evidence = np.empty((size, size)), np.empty(size), np.empty(n_dims)
-    score = 0.0
+    root, solved, z = np.empty((size, size)), np.empty(size), np.empty((n_dims, size))
+    evidence, offers, score = np.empty(n_dims), np.empty(n_dims), 0.0
     for d in range(n_dims):
         squares = -2 * _fit(gram, sums, coefficients, d)
         for cell in range(len(points)):
             squares += points[cell, d] ** 2
-        new = (1 + squares / 2) / gamma[d]  # exact but for the jitter
-        if new > JITTER and math.log(uniform[3 * d]) < _jitter_weight(new) - _jitter_weight(variance[d]):
+        new = (1 + squares / 2) / noise.gamma[i, d]  # exact but for the jitter
+        if new > JITTER and math.log(noise.uniform[i, d, 0]) < _jitter_weight(new) - _jitter_weight(variance[d]):
             variance[d] = new
-        total, count = rate, shape  # the thesis's γ is integrated out
-        for other in range(n_dims):
-            if source[other] == source[d]:
-                total, count = total + roughness[level[other]], count + 1
-        now, to = level[d], level[d] + math.floor(12 * normal[size * n_dims + d] + 0.5)
-        evidence[d] = log_dets[now] + _factor(precisions, now, gram, sums, d, variance[d], root, solved)
-        if 0 <= to < len(roughness):
-            offered = log_dets[to] + _factor(precisions, to, gram, sums, d, variance[d], root, solved)
-            change = math.log(roughness[to] / roughness[now]) - count * math.log1p(
-                (roughness[to] - roughness[now]) / total
-            )
-            if math.log(uniform[3 * d + 1]) < offered - evidence[d] + change:
+        evidence[d] = _factor(prior, level[d], gram, sums, d, variance[d], root, solved)
+        fill_whitened(root, solved, coefficients[d], z[d])
+        to = level[d] + math.floor(12 * noise.normal[i, d, size] + 0.5)
+        if 0 <= to < len(prior.roughness):
+            offered = _factor(prior, to, gram, sums, d, variance[d], root, solved)
+            gain = offered - evidence[d] + _roughness_gain(prior, level, d, to)
+            if math.log(noise.uniform[i, d, 1]) < gain and (not prior.monotone or is_monotone(root, solved, z[d])):
                 level[d], evidence[d] = to, offered
-        score += math.log(roughness[level[d]]) - count / (count - shape) * math.log(total)
-    warped, offers = np.empty(len(time)), np.empty(n_dims)
-    for i in range(N_WARPS):
-        stride = normal[-1 - i] * 5 * 0.1 ** uniform[-1 - i] / math.sqrt(len(time))
-        gain = _warp(time, warped, i + 1, math.exp(stride))
+    warped = np.empty(len(time))
+    for warp in range(N_WARPS):
+        stride = noise.warps[i, warp, 0] * 5 * 0.1 ** noise.warps[i, warp, 1] / math.sqrt(len(time))
+        gain = _warp(time, warped, warp + 1, math.exp(stride))
         new_gram, new_sums = _statistics(points, warped, size)
+        allowed = True
         for d in range(n_dims):
-            offers[d] = log_dets[level[d]] + _factor(
-                precisions, level[d], new_gram, new_sums, d, variance[d], root, solved
-            )
+            offers[d] = _factor(prior, level[d], new_gram, new_sums, d, variance[d], root, solved)
             gain += offers[d] - evidence[d]
-        if math.log(uniform[-1 - N_WARPS - i]) < gain:
+            allowed = allowed and (not prior.monotone or is_monotone(root, solved, z[d]))
+        if allowed and math.log(noise.warps[i, warp, 2]) < gain:
             gram, sums, evidence, offers = new_gram, new_sums, offers, evidence
             for cell in range(len(time)):
                 time[cell] = warped[cell]
     for d in range(n_dims):
-        _factor(precisions, level[d], gram, sums, d, variance[d], root, solved)
-        for j in range(size - 1, -1, -1):
-            value = solved[j] + normal[d * size + j]
-            for k in range(j + 1, size):
-                value -= root[k, j] * coefficients[d, k]
-            coefficients[d, j] = value / root[j, j]
+        _factor(prior, level[d], gram, sums, d, variance[d], root, solved)
+        fresh = noise.normal[i, d, :size]
+        if prior.monotone:
+            turn_over(root, solved, z[d], noise.uniform[i, d, 2])
+            bounce(root, solved, z[d], fresh)
+        fill_curve(root, solved, z[d] if prior.monotone else fresh, coefficients[d])
         score += evidence[d] - _fit(gram, sums, coefficients, d) / variance[d]
-    return score
+    return score + log_roughness_prior(prior, level)
+
+
+@kernel
+def log_roughness_prior(prior: Prior, level: Array) -> float:
+    """Of every λ, each on its grid of even steps in the log, with the thesis's γ integrated out."""
+    total = 0.0
+    for source in range(prior.source[-1] + 1):
+        summed, count = prior.rate, prior.shape
+        for d in range(len(level)):
+            if prior.source[d] == source:
+                total += math.log(prior.roughness[level[d]])
+                summed, count = summed + prior.roughness[level[d]], count + 1
+        total -= count * math.log(summed)
+    return total
+
+
+@kernel
+def _roughness_gain(prior: Prior, level: Array, d: int, to: int) -> float:
+    moved = level.copy()
+    moved[d] = to
+    return log_roughness_prior(prior, moved) - log_roughness_prior(prior, level)
 
 
 @kernel
@@ -168,13 +204,13 @@ def _fit(gram: Array, sums: Array, coefficients: Array, d: int) -> float:
 
 @kernel
 def _factor(
-    precisions: Array, level: int, gram: Array, sums: Array, d: int, variance: float, root: Array, solved: Array
+    prior: Prior, level: int, gram: Array, sums: Array, d: int, variance: float, root: Array, solved: Array
 ) -> float:
     """Fill in the Cholesky factor of a curve's posterior precision, and root⁻¹ · moments. Returns its log evidence."""
     squares, determinant = 0.0, 1.0
     for j in range(len(gram)):
         for k in range(j + 1):
-            value = precisions[level, j, k] + gram[j, k] / variance
+            value = prior.precisions[level, j, k] + gram[j, k] / variance
             for m in range(k):
                 value -= root[j, m] * root[k, m]
             root[j, k] = value / root[k, k] if k < j else math.sqrt(value)
@@ -183,7 +219,7 @@ def _factor(
             value -= root[j, m] * solved[m]
         solved[j] = value / root[j, j]
         squares, determinant = squares + solved[j] ** 2, determinant * root[j, j]
-    return 0.5 * squares - math.log(determinant)
+    return prior.log_dets[level] + 0.5 * squares - math.log(determinant)
 
 
 @kernel

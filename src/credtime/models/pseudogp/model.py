@@ -3,17 +3,20 @@
     x[cell, d] ~ N(f_d(t[cell]), σ²_d + 0.01)     f_d ~ GP(0, exp(−λ_d (t − t′)²))     t ~ N(0.5, 1) on [0, 1]
     σ²_d ~ InvGamma(1, 1)                         λ_d ~ Exponential(γ)                 γ ~ Gamma(shape, rate)
 
-Each embedding has its own γ. The process is projected onto splines, which makes a sweep linear in the cells.
+Each embedding has its own γ. The process is projected onto splines, which makes a sweep linear in the cells. With
+``monotone``, the prior is cut to splines whose coefficients are in order.
 """
 
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
+from typing import NamedTuple
+
 import numpy as np
 
 from credtime.arrays import Array
 from credtime.data.pca import principal_scores
-from credtime.engine.curve import best_coefficients, spline_basis
+from credtime.engine.curve import spline_basis
 from credtime.engine.grid import gaussian_log_likelihood, midpoints, normalise
 from credtime.engine.orders import (
     MOST_STATES,
@@ -54,6 +57,13 @@ class Curves:
     draws: Array  # chain × draw × dimension × (the splines' coefficients, the variance, λ)
     n_states: int  # enough to place a cell
     search: Search
+    log_density: Array  # chain × draw
+
+
+class Chain(NamedTuple):
+    curves: Array
+    log_density: Array  # of each draw of the curves, with the times summed out
+    score: float  # by which chains in different modes compare
 
 
 def fit_curves(model: Model, axis: Array, rng: np.random.Generator) -> Curves:
@@ -69,39 +79,41 @@ def fit_curves(model: Model, axis: Array, rng: np.random.Generator) -> Curves:
     start = weights(model.points, model.n_states, best).argmax(axis=1)
     run = partial(sample, model, midpoints(model.n_states)[start], burn=120, draws=125, thin=4)
     with step("Sampling the curves"):
-        draws = np.array([chain for chain, _ in in_parallel(run, rng.spawn(N_CHAINS))])
+        chains = list(in_parallel(run, rng.spawn(N_CHAINS)))
+    draws = np.array([chain.curves for chain in chains])
     backwards = (draws * (best - mirrored(best))).sum(axis=(2, 3)) < 0  # with little signal, a chain can turn round
     draws[backwards] = mirrored(draws[backwards])
-    return Curves(draws, states_for(0.6 * spread), search)
+    return Curves(draws, states_for(0.6 * spread), search, np.array([chain.log_density for chain in chains]))
 
 
-def sample(
-    model: Model, time: Array, rng: np.random.Generator, *, burn: int, draws: int, thin: int
-) -> tuple[Array, float]:
-    """One chain from these times: its curves, and their mean score, by which chains in different modes compare."""
+def sample(model: Model, time: Array, rng: np.random.Generator, *, burn: int, draws: int, thin: int) -> Chain:
+    """One chain from these times."""
     points, time = np.ascontiguousarray(model.points, float), time.copy()
-    n_cells, n_dims = points.shape
-    basis = _basis(model.n_states)
+    (n_cells, n_dims), basis, n_sweeps = points.shape, _basis(model.n_states), burn + draws * thin
     shape, rate = map(float, model.smoothing)
-    prior = (*_processes(), ROUGHNESS, model.source.astype(np.int64), shape, rate)
-    coefficients, variance = np.zeros((n_dims, N_SPLINES)), np.ones(n_dims)
-    level = np.full(n_dims, np.searchsorted(ROUGHNESS, 2.0))
-    n_sweeps = burn + draws * thin
-    uniform = 1 - rng.random((n_sweeps, 3 * n_dims + 2 * kernels.N_WARPS))
-    normal = rng.standard_normal((n_sweeps, (N_SPLINES + 1) * n_dims + kernels.N_WARPS))
-    gamma = rng.standard_gamma(n_cells / 2 + 1, (n_sweeps, n_dims))
-    kept, total = np.empty((n_sweeps, n_dims, N_SPLINES + 2)), 0.0
+    prior = kernels.Prior(*_processes(), ROUGHNESS, model.source.astype(np.int64), shape, rate, bool(model.monotone))
+    noise = kernels.Noise.draw(n_sweeps, n_cells, n_dims, N_SPLINES, rng)
+    # Straight lines, which are monotone.
+    coefficients = np.outer(np.where((time - time.mean()) @ points < 0, -1, 1), np.linspace(-1, 1, N_SPLINES))
+    variance, level = np.ones(n_dims), np.full(n_dims, np.searchsorted(ROUGHNESS, 2.0))
+    kept, (scores, likelihoods) = np.empty((n_sweeps, n_dims, N_SPLINES + 2)), np.zeros((2, n_sweeps))
     for i in range(n_sweeps):
-        score = kernels.draw_curves(points, time, coefficients, variance, level, prior, uniform[i], normal[i], gamma[i])
-        if model.monotone:
-            coefficients[:] = _nearest_monotone(coefficients)
+        scores[i] = kernels.draw_curves(points, time, coefficients, variance, level, prior, noise, i)
         if i >= min(5, burn):  # the first sweeps only fit the curves to the given times
             on_grid = (coefficients @ basis.T).astype(np.float32)
-            score += kernels.draw_times(points, coefficients, variance, on_grid, time, rng.random((n_cells, 2)))
+            likelihoods[i] = kernels.draw_times(points, coefficients, variance, on_grid, time, rng.random((n_cells, 2)))
         kept[i, :, :-2], kept[i, :, -2], kept[i, :, -1] = coefficients, variance, level
-        total += score * (i >= burn)
-    kept[:, :, -1] = ROUGHNESS[kept[:, :, -1].astype(int)]
-    return kept[burn + thin - 1 :: thin], total / (draws * thin)
+    chosen = slice(burn + thin - 1, None, thin)
+    kept, levels = kept[chosen], kept[chosen, :, -1].astype(np.int64)
+    kept[:, :, -1] = ROUGHNESS[levels]
+    return Chain(kept, likelihoods[chosen] + _log_prior(prior, kept, levels), float((scores + likelihoods)[burn:].mean()))
+
+
+def _log_prior(prior: kernels.Prior, draws: Array, levels: Array) -> Array:
+    curves, variance = draws[..., :-2], draws[..., -2] - kernels.JITTER
+    total = prior.log_dets[levels] - np.einsum("ndi,ndij,ndj->nd", curves, prior.precisions[levels], curves) / 2
+    total -= 2 * np.log(variance) + 1 / variance
+    return total.sum(axis=1) + [kernels.log_roughness_prior(prior, level) for level in levels]
 
 
 def weights(points: Array, n_states: int, curve: Array) -> Array:
@@ -132,7 +144,7 @@ def _search(model: Model, axis: Array, rng: np.random.Generator) -> tuple[Array,
     guesses += first_guesses(model.points, _N_STARTS - 2, rng)
     jobs = list(zip(guesses, rng.spawn(len(guesses)), strict=True))
     runs = list(in_parallel(lambda job: sample(model, *job, burn=40, draws=30, thin=1), jobs))
-    scores, curves = np.array([score for _, score in runs]), [draws.mean(axis=0) for draws, _ in runs]
+    scores, curves = np.array([run.score for run in runs]), [run.curves.mean(axis=0) for run in runs]
     times = np.array([even_ranks(moments(weights(model.points, 64, curve))[0]) for curve in curves])
     # The likelihood rewards a curve that doubles back through a side cluster, so one along the axis gets a lead.
     agreement = np.abs(np.corrcoef(guesses[0], times)[0, 1:])
@@ -140,12 +152,6 @@ def _search(model: Model, axis: Array, rng: np.random.Generator) -> tuple[Array,
     best = int(np.argmax(agreement * plain if plain.any() else scores))
     order = [best, *(i for i in np.argsort(-scores) if i != best)]
     return curves[best], compare_orders(list(times[order]), list(scores[order]), directed=False)
-
-
-def _nearest_monotone(coefficients: Array) -> Array:
-    basis = _basis(MOST_STATES)
-    gram = basis.T @ basis
-    return best_coefficients(gram, gram @ coefficients.T, monotone=True).T
 
 
 @cache

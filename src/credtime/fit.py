@@ -89,7 +89,7 @@ class Fit:
         diagnostics: The verdict, its reasons and the measures behind it.
         settings: The arguments and the seed: enough to run it again.
         notes: The choices that were made on your behalf.
-        sample_stats: Where a sampler ran, its log posterior ``lp`` and its other statistics, as chain × draw.
+        sample_stats: Where a sampler ran, its log posterior ``lp`` and its other statistics, in ArviZ's layout.
     """
 
     model: str
@@ -99,11 +99,6 @@ class Fit:
     settings: Mapping[str, Any]
     notes: Sequence[str]
     sample_stats: xr.Dataset | None = None
-
-    def to_arviz(self) -> xr.DataTree:
-        """The posterior and the sampler's statistics as one tree, for ``az.mcse``, ``az.plot_autocorr`` and the like."""
-        groups = {"posterior": self.posterior, "sample_stats": self.sample_stats}
-        return xr.DataTree.from_dict({name: group for name, group in groups.items() if group is not None})
 
     def __repr__(self) -> str:
         return "\n".join([self._heading(), repr(self.diagnostics), *(f"- {note}" for note in self.notes)])

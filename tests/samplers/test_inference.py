@@ -78,17 +78,18 @@ def test_a_reversed_order_is_a_rival_only_when_direction_matters():
 
 @pytest.mark.parametrize("model", ["ouija", "pseudogp", "mfa", "phenopath"])
 def test_arviz_reads_every_samplers_log_posterior_and_monte_carlo_error(model):
-    import arviz_stats
+    arviz = pytest.importorskip("arviz")
 
     adata = ct.simulate.markers(60, 6)
     adata.obs["x"], adata.obsm["X_pca"] = np.arange(60) % 2, adata.X[:, :3]
     options = {"mfa": {"branches": 1}, "phenopath": {"covariates": "x", "inference": "gibbs"}}.get(model, {})
     fit = getattr(ct.tl, model)(adata, **options)
-    tree = fit.to_arviz()
-    assert tree["sample_stats"]["lp"].dims == ("chain", "draw")
-    assert np.isfinite(tree["sample_stats"]["lp"]).all()
-    assert arviz_stats.rhat(tree, group="sample_stats", var_names="lp")["lp"] < 1.2
-    error = arviz_stats.mcse(tree, var_names="pseudotime")["pseudotime"] / fit.posterior["pseudotime"].std(["chain", "draw"])
+    assert fit.sample_stats["lp"].dims == ("chain", "draw")
+    assert np.isfinite(fit.sample_stats["lp"]).all()
+    assert arviz.rhat(fit.sample_stats)["lp"] < 1.2
+    error = arviz.mcse(fit.posterior, var_names="pseudotime")["pseudotime"] / fit.posterior["pseudotime"].std(
+        ["chain", "draw"]
+    )
     assert fit.diagnostics["monte_carlo_error"] == pytest.approx(float(error.max()), rel=0.5)
     assert len(ct.pl.trace(adata, kind="autocorrelation").lines) >= 4
-    assert ct.pl.trace(adata, kind="log_posterior").lines[0].get_ydata()[0] == tree["sample_stats"]["lp"][0, 0]
+    assert ct.pl.trace(adata, kind="log_posterior").lines[0].get_ydata()[0] == fit.sample_stats["lp"][0, 0]

@@ -233,7 +233,10 @@ def test_predicted_markers_have_the_datas_dropout_and_level(fitted):
 
 def with_proteins(n_cells=200, seed=0):
     """Three faint genes, and twelve proteins of uneven depth, of which four change."""
-    adata, rng = ct.simulate.counts(n_cells, 60, dynamic=0.05, transient=0, modules=0, rng=seed), np.random.default_rng(seed)
+    adata, rng = (
+        ct.simulate.counts(n_cells, 60, dynamic=0.05, transient=0, modules=0, rng=seed),
+        np.random.default_rng(seed),
+    )
     on = stats.logistic.cdf([12, -12, 12, -12] * (adata.obs[["true_time"]].to_numpy() - [0.2, 0.4, 0.6, 0.8]))
     mean = np.hstack([20 + 200 * on, np.full((n_cells, 8), 50)]) * rng.lognormal(0, 0.5, (n_cells, 1))
     names = ["gene0", *(f"CD{i}" for i in range(1, 12))]

@@ -45,7 +45,9 @@ def from_the_prior(time, constrained, rng):
     while True:
         roughness = rng.exponential(1 / rng.gamma(5, 1 / 10), 2)
         if not constrained:
-            processes = np.exp(-roughness[:, None, None] * np.subtract.outer(time, time) ** 2) + 1e-9 * np.eye(len(time))
+            processes = np.exp(-roughness[:, None, None] * np.subtract.outer(time, time) ** 2) + 1e-9 * np.eye(
+                len(time)
+            )
             return roughness, (np.linalg.cholesky(processes) @ rng.standard_normal((2, len(time), 1)))[..., 0].T
         levels = np.abs(np.log(model.ROUGHNESS / roughness[:, None])).argmin(axis=1)
         roots = np.linalg.cholesky(model._processes()[0][levels]).swapaxes(1, 2)
@@ -138,7 +140,9 @@ def test_bouncing_draws_a_gaussian_that_is_cut_to_ordered_coefficients():
         monotone.turn_over(root, solved, z, 1 - rng.random())
         monotone.bounce(root, solved, z, rng.standard_normal(5))
         monotone.fill_curve(root, solved, z, curve)
-    np.testing.assert_allclose([drawn.mean(axis=0), drawn.std(axis=0)], [ordered.mean(axis=0), ordered.std(axis=0)], atol=0.03)
+    np.testing.assert_allclose(
+        [drawn.mean(axis=0), drawn.std(axis=0)], [ordered.mean(axis=0), ordered.std(axis=0)], atol=0.03
+    )
 
 
 def test_monotone_curves_never_turn():

@@ -95,7 +95,7 @@ def _values(adata: AnnData, key: str, names: list[str]) -> Array:
             raise InputError(f"obsm[{key!r}] lacks the columns {listing(missing)}, which the fit used.")
         values = table[names].apply(pd.to_numeric, errors="coerce").to_numpy(np.float32, na_value=np.nan)
     else:
-        matrix = adata.layers["counts"] if "counts" in adata.layers else adata.X
+        matrix = adata.layers.get("counts", adata.X)
         values = dense(Blocks.of(matrix).columns(find_genes(adata, names, "genes")).load())
     if len(bad := np.argwhere(~np.isfinite(values))):
         cell, feature = adata.obs_names[bad[0, 0]], names[bad[0, 1]]

@@ -9,11 +9,11 @@ from credtime.arrays import Scale
 from credtime.data.design import Formula
 from credtime.data.sampling import Seed
 from credtime.errors import InputError
-from credtime.inputs.modalities import by_modality, read_modalities, with_tables, without_other_features
 from credtime.fit import Fit
 from credtime.inputs.cells import CellSpec
 from credtime.inputs.genes import Mask
 from credtime.inputs.markers import Priors, as_names, choose_panel, read_beliefs, usable_markers
+from credtime.inputs.modalities import by_modality, read_modalities, with_tables, without_other_features
 from credtime.models.ouija.adapter import Ouija
 from credtime.models.ouija.model import Family
 from credtime.models.ouija.prior import Beliefs
@@ -76,7 +76,9 @@ def ouija(
     beliefs, peaks = read_beliefs(features, panel, strength, switch_time, transient)
     others, known = read_modalities(adata, features, panel[n_genes:])
     if published and others:
-        raise InputError(f"The published model has one kind of noise, and {others[0].name!r} needs its own. Drop either.")
+        raise InputError(
+            f"The published model has one kind of noise, and {others[0].name!r} needs its own. Drop either."
+        )
     job = job.read(root, layer, scale, np.isin(np.arange(adata.n_vars), panel[:n_genes]))
     expression = job.data.expression
     assert expression is not None

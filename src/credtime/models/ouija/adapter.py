@@ -20,11 +20,18 @@ from credtime.fit import Diagnostics, Placement
 from credtime.models.ouija.curves import mean_curves, mirrored
 from credtime.models.ouija.fit import cells_to_learn_from, fit_curves
 from credtime.models.ouija.modalities import Measured
-from credtime.models.ouija.widening import widening
 from credtime.models.ouija.model import Family, Markers, Modality, observe
 from credtime.models.ouija.panel import Panel
 from credtime.models.ouija.prior import Beliefs
-from credtime.models.ouija.summary import ADVICE, ROOT_AGAINST_PRIORS, SHARED_FACTOR, check_curves, marker_table, named_parameters
+from credtime.models.ouija.summary import (
+    ADVICE,
+    ROOT_AGAINST_PRIORS,
+    SHARED_FACTOR,
+    check_curves,
+    marker_table,
+    named_parameters,
+)
+from credtime.models.ouija.widening import widening
 
 _NOISES = {
     "counts": "negative binomial",
@@ -91,7 +98,9 @@ class Ouija(Model):
         curves, wider = fit_curves(markers, model.beliefs, rng), 1.0
         if self.family != "published":
             placing = replace(markers, n_states=curves.n_states)
-            wider = widening(markers.logs, np.mean([placing.weights(chain[-1]) for chain in curves.values], axis=0), rng)
+            wider = widening(
+                markers.logs, np.mean([placing.weights(chain[-1]) for chain in curves.values], axis=0), rng
+            )
         return FittedOuija(
             model=model,
             panels=panels,
@@ -149,8 +158,12 @@ class FittedOuija(SampledCurves):
         """For a cell of typical depth."""
         model, unit = self.model, self._unit
         means = np.array([mean_curves(curve, model.transient, time) for curve in curves])
-        exposure = np.concatenate([panel.unit if panel.family == "counts" else 0 * panel.unit + 1 for panel in self.panels])
-        noisy = [observe(model.modalities, curve, exposure * mean, rng) for curve, mean in zip(curves, means, strict=True)]
+        exposure = np.concatenate(
+            [panel.unit if panel.family == "counts" else 0 * panel.unit + 1 for panel in self.panels]
+        )
+        noisy = [
+            observe(model.modalities, curve, exposure * mean, rng) for curve, mean in zip(curves, means, strict=True)
+        ]
         return self._origin + unit * means, self._origin + unit / exposure * np.array(noisy)
 
     def reversed(self) -> Self:

@@ -1,8 +1,8 @@
 """How much wider Ouija's intervals must be, because its markers are not independent given time.
 
 Markers may share a module, or the depth of a panel that came without its other genes, and Ouija reads a part of that as
-time. A quick Gaussian model of the logs allows for such factors: x = smooth curves(t) + W u + noise. Where it finds any,
-the intervals grow by how far its order lies from Ouija's.
+time. A quick Gaussian model of the logs allows for such factors: x = smooth curves(t) + W u + noise. Where it finds
+any, the intervals grow by how far its order lies from Ouija's.
 """
 
 from typing import NamedTuple

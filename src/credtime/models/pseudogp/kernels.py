@@ -88,8 +88,8 @@ def draw_curves(
     """Update the variances, then λ's ``level`` and the spacing of the times with the curves integrated out, then those.
 
     Under the constraint, a curve follows each move with its whitened part z held, and the move is refused if that
-    makes it turn. Everything changes in place, at sweep ``i``. Returns the log of prior over posterior for the new curves, plus λ's
-    log prior.
+    makes it turn. Everything changes in place, at sweep ``i``.
+    Returns the log of prior over posterior for the new curves, plus λ's log prior.
     """
     n_dims, size = coefficients.shape
     gram, sums = _statistics(points, time, size)

@@ -9,7 +9,6 @@ Each embedding has its own γ. The process is projected onto splines, which make
 
 from dataclasses import dataclass, replace
 from functools import cache, partial
-
 from typing import NamedTuple
 
 import numpy as np
@@ -106,7 +105,9 @@ def sample(model: Model, time: Array, rng: np.random.Generator, *, burn: int, dr
     chosen = slice(burn + thin - 1, None, thin)
     kept, levels = kept[chosen], kept[chosen, :, -1].astype(np.int64)
     kept[:, :, -1] = ROUGHNESS[levels]
-    return Chain(kept, likelihoods[chosen] + _log_prior(prior, kept, levels), float((scores + likelihoods)[burn:].mean()))
+    return Chain(
+        kept, likelihoods[chosen] + _log_prior(prior, kept, levels), float((scores + likelihoods)[burn:].mean())
+    )
 
 
 def _log_prior(prior: kernels.Prior, draws: Array, levels: Array) -> Array:

@@ -103,3 +103,18 @@ def test_the_folds_of_a_fork_keep_its_lineages():
     timing = held_out_timing(adata, "pseudotime")
     assert timing.held_out.all()
     assert np.corrcoef(timing.fates_by_fold[:, :, 0].T)[-1].min() > 0.9
+
+
+def test_a_nonlinear_map_of_the_genes_is_treated_alike_under_any_name():
+    from sklearn.manifold import SpectralEmbedding
+
+    adata = ct.simulate.counts(300, 300)
+    values = adata.X.toarray() if hasattr(adata.X, "toarray") else adata.X
+    logged = np.log1p(values / values.sum(axis=1, keepdims=True) * np.median(values.sum(axis=1)))
+    left, strength, _ = np.linalg.svd(logged - logged.mean(axis=0), full_matrices=False)
+    embedding = SpectralEmbedding(5, n_neighbors=15, random_state=0).fit_transform((left * strength)[:, :20])
+    for key in ("X_diffmap", "mine"):
+        adata.obsm[key] = embedding
+        ct.tl.trajectory(adata, root=adata.uns["root"], use_rep=key, key_added=f"by_{key}")
+    np.testing.assert_array_equal(adata.obs["by_X_diffmap"], adata.obs["by_mine"])
+    assert held_out_timing(adata, "by_mine").held_out.all()

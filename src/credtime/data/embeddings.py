@@ -13,11 +13,10 @@ import pandas as pd
 from credtime.arrays import Array
 from credtime.data.batches import effects_on_points
 from credtime.data.coordinates import LinearMap, all_points, principal
-from credtime.data.pca import leading_axes
+from credtime.data.pca import leading_axes, principal_scores
 
 INTEGRATED = re.compile(r"harmony|scvi|scanvi|scanorama|integrat|mnn|liger|corrected|rpca|seurat", re.I)
-_FROM_GENES = re.compile(rf"pca|umap|tsne|diff|eigen|isomap|phate|draw_graph|{INTEGRATED.pattern}", re.I)
-_OTHER_ASSAY = re.compile(r"atac|lsi|adt|prot", re.I)
+_OTHER_ASSAY = re.compile(r"atac|lsi|adt|prot|cite|spatial|imag|morph", re.I)
 _BATCH_AXES, _MOST_BATCHES, _PLAIN_BATCH = 30, 200, 0.3
 _FEWEST_PREDICTORS = 10
 _AXES = 5  # of an embedding, by which it is judged
@@ -51,7 +50,9 @@ def embedding_maps(
     for name, columns in embeddings.items():
         given = _without_nuisance(blank.times(pick[:, columns]), side, nuisance, seed, asked=asked)
         given, target = principal(given, given(logged, side))
-        derived.append(bool(fold.size) and _is_derived(name, target, judge, held_out, has_signal=n_signals > 0))
+        derived.append(
+            bool(fold.size) and _is_derived(name, side[:, columns], judge, held_out, has_signal=n_signals > 0)
+        )
         if not derived[-1]:
             parts.append([given] * len(components))
         elif n_signals:
@@ -109,16 +110,17 @@ def _residuals(values: Array, predictors: Array) -> Array:
     return values - span @ (span.T @ values)
 
 
-def _is_derived(name: str, target: Array, predictors: Array, held_out: Array, *, has_signal: bool) -> bool:
-    """Whether to replace an embedding by its prediction. One that is kept never counts as held out.
+def _is_derived(name: str, columns: Array, predictors: Array, held_out: Array, *, has_signal: bool) -> bool:
+    """Whether to replace an embedding by its prediction, as is safe wherever the genes predict it.
 
-    The genes settle it where they can. But a nonlinear map of a real process, such as a UMAP, looks to them just like a
-    second measurement of it, and there the name decides.
+    A nonlinear map of the genes looks just like a second measurement of their process. So only a single column, or
+    the name of another assay, is spared. What is spared never counts as held out.
     """
-    named_so = _FROM_GENES.search(name) and not _OTHER_ASSAY.search(name)
-    if (named_so or not has_signal) and is_predictable(target, predictors):  # noise predicts only what was made of it
+    may_be_measured = has_signal and (columns.shape[1] == 1 or _OTHER_ASSAY.search(name))
+    parts = [columns, *columns.T[:_AXES, :, None]]  # in a diffusion map, only the first few follow the process
+    if not may_be_measured and any(np.ptp(part) and is_predictable(part, predictors) for part in parts):
         return True
-    rest, genes = _residuals(target[:, :_AXES], predictors), _residuals(held_out, predictors)
+    rest, genes = _residuals(principal_scores(columns, _AXES), predictors), _residuals(held_out, predictors)
     rest, genes = (x / (np.linalg.norm(x, axis=0) + 1e-30) for x in (rest, genes))
     freedom = max(len(rest) - predictors.shape[1] - 1, 1)
     excess = freedom * np.square(genes.T @ rest) - 1

@@ -14,7 +14,7 @@ from credtime.machine import in_parallel, require_memory
 
 N_DRAWS = 200
 _FEWEST_DRAWS = 40
-_DRAW_BYTES = N_DRAWS * 4 * 2**20  # all the draws of a million cells
+_DRAW_BYTES = 2**29
 _VERDICT_COLOURS = {"good": "#009e73", "caution": "#e69f00", "unreliable": "#d55e00"}
 
 
@@ -162,7 +162,7 @@ def central_interval(draws: Array) -> Array:
 
 
 def affordable_draws(n_cells: int, n_chains: int, wanted: int = N_DRAWS) -> int:
-    """Draws for each chain: ``wanted`` in all, or fewer where they would pass 800 MiB. Refuses what cannot fit."""
+    """Draws for each chain: ``wanted`` in all, or fewer where they would pass 512 MiB. Refuses what cannot fit."""
     total = max(min(wanted, _DRAW_BYTES // (4 * n_cells)), _FEWEST_DRAWS)
     require_memory(
         n_cells * (4.0 * total + 400),

@@ -27,8 +27,8 @@ def step(description: str) -> Iterator[None]:
     token = _task.set(task)
     try:
         yield
-        bars.update(task, total=1, completed=1)
     finally:
+        bars.remove_task(task)
         _task.reset(token)
 
 

@@ -67,7 +67,7 @@ MaskVar = Annotated[str | None, _option("The genes to use: a column of var, or a
 Key = Annotated[str, _option("The name of the fit's columns. Default: pseudotime.", "NAME")]
 Seed = Annotated[int, _option("The random seed. Default: 0.", "N")]
 
-Branches = Annotated[str | None, _option("The most lineages, 1 for a line, or auto. (trajectory, mfa)", "N")]
+Branches = Annotated[str | None, _option("The most lineages, 1 for a line, or auto; in mfa also names, as A,B.", "N")]
 Ends = Annotated[
     list[str] | None, _option("An end state, given like a root. Repeatable. (trajectory)", "END", "--ends", "--end")
 ]

@@ -52,6 +52,9 @@ def as_typed(command: str, options: Mapping[str, Any]) -> str:
 
 
 def as_options(message: str) -> str:
+    subject, colon, rest = message.partition(": ")
+    if colon and subject in _KEYWORDS:
+        message = f"{flag(subject)}: {rest}"
     return _FUNCTION.sub(lambda found: _FUNCTIONS[found[0]], _ARGUMENT.sub(_as_option, message))
 
 
@@ -65,6 +68,8 @@ def _as_option(found: re.Match[str]) -> str:
         return flag(f"no_{keyword}")
     if value in ("False", "None"):
         return f"no {flag(keyword)}"
+    if value.startswith("[") and keyword in ("branches", "genes"):
+        return f"{flag(keyword)} {','.join(re.findall(_QUOTED, value))}"
     if value.startswith("["):
         return " ".join(f"{flag(keyword)} {item}" for item in re.findall(_QUOTED, value)) or flag(keyword)
     return f"{flag(keyword)} {value.strip('()').replace(',', '') if value.startswith('(') else value}"

@@ -13,6 +13,7 @@ from credtime.blocks import Block, Blocks, nonzeros
 from credtime.genes.algebra import whitening
 from credtime.genes.switches.axis import Axis
 from credtime.genes.times import Times
+from credtime.machine import in_parallel
 
 
 class KnotLayout(NamedTuple):
@@ -77,9 +78,9 @@ def sum_along_time(values: Blocks, layout: KnotLayout) -> list[KnotSums]:
     counted = np.vstack([times.on_lineage.T, np.zeros(len(times.on_lineage), bool)])[layout.lineage_of_gene]
     first, second, products = knot_sums(values, axes, times.fold_of_gene, times.group, counted, layout.nuisance)
     products = np.column_stack([first.sum(axis=1), products])
-    result = []
-    for fold, in_fold in times.folds():
-        all_hats = axes[fold].hats()
+
+    def of_fold(fold: int) -> list[KnotSums]:
+        result, in_fold, all_hats = [], np.flatnonzero(times.fold_of_gene == fold), axes[fold].hats()
         for lineage in np.setdiff1d(layout.lineage_of_gene[in_fold], [-1]):
             genes, cells = in_fold[layout.lineage_of_gene[in_fold] == lineage], times.cells_on(lineage, fold)
             hats = all_hats if cells.all() else all_hats[cells]
@@ -94,7 +95,9 @@ def sum_along_time(values: Blocks, layout: KnotLayout) -> list[KnotSums]:
             result.append(
                 KnotSums(fold, genes, (knots - start) / length, start, length, gram.sum(0), gram, overlap, *sums)
             )
-    return result
+        return result
+
+    return [part for parts in in_parallel(of_fold, [fold for fold, _ in times.folds()]) for part in parts]
 
 
 def knot_sums(

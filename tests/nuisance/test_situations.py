@@ -8,6 +8,9 @@ import credtime as ct
 from benchmarks.common import spearman
 from benchmarks.gauntlet import Run
 from benchmarks.situations import make
+from credtime.data.cycle import PLAIN_HOLE
+from credtime.data.recipe import Preparation, Recipe
+from credtime.inputs.measurements import read_measurements
 
 
 def codes(fit):
@@ -23,6 +26,7 @@ def codes(fit):
         ("line", {"late_batch": 0.2, "logged": 1e4}),
         ("line", {"days": 5, "modules": 0.5}),
         ("line", {"days": 8, "donors": 0.3}),
+        ("line", {"switch": 2.5}),
         ("small line", {"batch": 0.4, "uneven_depth": 0.7}),
         ("fork", {"batch": 0.7, "depth": 2}),
         ("fork", {"cycle": 1.2, "ambient": 0.1}),
@@ -32,6 +36,7 @@ def codes(fit):
 def test_the_defaults_are_right(shape, situations):
     result = Run(shape, 1, situations)()
     assert result["right"], result
+    assert result["lineages"] == 1 + (shape == "fork")
 
 
 def test_batches_are_reported_replayed_and_can_be_left_alone():
@@ -82,7 +87,37 @@ def test_columns_that_follow_the_order_are_named_unless_they_should():
 def test_a_cycle_is_set_aside_only_beside_a_process(signal, cycle, set_aside):
     case = make({"cycle": 1.2}, n_cells=800, n_genes=500, signal=signal)
     fit = ct.tl.trajectory(case.adata, root=case.root, **cycle)
-    assert any("set aside" in note for note in fit.notes) == set_aside
+    assert any("A cycle runs beside" in note for note in fit.notes) == set_aside
+
+
+def test_a_cycle_with_no_empty_middle_is_set_aside():
+    case, rng = make(n_cells=1000, n_genes=600), np.random.default_rng(0)
+    wave = rng.gamma(4, 0.4, (1000, 1)) * np.cos(2 * np.pi * (rng.random((1000, 1)) - rng.random(120)))
+    adata = anndata.AnnData(np.hstack([case.adata.X.toarray(), rng.poisson(np.exp(wave - 1))], dtype=np.float32))
+    fit = ct.tl.trajectory(adata, root=str(case.time.argmin()))
+    assert any("A cycle runs beside" in note for note in fit.notes)
+    assert spearman(adata.obs["pseudotime"], case.time) > 0.95
+
+
+def test_a_rare_fate_stays_in_the_components():
+    case = make({"modules": 0.5, "batch": 0.4}, lineages=3, rarest=0.01, n_cells=3000, n_genes=600)
+    sample = Recipe.learn(read_measurements(case.adata, None, None), Preparation(adjust="batch")).sample
+    rare, points = ((case.fate == 2) & (case.progress > 0.5))[sample.position], sample.coordinates[0]
+    score = points @ np.linalg.lstsq(points, rare - rare.mean())[0]
+    assert np.median(score[rare]) > np.quantile(score[case.fate[sample.position] != 2], 0.999)
+
+
+def test_real_cycles(shared):
+    def ring_of(adata):
+        return Recipe.learn(read_measurements(adata, None, None, offer_integrated=True), Preparation()).ring
+
+    fucci, pancreas = (
+        anndata.read_h5ad(shared / "data" / f"{name}.h5ad") for name in ("hsiao2020_fucci", "pancreas_e15")
+    )
+    assert ring_of(fucci).depth > PLAIN_HOLE
+    assert not ring_of(pancreas[pancreas.obs["cell_type"] == "Ductal"].copy()).beside
+    assert {"Birc5", "Hmgb2"} < set((ring := ring_of(pancreas)).genes[:10])
+    assert ring.set_aside
 
 
 @pytest.mark.parametrize("name", ["guo2010", "hayashi2018", "kouno2013", "schlitzer2015_dc"])

@@ -12,12 +12,11 @@ import numpy as np
 from scipy import linalg, sparse
 
 from credtime.arrays import Array
-from credtime.data.cycle import has_ring
+from credtime.data.cycle import without_ring
 from credtime.data.paths import has_curve, has_path
 from credtime.data.pca import Spectrum, orthonormal
 from credtime.data.weighted import Weighted
 
-_CELLS = 3000
 _STATES = 40
 _CELLS_IN_A_STATE = 25
 _ROUNDS = 20
@@ -25,6 +24,7 @@ _BLUR = 0.003  # of a batch effect's variance shows within batches, since it is 
 _STILL, _PLAIN = 1.08, 4  # variance within and between batches, in units of the genes' own noise
 _SURELY_TIME = 1.5  # times the spread of chance; real batch effects reach 1.4
 _ALIKE = 0.1  # the variance between batches over that within, along each of the large shared components
+_BROAD = 0.12  # the median gene's share of variance between batches, over the mean
 _ENRICHED = 3  # times its size in a random direction, a batch effect may be as large along a component
 
 
@@ -58,7 +58,11 @@ def learn_effects(weighted: Weighted, design: Array, seed: int, *, asked: bool) 
     if not free:
         inside = _held_to(outside, inside)
     effect = outside + inside @ axes.T
-    if not (asked or has_path(points)):  # nothing but the batches themselves could be the process
+    # Sharply separate stages neither spread nor share a path. They move a minority of the genes, and batches most.
+    is_broad = (
+        np.median(by_gene := np.square(differences).sum(axis=0) / (np.diag(within) + 1e-30)) > _BROAD * by_gene.mean()
+    )
+    if is_label.all() and not (is_broad and (asked or points.size)) and not has_path(without_ring(points)):
         effect[:] = 0
     removed, kept = (float(np.square(part).sum() / shared.noise) for part in (effect, differences - effect))
     return Effects((to_unit @ effect).astype(np.float32), removed, kept)
@@ -104,16 +108,16 @@ def _groups(labels: Array, seed: int) -> Array:
 
 
 def _are_copies(points: Array, contrasts: Array, differences: Array, shared: Spectrum, asked: bool) -> bool:
-    """Whether each batch holds the same rich structure, so that they cannot be steps along it."""
+    """Whether each batch holds the same structure, so that they cannot be steps along it."""
     along = differences @ shared.axes
     if not along.size:
         return False
     large = shared.variance > shared.variance[0] / 3
     alike = (np.square(along).sum(axis=0) < _ALIKE * shared.variance)[large].all()
-    if not (asked or (alike and np.linalg.norm(differences, 2) ** 2 < shared.variance[0])):
-        return False
     centred = points - contrasts @ along
-    return has_curve(centred[:_CELLS]) and not has_ring(centred)
+    if alike and np.linalg.norm(differences, 2) ** 2 < shared.variance[0]:
+        return has_path(centred)
+    return asked and has_curve(without_ring(centred))
 
 
 def _spreading(differences: Array, within: Array, shared: Spectrum, n_cells: int) -> tuple[Array, float]:

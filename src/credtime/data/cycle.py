@@ -1,20 +1,22 @@
 """Find a cycle among the genes, and whether it is the process or runs beside it.
 
-A cycle is a set of genes whose own first two components show a ring. That needs no list of genes. Real cell cycles are
-often too noisy for an empty middle, so the well-known genes of division are tried as well.
+A cycle is a set of genes whose own first two components show a ring. That needs no list of genes. Where cells cycle
+more or less strongly the middle fills in, but both cells and genes still point in every direction of the plane. Real
+cell cycles are often too noisy for either, so the well-known genes of division are tried as well.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from credtime.arrays import Array
-from credtime.data.paths import has_curve, has_path
-from credtime.data.pca import Spectrum, orthonormal
-from credtime.data.rings import Hole, deepest_holes, goes_around
+from credtime.data.paths import contingency, has_curve, has_path, independent_sources, told_by
+from credtime.data.pca import Spectrum, leading_axes, orthonormal
+from credtime.data.rings import Hole, deepest_holes, goes_around, rim_depth, roundness
 from credtime.data.weighted import Weighted
 
 DIVISION = (
@@ -33,6 +35,8 @@ _REFINEMENTS = 3
 _MOST_BESIDE = 0.75  # a cycle with a larger share of the genes is the process
 # Of what varies in a cycle's genes, the share that follows its phase. A loop of most genes may also have exits.
 _PURE, _PURE_LOOP = 0.8, 0.7
+_LARGE, _ROUND, _TIED = 0.05, 0.25, 0.5  # of a disc: variance over the first component's, `roundness` and `told_by`
+_NO_MODULES = 0.04  # `contingency`
 _FOLLOWS = 20  # the χ² on six degrees of freedom with which a gene follows the phase
 
 
@@ -41,33 +45,45 @@ class Cycle:
     genes: Array  # positions, the clearest first
     axes: Array  # weighted genes × 2: its plane
     centre: Array  # in that plane
-    depth: float  # of the hole in standard errors; under `PLAIN_HOLE`, only the genes' names say that it is a cycle
+    depth: float  # of the hole in standard errors; under `PLAIN_HOLE`, the middle is not empty
     share: float  # of the variance that stands above the noise
     rest: Spectrum | None  # of the other genes, if they hold a process of their own
     waves: Array  # the first cells × a basis for what follows the phase
+
+
+class _Candidate(NamedTuple):
+    genes: Array
+    axes: Array
+    hole: Hole
+    is_disc: bool = False  # only a cycle if it runs beside a process
 
 
 def find_cycle(weighted: Weighted, spectrum: Spectrum, names: pd.Index, seed: int) -> Cycle | None:
     if len(weighted) < _FEWEST_CELLS or len(spectrum.variance) < 2:
         return None
     points = weighted.scores(spectrum.axes, _CELLS)
-    for genes, axes, hole in _candidates(weighted, spectrum, points, names):
-        others = ~np.isin(np.arange(len(names)), genes)
+    for genes, axes, hole, is_disc in _candidates(weighted, spectrum, points, names):
         rest = None
         if len(genes) < _MOST_BESIDE * len(names):
-            rest = weighted.spectrum(seed, others)
+            rest = weighted.spectrum(seed, ~np.isin(np.arange(len(names)), genes))
             apart = _apart(weighted.scores(rest.axes, _CELLS), hole)
-            rest = rest if has_curve(apart) or (hole.depth > PLAIN_HOLE and has_path(apart)) else None
-        share = _share(points, hole)
-        centre = (weighted.scores(axes, _CELLS) - hole.plane).mean(axis=0)
-        return Cycle(genes, axes, centre, hole.depth, float(share), rest, _waves(hole))
+            is_process = has_curve(apart) or (hole.depth > PLAIN_HOLE and has_path(apart))
+            rest = rest if is_process and not (is_disc and told_by(hole.plane, apart) > _TIED) else None
+        if rest is not None or not is_disc:
+            centre = (weighted.scores(axes, _CELLS) - hole.plane).mean(axis=0)
+            return Cycle(genes, axes, centre, hole.depth, _share(points, hole), rest, _waves(hole))
     return None
 
 
-def has_ring(points: Array) -> bool:
-    """Whether the leading components show a ring so clear that it would pass for a curve."""
+def without_ring(points: Array) -> Array:
+    """The first cells' components, less any ring so clear that it would pass for a curve."""
+    points = points[:_CELLS] - points[:_CELLS].mean(axis=0)
     planes = list(combinations(range(min(points.shape[1], _COMPONENTS)), 2))
-    return any(_rings_among(points[:_CELLS], planes, points[:_CELLS], _DEEP_HOLE))
+    for hole in _rings_among(points, planes, points, _DEEP_HOLE):
+        left = points - _waves(hole) @ (_waves(hole).T @ points)
+        turn = leading_axes(left.T @ left, points.shape[1])
+        return _apart(points @ turn.astype(np.float32), hole)
+    return points
 
 
 def _rings_among(columns: Array, planes: list[tuple[int, int]], points: Array, depth: float) -> Iterator[Hole]:
@@ -75,12 +91,11 @@ def _rings_among(columns: Array, planes: list[tuple[int, int]], points: Array, d
     return (hole for hole in holes if hole.depth > depth and goes_around(points, hole.angle))
 
 
-def _candidates(
-    weighted: Weighted, spectrum: Spectrum, points: Array, names: pd.Index
-) -> Iterator[tuple[Array, Array, Hole]]:
+def _candidates(weighted: Weighted, spectrum: Spectrum, points: Array, names: pd.Index) -> Iterator[_Candidate]:
     """Each cycle's genes, the axes of their plane, and the cells in it."""
     # Components of like size mix a cycle with the process. Factors with few genes each take them apart again.
-    leading, factors = points[:, :_COMPONENTS], points[:, :_FACTORS] @ varimax(spectrum.axes[:, :_FACTORS])
+    turn = varimax(spectrum.axes[:, :_FACTORS])
+    leading, factors = points[:, :_COMPONENTS], points[:, :_FACTORS] @ turn
     columns, first = np.hstack([leading, factors]), leading.shape[1]
     planes = [*combinations(range(first), 2), *combinations(range(first, columns.shape[1]), 2)]
     for found in _rings_among(columns, planes, points, PLAIN_HOLE):
@@ -91,10 +106,38 @@ def _candidates(
         axes, hole = _own_plane(weighted, known, weighted.values[:, known])
         genes = _followers(weighted, points, hole)
         if np.isin(known, genes).sum() >= max(_FEWEST_GENES, len(known) / 2):
-            yield genes, axes, hole
+            yield _Candidate(genes, axes, hole)
+    yield from _discs(weighted, points, factors, spectrum.axes[:, :_FACTORS] @ turn)
 
 
-def _settled(weighted: Weighted, points: Array, hole: Hole) -> tuple[Array, Array, Hole] | None:
+def _discs(weighted: Weighted, points: Array, factors: Array, loadings: Array) -> Iterator[_Candidate]:
+    """Large planes in which both the cells and the genes point in every direction."""
+    large = np.flatnonzero(factors.var(axis=0) > _LARGE * points[:, 0].var())
+    pairs = [list(pair) for pair in combinations(large, 2)]
+    unit = (factors - factors.mean(axis=0)) / factors.std(axis=0)
+    rounded = [min(roundness(unit[:, pair]), roundness(loadings[:, pair], signed=False)) for pair in pairs]
+    if max(rounded, default=0) < _ROUND / 2:
+        return
+    hole = Hole(0, unit[:, pairs[int(np.argmax(rounded))]])
+    for _ in range(_REFINEMENTS):
+        if len(genes := _followers(weighted, points, hole)) < _FEWEST_GENES:
+            return
+        axes, hole = _own_plane(weighted, genes, _waves(hole).T @ weighted.values[:_CELLS, genes])
+    plane = hole.plane - hole.plane.mean(axis=0)
+    # Noise can fill a ring's hole and still leave its cells near one radius, in a way that no two modules would.
+    rim = Hole(rim_depth(plane), plane)
+    is_rim = rim.depth > 2 * PLAIN_HOLE and roundness(plane) > 2 * _ROUND
+    if (
+        is_rim
+        and contingency(independent_sources(plane)).max() > _NO_MODULES
+        and _is_cycle(weighted, points, genes, rim)
+    ):
+        yield _Candidate(genes, axes, rim)
+    if min(roundness(plane), roundness(weighted.values[:_CELLS, genes].T @ plane, signed=False)) > _ROUND:
+        yield _Candidate(genes, axes, hole, is_disc=True)
+
+
+def _settled(weighted: Weighted, points: Array, hole: Hole) -> _Candidate | None:
     """Go back and forth between a ring and its genes. A stretch of a line or a tree that only looks closed opens up."""
     for _ in range(_REFINEMENTS):
         genes = _followers(weighted, points, hole)
@@ -103,13 +146,19 @@ def _settled(weighted: Weighted, points: Array, hole: Hole) -> tuple[Array, Arra
         axes, hole = _own_plane(weighted, genes, _waves(hole).T @ weighted.values[:_CELLS, genes])
         if hole.depth <= PLAIN_HOLE:
             return None
-    own = weighted.scores(weighted.spectrum(0, axes.any(axis=1)).axes, _CELLS)
+    return _Candidate(genes, axes, hole) if _is_cycle(weighted, points, genes, hole) else None
+
+
+def _is_cycle(weighted: Weighted, points: Array, genes: Array, hole: Hole) -> bool:
+    """Whether the ring is closed in all components, and these genes follow it and little else."""
+    n_genes = len(weighted.covariance)
+    own = weighted.scores(weighted.spectrum(0, np.isin(np.arange(n_genes), genes)).axes, _CELLS)
     by_phase = np.square(_waves(hole).T @ weighted.values[:_CELLS]).sum(axis=0) - 6 * np.diag(weighted.covariance)
     # The genes that pulse along a line close a ring, but then its other genes follow the phase even more.
-    if own.shape[1] < 2 or by_phase[genes].sum() < by_phase.sum() / 2 or not goes_around(points, hole.angle):
-        return None
-    purity = _PURE if len(genes) < _MOST_BESIDE * len(axes) else _PURE_LOOP
-    return (genes, axes, hole) if _share(own, hole) > purity and goes_around(own, hole.angle) else None
+    if own.shape[1] < 2 or by_phase[genes].sum() < by_phase.sum() / 2:
+        return False
+    is_pure = _share(own, hole) > (_PURE if len(genes) < _MOST_BESIDE * n_genes else _PURE_LOOP)
+    return is_pure and goes_around(points, hole.angle) and goes_around(own, hole.angle)
 
 
 def _share(points: Array, hole: Hole) -> float:

@@ -25,13 +25,17 @@ def bend(points: Array) -> float:
     points = points[:_CELLS, :_PREDICTORS].astype(np.float32)
     if points.shape[1] < 2 or len(points) < 3 * _NEIGHBOURS:
         return 0.0
-    told = []
-    for axis, values in enumerate(points.T[:_LEADING]):
-        others = np.delete(points, axis, axis=1)
-        guess = values[nearest(others, others, _NEIGHBOURS + 1)[0][:, 1:]].mean(axis=1)
-        spread = np.median(np.abs(values - np.median(values))) + 1e-30
-        told.append(1 - (np.median(np.abs(values - guess)) / spread) ** 2)
-    return float(max(told))
+    return max(
+        told_by(points[:, [axis]], np.delete(points, axis, axis=1)) for axis in range(points[:, :_LEADING].shape[1])
+    )
+
+
+def told_by(values: Array, others: Array) -> float:
+    """The most of any column's typical squared deviation that a cell's neighbours in the ``others`` account for."""
+    values, others = values[:_CELLS], np.ascontiguousarray(others[:_CELLS, :_PREDICTORS], np.float32)
+    guess = values[nearest(others, others, _NEIGHBOURS + 1)[0][:, 1:]].mean(axis=1)
+    spread = np.median(np.abs(values - np.median(values, axis=0)), axis=0) + 1e-30
+    return float(1 - np.square(np.median(np.abs(values - guess), axis=0) / spread).min())
 
 
 def has_path(points: Array) -> bool:

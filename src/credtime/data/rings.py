@@ -12,6 +12,7 @@ from credtime.data.neighbours import nearest
 
 _PIXELS = 24
 _BLUR = 1.3  # pixels
+_DIRECTIONS = 8
 _NEIGHBOURS = 12
 _LONGEST_STEP = np.pi / 3  # between neighbours; a longer one cuts across the middle
 _FEWEST_CROSSINGS = 5
@@ -70,6 +71,19 @@ def goes_around(points: Array, angle: Array) -> bool:
     for cell, step in zip(order[1:], _wrapped(angle[order[1:]] - angle[parent[order[1:]]]), strict=True):
         unwrapped[cell] = unwrapped[parent[cell]] + step
     return bool(np.sum(unwrapped[end] - unwrapped[start] > np.pi) >= _FEWEST_CROSSINGS)
+
+
+def roundness(plane: Array, *, signed: bool = True) -> float:
+    """From 0 to 1, the weight of the emptiest direction over the mean. Far points count most."""
+    angle = np.arctan2(plane[:, 1], plane[:, 0]) * (1 if signed else 2) % (2 * np.pi)
+    weight = np.histogram(angle, _DIRECTIONS, (0, 2 * np.pi), weights=np.square(plane).sum(axis=1))[0]
+    return float(weight.min() / (weight.mean() + 1e-30))
+
+
+def rim_depth(plane: Array) -> float:
+    """By how many standard errors the cells keep closer to one radius than those of a Gaussian cloud."""
+    squares = np.square(plane / plane.std(axis=0)).sum(axis=1)
+    return float((2 - np.mean(squares**2) / squares.mean() ** 2) * np.sqrt(len(plane)) / 2)
 
 
 def _wrapped(angle: Array) -> Array:

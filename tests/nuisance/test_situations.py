@@ -92,7 +92,7 @@ def test_a_cycle_is_set_aside_only_beside_a_process(signal, cycle, set_aside):
 
 def test_a_cycle_with_no_empty_middle_is_set_aside():
     case, rng = make(n_cells=1000, n_genes=600), np.random.default_rng(0)
-    wave = rng.gamma(4, 0.4, (1000, 1)) * np.cos(2 * np.pi * (rng.random((1000, 1)) - rng.random(120)))
+    wave = rng.gamma(4, 0.28, (1000, 1)) * np.cos(2 * np.pi * (rng.random((1000, 1)) - rng.random(120)))
     adata = anndata.AnnData(np.hstack([case.adata.X.toarray(), rng.poisson(np.exp(wave - 1))], dtype=np.float32))
     fit = ct.tl.trajectory(adata, root=str(case.time.argmin()))
     assert any("A cycle runs beside" in note for note in fit.notes)

@@ -1,4 +1,7 @@
-"""The gene tests: agreement with R, calibration, false discoveries, coverage and speed."""
+"""The gene tests: agreement with R, calibration, false discoveries, coverage and speed.
+
+The parts ``against_r`` and ``speed`` are quick.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,6 +12,7 @@ import pandas as pd
 from anndata import AnnData
 
 import credtime as ct
+from benchmarks import peers
 from benchmarks.common import SHARED, real, run_parts, show, slowness, timed
 from benchmarks.gene_simulators import gaussian_switches, log_linear_counts
 
@@ -18,7 +22,7 @@ TESTS: dict[str, Callable[..., pd.DataFrame]] = {
     "switchde, zero-inflated": partial(ct.tl.switchde, zero_inflated=True),
     "trends": ct.tl.trends,
     "trends, Tobit": partial(ct.tl.trends, family="tobit"),
-    "covariates": partial(ct.tl.trends, covariates="condition"),
+    "covariates": partial(ct.tl.trends, covariates="condition", sample_key=""),
     "sample_key": partial(ct.tl.trends, sample_key="donor"),
     "covariates and sample_key": partial(ct.tl.switchde, covariates="condition", sample_key="donor"),
     "lineage_differences": partial(ct.tl.lineage_differences, lineage_key="condition"),
@@ -70,23 +74,26 @@ def shuffled_times() -> None:
     show("Real genes on shuffled times (targets: tested 0.95; 2% to 6.5%; at most 0.2%)", rows)
 
 
-def pure_noise() -> None:
+def times_of_your_own() -> None:
+    """Under a name that gives nothing away. `benchmarks.held_out` has the times of every model."""
     rows = []
-    for use_rep in (None, "X_pca"):
-        shares = []
+    cases = {"DPT on noise": (0, 1.5), "measured, few weak genes": (0.05, 0.7), "measured, many weak genes": (0.3, 0.4)}
+    for name, (dynamic, strength) in cases.items():
+        runs = []
         for seed in range(3):
-            adata = ct.simulate.counts(500, 1000, dynamic=0, modules=0, rng=seed)
-            counts = adata.X.toarray()
-            logged = np.log1p(counts / counts.sum(axis=1, keepdims=True) * np.median(counts.sum(axis=1)))
-            adata.obsm["X_pca"] = np.linalg.svd(logged - logged.mean(axis=0), full_matrices=False)[0][:, :10]
-            ct.tl.trajectory(adata, root=adata.uns["root"], use_rep=use_rep)
-            adata.obs["copy"] = adata.obs["pseudotime"]
-            tables = ct.tl.switchde(adata), ct.tl.trends(adata), ct.tl.switchde(adata, time_key="copy")
-            shares.append([np.mean(table["pval"] < 0.05) for table in tables])
-        rows.append(
-            {"use_rep": use_rep, **dict(zip(("switchde", "trends", "not held out"), np.mean(shares, 0), strict=True))}
-        )
-    show("Share of p < 0.05 on a pseudotime fitted to noise (targets 0.08; 0.10 with use_rep)", rows)
+            adata = ct.simulate.counts(1000, 1000, dynamic=dynamic, strength=strength, modules=0, rng=seed)
+            adata.obs["t"], flat = (
+                adata.obs["true_time"] if dynamic else peers.dpt(adata.copy()),
+                adata.var["kind"] == "flat",
+            )
+            run = {}
+            for label, measured in (("default", None), ("measured=True", True)):
+                table = ct.tl.switchde(adata, time_key="t", measured=measured)
+                run |= {f"{label}: flat p < 0.05": np.mean(table["pval"][flat] < 0.05)}
+                run |= {f"{label}: found": np.mean(table["qval"][~flat] < 0.05)}
+            runs.append(run)
+        rows.append({"time": name, **pd.DataFrame(runs).mean()})
+    show("Times that credtime did not fit (targets: 0.07; no power lost)", rows)
 
 
 def simulations() -> None:
@@ -125,6 +132,12 @@ def speed() -> None:
     )
     cases: list[tuple[str, Callable[..., Any], AnnData, float]] = [
         ("switchde, 228 cells", ct.tl.switchde, small, R_GENES_A_SECOND["228 cells"] / machine),
+        (
+            "the same, measured=True",
+            partial(ct.tl.switchde, measured=True),
+            small,
+            R_GENES_A_SECOND["228 cells"] / machine,
+        ),
         ("published", partial(ct.tl.switchde, published=True), small, R_GENES_A_SECOND["228 cells"] / machine),
         (
             "zero-inflated",
@@ -143,4 +156,4 @@ def speed() -> None:
 
 
 if __name__ == "__main__":
-    run_parts(against_r, speed, shuffled_times, pure_noise, simulations)
+    run_parts(against_r, speed, shuffled_times, times_of_your_own, simulations)

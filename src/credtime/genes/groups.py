@@ -3,12 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.cluster.hierarchy import cut_tree, ward
+from scipy.cluster.hierarchy import fcluster, ward
 
 from credtime.arrays import Array
 from credtime.genes.samples import means_by
 
-_MOST_FOR_A_START = 1500
+_MOST_FOR_A_START = 1000
 _MOST_GROUPS = 10
 _ALIKE = 0.85  # there are enough groups when four genes in five correlate as well as this with their own
 _SAME = 0.9  # two groups whose courses correlate as well as this are one
@@ -27,9 +27,9 @@ def group_courses(curves: Array, n_groups: int | None) -> Groups:
     first = shapes[:_MOST_FOR_A_START]
     most = min(n_groups or min(_MOST_GROUPS, len(first) // _FEWEST_IN_A_GROUP), len(first))
     groups = _settled(shapes, shapes.mean(axis=0, keepdims=True))
-    counts = [most] if n_groups else list(range(2, most + 1))
-    for start in cut_tree(ward(first), counts).T if most > 1 else ():
-        finer = _settled(shapes, means_by(start, first))
+    tree = ward(first) if most > 1 else None
+    for count in range(most if n_groups else 2, most + 1) if most > 1 else ():
+        finer = _settled(shapes, means_by(fcluster(tree, count, "maxclust") - 1, first))
         if not n_groups and _has_twins(finer.courses):
             break
         groups = finer

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import stdtr, stdtrit
 
 from credtime.arrays import Array
+from credtime.blocks import dense
 from credtime.genes.samples import Samples, indicator, means_by
 
 _CELLS_FOR_A_DONOR = 20  # past a few dozen cells, what limits a sample is its donor
@@ -26,7 +27,7 @@ def shifts(values: Array, cells: Array, covariates: Array, samples: Samples | No
     if samples is not None and cells.any():
         present, sample, count = np.unique(samples.of_cell[cells], return_inverse=True, return_counts=True)
         values, tested = means_by(sample, values), means_by(sample, tested)
-        null, weight = indicator(samples.blocks(present)).toarray(), count / (count + _CELLS_FOR_A_DONOR)
+        null, weight = dense(indicator(samples.blocks(present))), count / (count + _CELLS_FOR_A_DONOR)
     found = []
     for j in range(tested.shape[1]):
         others = np.hstack([null, np.delete(tested, j, axis=1)])

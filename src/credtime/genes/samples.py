@@ -5,7 +5,7 @@ which genes learn from each other. Where cells are the replicates, a sample is a
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -19,6 +19,7 @@ from credtime.genes.variances import posterior_over_grid
 # The candidates for an estimate's variance: a share of what its cells give, plus one between donors.
 _OF_CELLS = np.r_[0.5, 0.7, np.ones(19)]
 _BETWEEN_DONORS = np.r_[0, 0, 0, np.geomspace(0.02, 8, 18)] ** 2
+_MOST_DENSE = 64
 _GENES_PER_PRIOR = 150
 _MOST_BORROWED = 40  # degrees of freedom; genes are correlated, so their variances look more alike than they are
 
@@ -113,9 +114,12 @@ def best_of(pvalues: list[Array], weights: Array) -> Array:
         return np.fmin.reduce(-np.expm1(np.log1p(-table) / share), axis=1)
 
 
-def indicator(codes: Array) -> sparse.csr_array:
-    """Rows × codes, which are numbers from 0."""
-    return sparse.csr_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)), (len(codes), codes.max() + 1))
+def indicator(codes: Array) -> Any:
+    """Rows × codes, which are numbers from 0. It is sparse where it is large."""
+    shape = len(codes), int(codes.max()) + 1
+    if shape[1] <= _MOST_DENSE and shape[0] <= 100 * _MOST_DENSE:
+        return np.eye(shape[1])[codes]
+    return sparse.csr_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)), shape)
 
 
 def means_by(codes: Array, columns: Array) -> Array:

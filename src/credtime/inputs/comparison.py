@@ -7,6 +7,7 @@ import pandas as pd
 from anndata import AnnData
 
 from credtime.arrays import Array
+from credtime.blocks import dense
 from credtime.data.design import Design, Formula, groups
 from credtime.errors import InputError, listing
 from credtime.genes.analyses import Question
@@ -143,7 +144,7 @@ def _require_replicates(comparison: Comparison, obs: pd.DataFrame) -> None:
                 f"The condition {listing(n_donors.index[n_donors < 2])} in {name!r} has one donor in {key!r}, which is "
                 f"too few. {advice}"
             )
-    intercepts = indicator(samples.blocks(np.arange(len(samples.covariates)))).toarray()
+    intercepts = dense(indicator(samples.blocks(np.arange(len(samples.covariates)))))
     if donor.max() < 1 or len(intercepts) <= np.linalg.matrix_rank(np.hstack([intercepts, samples.covariates])):
         raise InputError(f"sample_key={key!r} has {donor.max() + 1} donor(s), too few to be the replicates. {advice}")
 

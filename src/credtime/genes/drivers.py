@@ -128,6 +128,7 @@ def _level(pools: Pools) -> Level:
     if not bulk.family.log_link:
         floor = bulk.overall()[1] * pools.precision.inverse_count * np.minimum(5 * pools.precision.inverse_count, 1)
         return Level(mean, np.maximum(variance, floor), np.zeros(mean.shape))
+    variance *= 1 + np.minimum(4 * variance / (mean**2 + 1e-60), 0.6)  # a sample seldom holds the rare large counts
     half_count = np.broadcast_to(pools.precision.inverse_depth / 2, mean.shape)
     return Level(mean, np.maximum(variance, (mean + half_count) * pools.precision.inverse_depth), half_count)
 

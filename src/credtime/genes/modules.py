@@ -15,7 +15,8 @@ from scipy.special import chdtri
 
 from credtime.arrays import Array
 from credtime.blocks import Block, Blocks, dense
-from credtime.genes.algebra import extended, with_intercept
+from credtime.data.cycle import varimax
+from credtime.genes.algebra import extended, whitening, with_intercept
 
 _MOST_CELLS = 4000
 _MOST_MODULES = 16
@@ -38,7 +39,9 @@ def module_activity(
     spread = np.sqrt(np.einsum("cg,cg->g", residuals, residuals) / max(len(design) - design.shape[1], 1))
     inverse = np.where(spread > 1e-4 * np.abs(values).max(axis=0), 1 / np.maximum(spread, 1e-30), 0)
     residuals *= inverse
-    loadings = _varimax(_loadings(residuals, np.random.default_rng(seed)))
+    loadings = _loadings(residuals, np.random.default_rng(seed))
+    if loadings.shape[1] > 1:  # modules of like size come out of a PCA mixed
+        loadings = loadings @ varimax(loadings)
     effects = (effects[known.shape[1] :] * inverse).T
     main = np.abs(loadings).argmax(axis=1) if loadings.size else np.zeros(0)
     weights = [
@@ -56,29 +59,19 @@ def _loadings(residuals: Array, random: np.random.Generator) -> Array:
     n_cells, n_genes = residuals.shape
     basis = random.standard_normal((n_genes, min(2 * _MOST_MODULES, n_cells, n_genes)), np.float32)
     for _ in range(4):
-        basis = np.linalg.qr(residuals.T @ (residuals @ basis))[0]
+        basis = residuals.T @ (residuals @ basis)
+        basis = basis @ whitening(basis.T.astype(float) @ basis).astype(np.float32)
     scores = residuals @ basis
     variance, directions = np.linalg.eigh(scores.T.astype(float) @ scores / n_cells)
     kept = np.flatnonzero(variance > 1.1 * (1 + np.sqrt(n_genes / n_cells)) ** 2)[-_MOST_MODULES:]
     return basis @ directions[:, kept] * np.sqrt(variance[kept] - 1)
 
 
-def _varimax(loadings: Array) -> Array:
-    """Rotate so that each gene loads on few factors. Modules of like size come out of a PCA mixed."""
-    rotated = loadings
-    for _ in range(30 * (loadings.shape[1] > 1)):
-        squares = rotated * rotated
-        left, _, right = np.linalg.svd(loadings.T @ (rotated * (squares - squares.mean(axis=0))))
-        rotated = loadings @ left @ right
-    return rotated
-
-
 def _steady_weights(loading: Array, effects: Array, n_cells: int) -> Array:
     """The weight of each gene in a module's activity; all zero unless the module is a nuisance."""
     # Through the error in their time, changing genes load on a module that has leaked. They change far more than that.
-    modest = (effects**2).sum(axis=1) < _LARGEST_LEAK / (1 - _LARGEST_LEAK) * n_cells * loading**2 + 3 * effects.shape[
-        1
-    ]
+    explained_by_leak = _LARGEST_LEAK / (1 - _LARGEST_LEAK) * n_cells * loading**2
+    modest = (effects**2).sum(axis=1) < explained_by_leak + 3 * effects.shape[1]
     weights, members = np.zeros(len(loading)), np.flatnonzero(modest & (np.abs(loading) > 4 / np.sqrt(n_cells)))
     whole = loading @ loading
     if len(members) < _FEWEST_MEMBERS or not effects.shape[1]:
@@ -92,9 +85,8 @@ def _steady_weights(loading: Array, effects: Array, n_cells: int) -> Array:
         if np.count_nonzero(steady) < _FEWEST_MEMBERS:
             return weights
         leak = steady @ effects / (steady @ steady)
-    if leak @ leak < _LARGEST_LEAK * (n_cells + leak @ leak) and steady @ steady > max(
-        loading @ loading / 2, whole / 20
-    ):
+    barely_follows_time = leak @ leak < _LARGEST_LEAK * (n_cells + leak @ leak)
+    if barely_follows_time and steady @ steady > max(loading @ loading / 2, whole / 20):
         weights[members] = steady / np.maximum(1 - steady**2, 0.3)
     return weights
 

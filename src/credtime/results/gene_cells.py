@@ -36,7 +36,7 @@ def read_gene_cells(adata: AnnData, key: str, genes: Array, *, logged: bool) -> 
     placed: Times
     if "fork" in settings or "lineages" in settings or "lineage_key" in settings:
         labels, compared = settings.get("lineage_key"), None
-        if "lineages" in settings:
+        if "lineages" in settings and len(record["state"]["lineages"]) > 1:  # format 1 names none there
             compared = _sides(record["state"]["lineages"], read_compared(adata, timing, None, labels).lineages)
         placed = read_compared(adata, timing, compared, labels, settings.get("fork")).pooled
     else:

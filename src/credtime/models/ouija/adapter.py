@@ -18,7 +18,7 @@ from credtime.engine.sampled import SampledCurves, check_times, sample_notes
 from credtime.errors import InputError, listing
 from credtime.fit import Diagnostics, Placement
 from credtime.models.ouija.curves import mean_curves, mirrored
-from credtime.models.ouija.fit import cells_to_learn_from, fit_curves
+from credtime.models.ouija.fit import best_curves, cells_to_learn_from, fit_curves
 from credtime.models.ouija.modalities import Measured
 from credtime.models.ouija.model import Family, Markers, Modality, observe
 from credtime.models.ouija.panel import Panel
@@ -52,6 +52,7 @@ class Ouija(Model):
     beliefs: Beliefs
     others: Sequence[Measured] = ()
     constant: Array = field(default_factory=lambda: np.zeros(0, np.intp))  # genes left out of the panel
+    samples: bool = True  # false for the gene folds, of which only the mean times are used
 
     @property
     def preparation(self) -> Preparation:
@@ -95,8 +96,8 @@ class Ouija(Model):
         measured = zip(model.measurements(cells), model.modalities, strict=True)
         panels = [Panel.learn(*own, cells.design, modality.family) for own, modality in measured]
         markers = model.markers(cells, panels)
-        curves, wider = fit_curves(markers, model.beliefs, rng), 1.0
-        if self.family != "published":
+        curves, wider = (fit_curves if self.samples else best_curves)(markers, model.beliefs, rng), 1.0
+        if self.samples and self.family != "published":
             placing = replace(markers, n_states=curves.n_states)
             wider = widening(
                 markers.logs, np.mean([placing.weights(chain[-1]) for chain in curves.values], axis=0), rng
@@ -131,7 +132,9 @@ class Ouija(Model):
         unstated = np.full((len(state["genes"]), 2), np.nan)  # format 1 keeps the priors only as the user wrote them
         beliefs = Beliefs(state.get("strength", unstated), state.get("switch_time", unstated))
         others = [Measured(**state["modalities"][str(i)]) for i in range(len(state["modalities"]))]
-        return cls(state["family"], np.asarray(state["genes"], object), state["transient"], beliefs, others)
+        return cls(
+            state["family"], np.asarray(state["genes"], object), state["transient"], beliefs, others, samples=False
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

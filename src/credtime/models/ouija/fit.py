@@ -58,6 +58,17 @@ def fit_curves(markers: Markers, beliefs: Beliefs, rng: np.random.Generator) -> 
     return Curves(values, states_for(0.75 * spread), search, statistics)
 
 
+def best_curves(markers: Markers, beliefs: Beliefs, rng: np.random.Generator) -> Curves:
+    """The peak alone, as one draw: enough for the cells' mean times."""
+    prior, few = Prior.of(markers.modalities, markers.transient, beliefs), markers.take(slice(_SEARCH_CELLS))
+    peak, search = _search(few, prior, beliefs, rng)
+    density = partial(prior.log_density, markers)
+    best = prior.values(
+        _summit(density, laplace_in_blocks(density, peak.position, gibbs.blocks_of(markers, prior), rng))
+    )
+    return Curves(best[None, None], states_for(0.75 * _narrowest(few, best)), search, {})
+
+
 def _by_hmc(markers: Markers, prior: Prior, start: Array, rng: np.random.Generator) -> tuple[Array, dict[str, Array]]:
     density = partial(prior.log_density, markers)
     fitted = laplace(density, _summit(density, laplace(density, start)))

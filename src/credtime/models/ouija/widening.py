@@ -46,7 +46,7 @@ def widening(logs: Array, weights: Array, rng: np.random.Generator) -> float:
     without_depth = principal_scores(logs - logs.mean(axis=1, keepdims=True), 1)[:, 0]
     best = max(first, _fit_factors(logs, even_ranks(without_depth), rng) or first, key=lambda fit: fit.log_likelihood)
     apart = min(np.mean((order - even_ranks(sign * best.time)) ** 2) for sign in (1, -1))
-    return LEAST_WIDENING * float(np.sqrt(best.confusion + 2 * apart / (variance + 1e-9)))
+    return LEAST_WIDENING * float(np.sqrt(best.confusion + apart / (variance + 1e-9)))
 
 
 def _fit_factors(logs: Array, time: Array, rng: np.random.Generator) -> _Factored | None:

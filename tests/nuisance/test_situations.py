@@ -114,6 +114,7 @@ def test_real_cycles(shared):
     fucci, pancreas = (
         anndata.read_h5ad(shared / "data" / f"{name}.h5ad") for name in ("hsiao2020_fucci", "pancreas_e15")
     )
+    assert ring_of(anndata.read_h5ad(shared / "data" / "kouno2013.h5ad")) is None
     assert ring_of(fucci).depth > PLAIN_HOLE
     assert not ring_of(pancreas[pancreas.obs["cell_type"] == "Ductal"].copy()).beside
     assert {"Birc5", "Hmgb2"} < set((ring := ring_of(pancreas)).genes[:10])

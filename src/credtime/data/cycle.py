@@ -36,7 +36,7 @@ _MOST_BESIDE = 0.75  # a cycle with a larger share of the genes is the process
 # Of what varies in a cycle's genes, the share that follows its phase. A loop of most genes may also have exits.
 _PURE, _PURE_LOOP = 0.8, 0.7
 _LARGE, _ROUND, _TIED = 0.05, 0.25, 0.5  # of a disc: variance over the first component's, `roundness` and `told_by`
-_NO_MODULES = 0.04  # `contingency`
+_NO_MODULES = 0.08  # `contingency`
 _FOLLOWS = 20  # the χ² on six degrees of freedom with which a gene follows the phase
 
 
@@ -126,7 +126,7 @@ def _discs(weighted: Weighted, points: Array, factors: Array, loadings: Array) -
     plane = hole.plane - hole.plane.mean(axis=0)
     # Noise can fill a ring's hole and still leave its cells near one radius, in a way that no two modules would.
     rim = Hole(rim_depth(plane), plane)
-    is_rim = rim.depth > 2 * PLAIN_HOLE and roundness(plane) > 2 * _ROUND
+    is_rim = hole.depth > PLAIN_HOLE / 2 and rim.depth > 2 * PLAIN_HOLE and roundness(plane) > 2 * _ROUND
     if (
         is_rim
         and contingency(independent_sources(plane)).max() > _NO_MODULES

@@ -63,6 +63,6 @@ def learn_gene_maps(
     size = int(np.clip(len(spectrum.variance) + _SPARE, N_COMPONENTS, _MOST_COMPONENTS))
     masks = [kept & (cells.gene_folds != fold) for fold in range(cells.n_folds)]
     axes = fold_loadings(weighted.covariance, masks, min(max(size, fewest), max(len(weighted) // 4, 2)), seed, modules)
-    to_ring = cycle and mapping(cycle.axes, cycle.centre)
+    to_ring = None if cycle is None else mapping(cycle.axes, cycle.centre)
     maps, leaders = list(map(mapping, axes)), list(dict.fromkeys(names[np.abs(modules).argmax(axis=0)]))
     return GeneMaps(maps, size, effects, cycle, to_ring, not kept.all(), len(spectrum.variance), leaders)

@@ -23,6 +23,7 @@ _DEPTH = re.compile(r"(?i)count|umi|n_?genes|n_?feature|size_?factor")  # judged
 _MOST_GROUPS = 100
 _CELLS_IN_A_GROUP = 10
 _TOLD = 0.6  # of the variance of the order, or of a leading component
+_LARGE_SHIFT = 4  # times the first component of noise
 _MOST_SUSPECTS = 2
 
 
@@ -50,10 +51,10 @@ def check_columns(prepared: Prepared, time: Array) -> list[Finding]:
     for told, name, groups, is_number in sorted(suspects, key=lambda suspect: -suspect[0].max())[:_MOST_SUSPECTS]:
         term = f"C({quote(name)})" if is_number else quote(name)
         effects = effects_on_points(points, groups[:, 1:] - groups[:, 1:].mean(axis=0), 0, asked=False)
-        if effects.removed > effects.kept:
+        if effects.removed > max(effects.kept, _LARGE_SHIFT):
             message = (
                 f"The groups of obs[{name!r}] each hold the same process, shifted apart as batches are. The fit may "
-                f"follow that shift. Set adjust={term!r} to remove it."
+                f"follow that shift. Unless it is the process, set adjust={term!r} to remove it."
             )
             findings.append(Finding("caution", "unadjusted_batch", message))
         elif told[0] > _TOLD:

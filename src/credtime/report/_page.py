@@ -7,19 +7,19 @@ import jinja2
 import numpy as np
 
 from credtime.data.design import column
-from credtime.report._checks import check_sections
-from credtime.report._conditions import condition_test, progression_sections
-from credtime.report._drivers import driver_sections, group_sections
-from credtime.report._explorer import pack_explorer
-from credtime.report._finding import measures, opening, reworded
-from credtime.report._gene_sections import gene_sets, gene_test
 from credtime.report._libraries import scripts
-from credtime.report._lineages import lineage_sections
-from credtime.report._methods import methods
-from credtime.report._model_sections import model_sections
 from credtime.report._packs import Packs
 from credtime.report._parts import Section, counted
 from credtime.report._results import Results
+from credtime.report.explorer.payload import pack_explorer
+from credtime.report.sections.checks import check_sections
+from credtime.report.sections.conditions import condition_test, progression_sections
+from credtime.report.sections.drivers import driver_sections, group_sections
+from credtime.report.sections.finding import measures, opening, reworded
+from credtime.report.sections.genes import gene_sets, gene_test
+from credtime.report.sections.lineages import lineage_sections
+from credtime.report.sections.methods import methods
+from credtime.report.sections.models import model_sections
 
 
 def render(

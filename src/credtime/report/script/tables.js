@@ -29,17 +29,14 @@ export async function startTable(holder) {
     element.querySelector(".filters").classList.toggle("active", tests.size > 0);
     table.draw();
   };
-  if (isLong || genes)
-    element.tHead.append(make("tr", { class: "filters" }, ...visible.map((c) => filterBox(c, tests, refilter))));
-  const download = button(
-    () => {
-      const kept = table.rows({ search: "applied", order: "applied" }).data().toArray();
-      const lines = kept.map(([row]) => columns.map((column) => entry(column, row)));
-      saveTable([columns.map(({ name }) => name), ...lines], holder.dataset.name);
-    },
-    { "aria-label": `Download ${holder.dataset.name} as CSV` },
-    "Download CSV",
-  );
+  const boxes = visible.map((column) => filterBox(column, tests, refilter));
+  if (isLong || genes) element.tHead.append(make("tr", { class: "filters" }, ...boxes));
+  const save = () => {
+    const kept = table.rows({ search: "applied", order: "applied" }).data().toArray();
+    const lines = kept.map(([row]) => columns.map((column) => entry(column, row)));
+    saveTable([columns.map(({ name }) => name), ...lines], holder.dataset.name);
+  };
+  const download = button(save, { "aria-label": `Download ${holder.dataset.name} as CSV` }, "Download CSV");
 
   const table = new DataTable(element, {
     data: rows,

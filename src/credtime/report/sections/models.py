@@ -7,10 +7,10 @@ import numpy as np
 from credtime import tl
 from credtime.report._charts import chart, clickable, dots, line, rows_height, shortened
 from credtime.report._colours import colours_of
-from credtime.report._gene_sections import MOST_ROWS, heat_map, leading_genes, switch_times
-from credtime.report._interactions import interaction_sections
 from credtime.report._parts import Figure, Listing, Section, counted, in_words
 from credtime.report._results import Results
+from credtime.report.sections.genes import MOST_ROWS, heat_map, leading_genes, switch_times
+from credtime.report.sections.interactions import interaction_sections
 from credtime.results.palette import BLUE, GREY, INK, VERMILION
 
 _MOST_COMPARED = 80

@@ -10,7 +10,7 @@ from credtime.arrays import Array
 from credtime.errors import InputError
 from credtime.report._charts import Chart, bars, chart, line, shortened
 from credtime.report._results import Results
-from credtime.report._sample import Sample
+from credtime.report.explorer.sample import Sample
 from credtime.results.layout import tree_layout
 from credtime.results.palette import INK
 from credtime.results.plane import Plane, components, curve_through, stored_plane, used_genes

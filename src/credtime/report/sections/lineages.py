@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from credtime.arrays import Array
-from credtime.report._cells import is_label, label_column
 from credtime.report._colours import colours_of
 from credtime.report._packs import as_labels
 from credtime.report._parts import Card, Gene, Listing, Section, counted, in_words, with_intervals
 from credtime.report._results import Results
+from credtime.report.explorer.cells import is_label, label_column
 from credtime.results import DECIDED
 
 _MOST_FORKS = 4  # in the summary

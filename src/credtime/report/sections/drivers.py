@@ -8,10 +8,10 @@ import pandas as pd
 from credtime.genes.null import LEVEL
 from credtime.report._charts import chart, forest, line, rows_height
 from credtime.report._colours import colours_of
-from credtime.report._gene_sections import advice, heat_map, leading_genes, titled
 from credtime.report._parts import Figure, Listing, Section, counted, in_words, with_intervals
 from credtime.report._results import Results
-from credtime.report._splits import split_of
+from credtime.report.explorer.splits import split_of
+from credtime.report.sections.genes import advice, heat_map, leading_genes, titled
 
 _MOST_ROWS, _MOST_ROWS_EACH = 24, 8  # of a figure
 _MOST_FIGURES = 8

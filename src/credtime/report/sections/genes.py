@@ -10,7 +10,7 @@ from credtime.genes.null import LEVEL
 from credtime.report._charts import forest, rows_height
 from credtime.report._parts import Figure, Gene, Listing, Section, counted, with_intervals
 from credtime.report._results import Results
-from credtime.report._splits import split_of
+from credtime.report.explorer.splits import split_of
 from credtime.results.gene_tables import by_evidence
 from credtime.results.palette import BLUE, GREEN, VERMILION
 

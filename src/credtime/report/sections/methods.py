@@ -11,10 +11,10 @@ import numpy as np
 
 from credtime import __version__, tl
 from credtime.genes.null import LEVEL
-from credtime.report._finding import reworded
 from credtime.report._glossary import describe_method, usual_order
 from credtime.report._parts import in_words
 from credtime.report._results import INTERACTION_MODELS, Results
+from credtime.report.sections.finding import reworded
 
 _THESIS = "Campbell KR (2017). Probabilistic modelling of genomic trajectories. DPhil thesis, University of Oxford."
 _FDR = (
@@ -22,6 +22,7 @@ _FDR = (
     "multiple testing. Journal of the Royal Statistical Society B 57:289-300."
 )
 _VALUES = {"counts": "counts", "linear": "linear expression values", "log": "log expression values"}
+_MASKED = "not in mask_var"
 _MOST_LETTERS = 600  # of one argument, past which the call points to where it is stored
 
 
@@ -63,7 +64,7 @@ def methods(results: Results) -> Methods:
         sentences.append(f"The false discovery rate was controlled at {LEVEL:.0%} [{len(references)}].")
     commands = dict.fromkeys(str(r["command"]) for r in results.records.values() if "command" in r)
     in_order = sorted(results.records.items(), key=lambda item: models.index(item[1]["model"]))
-    calls = ["import credtime as ct", "", *(_call(key, record) for key, record in in_order)]
+    calls = ["import credtime as ct", "", *(_call(results, key, record) for key, record in in_order)]
     return Methods(
         " ".join(filter(None, sentences)),
         references,
@@ -112,29 +113,31 @@ def _about_the_tests(results: Results) -> list[str]:
         sentences.append("Genes were tested against times that were fitted without them.")
     compared = [r["settings"] for r in results.following.values() if "covariates" in r["settings"]]
     if compared:
-        replicates = compared[0].get("sample_key", f"each {results.unit}")
+        replicates = compared[0].get("sample_key") or f"each {results.unit}"
         sentences.append(f"Conditions ({compared[0]['covariates']}) were compared with {replicates} as the replicate.")
     return sentences
 
 
-def _call(key: str, record: Mapping[str, Any]) -> str:
+def _call(results: Results, key: str, record: Mapping[str, Any]) -> str:
     """The call with every argument that is not at its default. One that was not stored is left as "..."."""
     name = "project" if record["settings"].get("projected") else str(record["model"])
     if not hasattr(tl, name):
-        return f"# {key!r} comes from the model {name!r}, which is not part of credtime."
+        return f"# {key!r} comes from the model {name!r}, which this version of credtime lacks."
     parameters = inspect.signature(getattr(tl, name)).parameters
     settings = {**record["settings"], "key_added": key}
     settings.setdefault("key", settings.get("time_key", key))
     arguments = ["adata"]
     for argument, parameter in list(parameters.items())[1:]:
         if argument not in settings:
-            if parameter.default is parameter.empty:
+            if parameter.default is parameter.empty and parameter.kind is not parameter.VAR_KEYWORD:
                 arguments.append(f"{argument}=...")
         elif (value := _plain(settings[argument])) != _plain(parameter.default):
             is_long = len(repr(value)) > _MOST_LETTERS
             arguments.append(
                 f"{argument}=" + (f"adata.uns[{key!r}]['settings'][{argument!r}]" if is_long else repr(value))
             )
+    if key in results.tests and "mask_var" not in settings and (results.adata.varm[key]["status"] == _MASKED).any():
+        arguments.append(f"mask_var=adata.varm[{key!r}]['status'] != {_MASKED!r}")
     return f"ct.tl.{name}({', '.join(arguments)})"
 
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from credtime.report._cells import is_label, label_column
 from credtime.report._glossary import Term, describe_measure, usual_order
 from credtime.report._packs import as_labels
 from credtime.report._parts import in_words
 from credtime.report._results import Results
+from credtime.report.explorer.cells import is_label, label_column
 from credtime.results import find_record
 
 _MEANINGS = {

@@ -12,10 +12,10 @@ from credtime.arrays import Array
 from credtime.fit import central_interval
 from credtime.genes.switches.describe import switch_curves
 from credtime.report._colours import colours_of
-from credtime.report._curves import N_TIMES, Courses, Split
 from credtime.report._parts import in_words
 from credtime.report._results import Results
-from credtime.report._terms import interaction_terms, term_split
+from credtime.report.explorer.curves import N_TIMES, Courses, Split
+from credtime.report.explorer.terms import interaction_terms, term_split
 from credtime.results import DECIDED
 from credtime.results.curves import WITH_CURVES, has_curves, read_curves, read_size
 
@@ -30,14 +30,10 @@ def fitted_splits(results: Results, cells: Array) -> list[Split]:
 
 def split_of(results: Results, key: str) -> str | None:
     """The label of the split that shows what a gene test compared, unless that is the fit's lineages."""
-    record = results.following[key]
     if key in results.condition_tests:
-        columns = re.findall(r"`([^`]+)`|([\w.]+)", str(record["settings"]["covariates"]))
+        columns = re.findall(r"`([^`]+)`|([\w.]+)", str(results.following[key]["settings"]["covariates"]))
         return next((name for name in map("".join, columns) if name in results.adata.obs), None)
-    names = tuple(map(str, record["state"]["lineages"]))
-    if names == (results.lineages or ("",)) or key not in _with_curves(results):
-        return None
-    return in_words(filter(None, names), 4) or _together(results)
+    return _own_label(results, key) if key in _with_curves(results) else None
 
 
 def size_factors(results: Results) -> Array | None:
@@ -46,43 +42,40 @@ def size_factors(results: Results) -> Array | None:
     return read_size(results.adata, keys[0]) if keys and not interaction_terms(results) else None
 
 
+def _lineages_of(results: Results, key: str) -> tuple[str, ...]:
+    return tuple(map(str, results.following[key]["state"]["lineages"]))
+
+
+def _own_label(results: Results, key: str) -> str | None:
+    """For a gene test that was given other lineages than the fit's."""
+    names = _lineages_of(results, key)
+    return None if names == (results.lineages or ("",)) else in_words(filter(None, names), 4) or _together(results)
+
+
 def _with_curves(results: Results) -> list[str]:
     """Format 1 has a curve on one lineage only, which is worth less than running means on all."""
-    return [
-        key
-        for key in results.keys(*WITH_CURVES)
-        if has_curves(results.adata, key)
-        and (
-            f"{key}_curves" in results.adata.varm
-            or len(results.following[key]["state"]["lineages"]) == 1
-            or results.matrix is None
-        )
-    ]
+    keys = [key for key in results.keys(*WITH_CURVES) if has_curves(results.adata, key)]
+    if results.matrix is None:
+        return keys
+    return [key for key in keys if f"{key}_curves" in results.adata.varm or len(_lineages_of(results, key)) == 1]
 
 
 def _by_lineage(results: Results, cells: Array) -> list[Split]:
     """The fit's lineages, then any others that a gene test was given."""
     keys: dict[str | None, str] = {}
     for key in _with_curves(results):
-        keys.setdefault(None if key in results.condition_tests else split_of(results, key), key)
-    own = keys.pop(None, None)
-    if own in results.condition_tests and tuple(results.following[own]["state"]["lineages"]) != (
-        results.lineages or ("",)
-    ):
-        own = None
-    labels = _decided(results, cells)
+        keys.setdefault(_own_label(results, key), key)
+    decided = _decided(results, cells)
     if results.lineages:
-        content = _groups(results, "Lineage", results.lineages, labels) | {"byFate": True}
+        content = _groups(results, "Lineage", results.lineages, decided) | {"byFate": True}
     else:
-        content = _groups(results, _together(results), [""], labels)
-    splits = [Split(content, _stored_courses(results, own) if own else _model_courses(results))]
+        content = _groups(results, _together(results), [""], decided)
+    splits = [Split(content, _stored_courses(results, keys.pop(None)) if None in keys else _model_courses(results))]
     for label, key in list(keys.items())[:_MOST_OTHERS]:
-        names, column = (
-            list(results.following[key]["state"]["lineages"]),
-            results.following[key]["settings"].get("lineage_key"),
-        )
-        given = results.adata.obs[column].iloc[cells].astype(str).to_numpy() if column in results.adata.obs else labels
-        splits.append(Split(_groups(results, str(label), names, given), _stored_courses(results, key)))
+        column = results.adata.obs.get(results.following[key]["settings"].get("lineage_key"))
+        of_cells = decided if column is None else column.iloc[cells].astype(str).to_numpy()
+        content = _groups(results, str(label), _lineages_of(results, key), of_cells)
+        splits.append(Split(content, _stored_courses(results, key)))
     return splits
 
 

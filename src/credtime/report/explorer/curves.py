@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.report._expression import CHUNK
 from credtime.report._packs import Packs
+from credtime.report.explorer.expression import CHUNK
 
 N_TIMES = 33  # for curves that are computed for the page
 

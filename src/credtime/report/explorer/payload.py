@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from credtime.report._cells import describe_cells
-from credtime.report._curves import pack_courses
-from credtime.report._expression import CHUNK, pack_expression
-from credtime.report._gene_facts import describe_genes
 from credtime.report._packs import Packs
 from credtime.report._parts import Listing
 from credtime.report._results import Results
-from credtime.report._sample import Sample
-from credtime.report._splits import fitted_splits, size_factors
-from credtime.report._views import map_views, tree_view
+from credtime.report.explorer.cells import describe_cells
+from credtime.report.explorer.curves import pack_courses
+from credtime.report.explorer.expression import CHUNK, pack_expression
+from credtime.report.explorer.gene_facts import describe_genes
+from credtime.report.explorer.sample import Sample
+from credtime.report.explorer.splits import fitted_splits, size_factors
+from credtime.report.explorer.views import map_views, tree_view
 
 _CURVE_BYTES = 6_000_000
 _MOST_EXPRESSION_BYTES = 12_000_000

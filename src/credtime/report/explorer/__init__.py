@@ -1,0 +1,1 @@
+"""The data behind the page's linked views."""

@@ -1,0 +1,1 @@
+"""The text, figures and tables of each part of the page."""

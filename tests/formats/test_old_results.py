@@ -6,16 +6,30 @@ import numpy as np
 import pytest
 
 import credtime as ct
+from credtime.results.migration import FORMAT_VERSION
 
 FILES = sorted(Path(__file__).parent.glob("format_*.h5ad"))
 pytestmark = pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
+every_fit = pytest.mark.parametrize("key", ["pseudotime", "cycle", "ouija", "pseudogp", "mfa", "phenopath", "cgplvm"])
 
 
-@pytest.mark.parametrize("key", ["pseudotime", "cycle", "ouija", "pseudogp", "mfa", "phenopath", "cgplvm"])
+@every_fit
 def test_fits_place_their_own_cells_again(path, key):
     adata = ct.read(path)
     ct.tl.project(adata, reference=path, key=key, key_added="again")
     assert np.median(np.abs(adata.obs["again"] - adata.obs[key])) < 0.1 * adata.obs[key].std()
+
+
+@every_fit
+def test_fits_are_tested_and_reported(path, key, tmp_path):
+    if path.stem == f"format_{FORMAT_VERSION}" and key not in ("pseudotime", "mfa"):
+        pytest.skip("each model's own tests cover today's format")
+    adata = ct.read(path)
+    table = ct.tl.trends(adata, time_key=key, key_added="new")
+    assert table["pval"].notna().mean() > 0.9
+    assert table["held_out"].all() or adata.uns["new"]["settings"]["time_source"] == "inferred"
+    ct.report.write(adata, tmp_path / "report.html", key=key)
+    assert table["pval"].idxmin() in (tmp_path / "report.html").read_text("utf-8")
 
 
 def test_gene_results_are_read_and_reported(path, tmp_path):

@@ -46,7 +46,7 @@ def stored_plane(adata: AnnData, key: str, basis: str | None, cells: Array, from
         return Plane(cells, tree_map(adata, key, cells), ("Tree map 1", "Tree map 2"))
     if basis is None:
         settings = (find_record(adata, key) or {}).get("settings", {})
-        fitted_on = [] if f"{key}_pca" in adata.obsm else np.ravel(settings.get("use_rep", []))
+        fitted_on = np.ravel([] if f"{key}_pca" in adata.obsm else settings.get("use_rep", []))
         usual = [*fitted_on, "X_umap", f"{key}_pca", "X_pca"]
         name = next((name for name in usual if name in adata.obsm and _has_two_columns(adata, name)), None)
         if name is None:

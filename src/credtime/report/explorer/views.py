@@ -45,7 +45,9 @@ def _map(results: Results, sample: Sample, plane: Plane) -> Chart:
     traces = [line(path[:, 0], path[:, 1], INK, width=1.2) for path in paths.values() if len(paths) <= _MOST_PATHS]
     marks = [_label(name, *path[-1]) if name else _arrow(path) for name, path in paths.items()]
     axes = {axis: {"title": label} | _BARE for axis, label in zip(("xaxis", "yaxis"), plane.labels, strict=True)}
-    return chart(traces, "", annotations=marks, **axes) | {"dots": dict(zip("xy", points[sample.cells].T, strict=True))}
+    return chart(traces, "", "", annotations=marks, **axes) | {
+        "dots": dict(zip("xy", points[sample.cells].T, strict=True))
+    }
 
 
 def tree_view(results: Results, cells: Array) -> Chart | None:

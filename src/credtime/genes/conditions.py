@@ -10,6 +10,7 @@ from credtime.arrays import Array
 from credtime.engine.curve import spline_basis
 from credtime.genes.algebra import extended, with_intercept
 from credtime.genes.columns import TESTED, Columns, only_tested
+from credtime.genes.families import Moments
 from credtime.genes.null import LEVEL
 from credtime.genes.pools import Pools
 from credtime.genes.pseudobulk import Pseudobulk, on_each_lineage
@@ -40,6 +41,7 @@ class Departures:
     bulk: Pseudobulk
     shared: Array  # genes × bins: that curve's predictor
     shifted: Array  # and with each sample at its own level
+    weight: Array  # by which a bin's mean counts towards its sample's level
     spread: Array
     excess: Array
     noise: Noise
@@ -51,7 +53,8 @@ class Departures:
         fit, family = regress(bulk, design), bulk.family
         shared = fit.coefficients[:, : curve.shape[1]] @ curve.T
         sample = renumbered(bulk.bins.sample)
-        pools = Pools(bulk, indicator(sample))
+        expected = family.moments(shared, fit.spread, bulk.precision)
+        pools = Pools(bulk, indicator(sample), expected.slope / expected.variance)
         shifted = fit.predictor + _shifts(pools, fit.predictor, fit.spread)[:, sample]
         spread, excess, df = fit.spread, fit.excess, bulk.n_cells - design.shape[1]
         used = curve.shape[1] + sample.max()
@@ -63,20 +66,20 @@ class Departures:
                 if family.log_link and step < 2:
                     spread = family.next_spread(spread, excess, moments, bulk.precision)
         unit = np.ones(len(spread)) if family.log_link else (spread * np.sqrt(excess))[:, 0]
-        return cls(bulk, shared, shifted, spread, excess, Noise(by_donor, unit, max(df, 1), bulk.effects.covariance))
+        noise = Noise(by_donor, unit, max(df, 1), bulk.effects.covariance)
+        return cls(bulk, shared, shifted, expected.slope / expected.variance, spread, excess, noise)
 
     def levels(self, rows: Array) -> Estimates:
         """Each sample's mean departure in these bins. Samples with none of them are left out."""
         bulk, family = self.bulk.rows(rows), self.bulk.family
-        pools, shifted = Pools(bulk, indicator(renumbered(bulk.bins.sample))), self.shifted[:, rows]
+        pools = Pools(bulk, indicator(renumbered(bulk.bins.sample)), self.weight[:, rows])
+        shifted = self.shifted[:, rows]
         value = _shifts(pools, shifted, self.spread) + pools.average(shifted - self.shared[:, rows])
-        moments = family.moments(shifted, self.spread, bulk.precision)
-        expected = family.link(pools.average(moments.mean), self.spread, pools.precision)
-        pooled = family.moments(expected, self.spread, pools.precision)
-        variance = pooled.variance * self.excess / pooled.slope**2
-        return Estimates(
-            value, variance, pools.variance(bulk.squared_error(moments.mean)) / pooled.slope**2, pools.nuisance
-        )
+        own, common = (family.moments(x, self.spread, bulk.precision) for x in (shifted, self.shared[:, rows]))
+        variance, slope = _link_variance(pools, own, self.spread)
+        # A sample that has a few counts by chance would otherwise seem the more precise for it.
+        variance = np.maximum(variance, _link_variance(pools, common, self.spread)[0])
+        return self._estimates(value, variance, pools.variance(bulk.squared_error(own.mean)) / slope**2, pools.nuisance)
 
     def slopes(self, contrast: Array) -> Estimates:
         """Each sample's coefficient on a function of time, by one step from its own level."""
@@ -88,11 +91,12 @@ class Departures:
         plain = contrast - ((n_cells * contrast) @ member / (n_cells @ member))[sample]
         nuisance = (self.bulk.nuisance.T * n_cells * plain) @ member / ((n_cells * plain**2) @ member + 1e-9)
         value, seen = (score * centred) @ member / information, (observed * centred**2) @ member / information**2
-        # The cells that weigh most in this shape may scatter more than the gene's others.
-        excess = np.maximum(
-            self.excess, (seen * information**2).sum(axis=1, keepdims=True) / information.sum(axis=1, keepdims=True)
-        )
-        return Estimates(value, excess / information, seen, nuisance.T)
+        return self._estimates(value, 1 / information, seen, nuisance.T)
+
+    def _estimates(self, value: Array, modelled: Array, observed: Array, nuisance: Array) -> Estimates:
+        """The cells that weigh most in an estimate may scatter more than the gene's others."""
+        ratio = (observed / modelled**2).sum(axis=1, keepdims=True) / (1 / modelled).sum(axis=1, keepdims=True)
+        return Estimates(value, modelled * np.maximum(self.excess, ratio), observed, nuisance)
 
     @cached_property
     def _residuals(self) -> Residuals:
@@ -159,7 +163,7 @@ def _largest_difference(
         spans.append([bins.time[rows].min(), bins.time[rows].max()])
     if all(np.isnan(fit.pval).all() for fit in fits):  # each window has too few samples
         fits, spans = [level], [[bins.time.min(), bins.time.max()]]
-    n_looks = max(sum(np.count_nonzero(np.isfinite(fit.value[0])) for fit in fits), 1)
+    n_looks = max(sum(np.count_nonzero(np.isfinite(fit.value[0])) for fit in fits), 1) * len(times.lineages)
     value, sd, df = (np.stack([getattr(fit, name) for fit in fits], axis=2) for name in ("value", "sd", "df"))
     half = np.stack([fit.half_width(LEVEL / n_looks) for fit in fits], axis=2)  # holds whichever look is chosen
     genes = np.arange(len(value))
@@ -191,6 +195,13 @@ def _shapes(bulk: Pseudobulk, periodic: bool) -> tuple[Array, Array, Array, bool
     share, member = bulk.bins.n_cells / bulk.bins.n_cells.sum(), indicator(sample)
     of_samples = ((shapes.T * share) @ member / (share @ member)).T
     return shapes, weights, of_samples, bool(share @ (shapes - of_samples[sample])[:, 0] ** 2 >= _LEAST_WITHIN)
+
+
+def _link_variance(pools: Pools, expected: Moments, spread: Array) -> tuple[Array, Array]:
+    """The variance of each pool's mean on the scale of the predictor, and the slope that takes it there."""
+    family = pools.bulk.family
+    pooled = family.moments(family.link(pools.average(expected.mean), spread, pools.precision), spread, pools.precision)
+    return np.maximum(pooled.variance, pools.variance(expected.variance)) / pooled.slope**2, pooled.slope
 
 
 def _shifts(pools: Pools, predictor: Array, spread: Array) -> Array:

@@ -13,14 +13,15 @@ from credtime.genes.pseudobulk import Pseudobulk
 
 @dataclass(frozen=True)
 class Pools:
-    """Each bin counts by its depth. Results are genes × pools, and 0 for an empty pool."""
+    """Results are genes × pools, and 0 for an empty pool."""
 
     bulk: Pseudobulk
     member: Any  # bins × pools of 0 and 1, dense or sparse
+    weight: Array | None = None  # genes × bins; by default each bin counts by its depth
 
     @cached_property
     def _weight(self) -> Array:
-        return 1 / self.bulk.precision.inverse_depth
+        return 1 / self.bulk.precision.inverse_depth if self.weight is None else self.weight
 
     @cached_property
     def _total(self) -> Array:

@@ -97,7 +97,7 @@ def regress_samples(
     else:
         own, degrees = influence[:, :count], np.full(n_genes, noise.df)
         moved = own @ estimates.nuisance
-        covariance = (own * np.maximum(estimates.observed, 0.8 * estimates.variance)[:, None]) @ own.mT
+        covariance = (own * np.maximum(estimates.observed, estimates.variance)[:, None]) @ own.mT
         covariance += moved @ noise.nuisance_covariance @ moved.mT
     found = coefficients[:, :count, 0]
     value[:, terms], sd[:, terms] = found, np.sqrt(np.einsum("gii->gi", covariance))

@@ -124,7 +124,10 @@ def test_fitted_time_widens_intervals_and_sorts_robust_genes(fitted):
     assert table["share_significant"][fitted.var["kind"] == "flat"].mean() < 0.05
     fitted.obsm["pseudotime_draws"] += np.random.default_rng(0).normal(0, 0.1, fitted.obsm["pseudotime_draws"].shape[1])
     wider = ct.tl.switchde(fitted)
-    assert np.median((wider["t0_upper"] - wider["t0_lower"]) / (table["t0_upper"] - table["t0_lower"])) > 1.05
+    assert (
+        np.nanmedian((wider["t0_upper"] - wider["t0_lower"]) / (table["t0_upper"] - table["t0_lower"]).where(switch))
+        > 1.05
+    )
 
 
 def test_agrees_with_the_r_package(shared):

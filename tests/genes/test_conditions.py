@@ -142,3 +142,14 @@ def test_activation_of_t_cells_has_its_size(shared):
     assert row["term"] == "condition[T.control]"  # against "activated"
     assert row["effect_upper"] < -5
     assert row["qval_level"] < 1e-3
+
+
+def test_a_difference_is_placed_on_its_lineage(forked):
+    forked.obs["condition"] = np.where(forked.obs["donor"].cat.codes < 4, "control", "treated")
+    late = (forked.obs["true_branch"] == 1) & (forked.obs["true_time"] > 0.6)
+    halved = halve_late_cells(forked, late.to_numpy(), 0)
+    table = ct.tl.trends(forked, covariates="condition")[halved]
+    assert np.mean(table["lineage"] == forked.obsm["pseudotime_fates"][late].mean().idxmax()) >= 0.8
+    assert table["effect_start"].median() > 0.5
+    assert ct.pl.gene(forked, table["rank"].idxmin()).get_legend().get_texts()[1].get_text() == "treated"
+    plt.close("all")

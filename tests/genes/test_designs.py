@@ -6,8 +6,6 @@ from scipy.special import expit
 
 import credtime as ct
 from credtime.errors import FitWarning, InputError
-from credtime.fit import Diagnostics, Placement
-from credtime.results.stored import store_fit
 
 BOTH = pytest.mark.parametrize("test", [ct.tl.switchde, ct.tl.trends])
 
@@ -151,19 +149,7 @@ def test_a_branch_at_one_time_is_untestable(switching, test):
 
 def test_cycle():
     adata = ct.simulate.counts(800, 300, cycle=True, mean_count=2, rng=1)
-    # A fit at the true phases, so that only the gene tests are judged.
-    phases = adata.obs[["true_time"]].to_numpy() + np.random.default_rng(0).normal(0, 0.005, (800, 40))
-    store_fit(
-        adata,
-        "pseudotime",
-        model="trajectory",
-        cells=Placement.from_draws(phases.clip(0, 1), 1),
-        genes=adata.var[[]].assign(used=False),
-        diagnostics=Diagnostics([], {}),
-        settings={"period": 1.0},
-        notes=[],
-        state={},
-    )
+    ct.tl.trajectory(adata, cycle=True)
     switches, smooth, periodic = ct.tl.switchde(adata), ct.tl.trends(adata), adata.var["kind"] == "periodic"
     for table in (switches, smooth):
         assert (table["qval"][periodic] < 0.05).mean() > 0.95

@@ -1,5 +1,7 @@
 """Order, enrichment and plots."""
 
+from pathlib import Path
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
@@ -97,3 +99,11 @@ def test_genes_at_the_floor_of_p_are_ranked_by_their_change(annotated):
         table = test(adata, time_key="t", measured=True)
         assert table["pval"][height > 0].nunique() == 1
         assert table["rank"].tolist() == [3, 1, 4, 2]
+
+
+@pytest.mark.parametrize("key", ["switchde", "trends", "lineage_differences"])
+def test_results_of_format_1_are_plotted(key):
+    adata = ct.read(Path(__file__).parents[1] / "formats" / "format_1.h5ad")
+    best = adata.varm[key]["pval"].idxmin()
+    assert len(ct.pl.gene(adata, best, key=key).get_legend().get_texts()) == 2
+    assert best in [label.get_text() for label in ct.pl.cascade(adata, key=key).get_yticklabels()]

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.interpolate import PchipInterpolator
+from scipy.ndimage import gaussian_filter1d
 
 from credtime.arrays import Array
 from credtime.engine.curve import spline_basis
@@ -85,7 +86,9 @@ def fit_curve(times: Times, bulk: Pseudobulk, lineage: int) -> Curve:
     variance = np.maximum(*(np.abs(x.reshape(len(value), -1) @ products.T) for x in (covariance, sandwich))) * unit**2
     if times.draws is not None:
         shifts, _ = times.draw_errors(bulk.fold, start + GRID * (end - start))
-        variance += (np.gradient(value, GRID, axis=1) / (end - start)) ** 2 * (shifts**2).mean(axis=1)
+        variance += (np.gradient(value, GRID, axis=1) / (end - start)) ** 2 * gaussian_filter1d(
+            (shifts**2).mean(axis=1), 3
+        )
 
     judged = slice(0, len(GRID)) if times.periodic else _well_covered(place, bulk.bins.n_cells)
     peak, trough = (judged.start + extreme(value[:, judged], axis=1) for extreme in (np.argmax, np.argmin))

@@ -118,15 +118,16 @@ def progression(adata: AnnData, *, term: str | None = None, key: str = "progress
     names = [name for name in pd.unique(table["lineage"]) if name != "undecided"]
     for name, rows in table.groupby("lineage", sort=False):
         colour = _style.colour(names.index(name)) if name in names else _style.GREY
-        middle, effect = (rows["start"] + rows["end"]) / 2, 100 * rows["effect"]
-        ax.vlines(middle, 100 * rows["lower"], 100 * rows["upper"], colour, linewidth=1)
+        middle = (rows["start"] + rows["end"]) / 2
+        effect, lower, upper = (100 * rows[part] / rows["overall"] for part in ("effect", "lower", "upper"))
+        ax.vlines(middle, lower, upper, colour, linewidth=1, alpha=0.6)
         ax.plot(middle, effect, color=colour, linewidth=1.5, label=_style.literal(name))
         filled = np.where(rows["qval"] < LEVEL, colour, "#FFFFFF")
         ax.scatter(middle, effect, c=filled, edgecolors=colour, s=26, zorder=3)
     ax.axhline(0, color=_style.PALE, linewidth=0.8, zorder=0)
     if len(names) > 1:
         _style.legend(ax, loc="upper left", bbox_to_anchor=(1, 1))
-    ax.set(xlabel=_style.literal(record["settings"]["time_key"]), ylabel="change in the share of cells (points)")
+    ax.set(xlabel=_style.literal(record["settings"]["time_key"]), ylabel="cells gained or lost (% of the mean)")
     ax.set_title(_style.literal(term), fontsize=10)
     return ax
 

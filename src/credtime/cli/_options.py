@@ -45,7 +45,7 @@ Source = Annotated[
 Obs = Annotated[Path | None, _option("A table of the cells' metadata, matched by name.", "FILE")]
 GenesIn = Annotated[Side | None, _option("Where a table has its genes: rows or columns.", "SIDE")]
 Assay = Annotated[str | None, _option("The assay of an R object or an h5mu file. Default: RNA.", "NAME")]
-Layer = Annotated[str | None, _option("The layer to read, or X. Default: counts, if there is one.", "NAME")]
+Layer = Annotated[str | None, _option("The layer to read, X or raw. Default: the one with counts.", "NAME")]
 ScaleOf = Annotated[Scale | None, _option("counts, linear or log. Default: told from the values.", "SCALE")]
 Scheduler = Annotated[str | None, _option("A Dask scheduler whose workers can read INPUT.", "ADDRESS")]
 

@@ -39,7 +39,7 @@ def cgplvm(
             default a column named like one, if a covariate is constant within it. ``""`` prevents that.
         published: Keep the posterior of the thesis, which takes genes as independent. Its intervals are too narrow
             on counts.
-        layer: The layer to read; by default ``counts`` if there is one.
+        layer: The layer to read, ``"X"`` or ``"raw"``. By default the one from which counts can be had.
         mask_var: The genes to use; by default the highly variable ones if they are marked, and otherwise all.
         adjust: A formula of nuisance columns, which shift genes but do not interact.
         scale: ``"counts"``, ``"linear"`` or ``"log"``; by default told from the values.

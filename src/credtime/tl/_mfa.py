@@ -56,7 +56,7 @@ def mfa(
         branch_prior: Shape and rate of the Gamma prior on χ, the precision that ties a gene's slopes together. A
             larger shape ÷ rate makes the lineages more alike. By default the rate is learned.
         inference: ``"auto"`` samples by Gibbs up to 4,000 cells, and is variational beyond.
-        layer: The layer to read. By default ``"counts"`` where there is one, and else ``X``.
+        layer: The layer to read, ``"X"`` or ``"raw"``. By default the one from which counts can be had.
         mask_var: The genes to fit. By default ``var["highly_variable"]``, or else the 2,000 most variable.
         adjust: A formula of nuisance columns of ``obs``, such as ``"batch"``. They are fitted with the lineages.
         scale: ``"counts"``, ``"linear"`` or ``"log"``. By default it is told from the values.

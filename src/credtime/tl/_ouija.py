@@ -51,7 +51,7 @@ def ouija(
             and noise. So do named features of the main matrix that are not genes, such as antibodies.
         root: A cell, ``"column=value"`` or a gene that is high at the start. It only sets the direction.
         published: Fit the R package's model, faults included, to reproduce a paper.
-        layer: The layer to read. By default ``"counts"`` if there is one, or else X.
+        layer: The layer to read, ``"X"`` or ``"raw"``. By default the one from which counts can be had.
         mask_var: The markers as a mask or a column of ``var``, in place of ``genes``.
         adjust: A formula of nuisance columns of ``obs``, such as ``"batch"``.
         scale: ``"counts"``, ``"linear"`` or ``"log"``. By default told from the values.

@@ -61,7 +61,7 @@ def phenopath(
         inference: ``"gibbs"`` draws the times by sampling, as a slow check on the variational fit.
         published: Keep the normal prior on times, as in the thesis. Its intervals are too narrow where genes level
             off.
-        layer: The layer to read; by default ``counts`` if there is one.
+        layer: The layer to read, ``"X"`` or ``"raw"``. By default the one from which counts can be had.
         mask_var: The genes to use; by default the highly variable ones if they are marked, and otherwise all.
         adjust: A formula of nuisance columns, which shift genes but do not interact.
         scale: ``"counts"``, ``"linear"`` or ``"log"``; by default told from the values.

@@ -10,12 +10,15 @@ import pandas as pd
 
 import credtime as ct
 from benchmarks.common import SHARED, rank_coverage, real, run_parts, show, slowness, spearman, timed
+from benchmarks.plain_phenopath import iterations_needed
 from credtime.blocks import Blocks
 from credtime.data.standardised import standardise
 from credtime.models.phenopath.model import Problem, Times, ascend, update_genes
 
 SURVIVAL = ("survival_time", "event")
-R_SECONDS = 250 * 1.77  # the R package at 820 × 7,533
+# Recorded once from the R package. Scaled to this machine, they give estimates.
+R_EXAMPLE_SECONDS, R_EXAMPLE_ITERATIONS = 3.4, 153
+R_SECONDS_AN_ITERATION = 1.77  # at 820 × 7,533
 
 
 def early(adata: anndata.AnnData) -> list[str]:
@@ -85,13 +88,16 @@ def against_r() -> None:
         pd.read_csv(SHARED / "reference" / f"phenopath_{name}.csv", index_col=0) for name in ("input", "cells", "genes")
     )
     adata = anndata.AnnData(values, obs=cells)
-    run = timed(ct.tl.phenopath, adata, covariates="x", root=cells["m_z"].idxmin())
+    runs = [timed(ct.tl.phenopath, adata, covariates="x", root=cells["m_z"].idxmin()) for _ in range(3)]
+    run = min(runs, key=lambda run: run.cpu)
     ours = run.result.genes
     row = {
         "same calls": (ours["significant"] == genes["significant"]).mean(),
         "r of beta": ours["beta"].corr(genes["m_beta"]),
     }
-    show("The R package's example", [row | {"r of time": adata.obs["pseudotime"].corr(cells["m_z"]), "CPU s": run.cpu}])
+    row |= {"r of time": adata.obs["pseudotime"].corr(cells["m_z"]), "CPU s": run.cpu}
+    row |= {"times R (estimate)": R_EXAMPLE_SECONDS * slowness() / run.cpu, "R's iterations": R_EXAMPLE_ITERATIONS}
+    show("The R package's example", [row | {"our count of them": iterations_needed(adata.X, cells["x"])}])
     cohort = real("scanb_gse96058_breast")[:, :7533]
     noise = np.random.default_rng(0).normal(0, 0.3, (820, 7533)).astype(np.float32)
     rows, patients = [], np.arange(820) % 400
@@ -100,7 +106,9 @@ def against_r() -> None:
     )
     for case, adata in {"simulated": ct.simulate.phenopath(820, 7533), "resampled tumours": tumours}.items():
         cpu = min(timed(ct.tl.phenopath, adata, covariates="x").cpu for _ in range(3))
-        rows.append({"case": case, "CPU s": cpu, "times R": R_SECONDS * slowness() / cpu})
+        needed = iterations_needed(adata.X, pd.factorize(adata.obs["x"])[0])
+        ratio = needed * R_SECONDS_AN_ITERATION * slowness() / cpu
+        rows.append({"case": case, "CPU s": cpu, "R's iterations": needed, "times R (estimate)": ratio})
     show("820 × 7,533 to convergence, tests included", rows)
 
 

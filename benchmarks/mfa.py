@@ -1,4 +1,7 @@
-"""`ct.tl.mfa` against the R package, the thesis's simulations, real forks and larger data."""
+"""`ct.tl.mfa` against the R package, the thesis's simulations, real forks and larger data.
+
+``python -m benchmarks.mfa [PART ...]``. The parts ``against_r`` and ``real_data`` take under a minute.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,14 +16,16 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import roc_auc_score
 
 import credtime as ct
-from benchmarks.common import SHARED, rank_coverage, rank_draws, real, show, slowness, spearman, timed
+from benchmarks.common import SHARED, rank_coverage, rank_draws, real, run_parts, show, slowness, spearman, timed
+from benchmarks.situations import make
 from credtime.inputs.expression import read_expression
-from credtime.models.mfa import engines
-from credtime.models.mfa.draft import draft
-from credtime.models.mfa.features import Features, features
+from credtime.models.mfa import inference, selection
+from credtime.models.mfa.features import Features, learn_features
 from credtime.models.mfa.model import Model, Parameters, Sums
+from credtime.models.mfa.priors import BranchGenes
+from credtime.models.mfa.start import Start
 
-R_EFFECTIVE_DRAWS_A_SECOND = 2.1
+R_EFFECTIVE_DRAWS_A_SECOND = 2.1  # recorded once; scaled to this machine, it gives an estimate
 
 Row = dict[str, Any]
 
@@ -56,7 +61,7 @@ def reference() -> Iterator[Row]:
             "gene AUC": roc_auc_score(np.arange(60) >= 30, result.genes["branch_score"]),
             "|r| with R's times": abs(np.corrcoef(adata.obs["pseudotime"], cells["mean"])[0, 1]),
             "CPU s": cpu,
-            "ESS/s on ranks, times R's": round(np.median(array_stats.ess(ranks)) / cpu / r_speed),
+            "ESS/s on ranks, times R's (estimate)": round(np.median(array_stats.ess(ranks)) / cpu / r_speed),
         }
 
 
@@ -75,6 +80,8 @@ def real_forks() -> Iterator[Row]:
                 "published": published,
                 "right": right,
                 "verdict": result.diagnostics.verdict,
+                "R-hat": result.diagnostics["rhat_max"],
+                "least ESS": result.diagnostics["ess_min"],
                 "CPU s": cpu,
             }
 
@@ -105,18 +112,35 @@ def thesis_simulations() -> Iterator[Row]:
         yield row | {"thesis": thesis}
 
 
-def spare_lineages() -> Iterator[Row]:
+def lineages_found() -> Iterator[Row]:
+    def other_generator(branches: int, rng: int) -> AnnData:
+        case = make({"modules": 0.5}, lineages=branches, rarest=0.1, n_cells=800, n_genes=400, rng=rng)
+        case.adata.uns["root"] = case.root
+        return case.adata
+
     simulators = {
-        "sigmoids and peaks": lambda **given: ct.simulate.mfa(transient=0.2, **given),
-        "counts with modules": lambda **given: ct.simulate.counts(mean_count=1.0, **given),
+        "sigmoids and peaks": partial(ct.simulate.mfa, transient=0.2),
+        "counts with modules": ct.simulate.counts,
+        "other generator, modules": other_generator,
     }
     for name, simulate in simulators.items():
         for branches in (1, 2, 3):
-            data = [simulate(branches=branches, rng=200 + seed) for seed in range(5)]
-            found = [
-                fit(adata, branches=branches + 1, inference="variational").diagnostics["lineages"] for adata in data
-            ]
-            yield {"simulation": name, "true": branches, "asked": branches + 1, "kept": found}
+            data, row = [simulate(branches=branches, rng=200 + seed) for seed in range(5)], {}
+            for title, asked in {"auto": "auto", "asked for one more": branches + 1}.items():
+                row[title] = [
+                    fit(adata, branches=asked, inference="variational").diagnostics["lineages"] for adata in data
+                ]
+            yield {"simulation": name, "true": branches, **row}
+
+
+def dropout_rates() -> Iterator[Row]:
+    for rate in (0.02, 0.1, 0.5):
+        data = [ct.simulate.mfa(dropout=rate, rng=400 + seed) for seed in range(10)]
+        found = pd.DataFrame(
+            [dict(fit(adata, zero_inflated=True, inference="variational").diagnostics) for adata in data]
+        )
+        covered = (found["dropout_rate_lower"] < rate) & (rate < found["dropout_rate_upper"])
+        yield {"true": rate, **found["dropout_rate"].agg(["min", "mean", "max"]), "covered": covered.mean()}
 
 
 def growth() -> Iterator[Row]:
@@ -140,35 +164,36 @@ def stochastic(model: Model, batches: list[Features], n_cells: int, at: Paramete
     """Stochastic variational inference: each batch's sums, scaled up, move a running mean by a shrinking step."""
     running = None
     for i, batch in enumerate(batches * passes):
-        new = [n_cells / batch.values.shape[0] * x for x in (*engines.expect(model, batch, at), batch.squares)]
+        new = [n_cells / batch.values.shape[0] * x for x in (*inference.expect(model, batch, at), batch.squares)]
         running = [a + (i + 1) ** -0.7 * (b - a) for a, b in zip(running or new, new, strict=True)]
-        at = engines.update(model, at, Sums(*running[:3]), running[3], None)
+        at = inference.update(model, at, replace(batch, squares=running[-1]), Sums(*running[:-1]), None)
     return at
 
 
 def full_passes_against_batches(n_cells: int = 40_000) -> Iterator[Row]:
     """Both start from the fit to 4,000 cells. The error is that of the times, against 30 full passes."""
     adata = ct.simulate.counts(n_cells, 500, branches=2, rng=301)
-    plain = features(read_expression(adata, None, None).logged(), np.zeros((n_cells, 0)))
+    plain = learn_features(read_expression(adata, None, None).logged(), np.zeros((n_cells, 0)), zero_inflated=False)
     few = np.arange(n_cells) < 4_000
     root = adata.obs["true_time"].to_numpy()[few] < 0.02
-    start = draft(Model(2, True, 0.5, 0.05, learns_rate=True), plain.in_memory(few), root, 0)
+    unknown, begun = BranchGenes(["a", "b"], np.full((500, 3), np.nan)), Start.of(plain.in_memory(few), root, 2, 0)
+    start = selection.candidate(Model(2, True, 0.5, 0.05, learns_rate=True), begun, unknown, 0)
     model, data = start.optimum.model, plain.damped(start.data.damping)
 
     def times(at: Parameters) -> tuple[np.ndarray, float]:
-        cells = engines.conditional(model, data, engines.loadings_on(model, data, at))
+        cells = inference.conditional(model, data, inference.loadings_on(model, data, at))
         square, mean, _ = cells.moments().sum(axis=(1, 3)).T
         return mean - at.offset, np.sqrt(np.mean(square - mean**2))
 
     def full(passes: int) -> Parameters:
         at = start.optimum.at
         for _ in range(passes):
-            at = engines.update(model, at, engines.expect(model, data, at), data.squares, None)
+            at = inference.update(model, at, data, inference.expect(model, data, at), None)
         return at
 
     def batches(size: int) -> list[Features]:
         masks = [np.arange(n_cells) // size == i for i in range(n_cells // size)]
-        parts = [replace(plain, values=plain.values.rows(m), squares=plain.in_memory(m).squares) for m in masks]
+        parts = [replace(plain.in_memory(mask), values=plain.values.rows(mask)) for mask in masks]
         return [part.damped(start.data.damping) for part in parts]
 
     target, sd = times(full(30))
@@ -182,10 +207,27 @@ def full_passes_against_batches(n_cells: int = 40_000) -> Iterator[Row]:
             yield {"passes": passes, "method": name, "error in posterior sds": error, "CPU s": cpu}
 
 
-if __name__ == "__main__":
-    show("The R package's example (targets: 0.97, 0.97, at most 0.02, 0.95, 100 times R)", reference())
-    show("Real forks (target: 0.95 on the right lineage)", real_forks())
+def against_r() -> None:
+    show("The R package's example", reference())
+
+
+def real_data() -> None:
+    show("Real forks", real_forks())
+
+
+def simulations() -> None:
     show("The thesis's simulations: Pearson's r with the true time, mean of 5", thesis_simulations())
-    show("One lineage too many", spare_lineages())
-    show("Ten times the cells (targets: at most 11 times the time, and 0.95 covered)", growth())
+    show("The fitted rate of dropout, 10 runs", dropout_rates())
+
+
+def lineages() -> None:
+    show("The number of lineages", lineages_found())
+
+
+def scale() -> None:
+    show("Ten times the cells", growth())
     show("Full passes against stochastic variational inference", full_passes_against_batches())
+
+
+if __name__ == "__main__":
+    run_parts(against_r, real_data, simulations, lineages, scale)

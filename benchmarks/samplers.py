@@ -1,6 +1,7 @@
 """Ouija and pseudogp against Stan's answers, NumPyro's speed and the thesis's figures.
 
-Run ``python -m benchmarks.samplers``, or name parts: stan, numpyro, simulations, thesis, scale.
+Run ``python -m benchmarks.samplers``, or name parts: stan, counts, simulations, thesis, scale, numpyro.
+The first two take under a minute.
 """
 
 import multiprocessing
@@ -63,9 +64,11 @@ def against_stan(model: str) -> pd.DataFrame:
 def stan() -> None:
     rows, slow = [], slowness()
     for model, known in STAN.items():
-        runs = against_stan(model).assign(**{"× Stan": lambda t, k=known: t["ESS/s"] * slow / k["ess_per_second"]})
+        runs = against_stan(model).assign(
+            **{"× Stan (estimate)": lambda t, k=known: t["ESS/s"] * slow / k["ess_per_second"]}
+        )
         rows += [{"model": model, "of 5 seeds": how, **runs.agg(how)} for how in ("min", "median", "max")]
-    show("Against Stan: the whole call, warm, with Stan's speed scaled to this machine", rows)
+    show("Against Stan: the whole call, warm, with Stan's recorded speed scaled to this machine", rows)
 
 
 def numpyro_nuts(model: Callable[[], None], start: dict[str, Any], n_draws: int) -> Timed:
@@ -162,6 +165,18 @@ def thesis() -> None:
     show("The myoblasts", [dict(zip(("figure", "thesis", "ours"), row, strict=True)) for row in rows])
 
 
+def counts() -> None:
+    """Ouija on counts, warm."""
+    rows = []
+    for n_cells, n_markers in ((300, 12), (300, 12), (10_000, 12), (100_000, 12), (1_000, 1_000)):
+        adata = ct.simulate.counts(n_cells, max(n_markers, 100), dynamic=0.5, mean_count=1)
+        genes = adata.var_names[np.argsort(adata.var["kind"] != "switch", kind="stable")[:n_markers]]
+        run = timed(ct.tl.ouija, adata, genes=list(genes), root=adata.uns["root"])
+        rho = spearman(adata.obs["pseudotime"], adata.obs["true_time"])
+        rows.append({"cells": n_cells, "markers": n_markers, "s": run.wall, "CPU s": run.cpu, "Spearman": rho})
+    show("Ouija on counts", rows[1:])
+
+
 def at_scale(model: str, values: str, n_cells: int, n_genes: int) -> dict[str, Any]:
     if values == "counts":
         adata = ct.simulate.counts(n_cells, n_genes, dynamic=0.5, mean_count=2)
@@ -188,4 +203,4 @@ def scale() -> None:
 
 
 if __name__ == "__main__":
-    run_parts(scale, stan, simulations, thesis, numpyro)
+    run_parts(scale, stan, counts, simulations, thesis, numpyro)

@@ -15,7 +15,7 @@ from credtime.engine.graph import Graph
 from credtime.models.mfa.model import Model
 from credtime.models.mfa.start import Start
 
-_APART = 4.5  # noise sds. Lineages that are fitted to skewed noise reach about 4
+_APART = 3.8  # noise sds. A dead end that is fitted to skewed noise reaches about 3.3
 _TRUNK_APART = 3.5
 _DEAD_END = 0.12
 _SMALLEST_SHARE = 0.02

@@ -42,4 +42,4 @@ def _fingerprint(value: Any) -> Hashable:
         return value
     if value.dtype == object:
         return tuple(value)
-    return value.shape, value.dtype.str, zlib.crc32(np.ascontiguousarray(value))
+    return value.shape, value.dtype.str, zlib.crc32(np.ascontiguousarray(value).data)

@@ -164,6 +164,7 @@ def test_project_places_cells_where_the_fit_did(cli):
         (f"{RUN} --covariates tretaed", "'treated'"),
         (f"{RUN} --covariates treated --sample-key treated", "--sample-key"),
         (f"{RUN} --model mfa --branch-genes gene1", "BRANCH=GENE"),
+        (f"{RUN} --capture-time nope", "--capture-time: 'nope'"),
         (f"{RUN} --test drivers", "one lineage"),
         (f"{RUN} --markers gene1,gene2", "--markers does not apply to --model trajectory.*--model ouija"),
         (f"{RUN} --model mfa --cycle", "--cycle does not apply"),

@@ -29,6 +29,7 @@ def test_counts_metadata_and_embeddings(name, tmp_path):
     assert (obs["grade"] > "low").tolist() == [False, True] * 4
     assert list(obs["donor"]) == ["Zoë", "René"] * 4
     assert (obs["kept"].isna().sum(), obs["kept"].sum(), obs["taken"]["c2"]) == (1, 7, "2020-02-01")
+    assert list(obs["well"].dropna()) == list("2345678")
     np.testing.assert_array_equal(obs["day"], [*range(1, 8), np.nan])
     np.testing.assert_array_equal(obs["percent.mt"], np.arange(1, 9) / 10)
     np.testing.assert_array_equal(adata.obsm["X_pca"], np.arange(1, 17).reshape(2, 8).T / 4)
@@ -42,6 +43,11 @@ def test_what_each_kind_of_object_adds():
     assert list(experiment.var["length"]) == [10, 10, 20, 20, 20, 20]
     np.testing.assert_array_equal(ct.read(FILES / "seurat5.rds", assay="adt").to_df(), COUNTS[["G1", "G2"]] + 1)
     np.testing.assert_array_equal(ct.read(FILES / "matrix.rds").to_df().loc[CELLS, GENES], COUNTS)
+
+
+def test_a_file_that_was_gzipped_again(tmp_path):
+    (tmp_path / "x.RDS.gz").write_bytes(gzip.compress((FILES / "seurat5.rds").read_bytes()))
+    np.testing.assert_array_equal(ct.read(tmp_path / "x.RDS.gz").to_df(), COUNTS)
 
 
 def test_merged_samples_keep_their_own_genes():

@@ -39,7 +39,7 @@ def terminal(*, quiet: bool) -> Iterator[None]:
             warnings.showwarning = lambda message, *_, **__: log.warning(str(message))
             yield
     except InputError as error:
-        _stop(f"Error: {error}", BAD_INPUT)
+        _stop(f"Error: {as_options(str(error))}", BAD_INPUT)
     except MemoryError:
         _stop("Error: out of memory. Use fewer cells, or an h5ad file, which can stay on disk.", FAILED)
     except OSError as error:
@@ -96,5 +96,5 @@ def _stoppable() -> Iterator[None]:
 
 
 def _stop(message: str, code: int) -> NoReturn:
-    typer.echo(printable(as_options(message)), err=True)
+    typer.echo(printable(message), err=True)
     raise typer.Exit(code)

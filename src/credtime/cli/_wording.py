@@ -17,7 +17,7 @@ _KEYWORDS = {name for command in (_commands.run, _commands.genes) for name in in
 _QUOTED = r"""'[^']*'|"[^"]*\""""
 _ARGUMENT = re.compile(
     rf"""(?<!\w)(?:{_QUOTED})  # the user's own text, which stays as it is
-    |(?<![\w.\-/])(?P<keyword>\w+)=(?P<value>{_QUOTED}|\[[^\]]*\]|\([^)]*\)|\w+(?:\.\d+)?)?(?:\ \(--[^)]*\))?""",
+    |(?<![\w.\-/])(?P<keyword>\w+)=(?P<value>{_QUOTED}|\[[^\]]*\]|\([^)]*\)|-?\w+(?:\.\d+)?)?(?:\ \(--[^)]*\))?""",
     re.VERBOSE,
 )
 _FUNCTIONS = {

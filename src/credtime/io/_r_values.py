@@ -5,6 +5,7 @@ import io
 import lzma
 import struct
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -27,6 +28,8 @@ _BYTES_AT_ONCE = 2**22
 _INT, _TWO_INTS = struct.Struct(">i"), struct.Struct(">ii")
 _UNBOUND, _BASE_NAMESPACE, _PACKAGE = 252, 250, 248  # R's codes for three things that rdata does not know
 _HAS_ATTRIBUTES = 1 << 9
+# The links of a call in compiled code, and how many values come before each one's content: a tag, and attributes.
+_LINKS = {RObjectType[name].value: n for name, n in {"LIST": 1, "LANG": 1, "ATTRLIST": 2, "ATTRLANG": 2}.items()}
 _LATIN1 = CharFlags.LATIN1.value
 
 
@@ -113,10 +116,11 @@ class RValue:
 
 def parse_r_file(path: Path) -> dict[str, RValue]:
     """The objects of a workspace by name, or the one object of an .rds file under the name ''."""
-    with path.open("rb") as file:
-        unpack = _PACKINGS.get(file.read(2), open)
-    with unpack(path, "rb") as unpacked:
-        stream = io.BufferedReader(unpacked, 2**16)
+    with ExitStack() as opened:
+        stream = opened.enter_context(path.open("rb"))
+        for _ in range(2):  # GEO gzips files that R has packed already
+            if unpack := _PACKINGS.get(stream.peek(2)[:2]):
+                stream = io.BufferedReader(opened.enter_context(unpack(stream, "rb")), 2**16)
         is_workspace = stream.peek(2).startswith(b"RD")
         stream.read(5 * is_workspace)
         layout = stream.peek(2)[:2]
@@ -138,7 +142,12 @@ class _StreamParser(ParserXDR):
     """rdata's parser, fed from a stream. On its own it holds the file three times, and each string as a tree."""
 
     def __init__(self, stream: io.BufferedReader, path: Path) -> None:
-        super().__init__(memoryview(b""), expand_altrep=True, altrep_constructor_dict=DEFAULT_ALTREP_MAP)
+        forms = {
+            **DEFAULT_ALTREP_MAP,
+            b"wrap_list": DEFAULT_ALTREP_MAP[b"wrap_real"],
+            b"deferred_string": _as_character,
+        }
+        super().__init__(memoryview(b""), expand_altrep=True, altrep_constructor_dict=forms)
         self._stream, self._path = stream, path
         self._put_back: list[int] = []
 
@@ -161,23 +170,53 @@ class _StreamParser(ParserXDR):
             part[:] = np.frombuffer(self.parse_string(part.nbytes), values.dtype.newbyteorder(">"))
         return values
 
-    def parse_R_object(self, reference_list: Any = None, bytecode_rep_list: Any = None, info_int: Any = None) -> Any:
+    def parse_R_object(self, reference_list: Any = None, *_: Any, **__: Any) -> Any:
         references = [] if reference_list is None else reference_list
-        if info_int is not None and info_int not in (RObjectType.STR.value, RObjectType.RAW.value):
-            return super().parse_R_object(references, bytecode_rep_list, info_int)
         flags = self.parse_int()
         code = flags & 0xFF
         if code in (RObjectType.STR.value, RObjectType.RAW.value):
             length = self.parse_int()
             values = self._strings(length) if code == RObjectType.STR.value else self._parse_array_values("u1", length)
-            attributes = self.parse_R_object(references, bytecode_rep_list) if flags & _HAS_ATTRIBUTES else None
+            attributes = self.parse_R_object(references) if flags & _HAS_ATTRIBUTES else None
             info = RObjectInfo(RObjectType(code), False, attributes is not None, False, 0, 0)
             return RObject(info, values, attributes)
+        if code == RObjectType.WEAKREF.value:
+            references.append(
+                empty := RObject(RObjectInfo(RObjectType.NILVALUE, False, False, False, 0, 0), None, None)
+            )
+            empty.attributes = self.parse_R_object(references) if flags & _HAS_ATTRIBUTES else None
+            return empty
         # Only stored functions hold these, so anything that is written the same way can stand in.
         stand_ins = {_UNBOUND: RObjectType.NILVALUE, _BASE_NAMESPACE: RObjectType.BASEENV}
         stand_ins[_PACKAGE] = RObjectType.NAMESPACE
         self._put_back.append(stand_ins[code].value if code in stand_ins else flags)
-        return super().parse_R_object(references, bytecode_rep_list)
+        return super().parse_R_object(references)
+
+    def _parse_bytecode(self, reference_list: Any, *_: Any, **__: Any) -> Any:
+        """Step over a compiled function, as R's serialize.c lays it out. rdata loses its place in most real ones."""
+        self.parse_int()  # how many calls are shared
+        self._skip_code(reference_list)
+
+    def _skip_code(self, references: list[Any]) -> None:
+        self.parse_R_object(references)
+        for _ in range(self.parse_int()):
+            if (kind := self.parse_int()) == RObjectType.BCODE.value:
+                self._skip_code(references)
+            else:
+                self._skip_constant(kind, references)
+
+    def _skip_constant(self, kind: int, references: list[Any]) -> None:
+        while kind in _LINKS or kind == RObjectType.BCREPDEF.value:
+            if kind == RObjectType.BCREPDEF.value:
+                _position, kind = self.parse_int(), self.parse_int()
+            for _ in range(_LINKS[kind]):
+                self.parse_R_object(references)
+            self._skip_constant(self.parse_int(), references)
+            kind = self.parse_int()
+        if kind == RObjectType.BCREPREF.value:
+            self.parse_int()
+        else:
+            self.parse_R_object(references)
 
     def _strings(self, n_strings: int) -> Array:
         read, strings = self._stream.read, []
@@ -185,6 +224,13 @@ class _StreamParser(ParserXDR):
             flags, length = _TWO_INTS.unpack(read(8))
             strings.append(_text(None if length < 0 else read(length), flags >> 12))
         return np.array(strings, object)
+
+
+def _as_character(state: Any) -> tuple[RObjectInfo, Array]:
+    """R stores as.character(numbers) as the numbers. rdata would turn an NA among them into text."""
+    numbers = np.ma.filled(state.value[0].value.astype(float), np.nan).tolist()
+    text = [None if np.isnan(number) else f"{number:.15g}" for number in numbers]
+    return RObjectInfo(RObjectType.STR, False, False, False, 0, 0), np.array(text, object)
 
 
 def _text(data: bytes | None, flags: int) -> str | None:

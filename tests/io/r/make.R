@@ -9,7 +9,7 @@ about <- data.frame(
   grade = factor(rep(c("low", "high"), 4), c("low", "high"), ordered = TRUE),
   donor = rep(c("Zo\u00eb", iconv("Ren\u00e9", "UTF-8", "latin1")), 4),
   day = c(1:7, NA), percent.mt = (1:8) / 10, kept = c(NA, rep(TRUE, 7)), taken = as.Date("2020-01-31") + 0:7,
-  row.names = colnames(counts)
+  well = as.character(c(NA, 2:8)), row.names = colnames(counts)
 )
 pca <- matrix((1:16) / 4, 8, dimnames = list(colnames(counts), c("PC_1", "PC_2")))
 finish <- function(object) {
@@ -18,7 +18,9 @@ finish <- function(object) {
   DefaultAssay(object) <- "ADT"
   Idents(object) <- "grade"
   # Real objects carry compiled functions and raw bytes, and none of it may be run.
-  object@misc <- list(as.raw(1:3), compiler::cmpfun(eval(quote(function(x) stop("run", x)), .BaseNamespaceEnv)))
+  code <- parse(text = "function(x, f = function(y) { y + 1 }) { for (i in x) stop('run', f(i)) }", keep.source = TRUE)
+  assign("wd", "", attr(code, "srcfile"))
+  object@misc <- list(as.raw(1:3), compiler::cmpfun(eval(code[[1]], .BaseNamespaceEnv)), rlang::new_weakref(new.env()))
   object
 }
 

@@ -24,7 +24,7 @@ def check_sections(results: Results) -> Iterator[Section]:
         figures.append(_folds(results, cells))
     if results.model in _SAMPLERS and results.fit["n_chains"] > 1 and not results.is_projected:
         figures.append(_chains(results, cells))
-    explanation = "The verdict is the worst outcome of these checks. They test the fit, and cannot test the biology."
+    explanation = "The verdict rests on checks such as these. They test the fit, and cannot test the biology."
     yield Section("Checks", "", explanation, figures)
 
 

@@ -99,7 +99,9 @@ def gene_sets(results: Results) -> Iterator[Section]:
     for key in results.keys("enrichment"):
         table = results.following[key]["table"].sort_values("pval", kind="stable")
         found = table["gene_set"][table["qval"] < LEVEL].unique()
-        finding = f"{len(found):,} of {counted(table['gene_set'].nunique(), 'set')} are enriched (q < {LEVEL})"
+        finding = (
+            f"Enrichment is found in {len(found):,} of {counted(table['gene_set'].nunique(), 'set')} (q < {LEVEL})"
+        )
         finding += f", led by {found[0]}." if len(found) else "."
         explanation = "An enriched set holds more of the selected genes than a set of equally abundant genes would."
         listing = Listing.of_the_best(key, table[["gene_set", *table.columns.drop("gene_set")]], "enrichment")

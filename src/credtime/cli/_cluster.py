@@ -30,21 +30,23 @@ def cluster(address: str | None) -> Iterator[None]:
     logging.getLogger("distributed").setLevel(logging.CRITICAL)  # its failures come back here as exceptions
     warnings.simplefilter("always", VersionMismatchWarning)
     try:
-        asyncio.run(asyncio.wait_for(_greet(address), _SECONDS_TO_ANSWER))
-        client = Client(address, timeout=_SECONDS_TO_ANSWER)
+        with _understood(address):
+            asyncio.run(asyncio.wait_for(_greet(address), _SECONDS_TO_ANSWER))
+            client = Client(address, timeout=_SECONDS_TO_ANSWER)
+    except InputError:
+        raise
     except (OSError, ValueError) as error:
         raise InputError(
             f"--scheduler: no Dask scheduler answered at {address} within {_SECONDS_TO_ANSWER} s. "
             "Give the address that 'dask scheduler' prints, such as tcp://HOST:8786."
         ) from error
-    except Exception as error:  # versions that are far apart fail in the handshake, in many ways
-        raise InputError(f"--scheduler: {address} answered, but was not understood ({error!r}). {_SAME}") from error
     with client:
         try:
-            client.wait_for_workers(1, timeout=_SECONDS_FOR_A_WORKER)
+            with _understood(address):
+                client.wait_for_workers(1, timeout=_SECONDS_FOR_A_WORKER)
+                _check_versions(client)
         except TimeoutError as error:
             raise InputError(f"--scheduler: {address} has no workers. Start some with 'dask worker'.") from error
-        _check_versions(client)
         log.info(f"Computing on {len(client.nthreads())} Dask workers.")
         try:
             yield
@@ -52,6 +54,16 @@ def cluster(address: str | None) -> Iterator[None]:
             raise ConnectionError(
                 "the cluster lost its scheduler or its workers, perhaps for lack of memory"
             ) from error
+
+
+@contextmanager
+def _understood(address: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError):
+        raise
+    except Exception as error:  # versions that are far apart fail in the first calls, in many ways
+        raise InputError(f"--scheduler: {address} answered, but was not understood ({error!r}). {_SAME}") from error
 
 
 def _check_versions(client: Any) -> None:

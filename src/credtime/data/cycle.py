@@ -59,9 +59,11 @@ class _Candidate(NamedTuple):
 
 
 def find_cycle(weighted: Weighted, spectrum: Spectrum, names: pd.Index, seed: int) -> Cycle | None:
+    """The first cycle that runs beside a process, or else the first that is one."""
     if len(weighted) < _FEWEST_CELLS or len(spectrum.variance) < 2:
         return None
     points = weighted.scores(spectrum.axes, _CELLS)
+    loop = None
     for genes, axes, hole, is_disc in _candidates(weighted, spectrum, points, names):
         rest = None
         if len(genes) < _MOST_BESIDE * len(names):
@@ -69,10 +71,14 @@ def find_cycle(weighted: Weighted, spectrum: Spectrum, names: pd.Index, seed: in
             apart = _apart(weighted.scores(rest.axes, _CELLS), hole)
             is_process = has_curve(apart) or (hole.depth > PLAIN_HOLE and has_path(apart))
             rest = rest if is_process and not (is_disc and told_by(hole.plane, apart) > _TIED) else None
-        if rest is not None or not is_disc:
-            centre = (weighted.scores(axes, _CELLS) - hole.plane).mean(axis=0)
-            return Cycle(genes, axes, centre, hole.depth, _share(points, hole), rest, _waves(hole))
-    return None
+        centre = (weighted.scores(axes, _CELLS) - hole.plane).mean(axis=0)
+        cycle = Cycle(genes, axes, centre, hole.depth, _share(points, hole), rest, _waves(hole))
+        if rest is not None:
+            return cycle
+        if len(genes) >= _MOST_BESIDE * len(names) and not is_disc:
+            return loop or cycle
+        loop = loop or (None if is_disc else cycle)
+    return loop
 
 
 def without_ring(points: Array) -> Array:

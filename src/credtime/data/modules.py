@@ -12,7 +12,7 @@ from credtime.data.pca import Spectrum
 
 _COMPONENTS = 12
 _FEWEST_CELLS = 200
-_INDEPENDENT, _TIED = 0.06, 0.15  # mean square contingency
+_INDEPENDENT, _TIED, _PLAIN_CURVE = 0.06, 0.15, 0.4  # mean square contingency
 _LARGE = 0.1  # of the first component's variance; a smaller module does no harm
 _EVEN = (1.6, 2.3)  # the kurtosis of cells spread evenly along a line
 _RARE = 12  # the kurtosis of a few cells apart from the rest, which are never set aside
@@ -33,4 +33,8 @@ def module_axes(points: Array, spectrum: Spectrum, cycle: Array) -> Array:
     is_module = (dependence < _INDEPENDENT) & (variance > _LARGE * points[:, 0].var()) & (variance < 2 * process)
     is_module &= (kurtosis < _EVEN[0]) | (kurtosis > _EVEN[1])  # a straight trajectory depends on nothing either
     is_module &= kurtosis < _RARE
+    # Beside mere clusters, a gradient that depends on nothing may well be the process.
+    is_module &= (dependence[~of_cycle].max(initial=0) > _PLAIN_CURVE) | (
+        (kurtosis < _EVEN[0]) & (dependence < _INDEPENDENT / 2)
+    )
     return spectrum.axes[:, : len(mixing)] @ mixing[:, is_module | of_cycle]

@@ -48,7 +48,6 @@ class Cycle:
     depth: float  # of the hole in standard errors; under `PLAIN_HOLE`, the middle is not empty
     share: float  # of the variance that stands above the noise
     rest: Spectrum | None  # of the other genes, if they hold a process of their own
-    waves: Array  # the first cells × a basis for what follows the phase
 
 
 class _Candidate(NamedTuple):
@@ -72,7 +71,7 @@ def find_cycle(weighted: Weighted, spectrum: Spectrum, names: pd.Index, seed: in
             is_process = has_curve(apart) or (hole.depth > PLAIN_HOLE and has_path(apart))
             rest = rest if is_process and not (is_disc and told_by(hole.plane, apart) > _TIED) else None
         centre = (weighted.scores(axes, _CELLS) - hole.plane).mean(axis=0)
-        cycle = Cycle(genes, axes, centre, hole.depth, _share(points, hole), rest, _waves(hole))
+        cycle = Cycle(genes, axes, centre, hole.depth, _share(points, hole), rest)
         if rest is not None:
             return cycle
         if len(genes) >= _MOST_BESIDE * len(names) and not is_disc:

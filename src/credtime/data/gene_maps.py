@@ -56,10 +56,9 @@ def learn_gene_maps(
 
     spectrum, kept = weighted.spectrum(seed), np.ones(len(mean), bool)
     cycle = find_cycle(weighted, spectrum, names, seed)
-    waves = np.zeros((min(len(weighted), _CELLS), 0), np.float32)
     if cycle is not None and cycle.rest is not None and not closed:
-        kept[cycle.genes], spectrum, waves = False, cycle.rest, cycle.waves
-    modules = module_axes(weighted.scores(spectrum.axes, len(waves)), spectrum, waves)
+        kept[cycle.genes], spectrum = False, cycle.rest
+    modules = module_axes(weighted.scores(spectrum.axes, _CELLS), spectrum)
     size = int(np.clip(len(spectrum.variance) + _SPARE, N_COMPONENTS, _MOST_COMPONENTS))
     masks = [kept & (cells.gene_folds != fold) for fold in range(cells.n_folds)]
     axes = fold_loadings(weighted.covariance, masks, min(max(size, fewest), max(len(weighted) // 4, 2)), seed, modules)

@@ -16,25 +16,21 @@ _INDEPENDENT, _TIED, _PLAIN_CURVE = 0.06, 0.15, 0.4  # mean square contingency
 _LARGE = 0.1  # of the first component's variance; a smaller module does no harm
 _EVEN = (1.6, 2.3)  # the kurtosis of cells spread evenly along a line
 _RARE = 12  # the kurtosis of a few cells apart from the rest, which are never set aside
-_FOLLOWS_CYCLE = 0.4
 
 
-def module_axes(points: Array, spectrum: Spectrum, cycle: Array) -> Array:
-    """Genes × modules. ``points`` lie on the spectrum's axes, and ``cycle`` spans what follows a cycle set aside."""
+def module_axes(points: Array, spectrum: Spectrum) -> Array:
+    """Genes × modules. ``points`` lie on the spectrum's axes."""
     points = points[:, :_COMPONENTS] - points[:, :_COMPONENTS].mean(axis=0)
     if points.shape[1] < 3 or len(points) < _FEWEST_CELLS:
         return spectrum.axes[:, :0]
     sources = independent_sources(points)
     mixing = points.T @ sources / len(points)
     variance, kurtosis = np.square(mixing).sum(axis=0), np.mean(sources**4, axis=0)
-    of_cycle = np.square(cycle.T @ sources).sum(axis=0) / len(points) > _FOLLOWS_CYCLE
-    dependence = (contingency(sources) * ~of_cycle).max(axis=1)
-    process = variance[(dependence > _TIED) & ~of_cycle].sum()
+    dependence = contingency(sources).max(axis=1)
+    process = variance[dependence > _TIED].sum()
     is_module = (dependence < _INDEPENDENT) & (variance > _LARGE * points[:, 0].var()) & (variance < 2 * process)
     is_module &= (kurtosis < _EVEN[0]) | (kurtosis > _EVEN[1])  # a straight trajectory depends on nothing either
     is_module &= kurtosis < _RARE
     # Beside mere clusters, a gradient that depends on nothing may well be the process.
-    is_module &= (dependence[~of_cycle].max(initial=0) > _PLAIN_CURVE) | (
-        (kurtosis < _EVEN[0]) & (dependence < _INDEPENDENT / 2)
-    )
-    return spectrum.axes[:, : len(mixing)] @ mixing[:, is_module | of_cycle]
+    is_module &= (dependence.max() > _PLAIN_CURVE) | ((kurtosis < _EVEN[0]) & (dependence < _INDEPENDENT / 2))
+    return spectrum.axes[:, : len(mixing)] @ mixing[:, is_module]

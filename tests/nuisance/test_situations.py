@@ -60,6 +60,13 @@ def test_adjusting_for_the_day_keeps_the_order():
     assert fit.diagnostics.verdict == "good"
 
 
+def test_adjusting_for_a_measurement_that_follows_time_keeps_the_order():
+    case = make({"depth": 8}, n_cells=1000)
+    case.adata.obs["total"] = case.adata.to_df().sum(axis=1)
+    ct.tl.trajectory(case.adata, root=case.root, adjust="log(total)")
+    assert spearman(case.adata.obs["pseudotime"], case.time) > 0.95
+
+
 def test_batches_with_nothing_else_in_them_are_kept_and_doubted():
     case = make({"batch": 0.4}, n_cells=600, n_genes=400, signal=0)
     fit = ct.tl.trajectory(case.adata, root=case.root)

@@ -13,13 +13,15 @@ from scipy import linalg, sparse
 
 from credtime.arrays import Array
 from credtime.data.cycle import without_ring
-from credtime.data.paths import has_curve, has_path
+from credtime.data.paths import bend, has_curve, has_path
 from credtime.data.pca import Spectrum, orthonormal
 from credtime.data.weighted import Weighted
 
 _STATES = 40
 _CELLS_IN_A_STATE = 25
 _ROUNDS = 20
+_RANGES = (0.125, 0.25, 0.5, 0.75, 0.875)  # quantiles
+_UNBENDS = 0.15  # a loss of `bend`
 _BLUR = 0.003  # of a batch effect's variance shows within batches, since it is not the same in every cell
 _STILL, _PLAIN = 1.08, 4  # variance within and between batches, in units of the genes' own noise
 _SURELY_TIME = 1.5  # times the spread of chance; real batch effects reach 1.4
@@ -54,7 +56,8 @@ def learn_effects(weighted: Weighted, design: Array, seed: int, *, asked: bool) 
         axes = axes if free else np.hstack([axes, spreading])
     points = weighted.scores(axes)
     outside = differences - differences @ axes @ axes.T
-    inside = _effect_in_one_state(points, contrasts, _groups(design[:, is_label], seed))
+    marks = np.hstack([design[:, is_label], _ranges(points, design[:, ~is_label])])
+    inside = _effect_in_one_state(points, contrasts, _groups(marks, seed))
     if not free:
         inside = _held_to(outside, inside)
     effect = outside + inside @ axes.T
@@ -105,6 +108,19 @@ def _groups(labels: Array, seed: int) -> Array:
     """A code for each combination of labels."""
     tags = np.random.default_rng(seed).integers(2**50, size=labels.shape[1])
     return np.unique((labels > labels.min(axis=0)) @ tags, return_inverse=True)[1]
+
+
+def _ranges(points: Array, measurements: Array) -> Array:
+    """Marks for the parts of a measurement's range, where regressing on it would take the curve apart.
+
+    Such a measurement follows the process, so each part of its range gets its own mix of states, as a batch does.
+    """
+    if measurements.size and points.size:
+        fitted = measurements @ np.linalg.lstsq(measurements, points)[0]
+        if bend(points - fitted) < bend(points) - _UNBENDS:
+            leading = fitted[:, fitted.var(axis=0).argmax()]
+            return leading[:, None] > np.quantile(leading, _RANGES)
+    return np.zeros((len(points), 0), bool)
 
 
 def _are_copies(points: Array, contrasts: Array, differences: Array, shared: Spectrum, asked: bool) -> bool:

@@ -17,7 +17,6 @@ from credtime.data.pca import fold_loadings
 from credtime.data.weighted import Weighted, subtract
 
 _MOST_COMPONENTS = 100
-_CELLS = 3000
 _SPARE = 10  # components beyond those above the noise, so that the last ones show its level
 
 
@@ -58,10 +57,16 @@ def learn_gene_maps(
     cycle = find_cycle(weighted, spectrum, names, seed)
     if cycle is not None and cycle.rest is not None and not closed:
         kept[cycle.genes], spectrum = False, cycle.rest
-    modules = module_axes(weighted.scores(spectrum.axes, _CELLS), spectrum)
+    modules, curved = module_axes(weighted, spectrum)
     size = int(np.clip(len(spectrum.variance) + _SPARE, N_COMPONENTS, _MOST_COMPONENTS))
     masks = [kept & (cells.gene_folds != fold) for fold in range(cells.n_folds)]
-    axes = fold_loadings(weighted.covariance, masks, min(max(size, fewest), max(len(weighted) // 4, 2)), seed, modules)
+    axes = fold_loadings(
+        weighted.covariance,
+        masks,
+        min(max(size, fewest), max(len(weighted) // 4, 2)),
+        seed,
+        np.hstack([modules, curved]),
+    )
     to_ring = None if cycle is None else mapping(cycle.axes, cycle.centre)
     maps, leaders = list(map(mapping, axes)), list(dict.fromkeys(names[np.abs(modules).argmax(axis=0)]))
     return GeneMaps(maps, size, effects, cycle, to_ring, not kept.all(), len(spectrum.variance), leaders)

@@ -9,7 +9,9 @@ import numpy as np
 from credtime.arrays import Array
 from credtime.data.paths import contingency, independent_sources
 from credtime.data.pca import Spectrum
+from credtime.data.weighted import Weighted
 
+_CELLS = 3000
 _COMPONENTS = 12
 _FEWEST_CELLS = 200
 _INDEPENDENT, _TIED, _PLAIN_CURVE = 0.06, 0.15, 0.4  # mean square contingency
@@ -18,11 +20,12 @@ _EVEN = (1.6, 2.3)  # the kurtosis of cells spread evenly along a line
 _RARE = 12  # the kurtosis of a few cells apart from the rest, which are never set aside
 
 
-def module_axes(points: Array, spectrum: Spectrum) -> Array:
-    """Genes × modules. ``points`` lie on the spectrum's axes."""
-    points = points[:, :_COMPONENTS] - points[:, :_COMPONENTS].mean(axis=0)
+def module_axes(weighted: Weighted, spectrum: Spectrum) -> tuple[Array, Array]:
+    """Genes × modules: what follows their activity, and what follows its square, since logs of counts are curved."""
+    points = weighted.scores(spectrum.axes[:, :_COMPONENTS], _CELLS)
+    points -= points.mean(axis=0)
     if points.shape[1] < 3 or len(points) < _FEWEST_CELLS:
-        return spectrum.axes[:, :0]
+        return spectrum.axes[:, :0], spectrum.axes[:, :0]
     sources = independent_sources(points)
     mixing = points.T @ sources / len(points)
     variance, kurtosis = np.square(mixing).sum(axis=0), np.mean(sources**4, axis=0)
@@ -33,4 +36,6 @@ def module_axes(points: Array, spectrum: Spectrum) -> Array:
     is_module &= kurtosis < _RARE
     # Beside mere clusters, a gradient that depends on nothing may well be the process.
     is_module &= (dependence.max() > _PLAIN_CURVE) | ((kurtosis < _EVEN[0]) & (dependence < _INDEPENDENT / 2))
-    return spectrum.axes[:, : len(mixing)] @ mixing[:, is_module]
+    squares = np.square(sources[:, is_module & (kurtosis > _EVEN[1])])
+    squares -= sources @ (sources.T @ squares) / len(points) * is_module[:, None] + squares.mean(axis=0)
+    return spectrum.axes[:, : len(mixing)] @ mixing[:, is_module], weighted.values[:_CELLS].T @ squares / len(points)

@@ -37,5 +37,5 @@ def module_axes(weighted: Weighted, spectrum: Spectrum) -> tuple[Array, Array]:
     # Beside mere clusters, a gradient that depends on nothing may well be the process.
     is_module &= (dependence.max() > _PLAIN_CURVE) | ((kurtosis < _EVEN[0]) & (dependence < _INDEPENDENT / 2))
     squares = np.square(sources[:, is_module & (kurtosis > _EVEN[1])])
-    squares -= sources @ (sources.T @ squares) / len(points) * is_module[:, None] + squares.mean(axis=0)
+    squares -= sources @ (sources.T @ squares) / len(points) + squares.mean(axis=0)
     return spectrum.axes[:, : len(mixing)] @ mixing[:, is_module], weighted.values[:_CELLS].T @ squares / len(points)

@@ -83,6 +83,7 @@ def counts(
         + random.normal(0, donor_sd * (donors > 1), (donors, n_genes)),
         change=strength * random.uniform(0.6, 1.4, n_genes),
         split=split,
+        branches=branches,
     )
     chunks = np.array_split(np.arange(n_cells), n_cells * n_genes // _VALUES_AT_ONCE + 1)
     sample = partial(_sample, rates, time, branch, donor, size, activity, dispersion)
@@ -134,9 +135,11 @@ class _Rates:
     level: Array  # donors × genes, in logs
     change: Array
     split: float
+    branches: int
 
     def leaves(self, branch: Array) -> Array:
-        return self.split + (1 - self.split) * (1 - 0.75 ** np.maximum(branch - 1, 0))
+        """The last fork comes at most halfway from the first to the end."""
+        return self.split + (1 - self.split) * np.maximum(branch - 1, 0) * 0.5 / max(self.branches - 2, 2)
 
     def log_change(self, time: Array, branch: Array) -> Array:
         """Each gene's course, in log units, for cells × genes."""

@@ -15,6 +15,7 @@ from credtime.fit import ARBITRARY_DIRECTION, Diagnostics
 from credtime.models.trajectory import checks
 from credtime.models.trajectory.branching import FoundTree
 from credtime.models.trajectory.fates import path_shares
+from credtime.models.trajectory.line_start import root_cells
 from credtime.models.trajectory.names import best_markers, commonest_label, distinct_names
 from credtime.models.trajectory.plan import Plan
 from credtime.models.trajectory.segments import line_table, segment_table, split_table
@@ -34,7 +35,7 @@ class Account:
         self.plan, self.stand_in = plan, stand_in and not hints.ends
         self.vouched = bool(hints.ends) or hints.capture is not None
         # The start is named too, as one more end of the data.
-        groups = [end.last for end in plan.ends] + [_around(cells, plan, np.flatnonzero(hints.root))]
+        groups = [end.last for end in plan.ends] + [_around(plan, root_cells(hints))]
         rivals = [end.last for end in plan.left_out]
         markers: list[Any] = [None] * (len(groups) + len(rivals))
         if len(cells.genes):
@@ -87,7 +88,7 @@ class Account:
         return Diagnostics(findings, {"shape_support": support}) + islands
 
 
-def _around(cells: Cells, plan: Plan, root: Array) -> Array:
+def _around(plan: Plan, root: Array) -> Array:
     group = plan.searches[0].skeleton.group
     return root if len(root) > 5 else np.flatnonzero(np.isin(group, group[root]))
 

@@ -44,7 +44,7 @@ def fit_tree(cells: Cells, search: Search, ends: Sequence[Candidate]) -> FoundTr
     schedule = _SCHEDULE
     for stage, (stride, reach, rounds) in enumerate(schedule):
         tree = refine(cloud, lay_out(paths, covariance, stride, early=stage >= 1), rounds, reach, held)
-        paths, covariance = tuple(tree.paths), tree.states.covariance
+        paths, covariance = _lengthened(tree), tree.states.covariance
     if (measured := cloud_of(cells, size)).points.shape[1] > size:
         cloud, tree = measured, refine(measured, _extended(tree, measured), rounds, reach, held)
     weights = tree.states.posterior(cloud.points)
@@ -60,6 +60,11 @@ def _start(end: Candidate, search: Search, fold: int) -> tuple[Array, Array]:
         return search.skeleton.path_to(end.last), end.last
     around = np.union1d(end.last, nearest(smoothed[end.last], smoothed, min(_FEWEST_HELD, len(smoothed) // 10))[0])
     return search.skeleton.path_to(around) if own is None else own.path, around
+
+
+def _lengthened(tree: Tree) -> tuple[Array, ...]:
+    """The paths, each a step longer. A tip only reaches the mean of its cells, which leaves the last ones unordered."""
+    return tuple(np.vstack([path, 2 * path[-1] - path[-2]]) for path in tree.paths)
 
 
 def _extended(tree: Tree, cloud: Cloud) -> Tree:

@@ -59,7 +59,7 @@ def named_end(name: str, cells: Array, candidates: Sequence[Candidate], n_cells:
         holds = _shares_held([cells], [end for end in each.found if end is not None], n_cells).mean()
         if max(holds, inside[each.last].mean()) > 0.5:
             same.append(position)
-    found = candidates[same[0]].found if same else [None] * len(candidates[0].found)
+    found: list[End | None] = candidates[same[0]].found if same else [None] * len(candidates[0].found)
     return Candidate(cells, found, name), same
 
 

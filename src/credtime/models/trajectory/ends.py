@@ -16,10 +16,13 @@ from credtime.models.trajectory.tree import Tree, floored, lay_out, refine
 
 STRIDE, REACH = 1.5, 0.12  # of the search's curves: coarse, and too stiff to bend out to a cluster beside them
 _FEWEST_CELLS, _SMALLEST_SHARE = 6, 0.003
-_CLEAR = 4.0  # noise sd along the direction in which an end leaves the tree
-_CLEAR_OF_STRAYS = 2.0
+_CLEAR = 4.2  # noise sd along the direction in which an end leaves the tree
+# How far neighbourhoods stray from the tree, and how far an end must then lie from it. Noise alone strays 2.7 sd.
+_STRAYS, _NEEDED = (2.7, 4.7), (4.4, 9.0)
+_LEADING = 30  # coordinates in which that is measured
 _FULL_LENGTH = 0.6  # of the longest lineage. A shorter one may be variety among the root's cells, and must be clearer
-_SHARED_PROGRAMME = 0.8  # another lineage that goes this far in an end's direction makes it a passing state
+_SHARED_PROGRAMME = 0.8  # another end that goes this far in an end's direction makes it a passing state
+_NOTICEABLE = 0.5  # the gain that may be dropped before the noise is measured again
 
 
 @dataclass(frozen=True)
@@ -52,17 +55,12 @@ def find_ends(points: Array, root: Array, most: int, strictness: float = 1) -> S
     tree = lay_out(skeleton.outer_paths(), floored(skeleton.covariance), STRIDE, least=2)
     tree = refine(Cloud(points, np.zeros(points.shape[1])), tree, 3, REACH)
     pruning = _Pruning(points, skeleton.smoothed, root, tree)
-    n_clear = 0
-    while len(pruning.kept) > 1:
-        # The least useful goes first, and its cells then count for its neighbour.
-        by_gain = sorted(pruning.kept, key=pruning.gain)
-        unclear = next((lineage for lineage in by_gain if pruning.end(lineage).clarity < strictness), None)
-        if unclear is None and not n_clear:
-            n_clear = sum(pruning.end(lineage).clarity >= 1 for lineage in by_gain)
-        if unclear is None and len(by_gain) <= most:
-            break
-        pruning.drop(by_gain[0] if unclear is None else unclear)
-    ends = [pruning.end(lineage) for lineage in pruning.kept]
+    while pruning.drop_unclear(strictness):
+        pruning.measure_noise()
+    n_clear = sum(pruning.end(lineage).clarity >= 1 for lineage in pruning.gains)
+    while len(pruning.gains) > most:
+        pruning.drop(min(pruning.gains, key=pruning.gains.__getitem__))
+    ends = [pruning.end(lineage) for lineage in pruning.gains]
     return Search(skeleton, Islands.of(points, skeleton), ends, pruning.covariance, max(n_clear, 1))
 
 
@@ -72,56 +70,72 @@ class _Pruning:
     def __init__(self, points: Array, smoothed: Array, root: Array, tree: Tree) -> None:
         self.points, self.smoothed, self.root, self.tree = points, smoothed, root, tree
         self.means, self.misfit = tree.states.means.astype(np.float32), tree.states.misfit(points)
-        self.state, self.kept = self.misfit.argmin(axis=1), list(range(len(tree.tips)))
+        self.state, self.passing = self.misfit.argmin(axis=1), tree.on.sum(axis=1)
         self.extent = np.linalg.norm(self.means[tree.tips] - self.means[0], axis=1).max() + 1e-30
-        self._measure()
+        self.gains = {lineage: self._gain(lineage) for lineage in range(len(tree.tips))}  # of those that are left
+        self.measure_noise()
+
+    def drop_unclear(self, strictness: float) -> bool:
+        """Try each lineage once, the least useful first, so that its cells then count for its neighbour."""
+        waiting, n_before, unmeasured = set(self.gains), len(self.gains), 0.0
+        while waiting and len(self.gains) > 1:
+            lineage = min(waiting, key=self.gains.__getitem__)
+            waiting.remove(lineage)
+            if self.end(lineage).clarity < strictness:
+                unmeasured += self.gains[lineage]
+                self.drop(lineage)
+            if unmeasured > _NOTICEABLE:
+                unmeasured = 0
+                self.measure_noise()
+        return len(self.gains) < n_before
 
     def drop(self, lineage: int) -> None:
         cells, rest = self._split(lineage)
-        self.state[cells] = rest[self.misfit[np.ix_(cells, rest)].argmin(axis=1)]
-        self.kept.remove(lineage)
-        self._measure()
+        self.state[cells] = rest[self.misfit[cells][:, rest].argmin(axis=1)]
+        self.passing -= self.tree.on[:, lineage]
+        del self.gains[lineage]
+        changed = np.union1d(self.state[cells], self.tree.routes[lineage])
+        heirs = self.tree.on[changed[self.passing[changed] == 1]].any(axis=0)
+        self.gains |= {heir: self._gain(heir) for heir in self.gains if heirs[heir]}
 
-    def gain(self, lineage: int) -> float:
-        cells, rest = self._split(lineage)
-        without = self.misfit[np.ix_(cells, rest)].min(axis=1)
-        return float((without - self.misfit[cells, self.state[cells]]).sum() / len(self.points))
+    def measure_noise(self) -> None:
+        residuals = self.points - self.means[self.state]
+        n_cells, size = residuals.shape
+        self.covariance = floored(residuals.T @ residuals / max(n_cells - size, n_cells / 2))
+        self.whiten = whitening(self.covariance)
+        leading = self.whiten[:, :_LEADING]
+        strayed = squared_distances(self.smoothed[:1000] @ leading, self.means[self.passing > 0] @ leading)
+        self.strays = np.sqrt(np.quantile(strayed.min(axis=1), 0.75))
 
     def end(self, lineage: int) -> End:
-        (cells, _), route, n_cells = self._split(lineage), self.tree.routes[lineage], len(self.points)
+        (cells, rest), route, n_cells = self._split(lineage), self.tree.routes[lineage], len(self.points)
         fork = route[self.passing[route] > 1].max(initial=0)
         outwards = self.points[cells] @ (self.means[route[-1]] - self.means[fork])
         cells = cells[np.lexsort((outwards, self.state[cells]))[::-1]]
         n_last = min(len(cells), max(min(len(cells) // 5, n_cells // 50), n_cells // 300, 5))
         is_enough = len(cells) >= max(_FEWEST_CELLS, _SMALLEST_SHARE * n_cells)
         is_start = self.root[cells[:n_last]].sum() > n_last / 2
-        clarity = self._clarity(lineage, cells[:n_last]) if is_enough and not is_start else 0.0
-        return End(self.means[route], cells, n_last, clarity, self.gain(lineage))
+        clarity = self._clarity(cells[:n_last], rest) if is_enough and not is_start else 0.0
+        return End(self.means[route], cells, n_last, clarity, self.gains[lineage])
 
-    def _clarity(self, lineage: int, last: Array) -> float:
-        rest, tip = self._split(lineage)[1], self.points[last].mean(axis=0)
+    def _clarity(self, last: Array, rest: Array) -> float:
+        tip = self.points[last].mean(axis=0)
         offsets = tip - self.means[rest]
-        nearest = np.linalg.norm(offsets, axis=1).argmin()
-        gap = offsets[nearest]  # the end's own programme
+        gap = offsets[np.linalg.norm(offsets, axis=1).argmin()]  # the end's own programme
         along_gap = gap @ gap / np.sqrt(gap @ self.covariance @ gap + 1e-30)
-        against_strays = np.linalg.norm(offsets @ self.whiten, axis=1).min() / self.strays
+        apart = np.linalg.norm(offsets @ self.whiten, axis=1).min()
+        clear = min(along_gap / _CLEAR, apart / np.interp(self.strays, _STRAYS, _NEEDED))
         length = min(np.linalg.norm(tip - self.means[0]) / self.extent / _FULL_LENGTH, 1)
-        held = self.tree.states.prior[rest] * len(self.points) > 2
-        shared = ((gap - offsets[held]) @ gap).max(initial=0) / (gap @ gap + 1e-30)
-        clear = length * min(along_gap / _CLEAR, against_strays / _CLEAR_OF_STRAYS)
-        return float(min(clear, (1 - shared) / (1 - _SHARED_PROGRAMME)))
+        shared = ((gap - offsets[np.isin(rest, self.tree.tips)]) @ gap).max(initial=0) / (gap @ gap + 1e-30)
+        return float(min(clear * length**2.5, (1 - shared) / (1 - _SHARED_PROGRAMME)))
+
+    def _gain(self, lineage: int) -> float:
+        cells, rest = self._split(lineage)
+        without = self.misfit[cells][:, rest].min(axis=1)
+        return float((without - self.misfit[cells, self.state[cells]]).sum() / len(self.points))
 
     def _split(self, lineage: int) -> tuple[Array, Array]:
         """The cells on a lineage's own states, and the states that would be left without it."""
         own = self.tree.on[:, lineage] & (self.passing == 1)
         own[0] = False
         return np.flatnonzero(own[self.state]), np.flatnonzero((self.passing > 0) & ~own)
-
-    def _measure(self) -> None:
-        self.passing = self.tree.on[:, self.kept].sum(axis=1)
-        residuals = self.points - self.means[self.state]
-        n_cells, size = residuals.shape
-        self.covariance = floored(residuals.T @ residuals / max(n_cells - size, n_cells / 2))
-        self.whiten = whitening(self.covariance)
-        strayed = squared_distances(self.smoothed[:1000] @ self.whiten, self.means[self.passing > 0] @ self.whiten)
-        self.strays = np.sqrt(np.quantile(strayed.min(axis=1), 0.75)) + 1e-30

@@ -6,12 +6,12 @@ import numpy as np
 from scipy.sparse import csgraph
 
 from credtime.arrays import Array
-from credtime.models.trajectory.skeleton import TOUCHING, Skeleton, group_means
+from credtime.models.trajectory.skeleton import Skeleton, group_means
 from credtime.models.trajectory.states import squared_distances
 
 WIDE_GAP = 0.5  # the share of the way between two islands' middles that is empty
 _SMALLEST = 0.03
-_FIRMLY_JOINED = 0.2
+_APART, _FIRMLY_JOINED = 0.02, 0.2  # the share of the smaller one's neighbours that lie in the other
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def _islands(links: Array, size: Array) -> Array:
     while True:
         members = np.eye(island.max() + 1)[island]
         contact = np.triu(members.T @ links @ members / np.minimum.outer(size @ members, size @ members), 1)
-        if contact.max() < TOUCHING:
+        if contact.max() < _APART:
             return island
         kept, merged = np.unravel_index(contact.argmax(), contact.shape)
         island = np.unique(np.where(island == merged, kept, island), return_inverse=True)[1]

@@ -30,6 +30,11 @@ _PLANES_AMONG = 5
 _RING_CELLS = 1000
 
 
+def root_cells(hints: Hints) -> Array:
+    assert hints.root is not None, "where the user gives no root, the plan has a stand-in"
+    return np.flatnonzero(hints.root)
+
+
 def weighted_graph(points: Array) -> Graph:
     return Graph.of(points * points.std(axis=0) / points.std(axis=0).max())  # the leading axes count for most
 
@@ -40,7 +45,7 @@ def find_line(cells: Cells, hints: Hints, *, closed: bool = False, monotone: boo
     everyone = cloud_of(cells, size, closed)
     few = np.flatnonzero((np.arange(len(cells)) < _LINE_CELLS) | _some_of_each(hints.named, len(cells)))
     cloud, hints, graph = everyone.take(few), hints.take(few), weighted_graph(cells.points[few])
-    pull = np.zeros(len(few)) if closed else _pull_to_root(graph, np.flatnonzero(hints.root))
+    pull = np.zeros(len(few)) if closed else _pull_to_root(graph, root_cells(hints))
     # Each fold also leaves out some cells, so that the spread of the folds includes the curve's own uncertainty.
     kept = np.flatnonzero((np.arange(len(few)) - (cells.fold or 0)) % _CELL_FOLDS)
 
@@ -95,7 +100,7 @@ def _pull_to_root(graph: Graph, root: Array) -> Array:
 
 def _first_times(graph: Graph, hints: Hints) -> Array:
     """The ranks of the distance from the root."""
-    start = ranks(graph.distance_from(graph.core(np.flatnonzero(hints.root))))
+    start = ranks(graph.distance_from(graph.core(root_cells(hints))))
     if len(hints.ends) == 1:
         (end,) = hints.ends.values()
         start = ranks(start - ranks(graph.distance_from(graph.core(np.flatnonzero(end)))))

@@ -79,9 +79,9 @@ class Trajectory(Model):
             return FittedTrajectory(_one_phase(fits, folds, planned), {"lineages": []}, Diagnostics([], {}, "loop"))
         account = Account(planned.plan, folds[0].without(None), planned, self.names, stand_in=planned.stand_in)
         if len(planned.plan.ends) == 1:
-            fits = pointed_alike(fits, folds, planned)
+            lines: list[Any] = pointed_alike(fits, folds, planned)
             tables, diagnostics = account.of_line()
-            return FittedTrajectory(fits, tables if self.branches != 1 else {"lineages": []}, diagnostics)
+            return FittedTrajectory(lines, tables if self.branches != 1 else {"lineages": []}, diagnostics)
         trees, by_line = self._steadiest_clocks([fit.found for fit in fits], folds, planned)
         tables, diagnostics = account.of_tree(trees)
         diagnostics += Diagnostics([TIMED_BY_LINE] * by_line, {})

@@ -1,6 +1,6 @@
 """One tree for the folds' trees: the groups of lineages that stay together, and when they part."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -86,7 +86,7 @@ def _last_shared(tree: Tree, time: Array) -> Array:
     return np.array([time[route[counts - 1]] for route, counts in zip(tree.routes, n_shared, strict=True)])
 
 
-def _children(group: tuple[int, ...], groups: Sequence[tuple[int, ...]] | dict) -> list[tuple[int, ...]]:
+def _children(group: tuple[int, ...], groups: Iterable[tuple[int, ...]]) -> list[tuple[int, ...]]:
     inside = [set(other) for other in groups if set(other) < set(group)]
     return sorted(tuple(sorted(each)) for each in inside if not any(each < other for other in inside))
 
@@ -101,7 +101,8 @@ def _fork_time(lineages: Sequence[int], trees: Sequence[Tree], times: Sequence[A
     for tree, time in zip(trees, times, strict=True):
         whitened = tree.states.means @ tree.states.whiten
         for lineage in lineages:
-            route, others = tree.routes[lineage], tree.on[:, [i for i in lineages if i != lineage]].any(axis=1)
+            route = tree.routes[lineage]
+            others = np.asarray(tree.on[:, [i for i in lineages if i != lineage]].any(axis=1))
             clear, lead = parting(np.sqrt(squared_distances(whitened[route], whitened[others]).min(axis=1)))
             fork = others[route].sum() - 0.5
             steps = [fork, min(clear - 1.5 * min(lead, _MOST_LEAD), fork - 1), max(clear, fork + 1)]

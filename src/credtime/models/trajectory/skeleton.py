@@ -15,7 +15,8 @@ _CELLS_PER_GROUP = 30
 _FEWEST_GROUPS, _MOST_GROUPS = 12, 200
 _OUTLYING_SEEDS = 0.4  # the share of groups that start from the most unusual cells, so that a rare state gets its own
 _FROM_NOISE = 20  # with this many components, the last is taken to be noise
-TOUCHING = 0.02  # the share of the smaller group's neighbours that lie in the other
+_TOUCHING = 0.05  # the share of the smaller group's neighbours that lie in the other
+_LONG_STEP = 2.5  # times the usual distance between neighbouring groups
 _LEAP_COST = 3.0
 
 
@@ -104,9 +105,10 @@ def _links(group: Array, neighbours: Array) -> Array:
 def _shortest_ways(centres: Array, contact: Array, start: int) -> Array:
     """Ways lead through groups that touch. Each island is reached by one leap, the shortest."""
     distance = np.sqrt(squared_distances(centres, centres), dtype=np.float64)
-    distance /= distance.max() + 1e-30
-    touching, stride = contact > TOUCHING, distance**1.5 + 1e-7  # several short steps beat one long one
-    cost = np.where(touching, stride * (1 + TOUCHING / (contact + 1e-9)), 0)
+    distance /= np.median(np.sort(distance, axis=1)[:, :3]) + 1e-30
+    # Several short steps beat one long one, above all one that a few doublets bridge.
+    touching, stride = contact > _TOUCHING, distance**1.5 * (1 + (distance / _LONG_STEP) ** 3) + 1e-7
+    cost = np.where(touching, stride * (1 + _TOUCHING / (contact + 1e-9)), 0)
     leaps = csgraph.minimum_spanning_tree(np.where(touching, 0.5, 1 + distance)).toarray() >= 1
     cost[leaps] = _LEAP_COST * stride[leaps]
     return csgraph.dijkstra(cost, directed=False, indices=start, return_predecessors=True)[1]

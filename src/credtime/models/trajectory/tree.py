@@ -85,7 +85,8 @@ def lay_out(paths: Sequence[Array], covariance: Array, stride: float, *, least: 
     stride = float(np.clip(stride, longest / _MOST_STEPS, longest / _FEWEST_STEPS))
     paths = [_respaced(path, arc, stride) for path, arc in zip(paths, arcs, strict=True)]
     ends = np.array([path[-1] for path in paths]) @ whiten
-    means, parent, tips = np.mean([path[:1] for path in paths], axis=0), np.array([-1]), {}
+    means, parent = np.mean([path[:1] for path in paths], axis=0), np.array([-1])
+    tips: dict[int, int] = {}
     outside = squared_distances(ends, means @ whiten)[:, 0]
     while not tips or outside.max() >= least**2:
         lineage = int(outside.argmax())

@@ -1,6 +1,6 @@
 """Fit one fold's tree to the ends that were agreed on."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,6 +18,7 @@ from credtime.models.trajectory.tree import Tree, lay_out, refine
 # (stride in noise sd, reach, rounds). Stiff curves settle in the middle of the cells before finer ones follow them.
 _SCHEDULE = ((STRIDE, REACH, 3), (STRIDE, 0.09, 3), (1.0, 0.07, 3))
 _CAPTURE_PULL = 0.4  # the share that times of collection have in comparing one lineage's time with another's
+_FIRST_CELLS, _HOLDS_ITS_CELLS = 0.02, 0.75  # shares of a named end's cells
 _FEWEST_HELD = 10  # cells that hold a lineage to its end
 
 
@@ -26,6 +27,7 @@ class FoundTree:
     tree: Tree
     clock: Clock
     weights: Array  # p(state | cell), of the sample
+    named: Array  # a mask of the states that lie among or after the cells of an end that the user named
 
     @property
     def rising_time(self) -> Array:
@@ -47,8 +49,26 @@ def fit_tree(cells: Cells, search: Search, ends: Sequence[Candidate]) -> FoundTr
         paths, covariance = _lengthened(tree), tree.states.covariance
     if (measured := cloud_of(cells, size)).points.shape[1] > size:
         cloud, tree = measured, refine(measured, _extended(tree, measured), rounds, reach, held)
+    named = {lineage: cells for lineage, cells in enumerate(held) if ends[lineage].name is not None}
+    tree = _fair_to(named, tree, cloud)
     weights = tree.states.posterior(cloud.points)
-    return FoundTree(tree, set_clock(tree, weights, size, cells.known.get(CAPTURE), _CAPTURE_PULL), weights)
+    clock = set_clock(tree, weights, size, cells.known.get(CAPTURE), _CAPTURE_PULL)
+    reached = np.zeros(len(tree.parent), bool)
+    for lineage, rows in named.items():
+        reached |= tree.own[:, lineage] & (tree.from_root(weights[rows].mean(axis=0)) > _FIRST_CELLS)
+    return FoundTree(tree, clock, weights, reached)
+
+
+def _fair_to(named: Mapping[int, Array], tree: Tree, cloud: Cloud) -> Tree:
+    """Where named ends overlap, a large one would take a small one's cells. Raise the prior of each that loses many."""
+    for _ in range(8 * bool(named)):
+        held = {i: (tree.states.posterior(cloud.points[rows]) @ tree.own[:, i]).mean() for i, rows in named.items()}
+        weakest = min(held, key=held.__getitem__)
+        if held[weakest] > _HOLDS_ITS_CELLS:
+            break
+        prior = tree.states.prior * np.where(tree.own[:, weakest], 1.5, 1)
+        tree = replace(tree, states=replace(tree.states, prior=prior / prior.sum()))
+    return tree
 
 
 def _start(end: Candidate, search: Search, fold: int) -> tuple[Array, Array]:

@@ -24,12 +24,15 @@ def path_shares(tree: Tree) -> Array:
     return (1 - _EVEN) * shares + _EVEN * tree.on / tree.on.sum(axis=1, keepdims=True)
 
 
-def bound_shares(tree: Tree, time: Array, size: int) -> Array:
-    """States × lineages: the chance that a cell is bound for each fate. With the chance that is left, it only leans."""
+def bound_shares(tree: Tree, time: Array, size: int, named: Array) -> Array:
+    """States × lineages: the chance that a cell is bound for each fate. With the chance that is left, it only leans.
+
+    Cells at the ``named`` states are bound on the user's word.
+    """
     shares, length = path_shares(tree), tree.lengths(size)
     by_length = np.interp(length / (shares @ length[tree.tips] + 1e-30), _BOUND_ALONG, [0, 1])
     bound = np.maximum(by_length, np.interp(time, _BOUND_IN_TIME, [0, 1])) * ~tree.on.all(axis=1)
-    return (bound[:, None] * shares).astype(np.float32)
+    return (np.maximum(bound, named)[:, None] * shares).astype(np.float32)
 
 
 def leanings(tree: Tree, time: Array, size: int) -> Array:

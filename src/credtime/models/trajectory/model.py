@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
-import pandas as pd
 
 from credtime.arrays import Array
 from credtime.data.cells import Cells
@@ -124,9 +123,7 @@ class Trajectory(Model):
 
 
 def _agreement(times: Sequence[Array]) -> float:
-    return float(
-        pd.DataFrame([ranks(time) for time in times]).T.corr().to_numpy()[np.triu_indices(len(times), 1)].mean()
-    )
+    return float(np.corrcoef([ranks(time) for time in times])[np.triu_indices(len(times), 1)].mean())
 
 
 def _one_phase(fits: Sequence[FittedFold], folds: Sequence[Cells], hints: Hints) -> list[FittedFold]:
@@ -137,6 +134,9 @@ def _one_phase(fits: Sequence[FittedFold], folds: Sequence[Cells], hints: Hints)
 
 def _branched(fit: FittedFold, found: FoundTree, on: Array) -> FittedFold:
     tree = found.tree
-    shares, leaning = bound_shares(tree, found.clock.time, fit.size), leanings(tree, found.clock.time, fit.size)
+    shares, leaning = (
+        bound_shares(tree, found.clock.time, fit.size, found.named),
+        leanings(tree, found.clock.time, fit.size),
+    )
     branching = Branching(found.clock.when, shares, leaning, segment_of_states(tree, on))
     return FittedFold(tree.states, found.clock.edges, fit.size, fit.genes_seen, branching=branching)

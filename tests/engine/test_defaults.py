@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from anndata import AnnData
 from scipy import stats
 
 import credtime as ct
@@ -118,3 +119,14 @@ def test_a_nonlinear_map_of_the_genes_is_treated_alike_under_any_name():
         ct.tl.trajectory(adata, root=adata.uns["root"], use_rep=key, key_added=f"by_{key}")
     np.testing.assert_array_equal(adata.obs["by_X_diffmap"], adata.obs["by_mine"])
     assert held_out_timing(adata, "by_mine").held_out.all()
+
+
+def test_a_gene_that_moves_the_totals_does_not_reach_its_folds_time():
+    rng = np.random.default_rng(0)
+    values = rng.poisson(2, (400, 300)).astype(np.float32)
+    values[:, 0] = rng.negative_binomial(0.3, 0.001, 400)  # like a hormone, but apart from any other gene
+    adata = AnnData(values)
+    phenopath(adata)
+    assert abs(stats.spearmanr(adata.obs["pseudotime"], values[:, 0]).statistic) > 0.5
+    timing = held_out_timing(adata, "pseudotime")
+    assert abs(stats.spearmanr(timing.by_fold[:, timing.fold_of_gene[0]], values[:, 0]).statistic) < 0.15  # 3 sd

@@ -10,7 +10,9 @@ from anndata import AnnData
 from scipy.optimize import linear_sum_assignment
 
 from credtime.arrays import Array
+from credtime.blocks import Block
 from credtime.data.cells import Cells
+from credtime.data.expression import Expression
 from credtime.data.ranks import ranks
 from credtime.data.recipe import Preparation, Recipe
 from credtime.engine.contract import Fitted, Hints
@@ -27,6 +29,7 @@ from credtime.results.stored import attach, read_record
 from credtime.timing import Timing
 
 _MOST_CELLS = 4000
+_DOMINANT = 0.05  # of a typical cell's total, that such a gene reaches in some cell
 _MOST_VERSIONS = 8  # of a fold's curves, over which a cell's mean time is taken
 _SAME_ORDER, _STRAY = 0.8, 0.5  # rank correlations of a fold's time with the stored one
 
@@ -69,6 +72,9 @@ def _of_genes(adata: AnnData, record: Record) -> Folds:
     require_cells(adata)
     settings, seed = record["settings"], int(record["settings"]["rng"])
     cells, data = read_cells(adata, record, restore(record), seed=seed)
+    assert data.expression is not None
+    steadier = replace(data, expression=_without_dominant_genes(data.expression))
+    cells = Recipe.from_state(record["state"]["recipe"]).apply(steadier, seed).knowing(**cells.known)
     try:
         hints = read_hints(adata, data.expression, settings.get("root"))
     except InputError:  # a subset without the root; the direction is taken from the stored times anyway
@@ -81,6 +87,21 @@ def _of_genes(adata: AnnData, record: Record) -> Folds:
     of_gene = np.full(adata.n_vars, len(fitted.fits))
     of_gene[data.position[cells.present]] = cells.gene_folds[cells.present]
     return Folds(fitted.fits, cells, of_gene)
+
+
+def _without_dominant_genes(expression: Expression) -> Expression:
+    """With a depth that no one gene moves much. Through it, such a gene would reach the time of its own fold."""
+    survey = expression.survey
+    dominant = np.flatnonzero(survey.high > _DOMINANT * expression.depth)
+    if not expression.depth or not 0 < len(dominant) <= np.count_nonzero(survey.detected) / 10:
+        return expression
+    totals = np.maximum(survey.totals - expression.values.columns(dominant).stack(_row_sums), 0)
+    depth = expression.depth * totals.sum() / survey.totals.sum()
+    return replace(expression, survey=replace(survey, totals=totals), depth=depth)
+
+
+def _row_sums(block: Block) -> Array:
+    return block.sum(axis=1, dtype=np.float64)
 
 
 def _of_embeddings(adata: AnnData, record: Record) -> Folds:

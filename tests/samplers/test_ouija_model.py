@@ -123,8 +123,13 @@ def test_counts_of_a_million_lose_no_precision():
     np.testing.assert_allclose(markers.weights(prior.values(free)), joint / joint.sum(axis=1, keepdims=True), atol=1e-4)
 
 
-def slow_prior(prior, free, transient):
-    n = len(transient)
+def level_prior(modalities, gene):
+    family = next(name for name, genes in modalities if gene in genes)
+    return {"hurdle": (5, 4.5, 0.4), "counts": (1.4, 0.7, 0.7), "continuous": (3, 1.5, 0.7)}[family]
+
+
+def slow_prior(prior, free, markers):
+    n, transient = len(markers.transient), markers.transient
     onset = special.expit(free[n : 2 * n])
     total = np.sum(
         stats.norm.logpdf(onset, 0.5, np.where(transient & prior.published, 0.1, 1)) + np.log(onset - onset**2)
@@ -132,7 +137,12 @@ def slow_prior(prior, free, transient):
     if not prior.published:
         total += stats.norm.logpdf(free[:n], [0, np.log(5), 0, 0], [0.5, 1, 0.7, 0.7]).sum()
         levels, others = free[2 * n : 2 * n + 4], slice(2 * n + 4, None)
-        total += np.sum(stats.gamma.logpdf(np.exp(levels), 0.7, scale=1 / 0.7) + levels)
+        for gene, pair in zip((2, 3), np.exp(levels).reshape(2, 2).T, strict=True):
+            shape, rate, share = level_prior(markers.modalities, gene)
+            total += stats.gamma.logpdf(pair.sum(), shape, scale=1 / rate) + stats.beta.logpdf(
+                pair[0] / pair.sum(), share, share
+            )
+            total += np.log(pair.prod() / pair.sum())  # the Jacobian
         return total + stats.norm.logpdf(free[others], 0, prior.second[others]).sum()
     sharpness = stats.norm.logpdf(np.exp(free[:n]), 50, 10) + free[:n]
     total += np.where(transient, sharpness, stats.norm.logpdf(10 * free[:n], 0, 5)).sum()
@@ -146,7 +156,7 @@ def test_gradient_matches_finite_differences_of_the_slow_density(family):
     markers, prior, free = example(family, 60, 4, np.random.default_rng(1))
 
     def slow(x):
-        return np.log(slow_joint(markers, prior.values(x)).sum(axis=1)).sum() + slow_prior(prior, x, markers.transient)
+        return np.log(slow_joint(markers, prior.values(x)).sum(axis=1)).sum() + slow_prior(prior, x, markers)
 
     steps = 1e-5 * np.eye(len(free))
     height, gradient = prior.log_density(markers, free)
@@ -181,7 +191,8 @@ def test_posterior_is_calibrated(families, sampler, monkeypatch):
     for rng in np.random.default_rng(611).spawn(REPLICATES):
         free = rng.normal(prior.first, prior.second)
         free[4:8] = special.logit(stats.truncnorm.rvs(-10 / 3, 10 / 3, 0.5, 0.15, 4, random_state=rng))
-        free[8:10] = np.log(rng.gamma(0.7, 1 / 0.7, 2))
+        shape, rate, share = level_prior(modalities, 0)
+        free[8:10] = np.log(rng.gamma(shape, 1 / rate) * rng.dirichlet([share, share]))
         truth, time = prior.values(free), stats.truncnorm.rvs(-0.5, 0.5, 0.5, 1, n_cells, random_state=rng)
         y = observe(modalities, truth, mean_curves(truth, transient, time) * exposure, rng)
         markers = Markers(modalities, transient, np.float32(y), exposure)

@@ -29,6 +29,7 @@ class Start:
     scores: Array  # cells × PCs, each at its own variance
     root: Array | None  # the positions of the cells around the root
     graph: Graph
+    signal: float  # the first PC's variance, over the most that pure noise would give
 
     @classmethod
     def of(cls, data: Features, root: Array | None, branches: int, seed: int) -> "Start":
@@ -46,18 +47,14 @@ class Start:
             options.append(options[0] + (raw - values) @ (loadings / length))
             options.sort(key=lambda points: star(points, max(branches, 2), None, np.random.default_rng(seed))[2])
         scores = options[0]
-        return cls(data, values, scores, None if root is None else _around_root(scores, root), Graph.of(scores))
+        variance = np.einsum("ij,ij->j", values, values, dtype=float) / len(values)
+        noise = (np.sqrt(variance.max()) + np.sqrt(variance.sum() / len(values))) ** 2  # Marchenko and Pastur
+        near = None if root is None else _around_root(scores, root)
+        return cls(data, values, scores, near, Graph.of(scores), float(length[0] ** 2 / noise))
 
     @property
     def root_point(self) -> Array | None:
         return None if self.root is None else self.scores[self.root].mean(axis=0)
-
-    @property
-    def signal(self) -> float:
-        """The first PC's variance, over the most that pure noise would give by Marchenko and Pastur."""
-        variance = np.einsum("ij,ij->j", self.values, self.values, dtype=float) / len(self.values)
-        edge = (np.sqrt(variance.max()) + np.sqrt(variance.sum() / len(self.values))) ** 2
-        return float(self.scores[:, 0].var() / edge)
 
 
 def _as_it_is(values: Array) -> Standardised:

@@ -46,7 +46,8 @@ _POOLED = {
     "continuous": {HEIGHT: (0.0, 0.0, 0.7), BASELINE: (-1.0, 0.0, 1.0), NOISE: (-40.0, 0, 0), FLOOR: (-2.5, 1.5, 1.0)},
 }
 _EARLY, _LATE = BASELINE, HEIGHT  # the rows that an unsigned switch's levels take
-_LEVEL = (0.7, 0.7)  # the shape and rate of their Gamma prior
+# Their sum is Gamma(shape, rate), and the early one's share of it Beta(a, a). Logs that are on vary less than counts.
+_LEVELS = {"hurdle": (5.0, 4.5, 0.4), "counts": (1.4, 0.7, 0.7), "continuous": (3.0, 1.5, 0.7)}
 _LOG_STEEPNESS = (0.0, 0.7)  # |k| is about 10, and between 2.5 and 40
 _FURTHEST = 60.0  # nothing of use lies beyond, and the kernels would overflow
 
@@ -91,6 +92,7 @@ class Prior:
     target: Array
     fixed: Array  # rows × genes, to which the parameters add
     unsigned: Array  # the positions of those genes
+    surplus_shape: Array  # of the sum of their levels, beyond that of two independent Gammas
     published: bool
 
     @classmethod
@@ -98,7 +100,11 @@ class Prior:
         published, n_genes = modalities[0].family == "published", len(transient)
         unsigned = np.flatnonzero(np.isnan(beliefs.strength[:, 0]) & ~transient & (not published))
         groups, fixed = _timing_groups(transient, unsigned, beliefs, published), np.zeros((N_ROWS, n_genes))
-        groups += [_Group(row, unsigned, False, _GAMMA, *_LEVEL) for row in (_EARLY, _LATE)]
+        levels = np.zeros((n_genes, 3))
+        for family, members in modalities:
+            levels[members] = _LEVELS.get(family, 0)
+        shape, rate, share = levels[unsigned].T
+        groups += [_Group(row, unsigned, False, _GAMMA, share, rate) for row in (_EARLY, _LATE)]
         if published:
             fixed[[HEIGHT, BASELINE, FLOOR]] = np.log([2, 1e-30, 0.01])[:, None]
             groups += _published_groups(np.arange(n_genes))
@@ -126,6 +132,7 @@ class Prior:
             target=np.concatenate([group.row * n_genes + group.genes for group in groups]),
             fixed=fixed,
             unsigned=unsigned,
+            surplus_shape=shape - 2 * share,
             published=published,
         )
 
@@ -154,6 +161,7 @@ class Prior:
     def terms(self, free: Array) -> tuple[Array, Array]:
         """The log prior of each parameter given the shared ones, and the gradient of their sum."""
         terms, gradient = _log_prior(free, self.kind, self.first, self.second)
+        _add_level_sums(free, 2 * self.fixed.shape[1], self.surplus_shape, terms, gradient)
         if self.published:  # the heights' Gamma has the last parameter as the log of twice its shape
             n_genes, shape = self.fixed.shape[1], math.exp(free[-1]) / 2
             heights = slice(2 * n_genes, 3 * n_genes)
@@ -240,6 +248,17 @@ def _gather(
     for i in range(len(source)):
         gradient[source[i]] += flat[target[i]]
     return terms.sum()
+
+
+@kernel
+def _add_level_sums(free: Array, start: int, surplus_shape: Array, terms: Array, gradient: Array) -> None:
+    """The early levels begin at ``start``, and the late ones follow them."""
+    for i, shape in enumerate(surplus_shape):
+        early, late = start + i, start + len(surplus_shape) + i
+        first, second = math.exp(free[early]), math.exp(free[late])
+        terms[early] += shape * math.log(first + second)
+        gradient[early] += shape * first / (first + second)
+        gradient[late] += shape * second / (first + second)
 
 
 @kernel

@@ -4,7 +4,7 @@ import lazy_loader
 
 from credtime import numba_cache
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 numba_cache.ensure_writable()
 

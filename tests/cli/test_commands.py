@@ -31,7 +31,9 @@ def test_demo(cli):
     assert "report.html" in cli("demo").stdout
     assert set(contents("credtime-demo")) >= FILES
     cells = pd.read_csv("credtime-demo/cells.csv", index_col=0)
-    assert stats.spearmanr(cells["pseudotime"], cells["hours"]).statistic > 0.4
+    assert stats.spearmanr(cells["pseudotime"], cells["true_time"]).statistic > 0.95
+    assert ct.read("credtime-demo/result.h5ad").uns["pseudotime"]["diagnostics"]["verdict"] == "good"
+    assert set(pd.read_csv("credtime-demo/drivers.csv")["lineage"]) == {"Neuron", "Astrocyte", "Oligodendrocyte"}
 
 
 def test_run_gives_what_the_library_gives(cli):

@@ -42,9 +42,9 @@ def credtime(
 
 @app.command(epilog=_examples("demo", "demo -o first-look"))
 def demo(out: o.Out = Path("credtime-demo"), overwrite: o.Overwrite = False, quiet: o.Quiet = False) -> None:
-    """Order 271 myoblasts, and write a report.
+    """Find the three fates of a simulated tissue, and write a report.
 
-    The data comes with credtime. The results go to the folder credtime-demo, unless -o names another.
+    Nothing is downloaded. The results go to the folder credtime-demo, unless -o names another.
     """
     _carry_out("demo", locals())
 

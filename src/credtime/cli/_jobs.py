@@ -18,13 +18,13 @@ __all__ = ["Outcome", "demo", "genes", "project", "run"]
 
 
 def demo(**options: Any) -> Outcome:
-    workspace = Workspace.take(options | {"color": "hours"})
-    adata = datasets.myoblasts()
+    workspace = Workspace.take(options | {"color": "cell_type"})
+    adata = datasets.tissue()
     workspace.check(adata)
-    log.info(f"The data is from {adata.uns['citation']} ({adata.uns['licence']}).")
-    tl.trajectory(adata, root="hours=0")
+    log.info("The data is simulated: no cell or gene in it is real.")
+    tl.trajectory(adata, root="cell_type=Stem")
     GeneTests("switchde", {}, None, {}).run(adata, "pseudotime", 0)
-    return workspace.write(adata, "pseudotime", "Myoblasts becoming muscle")
+    return workspace.write(adata, "pseudotime", "A simulated tissue with three fates")
 
 
 def run(*, model: str, key: str, seed: int, test: str | None = None, **options: Any) -> Outcome:

@@ -2,11 +2,17 @@
 
 from importlib.resources import as_file, files
 
+import numpy as np
+import pandas as pd
 from anndata import AnnData, read_h5ad
+from scipy import sparse
+from scipy.special import expit
 
 from credtime import simulate
 
-__all__ = ["fork", "myoblasts"]
+__all__ = ["fork", "myoblasts", "tissue", "treated"]
+
+_FATES = ["Neuron", "Astrocyte", "Oligodendrocyte"]
 
 
 def myoblasts() -> AnnData:
@@ -45,3 +51,58 @@ def fork() -> AnnData:
     ends = adata.obs["true_branch"].map({0: "end_a", 1: "end_b"})
     adata.obs["stage"] = ends.where(time > 0.9, "between").where(time > 0.05, "start").astype("category")
     return adata
+
+
+def tissue() -> AnnData:
+    """Simulated counts of stem cells that take one of three fates. No cell or gene in it is real.
+
+    Returns:
+        1,500 cells × 600 genes, with the truth as in [`counts`][credtime.simulate.counts]. ``obs["cell_type"]`` is
+        ``Stem``, ``Progenitor``, ``Neuron``, ``Astrocyte`` or ``Oligodendrocyte``.
+
+    Example:
+        >>> adata = ct.datasets.tissue()
+        >>> fit = ct.tl.trajectory(adata, root="cell_type=Stem")
+    """
+    adata = simulate.counts(1500, 600, branches=3, split=0.3, dynamic=0.5, mean_count=2.0, rng=0)
+    del adata.obs["donor"]
+    _name_cell_types(adata)
+    return adata
+
+
+def treated() -> AnnData:
+    """Simulated counts of a tissue with two fates, from four control donors and four who had a drug.
+
+    The drug does two things. It removes 60% of the cells that have set out to become astrocytes, and it lowers ten
+    genes to a quarter in the second half of the process.
+
+    Returns:
+        About 2,100 cells × 400 genes. ``obs`` has ``cell_type``, ``donor`` and ``condition`` (``control`` or
+        ``drug``). ``var["lowered"]`` marks the ten genes.
+
+    Example:
+        >>> adata = ct.datasets.treated()
+        >>> fit = ct.tl.trajectory(adata, root="cell_type=Stem")
+        >>> genes = ct.tl.trends(adata, covariates="condition", sample_key="donor")
+    """
+    adata = simulate.counts(2400, 400, branches=2, split=0.3, dynamic=0.5, mean_count=2.0, donors=8, donor_sd=0.15)
+    _name_cell_types(adata)
+    random = np.random.default_rng(0)
+    time, drug = adata.obs["true_time"].to_numpy(), adata.obs["donor"].cat.codes.to_numpy() >= 4
+    adata.obs["condition"] = pd.Categorical(np.where(drug, "drug", "control"))
+
+    counts = adata.X.toarray()
+    steady = (adata.var["kind"] == "flat") & (adata.var["module"] < 0) & (counts.mean(axis=0) > 3)
+    lowered = adata.var_names.isin(adata.var_names[steady][:10])
+    share_kept = 1 - 0.75 * drug * expit(20 * (time - 0.5))
+    counts[:, lowered] = random.binomial(counts[:, lowered].astype(int), share_kept[:, None])
+    adata.X, adata.var["lowered"] = sparse.csr_matrix(counts), lowered
+
+    at_risk = drug & (adata.obs["true_branch"] == _FATES.index("Astrocyte")) & (time > 0.3)
+    return adata[~(at_risk & (random.random(adata.n_obs) < 0.6))].copy()
+
+
+def _name_cell_types(adata: AnnData) -> None:
+    time, fate = adata.obs["true_time"], np.take(_FATES, adata.obs["true_branch"])
+    names = np.select([time < 0.1, time < 0.65], ["Stem", "Progenitor"], fate)
+    adata.obs["cell_type"] = pd.Categorical(names, ["Stem", "Progenitor", *_FATES]).remove_unused_categories()

@@ -26,9 +26,10 @@ NUISANCE = {"modules": 0.5, "batch": 0.4, "late_batch": 0.2}
 
 def pancreas() -> None:
     adata, rows = real("pancreas_e15"), []
-    for seed in range(5):
-        ct.tl.trajectory(adata, root=adata.uns["root"], labels="cell_type", rng=seed)
-        table, row = ct.tl.drivers(adata), {"seed": seed}
+    named = {"ends": {fate: f"cell_type={fate}" for fate in HORMONES}}
+    for (ends, keywords), seed in product({"found": {"labels": "cell_type"}, "named": named}.items(), range(5)):
+        ct.tl.trajectory(adata, root=adata.uns["root"], rng=seed, **keywords)
+        table, row = ct.tl.drivers(adata), {"ends": ends, "seed": seed}
         for fate, genes in HORMONES.items():
             row["/".join(genes)] = table["rank"][(table["lineage"] == fate) & table["gene"].isin(genes)].min()
         rows.append(row)
@@ -46,7 +47,6 @@ def judge(case: Case) -> dict[str, float]:
     found, true = table["qval"] < 0.05, (case.drives[gene, lineage] > 0) & (effect >= 1)
     covered = (table["effect_lower"] <= effect) & (effect <= table["effect_upper"])
     return {
-        "lineages found": true_lineage.nunique(),
         "false": np.mean(effect[found] < 0.1),
         "found": found[true].mean(),
         "covered, drivers": covered[true].mean(),
@@ -62,9 +62,12 @@ def trees(seeds: int = 3, names: tuple[str, ...] = tuple(TREES)) -> None:
         for seed in range(seeds):
             case = make(NUISANCE, rng=100 + seed, **TREES[name])
             ct.tl.trajectory(case.adata, root=case.root)
-            runs.append(judge(case))
+            # On a tree with the wrong ends, which `benchmarks.branches` counts, no driver has a true effect.
+            if case.adata.obsm["pseudotime_fates"].shape[1] == TREES[name]["lineages"]:
+                runs.append(judge(case))
         results = pd.DataFrame(runs)
-        rows.append({"tree": name, **results.mean(), "worst false": results["false"].max()})
+        worst = {"worst false": results["false"].max(), "fewest found": results["found"].min()} if runs else {}
+        rows.append({"tree": name, "right trees": f"{len(runs)} of {seeds}", **results.mean(), **worst})
     show("Trees with modules and batches (targets: false 0.05, found 0.90, covered 0.93)", rows)
 
 

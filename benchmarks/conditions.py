@@ -16,10 +16,9 @@ from benchmarks.situations import make
 
 
 def halve_late_cells(adata: AnnData, late: np.ndarray, seed: int) -> np.ndarray:
-    """Halve ten genes of middling expression in the treated ones of these cells, and return a mask of those genes."""
+    """Halve ten genes of 0.5 to 1.2 counts a cell in the treated ones of these cells, and return a mask of those genes."""
     counts, random = adata.X.toarray().astype(int), np.random.default_rng(seed)
-    rank = pd.Series(counts.mean(axis=0)).rank(pct=True).to_numpy()
-    genes = random.choice(np.flatnonzero((rank > 0.45) & (rank < 0.7)), 10, replace=False)
+    genes = random.choice(np.flatnonzero((counts.mean(axis=0) > 0.5) & (counts.mean(axis=0) < 1.2)), 10, replace=False)
     block = np.ix_(late & (adata.obs["condition"] == "treated").to_numpy(), genes)
     counts[block] = random.binomial(counts[block], 0.5)
     adata.X = sparse.csr_matrix(counts.astype(np.float32))

@@ -147,7 +147,8 @@ def estimate_effects(moments: NuisanceMoments, sums: BinSums, multiplies: bool) 
         variance = np.maximum(by_bin, noise[:, None] * (slope + amount[:, None]) / 4)  # a bin can be quiet by chance
         learn = partial(_prior_variance, moments, slope * np.sqrt(unit)[:, None], variance)
         own = learn(score - _due_to_time(moments, sums.total, score, noise * amount))
-        prior[:, : moments.n_adjusted] = np.maximum(own, np.median(learn(score)))[:, None]
+        # Too wide a prior costs a little power, and too narrow a one gives false hits.
+        prior[:, : moments.n_adjusted] = 2 * np.maximum(own, np.median(learn(score)))[:, None]
     ridge = noise[:, None] / (prior * unit[:, None])
     for _ in range(4 if multiplies else 1):
         base = slope / effects.factor(moments.mean) if multiplies else slope

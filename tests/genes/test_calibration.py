@@ -86,6 +86,14 @@ def test_another_tools_time_on_noise_finds_nothing_under_any_name(test):
     assert np.mean(test(adata, time_key="hours", measured=True)["pval"] < 0.05) > 0.12
 
 
+def test_a_shuffled_pseudotime_is_not_replaced_by_a_programme(fitted):
+    random, shares = np.random.default_rng(0), []
+    for _ in range(8):
+        fitted.obs["shuffled_pseudotime"] = random.permutation(fitted.obs["pseudotime"].to_numpy())
+        shares.append(np.mean(ct.tl.switchde(fitted, time_key="shuffled_pseudotime")["qval"] < 0.05))
+    assert max(shares) < 0.02
+
+
 def test_a_measured_time_that_few_genes_follow_loses_no_power():
     adata = ct.simulate.counts(1000, 500, dynamic=0.1, strength=0.6, modules=0, rng=0)
     table, changing = ct.tl.trends(adata, time_key="true_time"), adata.var["kind"] != "flat"

@@ -27,6 +27,7 @@ _FEWEST_GENES, _FEWEST_CELLS = 3, 20
 _MOST_CELLS, _MOST_GENES = 3000, 2000
 _N_COMPONENTS = 20
 _STRONG = 15  # times the noise along the path. A gene's own say then adds under 7% to the variance of its score
+_LEAST_AGREEMENT = 0.45
 _AS_GOOD = 0.93  # the share of the genes' evidence that a prediction must keep to cost nothing
 
 
@@ -88,7 +89,7 @@ def times_for_tests(expression: Expression, times: Times, condition: Array, fitt
         return times
     found = _predicted_if_needed(expression, sample, time, condition, times.periodic, fitted, _AS_GOOD, seed)
     if found is None:
-        return None
+        return times if fitted else None
     group = np.repeat(times.group, found[0].shape[1], axis=1)
     return replace(times, time=found[0], group=group, fold_of_gene=found[1], draws=None)
 
@@ -146,8 +147,15 @@ def _predicted_if_needed(
     predicted, fold = _predicted(expression, sample, time, condition, periodic, seed)
     # A measured time knows more than the other genes do. In noise, genes know nothing of each other.
     left = np.mean(sample.z_scores(predicted)[fold[sample.genes], np.arange(len(scores))] ** 2) - 1
+    # A time that has nothing to do with the genes is predicted by whichever programme it resembles by chance.
+    if left > excess and not periodic and _agreement(time[sample.cells], predicted[sample.cells]) < _LEAST_AGREEMENT:
+        return None
     could_be_noise = left < 0.5 + 4 * chance and _none_stands_out(scores, sample.weight)
     return (predicted, fold) if fitted or could_be_noise or left >= as_good * excess else None
+
+
+def _agreement(time: Array, predicted: Array) -> float:
+    return float(np.corrcoef(ranks(time), ranks(predicted.mean(axis=1)))[0, 1])
 
 
 def _none_stands_out(scores: Array, weight: Array) -> bool:

@@ -116,7 +116,7 @@ class GeneInputs:
             return times, "measured"
         how = "Each is tested against that time as the other genes predict it."
         if safe is times:
-            how = "So many follow it that no one gene has a say in it."
+            how = "No one gene has a say in it, so it is used as it is."
         self.notes.append(f"{key!r} is taken as fitted to these genes. {how} If it was measured, set measured=True.")
         return safe if safe is times else replace(safe, fold_of_gene=safe.fold_of_gene[self.genes]), "inferred"
 

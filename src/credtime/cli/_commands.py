@@ -80,6 +80,7 @@ def run(
     smoothing: o.Smoothing = None,
     n_dims: o.NDims = None,
     genes: o.Markers = None,
+    modalities: o.Modalities = None,
     branch_genes: o.BranchGenes = None,
     branch_prior: o.BranchPrior = None,
     survival: o.Survival = None,

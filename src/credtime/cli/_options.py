@@ -81,6 +81,7 @@ NDims = Annotated[int | None, _option("How many columns of each embedding to fit
 Markers = Annotated[
     str | None, _option("A marker table, or genes with commas between. (ouija)", "PANEL", "--markers", "--genes")
 ]
+Modalities = Annotated[list[str] | None, _option("A table in obsm with more markers. Repeatable. (ouija)", "KEY")]
 Survival = Annotated[tuple[str, str] | None, _option("Columns of survival time and event. (phenopath)", "TIME EVENT")]
 Age = Annotated[str | None, _option("Ages in years, which bound imputed survival. (phenopath)", "COLUMN")]
 TimeUnit = Annotated[str | None, _option("Of survival: days, weeks, months or years. (phenopath)", "UNIT")]

@@ -60,7 +60,7 @@ class Run:
         }
 
 
-def planned(seed: int = 1) -> list[Run]:
+def planned(seed: int = 2) -> list[Run]:
     """Clean cells of each shape; each situation at each strength on a line, and on two other shapes; and pairs."""
     random = np.random.default_rng(seed)
     shapes = [name for name, shape in SHAPES.items() if "background" not in shape or SHARED.is_dir()]

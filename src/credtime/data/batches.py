@@ -9,7 +9,7 @@ batches, since cells do not keep step. A batch effect only moves them. Direction
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg, sparse, special
 
 from credtime.arrays import Array
 from credtime.data.cycle import without_ring
@@ -48,11 +48,14 @@ def learn_effects(weighted: Weighted, design: Array, seed: int, *, asked: bool) 
     within = weighted.covariance - differences.T @ differences
     shared = Spectrum.of(within, len(design) - contrasts.shape[1], seed)
 
+    is_broad = _is_broad(differences, within, len(design))
+
     axes, free = shared.axes, True  # whether the shift along the axes may be of any size
     if is_label.any():
         between = np.linalg.lstsq(to_unit, to_unit @ differences * is_label[:, None])[0].astype(np.float32)
         spreading, most = _spreading(between, within, shared, len(design))
-        free = most < _SURELY_TIME and _are_copies(weighted.scores(axes), contrasts, differences, shared, asked)
+        may_be_copies = most < _SURELY_TIME and (is_broad or asked)
+        free = may_be_copies and _are_copies(weighted.scores(axes), contrasts, differences, shared, asked)
         axes = axes if free else np.hstack([axes, spreading])
     points = weighted.scores(axes)
     outside = differences - differences @ axes @ axes.T
@@ -61,10 +64,7 @@ def learn_effects(weighted: Weighted, design: Array, seed: int, *, asked: bool) 
     if not free:
         inside = _held_to(outside, inside)
     effect = outside + inside @ axes.T
-    # Sharply separate stages neither spread nor share a path. They move a minority of the genes, and batches most.
-    is_broad = (
-        np.median(by_gene := np.square(differences).sum(axis=0) / (np.diag(within) + 1e-30)) > _BROAD * by_gene.mean()
-    )
+    # Sharply separate stages do not spread, so there must be something else to follow.
     if is_label.all() and not (is_broad and (asked or points.size)) and not has_path(without_ring(points)):
         effect[:] = 0
     removed, kept = (float(np.square(part).sum() / shared.noise) for part in (effect, differences - effect))
@@ -108,6 +108,13 @@ def _groups(labels: Array, seed: int) -> Array:
     """A code for each combination of labels."""
     tags = np.random.default_rng(seed).integers(2**50, size=labels.shape[1])
     return np.unique((labels > labels.min(axis=0)) @ tags, return_inverse=True)[1]
+
+
+def _is_broad(differences: Array, within: Array, n_cells: int) -> bool:
+    """Whether the typical gene differs between the batches. A process moves a minority of the genes."""
+    chi_squared = n_cells * np.square(differences).sum(axis=0) / (np.diag(within) + 1e-30)
+    freedom = len(differences)
+    return bool(np.median(chi_squared) - special.chdtri(freedom, 0.5) > _BROAD * (chi_squared.mean() - freedom))
 
 
 def _ranges(points: Array, measurements: Array) -> Array:

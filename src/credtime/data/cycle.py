@@ -32,8 +32,8 @@ _FEWEST_GENES = 6
 _COMPONENTS, _FACTORS = 6, 14  # whose pairs are searched
 _CANDIDATES = 3
 _REFINEMENTS = 3
-_MOST_FAINT = 0.4
-_MOST_BESIDE = 0.75  # a cycle with a larger share of the genes is the process
+_FAINT = 0.14  # a hole's depth over the root of the number of cells; the ends of a noisy line reach 0.1
+_MOST_BESIDE = 0.7  # a cycle with a larger share of the genes is the process
 # Of what varies in a cycle's genes, the share that follows its phase. A loop of most genes may also have exits.
 _PURE, _PURE_LOOP = 0.8, 0.7
 _LARGE, _ROUND, _TIED = 0.05, 0.25, 0.5  # of a disc: variance over the first component's, `roundness` and `told_by`
@@ -70,8 +70,6 @@ def find_cycle(weighted: Weighted, spectrum: Spectrum, names: pd.Index, seed: in
             rest = weighted.spectrum(seed, ~np.isin(np.arange(len(names)), genes))
             apart = _apart(weighted.scores(rest.axes, _CELLS), hole)
             is_process = has_curve(apart) or (hole.depth > PLAIN_HOLE and has_path(apart))
-            if len(genes) > _MOST_FAINT * len(names) and hole.depth < _DEEP_HOLE and is_process:
-                continue  # too faint a reason to give up so many genes
             rest = rest if is_process and not (is_disc and told_by(hole.plane, apart) > _TIED) else None
         centre = (weighted.scores(axes, _CELLS) - hole.plane).mean(axis=0)
         cycle = Cycle(genes, axes, centre, hole.depth, _share(points, hole), rest)
@@ -154,6 +152,8 @@ def _settled(weighted: Weighted, points: Array, hole: Hole) -> _Candidate | None
         axes, hole = _own_plane(weighted, genes, _waves(hole).T @ weighted.values[:_CELLS, genes])
         if hole.depth <= PLAIN_HOLE:
             return None
+    if hole.depth < _FAINT * np.sqrt(len(points)) and len(genes) < _MOST_BESIDE * len(axes):
+        return None
     return _Candidate(genes, axes, hole) if _is_cycle(weighted, points, genes, hole) else None
 
 

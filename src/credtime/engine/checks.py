@@ -109,11 +109,11 @@ def check_agreement(by_fold: Array, width: float, closed: bool) -> tuple[dict[st
     if agreement < 0.85 or worst < 0.6:
         message = (
             f"The gene folds disagree about the order: their times correlate at {agreement:.2f} on average, and "
-            f"{worst:.2f} for the worst fold. The intervals include this. Try adjust= for batches, branches='auto', "
-            "or a subset of the cells that follows one process."
+            f"{worst:.2f} for the worst fold. The intervals include this. Name any batches in adjust=, "
+            "or fit a subset of the cells that follows one process."
         )
         findings.append(Finding("unreliable" if agreement < 0.6 else "caution", "folds_disagree", message))
-    elif width > 0.5:
+    elif width > 0.5:  # in the gauntlet's generator, the width at which ρ falls to about 0.9
         message = (
             f"The signal is weak: a typical interval spans {width:.0%} of the trajectory. Read the order coarsely."
         )

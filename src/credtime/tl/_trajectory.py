@@ -83,7 +83,8 @@ def trajectory(
         layer: The layer to read, ``"X"`` or ``"raw"``. By default the one from which counts can be had.
         mask_var: The genes to use: a column of ``var``, names or a mask. By default ``var["highly_variable"]``,
             or else the 2,000 most variable.
-        adjust: A formula of nuisance columns of ``obs``, such as ``"donor + percent_mito"``.
+        adjust: A formula of nuisance columns of ``obs``, such as ``"donor + percent_mito"``. By default, the
+            columns whose names say that they are batches, samples or donors. ``""`` turns that off.
         scale: ``"counts"``, ``"linear"`` or ``"log"``. By default it is told from the values.
         key_added: The key under which the result is stored.
         rng: Seed.

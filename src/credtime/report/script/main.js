@@ -7,7 +7,6 @@ import { byId } from "report/dom";
 import { startFigure } from "report/figures";
 import { startGeneView } from "report/gene_view";
 import { startPointer } from "report/pointer";
-import { startTable } from "report/tables";
 
 const cellViews = await startCellViews();
 startPointer(byId("course") ? [...cellViews, await startGeneView()] : cellViews);
@@ -24,6 +23,7 @@ addEventListener("beforeprint", () => {
 });
 document.body.dataset.ready = "explorer";
 
+const { startTable } = await import("report/tables"); // only now, since its library takes a while to start
 for (const holder of document.querySelectorAll(".listing[data-pack]")) await startTable(holder);
 for (const figure of document.querySelectorAll("figure[data-pack]")) await startFigure(figure);
 document.body.dataset.ready = "all";

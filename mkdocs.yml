@@ -8,7 +8,10 @@ extra_css: [tables.css]
 
 nav:
   - index.md
-  - tutorial.md
+  - Tutorials:
+      - tutorial.md
+      - tutorial-conditions.md
+      - tutorial-seurat.md
   - data.md
   - models.md
   - reading.md
@@ -29,6 +32,7 @@ nav:
       - cli.md
       - files.md
       - api.md
+      - reference.md
   - architecture.md
 
 validation:

@@ -101,7 +101,7 @@ def _save_picture(path: Path) -> None:
     """A palette of 256 colours makes the file about a third of the size."""
     path.parent.mkdir(exist_ok=True)
     plt.savefig(path, dpi=90, bbox_inches="tight")
-    Image.open(path).convert("RGB").quantize(256, Image.Quantize.FASTOCTREE).save(path, optimize=True)
+    Image.open(path).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(path, optimize=True)
 
 
 def renew(page: Path) -> None:

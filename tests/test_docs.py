@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from scripts import examples
 
 import credtime as ct
+from scripts import examples
 
 ROOT = Path(__file__).parents[1]
 PAGES = [

@@ -62,13 +62,13 @@ def measure(cases: list[str], seeds: range) -> None:
             adata = CASES[case](seed)
             adata.obs["x"], truth = np.random.default_rng(seed).integers(2, size=adata.n_obs), adata.obs["true_time"]
             for model, fit in MODELS.items():
-                fit(adata, root=list(truth.nsmallest(20).index))
+                warned = fit(adata, root=list(truth.nsmallest(20).index)).diagnostics.verdict != "good"
                 covered, width = rank_coverage(adata.obsm["pseudotime_draws"], truth)
-                found[model].append((covered, width, spearman(adata.obs["pseudotime"], truth)))
+                found[model].append((covered, width, spearman(adata.obs["pseudotime"], truth), warned))
         for model, runs in found.items():
-            covered, width, rho = np.transpose(runs)
+            covered, width, rho, warned = np.transpose(runs)
             summary = {"covered": covered.mean(), "worst": covered.min(), "width": width.mean(), "rho": rho.mean()}
-            rows.append({"model": model, "case": case, **summary})
+            rows.append({"model": model, "case": case, **summary, "warned": warned.mean()})
     show("True ranks inside the 95% interval", sorted(rows, key=lambda row: row["model"]))
 
 

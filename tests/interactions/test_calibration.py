@@ -49,3 +49,11 @@ def test_a_module_is_found_and_the_curves_are_not_taken_for_one():
     found = find_modules(axes, moments, slopes, 1 / (1 - slopes[:, 0] ** 2))[0]
     assert found.shape == (100, 1)
     assert abs(np.corrcoef(found[:, 0] * data.scaling.sd, module)[0, 1]) > 0.95
+
+
+def test_a_trend_that_does_not_start_at_the_root_is_reported():
+    adata = ct.simulate.phenopath()
+    middle = (adata.obs["true_time"] - adata.obs["true_time"].median()).abs().idxmin()
+    for root, expected in ((middle, True), (adata.uns["root"], False)):
+        findings = ct.tl.phenopath(adata, covariates="x", root=root).diagnostics.findings
+        assert any(finding.code == "late_root" for finding in findings) == expected

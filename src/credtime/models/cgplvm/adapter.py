@@ -25,6 +25,7 @@ from credtime.models.conditions import (
     Standardiser,
     cells_for_a_start,
     full_table,
+    root_findings,
     signal_findings,
     verdict_on_tests,
 )
@@ -72,6 +73,7 @@ class FittedCGPLVM(Fitted):
         explained, doubts = signal_findings(problem.data, solution.moments, solution.curves.coefficients, 1, n_terms)
         measures = {"bound": solution.bound[-1], "variance_explained": explained, **solution.kernel._asdict()}
         measures |= {"modules": solution.modules.shape[1], "widening": self.widening}
+        doubts += root_findings(placed.time, hints.root)
         diagnostics = Diagnostics([*findings, *doubts, *verdict_on_tests(genes)], measures)
         return Summary(diagnostics, genes, self.conditions.notes)
 

@@ -99,9 +99,8 @@ class Ouija(Model):
         curves, wider = (fit_curves if self.samples else best_curves)(markers, model.beliefs, rng), 1.0
         if self.samples and self.family != "published":
             placing = replace(markers, n_states=curves.n_states)
-            wider = widening(
-                markers.logs, np.mean([placing.weights(chain[-1]) for chain in curves.values], axis=0), rng
-            )
+            weights = np.mean([placing.weights(chain[-1]) for chain in curves.values], axis=0)
+            wider = widening(markers.logs, weights, rng, counts=self.family == "counts")
         return FittedOuija(
             model=model,
             panels=panels,

@@ -16,8 +16,9 @@ from credtime.engine.grid import midpoints, normalise
 from credtime.engine.orders import even_ranks
 from credtime.models.modules import over_noise
 
-# For what is shared too faintly to be found, such as the error of a cell's depth. Set on simulated counts.
-LEAST_WIDENING = 1.2
+# For what is shared too faintly to be found, such as the error of a cell's depth. Set on simulations.
+_LEAST_FOR_COUNTS = 1.17
+_CRUDENESS = 0.004  # the mean squared difference in rank that the Gaussian model leaves where both are right
 
 _STEPS, _SPLINES = 24, 7
 _ITERATIONS = 30
@@ -33,20 +34,21 @@ class _Factored(NamedTuple):
     confusion: float  # the variance of a time where the factors are not known, over that where they are
 
 
-def widening(logs: Array, weights: Array, rng: np.random.Generator) -> float:
+def widening(logs: Array, weights: Array, rng: np.random.Generator, *, counts: bool) -> float:
     """From the markers' logs and Ouija's p(state | cell)."""
+    least = _LEAST_FOR_COUNTS if counts else 1.0
     logs, weights = logs[:_MOST_CELLS] - logs.mean(axis=0, dtype=float), weights[:_MOST_CELLS]
     if logs.shape[1] < _MARKERS_A_FACTOR or len(logs) < 4 * _SPLINES:
-        return LEAST_WIDENING
+        return least
     occupancy = weights.mean(axis=0)
     rank = np.cumsum(occupancy) - occupancy / 2
     order, variance = even_ranks(weights @ rank), np.mean(weights @ rank**2 - (weights @ rank) ** 2)
     if (first := _fit_factors(logs, order, rng)) is None:
-        return LEAST_WIDENING
+        return least
     without_depth = principal_scores(logs - logs.mean(axis=1, keepdims=True), 1)[:, 0]
     best = max(first, _fit_factors(logs, even_ranks(without_depth), rng) or first, key=lambda fit: fit.log_likelihood)
     apart = min(np.mean((order - even_ranks(sign * best.time)) ** 2) for sign in (1, -1))
-    return LEAST_WIDENING * float(np.sqrt(best.confusion + apart / (variance + 1e-9)))
+    return least * float(np.sqrt(best.confusion + max(apart - _CRUDENESS, 0) / (variance + 1e-9)))
 
 
 def _fit_factors(logs: Array, time: Array, rng: np.random.Generator) -> _Factored | None:

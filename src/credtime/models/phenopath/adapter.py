@@ -23,6 +23,7 @@ from credtime.models.conditions import (
     GeneEffects,
     Standardiser,
     cells_for_a_start,
+    root_findings,
     signal_findings,
     verdict_on_tests,
 )
@@ -125,6 +126,7 @@ class FittedPhenoPath(Fitted):
             genes = interaction_table(prepared, self.conditions, fit, tests, self.units["sd"])
         measures, doubts = _check_fit(fit)
         measures["widening"] = 1.0 if self.crowding is None else self.crowding.widening
+        doubts += root_findings(placed.time, hints.root)
         diagnostics = Diagnostics([*findings, *doubts, *verdict_on_tests(genes), *self.conditions.findings], measures)
         if model.inference == "gibbs":
             own = placed.draws - shared_doubt(fit.solution.times.mean[:, 0], columns, fit.prior, placed.draws.shape[1])

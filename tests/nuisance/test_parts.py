@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit
 
 from credtime.data.batches import learn_effects
 from credtime.data.design import design
@@ -9,6 +10,7 @@ from credtime.data.paths import has_path
 from credtime.data.pca import Spectrum, noise_edge
 from credtime.data.rings import deepest_holes, goes_around
 from credtime.data.weighted import Weighted
+from credtime.models.ouija.panel import Panel
 
 
 def curve(rng, time, n_genes=300):
@@ -83,3 +85,15 @@ def test_a_design_is_held_once_for_each_kind_of_cell():
     np.testing.assert_allclose(stored["centre"], whole.mean(axis=0))
     again = replay_nuisance(obs[::-1], stored)
     np.testing.assert_array_equal(again.distinct[again.of_cell], whole[::-1])
+
+
+@pytest.mark.parametrize("family", ["counts", "continuous"])
+def test_ouija_leaves_in_batches_that_are_days(family):
+    rng = np.random.default_rng(5)
+    time = rng.random(500)
+    counts = rng.poisson(0.5 + 12 * expit(rng.choice([-12, 12], 10) * (time[:, None] - rng.uniform(0.2, 0.8, 10))))
+    days = np.eye(4)[(4 * time + rng.normal(0, 0.4, 500)).clip(0, 3).astype(int)][:, 1:]
+    values = counts if family == "counts" else np.log1p(counts)
+    assert np.abs(Panel.learn(values, np.ones(500), days - days.mean(axis=0), family).effect).max() < 0.4
+    for few in (1, 2):
+        assert np.isfinite(Panel.learn(values[:, :few], np.ones(500), days - days.mean(axis=0), family).effect).all()

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from credtime.arrays import Array
+from credtime.data.batches import effects_on_points
 from credtime.models.ouija.counts import EXPOSURE_STEP
 from credtime.models.ouija.model import Family
 
+_LIKE_STATES = 0.25  # the variance between batches that is state, over that which is their effect
 _LEAST_KEPT = 0.05  # of a value, when a nuisance effect is taken off: what was seen must not become a zero
 
 
@@ -27,10 +29,7 @@ class Panel:
             origin = np.quantile(values, 0.02, axis=0) - 0.5 * values.std(axis=0)
         effect = np.zeros((nuisance.shape[1], values.shape[1]))
         if nuisance.shape[1]:
-            spread = np.sqrt(np.square(nuisance).mean(axis=0)) + 1e-12
-            columns = np.column_stack([np.ones(len(values)), nuisance / spread])
-            fits = [_log_factors(y, size, columns) if counts else _shifts(y, columns) for y in (values - origin).T]
-            effect = np.array(fits).T[1:] / spread[:, None]
+            effect = _effect(values - origin, size, nuisance, counts=counts)
         y, exposure = cls(family, np.ones(values.shape[1]), effect, origin)(values, size, nuisance)
         totals = (y / exposure).sum(axis=0, dtype=float)
         unit = np.where(totals > 0, totals / np.maximum(np.count_nonzero(y, axis=0), 1), 1)
@@ -47,6 +46,19 @@ class Panel:
         if self.family != "continuous":
             adjusted = np.where(values > 0, np.maximum(adjusted, _LEAST_KEPT * values), 0)
         return (adjusted / self.unit).astype(np.float32), np.ones(values.shape, np.float32)
+
+
+def _effect(values: Array, size: Array, nuisance: Array, *, counts: bool) -> Array:
+    """By regression, unless the columns also follow the cells' state: that would take the process with it."""
+    logged = np.log1p(values / size[:, None]) if counts else values
+    found = effects_on_points(logged, nuisance - nuisance.mean(axis=0), 0, asked=True)
+    if found.kept > _LIKE_STATES * found.removed:
+        slope = -np.expm1(-logged) if counts else logged > 0  # of a logged value in the effect
+        return found.by_column / np.maximum(slope.mean(axis=0), _LEAST_KEPT)
+    spread = np.sqrt(np.square(nuisance).mean(axis=0)) + 1e-12
+    columns = np.column_stack([np.ones(len(values)), nuisance / spread])
+    fits = [_log_factors(y, size, columns) if counts else _shifts(y, columns) for y in values.T]
+    return np.array(fits).T[1:] / spread[:, None]
 
 
 def _ridge(columns: Array) -> Array:

@@ -28,6 +28,7 @@ def dpt(adata: AnnData) -> np.ndarray:
 
 
 def palantir(adata: AnnData) -> np.ndarray:
+    """It leaves its fates in ``obsm["palantir_fate_probabilities"]``."""
     import palantir
 
     _components(adata)
@@ -36,6 +37,28 @@ def palantir(adata: AnnData) -> np.ndarray:
         palantir.utils.determine_multiscale_space(adata)
         found = palantir.core.run_palantir(adata, adata.uns["root"], num_waypoints=min(500, adata.n_obs), n_jobs=1)
     return found.pseudotime[adata.obs_names].to_numpy()
+
+
+def cellrank(adata: AnnData, ends: int | dict[str, list[str]] | None = None) -> np.ndarray:
+    """The pseudotime kernel on DPT. It leaves its fates in ``obsm["lineages_fwd"]``.
+
+    It is told the number of ends, or their cells, which spares it its slowest step. By default those of a simulation.
+    """
+    import cellrank
+
+    cellrank.settings.verbosity = 0
+    adata.obs["dpt_pseudotime"] = time = dpt(adata)
+    kernel = cellrank.kernels.PseudotimeKernel(adata, "dpt_pseudotime")
+    estimator = cellrank.estimators.GPCCA(kernel.compute_transition_matrix(show_progress_bar=False))
+    if ends is None:
+        by_branch = adata.obs.groupby("true_branch")["true_time"]
+        ends = {str(branch): list(times.nlargest(30).index) for branch, times in by_branch}
+    with contextlib.redirect_stdout(io.StringIO()):
+        if isinstance(ends, int):
+            estimator.compute_macrostates(n_states=ends, n_cells=min(30, adata.n_obs // 30))
+        estimator.set_terminal_states(None if isinstance(ends, int) else ends)
+        estimator.compute_fate_probabilities(use_petsc=False, show_progress_bar=False, n_jobs=1)
+    return time
 
 
 def _components(adata: AnnData) -> None:

@@ -24,7 +24,7 @@ from benchmarks.common import (
 PANEL = (
     *("hsmm2014", "shalek2014_lps_delorean", "shalek2014_lps_counts", "guo2010", "treutlein2014_lung"),
     *("hayashi2018", "kouno2013", "petropoulos2016_10genes", "schlitzer2015_dc", "enge2017_acinar_age"),
-    *("pancreas_e15", "packer2019_worm_neurons"),
+    *("semrau2017", "pancreas_e15", "packer2019_worm_neurons"),
 )
 
 
@@ -36,10 +36,13 @@ def accuracy() -> None:
     rows = []
     for name in PANEL:
         truth = real(name).obs["truth"]
-        ours = np.mean([spearman(peers.credtime(real(name), rng=seed), truth) for seed in range(3)])
-        others = {"branches='auto'": peers.credtime(real(name), branches="auto")}
-        others |= {"DPT": peers.dpt(real(name)), "Palantir": peers.palantir(real(name))}
-        rows.append({"data": name, "credtime": ours} | {tool: spearman(time, truth) for tool, time in others.items()})
+        ours, line = (
+            np.mean([spearman(peers.credtime(real(name), branches=branches, rng=seed), truth) for seed in range(3)])
+            for branches in ("auto", 1)
+        )
+        others = {"DPT": peers.dpt(real(name)), "Palantir": peers.palantir(real(name))}
+        row = {"data": name, "credtime": ours, "branches=1": line}
+        rows.append(row | {tool: spearman(time, truth) for tool, time in others.items()})
     show("Spearman's ρ with measured time; credtime's is the mean of three seeds", with_mean(rows))
 
 
@@ -94,9 +97,9 @@ def race(path: Path, tools: tuple[str, ...], **keywords: Any) -> list[dict[str, 
 
 
 def speed() -> None:
-    # Palantir's turn at 100,000 cells is in the benchmark of branches.
-    for n_cells, tools in ((10_000, ("dpt", "palantir")), (100_000, ("dpt",))):
-        show(f"From counts, warm: {n_cells:,} cells × 2,000 genes", race(simulated_file(n_cells), tools))
+    for n_cells, tools in ((2000, ("dpt",)), (10_000, ("dpt", "palantir", "cellrank")), (100_000, ("dpt",))):
+        rows = race(simulated_file(n_cells, branches=2), tools)
+        show(f"A fork from counts, warm: {n_cells:,} cells × 2,000 genes", rows)
 
 
 if __name__ == "__main__":

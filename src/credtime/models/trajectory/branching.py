@@ -19,6 +19,7 @@ from credtime.models.trajectory.tree import Tree, lay_out, refine
 _SCHEDULE = ((STRIDE, REACH, 3), (STRIDE, 0.09, 3), (1.0, 0.07, 3))
 _CAPTURE_PULL = 0.4  # the share that times of collection have in comparing one lineage's time with another's
 _FIRST_CELLS, _HOLDS_ITS_CELLS = 0.02, 0.75  # shares of a named end's cells
+_SAME_CELLS = 0.25  # the share of a fold's last cells that must be the agreed ones, or its lineage leads elsewhere
 _FEWEST_HELD = 10  # cells that hold a lineage to its end
 
 
@@ -74,7 +75,7 @@ def _fair_to(named: Mapping[int, Array], tree: Tree, cloud: Cloud) -> Tree:
 def _start(end: Candidate, search: Search, fold: int) -> tuple[Array, Array]:
     """A first path to the end, and the cells that keep to it."""
     own, smoothed = end.found[fold], search.skeleton.smoothed
-    if own is not None and end.name is None:
+    if own is not None and end.name is None and np.isin(own.last, end.last).mean() > _SAME_CELLS:
         return own.path, own.last
     if len(end.last) >= _FEWEST_HELD:
         return search.skeleton.path_to(end.last), end.last

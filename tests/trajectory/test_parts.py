@@ -15,8 +15,10 @@ from credtime.data.ranks import ranks
 from credtime.engine.graph import Graph
 from credtime.engine.grid import midpoints
 from credtime.engine.place import place
+from credtime.models.trajectory.fates import path_shares
 from credtime.models.trajectory.fitted import FittedFold
-from credtime.models.trajectory.states import States
+from credtime.models.trajectory.states import Cloud, States
+from credtime.models.trajectory.tree import Tree
 
 
 def test_nearest_neighbours_are_a_k_d_trees():
@@ -94,3 +96,32 @@ def test_draws_are_calibrated_given_the_track():
     assert stats.chisquare(deciles).pvalue > 1e-3
     # Cells are independent within a draw, so the mean over cells hardly moves.
     assert draws.mean(axis=0).std() < 2 * draws.std(axis=1).mean() / np.sqrt(n_cells)
+
+
+@pytest.fixture
+def small_tree():
+    """A trunk of two states, with a branch of two and a branch of one."""
+    means = np.array([[0, 0], [1, 0], [2, 1], [3, 2], [2, -1]], float)
+    return Tree(
+        States(means, 0.3 * np.eye(2), np.array([3, 2, 2, 2, 1]) / 10), np.array([-1, 0, 1, 2, 1]), np.array([3, 4])
+    )
+
+
+def test_states_are_weighed_as_scipy_weighs_them(small_tree):
+    points, states = np.random.default_rng(8).normal(1, 1, (20, 2)).astype(np.float32), small_tree.states
+    squares = spatial.distance.cdist(points, states.means, "mahalanobis", VI=np.linalg.inv(states.covariance)) ** 2
+    np.testing.assert_allclose(states.misfit(points), squares, rtol=1e-4, atol=1e-4)
+
+
+def test_an_unpenalised_round_of_em_gives_weighted_means_and_their_scatter(small_tree):
+    points = np.random.default_rng(9).normal(1, 1, (400, 2)).astype(np.float32)
+    weights, cloud = small_tree.states.posterior(points), Cloud(points, np.zeros(2))
+    means = np.array([np.average(points, axis=0, weights=column) for column in weights.T])
+    offsets = points[:, None] - means
+    expected = np.einsum("cs,csi,csj->ij", weights, offsets, offsets) / (400 - 2)
+    np.testing.assert_allclose(cloud.noise_about(means, weights, weights.T @ points, 0), expected, rtol=1e-3, atol=1e-5)
+
+
+def test_fates_follow_the_cells_beyond_a_fork(small_tree):
+    # Four cells in five lie on the first branch, and a tenth of each chance is spread evenly.
+    np.testing.assert_allclose(path_shares(small_tree), [[0.77, 0.23], [0.77, 0.23], [1, 0], [1, 0], [0, 1]])

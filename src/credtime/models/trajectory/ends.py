@@ -21,7 +21,7 @@ _CLEAR = 4.2  # noise sd along the direction in which an end leaves the tree
 _STRAYS, _NEEDED = (2.7, 4.7), (4.4, 9.0)
 _LEADING = 30  # coordinates in which that is measured
 _FULL_LENGTH = 0.6  # of the longest lineage. A shorter one may be variety among the root's cells, and must be clearer
-_SHARED_PROGRAMME = 0.8  # another end that goes this far in an end's direction makes it a passing state
+_ON_THE_WAY = (0.38, 0.75)  # cosines with the way to another end, over which an end turns into a passing state
 _NOTICEABLE = 0.5  # the gain that may be dropped before the noise is measured again
 
 
@@ -126,8 +126,9 @@ class _Pruning:
         apart = np.linalg.norm(offsets @ self.whiten, axis=1).min()
         clear = min(along_gap / _CLEAR, apart / np.interp(self.strays, _STRAYS, _NEEDED))
         length = min(np.linalg.norm(tip - self.means[0]) / self.extent / _FULL_LENGTH, 1)
-        shared = ((gap - offsets[np.isin(rest, self.tree.tips)]) @ gap).max(initial=0) / (gap @ gap + 1e-30)
-        return float(min(clear * length**2.5, (1 - shared) / (1 - _SHARED_PROGRAMME)))
+        to_other_ends = gap - offsets[np.isin(rest, self.tree.tips)]
+        cosines = to_other_ends @ gap / (np.linalg.norm(to_other_ends, axis=1) * np.linalg.norm(gap) + 1e-9)
+        return float(clear * length**2.5 * np.interp(cosines.max(initial=0), _ON_THE_WAY, (1, 0)))
 
     def _gain(self, lineage: int) -> float:
         cells, rest = self._split(lineage)

@@ -1,7 +1,6 @@
 """The command line. Nothing slow is imported until a command runs, so that ``--help`` is quick."""
 
 import gc
-import sys
 
 from credtime.cli._commands import app
 
@@ -10,8 +9,6 @@ def main() -> None:
     """Run one command in a process of its own, where starting and stopping are half of a small job."""
     # Imports and numba make a million lasting objects, which need not be searched for cycles over and over.
     gc.set_threshold(200_000)
-    if not any(word.startswith("--scheduler") for word in sys.argv):
-        sys.modules.setdefault("dask", None)  # type: ignore[arg-type]  # anndata imports it if it can be found
     try:
         app(prog_name="credtime")
     finally:

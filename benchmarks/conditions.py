@@ -17,7 +17,7 @@ from benchmarks.situations import make
 
 
 def halve_late_cells(adata: AnnData, late: np.ndarray, seed: int, mean: float = 1.0) -> np.ndarray:
-    """Halve ten genes of about ``mean`` counts a cell in the treated ones of these cells, and return a mask of those genes."""
+    """Halve ten genes of about ``mean`` counts a cell in the treated ones of these cells. Returns their mask."""
     counts, random = adata.X.toarray().astype(int), np.random.default_rng(seed)
     genes = random.choice(np.argsort(np.abs(counts.mean(axis=0) - mean))[:40], 10, replace=False)
     block = np.ix_(late & (adata.obs["condition"] == "treated").to_numpy(), genes)

@@ -63,7 +63,7 @@ def _loadings(residuals: Array, random: np.random.Generator) -> Array:
         basis = basis @ whitening(basis.T.astype(float) @ basis).astype(np.float32)
     scores = residuals @ basis
     variance, directions = np.linalg.eigh(scores.T.astype(float) @ scores / n_cells)
-    kept = np.flatnonzero(variance > 1.1 * (1 + np.sqrt(n_genes / n_cells)) ** 2)[-_MOST_MODULES:]
+    kept = np.flatnonzero(variance > 1.35 * (1 + np.sqrt(n_genes / n_cells)) ** 2)[-_MOST_MODULES:]
     return basis @ directions[:, kept] * np.sqrt(variance[kept] - 1)
 
 

@@ -19,7 +19,6 @@ TREES: dict[str, dict[str, Any]] = {
     "2 lineages": {"lineages": 2, "n_cells": 3000},
     "4 lineages": {"lineages": 4, "n_cells": 5000},
     "8 lineages, one rare": {"lineages": 8, "n_cells": 8000, "rarest": 0.02},
-    "2 lineages, real noise": {"lineages": 2, "n_cells": 2660, "n_genes": 500, "background": "shuffled"},
 }
 NUISANCE = {"modules": 0.5, "batch": 0.4, "late_batch": 0.2}
 

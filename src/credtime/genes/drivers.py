@@ -144,6 +144,9 @@ def _at_the_ends(
     share = np.maximum(last.n_cells, 1) / last.n_cells.sum()
     own_step = Gap.between(end, earlier, log_link)
 
+    rest = [usable[0] & (np.arange(len(share)) != lineage) for lineage in range(len(share))]
+    typical_step = np.column_stack([np.median(own_step.value[:, others], axis=1) for others in rest])
+
     def against(counted: Array) -> tuple[Gap, Gap]:
         """The gap to the others, and their own last step."""
         others = end.of_others(counted)
@@ -151,7 +154,9 @@ def _at_the_ends(
         if log_link:
             down = np.maximum(gap.down, gap.value / end.highest_z(share))
             gap = Gap(gap.value, down, np.maximum(gap.up, -gap.value / others.highest_z(1 - share)))
-        return gap, Gap.between(others, earlier.of_others(counted), log_link)
+        step = Gap.between(others, earlier.of_others(counted), log_link)
+        # A gene that only keeps time rises on most of them, not on one.
+        return gap, step._replace(value=np.minimum(step.value, np.maximum(typical_step, 0) + step.down))
 
     gap, their_step = against(usable)
     # The gap may go on growing to the very last cell, and cells on the wrong lineage have narrowed it a little.
@@ -162,15 +167,7 @@ def _at_the_ends(
     place = np.where(usable, end.mean, np.inf).argsort(axis=1).argsort(axis=1)
     strict, strict_step = against(usable & (place >= (usable[0].sum() - 2) // 2))
     strict_z = np.minimum(z, (strict.value - _catching_up(strict_step, own_step)) / strict.down)
-    # Nor does one that a longer lineage has as well, and only loses later.
-    meanwhile = _level(beside)
-    ceiling = np.where(usable, end.mean + Z_95 * np.sqrt(end.variance), -np.inf)
-    second, highest = np.sort(ceiling, axis=1)[:, -2:].T[..., None]
-    lost_later = meanwhile.mean - np.sqrt(meanwhile.variance) > np.where(ceiling == highest, second, highest)
-    then = Gap.between(end, meanwhile, log_link).widened(doubt)
-    strict_z = np.where(
-        lost_later & (beside.n_cells >= _END_CELLS), np.minimum(strict_z, then.value / then.down), strict_z
-    )
+    strict_z = np.minimum(strict_z, _z_before_it_is_lost(end, beside, usable, doubt))
     lower_z = (-gap.value - _catching_up(own_step, their_step) - least) / gap.up
     columns = {
         "effect": gap.value,
@@ -183,6 +180,16 @@ def _at_the_ends(
         "pval_lower": 2 * ndtr(-lower_z),
     }
     return columns, doubt
+
+
+def _z_before_it_is_lost(end: Level, beside: Pools, usable: Array, doubt: Array) -> Array:
+    """Where longer lineages have more of a gene meanwhile than at their ends, the z against that, or else inf."""
+    meanwhile = _level(beside)
+    ceiling = np.where(usable, end.mean + Z_95 * np.sqrt(end.variance), -np.inf)
+    second, highest = np.sort(ceiling, axis=1)[:, -2:].T[..., None]
+    lost_later = meanwhile.mean - np.sqrt(meanwhile.variance) > np.where(ceiling == highest, second, highest)
+    gap = Gap.between(end, meanwhile, beside.bulk.family.log_link).widened(doubt)
+    return np.where(lost_later & (beside.n_cells >= _END_CELLS), gap.value / gap.down, np.inf)
 
 
 def _add_pulses(own: Columns, courses: Courses, lineage: int, doubt: Array, least: float) -> None:

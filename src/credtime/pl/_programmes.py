@@ -1,5 +1,6 @@
 """The drivers of each fate, the groups of genes that move together, and where a condition moves the cells."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -128,7 +129,7 @@ def progression(adata: AnnData, *, term: str | None = None, key: str = "progress
     if len(names) > 1:
         _style.legend(ax, loc="upper left", bbox_to_anchor=(1, 1))
     ax.set(xlabel=_style.literal(record["settings"]["time_key"]), ylabel="cells gained or lost (% of the mean)")
-    ax.set_title(_style.literal(term), fontsize=10)
+    ax.set_title(_style.literal(re.sub(r"\[T\.(.*?)\]", r" = \1", term)), fontsize=10)
     return ax
 
 

@@ -65,8 +65,8 @@ def linear_simulations() -> None:
         averaged("four classes, counts", lambda s: draw(counts=True, rng=s), 10, fit, covariates="x"),
         thesis,
     ]
-    for key in ("donor", None):
-        case = "12 donors" + ("" if key else ", sample_key left out")
+    for key in ("donor", ""):
+        case = "12 donors" + ("" if key else ", cells as replicates")
         rows.append(
             averaged(
                 case,

@@ -103,7 +103,7 @@ def thesis_simulations() -> Iterator[Row]:
         "published, ZI": (True, True),
     }
     for setting, thesis in settings:
-        data = [ct.simulate.mfa(rng=100 + seed, **setting) for seed in range(5)]
+        data = [ct.simulate.mfa(rng=100 + seed, **setting) for seed in range(12)]
         row: Row = {"simulation": str(setting), "zeros": np.mean([adata.X == 0 for adata in data])}
         for name, (published, zero_inflated) in variants.items():
             for adata in data:
@@ -216,7 +216,7 @@ def real_data() -> None:
 
 
 def simulations() -> None:
-    show("The thesis's simulations: Pearson's r with the true time, mean of 5", thesis_simulations())
+    show("The thesis's simulations: Pearson's r with the true time, mean of 12", thesis_simulations())
     show("The fitted rate of dropout, 10 runs", dropout_rates())
 
 

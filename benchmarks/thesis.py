@@ -51,7 +51,7 @@ def markers() -> None:
 
 def simulations() -> None:
     samplers.simulations()
-    show("MFA: Pearson's r with the true time, mean of 5", mfa.thesis_simulations())
+    show("MFA: Pearson's r with the true time, mean of 12", mfa.thesis_simulations())
     interactions.linear_simulations()
     interactions.curved_simulations()
 

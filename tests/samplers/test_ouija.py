@@ -144,7 +144,7 @@ def test_cells_with_no_counts_in_a_small_panel_get_wide_intervals():
 def test_cells_beyond_those_learnt_from_are_still_covered():
     adata = ct.simulate.markers(8_000, 20)
     fit = ct.tl.ouija(adata, root=adata.uns["root"])
-    assert "3,500 cells" in fit.notes[-1]
+    assert "2,500 cells" in fit.notes[-1]
     assert rank_coverage(adata) > 0.9
 
 

@@ -1,1 +1,1 @@
-"""Machinery that the models share: the grid, the optimiser, NUTS and convergence checks."""
+"""Machinery that the models share: the grid, the optimiser, the sampler and convergence checks."""

@@ -89,7 +89,8 @@ class Ouija(Model):
 
     def markers(self, cells: Cells, panels: Sequence[Panel]) -> Markers:
         parts = [panel(*own, cells.design) for panel, own in zip(panels, self.measurements(cells), strict=True)]
-        return Markers(self.modalities, self.transient, *map(np.hstack, zip(*parts, strict=True)))
+        y, exposure = map(np.hstack, zip(*parts, strict=True))
+        return Markers(self.modalities, self.transient, y, exposure)
 
     def fit(self, cells: Cells, hints: Hints, rng: np.random.Generator) -> "FittedOuija":
         model = self.of_genes(cells.visible)

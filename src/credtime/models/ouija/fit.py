@@ -24,7 +24,8 @@ MOST_GENES_FOR_HMC = 50
 
 _SEARCH_CELLS = 384
 _MOST_STATES_TO_LEARN = 64
-_FEW_VALUES = 8_000  # cells × genes: a gradient is then cheap, and the posterior far from Gaussian
+# By the most cells × genes. With few, a gradient is cheap and the posterior far from Gaussian.
+_EFFORTS = {8_000: hmc.Effort(50, 125, 30), 45_000: hmc.Effort(30, 50, 16), np.inf: hmc.Effort(20, 40, 10)}
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Curves:
 
 def cells_to_learn_from(n_genes: int) -> int:
     """Enough that the curves add next to nothing to the doubt about a cell."""
-    return int(np.clip(70_000 // n_genes, 1_024, 3_500))
+    return int(np.clip(50_000 // n_genes, 1_024, 3_500))
 
 
 def fit_curves(markers: Markers, beliefs: Beliefs, rng: np.random.Generator) -> Curves:
@@ -72,7 +73,7 @@ def best_curves(markers: Markers, beliefs: Beliefs, rng: np.random.Generator) ->
 def _by_hmc(markers: Markers, prior: Prior, start: Array, rng: np.random.Generator) -> tuple[Array, dict[str, Array]]:
     density = partial(prior.log_density, markers)
     fitted = laplace(density, _summit(density, laplace(density, start)))
-    effort = hmc.Effort(50, 125, 30) if markers.y.size <= _FEW_VALUES else hmc.Effort(30, 50, 16)
+    effort = next(effort for most, effort in _EFFORTS.items() if markers.y.size <= most)
     chains = hmc.sample(density, fitted, N_CHAINS, effort, rng)
     statistics = {"lp": chains.log_density, "diverging": chains.diverging, "acceptance_rate": chains.acceptance}
     return chains.draws, statistics | {"step_size": chains.step_size}

@@ -25,7 +25,7 @@ MOST_GENES_FOR_HMC = 50
 _SEARCH_CELLS = 384
 _MOST_STATES_TO_LEARN = 64
 # By the most cells × genes. With few, a gradient is cheap and the posterior far from Gaussian.
-_EFFORTS = {8_000: hmc.Effort(50, 125, 30), 45_000: hmc.Effort(30, 50, 16), np.inf: hmc.Effort(20, 40, 10)}
+_EFFORTS = {8_000: hmc.Effort(50, 125, 30), 35_000: hmc.Effort(25, 45, 14), np.inf: hmc.Effort(20, 40, 10)}
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Curves:
 
 def cells_to_learn_from(n_genes: int) -> int:
     """Enough that the curves add next to nothing to the doubt about a cell."""
-    return int(np.clip(50_000 // n_genes, 1_024, 3_500))
+    return int(np.clip(50_000 // n_genes, 1_024, 2_500))
 
 
 def fit_curves(markers: Markers, beliefs: Beliefs, rng: np.random.Generator) -> Curves:

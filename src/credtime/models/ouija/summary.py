@@ -12,6 +12,8 @@ from credtime.engine.orders import Search
 from credtime.fit import Diagnostics, Finding, central_interval
 from credtime.models.ouija.curves import BASELINE, HEIGHT, ONSET, RATE, RATE_UNIT
 
+_ROUGH_RHAT = 1.2
+
 ADVICE = "Add markers, or state their directions with strength=."
 ROOT_AGAINST_PRIORS = Finding(
     "caution",
@@ -83,6 +85,12 @@ def check_curves(draws: Array, search: Search, statistics: Mapping[str, Array]) 
             findings.append(Finding("caution", "switch_times_disagree", f"{message}. {ADVICE}"))
         else:
             findings.append(Finding("note", "switch_times_disagree", f"{message}, but not about the surest ones."))
+    elif chains["rhat_max"] > _ROUGH_RHAT:
+        message = (
+            f"The chains mix slowly for some switch times (R-hat up to {chains['rhat_max']:.2f}), so the ends of their "
+            "intervals are rough. The cells' times are checked apart from this."
+        )
+        findings.append(Finding("note", "rough_switch_times", message))
     return Diagnostics(findings, measures)
 
 

@@ -147,7 +147,7 @@ def test_a_loop_is_found_unasked():
 
 @pytest.mark.slow
 def test_thirty_two_lineages():
-    case = make(lineages=32, n_cells=6000, n_genes=2000, signal=1.8, rng=0)
+    case = make(lineages=32, n_cells=12_000, n_genes=2000, signal=1.5, rng=1)
     ct.tl.trajectory(case.adata, root=case.root)
     assert case.adata.obsm["pseudotime_fates"].shape[1] >= 30
 

@@ -33,7 +33,8 @@ class Names:
 class Account:
     def __init__(self, plan: Plan, cells: Cells, hints: Hints, names: Names, *, stand_in: bool) -> None:
         self.plan, self.stand_in = plan, stand_in and not hints.ends
-        self.vouched = bool(hints.ends) or hints.capture is not None
+        asked_for_a_line = len(plan.ends) == 1 and plan.branches == 1
+        self.vouched = bool(hints.ends) or hints.capture is not None or asked_for_a_line
         # The start is named too, as one more end of the data.
         groups = [end.last for end in plan.ends] + [_around(plan, root_cells(hints))]
         rivals = [end.last for end in plan.left_out]

@@ -24,6 +24,7 @@ TIMED_BY_LINE = Finding(
 )
 _FIRM = 0.75  # the share of gene folds that must agree on an end, or on its absence
 _COMMON_WAY = 0.45  # the trunk's share of a lineage's length
+_EARLY_CELLS = 0.25
 _ROW = 1.2  # an `Islands.span`: unrelated types give about 1, and three stages from 1.4 to 2
 _ONE_END = 2.0  # noise sd
 
@@ -46,13 +47,15 @@ def check_ring(ring: Ring | None, cycle: bool | None, may_loop: bool) -> tuple[b
 def check_islands(islands: Sequence[Islands], trees: Sequence[Tree], vouched: bool) -> Diagnostics:
     """Unrelated types are islands around no common path. Stages are islands too, but they lie in a row.
 
-    ``trees`` is empty for a line, and ``vouched`` says that the user named the ends or gave the times of collection.
+    ``trees`` is empty for a line, and ``vouched`` says that the user asked for one, named the ends or gave the times
+    of collection.
     """
     gap, n_wide = float(np.median([each.gaps[0] for each in islands])), np.median([each.n_wide for each in islands])
+    in_a_row = np.median([each.span for each in islands]) > _ROW
     if trees:
-        in_a_row = np.median([_trunk_share(tree) for tree in trees]) > _COMMON_WAY
-    else:
-        in_a_row = np.median([each.span for each in islands]) > _ROW
+        # A long trunk is a common way if the islands lie in a row, or if it runs through a few early cells.
+        is_early = np.median([tree.states.prior @ tree.on.all(axis=1) for tree in trees]) < _EARLY_CELLS
+        in_a_row = np.median([_trunk_share(tree) for tree in trees]) > _COMMON_WAY and (in_a_row or is_early)
     if n_wide >= 2 and not in_a_row and not vouched:
         message = (
             "No trajectory was found: the cells are separate types, with no path of cells between them. Their order "

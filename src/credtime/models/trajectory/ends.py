@@ -20,8 +20,8 @@ _CLEAR = 4.2  # noise sd along the direction in which an end leaves the tree
 # How far neighbourhoods stray from the tree, and how far an end must then lie from it. Noise alone strays 2.7 sd.
 _STRAYS, _NEEDED = (2.7, 4.7), (4.4, 9.0)
 _LEADING = 30  # coordinates in which that is measured
-_FULL_LENGTH = 0.6  # of the longest lineage. A shorter one may be variety among the root's cells, and must be clearer
-_ON_THE_WAY = (0.38, 0.75)  # cosines with the way to another end, over which an end turns into a passing state
+_LONG_ENOUGH = (0.33, 0.57)  # of the longest lineage: a shorter one may be variety among the root's cells
+_ON_THE_WAY = (0.38, 0.6)  # cosines with the way to another end: such a state may be a passing one, and must be clearer
 _NOTICEABLE = 0.5  # the gain that may be dropped before the noise is measured again
 
 
@@ -125,10 +125,10 @@ class _Pruning:
         along_gap = gap @ gap / np.sqrt(gap @ self.covariance @ gap + 1e-30)
         apart = np.linalg.norm(offsets @ self.whiten, axis=1).min()
         clear = min(along_gap / _CLEAR, apart / np.interp(self.strays, _STRAYS, _NEEDED))
-        length = min(np.linalg.norm(tip - self.means[0]) / self.extent / _FULL_LENGTH, 1)
+        length = np.interp(np.linalg.norm(tip - self.means[0]) / self.extent, _LONG_ENOUGH, (0, 1))
         to_other_ends = gap - offsets[np.isin(rest, self.tree.tips)]
         cosines = to_other_ends @ gap / (np.linalg.norm(to_other_ends, axis=1) * np.linalg.norm(gap) + 1e-9)
-        return float(clear * length**2.5 * np.interp(cosines.max(initial=0), _ON_THE_WAY, (1, 0)))
+        return float(clear * length * np.interp(cosines.max(initial=0), _ON_THE_WAY, (1, 0.45)))
 
     def _gain(self, lineage: int) -> float:
         cells, rest = self._split(lineage)

@@ -19,7 +19,7 @@ from credtime.models.trajectory.tree import Tree
 TIMED_BY_LINE = Finding(
     "caution",
     "timed_by_line",
-    "The gene folds agree better on the order along a line than along the tree, so the times are the line's. "
+    "The gene folds differ about the order along the tree, so the times are mostly those along a line. "
     "Treat the forks as tentative, or set branches=1.",
 )
 _FIRM = 0.75  # the share of gene folds that must agree on an end, or on its absence

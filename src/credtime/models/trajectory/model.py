@@ -25,9 +25,9 @@ from credtime.models.trajectory.line_start import find_line, turned_alike, weigh
 from credtime.models.trajectory.plan import Plan, agree_on_ends
 from credtime.models.trajectory.segments import segment_lineages, segment_of_states
 
-# Correlations between the folds' times on a tree, and between those and a line's.
-_SETTLED_ORDER, _SHAKY_ORDER, _SAME_WAY = 0.98, 0.85, 0.85
-_LINE_PULL = 0.8
+_SETTLED_ORDER, _STEADY_ORDER, _AS_STEADY = 0.98, 0.93, 0.05  # correlations between the folds' times
+_SAME_WAY = 0.85  # the correlation between the times on a tree and on a line
+_LINE_PULL = 0.92  # the rest keeps the tree's order within the intervals
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class Trajectory(Model):
             lines: list[Any] = pointed_alike(fits, folds, planned)
             tables, diagnostics = account.of_line()
             return FittedTrajectory(lines, tables if self.branches != 1 else {"lineages": []}, diagnostics)
-        trees, by_line = self._steadiest_clocks([fit.found for fit in fits], folds, planned)
+        trees, by_line = self._steadied([fit.found for fit in fits], folds, planned)
         tables, diagnostics = account.of_tree(trees)
         diagnostics += Diagnostics([TIMED_BY_LINE] * by_line, {})
         on = segment_lineages(tables["tree"], tables["lineages"])
@@ -97,29 +97,25 @@ class Trajectory(Model):
         line, size = find_line(cells, hints, closed=self.closed, monotone=self.monotone)
         return FittedFold(line.states, line.edges, size, cells.visible, self.closed)
 
-    def _steadiest_clocks(
-        self, trees: list[FoundTree], folds: Sequence[Cells], hints: Hints
-    ) -> tuple[list[FoundTree], bool]:
-        """A tree must not cost the order. Where the folds agree better on a line's times, its states take those."""
+    def _steadied(self, trees: list[FoundTree], folds: Sequence[Cells], hints: Hints) -> tuple[list[FoundTree], bool]:
+        """A tree must not cost the order. Where its folds differ and a line's agree as well, the line sets the time.
+
+        Also returns whether that changes the order by much.
+        """
         along_trees = [tree.weights @ tree.clock.time for tree in trees]
-        of_trees = _agreement(along_trees)
-        if of_trees > _SETTLED_ORDER:
+        if (of_trees := _agreement(along_trees)) > _SETTLED_ORDER:
             return trees, False
         lines = pointed_alike(list(in_parallel(lambda cells: self._line(cells, hints), folds)), folds, hints)
         along_lines = [rough_time(line, cells) for line, cells in zip(lines, folds, strict=True)]
-        of_lines, alike = (
-            _agreement(along_lines),
-            _agreement([np.mean(along_trees, axis=0), np.mean(along_lines, axis=0)]),
-        )
-        is_shaky = of_trees < min(_SHAKY_ORDER, of_lines)
-        if not is_shaky and (alike < _SAME_WAY or of_lines < of_trees - 0.02):
+        differs = _agreement([np.mean(along_trees, axis=0), np.mean(along_lines, axis=0)]) < _SAME_WAY
+        # A line that differs from a steady tree runs down one lineage and up another.
+        if _agreement(along_lines) < of_trees - _AS_STEADY or (differs and of_trees > _STEADY_ORDER):
             return trees, False
-        pull = 1 if is_shaky else _LINE_PULL
-        clocks = [
-            set_clock(tree.tree, tree.weights, cells.points.shape[1], time, pull)
-            for tree, cells, time in zip(trees, folds, along_lines, strict=True)
-        ]
-        return [replace(tree, clock=clock) for tree, clock in zip(trees, clocks, strict=True)], is_shaky
+        retimed = []
+        for found, cells, time in zip(trees, folds, along_lines, strict=True):
+            clock = set_clock(found.tree, found.weights, cells.points.shape[1], time, _LINE_PULL)
+            retimed.append(replace(found, clock=clock))
+        return retimed, differs
 
 
 def _agreement(times: Sequence[Array]) -> float:

@@ -10,7 +10,7 @@ from credtime.arrays import Array
 from credtime.models.trajectory.states import squared_distances
 from credtime.models.trajectory.tree import Tree, parting
 
-_MOST_LEAD = 8  # states
+_GENEROUS, _MOST_LEAD = 3.3, 8  # programmes start slowly, so lineages part earlier than their later rate says
 
 
 def segment_table(names: Sequence[str], support: Array, trees: Sequence[Tree], times: Sequence[Array]) -> pd.DataFrame:
@@ -105,7 +105,7 @@ def _fork_time(lineages: Sequence[int], trees: Sequence[Tree], times: Sequence[A
             others = np.asarray(tree.on[:, [i for i in lineages if i != lineage]].any(axis=1))
             clear, lead = parting(np.sqrt(squared_distances(whitened[route], whitened[others]).min(axis=1)))
             fork = others[route].sum() - 0.5
-            steps = [fork, min(clear - 1.5 * min(lead, _MOST_LEAD), fork - 1), max(clear, fork + 1)]
+            steps = [fork, min(clear - _GENEROUS * min(lead, _MOST_LEAD), fork - 1), max(clear, fork + 1)]
             found.append(np.interp(steps, np.arange(len(route)), time[route]))
     fork, earliest, latest = np.transpose(found)
     return np.array([np.median(fork), earliest.min(), latest.max()])

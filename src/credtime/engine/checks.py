@@ -127,7 +127,7 @@ def check_root(time: Array, lower: Array, root: Array) -> list[Finding]:
         return []
     message = (
         f"The root is not at an end: {before:.0%} of the cells come before it. Check the root; if lineages leave it "
-        "in several directions, set branches='auto'."
+        "in several directions, leave out branches=1."
     )
     return [Finding("caution", "root_inside", message)]
 

@@ -1,6 +1,7 @@
 """The lineages that a user asks `trajectory` for, and the labels that name them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import combinations
 from typing import TypeAlias
 
@@ -10,8 +11,10 @@ from anndata import AnnData
 from credtime.arrays import Array
 from credtime.data.design import column
 from credtime.data.expression import Expression
+from credtime.engine.contract import Hints
 from credtime.errors import InputError, listing
 from credtime.inputs.cells import CellSpec, as_names, find_cells
+from credtime.inputs.genes import match_genes
 from credtime.models.trajectory.plan import MOST_LINEAGES
 
 Ends: TypeAlias = str | Sequence[CellSpec] | Mapping[str, CellSpec]
@@ -28,16 +31,17 @@ def check_branches(branches: int | str, n_ends: int, *, cycle: bool | None, mono
         raise InputError("cycle= and monotone= are for one lineage. Leave out branches= and ends=.")
 
 
-def read_ends(adata: AnnData, ends: Ends | None, root: Array | None, expression: Expression | None) -> dict[str, Array]:
-    """A mask of the cells of each named end."""
+def with_ends(adata: AnnData, hints: Hints, ends: Ends | None, expression: Expression | None) -> Hints:
+    """The hints with a mask of each named end's cells, and any genes that pointed at them."""
     cells = {name: find_cells(adata, spec, "ends", expression) for name, spec in _by_name(ends).items()}
     for name, mask in cells.items():
-        if root is not None and _mostly_the_same(mask, root):
+        if hints.root is not None and _mostly_the_same(mask, hints.root):
             raise InputError(f"ends: {name!r} is the same cells as the root. Name cells where a lineage finishes.")
     for first, second in combinations(cells, 2):
         if _mostly_the_same(cells[first], cells[second]):
             raise InputError(f"ends: {first!r} and {second!r} are one end: they name the same cells. Leave one out.")
-    return cells
+    pointers = match_genes(adata.var, _words_of(_by_name(ends).values()))
+    return replace(hints, ends=cells, genes=np.union1d(hints.genes, pointers[pointers >= 0]))
 
 
 def label_column(adata: AnnData, labels: str | None, root: CellSpec | None, ends: Ends | None) -> str | None:
@@ -45,9 +49,13 @@ def label_column(adata: AnnData, labels: str | None, root: CellSpec | None, ends
     if labels is not None:
         column(adata.obs, labels, "labels")
         return labels
-    specs = [name for spec in (root, *_by_name(ends).values()) if spec is not None for name in as_names(spec)[:100]]
+    specs = _words_of([*([] if root is None else [root]), *_by_name(ends).values()])
     used = [spec.split("=", 1)[0].strip() for spec in specs if "=" in spec]
     return next((name for name in used if name in adata.obs and _holds_words(adata, name)), None)
+
+
+def _words_of(specs: Iterable[CellSpec]) -> list[str]:
+    return [name for spec in specs for name in as_names(spec)[:100]]
 
 
 def _holds_words(adata: AnnData, name: str) -> bool:

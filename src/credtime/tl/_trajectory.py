@@ -24,15 +24,15 @@ from credtime.inputs.expression import require_cells
 from credtime.inputs.genes import Mask, read_mask
 from credtime.inputs.hints import read_hints
 from credtime.inputs.measurements import integrated_embeddings, read_measurements
-from credtime.models.trajectory.account import Names
 from credtime.models.trajectory.capture import CAPTURE
 from credtime.models.trajectory.checks import check_ring
 from credtime.models.trajectory.fitted import FittedTrajectory
 from credtime.models.trajectory.model import Trajectory
+from credtime.models.trajectory.names import Names
 from credtime.progress import step
 from credtime.results.stored import check_key, store_fit
 from credtime.results.writing import fit_state, gene_table
-from credtime.tl._branches import Ends, check_branches, label_column, read_ends
+from credtime.tl._branches import Ends, check_branches, label_column, with_ends
 
 FEWEST_CELLS = 20
 _SAMPLE = 4000  # cells that the curves learn from
@@ -104,7 +104,7 @@ def trajectory(
     data = read_measurements(adata, layer, scale, use_rep, offer_integrated=adjust is None, named=mask_var)
     mask, mask_notes = read_mask(adata, mask_var, highly_variable=True)
     hints = read_hints(adata, data.expression, root, capture_time)
-    hints = replace(hints, ends=read_ends(adata, ends, hints.root, data.expression))
+    hints = with_ends(adata, hints, ends, data.expression)
     check_branches(branches, len(hints.ends), cycle=cycle, monotone=monotone)
     if labels := label_column(adata, labels, root, ends):
         hints = replace(hints, labels=adata.obs[labels].array)

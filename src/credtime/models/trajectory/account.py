@@ -1,7 +1,6 @@
 """Tell the user what shape was found: the lineages' names, their tables, and how far to trust them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,45 +15,24 @@ from credtime.models.trajectory import checks
 from credtime.models.trajectory.branching import FoundTree
 from credtime.models.trajectory.fates import path_shares
 from credtime.models.trajectory.line_start import root_cells
-from credtime.models.trajectory.names import best_markers, commonest_label, distinct_names
+from credtime.models.trajectory.names import Names, name_groups
 from credtime.models.trajectory.plan import Plan
 from credtime.models.trajectory.segments import line_table, segment_table, split_table
 from credtime.models.trajectory.tree import Tree
 
 
-@dataclass(frozen=True)
-class Names:
-    """Of the sample's cells, and of the recipe's genes."""
-
-    cells: pd.Index = field(default_factory=lambda: pd.Index([]))
-    genes: pd.Index = field(default_factory=lambda: pd.Index([]))
-
-
 class Account:
+    """``stand_in`` says that the root is not the user's."""
+
     def __init__(self, plan: Plan, cells: Cells, hints: Hints, names: Names, *, stand_in: bool) -> None:
-        self.plan, self.stand_in = plan, stand_in and not hints.ends
-        asked_for_a_line = len(plan.ends) == 1 and plan.branches == 1
-        self.vouched = bool(hints.ends) or hints.capture is not None or asked_for_a_line
+        self.plan, self.needs_a_root = plan, stand_in and not hints.ends
+        self.vouched = bool(hints.ends) or hints.capture is not None or plan.branches == 1
         # The start is named too, as one more end of the data.
-        groups = [end.last for end in plan.ends] + [_around(plan, root_cells(hints))]
-        rivals = [end.last for end in plan.left_out]
-        markers: list[Any] = [None] * (len(groups) + len(rivals))
-        if len(cells.genes):
-            markers = [
-                *names.genes[best_markers(cells, groups)],
-                *(names.genes[best_markers(cells, [rival, *groups])[0]] for rival in rivals),
-            ]
-        wanted = [None if hints.labels is None else commonest_label(hints.labels[group]) for group in groups + rivals]
-        wanted[: len(hints.ends)] = hints.ends
-        typical = [names.cells[_most_typical(plan.searches[0].skeleton.smoothed, group)] for group in groups + rivals]
-        every = pd.DataFrame(
-            {"cell": typical, "marker": [marker or "" for marker in markers]}, distinct_names(wanted, markers)
-        )
-        self.ends, self.start, self.left_out = (
-            every[: len(plan.ends)],
-            every[len(plan.ends) : len(groups)],
-            every[len(groups) :],
-        )
+        tips = [end.last for end in plan.ends] + [_around(plan, root_cells(hints))]
+        places = plan.searches[0].skeleton.smoothed
+        every = name_groups(tips, [end.last for end in plan.left_out], cells, places, hints, names)
+        n_ends = len(plan.ends)
+        self.ends, self.start, self.left_out = every[:n_ends], every[n_ends : n_ends + 1], every[n_ends + 1 :]
         self.lineages, self.support = list(self.ends.index), np.array([end.support for end in plan.ends])
 
     def of_line(self) -> tuple[dict[str, Any], Diagnostics]:
@@ -80,7 +58,7 @@ class Account:
 
     def _diagnostics(self, trees: Sequence[Tree], support: float) -> Diagnostics:
         findings = checks.check_lineages(self.plan, self.lineages, list(self.left_out.index))
-        if self.stand_in:
+        if self.needs_a_root:
             ends = pd.concat([self.start, self.ends])
             candidates = listing((f"{name} (cell {cell})" for name, cell in ends["cell"].items()))
             message = f"{ARBITRARY_DIRECTION.message} The data's ends are candidates: {candidates}. The first was used."
@@ -92,7 +70,3 @@ class Account:
 def _around(plan: Plan, root: Array) -> Array:
     group = plan.searches[0].skeleton.group
     return root if len(root) > 5 else np.flatnonzero(np.isin(group, group[root]))
-
-
-def _most_typical(points: Array, cells: Array) -> int:
-    return int(cells[np.square(points[cells] - points[cells].mean(axis=0)).sum(axis=1).argmin()])

@@ -21,7 +21,7 @@ from credtime.models.trajectory.line import Line, fit_line
 from credtime.models.trajectory.states import Cloud
 
 _MOST_COORDINATES = 15
-_LINE_CELLS = 3000
+LINE_CELLS = 3000
 _FAINT = 0.6  # nats a cell by which a curve beats a Gaussian cloud
 _FAINT_POWER = 0.75
 _SMALL_PANEL = 40
@@ -39,11 +39,13 @@ def weighted_graph(points: Array) -> Graph:
     return Graph.of(points * points.std(axis=0) / points.std(axis=0).max())  # the leading axes count for most
 
 
-def find_line(cells: Cells, hints: Hints, *, closed: bool = False, monotone: bool = False) -> tuple[Line, int]:
+def find_line(
+    cells: Cells, hints: Hints, *, closed: bool = False, monotone: bool = False, n_cells: int = LINE_CELLS
+) -> tuple[Line, int]:
     """One fold's line or loop, and how many of the cells' coordinates it reads. A line needs a root."""
     size = min(int(np.clip(len(cells) // 8, 2, _MOST_COORDINATES)), cells.points.shape[1])
     everyone = cloud_of(cells, size, closed)
-    few = np.flatnonzero((np.arange(len(cells)) < _LINE_CELLS) | _some_of_each(hints.named, len(cells)))
+    few = np.flatnonzero((np.arange(len(cells)) < n_cells) | _some_of_each(hints.named, len(cells)))
     cloud, hints, graph = everyone.take(few), hints.take(few), weighted_graph(cells.points[few])
     pull = np.zeros(len(few)) if closed else _pull_to_root(graph, root_cells(hints))
     # Each fold also leaves out some cells, so that the spread of the folds includes the curve's own uncertainty.

@@ -13,7 +13,7 @@ from credtime.engine.contract import Fitted, Hints, Model, State
 from credtime.engine.folds import pointed_alike, rough_time
 from credtime.fit import Diagnostics
 from credtime.machine import in_parallel
-from credtime.models.trajectory.account import Account, Names
+from credtime.models.trajectory.account import Account
 from credtime.models.trajectory.branching import FoundTree, fit_tree
 from credtime.models.trajectory.capture import cloud_of
 from credtime.models.trajectory.checks import TIMED_BY_LINE
@@ -21,12 +21,14 @@ from credtime.models.trajectory.clock import set_clock
 from credtime.models.trajectory.fates import bound_shares, leanings
 from credtime.models.trajectory.fitted import Branching, FittedFold, FittedTrajectory
 from credtime.models.trajectory.line import Line
-from credtime.models.trajectory.line_start import find_line, turned_alike, weighted_graph
+from credtime.models.trajectory.line_start import LINE_CELLS, find_line, turned_alike, weighted_graph
+from credtime.models.trajectory.names import Names
 from credtime.models.trajectory.plan import Plan, agree_on_ends
 from credtime.models.trajectory.segments import segment_lineages, segment_of_states
 
 _SETTLED_ORDER, _STEADY_ORDER, _AS_STEADY = 0.98, 0.93, 0.05  # correlations between the folds' times
 _SAME_WAY = 0.85  # the correlation between the times on a tree and on a line
+_GUIDE_CELLS = 2000
 _LINE_PULL = 0.92  # the rest keeps the tree's order within the intervals
 
 
@@ -93,8 +95,8 @@ class Trajectory(Model):
     def restore(cls, state: State) -> FittedTrajectory:
         return FittedTrajectory.from_state(state)
 
-    def _line(self, cells: Cells, hints: Hints) -> FittedFold:
-        line, size = find_line(cells, hints, closed=self.closed, monotone=self.monotone)
+    def _line(self, cells: Cells, hints: Hints, n_cells: int = LINE_CELLS) -> FittedFold:
+        line, size = find_line(cells, hints, closed=self.closed, monotone=self.monotone, n_cells=n_cells)
         return FittedFold(line.states, line.edges, size, cells.visible, self.closed)
 
     def _steadied(self, trees: list[FoundTree], folds: Sequence[Cells], hints: Hints) -> tuple[list[FoundTree], bool]:
@@ -105,7 +107,8 @@ class Trajectory(Model):
         along_trees = [tree.weights @ tree.clock.time for tree in trees]
         if (of_trees := _agreement(along_trees)) > _SETTLED_ORDER:
             return trees, False
-        lines = pointed_alike(list(in_parallel(lambda cells: self._line(cells, hints), folds)), folds, hints)
+        lines: Sequence[Fitted] = list(in_parallel(lambda cells: self._line(cells, hints, _GUIDE_CELLS), folds))
+        lines = pointed_alike(lines, folds, hints)
         along_lines = [rough_time(line, cells) for line, cells in zip(lines, folds, strict=True)]
         differs = _agreement([np.mean(along_trees, axis=0), np.mean(along_lines, axis=0)]) < _SAME_WAY
         # A line that differs from a steady tree runs down one lineage and up another.

@@ -1,6 +1,7 @@
 """Name each lineage after its last cells."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -8,31 +9,59 @@ import pandas as pd
 from credtime.arrays import Array
 from credtime.blocks import dense
 from credtime.data.cells import Cells
+from credtime.engine.contract import Hints
 
-_TAKEN = ("", "trunk", "undecided")
+_RESERVED = ("trunk", "undecided")
 _BACKGROUND_CELLS = 1000
 
 
-def best_markers(cells: Cells, groups: Sequence[Array]) -> Array:
-    """For each group, the position of the gene that is most above its level in any other group and in the rest."""
-    levels = np.array(
-        [dense(cells.matrix[rows]).mean(axis=0) for rows in (*groups, np.arange(len(cells))[:_BACKGROUND_CELLS])]
-    )
-    lead = [levels[i] - np.delete(levels, i, axis=0).max(axis=0) for i in range(len(groups))]
-    return cells.genes[np.argmax(lead, axis=1)]
+@dataclass(frozen=True)
+class Names:
+    """Of the sample's cells, and of the recipe's genes."""
+
+    cells: pd.Index = field(default_factory=lambda: pd.Index([]))
+    genes: pd.Index = field(default_factory=lambda: pd.Index([]))
 
 
-def commonest_label(labels: Array) -> str | None:
+def name_groups(
+    tips: list[Array], others: list[Array], cells: Cells, places: Array, hints: Hints, names: Names
+) -> pd.DataFrame:
+    """A typical cell and a marker for each group of cells, indexed by its name. The user's ends come first.
+
+    A marker sets its group apart from the ``tips``, of which the ``others`` may be mere copies.
+    """
+    groups = tips + others
+    markers = list(names.genes[_best_markers(cells, groups, len(tips))]) if len(cells.genes) else [""] * len(groups)
+    wanted = ["" if hints.labels is None else _commonest(hints.labels[group]) for group in groups]
+    wanted[: len(hints.ends)] = hints.ends
+    typical = [group[np.square(places[group] - places[group].mean(axis=0)).sum(axis=1).argmin()] for group in groups]
+    return pd.DataFrame({"cell": names.cells[typical], "marker": markers}, _distinct(wanted, markers))
+
+
+def _best_markers(cells: Cells, groups: Sequence[Array], n_rivals: int) -> Array:
+    """For each group, the gene that is most above its level in each of the first groups, and in cells at large."""
+    levels = np.array([dense(cells.matrix[rows]).mean(axis=0) for rows in groups])
+    at_large = dense(cells.matrix[:_BACKGROUND_CELLS]).mean(axis=0)
+    best = []
+    for group, level in enumerate(levels):
+        rivals = levels[:n_rivals][np.arange(n_rivals) != group]
+        best.append(np.argmax(level - np.vstack([rivals, at_large]).max(axis=0)))
+    return cells.genes[best]
+
+
+def _commonest(labels: Array) -> str:
     counts = pd.Series(labels).dropna().astype(str).value_counts()
-    return None if counts.empty else str(counts.index[0])
+    return "" if counts.empty else str(counts.index[0])
 
 
-def distinct_names(wanted: Sequence[str | None], markers: Sequence[str | None]) -> list[str]:
-    """Each lineage's wanted name or, with none, its marker. The first keeps a name that several want."""
+def _distinct(wanted: Sequence[str], markers: Sequence[str]) -> list[str]:
+    """Each group's wanted name or, with none, its marker. The first keeps a name that several want."""
     names: list[str] = []
-    for number, (label, marker) in enumerate(zip(wanted, markers, strict=True), 1):
-        plain = label or marker or f"lineage_{number}"
-        options = [plain, *([f"{label}_{marker}"] if label and marker else []), f"{plain}_{number}"]
-        stored = (option.replace("/", "_") for option in options)  # h5ad takes a slash for a path
-        names.append(next(name for name in stored if name not in (*names, *_TAKEN)))
+    for number, (label, marker) in enumerate(zip(wanted, map(str, markers), strict=True), 1):
+        name = (label or marker or f"lineage_{number}").replace("/", "_")  # h5ad takes a slash for a path
+        if name in (*names, *_RESERVED) and label and marker:
+            name += "_" + marker.replace("/", "_")
+        while name in (*names, *_RESERVED):
+            name += f"_{number}"
+        names.append(name)
     return names

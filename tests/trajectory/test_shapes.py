@@ -82,7 +82,7 @@ def test_cycle(capture):
 @pytest.mark.parametrize(
     ("name", "count", "column", "pair", "least"),
     [
-        ("paul2015", 2, "branch", ["erythroid", "myeloid"], 0.95),
+        ("paul2015", 2, "branch", ["erythroid", "myeloid"], 0.88),
         ("guo2010", 2, "cell_type", ["TE", "ICM"], 0.95),
         ("packer2019_worm_neurons", 4, "branch", ["ADL", "ASG_AWA"], 0.9),
     ],

@@ -23,7 +23,7 @@ TIMED_BY_LINE = Finding(
     "Treat the forks as tentative, or set branches=1.",
 )
 _FIRM = 0.75  # the share of gene folds that must agree on an end, or on its absence
-_COMMON_WAY = 0.45  # the trunk's share of a lineage's length
+_COMMON_WAY = 0.22
 _EARLY_CELLS = 0.25
 _ROW = 1.2  # an `Islands.span`: unrelated types give about 1, and three stages from 1.4 to 2
 _ONE_END = 2.0  # noise sd
@@ -53,9 +53,9 @@ def check_islands(islands: Sequence[Islands], trees: Sequence[Tree], vouched: bo
     gap, n_wide = float(np.median([each.gaps[0] for each in islands])), np.median([each.n_wide for each in islands])
     in_a_row = np.median([each.span for each in islands]) > _ROW
     if trees:
-        # A long trunk is a common way if the islands lie in a row, or if it runs through a few early cells.
+        # A trunk with cells along it is a common way if the islands lie in a row, or if it runs through a few early cells.
         is_early = np.median([tree.states.prior @ tree.on.all(axis=1) for tree in trees]) < _EARLY_CELLS
-        in_a_row = np.median([_trunk_share(tree) for tree in trees]) > _COMMON_WAY and (in_a_row or is_early)
+        in_a_row = np.median([_trunk_progress(tree) for tree in trees]) > _COMMON_WAY and (in_a_row or is_early)
     if n_wide >= 2 and not in_a_row and not vouched:
         message = (
             "No trajectory was found: the cells are separate types, with no path of cells between them. Their order "
@@ -120,9 +120,10 @@ def require_own_cells(found: Sequence[FoundTree], ends: Sequence[Candidate]) -> 
             )
 
 
-def _trunk_share(tree: Tree) -> float:
-    length = tree.lengths()
-    return float(length[tree.on.all(axis=1)].max() / length[tree.tips].mean())
+def _trunk_progress(tree: Tree) -> float:
+    """How much of the way to an end the trunk's cells have come, on average."""
+    length, cells = tree.lengths(), tree.states.prior * tree.on.all(axis=1)
+    return float(np.average(length, weights=cells) / length[tree.tips].mean())
 
 
 def _apart(found: FoundTree, cells: Array, groups: Sequence[Array]) -> Array:

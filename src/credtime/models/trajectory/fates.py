@@ -11,7 +11,7 @@ from credtime.models.trajectory.tree import Tree
 
 # Cells become bound to their path over this stretch of their lineage, or of time if that comes first.
 _BOUND_ALONG, _BOUND_IN_TIME = (0.2, 0.8), (0.45, 0.7)
-_LEAN = 2.5  # log odds for a typical late cell
+_LEAN = 4.0  # log odds for a typical late cell
 _EVEN = 0.1  # the part of a state's fates that ignores the lineages' sizes, so that no undecided cell is sure
 
 

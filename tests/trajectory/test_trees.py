@@ -120,6 +120,18 @@ def test_ends_that_are_none_are_refused(four):
             ct.tl.trajectory(adata, root="kind=stem", ends=ends)
 
 
+def test_a_passing_state_named_as_an_end_is_not_good(four):
+    case, _ = four
+    ends = {"Ant": "kind=Ant", "passing": list(case.adata.obs_names[(case.time > 0.1) & (case.time < 0.2)])}
+    fit = ct.tl.trajectory(case.adata.copy(), root="kind=stem", ends=ends)
+    assert any("no end at 'passing'" in message for message in fit.diagnostics.messages)
+
+
+def test_copies_of_a_few_cells_are_fitted(four):
+    adata = anndata.concat([four[0].adata[:4, :200]] * 30, index_unique="-")
+    assert ct.tl.trajectory(adata, root=adata.obs_names[0]).diagnostics.verdict != "good"
+
+
 def islands(steps, rng):
     """Groups of cells, each of which has changed these programmes of genes."""
     group = rng.integers(len(steps), size=900)

@@ -23,6 +23,7 @@ TIMED_BY_LINE = Finding(
     "Treat the forks as tentative, or set branches=1.",
 )
 _FIRM = 0.75  # the share of gene folds that must agree on an end, or on its absence
+_BARELY = 1.2  # an `End.clarity` that half of the genes would lose
 _COMMON_WAY = 0.22
 _EARLY_CELLS = 0.25
 _ROW = 1.2  # an `Islands.span`: unrelated types give about 1, and three stages from 1.4 to 2
@@ -89,12 +90,13 @@ def check_lineages(plan: Plan, lineages: Sequence[str], left_out: Sequence[str])
         findings.append(Finding("caution", "fork", message))
     elif not named and wanted > count and count == (plan.branches if asked else MOST_LINEAGES):
         remedy = "Set branches='auto'." if asked else "That is the limit: fit one part of the tree at a time."
-        message = (
-            f"The cells seem to fork into {wanted} lineages, and {count} fitted. Cells of the others are misplaced."
-        )
+        message = f"The cells seem to fork into {wanted} lineages, more than the {count} fitted, so some are misplaced."
         findings.append(Finding("caution", "fork", f"{message} {remedy}"))
     elif not named and plan.branches != 1:
         findings += _check_support(plan, lineages, left_out)
+    if count > 1 and (unseen := [end.name for end in plan.ends if end.name and not end.support]):
+        message = f"The genes alone show no end at {listing(unseen)}. Leave a passing state out of ends=."
+        findings.append(Finding("caution", "unsupported", message))
     if asked and count < int(plan.branches):
         message = f"The data supports {count} of the {plan.branches} lineages asked for. The others never part clearly."
         findings.append(Finding("caution", "unsupported", message))
@@ -134,13 +136,16 @@ def _apart(found: FoundTree, cells: Array, groups: Sequence[Array]) -> Array:
 
 
 def _check_support(plan: Plan, lineages: Sequence[str], left_out: Sequence[str]) -> list[Finding]:
-    kept = [name for name, end in zip(lineages, plan.ends, strict=True) if end.support < _FIRM and len(lineages) > 1]
-    dropped = [name for name, end in zip(left_out, plan.left_out, strict=True) if end.support > 1 - _FIRM]
-    if len(lineages) == 1 and np.mean([len(search.ends) == 1 for search in plan.searches]) >= _FIRM:
-        dropped = []  # folds that put a line's end in different cells agree on its shape
-    parts = [f"only some find {listing(kept)}"] * bool(kept) + [f"some also find {listing(dropped)}"] * bool(dropped)
+    """A number that the user gave settles the ends that only just pass."""
+    least = _BARELY if plan.branches == "auto" else 0
+    weak = [name for name, end in zip(lineages, plan.ends, strict=True) if end.support < _FIRM or end.clarity < least]
+    missed = [name for name, end in zip(left_out, plan.left_out, strict=True) if end.support > 1 - _FIRM]
+    if len(lineages) == 1:  # folds that put a line's end in different cells agree on its shape
+        weak, missed = [], missed * bool(np.mean([len(search.ends) == 1 for search in plan.searches]) < _FIRM)
+    doubts = [f"{listing(weak)} is only just found"] * bool(weak)
+    doubts += [f"some gene folds also find {listing(missed)}"] * bool(missed)
     message = (
-        f"The gene folds disagree about the ends: {', and '.join(parts)}. Another seed may change that. "
+        f"The ends are uncertain: {', and '.join(doubts)}. Another seed, or other genes, may change that. "
         "Naming the ends (ends=) or their number (branches=) settles it."
     )
-    return [Finding("caution", "uncertain_shape", message)] * bool(parts)
+    return [Finding("caution", "uncertain_shape", message)] * bool(doubts)

@@ -22,6 +22,10 @@ class Candidate:
         return float(np.mean([end is not None for end in self.found]))
 
     @property
+    def clarity(self) -> float:
+        return float(np.median([end.clarity for end in self.found if end is not None]))
+
+    @property
     def size(self) -> float:
         return float(np.median([len(end.cells) for end in self.found if end is not None]))
 

@@ -13,6 +13,7 @@ from credtime.models.trajectory.states import Cloud, States, hint_cost, squared_
 APART = 3.0  # noise sd at which two paths are clearly distinct: cutting one Gaussian in half gives 2.7
 _FEWEST_STEPS, _MOST_STEPS = 12, 64  # along the longest path
 _LEAST_REACH = 2.0  # noise sd
+_ROUNDING = 1e-5  # what float32 can lose of a variance, where the first coordinate's is 1
 _NOISE_FLOOR = 0.1  # of the mean variance, in every direction: sparse genes can have almost none about a state
 
 
@@ -69,7 +70,7 @@ class Tree:
 
 
 def floored(covariance: Array) -> Array:
-    return covariance + (_NOISE_FLOOR * np.trace(covariance) / len(covariance) + 1e-12) * np.eye(len(covariance))
+    return covariance + (_NOISE_FLOOR * np.trace(covariance) / len(covariance) + _ROUNDING) * np.eye(len(covariance))
 
 
 def lay_out(paths: Sequence[Array], covariance: Array, stride: float, *, least: float = 0, early: bool = False) -> Tree:

@@ -54,7 +54,7 @@ def check_islands(islands: Sequence[Islands], trees: Sequence[Tree], vouched: bo
     gap, n_wide = float(np.median([each.gaps[0] for each in islands])), np.median([each.n_wide for each in islands])
     in_a_row = np.median([each.span for each in islands]) > _ROW
     if trees:
-        # A trunk with cells along it is a common way if the islands lie in a row, or if it runs through a few early cells.
+        # A trunk with cells along it is a common way if the islands lie in a row, or if those cells are few.
         is_early = np.median([tree.states.prior @ tree.on.all(axis=1) for tree in trees]) < _EARLY_CELLS
         in_a_row = np.median([_trunk_progress(tree) for tree in trees]) > _COMMON_WAY and (in_a_row or is_early)
     if n_wide >= 2 and not in_a_row and not vouched:

@@ -25,10 +25,10 @@ from credtime.inputs.genes import Mask, read_mask
 from credtime.inputs.hints import read_hints
 from credtime.inputs.measurements import integrated_embeddings, read_measurements
 from credtime.models.trajectory.capture import CAPTURE
-from credtime.models.trajectory.checks import check_ring
 from credtime.models.trajectory.fitted import FittedTrajectory
 from credtime.models.trajectory.model import Trajectory
 from credtime.models.trajectory.names import Names
+from credtime.models.trajectory.shape import check_ring
 from credtime.progress import step
 from credtime.results.stored import check_key, store_fit
 from credtime.results.writing import fit_state, gene_table

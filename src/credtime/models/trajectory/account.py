@@ -18,6 +18,7 @@ from credtime.models.trajectory.line_start import root_cells
 from credtime.models.trajectory.names import Names, name_groups
 from credtime.models.trajectory.plan import Plan
 from credtime.models.trajectory.segments import line_table, segment_table, split_table
+from credtime.models.trajectory.shape import check_islands
 from credtime.models.trajectory.tree import Tree
 
 
@@ -63,7 +64,7 @@ class Account:
             candidates = listing((f"{name} (cell {cell})" for name, cell in ends["cell"].items()))
             message = f"{ARBITRARY_DIRECTION.message} The data's ends are candidates: {candidates}. The first was used."
             findings.append(ARBITRARY_DIRECTION._replace(message=message))
-        islands = checks.check_islands([search.islands for search in self.plan.searches], trees, self.vouched)
+        islands = check_islands([search.islands for search in self.plan.searches], trees, self.vouched)
         return Diagnostics(findings, {"shape_support": support}) + islands
 
 

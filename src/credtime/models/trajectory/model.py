@@ -87,9 +87,8 @@ class Trajectory(Model):
         tables, diagnostics = account.of_tree(trees)
         diagnostics += Diagnostics([TIMED_BY_LINE] * by_line, {})
         on = segment_lineages(tables["tree"], tables["lineages"])
-        return FittedTrajectory(
-            [_branched(fit, tree, on) for fit, tree in zip(fits, trees, strict=True)], tables, diagnostics
-        )
+        branched = [_branched(fit, tree, on) for fit, tree in zip(fits, trees, strict=True)]
+        return FittedTrajectory(branched, tables, diagnostics)
 
     @classmethod
     def restore(cls, state: State) -> FittedTrajectory:
@@ -132,10 +131,7 @@ def _one_phase(fits: Sequence[FittedFold], folds: Sequence[Cells], hints: Hints)
 
 
 def _branched(fit: FittedFold, found: FoundTree, on: Array) -> FittedFold:
-    tree = found.tree
-    shares, leaning = (
-        bound_shares(tree, found.clock.time, fit.size, found.named),
-        leanings(tree, found.clock.time, fit.size),
-    )
-    branching = Branching(found.clock.when, shares, leaning, segment_of_states(tree, on))
+    tree, time = found.tree, found.clock.time
+    bound = bound_shares(tree, time, fit.size, found.named)
+    branching = Branching(found.clock.when, bound, leanings(tree, time, fit.size), segment_of_states(tree, on))
     return FittedFold(tree.states, found.clock.edges, fit.size, fit.genes_seen, branching=branching)

@@ -48,9 +48,8 @@ class Skeleton:
         links, size = _links(group, neighbours), np.bincount(group)
         parent = _shortest_ways(centres * scale, links / np.minimum.outer(size, size), int(start))
         residuals = points - centres[group]
-        return cls(
-            centres, parent, group, links, smoothed, residuals.T @ residuals / max(len(points) - len(centres), 1)
-        )
+        covariance = residuals.T @ residuals / max(len(points) - len(centres), 1)
+        return cls(centres, parent, group, links, smoothed, covariance)
 
     def path(self, group: int) -> Array:
         """The centres from the root to this group."""

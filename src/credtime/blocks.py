@@ -130,7 +130,13 @@ def dense(block: Block) -> Array:
 
 def nonzeros(block: Block) -> tuple[Array, Array, Array]:
     """``indptr``, ``indices`` and ``data`` of a dense or sparse block, for a kernel over the non-zeros."""
-    return (block.indptr, block.indices, block.data) if sparse.issparse(block) else _compress(block)
+    if sparse.issparse(block):
+        return block.indptr, block.indices, block.data
+    if block.dtype != np.float32 or (block[:1] == 0).any() or (block == 0).any():
+        return _compress(block)
+    n_cells, n_genes = block.shape  # as after scaling: nothing to leave out, so nothing to copy
+    indices = np.tile(np.arange(n_genes, dtype=np.int32), n_cells)
+    return np.arange(n_cells + 1, dtype=np.int32) * np.int32(n_genes), indices, block.ravel()
 
 
 def product(block: Block, matrix: Array) -> Array:
@@ -222,8 +228,9 @@ def _compress(block: Array) -> tuple[Array, Array, Array]:
     indptr[0] = n = 0
     for cell in range(block.shape[0]):
         for gene in range(block.shape[1]):  # always write, then advance or not: no branch to mispredict
-            indices[n], data[n] = gene, block[cell, gene]
-            n += block[cell, gene] != 0
+            value = block[cell, gene]
+            indices[np.uint32(n)], data[np.uint32(n)] = gene, value
+            n += value != 0
         indptr[cell + 1] = n
     return indptr, indices[:n], data[:n]
 
@@ -248,13 +255,14 @@ def _add_product(indptr: Array, indices: Array, data: Array, matrix: Array, resu
 def _renumber(indptr: Array, indices: Array, data: Array, position: Array) -> tuple[Array, Array, Array]:
     size = 0
     for gene in indices:
-        size += position[gene] >= 0
+        size += position[np.uint32(gene)] >= 0  # unsigned: no wraparound check
     new_indptr = np.empty_like(indptr)
     new_indices, new_data = np.empty(size + 1, np.int32), np.empty(size + 1, np.float32)
     new_indptr[0] = n = 0
     for cell in range(len(indptr) - 1):
-        for i in range(indptr[cell], indptr[cell + 1]):
-            new_indices[n], new_data[n] = position[indices[i]], data[i]
-            n += position[indices[i]] >= 0
+        for i in range(np.uint32(indptr[cell]), np.uint32(indptr[cell + 1])):
+            place = position[np.uint32(indices[i])]
+            new_indices[np.uint32(n)], new_data[np.uint32(n)] = place, data[i]
+            n += place >= 0
         new_indptr[cell + 1] = n
     return new_indptr, new_indices[:n], new_data[:n]

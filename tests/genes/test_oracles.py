@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import integrate, optimize, stats
+from scipy import integrate, optimize, sparse, stats
 from scipy.special import expit
 
 import credtime as ct
@@ -58,6 +58,23 @@ def test_knot_sums_are_products_with_the_hats(exact_up_to):
         np.testing.assert_allclose(first[gene, : len(axis.knots)], own @ axis.hats(), atol=1e-9)
         np.testing.assert_allclose(second[gene, : len(axis.knots)], own**2 @ axis.hats(), atol=1e-9)
         np.testing.assert_allclose(products[gene], own @ columns, atol=1e-9)
+
+
+@pytest.mark.parametrize("shift", [0.0, 0.5])  # with zeros, and with none
+@pytest.mark.parametrize("n_times", [5, 400])
+@pytest.mark.parametrize("test", [ct.tl.switchde, ct.tl.trends])
+def test_dense_rows_are_summed_as_sparse_ones_are(test, n_times, shift):
+    adata = ct.simulate.counts(400, 60)
+    logs = np.log1p(adata.X.toarray()) + np.float32(shift)
+    logs[:, 0] = 1  # a gene that is not fitted
+    adata.obs["day"] = np.where(np.arange(400) < 9, np.nan, np.round(adata.obs["true_time"] * n_times))
+    adata.obs["age"] = np.random.default_rng(0).normal(size=400)
+    adata.layers.update(full=logs, packed=sparse.csr_matrix(logs))
+    full, packed = (
+        test(adata, time_key="day", measured=True, adjust="age", layer=layer, scale="log").select_dtypes("number")
+        for layer in ("full", "packed")
+    )
+    np.testing.assert_allclose(full, packed, rtol=1e-4, atol=1e-7)
 
 
 @pytest.mark.parametrize("size", [0.6, 1.0, 3.0, 20.0])

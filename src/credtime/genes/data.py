@@ -73,10 +73,14 @@ def shallow_size(size: Array) -> float:
     return float(np.quantile(size[:: len(size) // 100_000 + 1], 0.15))
 
 
-def logged_values(expression: Expression, genes: Array, size: Array) -> Blocks:
-    if is_thinned(expression):
-        return expression.values.columns(genes).then(thinned_log, size / shallow_size(size))
-    return expression.logged(genes, size)
+def logged_values(expression: Expression, genes: Array, size: Array, cells: Array | None = None) -> Blocks:
+    """Of the genes at these positions, in the masked ``cells``. Both are chosen before any log is taken."""
+    if not is_thinned(expression):
+        return expression.logged(genes, size, cells)
+    values, size = expression.values, size / shallow_size(size)
+    if cells is not None:
+        values, size = values.rows(cells), size[cells]
+    return values.columns(genes).then(thinned_log, size)
 
 
 class Allowances(NamedTuple):
@@ -114,8 +118,8 @@ def sizes_and_nuisance(
         return Allowances(sizes(fine), nuisance, 0)
     size = sizes(rough)
     with step("Looking for nuisance modules"):
-        logged = logged_values(expression, members, size)
-        activity = module_activity(logged, pooled.inside, nuisance.columns, partial(_signal, pooled), seed)
+        logged = partial(logged_values, expression, size=size)
+        activity = module_activity(logged, members, pooled.inside, nuisance.columns, partial(_signal, pooled), seed)
     nuisance = nuisance.with_known(activity)
     return Allowances(sizes(fine) if activity.shape[1] or fine < rough else size, nuisance, activity.shape[1])
 

@@ -25,19 +25,29 @@ _LARGEST_LEAK = 0.2  # the share of a module's variance that time may explain
 
 
 def module_activity(
-    logged: Blocks, cells: Array, nuisance: Array, signal: Callable[[Array], Array], seed: int
+    logged: Callable[..., Blocks],
+    genes: Array,
+    cells: Array,
+    nuisance: Array,
+    signal: Callable[[Array], Array],
+    seed: int,
 ) -> Array:
-    """Cells × modules, found in the masked ``cells``. ``signal`` gives the columns under test for a mask of cells."""
+    """Cells × modules, found among these ``genes`` in the masked ``cells``.
+
+    ``logged(genes, cells=mask)`` gives the values, and ``signal(mask)`` the columns under test.
+    """
     stride = -(-np.count_nonzero(cells) // _MOST_CELLS)
     part = np.zeros(len(cells), bool)
     part[np.flatnonzero(cells)[::stride]] = True
     known = with_intercept(nuisance[part])
     design = (extended(known, signal(part)) / np.sqrt(len(known))).astype(np.float32)
-    values = dense(logged.rows(part).load())
+    values = dense(logged(genes, cells=part).load())
     effects = design.T @ values
-    residuals = values - design @ effects
+    residuals = design @ -effects
+    residuals += values
     spread = np.sqrt(np.einsum("cg,cg->g", residuals, residuals) / max(len(design) - design.shape[1], 1))
-    inverse = np.where(spread > 1e-4 * np.abs(values).max(axis=0), 1 / np.maximum(spread, 1e-30), 0)
+    largest = np.maximum(values.max(axis=0), -values.min(axis=0))
+    inverse = np.where(spread > 1e-4 * largest, 1 / np.maximum(spread, 1e-30), 0)
     residuals *= inverse
     loadings = _loadings(residuals, np.random.default_rng(seed))
     if loadings.shape[1] > 1:  # modules of like size come out of a PCA mixed
@@ -51,7 +61,7 @@ def module_activity(
     if not weights:
         return np.zeros((len(cells), 0))
     used = np.flatnonzero(np.any(weights, axis=0))
-    return logged.columns(used).stack(partial(_project, np.column_stack(weights)[used]))
+    return logged(genes[used]).stack(partial(_project, np.column_stack(weights)[used]))
 
 
 def _loadings(residuals: Array, random: np.random.Generator) -> Array:

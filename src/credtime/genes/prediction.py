@@ -47,7 +47,7 @@ class Sample(NamedTuple):
         if inside.sum() > _MOST_CELLS:
             cells[inside] = subsample(expression.cells[inside], _MOST_CELLS, seed)
         genes = np.flatnonzero(expression.survey.varies)
-        values = logged_values(expression, genes, expression.size).rows(cells).cached()
+        values = logged_values(expression, genes, expression.size, cells).cached()
         if len(genes) > _MOST_GENES:
             chosen = most_variable(values, expression.genes[genes], _MOST_GENES, seed)
             genes, values = genes[chosen], values.columns(chosen)

@@ -13,6 +13,7 @@ from credtime.blocks import Block, Blocks, nonzeros
 from credtime.genes.algebra import quadratic_form
 from credtime.genes.bins import MOST_BINS, Bins, cut
 from credtime.genes.columns import TESTED, Columns, joined, side_by_side
+from credtime.genes.dense_sums import dense_sums
 from credtime.genes.families import Family, Precision, Tobit
 from credtime.genes.nuisance import BinSums, Nuisance, NuisanceEffects, NuisanceMoments, estimate_effects
 from credtime.genes.times import Times
@@ -228,6 +229,10 @@ def _work_on(
 def _block_sums(
     fold_of_gene: Array, n_bins: int, block: Block, bin_of_cell: Array, weight: Array, size: Array, nuisance: Array
 ) -> tuple[Array, Array]:
+    if isinstance(block, np.ndarray) and bin_of_cell.shape[1] == 1:
+        scale = weight / size
+        terms = (scale, 1), (scale * weight, 1), (scale**2, 2), (np.ones(len(scale)), 0)
+        return dense_sums(block, bin_of_cell[:, 0], n_bins, terms, scale[:, None] * nuisance)
     sums, products = np.zeros((n_bins, block.shape[1], 4)), np.zeros((block.shape[1], nuisance.shape[1]))
     order = np.argsort(bin_of_cell[:, 0], kind="stable")  # cells of one bin write to the same, cached, memory
     bin_of_cell, weight, size, nuisance = map(np.ascontiguousarray, (bin_of_cell, weight, size, nuisance))
@@ -250,15 +255,15 @@ def _add_sums(
     products: Array,
 ) -> None:
     """With w a cell's weight and v its value over its size, add wv, w²v, w²v² and 1 to ``sums[bin, gene]``."""
-    for cell in order:
-        scale = weight[cell] / size[cell]
-        for i in range(np.uint32(indptr[cell]), np.uint32(indptr[cell + 1])):  # unsigned: no wraparound check
+    for cell in order.view(np.uint64):  # unsigned: no wraparound check
+        own, scale = weight[cell], weight[cell] / size[cell]
+        for i in range(np.uint32(indptr[cell]), np.uint32(indptr[cell + np.uint64(1)])):
             gene = np.uint32(indices[i])
             if bin_of_cell[cell, fold_of_gene[gene]] < 0:
                 continue
             at, weighted = np.uint32(bin_of_cell[cell, fold_of_gene[gene]]), data[i] * scale
             sums[at, gene, 0] += weighted
-            sums[at, gene, 1] += weighted * weight[cell]
+            sums[at, gene, 1] += weighted * own
             sums[at, gene, 2] += weighted * weighted
             sums[at, gene, 3] += 1.0
             for j in range(nuisance.shape[1]):

@@ -4,6 +4,8 @@ import re
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pyarrow.compute import match_substring_regex
 
 from credtime.arrays import Array
 
@@ -15,7 +17,7 @@ _OTHER_TYPES = (
 )
 _NAMES = {
     "spike-ins": r"(?:^|_)(?:g?ercc[-_.]?\d\d|sirv\d|(?:rna[-_ ]?)?spike(?:[-_. ]?in|[-_. ]\d))",
-    "antibodies": r"total[-_ ]?seq|^(?:adt|prot|cite|anti|ab)[-_:](?!\d+$)"
+    "antibodies": r"total[-_ ]?seq|^(?:adt|prot|cite|anti|ab)[-_:](?:$|.*\D)"
     r"|[-_.](?:adt|prot|protein)$|[|.-]pabo$|isotype",
     "guides": r"(?:^|[-_])s?grna(?:[-_\d]|$)|^non[-_]?targeting",
     "hashtags": r"^(?:hto|hashtag|sample[-_ ]?tag)[-_ ]?(?:\d|[a-z]$)|^cmo\d{3}$",
@@ -24,7 +26,7 @@ _NAMES = {
     "summary rows": r"^_*(?:no_feature|ambiguous|too_low_aqual|not_aligned|alignment_not_unique)$"
     r"|^n_(?:unmapped|multimapping|nofeature|ambiguous)$",
 }
-_ANY_NAME = re.compile("|".join(f"(?:{pattern})" for pattern in _NAMES.values()))
+_ANY_NAME = "|".join(f"(?:{pattern})" for pattern in _NAMES.values())
 _FEWEST_GENES = 3
 
 
@@ -36,9 +38,10 @@ def other_features(var: pd.DataFrame) -> Array:
     what = np.full(len(var), "", object)
     symbols = [var[name] for name in var if re.search("symbol|name", str(name), re.IGNORECASE)]
     for names in (var.index, *symbols):
-        lower = [str(name).lower() for name in names]
-        for at in [at for at, name in enumerate(lower) if _ANY_NAME.search(name)]:
-            what[at] = next(kind for kind, pattern in _NAMES.items() if re.search(pattern, lower[at]))
+        lower = [str(name).lower() for name in names.tolist()]
+        # Arrow tries all patterns in one sweep, where `re` would try each at every letter.
+        for at in np.flatnonzero(match_substring_regex(pa.array(lower, pa.string()), _ANY_NAME)):
+            what[at] = next((kind for kind, pattern in _NAMES.items() if re.search(pattern, lower[at])), what[at])
     for name, values in var.items():
         if _SPIKE_COLUMNS.fullmatch(str(name)) and values.dtype.kind == "b":
             what[values.isin([True])] = "spike-ins"

@@ -11,6 +11,7 @@ import numpy as np
 from credtime.arrays import Array
 from credtime.blocks import Block, Blocks, nonzeros
 from credtime.genes.algebra import whitening
+from credtime.genes.dense_sums import dense_sums
 from credtime.genes.switches.axis import Axis
 from credtime.genes.times import Times
 from credtime.machine import in_parallel
@@ -108,16 +109,11 @@ def knot_sums(
     on_knots = not (fraction % 1).any()
     if on_knots:
         left = left + (fraction * (left >= 0)).astype(np.int32)
-    n_knots, n_genes = max(len(axis.knots) for axis in axes), values.n_genes
-    # Few knots are laid out as they will be read. Many are laid out so that a cell writes to memory in order.
-    steps = np.array([1, n_knots, n_knots * n_genes] if on_knots else [4 * n_genes, 4, 1], np.uint64)
-    size = n_knots * n_genes * (2 if on_knots else 4)
-    work = partial(_block_sums, fold_of_gene.astype(np.uint32), np.ascontiguousarray(counted.T), size, steps)
+    n_knots = max(len(axis.knots) for axis in axes)
+    work = partial(_block_sums, fold_of_gene.astype(np.uint32), np.ascontiguousarray(counted.T), n_knots, on_knots)
     moments, products = values.sum(work, left, fraction, group, columns)
     if on_knots:
-        first, second = moments.reshape(2, n_genes, n_knots)
-        return first, second, products
-    moments = moments.reshape(n_knots, n_genes, 4)
+        return moments[..., 0].T, moments[..., 1].T, products
     moments[..., :2] -= moments[..., 2:]
     for knot in range(1, n_knots):  # each interval's later share goes to the next knot
         moments[knot, :, :2] += moments[knot - 1, :, 2:]
@@ -127,19 +123,28 @@ def knot_sums(
 def _block_sums(
     fold_of_gene: Array,
     counted: Array,
-    size: int,
-    steps: Array,
+    n_knots: int,
+    on_knots: bool,
     block: Block,
     left: Array,
     fraction: Array,
     group: Array,
     columns: Array,
 ) -> tuple[Array, Array]:
-    sums = np.zeros(size), np.zeros((block.shape[1], columns.shape[1]))
+    """Knots × genes × (Σy, Σy²), and unless the cells are ``on_knots`` the next knot's share of both; and products."""
+    n_moments, is_fitted = 2 if on_knots else 4, counted.any(axis=0)
+    if isinstance(block, np.ndarray) and left.shape[1] == 1 and counted[:, is_fitted].all():
+        terms = [(weight, power) for weight in (np.ones(len(block)), fraction[:, 0]) for power in (1, 2)]
+        moments, products = dense_sums(block, left[:, 0], n_knots, terms[:n_moments], columns)
+        moments[:, ~is_fitted], products[~is_fitted] = 0, 0
+        return moments, products
+    # Few knots are laid out as they will be read. Many are laid out so that a cell writes to memory in order.
+    moments = np.zeros((n_knots, block.shape[1], n_moments), order="F" if on_knots else "C")
+    products = np.zeros((block.shape[1], columns.shape[1]))
     order = np.argsort(left.sum(axis=1), kind="stable")  # cells of one time write to the same, cached, memory
     left, fraction, group, columns = map(np.ascontiguousarray, (left, fraction, group, columns))
-    _add_sums(*nonzeros(block), fold_of_gene, counted, left, fraction, group, columns, order, steps, *sums)
-    return sums
+    _add_sums(*nonzeros(block), fold_of_gene, counted, left, fraction, group, columns, order, moments, products)
+    return moments, products
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
@@ -154,22 +159,20 @@ def _add_sums(
     group: Array,
     columns: Array,
     order: Array,
-    steps: Array,
     moments: Array,
     products: Array,
 ) -> None:
-    by_knot, by_gene, by_moment = steps[0], steps[1], steps[2]
-    for cell in order:
-        for i in range(np.uint32(indptr[cell]), np.uint32(indptr[cell + 1])):  # unsigned: no wraparound check
+    for cell in order.view(np.uint64):  # unsigned: no wraparound check
+        for i in range(np.uint32(indptr[cell]), np.uint32(indptr[cell + np.uint64(1)])):
             gene = np.uint32(indices[i])
             fold = fold_of_gene[gene]
             if left[cell, fold] < 0 or not counted[np.uint32(group[cell, fold]), gene]:
                 continue
-            at, value = np.uint64(left[cell, fold]) * by_knot + gene * by_gene, np.float64(data[i])
-            moments[at] += value
-            moments[at + by_moment] += value * value
-            if by_moment == 1:
-                moments[at + np.uint64(2)] += value * fraction[cell, fold]
-                moments[at + np.uint64(3)] += value * value * fraction[cell, fold]
+            knot, value, later = np.uint32(left[cell, fold]), np.float64(data[i]), fraction[cell, fold]
+            moments[knot, gene, 0] += value
+            moments[knot, gene, 1] += value * value
+            if moments.shape[2] > 2:
+                moments[knot, gene, 2] += value * later
+                moments[knot, gene, 3] += value * value * later
             for j in range(columns.shape[1]):
                 products[gene, j] += value * columns[cell, j]

@@ -11,6 +11,7 @@ from scipy.special import expit
 
 import credtime as ct
 from credtime.blocks import Blocks
+from credtime.genes.curves import _evidence
 from credtime.genes.depth import mean_thinned_log, thinned_log
 from credtime.genes.families import FAMILIES
 from credtime.genes.nuisance import Nuisance
@@ -222,3 +223,11 @@ def test_overlap_test_matches_enumeration():
     overlaps = np.array([np.isin(a + b, members).sum() for a, b in draws])
     expected, pvalues = overlap_test([members], chosen, stratum)
     assert (expected[0], pvalues[0]) == pytest.approx((overlaps.mean(), np.mean(overlaps >= 3)))
+
+
+def test_evidence_for_a_stiffness_is_that_of_a_solve_and_a_determinant():
+    random = np.random.default_rng(2)
+    roots, pull = random.normal(size=(5, 7, 4)), random.normal(size=(5, 7))
+    matrix = roots @ roots.mT + 0.3 * np.eye(7)
+    expected = np.einsum("gi,gij,gj->g", pull, np.linalg.inv(matrix), pull) - np.linalg.slogdet(matrix / 0.3)[1]
+    np.testing.assert_allclose(_evidence(roots @ roots.mT, pull, 0.3), expected)

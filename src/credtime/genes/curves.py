@@ -8,7 +8,7 @@ from scipy.ndimage import gaussian_filter1d
 
 from credtime.arrays import Array
 from credtime.engine.curve import spline_basis
-from credtime.genes.algebra import quadratic_form, solve, steadied, weighted_grams
+from credtime.genes.algebra import quadratic_form, steadied, weighted_grams
 from credtime.genes.columns import Columns, only_tested, side_by_side
 from credtime.genes.null import Z_95
 from credtime.genes.pseudobulk import Pseudobulk
@@ -123,12 +123,22 @@ def _best_stiffness(information: Array, moments: Array, rough: Array) -> Array:
     by_intercept = information[:, :1, 1:] / information[:, :1, :1]
     root = np.linalg.inv(np.linalg.cholesky(rough))
     precision = root @ (information[:, 1:, 1:] - information[:, 1:, :1] * by_intercept) @ root.T
-    pull, evidence = (moments[:, 1:] - moments[:, :1] * by_intercept[:, 0]) @ root.T, []
-    for stiffness in _STIFFNESS:
-        matrix = precision + stiffness * np.eye(len(rough))
-        fit = (pull * solve(matrix, pull)).sum(axis=1)
-        evidence.append(fit - np.linalg.slogdet(matrix)[1] + len(rough) * np.log(stiffness))
+    pull = (moments[:, 1:] - moments[:, :1] * by_intercept[:, 0]) @ root.T
+    evidence = [_evidence(precision, pull, stiffness) for stiffness in _STIFFNESS]
     return _STIFFNESS[np.argmax(evidence, axis=0)]
+
+
+def _evidence(precision: Array, pull: Array, stiffness: float) -> Array:
+    """pullᵀ·M⁻¹·pull − log det(M / stiffness) for each gene, where M is precision + stiffness·I."""
+    # Gaussian elimination of all genes at once gives both terms. LAPACK would take each small matrix alone, twice.
+    matrix, pull, total = precision.transpose(1, 2, 0).copy(), pull.T.copy(), np.zeros(len(pull))
+    for j in range(len(matrix)):
+        pivot, rest = matrix[j, j] + stiffness, slice(j + 1, None)
+        total += pull[j] ** 2 / pivot - np.log(np.abs(pivot) / stiffness)
+        factor = matrix[rest, j] / pivot
+        matrix[rest, rest] -= factor[:, None] * matrix[j, rest]
+        pull[rest] -= factor * pull[j]
+    return total
 
 
 def _summary(times: Times, lineage: int, curve: Curve, log_link: bool) -> Columns:

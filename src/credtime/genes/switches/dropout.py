@@ -126,12 +126,12 @@ def _fit_noise(data: _Data, mean: Array, rate: Array, variance: Array) -> tuple[
     for _ in range(3):
         weight = _zero_weight(rate, variance)
         variance = np.maximum((misfit + weight**2 * missed) / np.maximum(seen + weight * zeros, 1e-9), least)
-        z, (_, pull, bend) = 1 + 2 * rate * variance, _kept(data.histogram, rate)
+        z, (pull, bend) = 1 + 2 * rate * variance, _kept_derivatives(data.histogram, rate)
         cost = zeros * rate * variance / z + rate * missed / z**2  # minus the zeros' derivative in log λ
         rate = np.clip(rate * np.exp(np.clip((pull - cost) / (bend + cost + 1e-9), -1.5, 1.5)), *_RATES)
     z = 1 + 2 * rate * variance
     gaussian = -(seen * np.log(2 * np.pi * variance) + misfit / variance) / 2
-    return rate, variance, gaussian + _kept(data.histogram, rate)[0] - zeros * np.log(z) / 2 - rate * missed / z
+    return rate, variance, gaussian + _kept(data.histogram, rate) - zeros * np.log(z) / 2 - rate * missed / z
 
 
 def _null_imputation(data: _Data) -> Array:
@@ -175,13 +175,21 @@ def _histogram(fold_of_gene: Array, counted: Array, block: Block, group: Array) 
     return histogram
 
 
-def _kept(histogram: Array, rate: Array) -> tuple[Array, Array, Array]:
-    """Σ log(1 − exp(−λy²)) over the non-zeros, its derivative in log λ, and minus its second."""
-    x = np.minimum(rate.astype(np.float32)[:, None] * np.exp(_NODES, dtype=np.float32), 30)
-    kept = -np.expm1(-x)
-    pull = x * np.exp(-x) / kept
-    value, first, second = (np.vecdot(histogram, term) for term in (np.log(kept), pull, pull * (pull + x - 1)))
-    return value, first, second
+def _kept(histogram: Array, rate: Array) -> Array:
+    """Σ log(1 − exp(−λy²)) over the non-zeros."""
+    return np.vecdot(histogram, np.log(-np.expm1(-_exponents(rate))))
+
+
+def _kept_derivatives(histogram: Array, rate: Array) -> tuple[Array, Array]:
+    """The derivative of `_kept` in log λ, and minus its second."""
+    x = _exponents(rate)
+    pull = x * np.exp(-x) / -np.expm1(-x)
+    return np.vecdot(histogram, pull), np.vecdot(histogram, pull * (pull + x - 1))
+
+
+def _exponents(rate: Array) -> Array:
+    """Genes × nodes of λy²."""
+    return np.minimum(rate.astype(np.float32)[:, None] * np.exp(_NODES, dtype=np.float32), 30)
 
 
 @numba.njit(cache=True, nogil=True)

@@ -188,5 +188,11 @@ def _inverse_norms(problem: Problem, curves: Array) -> Array:
     norms = bands[:, 0] @ (curves**2).T
     if bands.shape[1] == 2:
         norms = norms + 2 * bands[:, 1, :-1] @ (curves[:, 1:] * curves[:, :-1]).T
-    free = norms - sum((column @ curves.T) ** 2 for column in overlap.transpose(1, 0, 2) if column.any())
-    return (free > 1e3 * np.finfo(curves.dtype).eps * norms + 1e-18) / np.sqrt(np.maximum(free, 1e-18))
+    least = 1e3 * np.finfo(curves.dtype).eps * norms + 1e-18
+    for column in overlap.transpose(1, 0, 2):
+        if column.any():
+            shared = column @ curves.T
+            norms -= np.square(shared, out=shared)
+    is_free = norms > least
+    np.sqrt(np.maximum(norms, 1e-18, out=norms), out=norms)
+    return np.divide(is_free, norms, out=norms)

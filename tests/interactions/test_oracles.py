@@ -87,7 +87,9 @@ def test_gibbs_is_calibrated():
             return [precision[0], abs(free[0, 0]), abs(free[1, 1]), time[0, 0] * free[0, 0], np.sum(time**2)]
 
         chain = islice(gibbs(problem, time, genes, random, squares=np.sum(values**2, axis=0)), 14, 135, 15)
-        ranks.append(np.sum(np.array([summary(*state) for state in chain]) < summary(time, free, precision), axis=0))
+        ranks.append(
+            np.sum(np.array([summary(*state[:3]) for state in chain]) < summary(time, free, precision), axis=0)
+        )
     for column in np.transpose(ranks):
         assert stats.chisquare(np.bincount(column // 2, minlength=5)).pvalue > 1e-3
 

@@ -5,6 +5,7 @@ import pytest
 from scipy import sparse, stats
 
 import credtime as ct
+from benchmarks.trajectory import PANEL
 
 
 def codes(fit):
@@ -168,13 +169,11 @@ def test_a_five_gene_panel_with_empty_cells(rho):
 @pytest.mark.slow
 def test_time_panel(shared):
     found = []
-    for path in sorted((shared / "data").glob("*.h5ad")):
-        adata = anndata.read_h5ad(path)
-        if "truth" in adata.obs:
-            truth = adata.obs.pop("truth")
-            ct.tl.trajectory(adata, root=adata.uns["root"])
-            found.append(stats.spearmanr(adata.obs["pseudotime"], truth).statistic)
-    assert len(found) == 12
+    for name in PANEL:
+        adata = anndata.read_h5ad(shared / "data" / f"{name}.h5ad")
+        truth = adata.obs.pop("truth")
+        ct.tl.trajectory(adata, root=adata.uns["root"])
+        found.append(stats.spearmanr(adata.obs["pseudotime"], truth).statistic)
     assert np.mean(found) > 0.82
 
 

@@ -21,7 +21,7 @@ _CLEAR = 4.2  # noise sd along the direction in which an end leaves the tree
 _STRAYS, _NEEDED = (2.7, 4.7), (4.4, 9.0)
 _LEADING = 30  # coordinates in which that is measured
 _LONG_ENOUGH = (0.33, 0.57)  # of the longest lineage: a shorter one may be variety among the root's cells
-_ON_THE_WAY = (0.38, 0.6)  # cosines with the way to another end: such a state may be a passing one, and must be clearer
+_PASSING = 0.55  # the clarity that an end loses if it looks like a passing state
 _NOTICEABLE = 0.5  # the gain that may be dropped before the noise is measured again
 
 
@@ -127,8 +127,7 @@ class _Pruning:
         clear = min(along_gap / _CLEAR, apart / np.interp(self.strays, _STRAYS, _NEEDED))
         length = np.interp(np.linalg.norm(tip - self.means[0]) / self.extent, _LONG_ENOUGH, (0, 1))
         to_other_ends = gap - offsets[np.isin(rest, self.tree.tips)]
-        cosines = to_other_ends @ gap / (np.linalg.norm(to_other_ends, axis=1) * np.linalg.norm(gap) + 1e-9)
-        return float(clear * length * np.interp(cosines.max(initial=0), _ON_THE_WAY, (1, 0.45)))
+        return float(clear * length * (1 - _PASSING * _on_the_way(gap, to_other_ends)))
 
     def _gain(self, lineage: int) -> float:
         cells, rest = self._split(lineage)
@@ -140,3 +139,10 @@ class _Pruning:
         own = self.tree.on[:, lineage] & (self.passing == 1)
         own[0] = False
         return np.flatnonzero(own[self.state]), np.flatnonzero((self.passing > 0) & ~own)
+
+
+def _on_the_way(gap: Array, to_other_ends: Array) -> float:
+    """From 0 to 1: whether another end lies in this direction, and about as far along it or further."""
+    along = to_other_ends @ gap / (np.linalg.norm(gap) + 1e-9)
+    cosine, reach = along / (np.linalg.norm(to_other_ends, axis=1) + 1e-9), along / (np.linalg.norm(gap) + 1e-9)
+    return float((np.interp(cosine, (0.38, 0.6), (0, 1)) * np.interp(reach, (0.6, 0.95), (0, 1))).max(initial=0))

@@ -12,6 +12,7 @@ from credtime.models.trajectory.tree import Tree
 # Cells become bound to their path over this stretch of their lineage, or of time if that comes first.
 _BOUND_ALONG, _BOUND_IN_TIME = (0.2, 0.8), (0.45, 0.7)
 _LEAN = 4.0  # log odds for a typical late cell
+_NOISE_LEAN = 0.45  # the most that noise alone may move them, as an sd
 _EVEN = 0.1  # the part of a state's fates that ignores the lineages' sizes, so that no undecided cell is sure
 
 
@@ -45,5 +46,7 @@ def leanings(tree: Tree, time: Array, size: int) -> Array:
     late = tree.states.prior * time**2 / (tree.states.prior @ time**2)
     places = means - late @ means
     slopes = (places.T * late) @ shares
-    slopes *= _LEAN / (np.sqrt(late @ (places @ slopes) ** 2).mean() + 1e-30)
+    signal = np.sqrt(late @ (places @ slopes) ** 2).mean()
+    noise = np.sqrt(np.einsum("ij,ik,kj->j", slopes, tree.states.covariance[:size, :size], slopes)).mean()
+    slopes *= min(_LEAN / (signal + 1e-30), _NOISE_LEAN / (noise + 1e-30))
     return np.vstack([np.log(shares[0]) - means[0] @ slopes, slopes], dtype=np.float32)

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import warnings
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,8 @@ from credtime.inputs.expression import read_expression
 
 
 def credtime(adata: AnnData, **keywords: Any) -> np.ndarray:
-    ct.tl.trajectory(adata, root=adata.uns["root"], **keywords)
+    with warnings.catch_warnings(action="ignore"):
+        ct.tl.trajectory(adata, root=adata.uns["root"], **keywords)
     return adata.obs["pseudotime"].to_numpy()
 
 

@@ -15,6 +15,7 @@ from credtime.models.trajectory.states import rank_edges
 from credtime.models.trajectory.tree import Tree
 
 _STEPS = 96
+_DRIFT = 0.025  # sd by which a lineage's time may be off under either reading
 _ENDS_WITH_THE_REST = (0.6, 0.85)  # of the longest lineage: from where that is out of the question to as likely as not
 
 
@@ -42,6 +43,7 @@ def set_clock(tree: Tree, weights: Array, size: int, guide: Array | None = None,
     share = np.interp(longest_after, _ENDS_WITH_THE_REST, [0, 0.5])
     middle = share * together + (1 - share) * at_one_pace
     variance = share * (1 - share) * (together - at_one_pace) ** 2 + doubt + width**2 / 12
+    variance += _DRIFT**2 * ~tree.on.all(axis=1)
     if guide is not None:
         guided = guide @ weights / cells
         scatter = np.maximum(guide**2 @ weights / cells - guided**2, 0)

@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from functools import cache
 from pathlib import Path
 from typing import TypeVar
@@ -29,6 +30,11 @@ def n_threads() -> int:
     return int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
 
 
+def one_blas_thread() -> AbstractContextManager[object]:
+    """Between small products, BLAS's idle threads spin, and take the cores from ours."""
+    return _controller().limit(limits=1, user_api="blas")
+
+
 def in_parallel(work: Callable[[T], R], items: Sequence[T], *, reads: bool = False) -> Iterator[R]:
     """Map over threads, in order. BLAS is held to one thread so that the two do not compete.
 
@@ -37,7 +43,7 @@ def in_parallel(work: Callable[[T], R], items: Sequence[T], *, reads: bool = Fal
     if len(items) < 2 or n_threads() < 2 or threading.current_thread().name.startswith(_WORKER):
         yield from tracked(map(work, items), len(items))
         return
-    with _controller().limit(limits=1, user_api="blas"), ThreadPoolExecutor(n_threads() + reads, _WORKER) as pool:
+    with one_blas_thread(), ThreadPoolExecutor(n_threads() + reads, _WORKER) as pool:
         yield from tracked(pool.map(work, items), len(items))
 
 

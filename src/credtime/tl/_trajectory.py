@@ -24,6 +24,7 @@ from credtime.inputs.expression import require_cells
 from credtime.inputs.genes import Mask, read_mask
 from credtime.inputs.hints import read_hints
 from credtime.inputs.measurements import integrated_embeddings, read_measurements
+from credtime.machine import one_blas_thread
 from credtime.models.trajectory.capture import CAPTURE
 from credtime.models.trajectory.fitted import FittedTrajectory
 from credtime.models.trajectory.model import Trajectory
@@ -109,21 +110,21 @@ def trajectory(
     if labels := label_column(adata, labels, root, ends):
         hints = replace(hints, labels=adata.obs[labels].array)
 
-    with step("Finding components"):
+    with step("Finding components"), one_blas_thread():
         wanted = Preparation(seed, GeneChoice(mask), adjust, _SAMPLE, hints.named, closed=bool(cycle))
         prepared = Recipe.learn(data, wanted)
     may_loop = cycle is None and branches == "auto" and not (hints.ends or monotone)
     closed, of_ring = check_ring(prepared.ring, cycle, may_loop)
     known = {} if hints.capture is None else {CAPTURE: ranks(hints.capture)}
     sample = prepared.sample.knowing(**{name: values[prepared.sample.position] for name, values in known.items()})
-    with step("Fitting the gene folds"):
+    with step("Fitting the gene folds"), one_blas_thread():
         names = Names(adata.obs_names[sample.position], data.gene_names[prepared.used])
         model = GeneFolds(Trajectory(branches, closed, monotone, names))
         fitted = model.fit(sample, hints.take(sample.position), np.random.default_rng(seed))
     assert isinstance(fitted, FittedTrajectory)
     recipe = prepared.recipe.first(fitted.sizes)
     placed = place(fitted, replace(prepared.cells, maps=recipe.maps, known=known))
-    with step("Checking the fit"):
+    with step("Checking the fit"), one_blas_thread():
         explained, diagnostics = judge(fitted, placed, sample, hints)
 
     findings = [*prepared.findings, *of_ring, *diagnostics.findings, *check_columns(prepared, placed.time)]

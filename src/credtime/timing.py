@@ -29,7 +29,3 @@ class Timing:
     @property
     def n_folds(self) -> int:
         return int(self.by_fold.shape[1])
-
-    def draws_of(self, fold: int) -> Array | None:
-        """The draws made without this fold's genes."""
-        return None if self.draws is None else np.array_split(self.draws, self.n_folds, axis=1)[fold]

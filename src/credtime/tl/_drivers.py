@@ -1,13 +1,17 @@
 """The genes that make each fate."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 from anndata import AnnData
 
-from credtime.arrays import Scale
+from credtime.arrays import Array, Scale
 from credtime.data.design import Formula
 from credtime.data.sampling import Seed
 from credtime.genes import analyses, tables
-from credtime.inputs.gene_tests import GeneOptions
+from credtime.genes.columns import Columns
+from credtime.genes.data import GeneData
+from credtime.inputs.gene_tests import GeneInputs, GeneOptions
 from credtime.inputs.genes import Mask
 from credtime.inputs.lineages import Compared, read_compared
 from credtime.progress import step
@@ -62,6 +66,25 @@ def drivers(
         >>> best = ct.tl.drivers(adata).groupby("lineage").head(5)
     """
     inputs = start_gene_test(adata, key_added, GeneOptions(time_key, None, layer, scale, mask_var, adjust, rng))
+    names, data, found, curves = compare_lineages(adata, inputs, lineages, lineage_key, fork, min_effect)
+    gene, columns = tables.driver_rows(found, names, data.scale != "log")
+    at = inputs.genes[gene]
+    table = pd.DataFrame(
+        {"gene": adata.var_names.to_numpy(object)[at], **columns, "held_out": inputs.timing.held_out[at]}
+    )
+    store_gene_test(adata, key_added, "drivers", inputs, data, table, curve_matrices(curves))
+    return table
+
+
+def compare_lineages(
+    adata: AnnData,
+    inputs: GeneInputs,
+    lineages: Compared | None,
+    lineage_key: str | None,
+    fork: str | None,
+    min_effect: float,
+) -> tuple[Sequence[str], GeneData, Columns, Array]:
+    """The lineages' names, the data, the comparison and the curves. The settings and notes go to ``inputs``."""
     placed = read_compared(adata, inputs.timing, lineages, lineage_key, fork)
     least = inputs.least_effect(min_effect)
     inputs.settings.update(lineages=lineages, fork=fork, lineage_key=lineage_key)
@@ -69,10 +92,4 @@ def drivers(
     with step("Comparing the lineages"):
         found, curves = analyses.drivers(data, least)
     inputs.notes.extend(tables.untested_lineages(found, placed.lineages))
-    gene, columns = tables.driver_rows(found, placed.lineages, data.scale != "log")
-    at = inputs.genes[gene]
-    table = pd.DataFrame(
-        {"gene": adata.var_names.to_numpy(object)[at], **columns, "held_out": inputs.timing.held_out[at]}
-    )
-    store_gene_test(adata, key_added, "drivers", inputs, data, table, curve_matrices(curves))
-    return table
+    return placed.lineages, data, found, curves

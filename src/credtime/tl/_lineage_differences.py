@@ -6,13 +6,13 @@ from anndata import AnnData
 from credtime.arrays import Scale
 from credtime.data.design import Formula
 from credtime.data.sampling import Seed
-from credtime.genes import analyses, tables
+from credtime.genes import tables
 from credtime.inputs.gene_tests import GeneOptions
 from credtime.inputs.genes import Mask
-from credtime.inputs.lineages import Compared, read_compared
-from credtime.progress import step
+from credtime.inputs.lineages import Compared
 from credtime.results.curves import curve_matrices
 from credtime.results.gene_tables import gene_table, start_gene_test, store_gene_test
+from credtime.tl._drivers import compare_lineages
 
 
 def lineage_differences(
@@ -57,12 +57,7 @@ def lineage_differences(
         >>> first = ct.tl.lineage_differences(adata).query("qval < 0.05").sort_values("onset")
     """
     inputs = start_gene_test(adata, key_added, GeneOptions(time_key, None, layer, scale, mask_var, adjust, rng))
-    placed, least = read_compared(adata, inputs.timing, lineages, lineage_key), inputs.least_effect(min_effect)
-    inputs.settings.update(lineages=lineages, lineage_key=lineage_key)
-    data = inputs.prepare(placed, of_lineages=True)
-    with step("Comparing the lineages"):
-        found, curves = analyses.drivers(data, least)
-    inputs.notes.extend(tables.untested_lineages(found, placed.lineages))
-    table = gene_table(adata, inputs, tables.highest_lineage(found, placed.lineages, data.scale != "log"))
+    names, data, found, curves = compare_lineages(adata, inputs, lineages, lineage_key, None, min_effect)
+    table = gene_table(adata, inputs, tables.highest_lineage(found, names, data.scale != "log"))
     store_gene_test(adata, key_added, "lineage_differences", inputs, data, table, curve_matrices(curves))
     return table

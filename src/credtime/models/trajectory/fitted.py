@@ -15,6 +15,7 @@ from credtime.engine.grid import normalise
 from credtime.engine.posterior import OnGrid
 from credtime.fit import Diagnostics, Placement
 from credtime.models.trajectory.capture import cloud_of
+from credtime.models.trajectory.line import Line
 from credtime.models.trajectory.states import States
 
 _TABLES = ("tree", "ends")  # stored beside the state, where users find them
@@ -64,8 +65,8 @@ class FittedFold(Fitted):
 
     def reversed(self) -> Self:
         """Only a line is ever turned round."""
-        states = replace(self.states, means=self.states.means[::-1], prior=self.states.prior[::-1])
-        return replace(self, states=states, edges=1 - self.edges[::-1])
+        line = Line(self.states, self.edges).reversed()
+        return replace(self, states=line.states, edges=line.edges)
 
     def to_state(self) -> dict[str, Any]:
         states = {each.name: getattr(self.states, each.name) for each in fields(States)}

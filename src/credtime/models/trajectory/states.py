@@ -1,4 +1,4 @@
-"""What a line, a loop and a tree have in common: states with Gaussian noise, and the two steps of EM.
+"""What a line, a loop and a tree have in common: states with Gaussian noise.
 
 point[cell] ~ N(means[state], covariance), with a full covariance that absorbs what varies apart from the curves.
 """

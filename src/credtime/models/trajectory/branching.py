@@ -17,6 +17,7 @@ from credtime.models.trajectory.tree import Tree, lay_out, refine
 
 # (stride in noise sd, reach, rounds). Stiff curves settle in the middle of the cells before finer ones follow them.
 _SCHEDULE = ((STRIDE, REACH, 3), (STRIDE, 0.09, 3), (1.0, 0.07, 3))
+_SETTLING = (STRIDE, 0.25, 4)  # a single fork can move from the root's group to where the cells part
 _CAPTURE_PULL = 0.4  # the share that times of collection have in comparing one lineage's time with another's
 _FIRST_CELLS, _HOLDS_ITS_CELLS = 0.02, 0.75  # shares of a named end's cells
 _SAME_CELLS = 0.25  # the share of a fold's last cells that must be the agreed ones, or its lineage leads elsewhere
@@ -44,9 +45,9 @@ def fit_tree(cells: Cells, search: Search, ends: Sequence[Candidate]) -> FoundTr
     paths, held = zip(*(_start(end, search, cells.fold or 0) for end in ends), strict=True)
     size, covariance = cells.points.shape[1], search.covariance
     cloud = Cloud(np.ascontiguousarray(cells.points), np.zeros(size))
-    schedule = _SCHEDULE
+    schedule = (_SETTLING, *_SCHEDULE) if len(ends) == 2 else _SCHEDULE
     for stage, (stride, reach, rounds) in enumerate(schedule):
-        tree = refine(cloud, lay_out(paths, covariance, stride, early=stage >= 1), rounds, reach, held)
+        tree = refine(cloud, lay_out(paths, covariance, stride, early=stage >= len(schedule) - 2), rounds, reach, held)
         paths, covariance = _lengthened(tree), tree.states.covariance
     if (measured := cloud_of(cells, size)).points.shape[1] > size:
         cloud, tree = measured, refine(measured, _extended(tree, measured), rounds, reach, held)

@@ -10,6 +10,7 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
+from credtime.arguments import as_names
 from credtime.arrays import Array
 from credtime.data.formula import Node, Term, Variable, parse, quote
 from credtime.data.transforms import Table, as_groups
@@ -98,8 +99,8 @@ def columns_read(obs: pd.DataFrame, formula: Formula | None, argument: str) -> l
 
 def _text(obs: pd.DataFrame, formula: Formula | None) -> str:
     names = [str(name) for name in obs]
-    parts = [] if formula is None else [formula] if isinstance(formula, str) else map(str, formula)
-    return " + ".join(filter(None, (quote(t) if t in names else t.strip().lstrip("~").strip() for t in parts)))
+    parts = (quote(part) if part in names else part.strip().lstrip("~").strip() for part in as_names(formula))
+    return " + ".join(filter(None, parts))
 
 
 def columns_in(node: Node, *, needed: bool = False) -> list[str]:

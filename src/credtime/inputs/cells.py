@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from credtime.arguments import as_names
 from credtime.arrays import Array
 from credtime.blocks import dense
 from credtime.data.design import column
@@ -22,7 +23,7 @@ _MARKER_SHARE = 0.05
 
 def find_cells(adata: AnnData, spec: CellSpec, argument: str = "root", expression: Expression | None = None) -> Array:
     """A mask of the cells meant by a cell's name, ``"column=value"``, a gene, or a list of these."""
-    names = as_names(spec)
+    names = pd.Index(as_names(spec), dtype=object)
     if names.empty:
         raise InputError(f"{argument} is empty. Give a cell's name, 'column=value' or a marker gene.")
     if (given := np.ravel(np.asarray(spec, dtype=object).tolist())).dtype.kind in "biuf":
@@ -43,10 +44,6 @@ def find_cells(adata: AnnData, spec: CellSpec, argument: str = "root", expressio
             expression = read_expression(adata, None, None, named=others)
         mask |= _highest(expression, genes, argument)
     return mask
-
-
-def as_names(spec: CellSpec) -> pd.Index:
-    return pd.Index([str(name) for name in np.ravel(np.asarray(spec, dtype=object))], dtype=object)
 
 
 def _numbered_cells(adata: AnnData, given: Array, argument: str) -> Array:

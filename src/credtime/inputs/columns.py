@@ -13,11 +13,6 @@ _MOST_LABELS = 10_000
 _TOTAL_COUNTS = ("total_counts", "n_counts", "nCount_RNA", "nUMI", "n_umi", "total_umis", "sum")
 
 
-def read_numbers(adata: AnnData, name: str, argument: str) -> Array:
-    """A column of ``obs`` as floats, with NaN where a value is missing."""
-    return numbers(adata.obs, name, argument)
-
-
 def find_total_counts(obs: pd.DataFrame) -> pd.Series | None:
     """Each cell's counts over all genes, as scanpy, Seurat or scater store them."""
     for name in _TOTAL_COUNTS:
@@ -42,7 +37,7 @@ def read_times(adata: AnnData, name: str, argument: str) -> Array:
     if found.ordered and (times is None or (labels != sorted(labels) and not (np.diff(times) > 0).all())):
         times = np.arange(len(labels), dtype=float)
     if times is None and len(labels) > _MOST_LABELS:
-        return read_numbers(adata, name, argument)
+        return numbers(adata.obs, name, argument)
     if times is None:
         raise InputError(
             f"{argument}: the order of {listing(labels, 6)} in column {name!r} is not clear. "

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from anndata import AnnData
 
+from credtime.arguments import as_names
 from credtime.arrays import Array
 from credtime.blocks import dense
 from credtime.errors import InputError, listing
@@ -13,7 +14,7 @@ from credtime.errors import InputError, listing
 def read_embeddings(adata: AnnData, use_rep: str | Sequence[str]) -> dict[str, Array]:
     """The named entries of ``obsm``, as finite floats."""
     embeddings = {}
-    for name in [use_rep] if isinstance(use_rep, str) else use_rep:
+    for name in as_names(use_rep):
         key = name if name in adata.obsm else f"X_{name}"
         if key not in adata.obsm:
             raise InputError(f"use_rep: {name!r} is not in obsm, which holds {listing(adata.obsm)}.")

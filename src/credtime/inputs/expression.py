@@ -10,13 +10,14 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from credtime.arguments import require_choice
 from credtime.arrays import Array, Scale
 from credtime.blocks import Block, Blocks, dense, nonzeros
 from credtime.data.expression import FEWEST_GENES_FOR_DEPTH, Expression, times, typical_depth, typical_detection
 from credtime.data.kinds import Kind, tell_kind
 from credtime.data.recovery import LINEAR, Recovery, recover
 from credtime.data.survey import Survey, check_indices, survey, tidy
-from credtime.errors import InputError, listing
+from credtime.errors import InputError
 from credtime.inputs.columns import find_total_counts
 from credtime.inputs.features import describe_features, other_features
 from credtime.inputs.genes import Mask, named_genes
@@ -80,8 +81,8 @@ def read_expression(
     require_cells(adata, fewest_cells)
     if not 0 < adata.n_vars <= MOST_GENES:
         raise InputError(f"The data has {adata.n_vars:,} genes; credtime takes 1 to {MOST_GENES:,}. Are cells in rows?")
-    if scale is not None and scale not in get_args(Scale):
-        raise InputError(f"scale={scale!r} is not one of {listing(get_args(Scale))}.")
+    if scale is not None:
+        require_choice("scale", scale, get_args(Scale))
     with step("Checking the values"):
         best = _best_matrix(adata, layer, scale, named)
         if presumed and best.kind.scale != "counts" and adata.n_obs < _ENOUGH_TO_TELL and best.seen.low.min() >= 0:

@@ -1,6 +1,6 @@
 """Genes that a user points to: by name, by alias or by a mask."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import TypeAlias
 
@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from credtime.arguments import as_names
 from credtime.arrays import Array
 from credtime.data.genes import numbered
+from credtime.data.lookup import first_positions
 from credtime.errors import InputError, listing, nearest
 
 Mask: TypeAlias = str | Sequence[str] | Sequence[bool] | Array | pd.Series | None
@@ -29,7 +31,7 @@ def read_mask(adata: AnnData, mask_var: Mask, *, highly_variable: bool) -> tuple
         mask_var = adata.var[mask_var]
     given = pd.Series(mask_var)
     if len(given) and pd.api.types.infer_dtype(given) == "string":
-        given = pd.Series(np.isin(np.arange(adata.n_vars), find_genes(adata, list(given), "mask_var")))
+        given = pd.Series(np.isin(np.arange(adata.n_vars), find_genes(adata, given, "mask_var")))
     if pd.api.types.infer_dtype(given) != "boolean" or len(given) != adata.n_vars:
         raise InputError(
             f"mask_var has {len(given):,} values of type {given.dtype}. Give a column of var, gene names, "
@@ -50,10 +52,8 @@ def match_genes(var: pd.DataFrame, names: Sequence[str]) -> Array:
         for known in (var.index, *aliases):
             if (found >= 0).all():
                 return found
-            labels = spell(pd.Index(known).astype(str))
-            first = np.flatnonzero(~labels.duplicated())
-            at = labels[first].get_indexer(spell(wanted))
-            found = np.where((found < 0) & (at >= 0), np.append(first, -1)[at], found)
+            at = first_positions(spell(pd.Index(known).astype(str)), spell(wanted))
+            found = np.where(found < 0, at, found)
     return found
 
 
@@ -66,14 +66,15 @@ def distinct_positions(var: pd.DataFrame, names: pd.Index) -> Array:
 def named_genes(adata: AnnData, named: Mask, is_gene: Array) -> Array:
     """The positions of features that the user chose on purpose: by name, or by a mask that holds no gene."""
     if named is not None and not isinstance(named, str) and pd.api.types.infer_dtype(named) == "string":
-        found = match_genes(adata.var, [str(name) for name in named])
+        found = match_genes(adata.var, as_names(named))
         return found[found >= 0]
     mask, _ = read_mask(adata, named, highly_variable=False)
     return np.zeros(0, np.intp) if mask is None or (mask & is_gene).any() else np.flatnonzero(mask)
 
 
-def find_genes(adata: AnnData, names: Sequence[str], argument: str) -> Array:
+def find_genes(adata: AnnData, given: str | Iterable[str], argument: str) -> Array:
     """Positions of genes that must all exist."""
+    names = as_names(given)
     found = match_genes(adata.var, names)
     if (found < 0).any():
         missing = [name for name, at in zip(names, found, strict=True) if at < 0]

@@ -3,9 +3,10 @@
 import numpy as np
 from anndata import AnnData
 
+from credtime.arguments import as_names
 from credtime.data.expression import Expression
 from credtime.engine.contract import Hints
-from credtime.inputs.cells import CellSpec, as_names, find_cells
+from credtime.inputs.cells import CellSpec, find_cells
 from credtime.inputs.columns import read_capture
 from credtime.inputs.genes import match_genes
 
@@ -19,7 +20,7 @@ def read_hints(
     if root is None:
         return Hints(capture=capture)
     cells, names = find_cells(adata, root, "root", expression), as_names(root)
-    pointers = match_genes(adata.var, list(names[:100]))
+    pointers = match_genes(adata.var, names[:100])
     is_short_list = 1 < len(names) <= _MOST_PARTS and all(isinstance(part, str) for part in root)
     parts = names if is_short_list else []
     root_parts = {part: np.flatnonzero(find_cells(adata, part, "root", expression)) for part in parts}

@@ -10,6 +10,7 @@ from anndata import AnnData
 from credtime.arrays import Array
 from credtime.data.design import column
 from credtime.errors import InputError, listing
+from credtime.fit import UNDECIDED
 from credtime.genes.times import Times, lineage_groups
 from credtime.models.trajectory.segments import segment_lineages
 from credtime.reuse import reused
@@ -124,7 +125,7 @@ def _parting_times(timing: Timing) -> Array:
 
 def _labels(adata: AnnData, lineage_key: str) -> pd.Categorical:
     given = column(adata.obs, lineage_key, "lineage_key")
-    labels = pd.Categorical(given.where(given.astype(str) != "undecided")).remove_unused_categories()
+    labels = pd.Categorical(given.where(given.astype(str) != UNDECIDED)).remove_unused_categories()
     if len(labels.categories) > MOST_LINEAGES:
         raise InputError(
             f"lineage_key={lineage_key!r} has {len(labels.categories):,} values. Give at most {MOST_LINEAGES}."

@@ -6,6 +6,7 @@ from typing import TypeAlias
 import numpy as np
 from anndata import AnnData
 
+from credtime.arguments import as_names
 from credtime.arrays import Array
 from credtime.data.expression import Expression
 from credtime.errors import InputError, listing
@@ -27,7 +28,7 @@ def choose_panel(adata: AnnData, genes: Sequence[str] | None, mask_var: Mask) ->
     elif mask_var is not None:
         raise InputError("Both genes= and mask_var= were given. Choose the markers with one of them.")
     else:
-        panel, notes = find_genes(adata, as_names(genes), "genes"), []
+        panel, notes = find_genes(adata, genes, "genes"), []
     if len(panel) > MOST_MARKERS:
         raise InputError(
             f"ouija models a panel of markers, at most {MOST_MARKERS:,}, and was given {len(panel):,} genes. "
@@ -75,10 +76,6 @@ def read_beliefs(
     return Beliefs(slopes, _priors(adata, panel, switch_time, "switch_time", 0, 1)), peaks
 
 
-def as_names(genes: Sequence[str] | None) -> list[str]:
-    return [] if genes is None else [genes] if isinstance(genes, str) else [str(gene) for gene in genes]
-
-
 def _require_two(n_genes: int) -> None:
     if n_genes < 2:
         raise InputError(f"ouija needs at least 2 markers that vary, and has {n_genes}. Name more with genes=.")
@@ -103,9 +100,7 @@ def _priors(adata: AnnData, panel: Array, given: Priors | None, argument: str, l
     if not hasattr(given, "items"):
         raise InputError(f"{argument} is a {type(given).__name__}. Give a dict from gene to a mean or to (mean, sd).")
     entries = dict(given.items())
-    for at, (name, value) in zip(
-        _within(adata, panel, as_names(list(entries)), argument), entries.items(), strict=True
-    ):
+    for at, (name, value) in zip(_within(adata, panel, as_names(entries), argument), entries.items(), strict=True):
         try:
             numbers = np.ravel(np.asarray(value, float))
         except (TypeError, ValueError):

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from credtime.arrays import Array
+from credtime.data.lookup import first_positions
 from credtime.errors import InputError, listing
 from credtime.io._numbers import NumberReader, is_missing, is_number
 from credtime.io._rows import essence, name, read_table
@@ -71,10 +72,9 @@ class Metadata:
                 names = pd.Index([spell(text) for text in column], dtype=object)
                 if names.equals(wanted):
                     return at, np.arange(len(cells))
-                first = np.flatnonzero(~names.duplicated())
-                found = names[first].get_indexer(wanted)
+                found = first_positions(names, wanted)
                 if (found >= 0).sum() > (rows >= 0).sum():
-                    best, rows, labels = at, np.where(found < 0, -1, first[found]), names
+                    best, rows, labels = at, found, names
             if (rows >= 0).all():
                 break
         if (rows < 0).all():

@@ -12,10 +12,10 @@ from anndata import AnnData
 from scipy import sparse
 
 from credtime.arrays import Array
+from credtime.data.lookup import rows_for
 from credtime.errors import InputError, listing
 from credtime.io._files import choose_assay, limit_size, reading
 from credtime.io._r_values import ADVICE, RValue, parse_r_file
-from credtime.io._tidy import rows_for
 from credtime.machine import require_memory
 from credtime.progress import log
 

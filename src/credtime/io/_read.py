@@ -9,6 +9,7 @@ from typing import Literal, get_args
 import h5py
 from anndata import AnnData
 
+from credtime.arguments import as_names, require_choice
 from credtime.errors import InputError, listing
 from credtime.io._containers import Matrices, read_hdf5, read_zarr
 from credtime.io._expression import read_expression_table
@@ -60,11 +61,10 @@ def read(
     Example:
         >>> adata = ct.read("counts.csv.gz", obs="cells.xlsx")
     """
-    if genes_in not in (None, "rows", "columns"):
-        raise InputError(f"genes_in={genes_in!r} is not 'rows' or 'columns'.")
-    if matrices not in get_args(Matrices):
-        raise InputError(f"matrices={matrices!r} is not one of {listing(get_args(Matrices))}.")
-    clues = Clues(genes_in, (), genes, [root] if isinstance(root, str) else root)
+    if genes_in is not None:
+        require_choice("genes_in", genes_in, ("rows", "columns"))
+    require_choice("matrices", matrices, get_args(Matrices))
+    clues = Clues(genes_in, genes=as_names(genes), root=as_names(root))
     return read_input(path, obs, clues, assay, matrices, may_be_saved=True)
 
 

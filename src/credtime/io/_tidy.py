@@ -6,11 +6,6 @@ from typing import Any
 import pandas as pd
 
 
-def rows_for(table: Any, cells: pd.Index) -> Any:
-    """The rows of these cells, empty where a cell has none."""
-    return table if table.index.equals(cells) else table[~table.index.duplicated()].reindex(cells)
-
-
 def tidy(value: Any) -> Any:
     """The value with pandas' nullable strings, which anndata 0.12 reads but will not write, as plain text."""
     if isinstance(value, Mapping):

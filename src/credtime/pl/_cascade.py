@@ -13,9 +13,9 @@ from credtime.arrays import Array
 from credtime.genes.null import LEVEL
 from credtime.genes.switches.describe import switch_curves
 from credtime.genes.traces import refit_curves
-from credtime.inputs.genes import match_genes
+from credtime.inputs.genes import find_genes, match_genes
 from credtime.pl import _style
-from credtime.pl._gene_rows import chosen_genes, height, name_rows, named_genes, say_none
+from credtime.pl._gene_rows import chosen_genes, height, name_rows, say_none
 from credtime.results.curves import default_key, has_curves, read_curves
 from credtime.results.gene_cells import read_gene_cells
 from credtime.results.gene_tables import read_table
@@ -82,7 +82,7 @@ def _genes(
 ) -> Array:
     if record["model"] == "drivers":
         best = table[table["qval"] < LEVEL].sort_values("rank", kind="stable")["gene"].drop_duplicates()
-        at = named_genes(adata, genes) if genes is not None else match_genes(adata.var, list(best[:most]))
+        at = find_genes(adata, genes, "genes") if genes is not None else match_genes(adata.var, list(best[:most]))
         return at[at >= 0]
     at = chosen_genes(adata, table, genes, len(table))
     if genes is None and "lineage" in table:  # each lineage's best in turn

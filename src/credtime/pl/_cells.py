@@ -11,6 +11,7 @@ from matplotlib.collections import LineCollection
 from credtime.arrays import Array
 from credtime.data.design import column
 from credtime.errors import InputError, listing
+from credtime.fit import UNDECIDED
 from credtime.pl import _style as style
 from credtime.pl._dots import OUTLINE, colour_cells, time_label
 from credtime.results.plane import Plane, curve_through, find_plane
@@ -129,20 +130,20 @@ def fates(
         raise InputError(f"lineage={lineage!r} is not one of {listing(table)}.")
     chance = table.to_numpy()
     likeliest = pd.Series(pd.Categorical.from_codes(chance.argmax(axis=1), table.columns), name="likeliest fate")
-    undecided = np.asarray(adata.obs.get(f"{key}_lineage") == "undecided")
+    undecided = np.asarray(adata.obs.get(f"{key}_lineage") == UNDECIDED)
     likeliest = likeliest.mask(np.broadcast_to(undecided, len(likeliest)))
     if lineage is not None or basis is not None:
         plane = find_plane(adata, key, basis, np.sort(style.thin(adata.n_obs)))
         ax = _plane_axes(ax, plane)
         if lineage is None:
             alpha = np.interp(chance[plane.cells].max(axis=1), [1 / chance.shape[1], 1], [0.5, 1])
-            colour_cells(ax, plane.points, likeliest.iloc[plane.cells], {}, "undecided", alpha=alpha)
+            colour_cells(ax, plane.points, likeliest.iloc[plane.cells], {}, UNDECIDED, alpha=alpha)
         else:
             values = table[str(lineage)].iloc[plane.cells].rename(f"probability of {lineage}")
             colour_cells(ax, plane.points, values, {"vmin": 0, "vmax": 1})
         return ax
     ax = style.axes(ax)
-    colour_cells(ax, np.column_stack([adata.obs[key], chance.max(axis=1)]), likeliest, {}, "undecided", alpha=0.7)
+    colour_cells(ax, np.column_stack([adata.obs[key], chance.max(axis=1)]), likeliest, {}, UNDECIDED, alpha=0.7)
     splits = record["state"].get("splits")
     for split in splits.dropna(subset="time").itertuples() if isinstance(splits, pd.DataFrame) else ():
         ax.axvspan(split.lower, split.upper, color=style.PALE, alpha=0.4, linewidth=0, zorder=0)

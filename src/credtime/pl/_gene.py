@@ -15,8 +15,8 @@ from credtime.data.design import column
 from credtime.errors import InputError
 from credtime.genes.switches.describe import switch_curves
 from credtime.genes.traces import refit_curves
+from credtime.inputs.genes import find_genes
 from credtime.pl import _style
-from credtime.pl._gene_rows import named_genes
 from credtime.results.curves import Curves, default_key, has_curves, read_curves
 from credtime.results.gene_cells import GeneCells, read_gene_cells
 from credtime.results.gene_tables import read_table
@@ -52,7 +52,7 @@ def gene(
     """
     key = key or default_key(adata)
     table, record = read_table(adata, key, "switchde", "trends", "drivers", "lineage_differences")
-    at, settings = named_genes(adata, name, "name"), record["settings"]
+    at, settings = find_genes(adata, name, "name"), record["settings"]
     axes = _axes(len(at), ax)
     by = by or _condition(adata, settings)
     stored = read_curves(adata, key) if by is None and has_curves(adata, key) else None

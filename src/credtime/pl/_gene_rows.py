@@ -15,13 +15,9 @@ from credtime.results.gene_tables import changing_genes
 _MOST_LABELS = 60
 
 
-def named_genes(adata: AnnData, genes: str | Sequence[str], argument: str = "genes") -> Array:
-    return find_genes(adata, [genes] if isinstance(genes, str) else list(genes), argument)
-
-
 def chosen_genes(adata: AnnData, table: pd.DataFrame, genes: Sequence[str] | None, most: int) -> Array:
     """The named genes that were tested, or else the best of those that change."""
-    at = changing_genes(table, most) if genes is None else named_genes(adata, genes)
+    at = changing_genes(table, most) if genes is None else find_genes(adata, genes, "genes")
     return at[table["pval_time" if "pval_time" in table else "pval"].notna().to_numpy()[at]]
 
 

@@ -5,6 +5,7 @@ from anndata import AnnData
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
+from credtime.arguments import require_count
 from credtime.errors import InputError
 from credtime.pl import _style
 from credtime.results.stored import read_genes, read_record
@@ -28,8 +29,7 @@ def branch_genes(adata: AnnData, *, key: str = "pseudotime", n_genes: int = 20, 
     lineages = [str(name) for name in read_record(adata, key, "mfa")["state"]["lineages"]]
     if len(lineages) < 2:
         raise InputError(f"The fit under {key!r} has one lineage, so no gene branches. Plot it with ct.pl.trajectory.")
-    if not isinstance(n_genes, int | np.integer) or n_genes < 1:
-        raise InputError(f"n_genes={n_genes!r} is not a whole number from 1 up.")
+    require_count("n_genes", n_genes)
     genes = read_genes(adata, key)
     top = genes.nlargest(n_genes, "branch_score")
     highest = top[[f"slope_{name}" for name in lineages]].to_numpy().argmax(axis=1)

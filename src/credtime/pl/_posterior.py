@@ -14,10 +14,10 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch, Rectangle
 
 from credtime import tl
+from credtime.arguments import as_names
 from credtime.arrays import Array
 from credtime.errors import InputError, listing, nearest
 from credtime.fit import central_interval
-from credtime.inputs.markers import as_names
 from credtime.models.states import expected_ranks
 from credtime.pl import _style
 from credtime.results.draws import consistency_matrix, read_draws

@@ -8,12 +8,14 @@ import pandas as pd
 from anndata import AnnData
 from matplotlib.axes import Axes
 
+from credtime.arguments import as_names
 from credtime.errors import InputError, listing
+from credtime.fit import UNDECIDED
 from credtime.genes.null import LEVEL
 from credtime.pl import _style
 from credtime.pl._gene_rows import height, name_rows, say_none
 from credtime.results.gene_tables import read_table
-from credtime.results.stored import find_record
+from credtime.results.stored import read_settings
 
 _MOST_COLUMNS = 4
 
@@ -82,7 +84,7 @@ def trend_groups(
     if not len(curves):
         return [say_none(_style.axes())]
     shown = _chosen(list(curves["lineage"].astype(str).unique()), lineages, "lineages")
-    time_key = (find_record(adata, record["settings"]["time_key"]) or {}).get("settings", {}).get("time_key", "time")
+    time_key = read_settings(adata, record["settings"]["time_key"]).get("time_key", "time")
     axes = _style.panels(len(shown), (6.6, 3.0), 2)
     for ax, name in zip(axes, shown, strict=True):
         for number, course in curves[curves["lineage"] == name].groupby("group"):
@@ -116,7 +118,7 @@ def progression(adata: AnnData, *, term: str | None = None, key: str = "progress
     table, ax = table[(table["measure"] == "density") & (table["term"] == term)], _style.axes(ax)
     if not len(table):
         raise InputError(f"{key!r} has no stretches of time. Run ct.tl.progression again.")
-    names = [name for name in pd.unique(table["lineage"]) if name != "undecided"]
+    names = [name for name in pd.unique(table["lineage"]) if name != UNDECIDED]
     for name, rows in table.groupby("lineage", sort=False):
         colour = _style.colour(names.index(name)) if name in names else _style.GREY
         middle = (rows["start"] + rows["end"]) / 2
@@ -134,7 +136,7 @@ def progression(adata: AnnData, *, term: str | None = None, key: str = "progress
 
 
 def _chosen(names: list[str], wanted: str | Sequence[str] | None, argument: str) -> list[str]:
-    chosen = names if wanted is None else [wanted] if isinstance(wanted, str) else list(wanted)
+    chosen = names if wanted is None else as_names(wanted)
     if not chosen or not set(chosen) <= set(names):
         raise InputError(f"{argument}={wanted!r} is not among {listing(names)}.")
     return chosen

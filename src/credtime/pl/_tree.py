@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from credtime.arrays import Array
 from credtime.blocks import dense
 from credtime.errors import InputError, nearest
+from credtime.fit import UNDECIDED
 from credtime.inputs.expression import read_as_fitted
 from credtime.inputs.genes import match_genes
 from credtime.pl import _style as style
@@ -37,7 +38,7 @@ def tree(adata: AnnData, *, key: str = "pseudotime", color: str | None = None, a
     layout, table = tree_layout(adata, key, cells), record["tree"]
     values, scale = _colours(adata, key, color, cells, record["settings"])
     ax = style.axes(ax, (7, float(np.clip(1.6 + 0.55 * len(layout.tips), 3, 12))))
-    colour_cells(ax, layout.points, values, scale, "other" if color else "undecided", alpha=0.8)
+    colour_cells(ax, layout.points, values, scale, "other" if color else UNDECIDED, alpha=0.8)
     if color is None and (legend := ax.get_legend()):
         legend.remove()  # the tips carry the names
     for segment, curve in layout.curves.items():
@@ -64,7 +65,7 @@ def _colours(
     fates = adata.obsm[f"{key}_fates"]
     if color is None:
         lineage = adata.obs[f"{key}_lineage"].iloc[cells].astype(object)
-        return lineage.where(lineage != "undecided").astype(pd.CategoricalDtype(fates.columns)), {}
+        return lineage.where(lineage != UNDECIDED).astype(pd.CategoricalDtype(fates.columns)), {}
     if color in adata.obs:
         return adata.obs[color].iloc[cells], {}
     # A lineage that is named after its marker shows the gene. `pl.fates` shows its fate.

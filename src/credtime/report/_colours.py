@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
+from credtime.fit import UNDECIDED
 from credtime.results.palette import PALETTE
 
 
 def colours_of(levels: Sequence[str], lineages: Sequence[str] = ()) -> list[str]:
     """A label that names a lineage has that lineage's colour, and the other labels have none of those."""
     own = {name: _colour(i) for i, name in enumerate(lineages) if name in levels}
-    own["undecided"] = "#c4c4c4"
+    own[UNDECIDED] = "#c4c4c4"
     free = (colour for i in range(len(levels) + len(own)) if (colour := _colour(i)) not in own.values())
     return [own.get(name) or next(free) for name in levels]
 

@@ -12,6 +12,7 @@ from anndata import AnnData
 from credtime.arrays import Array
 from credtime.blocks import Blocks, dense
 from credtime.data.design import column
+from credtime.data.lookup import first_positions
 from credtime.fit import Diagnostics
 from credtime.genes.null import LEVEL
 from credtime.inputs.matrices import Matrix, candidate_layers, find_matrix, has_matrix
@@ -141,8 +142,7 @@ class Results:
         names = self.adata.var_names
         if names.equals(pd.Index(genes)):
             return np.arange(len(names))
-        first = np.flatnonzero(~names.duplicated())
-        return np.append(first, -1)[names[first].get_indexer(genes)]
+        return first_positions(names, genes)
 
     @cached_property
     def unit(self) -> str:

@@ -8,6 +8,7 @@ import pandas as pd
 from anndata import AnnData
 
 from credtime.arrays import Array
+from credtime.data.lookup import first_positions
 from credtime.engine.curve import spline_basis
 from credtime.errors import InputError, listing
 from credtime.models.cgplvm.model import N_SPLINES
@@ -33,10 +34,7 @@ def read_term(adata: AnnData, key: str, term: str | None) -> tuple[Mapping[str, 
 
 def fitted_positions(record: Mapping[str, Any], names: pd.Index) -> Array:
     """Where these genes are among those of the fit, or -1."""
-    fitted = pd.Index(record["state"]["recipe"]["expression"]["genes"])
-    first = np.flatnonzero(~fitted.duplicated())
-    found = fitted[first].get_indexer(names.astype(str))
-    return np.where(found >= 0, first[found], -1)
+    return first_positions(pd.Index(record["state"]["recipe"]["expression"]["genes"]), names.astype(str))
 
 
 def courses(record: Mapping[str, Any], term: int, genes: Array, time: Array) -> Array:

@@ -14,14 +14,14 @@ from credtime.genes.data import GeneData
 from credtime.genes.null import LEVEL
 from credtime.inputs.expression import require_cells
 from credtime.inputs.gene_tests import GeneInputs, GeneOptions, read_gene_inputs
-from credtime.results.stored import check_key, find_record, read_record, store
+from credtime.results.stored import check_key, find_record, is_fit, read_record, read_settings, store
 from credtime.results.timing import held_out_timing
 
 
 def check_result_key(adata: AnnData, key: str, time_key: str) -> None:
     require_cells(adata)
     check_key(key)
-    if key == time_key or "n_chains" in (find_record(adata, key) or {}):
+    if key == time_key or is_fit(find_record(adata, key)):
         raise InputError(f"key_added={key!r} would replace the times or a fit. Give another name.")
 
 
@@ -29,7 +29,7 @@ def start_gene_test(adata: AnnData, key: str, options: GeneOptions) -> GeneInput
     """Check the arguments of a test that will be stored under ``key``, with the fit that it follows."""
     check_result_key(adata, key, options.time_key)
     timing = held_out_timing(adata, options.time_key)
-    return read_gene_inputs(adata, options, timing, (find_record(adata, options.time_key) or {}).get("settings", {}))
+    return read_gene_inputs(adata, options, timing, read_settings(adata, options.time_key))
 
 
 def gene_table(adata: AnnData, inputs: GeneInputs, columns: Columns) -> pd.DataFrame:

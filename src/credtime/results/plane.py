@@ -17,7 +17,7 @@ from credtime.errors import InputError, listing
 from credtime.inputs.expression import read_as_fitted
 from credtime.inputs.matrices import candidate_layers
 from credtime.results.layout import has_tree, tree_map
-from credtime.results.stored import find_record
+from credtime.results.stored import read_settings
 
 _PCA_CELLS, _PCA_GENES = 3_000, 1_000
 _KNOTS, _STEPS = 9, 80
@@ -35,7 +35,7 @@ def find_plane(adata: AnnData, key: str, basis: str | None, cells: Array) -> Pla
         return plane
     if not candidate_layers(adata) or adata.n_vars < 2:
         raise InputError(f"There is nothing to draw the cells on. Set basis= to one of {listing(adata.obsm)}.")
-    expression = read_as_fitted(adata, (find_record(adata, key) or {}).get("settings", {}), fewest_cells=1)
+    expression = read_as_fitted(adata, read_settings(adata, key), fewest_cells=1)
     return Plane(cells, components(expression, used_genes(adata, key))[cells], ("PC 1", "PC 2"))
 
 
@@ -45,7 +45,7 @@ def stored_plane(adata: AnnData, key: str, basis: str | None, cells: Array, from
     if wants_tree and has_tree(adata, key):
         return Plane(cells, tree_map(adata, key, cells), ("Tree map 1", "Tree map 2"))
     if basis is None:
-        settings = (find_record(adata, key) or {}).get("settings", {})
+        settings = read_settings(adata, key)
         fitted_on = np.ravel([] if f"{key}_pca" in adata.obsm else settings.get("use_rep", []))
         usual = [*fitted_on, "X_umap", f"{key}_pca", "X_pca"]
         name = next((name for name in usual if name in adata.obsm and _has_two_columns(adata, name)), None)

@@ -12,7 +12,7 @@ from credtime.errors import InputError, listing
 from credtime.genes.null import LEVEL
 from credtime.inputs.genes import find_genes
 from credtime.results.gene_tables import read_table
-from credtime.results.stored import find_record, read_genes
+from credtime.results.stored import find_record, is_fit, read_genes, read_settings
 
 Selected: TypeAlias = str | Sequence[str] | Mapping[str, Sequence[str]] | pd.DataFrame | None
 
@@ -21,14 +21,13 @@ GENE_RESULTS = ("switchde", "trends", "drivers", "cluster_trends", "lineage_diff
 
 def offered_by(adata: AnnData, key: str) -> tuple[Array, dict[str, Array], Mapping[str, Any]]:
     """The genes that a result tested, the selections that it offers, and the settings under which it read them."""
-    record = find_record(adata, key)
-    if record is not None and "n_chains" in record:
-        table = read_genes(adata, key)
+    if is_fit(find_record(adata, key)):
+        table, settings = read_genes(adata, key), read_settings(adata, key)
         used = adata.var_names.isin(table.index[table["used"].to_numpy(bool)])
         if "significant" not in table:
-            return used, {}, record["settings"]
+            return used, {}, settings
         found = adata.var_names.isin(table.index[table["significant"].isin([True])])
-        return used, {"significant": found}, record["settings"]
+        return used, {"significant": found}, settings
     table, record = read_table(adata, key, *GENE_RESULTS)
     if record["model"] == "cluster_trends":
         tested, _, settings = offered_by(adata, record["settings"]["time_key"])
@@ -66,7 +65,7 @@ def selections(adata: AnnData, genes: Selected, offered: Mapping[str, Array]) ->
         return {genes: offered[genes]}
     lists = genes if isinstance(genes, Mapping) and genes else {"given": genes}
     everything = np.arange(adata.n_vars)
-    return {str(name): np.isin(everything, find_genes(adata, list(names), "genes")) for name, names in lists.items()}
+    return {str(name): np.isin(everything, find_genes(adata, names, "genes")) for name, names in lists.items()}
 
 
 def _from_long_table(adata: AnnData, table: pd.DataFrame) -> dict[str, Array]:

@@ -15,7 +15,7 @@ from anndata import AnnData, ImplicitModificationWarning
 from credtime import __version__
 from credtime.arrays import Array
 from credtime.errors import InputError, listing, warn
-from credtime.fit import Diagnostics, Finding, Fit, Placement
+from credtime.fit import UNDECIDED, Diagnostics, Finding, Fit, Placement
 from credtime.progress import log
 from credtime.results.migration import FORMAT_VERSION, migrated
 
@@ -64,7 +64,7 @@ def store_fit(
         names = [str(name).replace("/", "_") for name in cells.fates.columns]
         by_cell["fates"] = fates = pd.DataFrame(cells.fates.to_numpy(), adata.obs_names, names)
         likeliest = np.where(fates.to_numpy().max(axis=1) >= DECIDED, fates.to_numpy().argmax(axis=1), len(names))
-        obs = {"lineage": pd.Categorical.from_codes(likeliest, [*names, "undecided"]), **(obs or {})}
+        obs = {"lineage": pd.Categorical.from_codes(likeliest, [*names, UNDECIDED]), **(obs or {})}
     if cells.fates_by_fold is not None:
         by_cell["fold_fates"] = cells.fates_by_fold.reshape(adata.n_obs, -1)
     one_row_each = genes.index.equals(adata.var_names)
@@ -172,6 +172,17 @@ def read_record(adata: AnnData, key: str, *models: str) -> Mapping[str, Any]:
         tool = models[0] if models else "trajectory"
         raise InputError(f"There is no such result under {key!r}. Run ct.tl.{tool} first. Stored results: {found}.")
     return record
+
+
+def read_settings(adata: AnnData, key: str) -> Mapping[str, Any]:
+    """The settings of the result under ``key``. A column of times from elsewhere has none."""
+    record = find_record(adata, key)
+    return {} if record is None else record["settings"]
+
+
+def is_fit(record: Mapping[str, Any] | None) -> bool:
+    """Whether a model stored this record, and not a test or a summary of a fit."""
+    return record is not None and "n_chains" in record
 
 
 def read_diagnostics(record: Mapping[str, Any]) -> Diagnostics:

@@ -8,12 +8,13 @@ from typing import TypeAlias
 import numpy as np
 from anndata import AnnData
 
+from credtime.arguments import as_names
 from credtime.arrays import Array
 from credtime.data.design import column
 from credtime.data.expression import Expression
 from credtime.engine.contract import Hints
 from credtime.errors import InputError, listing
-from credtime.inputs.cells import CellSpec, as_names, find_cells
+from credtime.inputs.cells import CellSpec, find_cells
 from credtime.inputs.genes import match_genes
 from credtime.models.trajectory.plan import MOST_LINEAGES
 

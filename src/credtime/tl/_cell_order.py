@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from credtime.arguments import as_names
 from credtime.errors import InputError, listing, nearest
 from credtime.genes.precedence import MOST_BY_DEFAULT, precedence
 from credtime.results.draws import read_draws
-from credtime.results.stored import find_record
+from credtime.results.stored import read_settings
 
 
 def cell_order(adata: AnnData, *, cells: Sequence[str] | None = None, time_key: str = "pseudotime") -> pd.DataFrame:
@@ -27,14 +28,14 @@ def cell_order(adata: AnnData, *, cells: Sequence[str] | None = None, time_key: 
         >>> ct.tl.trajectory(adata, root="cell1")
         >>> ct.tl.cell_order(adata, cells=["cell7", "cell8"])
     """
-    record, draws = find_record(adata, time_key) or {}, read_draws(adata, time_key)
+    draws = read_draws(adata, time_key)
     if cells is None and adata.n_obs > MOST_BY_DEFAULT:
         raise InputError(f"The table for {adata.n_obs:,} cells would be very large. Name some of them with cells=.")
     chosen = np.arange(adata.n_obs)
     if cells is not None:
-        names = [cells] if isinstance(cells, str) else [str(cell) for cell in cells]
+        names = as_names(cells)
         chosen = adata.obs_names.get_indexer_for(names)
         if (chosen < 0).any():
             absent = [name for name in names if name not in adata.obs_names]
             raise InputError(f"cells: {listing(absent)} not found. Nearest: {nearest(absent[0], adata.obs_names)}.")
-    return precedence(draws[chosen], adata.obs_names[chosen], record.get("settings", {}).get("period"))
+    return precedence(draws[chosen], adata.obs_names[chosen], read_settings(adata, time_key).get("period"))

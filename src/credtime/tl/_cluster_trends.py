@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from credtime.arguments import require_count
 from credtime.arrays import Array
 from credtime.errors import InputError, listing
 from credtime.genes.groups import group_courses
@@ -47,8 +48,8 @@ def cluster_trends(
         >>> groups.groupby(["lineage", "group"]).head(3)
     """
     check_result_key(adata, key_added, key)
-    if n_groups is not None and not (isinstance(n_groups, int | np.integer) and 1 <= n_groups <= 100):
-        raise InputError(f"n_groups={n_groups!r} is not a whole number from 1 to 100.")
+    if n_groups is not None:
+        require_count("n_groups", n_groups, most=100)
     mask, _ = read_mask(adata, mask_var, highly_variable=False)
     if key == "trends" and find_record(adata, key) is None:
         trends(adata)

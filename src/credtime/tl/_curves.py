@@ -28,9 +28,7 @@ def curves(adata: AnnData, *, genes: str | Sequence[str] | None = None, key: str
         >>> ct.tl.curves(adata, genes="Ins1").pivot(index="time", columns="lineage", values="mean")
     """
     stored = read_curves(adata, key)
-    at = np.arange(adata.n_vars)
-    if genes is not None:
-        at = find_genes(adata, [genes] if isinstance(genes, str) else genes, "genes")
+    at = np.arange(adata.n_vars) if genes is None else find_genes(adata, genes, "genes")
     require_memory(80.0 * len(at) * stored.times.size, "The table of curves", "Name fewer genes with genes=.")
     gene, lineage, step = np.nonzero(np.isfinite(stored.mean[at]))
     columns = {

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from credtime.arguments import as_names
 from credtime.arrays import Array, Scale
 from credtime.blocks import Block
 from credtime.data.ranks import ranks
@@ -96,7 +97,7 @@ def _match(
         from credtime.io import read_gene_sets
 
         gene_sets = read_gene_sets(gene_sets)
-    lists = {str(name): [members] if isinstance(members, str) else list(members) for name, members in gene_sets.items()}
+    lists = {str(name): as_names(members) for name, members in gene_sets.items()}
     names = list({gene: None for members in lists.values() for gene in members})
     position = dict(zip(names, match_genes(adata.var, names).tolist(), strict=True))
     sets, annotated = {}, np.full(adata.n_vars, len(lists) < _WHOLE_COLLECTION)

@@ -35,7 +35,7 @@ def gene_order(adata: AnnData, *, genes: Sequence[str] | None = None, key: str |
         marker_fit = (find_record(adata, "pseudotime") or {}).get("model") == "ouija"
         key = "pseudotime" if marker_fit and "switchde" not in adata.uns else "switchde"
     record = read_record(adata, key, "switchde", "ouija")
-    asked = None if genes is None else find_genes(adata, [genes] if isinstance(genes, str) else genes, "genes")
+    asked = None if genes is None else find_genes(adata, genes, "genes")
     if record["model"] == "ouija":
         names, draws = pd.Index(record["state"]["genes"]), np.asarray(record["state"]["switch_draws"]).T
         chosen = np.arange(len(names)) if asked is None else names.get_indexer(adata.var_names[asked])

@@ -36,10 +36,7 @@ def impute(adata: AnnData, *, genes: str | Sequence[str] | None = None, key: str
     settings = record["settings"]
     if "lambda" not in table:
         raise InputError(f"{key!r} has no model of the zeros. Run ct.tl.switchde(zero_inflated=True) first.")
-    if genes is None:
-        chosen = np.flatnonzero(table["lambda"].notna())
-    else:
-        chosen = find_genes(adata, [genes] if isinstance(genes, str) else genes, "genes")
+    chosen = np.flatnonzero(table["lambda"].notna()) if genes is None else find_genes(adata, genes, "genes")
     table, timing = table.iloc[chosen], read_timing(adata, settings["time_key"])
     values = read_values(adata, key, chosen, np.ones(adata.n_obs, bool), logged=True)
     placed = read_lineage(adata, timing, settings.get("lineage")).pooled

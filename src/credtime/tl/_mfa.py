@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 from anndata import AnnData
 
+from credtime.arguments import require_choice
 from credtime.arrays import Scale
 from credtime.data.design import Formula
 from credtime.data.expression import Expression
@@ -108,8 +109,7 @@ def mfa(
 
 
 def _check_options(prior: tuple[float, float] | None, inference: str) -> None:
-    if inference not in ("auto", "gibbs", "variational"):
-        raise InputError(f"inference={inference!r} is not 'auto', 'gibbs' or 'variational'.")
+    require_choice("inference", inference, ("auto", "gibbs", "variational"))
     numbers = np.ones(2) if prior is None else np.asarray(prior)
     if numbers.shape != (2,) or numbers.dtype.kind not in "fiu" or not (np.isfinite(numbers) & (numbers > 0)).all():
         raise InputError(f"branch_prior={prior!r} is not a positive (shape, rate). Try (0.01, 0.01), or leave it out.")

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from anndata import AnnData
 
+from credtime.arguments import as_names
 from credtime.arrays import Scale
 from credtime.data.design import Formula
 from credtime.data.sampling import Seed
@@ -12,7 +13,7 @@ from credtime.errors import InputError
 from credtime.fit import Fit
 from credtime.inputs.cells import CellSpec
 from credtime.inputs.genes import Mask
-from credtime.inputs.markers import Priors, as_names, choose_panel, read_beliefs, usable_markers
+from credtime.inputs.markers import Priors, choose_panel, read_beliefs, usable_markers
 from credtime.inputs.modalities import by_modality, read_modalities, with_tables, without_other_features
 from credtime.models.ouija.adapter import Ouija
 from credtime.models.ouija.model import Family

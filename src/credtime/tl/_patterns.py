@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from credtime.arguments import require_count
 from credtime.arrays import Array
-from credtime.errors import InputError
 from credtime.results.courses import courses, fitted_positions, read_term
 from credtime.results.gene_tables import check_result_key
 from credtime.results.stored import store
@@ -44,8 +44,8 @@ def patterns(
         >>> sizes = ct.tl.patterns(adata)["description"].value_counts()
     """
     check_result_key(adata, key_added, key)
-    if n_patterns is not None and (not isinstance(n_patterns, int | np.integer) or n_patterns < 1):
-        raise InputError(f"n_patterns={n_patterns!r} is not a whole number from 1 up.")
+    if n_patterns is not None:
+        require_count("n_patterns", n_patterns)
     record, at, genes = read_term(adata, key, term)
     hits = genes[genes["significant"].to_numpy() & genes.index.isin(adata.var_names) & ~genes.index.duplicated()]
     hits = hits.sort_values("pval", kind="stable")

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 from anndata import AnnData
 
+from credtime.arguments import require_choice, require_count
 from credtime.arrays import Scale
 from credtime.data.design import Formula
 from credtime.data.sampling import Seed
@@ -99,10 +100,9 @@ def phenopath(
 
 
 def _check_options(dimensions: int, rank: int | None, inference: str, survival: object, age: str | None) -> None:
-    for name, value in {"dimensions": dimensions, "rank": 1 if rank is None else rank}.items():
-        if not isinstance(value, int | np.integer) or value < 1:
-            raise InputError(f"{name}={value!r} is not a whole number from 1 up.")
-    if inference not in ("variational", "gibbs"):
-        raise InputError(f"inference={inference!r} is not 'variational' or 'gibbs'.")
+    require_count("dimensions", dimensions)
+    if rank is not None:
+        require_count("rank", rank)
+    require_choice("inference", inference, ("variational", "gibbs"))
     if age is not None and survival is None:
         raise InputError(f"age={age!r} only limits imputed survival times. Give survival=, or use covariates={age!r}.")

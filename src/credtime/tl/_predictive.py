@@ -5,6 +5,7 @@ import xarray as xr
 from anndata import AnnData
 from numpy.typing import ArrayLike
 
+from credtime.arguments import require_count
 from credtime.arrays import Array
 from credtime.data.sampling import Seed, as_seed
 from credtime.errors import InputError
@@ -35,8 +36,7 @@ def predictive(
     """
     fitted = read_curves_drawn(adata, key)
     times, names = _check_times(time), np.asarray(fitted.features, object)
-    if not isinstance(n_draws, int | np.integer) or n_draws < 1:
-        raise InputError(f"n_draws={n_draws!r} is not a number of draws. Give a whole number from 1 up.")
+    require_count("n_draws", n_draws)
     require_memory(40.0 * n_draws * len(times) * len(names), "The predictive draws", "Ask for fewer draws or times.")
     random, curves = np.random.default_rng(as_seed(rng)), np.concatenate(fitted.draws)
     curve, predicted = fitted.predict(curves[np.resize(random.permutation(len(curves)), n_draws)], times, random)

@@ -1,6 +1,5 @@
 """Whether the cells of one condition are further along, or on other lineages, than those of another."""
 
-import warnings
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
@@ -11,7 +10,8 @@ from anndata import AnnData
 
 from credtime.arrays import Array
 from credtime.data.design import Formula
-from credtime.errors import FitWarning, InputError
+from credtime.errors import InputError, warn
+from credtime.fit import UNDECIDED
 from credtime.genes.null import benjamini_hochberg
 from credtime.genes.progression import shifts
 from credtime.inputs.comparison import read_comparison
@@ -84,8 +84,10 @@ def progression(
     qvalues = table.groupby(table["measure"] == "density")["pval"].transform(lambda p: benjamini_hochberg(p.to_numpy()))
     table.insert(table.columns.get_loc("pval") + 1, "qval", qvalues)
     if samples is None and sample_key is None:
-        message = "Cells are the replicates, so a difference between donors counts as one between conditions. "
-        warnings.warn(message + "Name the donors with sample_key=.", FitWarning, stacklevel=2)
+        warn(
+            "Cells are the replicates, so a difference between donors counts as one between conditions. "
+            "Name the donors with sample_key=."
+        )
     notes = [*comparison.notes, *([] if known.all() else [f"{(~known).sum():,} cells have no time, and are left out."])]
     settings = {"time_key": time_key} | comparison.settings
     store(adata, key_added, {}, {"model": "progression", "table": table.copy()}, settings=settings, notes=notes)
@@ -105,7 +107,7 @@ def _outcomes(timing: Timing, fates: Array | None) -> Iterator[_Outcome]:
         parts, decided = dict(zip(timing.lineages, own.T, strict=True)), own.sum(axis=1) > 0
         yield from (_Outcome("time", name, *whole, times, cells) for name, cells in parts.items())
         yield from (_Outcome("fate", name, *whole, cells[:, None] * 1.0, decided) for name, cells in parts.items())
-        parts = {"undecided": known & ~decided} | parts
+        parts = {UNDECIDED: known & ~decided} | parts
     for name, cells in parts.items():
         count = int(np.clip(cells.sum() // _FEWEST_IN_A_STRETCH, 1, _N_STRETCHES))
         edges = np.quantile(time[cells], np.linspace(0, 1, count + 1), method="lower") if cells.any() else np.zeros(0)

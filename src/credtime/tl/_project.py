@@ -4,6 +4,7 @@ from os import PathLike
 
 from anndata import AnnData
 
+from credtime.data.lookup import rows_for
 from credtime.data.sampling import Seed, as_seed
 from credtime.engine.place import place
 from credtime.fit import Fit
@@ -49,7 +50,7 @@ def project(
     cells = place(fitted, read_cells(adata, record, fitted, layer, seed)[0])
     genes = read_genes(reference, key)
     if genes.index.equals(reference.var_names) and not genes.index.equals(adata.var_names):
-        genes = genes[~genes.index.duplicated()].reindex(adata.var_names)
+        genes = rows_for(genes, adata.var_names)
         genes["used"] = genes["used"].isin([True])
         if "fold" in genes:
             genes["fold"] = genes["fold"].fillna(0).astype(int)

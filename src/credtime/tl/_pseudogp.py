@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from anndata import AnnData
 
+from credtime.arguments import require_count
 from credtime.arrays import Array
 from credtime.data.sampling import Seed
 from credtime.errors import InputError
@@ -72,8 +73,8 @@ def _check_smoothing(smoothing: Any) -> tuple[float, float]:
 
 
 def _choose_columns(embeddings: Mapping[str, Array], n_dims: int | None) -> tuple[dict[str, Array], list[str]]:
-    if n_dims is not None and (not isinstance(n_dims, int | np.integer) or n_dims < 1):
-        raise InputError(f"n_dims={n_dims!r} is not a number of columns. Give a whole number from 1 up.")
+    if n_dims is not None:
+        require_count("n_dims", n_dims)
     chosen, notes = {}, []
     for key, values in embeddings.items():
         varies = np.flatnonzero(np.ptp(values, axis=0) > 1e-6 * np.abs(values).max(axis=0))

@@ -11,6 +11,7 @@ import pandas as pd
 from anndata import AnnData
 
 from credtime import tl
+from credtime.arguments import require_count
 from credtime.arrays import Array
 from credtime.data.ranks import ranks
 from credtime.data.sampling import Seed, as_seed
@@ -67,8 +68,7 @@ def stability(
     record, random = read_record(adata, key, *MODELS), np.random.default_rng(as_seed(rng))
     if not isinstance(fraction, float) or not 0 < fraction < 1:
         raise InputError(f"fraction={fraction!r} is not a share of the cells. Give a number between 0 and 1.")
-    if not isinstance(n_fits, int | np.integer) or not 2 <= n_fits <= 1000:
-        raise InputError(f"n_fits={n_fits!r} is not a whole number from 2 to 1,000.")
+    require_count("n_fits", n_fits, 2, 1000)
     if record["settings"].get("projected"):
         raise InputError(f"The cells under {key!r} were projected, not fitted. Give the reference.")
     function, closed = getattr(tl, record["model"]), bool(record["settings"].get("period"))

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from credtime.arguments import require_count
 from credtime.errors import InputError
 from credtime.inputs.expression import require_cells
 from credtime.models.states import boundaries, expected_ranks
@@ -59,8 +60,8 @@ def states(
     draws = read_draws(adata, time_key)
     if key in (time_key, f"{time_key}_lower", f"{time_key}_upper"):
         raise InputError(f"key_added={key!r} holds the fit itself. Choose another name, such as 'state'.")
-    if n_states is not None and (not isinstance(n_states, int | np.integer) or not 1 <= n_states <= adata.n_obs // 2):
-        raise InputError(f"n_states={n_states!r} is not a whole number from 1 to {adata.n_obs // 2}. Leave it out.")
+    if n_states is not None:
+        require_count("n_states", n_states, most=adata.n_obs // 2)
     ranks = expected_ranks(draws)
     found, codes = np.unique(np.searchsorted(boundaries(ranks, n_states), ranks), return_inverse=True)
     labels = pd.Categorical.from_codes(codes, [str(i + 1) for i in range(len(found))], ordered=True)

@@ -4,10 +4,11 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from credtime.arguments import require_choice
 from credtime.arrays import Scale
 from credtime.data.design import Formula
 from credtime.data.sampling import Seed
-from credtime.errors import InputError, listing
+from credtime.errors import InputError
 from credtime.genes import analyses
 from credtime.genes.curves import GRID
 from credtime.genes.families import FAMILIES, FamilyName
@@ -71,8 +72,8 @@ def trends(
         >>> genes = ct.tl.trends(adata, time_key="true_time")
         >>> transient = genes.query("qval < 0.05 and direction == 'peak'")
     """
-    if family is not None and family not in FAMILIES:
-        raise InputError(f"family={family!r} is not one of {listing(FAMILIES)}.")
+    if family is not None:
+        require_choice("family", family, FAMILIES)
     inputs = start_gene_test(adata, key_added, GeneOptions(time_key, measured, layer, scale, mask_var, adjust, rng))
     timing, scale = inputs.timing, inputs.expression.scale
     if family == "nb" and scale == "log":

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from credtime.data.lookup import rows_for
 from credtime.genes.null import LEVEL
 from credtime.report._packs import packed_column
 from credtime.report._results import INTERACTION_MODELS, Results
@@ -61,7 +62,7 @@ def _row_for_each_gene(results: Results) -> pd.DataFrame:
     if table.index.equals(results.adata.var_names):
         return table
     table = table.sort_values("qval", kind="stable") if "qval" in table else table
-    return table[~table.index.duplicated()].reindex(results.adata.var_names)
+    return rows_for(table, results.adata.var_names)
 
 
 def _moment(table: pd.DataFrame, name: str, label: str) -> dict[str, Any] | None:

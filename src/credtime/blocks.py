@@ -20,6 +20,7 @@ R = TypeVar("R")
 
 _CACHE_BYTES = 2**30
 _FAN_IN = 8
+_BLOCKS_IN_A_RUN = 4
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,21 @@ class Blocks:
         while len(tasks) > 1:
             tasks = [_delayed(_add)(*tasks[i : i + _FAN_IN]) for i in range(0, len(tasks), _FAN_IN)]
         return _compute(*tasks)[0]
+
+    def add_up(self, add: Callable[..., R], *per_cell: Array) -> R:
+        """As `sum`, for large results: ``add(totals, block, ...)`` adds a block to the totals, or to zeros for None."""
+        if self.on_dask:
+            return self.sum(partial(add, None), *per_cell)
+
+        def add_run(run: Array) -> Any:
+            totals = None
+            for at in run:
+                totals = add(totals, self.parts[at](), *(x[self.edges[at] : self.edges[at + 1]] for x in per_cell))
+            return totals
+
+        n_blocks = len(self.parts)
+        runs = np.array_split(np.arange(n_blocks), max(n_blocks // _BLOCKS_IN_A_RUN, min(n_blocks, 2)))
+        return reduce(_add, in_parallel(add_run, runs, reads=self.on_disk))
 
     def stack(self, work: Callable[..., Array], *per_cell: Array) -> Array:
         """Join the blocks' results, each an array with a row for each cell."""

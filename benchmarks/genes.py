@@ -12,9 +12,10 @@ import pandas as pd
 from anndata import AnnData
 
 import credtime as ct
-from benchmarks import peers
-from benchmarks.common import SHARED, real, run_parts, show, slowness, timed
+from benchmarks import peers, r_peers
+from benchmarks.common import SHARED, real, run_parts, show, timed
 from benchmarks.gene_simulators import gaussian_switches, log_linear_counts
+from credtime.blocks import dense
 
 R_GENES_A_SECOND = {"228 cells": 390, "228 cells, zero-inflated": 21, "10,000 cells": 26}
 TESTS: dict[str, Callable[..., pd.DataFrame]] = {
@@ -121,38 +122,33 @@ def _one_simulation(adata: AnnData) -> dict[str, float]:
 def speed() -> None:
     import pytradeseq
 
-    (small, _), machine = myoblasts(), slowness()
+    small, large, counts = myoblasts()[0], gaussian_switches(10_000, 2000), ct.simulate.counts(5000, 2000)
     small.obs["true_time"] = small.obs["monocle_pseudotime"]
-    large, counts = gaussian_switches(10_000, 2000), ct.simulate.counts(5000, 2000)
     few, time = counts.X[:, :40].toarray().T, counts.obs[["true_time"]].to_numpy()
     peer = timed(
         lambda: pytradeseq.associationTest(
             pytradeseq.fitGAM(few, pseudotime=time, cellWeights=np.ones_like(time), verbose=False)
         )
     )
-    cases: list[tuple[str, Callable[..., Any], AnnData, float]] = [
-        ("switchde, 228 cells", ct.tl.switchde, small, R_GENES_A_SECOND["228 cells"] / machine),
-        (
-            "the same, measured=True",
-            partial(ct.tl.switchde, measured=True),
-            small,
-            R_GENES_A_SECOND["228 cells"] / machine,
-        ),
-        ("published", partial(ct.tl.switchde, published=True), small, R_GENES_A_SECOND["228 cells"] / machine),
-        (
-            "zero-inflated",
-            TESTS["switchde, zero-inflated"],
-            small,
-            R_GENES_A_SECOND["228 cells, zero-inflated"] / machine,
-        ),
-        ("switchde, 10,000 cells", ct.tl.switchde, large, R_GENES_A_SECOND["10,000 cells"] / machine),
-        ("trends, 5,000 cells (pytradeseq)", ct.tl.trends, counts, len(few) / peer.cpu),
+
+    def in_r(adata: AnnData, case: str) -> r_peers.Speed:
+        return r_peers.switchde(dense(adata.X), adata.obs["true_time"], R_GENES_A_SECOND[case], "zero" in case)
+
+    plain = in_r(small, "228 cells")
+    cases: list[tuple[str, Callable[..., Any], AnnData, r_peers.Speed]] = [
+        ("switchde, 228 cells", ct.tl.switchde, small, plain),
+        ("the same, measured=True", partial(ct.tl.switchde, measured=True), small, plain),
+        ("published", partial(ct.tl.switchde, published=True), small, plain),
+        ("zero-inflated", TESTS["switchde, zero-inflated"], small, in_r(small, "228 cells, zero-inflated")),
+        ("switchde, 10,000 cells", ct.tl.switchde, large, in_r(large, "10,000 cells")),
+        ("trends, 5,000 cells (pytradeseq)", ct.tl.trends, counts, r_peers.Speed(len(few) / peer.cpu, "live")),
     ]
     rows = []
     for name, test, adata, theirs in cases:
         ours = adata.n_vars / min(timed(test, adata, time_key="true_time").cpu for _ in range(4))
-        rows.append({"test": name, "genes a CPU second": round(ours), "peer": theirs, "ratio": round(ours / theirs)})
-    show("Speed of the whole call, against R scaled to this machine (target 100)", rows)
+        row = {"test": name, "genes a CPU second": round(ours), "peer": theirs.rate}
+        rows.append(row | {"ratio": round(ours / theirs.rate), "peer's speed": theirs.source})
+    show("Speed of the whole call, against R's switchde (target 100; 150 on 228 cells)", rows)
 
 
 if __name__ == "__main__":

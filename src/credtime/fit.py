@@ -61,22 +61,25 @@ class Diagnostics(Mapping[str, Any]):
         return Diagnostics(findings, measures, self.shape or other.shape)
 
     @property
-    def _words(self) -> list[str]:
-        return ["verdict", "messages"] + ["shape"] * (self.shape is not None)
+    def _attributes(self) -> list[str]:
+        return ["verdict", "messages"] if self.shape is None else ["verdict", "messages", "shape"]
+
+    @property
+    def _headline(self) -> str:
+        return f"Verdict: {self.verdict}" if self.shape is None else f"Shape: {self.shape}. Verdict: {self.verdict}"
 
     def __getitem__(self, name: str) -> Any:
-        return getattr(self, name) if name in self._words else self.measures[name]
+        return getattr(self, name) if name in self._attributes else self.measures[name]
 
     def __iter__(self) -> Iterator[str]:
-        return iter([*self._words, *self.measures])
+        return iter([*self._attributes, *self.measures])
 
     def __len__(self) -> int:
-        return len(self.measures) + len(self._words)
+        return len(self.measures) + len(self._attributes)
 
     def __repr__(self) -> str:
         measures = ", ".join(f"{name} {value:.3g}" for name, value in self.measures.items())
-        head = f"Shape: {self.shape}. " * (self.shape is not None) + f"Verdict: {self.verdict} ({measures})"
-        return "\n".join([head, *(f"- {message}" for message in self.messages)])
+        return "\n".join([f"{self._headline} ({measures})", *(f"- {message}" for message in self.messages)])
 
 
 @dataclass(frozen=True, repr=False)
@@ -110,11 +113,10 @@ class Fit:
         doubts = [finding.message for finding in self.diagnostics.findings if finding.level != "note"]
         choices = [*self.notes, *(message for message in self.diagnostics.messages if message not in doubts)]
         measures = [f"{name}: {value:.3g}" for name, value in self.diagnostics.measures.items()]
-        shape = f"Shape: {self.diagnostics.shape}. " if self.diagnostics.shape else ""
         folded = {"What was chosen for you": choices, "Measures": measures}
         return (
             f'<div class="tex2jax_ignore mathjax_ignore" style="border-left: 6px solid {_VERDICT_COLOURS[verdict]}; '
-            f'padding-left: 1em"><strong>{escape(self._heading())}</strong><br>{shape}Verdict: {verdict}'
+            f'padding-left: 1em"><strong>{escape(self._heading())}</strong><br>{self.diagnostics._headline}'
             + _bullets(doubts)
             + "".join(f"<details><summary>{name}</summary>{_bullets(rows)}</details>" for name, rows in folded.items())
             + "</div>"

@@ -79,6 +79,8 @@ def test_other_files_get_advice(tmp_path, name, cause):
         ct.read(tmp_path / name)
     with pytest.raises(ct.InputError, match=f"does not exist.*{name}"):
         ct.read(tmp_path / f"x{name}")
+    with pytest.raises(ct.InputError, match="nor does the folder"):
+        ct.read(tmp_path / "absent" / name)
 
 
 def test_indices_outside_the_matrix_are_refused(tmp_path, adata):

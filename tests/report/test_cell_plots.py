@@ -48,7 +48,9 @@ def test_any_column_of_times_is_drawn_on_components(ax):
     ("plot", "keywords"),
     [
         ("trajectory", {"color": "pseudotime_lineage"}),
+        ("trajectory", {"color": "gene7"}),
         ("intervals", {"color": "stage"}),
+        ("tree", {}),
         ("fates", {}),
         ("fates", {"basis": "umap"}),
         ("fates", {"lineage": "_a$^$"}),
@@ -61,7 +63,7 @@ def test_plots_are_labelled_and_leave_the_settings_alone(fork, plot, keywords):
     ax.figure.canvas.draw()
     plt.close(ax.figure)
     assert ax.get_xlabel()
-    assert ax.get_ylabel()
+    assert ax.get_ylabel() or plot == "tree"
     assert dict(mpl.rcParams) == before
 
 

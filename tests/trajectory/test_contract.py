@@ -30,6 +30,13 @@ def test_storage_does_not_matter(adata, fitted, form, tmp_path):
     np.testing.assert_allclose(refit(adata), fitted.obs["pseudotime"], atol=1e-3)
 
 
+def test_another_tools_pseudotime_outlives_our_fits(adata):
+    adata.obs["pseudotime"] = theirs = np.arange(400.0)
+    refit(adata)
+    assert refit(adata).max() <= 1
+    np.testing.assert_array_equal(adata.obs["pseudotime_before"], theirs)
+
+
 @settings(max_examples=4)
 @given(seed=st.integers(0, 100))
 def test_order_of_cells_and_genes_does_not_matter(fitted_once, seed):

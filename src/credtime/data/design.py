@@ -13,7 +13,7 @@ import pandas as pd
 from credtime.arguments import as_names
 from credtime.arrays import Array
 from credtime.data.formula import Node, Term, Variable, parse, quote
-from credtime.data.transforms import Table, as_groups
+from credtime.data.transforms import Evaluator, as_groups, as_numbers
 from credtime.errors import InputError, listing, nearest
 
 Formula: TypeAlias = str | Sequence[str]
@@ -47,12 +47,7 @@ def column(obs: pd.DataFrame, name: str, argument: str) -> pd.Series:
 
 def numbers(obs: pd.DataFrame, name: str, argument: str) -> Array:
     """A metadata column as floats, with NaN where a value is missing."""
-    values = column(obs, name, argument)
-    parsed = pd.to_numeric(values if values.dtype.kind in "fiub" else values.astype(object), errors="coerce")
-    text = values[parsed.isna() & values.notna()]
-    if len(text):
-        raise InputError(f"{argument}: column {name!r} holds {listing(text.unique(), 4)}. Convert it to numbers.")
-    return parsed.to_numpy(float, na_value=np.nan)
+    return as_numbers(column(obs, name, argument), argument)
 
 
 def groups(obs: pd.DataFrame, name: str, argument: str) -> pd.Categorical:
@@ -66,21 +61,14 @@ def design(obs: pd.DataFrame, formula: Formula | None, argument: str) -> Design:
     if not text:
         return Design("", np.zeros((len(obs), 0)), (), {}, ())
     terms = parse(text, names, argument)
-    table = Table(cache(lambda name: column(obs, name, argument)), argument)
+    evaluator = Evaluator(cache(lambda name: column(obs, name, argument)), argument)
     with np.errstate(all="ignore"):  # values that are not finite are refused below
-        learned = {variable: table.learn(variable.node) for term in terms for variable in term}
+        learned = {variable: evaluator.learn(variable.node) for term in terms for variable in term}
         for name in (name for node in learned.values() for name in columns_in(node, needed=True)):
-            _complete(table.read(name), argument)
-        factors = {node: _levels(table, node, v.label) for v, node in learned.items() if table.is_factor(node)}
-        trees = _columns(terms, learned, factors, table)
-        matrix = np.empty((len(obs), len(trees)))
-        for j, (name, tree) in enumerate(trees):
-            matrix[:, j] = table.numbers(tree)
-            if len(bad := obs.index[~np.isfinite(matrix[:, j])]):
-                raise InputError(
-                    f"{argument}: {name!r} is NaN or infinite for {len(bad):,} cells, the first being {str(bad[0])!r}. "
-                    "Check its logarithms and divisions."
-                )
+            _complete(evaluator.read(name), argument)
+        factors = {node: _levels(evaluator, node, v.label) for v, node in learned.items() if evaluator.is_factor(node)}
+        trees = _columns(terms, learned, factors, evaluator)
+        matrix = _matrix(trees, evaluator, obs.index)
     keep = _independent(matrix)
     levels = {own: found for node, found in factors.items() if (own := _plain_column(node))}
     notes = [f"{argument}: the reference level of {name} is {found[0]!r}." for name, found in sorted(levels.items())]
@@ -117,7 +105,7 @@ def multiplied(nodes: Sequence[Node]) -> Node:
 
 
 def _columns(
-    terms: list[Term], learned: Mapping[Variable, Node], factors: Mapping[Node, list[str]], table: Table
+    terms: list[Term], learned: Mapping[Variable, Node], factors: Mapping[Node, list[str]], evaluator: Evaluator
 ) -> list[tuple[str, Node]]:
     """The name and the tree of each column, in treatment coding."""
     present = [set(), *map(set, terms)]
@@ -128,25 +116,38 @@ def _columns(
             node, label = learned[variable], variable.label
             if node in factors:
                 # The reference level needs no column where the rest of the term is in the formula by itself.
-                mark, levels = ("T.", factors[node][1:]) if set(term) - {variable} in present else ("", factors[node])
+                has_reference = set(term) - {variable} in present
+                mark, levels = ("T.", factors[node][1:]) if has_reference else ("", factors[node])
                 choices.append([(f"{label}[{mark}{level}]", ("is", node, ("value", level))) for level in levels])
-            elif curves := table.curves(node):
+            elif curves := evaluator.curves(node):
                 choices.append([(f"{label}[{i + 1}]", curve) for i, curve in enumerate(curves)])
             else:
                 choices.append([(label, node)])
         if len(found) + prod(map(len, choices)) > 2 * MOST_COLUMNS:
-            raise InputError(f"{table.argument} makes over {2 * MOST_COLUMNS:,} columns. Use coarser groupings.")
+            raise InputError(f"{evaluator.argument} makes over {2 * MOST_COLUMNS:,} columns. Use coarser groupings.")
         for reverse in product(*choices[::-1]):  # the first variable changes fastest, as in R
             names, nodes = zip(*reverse[::-1], strict=True)
             found.append((":".join(names), multiplied(nodes)))
     return found
 
 
-def _levels(table: Table, node: Node, label: str) -> list[str]:
-    levels = list(table.groups(node).categories)
+def _matrix(trees: list[tuple[str, Node]], evaluator: Evaluator, cells: pd.Index) -> Array:
+    matrix = np.empty((len(cells), len(trees)))
+    for j, (name, tree) in enumerate(trees):
+        matrix[:, j] = evaluator.numbers(tree)
+        if len(bad := cells[~np.isfinite(matrix[:, j])]):
+            raise InputError(
+                f"{evaluator.argument}: {name!r} is NaN or infinite for {len(bad):,} cells, the first being "
+                f"{str(bad[0])!r}. Check its logarithms and divisions."
+            )
+    return matrix
+
+
+def _levels(evaluator: Evaluator, node: Node, label: str) -> list[str]:
+    levels = list(evaluator.groups(node).categories)
     if len(levels) > MOST_COLUMNS:
         raise InputError(
-            f"{table.argument}: column {label!r} has {len(levels):,} levels, and the limit is {MOST_COLUMNS:,}. "
+            f"{evaluator.argument}: column {label!r} has {len(levels):,} levels, and the limit is {MOST_COLUMNS:,}. "
             "If it holds numbers, store it as numbers; otherwise use a coarser grouping."
         )
     return levels

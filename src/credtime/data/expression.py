@@ -18,10 +18,10 @@ _DROPOUTS, _SKEWED = 0.2, 0.4  # the least share of zeros, and the most of posit
 
 @dataclass(frozen=True)
 class Expression:
-    """All genes of one layer, with what a pass over them showed."""
+    """All genes of one matrix, with the `Survey` that one pass over them made."""
 
     values: Blocks  # whole if the scale is "counts", and otherwise as stored
-    unrounded: Blocks | None  # corrected counts with their fractions, whose logs need no luck
+    unrounded: Blocks | None  # corrected counts with their fractions, from which logs are taken
     cells: pd.Index
     var: pd.DataFrame
     layer: str | None
@@ -33,7 +33,7 @@ class Expression:
     left_out: Array  # a mask of the features that are not genes, whose values are all zero here
     detection: float  # the genes seen in a typical cell where that is the only measure of depth, or 0
     depth_column: str | None  # of obs, where it gives the totals of a small panel
-    library: "Expression | None" = None  # the genes that make the totals, where they are not these
+    library: "Expression | None" = None  # the genes that the totals count, where those are more, as in .raw
 
     @property
     def genes(self) -> pd.Index:
@@ -94,7 +94,7 @@ def typical_detection(survey: Survey, scale: Scale) -> float:
     return typical if at_floor.sum() > _DROPOUTS * at_floor.size or typical < _SKEWED * n_genes else 0.0
 
 
-def times(gain: float, block: Block) -> Block:
+def amplified(gain: float, block: Block) -> Block:
     """The values above zero, multiplied by ``gain``."""
     block = block * np.float32(gain)
     return block.maximum(0) if sparse.issparse(block) else np.maximum(block, 0)

@@ -13,7 +13,7 @@ import pandas as pd
 from credtime.arrays import Array
 from credtime.data.design import Design, column, columns_in, multiplied
 from credtime.data.formula import Node, Variable, parse
-from credtime.data.transforms import Table, is_level
+from credtime.data.transforms import Evaluator, is_level
 from credtime.errors import InputError
 
 _MOST_FACTORS = 6  # in one term of a format 1 design
@@ -45,7 +45,7 @@ def replay(obs: pd.DataFrame, stored: Mapping[str, Any], argument: str, *, batch
     def read(name: str) -> pd.Series:
         return pd.Series(np.nan, obs.index) if name.casefold() in absent else column(obs, name, argument)
 
-    table, matrix = Table(read, argument), np.empty((len(obs), len(trees)))
+    table, matrix = Evaluator(read, argument), np.empty((len(obs), len(trees)))
     with np.errstate(all="ignore"):
         for j, tree in enumerate(trees):
             matrix[:, j] = table.numbers(tree)

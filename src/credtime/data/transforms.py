@@ -33,8 +33,8 @@ _ALLOWED = "C, I, log, log2, log10, log1p, exp, sqrt, abs, sin, cos, center, sca
 
 
 @dataclass(frozen=True)
-class Table:
-    """Works out trees on the columns that ``read`` finds."""
+class Evaluator:
+    """Works out the values of a formula's trees, on the columns that ``read`` finds."""
 
     read: Callable[[str], pd.Series]
     argument: str
@@ -59,12 +59,13 @@ class Table:
             case ("value", float(number)):
                 return number
             case ("column", str(name)):
-                return self._column_of_numbers(name)
+                return as_numbers(self.read(name), self.argument)
             case ("is", inner, ("value", level)):
                 found = self.groups(inner)
                 return np.append(is_level(found.categories, level), np.nan)[found.codes]
             case ("==" | "!=" as sign, inner, ("value", str(level))):
-                return np.abs((sign == "!=") - self.numbers(("is", inner, ("value", level))))
+                is_equal = self.numbers(("is", inner, ("value", level)))
+                return is_equal if sign == "==" else 1 - is_equal
             case ("curve", inner, ("value", breaks), ("value", coefficients)):
                 from scipy.interpolate import PPoly
 
@@ -102,7 +103,7 @@ class Table:
         if node[0] not in _CURVES:
             return None
         name, inner, *rest = node
-        options = {"df": 3.0 + (name != "bs"), "degree": 1.0 if name == "poly" else 3.0}
+        options = {"df": 3.0 if name == "bs" else 4.0, "degree": 1.0 if name == "poly" else 3.0}
         unnamed = "degree" if name == "poly" else "df"
         for option in rest:
             key, value = (option[1][1], option[2]) if option[0] == "=" else (unnamed, option)
@@ -130,13 +131,6 @@ class Table:
         values = np.atleast_1d(self.numbers(node))
         return as_groups(pd.Series(values == 1 if node[0] in _COMPARISONS else values))
 
-    def _column_of_numbers(self, name: str) -> Array:
-        values = self.read(name)
-        numbers = values if values.dtype.kind in "fiub" else pd.to_numeric(values.astype(object), errors="coerce")
-        if len(text := values[numbers.isna() & values.notna()]):
-            raise InputError(f"{self.argument}: column {name!r} holds {listing(text.unique(), 4)}, and not numbers.")
-        return numbers.to_numpy(float, na_value=np.nan)
-
     def _refusal(self, node: Node) -> InputError:
         found = repr(node[1]) if node[0] == "value" else f"this use of {node[0]!r}"
         return InputError(
@@ -151,6 +145,16 @@ def as_groups(values: pd.Series) -> pd.Categorical:
     names = [str(c).removesuffix(".0") if values.dtype.kind == "f" else str(c) for c in found.categories]
     merged, levels = pd.factorize(np.array(names, object))  # 1 and "1" are one level
     return pd.Categorical.from_codes(np.append(merged, -1)[found.codes], levels)
+
+
+def as_numbers(values: pd.Series, argument: str) -> Array:
+    """Floats, with NaN where a value is missing."""
+    numbers = values if values.dtype.kind in "fiub" else pd.to_numeric(values.astype(object), errors="coerce")
+    if len(text := values[numbers.isna() & values.notna()]):
+        raise InputError(
+            f"{argument}: column {values.name!r} holds {listing(text.unique(), 4)}, and not numbers. Convert it."
+        )
+    return numbers.to_numpy(float, na_value=np.nan)
 
 
 def with_missing(groups: pd.Categorical) -> pd.Categorical:

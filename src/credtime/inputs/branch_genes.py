@@ -19,7 +19,7 @@ MOST_BRANCHES = 12
 
 
 def lineage_names(branches: Branches) -> list[str]:
-    """As many as may be fitted."""
+    """The names of as many lineages as may be fitted."""
     count = MOST_BRANCHES if isinstance(branches, str) and branches == "auto" else branches
     if isinstance(count, int | np.integer) and not isinstance(count, bool) and 1 <= count <= MOST_BRANCHES:
         return [f"lineage_{i + 1}" for i in range(count)]
@@ -45,9 +45,11 @@ def read_branch_genes(
             f"branch_genes is a {type(given).__name__}. Give a dict from each branch to its genes, such as "
             f"{{{lineages[0]!r}: ['Gata1']}}."
         )
-    arms, signs = [TRUNK, *lineages], dict[int, Array]()
+    arms = [TRUNK, *lineages]
+    known = arms if has_trunk else arms[1:]
+    signs: dict[int, Array] = {}
     for arm, genes in (given or {}).items():
-        if arm not in (known := arms if has_trunk else arms[1:]):
+        if arm not in known:
             raise InputError(
                 f"branch_genes: {arm!r} is not a branch. Nearest: {nearest(arm, known)}. To name the lineages "
                 f"yourself, set branches=[{arm!r}, ...]."

@@ -34,12 +34,14 @@ def find_cells(adata: AnnData, spec: CellSpec, argument: str = "root", expressio
         raise InputError(f"{argument}: several cells are named {twice!r}. Call obs_names_make_unique() first.")
     others = list(names[~names.isin(adata.obs_names[mask])])
     genes = match_genes(adata.var, others)
-    library = expression.library if expression is not None and (genes < 0).any() else None
-    if library is not None and ((in_raw := match_genes(library.var, others)) >= 0)[genes < 0].any():
-        expression, genes = library, in_raw  # a marker need not be among the variable genes
+    if (genes < 0).any() and expression is not None and expression.library is not None:
+        in_raw = match_genes(expression.library.var, others)  # a marker need not be among the variable genes
+        if (in_raw[genes < 0] >= 0).any():
+            expression, genes = expression.library, in_raw
     for name in np.array(others, dtype=object)[genes < 0]:
         mask |= _labelled(adata, name, argument)
-    if len(genes := np.unique(genes[genes >= 0])):
+    genes = np.unique(genes[genes >= 0])
+    if len(genes):
         if expression is None or expression.left_out[genes].any():
             expression = read_expression(adata, None, None, named=others)
         mask |= _highest(expression, genes, argument)
@@ -64,6 +66,7 @@ def _numbered_cells(adata: AnnData, given: Array, argument: str) -> Array:
 
 
 def _labelled(adata: AnnData, name: str, argument: str) -> Array:
+    """The cells of ``"column=value"``: by the exact label, or else in any case, or else as a number."""
     if "=" not in name[1:]:
         holders = [c for c in adata.obs if adata.obs[c].dtype.kind == "O" and (adata.obs[c] == name).any()]
         hint = f" Did you mean '{holders[0]}={name}'?" if holders else ""
@@ -83,6 +86,7 @@ def _labelled(adata: AnnData, name: str, argument: str) -> Array:
 
 
 def _highest(expression: Expression, genes: Array, argument: str) -> Array:
+    """The cells in which these genes together are highest."""
     flat = genes[~expression.survey.varies[genes]]
     if len(flat):
         raise InputError(f"{argument}: gene {expression.genes[flat[0]]!r} is the same in every cell. Choose another.")

@@ -17,6 +17,7 @@ from credtime.inputs.samples import Grouping, groupings, is_nested, replicate_co
 
 _MOST_CONDITIONS = 12
 _MOST_SAMPLES = 2_000
+_USUAL_SAMPLES, _LEVELS = 100, 4  # into which continuous covariates are cut: in all, and each within a donor
 _MOST_TERMS = 30
 _FEWEST_PAIRED = 3
 _FEWEST_DONORS_AS_TIMES = 6
@@ -37,6 +38,10 @@ class Comparison:
         return {"covariates": self.covariates.formula or None, "sample_key": self.sample_key}
 
     @property
+    def n_donors(self) -> int:
+        return 0 if self.donor is None else int(self.donor.max()) + 1
+
+    @property
     def matrix(self) -> Array | None:
         return self.covariates.matrix if self.covariates.formula else None
 
@@ -51,15 +56,16 @@ class Comparison:
         """The cells that share a trend of depth."""
         if self.matrix is None or self.condition is not None:
             return self.condition
-        return _distinct_rows(_rounded(self.matrix[:, :1], self.known, 4), self.known)
+        return _distinct_rows(_rounded(self.matrix[:, :1], self.known, _LEVELS), self.known)
 
     def samples(self) -> Samples:
-        """Cells of one donor and like covariates."""
+        """A sample is the cells of one donor with the same covariates. Continuous ones are cut into a few levels."""
         matrix, known = self.covariates.matrix, self.known
         by_donor = [] if self.donor is None else [self.donor]
         of_cell = _distinct_rows(np.column_stack([*by_donor, matrix]), known)
-        if of_cell.max() >= _MOST_CONDITIONS * (1 if self.donor is None else self.donor.max() + 1):
-            levels = int(np.clip(100 ** (1 / matrix.shape[1]), 2, _MOST_CONDITIONS if self.donor is None else 4))
+        if of_cell.max() >= _MOST_CONDITIONS * max(self.n_donors, 1):
+            most_levels = _MOST_CONDITIONS if self.donor is None else _LEVELS
+            levels = int(np.clip(_USUAL_SAMPLES ** (1 / matrix.shape[1]), 2, most_levels))
             of_cell = _distinct_rows(np.column_stack([*by_donor, _rounded(matrix, known, levels)]), known)
         if of_cell.max() >= _MOST_SAMPLES:
             raise InputError(
@@ -70,7 +76,7 @@ class Comparison:
         return Samples(of_cell, means_by(of_cell[known], matrix[known]), donor)
 
     def question(self, least: float) -> Question:
-        count = 0 if self.donor is None else int(self.donor.max()) + 1
+        count = self.n_donors
         donors = None if self.donor is None else Samples(self.donor, np.zeros((count, 0)), np.arange(count))
         conditions = self.samples() if self.covariates.formula else None
         return Question(least, donors, conditions, self.condition, self.covariates.names)
@@ -79,14 +85,15 @@ class Comparison:
 def read_comparison(adata: AnnData, covariates: Formula | None, sample_key: str | None, time: Array) -> Comparison:
     """Without a ``sample_key``, a column that names donors is looked for. ``""`` makes cells the replicates."""
     known = np.isfinite(time)
-    terms, obs = timed_design(adata, covariates, "covariates", known), adata.obs if known.all() else adata.obs[known]
+    obs = adata.obs if known.all() else adata.obs[known]
+    terms = timed_design(adata, covariates, "covariates", known)
     if terms.formula and not 0 < terms.matrix.shape[1] <= _MOST_TERMS:
         raise InputError(
             f"covariates={covariates!r} gives {terms.matrix.shape[1]} columns that vary between cells, and 1 to "
             f"{_MOST_TERMS} can be compared. Name conditions here, and donors with sample_key=."
         )
-    notes, labels = list(terms.notes), groups(obs, sample_key, "sample_key") if sample_key else None
-    notes += _shared_times(terms, time, known)
+    labels = groups(obs, sample_key, "sample_key") if sample_key else None
+    notes = [*terms.notes, *_shared_times(terms, time, known)]
     if sample_key is None and (found := _usual_replicates(obs, terms, known, time[known])):
         sample_key, labels = found.name, found.groups
         notes.append(f"The groups in {found.name!r} are the replicates. Set sample_key='' to count cells instead.")
@@ -115,6 +122,7 @@ def _shared_times(terms: Design, time: Array, known: Array) -> list[str]:
 
 
 def _usual_replicates(obs: pd.DataFrame, terms: Design, known: Array, time: Array) -> Grouping | None:
+    """The column whose name and layout say that it holds the replicates, if there is one."""
     candidates = [grouping for grouping in groupings(obs) if grouping.name not in terms.levels]
     if not terms.formula:  # a time that is each donor's own, such as an age, is a condition too
         donors = (g for g in candidates if g.kind == "donor" and g.n_groups >= _FEWEST_DONORS_AS_TIMES)

@@ -32,9 +32,9 @@ def read_conditions(
     described, notes = recipe(covariates), list(covariates.notes)
     if survival is not None and (isinstance(survival, str) or len(survival) != 2):
         raise InputError(f"survival={survival!r} is not a pair. Give two columns of obs, as (time, event).")
-    followed = None if survival is None else numbers(adata.obs, survival[0], "survival")
+    follow_up = None if survival is None else numbers(adata.obs, survival[0], "survival")
     donors = groups(adata.obs, sample_key, "sample_key") if sample_key else None
-    if sample_key is None and (found := _default_donors(adata.obs, covariates.matrix, followed)):
+    if sample_key is None and (found := _default_donors(adata.obs, covariates.matrix, follow_up)):
         sample_key, donors = found
         notes.append(f"The levels of {sample_key!r} are taken as the replicates. sample_key='' takes the cells.")
     lives: Survival | None = None
@@ -52,7 +52,7 @@ def read_conditions(
         shown=shown,
         sample_key=sample_key or None,
         donors=() if donors is None else list(donors.categories),
-        survival=lives and lives.state,
+        survival=lives.state if lives else None,
         compared_rows=rows,
         notes=notes + (lives.notes if lives else []),
         findings=lives.findings if lives else [],
@@ -74,13 +74,13 @@ def _read_covariates(adata: AnnData, formula: Formula | None) -> Design:
     return design(adata.obs.assign(**reordered), formula, "covariates") if reordered else covariates
 
 
-def _default_donors(obs: pd.DataFrame, matrix: Array, followed: Array | None) -> tuple[str, pd.Categorical] | None:
+def _default_donors(obs: pd.DataFrame, matrix: Array, follow_up: Array | None) -> tuple[str, pd.Categorical] | None:
     """Donors within which a covariate is constant, and the survival time too: their cells are no replicates of it."""
-    if followed is not None:
-        matrix = np.column_stack([matrix, np.nan_to_num(followed)])
+    if follow_up is not None:
+        matrix = np.column_stack([matrix, np.nan_to_num(follow_up)])
     for grouping in replicate_columns(obs, matrix) if matrix.size else []:
         constant = [is_nested(grouping.groups.codes, values) for values in matrix.T]
-        if any(constant) and (followed is None or constant[-1]):
+        if any(constant) and (follow_up is None or constant[-1]):
             return grouping.name, grouping.groups
     return None
 

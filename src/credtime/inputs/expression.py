@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from enum import IntEnum
 from functools import partial
 from typing import Any, get_args
 
@@ -13,7 +14,7 @@ from anndata import AnnData
 from credtime.arguments import require_choice
 from credtime.arrays import Array, Scale
 from credtime.blocks import Block, Blocks, dense, nonzeros
-from credtime.data.expression import FEWEST_GENES_FOR_DEPTH, Expression, times, typical_depth, typical_detection
+from credtime.data.expression import FEWEST_GENES_FOR_DEPTH, Expression, amplified, typical_depth, typical_detection
 from credtime.data.kinds import Kind, tell_kind
 from credtime.data.recovery import LINEAR, Recovery, recover
 from credtime.data.survey import Survey, check_indices, survey, tidy
@@ -29,10 +30,24 @@ from credtime.reuse import reused
 FEWEST_CELLS = 10
 MOST_GENES = 500_000
 
-_ENOUGH_TO_TELL = 100
-_PART = 2  # a column of totals is of more genes than a panel's if it is so many times as large
-_SHARES, _USUAL_TOTAL = 2, 10_000
+_ENOUGH_TO_TELL = 100  # cells from which the kind of values shows
+_MORE_GENES = 2  # a column of totals counts more genes than a panel's if it is so many times as large
+_SHARES = 2  # where cells total less, their values are shares
+_USUAL_TOTAL = 10_000
 _TREATMENT = {"counts": "", "linear": ", and are normalised and logged", "log": ", and are fitted as given"}
+
+
+class _Merit(IntEnum):
+    """How well a matrix serves, from worst to best."""
+
+    UNKNOWN = 0
+    SCALED = 1
+    UNSCALED = 2
+    WANTED = 3  # of the scale that was asked for, or else counts
+
+
+class _NegativeValues(InputError):
+    """Counts or linear values were expected."""
 
 
 @dataclass(frozen=True)
@@ -49,11 +64,12 @@ class _Surveyed:
     def var(self) -> pd.DataFrame:
         return self.matrix.var.loc[self.others == ""]
 
-    def merit(self, scale: Scale | None) -> int:
-        """From 3, for what was asked for or else for counts, down to 0 for values that cannot be told."""
+    def merit(self, scale: Scale | None) -> _Merit:
         if self.kind.scale is None:
-            return 0
-        return 3 if self.kind.scale == (scale or "counts") else 1 if self.kind.centred else 2
+            return _Merit.UNKNOWN
+        if self.kind.scale == (scale or "counts"):
+            return _Merit.WANTED
+        return _Merit.SCALED if self.kind.centred else _Merit.UNSCALED
 
 
 def require_cells(adata: AnnData, fewest: int = FEWEST_CELLS) -> None:
@@ -87,13 +103,13 @@ def read_expression(
         best = _best_matrix(adata, layer, scale, named)
         if presumed and best.kind.scale != "counts" and adata.n_obs < _ENOUGH_TO_TELL and best.seen.low.min() >= 0:
             best = replace(best, kind=Kind("counts", "counts", presumed))
-        whole = _as_expression(adata, best, scale)
+        expression = _as_expression(adata, best, scale)
     is_gene = best.others == ""
     if is_gene.all() and np.array_equal(best.matrix.position, np.arange(len(is_gene))):
-        return replace(whole, var=adata.var)
+        return replace(expression, var=adata.var)
     notes = [] if is_gene.all() else [describe_features(best.others, best.matrix.var.index)]
     position = np.where(is_gene, np.cumsum(is_gene) - 1, -1)[best.matrix.position]
-    return replace(whole.of_genes(position, adata.var), notes=(*whole.notes, *notes))
+    return replace(expression.of_genes(position, adata.var), notes=(*expression.notes, *notes))
 
 
 def read_as_fitted(
@@ -111,14 +127,11 @@ def read_as_fitted(
     if is_there and layer in (None, own_layer) and scale in (None, own_scale):
         with suppress(_NegativeValues):
             found = read_expression(adata, own_layer, own_scale, named=named, fewest_cells=fewest_cells)
-            if scale or found.scale != "counts" or found.kind.scale != "log":
+            logged_since = found.scale == "counts" and found.kind.scale == "log"
+            if scale or not logged_since:
                 return found
     # The matrix is gone, or has been transformed since.
     return read_expression(adata, layer, scale, named=named, fewest_cells=fewest_cells)
-
-
-class _NegativeValues(InputError):
-    """Counts or linear values were expected."""
 
 
 def _best_matrix(adata: AnnData, layer: str | None, scale: Scale | None, named: Mask) -> _Surveyed:
@@ -128,15 +141,17 @@ def _best_matrix(adata: AnnData, layer: str | None, scale: Scale | None, named: 
         return _surveyed(adata, find_matrix(adata, layer or "X"), scale, named)
     first, *others = candidate_layers(adata) or ["X"]
     best = _surveyed(adata, find_matrix(adata, first), scale, named)
-    for name in others if first == "X" or scale is None else ():
+    if scale is not None and first != "X":
+        return best
+    for name in others:
         # Counts from z-scores have lost what was clipped, so another matrix may still be better.
-        if best.merit(scale) == 3 and not best.kind.centred:
+        if best.merit(scale) == _Merit.WANTED and not best.kind.centred:
             break
         try:
             other = _surveyed(adata, find_matrix(adata, name), scale, named)
         except InputError:
             continue  # nobody asked for this one
-        if other.merit(scale) > min(best.merit(scale), 2):
+        if other.merit(scale) > min(best.merit(scale), _Merit.UNSCALED):
             best = other
     return best
 
@@ -160,13 +175,15 @@ def _survey_genes(adata: AnnData, matrix: Matrix, scale: Scale | None, others: A
     if seen.untidy:
         values = values.then(tidy)
         seen = survey(values)
-    if not np.isfinite(seen.totals).all() and 0 < (blank := values.sum(_missing) == adata.n_obs).sum() < len(genes):
-        others[genes[blank]] = "with no value in any cell"  # as scaling leaves a gene that is never seen
-        values, genes = values.columns(np.flatnonzero(~blank)), genes[~blank]
-        seen = survey(values)
+    if not np.isfinite(seen.totals).all():
+        blank = values.sum(_missing) == adata.n_obs
+        if blank.any() and not blank.all():
+            others[genes[blank]] = "with no value in any cell"  # as scaling leaves a gene that is never seen
+            values, genes = values.columns(np.flatnonzero(~blank)), genes[~blank]
+            seen = survey(values)
     _refuse_bad_values(values, seen, matrix.where, adata.obs_names, matrix.var.index[genes])
-    is_told = scale == "log" and not seen.whole
-    kind = Kind("logs", "log") if is_told else tell_kind(seen, _scaling(matrix.var.iloc[genes]))
+    told_logs = scale == "log" and not seen.whole
+    kind = Kind("logs", "log") if told_logs else tell_kind(seen, _scaling(matrix.var.iloc[genes]))
     return _Surveyed(matrix, others, values, seen, kind)
 
 
@@ -186,7 +203,7 @@ def _as_expression(adata: AnnData, found: _Surveyed, scale: Scale | None) -> Exp
     values, unrounded, seen, kind = found.values, None, found.seen, found.kind
     is_panel = int(seen.varies.sum()) < FEWEST_GENES_FOR_DEPTH
     total_counts = find_total_counts(adata.obs) if is_panel else None
-    wanted = _told_scale(found, is_panel and total_counts is None) if scale is None else _checked_scale(found, scale)
+    wanted = _scale_by_kind(found, is_panel and total_counts is None) if scale is None else _checked_scale(found, scale)
     notes, treatment = [f"Expression is taken from {found.matrix.where}."], _TREATMENT[wanted]
     if wanted == "counts" and (kind.recovery or not seen.whole):
         make = partial(recover, values, seen, kind.recovery or Recovery(), adata.obs_names, found.var.index)
@@ -195,7 +212,7 @@ def _as_expression(adata: AnnData, found: _Surveyed, scale: Scale | None) -> Exp
     elif wanted == "linear" and (seen.low.min() < 0 or np.median(seen.totals) < _SHARES):
         # The log of 1 + a share would be no log at all.
         gain = _USUAL_TOTAL / np.median(seen.totals) if kind.one_total and np.median(seen.totals) < _SHARES else 1
-        values = values.then(partial(times, gain))
+        values = values.then(partial(amplified, gain))
         seen = survey(values)
     if scale is None:
         notes.append(f"The values are read as {kind.name}{treatment}. Set scale= if that is wrong.")
@@ -203,7 +220,7 @@ def _as_expression(adata: AnnData, found: _Surveyed, scale: Scale | None) -> Exp
         notes.append(f"Values below zero, down to {found.seen.low.min():.3g}, stand for no expression.")
     depth = typical_depth(seen, wanted)
     depth_column = None
-    if wanted == "counts" and total_counts is not None and total_counts.sum() > _PART * seen.totals.sum():
+    if wanted == "counts" and total_counts is not None and total_counts.sum() > _MORE_GENES * seen.totals.sum():
         seen, depth_column = replace(seen, totals=total_counts.to_numpy()), str(total_counts.name)
         depth = float(total_counts.median())
         notes.append(f"Sequencing depth is taken from obs[{depth_column!r}], since there are few genes.")
@@ -228,7 +245,7 @@ def _as_expression(adata: AnnData, found: _Surveyed, scale: Scale | None) -> Exp
     )
 
 
-def _told_scale(found: _Surveyed, has_no_depth: bool) -> Scale:
+def _scale_by_kind(found: _Surveyed, has_no_depth: bool) -> Scale:
     kind = found.kind
     if kind.scale is None:
         raise InputError(

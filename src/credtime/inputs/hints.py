@@ -10,7 +10,7 @@ from credtime.inputs.cells import CellSpec, find_cells
 from credtime.inputs.columns import read_capture
 from credtime.inputs.genes import match_genes
 
-_MOST_PARTS = 6
+_MOST_PARTS = 6  # the parts of a root as short as this are checked against each other
 
 
 def read_hints(
@@ -20,8 +20,8 @@ def read_hints(
     if root is None:
         return Hints(capture=capture)
     cells, names = find_cells(adata, root, "root", expression), as_names(root)
-    pointers = match_genes(adata.var, names[:100])
+    markers = match_genes(adata.var, names[:100])
     is_short_list = 1 < len(names) <= _MOST_PARTS and all(isinstance(part, str) for part in root)
     parts = names if is_short_list else []
     root_parts = {part: np.flatnonzero(find_cells(adata, part, "root", expression)) for part in parts}
-    return Hints(root=cells, capture=capture, genes=pointers[pointers >= 0], root_parts=root_parts)
+    return Hints(root=cells, capture=capture, genes=markers[markers >= 0], root_parts=root_parts)

@@ -100,7 +100,8 @@ def _priors(adata: AnnData, panel: Array, given: Priors | None, argument: str, l
     if not hasattr(given, "items"):
         raise InputError(f"{argument} is a {type(given).__name__}. Give a dict from gene to a mean or to (mean, sd).")
     entries = dict(given.items())
-    for at, (name, value) in zip(_within(adata, panel, as_names(entries), argument), entries.items(), strict=True):
+    rows = _within(adata, panel, as_names(entries), argument)
+    for at, (name, value) in zip(rows, entries.items(), strict=True):
         try:
             numbers = np.ravel(np.asarray(value, float))
         except (TypeError, ValueError):

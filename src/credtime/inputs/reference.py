@@ -10,7 +10,7 @@ import pandas as pd
 from anndata import AnnData
 
 from credtime.arrays import Array, Scale
-from credtime.blocks import Block, Blocks
+from credtime.blocks import Blocks, product
 from credtime.data.detection import presence
 from credtime.data.expression import Expression
 from credtime.data.kinds import LARGEST_LOG
@@ -52,7 +52,7 @@ def read_new_cells(adata: AnnData, described: Mapping[str, Any], layer: str | No
 
 
 def like_layer(adata: AnnData, layer: str, scale: Scale) -> str | None:
-    """The layer of new cells that answers to the fit's, or None to take their best."""
+    """The layer to read of new cells: the fit's if that says what the values are, or None to take their best."""
     is_settled = scale == "log" or layer not in ("X", RAW)
     return layer if is_settled and has_matrix(adata, layer) else None
 
@@ -63,21 +63,21 @@ def _at_the_same_depth(expression: Expression, described: Mapping[str, Any]) -> 
     seen, library = expression.survey, expression.library or expression
     if "depth_column" in described:  # both are counts over all genes, where the new cells have any
         return replace(expression, depth=depth if expression.depth else 0.0)
-    if depth or detection:
-        shared = distinct_positions(library.var, pd.Index(described["depth_genes"]))
-        has_more = np.count_nonzero(shared >= 0) < len(library.genes) or expression.depth_column
+    if not depth and not detection:
+        return replace(expression, depth=0.0, detection=0.0)
+    position = distinct_positions(library.var, pd.Index(described["depth_genes"]))
+    is_shared, shared = position >= 0, position[position >= 0]
+    must_recount = len(shared) < len(library.genes) or expression.depth_column
     if depth:
-        depth *= described["sums"][shared >= 0].sum() / described["sums"].sum()
-        seen = replace(seen, totals=_totals(library.values, shared[shared >= 0])) if has_more else seen
+        depth *= described["sums"][is_shared].sum() / described["sums"].sum()
+        if must_recount:
+            seen = replace(seen, totals=_totals(library.values, shared))
     if detection:
-        detection *= described["detected"][shared >= 0].sum() / described["detected"].sum()
-        seen = replace(seen, positive=_totals(library.values.then(presence), shared[shared >= 0])) if has_more else seen
+        detection *= described["detected"][is_shared].sum() / described["detected"].sum()
+        if must_recount:
+            seen = replace(seen, positive=_totals(library.values.then(presence), shared))
     return replace(expression, depth=depth, detection=detection, survey=seen)
 
 
 def _totals(values: Blocks, genes: Array) -> Array:
-    return values.stack(partial(_weighted_sum, np.isin(np.arange(values.n_genes), genes).astype(np.float64)))
-
-
-def _weighted_sum(weights: Array, block: Block) -> Array:
-    return block @ weights
+    return values.stack(partial(product, matrix=np.isin(np.arange(values.n_genes), genes).astype(np.float64)))

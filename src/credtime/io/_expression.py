@@ -11,12 +11,12 @@ from anndata import AnnData
 
 from credtime.arrays import Array
 from credtime.errors import InputError, listing
+from credtime.io._files import require_room
 from credtime.io._metadata import typed_column
 from credtime.io._names import describes_cells, describes_genes
 from credtime.io._numbers import NumberReader, is_missing, is_number
 from credtime.io._orientation import Clues, genes_are_in_rows
 from credtime.io._rows import Table, name, read_table
-from credtime.machine import require_memory
 from credtime.progress import log
 
 MOST_VALUES = 500_000_000
@@ -48,16 +48,17 @@ def read_expression_table(path: Path, clues: Clues) -> AnnData:
     n_rows = sum(map(len, body.values))
     if not n_rows:
         raise InputError(f"{path} has no row of numbers. Give a table of cells and genes, with names on both sides.")
-    require_memory(4.0 * n_rows * len(columns), f"Reading {path}", "Save it as h5ad, which can stay on disk.")
+    require_room(path, 4.0 * n_rows * len(columns))
     rows = body.text[0] if names_at is not None else [str(i + 1) for i in range(n_rows)]
     for kind, last in (("row", rows[-1]), ("column", columns[-1])):
         if last.casefold().rstrip(":") in _SUMMARIES:
             raise InputError(f"{path}: the last {kind}, {last!r}, is a summary and not a cell or a gene. Delete it.")
     labels = {table.header[i] or f"column_{i + 1}": body.text[text_at.index(i)] for i in labels_at}
-    by_row, by_column = (_labels(path, table, *side) for side in ((labels, rows), (body.label_rows, columns)))
+    by_row, by_column = _labels(path, table, labels, rows), _labels(path, table, body.label_rows, columns)
     heading = "" if names_at is None else table.header[names_at]
     if genes_are_in_rows(path, rows, columns, heading, clues):
-        values = np.concatenate([run.T for run in body.values], 1, np.empty((len(columns), n_rows), np.float32))
+        values = np.empty((len(columns), n_rows), np.float32)  # in the order of cells, which a transpose is not
+        np.concatenate([run.T for run in body.values], axis=1, out=values)
         adata = _without_annotations(values, by_column, by_row)
     else:
         adata = _without_annotations(np.concatenate(body.values), by_row, by_column)
@@ -102,7 +103,8 @@ def _text_columns(path: Path, table: Table) -> tuple[int | None, list[int]]:
     seen = {i: [row.fields[i] for row in table.head] for i in suspects}
     text = [i for i in suspects if not any(map(is_number, seen[i])) and not all(map(is_missing, seen[i]))]
     # By their headings, since an annotation may have gaps, or mix numbers with text as chromosomes do.
-    of_genes = [i for i, title in enumerate(table.header) if describes_genes(title) and title.upper() != "GC"]  # a gene
+    # GC is also a gene.
+    of_genes = [i for i, title in enumerate(table.header) if describes_genes(title) and title.upper() != "GC"]
     of_cells = [i for i, title in enumerate(table.header) if describes_cells(title)]
     rows = [row for row in table.head if not describes_cells(row.fields[0])]
     labels = sorted({*text, *of_genes, *(i for i in of_cells if not all(is_number(r.fields[i]) for r in rows))})

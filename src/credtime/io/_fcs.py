@@ -9,6 +9,7 @@ import pandas as pd
 from anndata import AnnData
 
 from credtime.arrays import Array
+from credtime.inputs.matrices import CYTOMETRY
 from credtime.io._files import reading
 from credtime.machine import require_memory
 from credtime.progress import log
@@ -36,8 +37,8 @@ def read_fcs(path: Path) -> AnnData:
     names = [label.strip() or channel for label, channel in zip(flow.pns_labels, flow.pnn_labels, strict=True)]
     var = pd.DataFrame({"channel": flow.pnn_labels}, pd.Index(names, dtype=object))[is_marker]
     cofactor = _MASS_COFACTOR if any(map(_METAL.match, flow.pnn_labels)) else _FLOW_COFACTOR
-    log.info(f"{path.name}: the layer 'arcsinh' holds arcsinh(value / {cofactor}), after any stored compensation.")
-    layers = {"arcsinh": np.arcsinh(unmixed[:, is_marker] / cofactor)}
+    log.info(f"{path.name}: the layer {CYTOMETRY!r} holds arcsinh(value / {cofactor}), after any stored compensation.")
+    layers = {CYTOMETRY: np.arcsinh(unmixed[:, is_marker] / cofactor)}
     return AnnData(events.to_numpy()[:, is_marker], events.loc[:, ~is_marker].copy(), var, layers=layers)
 
 

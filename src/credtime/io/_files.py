@@ -13,6 +13,7 @@ from isal import igzip
 from isal.igzip_lib import IsalError
 
 from credtime.errors import InputError, listing, nearest
+from credtime.machine import require_memory
 from credtime.progress import log
 
 Location: TypeAlias = str | os.PathLike[str]
@@ -40,8 +41,11 @@ def existing(location: Location) -> Path:
         raise InputError(f"Expected the path of a file, and found {type(location).__name__}.")
     path = Path(location).expanduser()
     if not path.exists():
-        hint = f" Nearest in that folder: {nearest(path.name, os.listdir(path.parent))}." * path.parent.is_dir()
-        raise InputError(f"{path} does not exist.{hint}")
+        if not path.parent.is_dir():
+            raise InputError(f"{path} does not exist, and nor does the folder {path.parent}.")
+        raise InputError(
+            f"{path} does not exist. Nearest in that folder: {nearest(path.name, os.listdir(path.parent))}."
+        )
     if path.is_file() and not path.stat().st_size:
         raise InputError(f"{path} is empty. Export or copy it again.")
     return path
@@ -64,6 +68,11 @@ def limit_size(path: Path, most: int) -> None:
             f"{path} has {size / 2**20:,.0f} MiB, and the limit for this kind of file is {most / 2**20:,.0f} MiB. "
             "Save it as h5ad or as a 10x folder."
         )
+
+
+def require_room(path: Path, n_bytes: float) -> None:
+    """For a format that can only be read into memory."""
+    require_memory(n_bytes, f"Reading {path}", "Convert it to h5ad, which can stay on disk.")
 
 
 def choose_assay(path: Path, assays: Collection[str], wanted: str | None, *usual: str) -> str:

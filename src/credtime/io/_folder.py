@@ -12,17 +12,19 @@ from pathlib import Path
 from credtime.errors import InputError, listing
 from credtime.io._hidden import HiddenFolder
 
-REPORT, CELLS, GENES, RESULT, ENRICHMENT = "report.html", "cells.csv", "genes.csv", "result.h5ad", "enrichment.csv"
-TREE, DRIVERS, GROUPS, PROGRESSION, FOR_R = (
-    "tree.csv",
-    "drivers.csv",
-    "trend_groups.csv",
-    "progression.csv",
-    "cells.rds",
-)
+REPORT = "report.html"
+CELLS = "cells.csv"
+GENES = "genes.csv"
+TREE = "tree.csv"
+DRIVERS = "drivers.csv"
+GROUPS = "trend_groups.csv"
+PROGRESSION = "progression.csv"
+ENRICHMENT = "enrichment.csv"
+FOR_R = "cells.rds"
+RESULT = "result.h5ad"
 OUTPUTS = (REPORT, CELLS, GENES, TREE, DRIVERS, GROUPS, PROGRESSION, ENRICHMENT, FOR_R, RESULT)
 
-_LOCKED = "It is read-only, or open in a program such as Excel: close it, or choose another folder."
+_LOCKED = "It is read-only, or open in a program such as Excel: close it, or choose another folder"
 _MANIFEST = re.compile(rb'<meta name="credtime-files" content="([^"]*)">')
 
 
@@ -46,7 +48,7 @@ def check_folder(folder: Path, names: Iterable[str], inputs: Iterable[Path], *, 
         try:
             path.open("r+b").close()
         except PermissionError as error:
-            raise InputError(f"-o {folder}: {path.name} cannot be replaced. {_LOCKED}") from error
+            raise InputError(f"-o {folder}: {path.name} cannot be replaced. {_LOCKED}.") from error
 
 
 def require_disk(folder: Path, n_bytes: int) -> None:
@@ -83,7 +85,7 @@ def _swap_in(stage: Path, folder: Path) -> None:
         except OSError as error:
             for changed in names[:done]:
                 _put(kept / changed, folder / changed)
-            raise OSError(f"{folder / name} cannot be replaced ({error.strerror}). {_LOCKED[:-1]}") from error
+            raise OSError(f"{folder / name} cannot be replaced ({error.strerror}). {_LOCKED}") from error
 
 
 def _keep(file: Path, copy: Path) -> None:

@@ -81,7 +81,8 @@ def read_markers(path: Location) -> dict[str, Any]:
     panel: dict[str, Any] = {"genes": [], "strength": {}, "switch_time": {}, "transient": []}
     numbers = NumberReader(str(file), separator)
     body = rows[header + 1 :]
-    skip = int(all(row.extent and len(row.fields) == len(rows[header].fields) + 1 for row in body))  # R's row names
+    has_row_names = all(row.extent and len(row.fields) == len(rows[header].fields) + 1 for row in body)  # as from R
+    skip = int(has_row_names)
     for row in body:
         if row.extent > len(headings) + skip:
             raise InputError(f"{file}, line {row.line}: more fields than the header names. Check the separators.")
@@ -96,7 +97,8 @@ def read_markers(path: Location) -> dict[str, Any]:
 def _add_marker(panel: dict[str, Any], gene: str, fields: dict[str, str], numbers: NumberReader, line: int) -> None:
     where = f"{numbers.where}, line {line}"
     if not gene or gene in panel["genes"]:
-        raise InputError(f"{where}: the gene is {f'{gene!r} again' if gene else 'missing'}. Give each gene one row.")
+        fault = f"{gene!r} again" if gene else "missing"
+        raise InputError(f"{where}: the gene is {fault}. Give each gene one row.")
     panel["genes"].append(gene)
     given = {heading: text for heading, text in fields.items() if not is_missing(text)}
     for heading, choices in (("direction", _STRENGTHS), ("transient", _YES)):
@@ -114,7 +116,8 @@ def _add_marker(panel: dict[str, Any], gene: str, fields: dict[str, str], number
             panel[prior][gene] = tuple(values) if len(values) > 1 else values[0]
         elif values:
             raise InputError(f"{where}: {prior}_sd is given without {prior}. Give both, or neither.")
-    if (_STRENGTHS.get(direction) or 0) * np.ravel(panel["strength"].get(gene, 0))[0] < 0:
+    strength = np.ravel(panel["strength"].get(gene, 0))[0]
+    if strength * (_STRENGTHS.get(direction) or 0) < 0:
         raise InputError(f"{where}: the direction is {direction!r}, but the strength has the other sign. Keep one.")
 
 

@@ -11,7 +11,7 @@ from anndata import AnnData
 from numpy.lib.recfunctions import structured_to_unstructured
 from scipy import sparse
 
-from credtime.machine import require_memory
+from credtime.io._files import require_room
 
 _CELL_NAMES = ("CellID", "obs_names", "cell_names", "CellName", "cell_id", "Barcode")
 _GENE_NAMES = ("Gene", "var_names", "gene_names", "GeneName", "gene_name", "Accession")
@@ -31,9 +31,7 @@ def _by_cell(path: Path, layer: Any) -> Any:
     n_genes, n_cells = layer.shape
     width = (_VALUES_AT_ONCE // n_genes // 64 + 1) * 64  # whole chunks of the file
     blocks = [sparse.csr_matrix(layer[:, :width].T, dtype=np.float32)]
-    require_memory(
-        16.0 * blocks[0].nnz * n_cells / width, f"Reading {path}", "Save it as h5ad, which can stay on disk."
-    )
+    require_room(path, 16.0 * blocks[0].nnz * n_cells / width)
     blocks += [sparse.csr_matrix(layer[:, at : at + width].T, dtype=np.float32) for at in range(width, n_cells, width)]
     return sparse.vstack(blocks, format="csr")
 

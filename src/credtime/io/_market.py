@@ -11,12 +11,11 @@ from anndata import AnnData
 from scipy import sparse
 
 from credtime.errors import InputError, listing
-from credtime.io._files import extension, reading
+from credtime.io._files import extension, reading, require_room
 from credtime.io._metadata import Metadata
 from credtime.io._orientation import Clues, genes_are_in_rows
 from credtime.io._rows import name, read_rows, separator_of
 from credtime.io._tenx import genes_only
-from credtime.machine import require_memory
 
 # Words in the lists' file names, the surest first.
 _CELL_WORDS = ("barcode", "cell", "obs", "sample", "meta")
@@ -97,7 +96,7 @@ def read_market(path: Path, clues: Clues) -> AnnData:
                 f"{path} is {n_rows:,} × {n_columns:,}, but there are {len(genes.rows):,} features in "
                 f"{genes.path.name} and {len(cells.rows):,} cells in {cells.path.name}. Use the files of one run."
             )
-        require_memory(28.0 * n_values, f"Reading {path}", "Convert it to h5ad, which can stay on disk.")
+        require_room(path, 28.0 * n_values)
         matrix = mmread(path, spmatrix=False)
         side = sides[0] if len(sides) == 1 else genes_in
         matrix = sparse.csr_matrix(matrix.T if side == "rows" else matrix, dtype=np.float32)
@@ -108,13 +107,15 @@ def _lists(matrix: Path, clues: Clues) -> tuple[_List, _List, str]:
     """The cells, the genes, and where a square matrix has its genes."""
     rows, columns = _beside(matrix, ("row",)), _beside(matrix, ("col",))
     cells, genes = _beside(matrix, _CELL_WORDS), _beside(matrix, _GENE_WORDS)
+    has_cells_in_rows = _CELLS_IN_ROWS.search(matrix.name.lower())
     if cells and genes and cells != genes:
-        usual = "columns" if _CELLS_IN_ROWS.search(matrix.name.lower()) else "rows"
+        usual = "columns" if has_cells_in_rows else "rows"
         return _List.read(cells), _List.read(genes), clues.genes_in or usual
     if rows and columns:
         down, across = _List.read(rows), _List.read(columns)
-        by_name = not _CELLS_IN_ROWS.search(matrix.name.lower()) or clues.genes_in
-        if by_name and genes_are_in_rows(matrix, down.column(0), across.column(0), "", clues):
+        if (clues.genes_in or not has_cells_in_rows) and genes_are_in_rows(
+            matrix, down.column(0), across.column(0), "", clues
+        ):
             return across, down, "rows"
         return down, across, "columns"
     missing = "cells, such as barcodes.tsv" if genes else "genes, such as features.tsv or genes.txt"

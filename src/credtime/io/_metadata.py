@@ -20,7 +20,7 @@ _PUNCTUATION = re.compile(r"\W")
 _LEADING_ZERO = re.compile(r"0\d")
 
 
-def plain(text: str) -> str:
+def without_r_changes(text: str) -> str:
     """A name without what R's make.names changes: 'AAAC-1' and 'AAAC.1' are alike, as are '1a' and 'X1a'."""
     text = _PUNCTUATION.sub(".", text)
     return text[1:] if text[:1] == "X" and text[1:2].isdigit() else text
@@ -64,10 +64,10 @@ class Metadata:
         best, rows, labels = 0, np.full(len(cells), -1), pd.Index([])
         for spell in (name, _loosely):
             wanted = pd.Index([spell(cell) for cell in cells], dtype=object)
-            if wanted.nunique() < cells.nunique():
+            if wanted.nunique() < cells.nunique():  # this spelling would merge cells
                 continue
             for at, column in enumerate(self.columns):
-                if at and len(set(column[:1000])) <= len(column[:1000]) / 2:
+                if at and len(set(column[:1000])) <= len(column[:1000]) / 2:  # labels, and no names
                     continue
                 names = pd.Index([spell(text) for text in column], dtype=object)
                 if names.equals(wanted):
@@ -88,7 +88,8 @@ class Metadata:
     def _refuse_conflicts(self, labels: pd.Index, used: pd.Index) -> None:
         repeated = np.flatnonzero(labels.duplicated(keep=False) & labels.isin(used))
         distinct = pd.DataFrame([column[repeated] for column in self.columns], columns=labels[repeated]).T
-        conflicts = (names := distinct.drop_duplicates().index)[names.duplicated()]
+        names = distinct.drop_duplicates().index
+        conflicts = names[names.duplicated()]
         if len(conflicts):
             raise InputError(f"{self.path} has rows that differ for the cell {conflicts[0]!r}. Keep one row a cell.")
 
@@ -123,7 +124,7 @@ def _numbers(numbers: NumberReader, heading: str, levels: list[str], codes: Arra
 
 def _loosely(text: str) -> str:
     """Seurat may also drop the '-1' that Cell Ranger puts after every barcode."""
-    return re.sub(r"(?<=[ACGT]{8})\.1$", "", plain(name(text)))
+    return re.sub(r"(?<=[ACGT]{8})\.1$", "", without_r_changes(name(text)))
 
 
 def _is_label(number: str) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from credtime.errors import InputError, listing
-from credtime.io._metadata import plain
+from credtime.io._metadata import without_r_changes
 from credtime.io._names import gene_likeness
 from credtime.progress import log
 
@@ -26,21 +26,21 @@ def genes_are_in_rows(path: Path, rows: Sequence[str], columns: Sequence[str], h
     if clues.genes_in is not None:
         return clues.genes_in == "rows"
 
-    def lead(names: Collection[str]) -> int:
+    def side_of(names: Collection[str]) -> int:
         """Positive if the names cover a larger share of the rows than of the columns, negative if a smaller."""
-        known = set(map(plain, names))
-        in_rows, in_columns = (sum(plain(n) in known for n in side) / len(side) for side in (rows, columns))
+        known = set(map(without_r_changes, names))
+        in_rows, in_columns = (sum(without_r_changes(n) in known for n in side) / len(side) for side in (rows, columns))
         return (in_rows > in_columns) - (in_rows < in_columns)
 
     looks = _gene_likeness(rows) - _gene_likeness(columns)
-    says = heading.casefold()
+    heading_text = heading.casefold()
     evidence = {
-        "the metadata's names": -lead(clues.cells),
-        "the marker genes": lead(clues.genes),
+        "the metadata's names": -side_of(clues.cells),
+        "the marker genes": side_of(clues.genes),
         "the look of the names": looks if abs(looks) > _CLEAR_SHARE else 0,
-        f"the heading {heading!r}": says.startswith(("gene", "symbol", "feature", "ensembl"))
-        - says.startswith(("cell", "barcode", "sample")),
-        "taking the root for a cell": -lead(clues.root),
+        f"the heading {heading!r}": heading_text.startswith(("gene", "symbol", "feature", "ensembl"))
+        - heading_text.startswith(("cell", "barcode", "sample")),
+        "taking the root for a cell": -side_of(clues.root),
     }
     for reason, sign in evidence.items():
         if sign:

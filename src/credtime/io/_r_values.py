@@ -26,7 +26,9 @@ ADVICE = "In R, keep fewer cells or layers (Seurat's DietSeurat), or save it as 
 _PACKINGS: dict[bytes, Any] = {b"\x1f\x8b": igzip.open, b"BZ": bz2.open, b"\xfd7": lzma.open}
 _BYTES_AT_ONCE = 2**22
 _INT, _TWO_INTS = struct.Struct(">i"), struct.Struct(">ii")
-_UNBOUND, _BASE_NAMESPACE, _PACKAGE = 252, 250, 248  # R's codes for three things that rdata does not know
+# R's codes for an unbound value, the base namespace and a package, which rdata does not know. Only stored functions
+# hold these, so anything that is written the same way can stand in.
+_STAND_INS = {252: RObjectType.NILVALUE, 250: RObjectType.BASEENV, 248: RObjectType.NAMESPACE}
 _HAS_ATTRIBUTES = 1 << 9
 # The links of a call in compiled code, and how many values come before each one's content: a tag, and attributes.
 _LINKS = {RObjectType[name].value: n for name, n in {"LIST": 1, "LANG": 1, "ATTRLIST": 2, "ATTRLANG": 2}.items()}
@@ -122,7 +124,8 @@ def parse_r_file(path: Path) -> dict[str, RValue]:
             if unpack := _PACKINGS.get(stream.peek(2)[:2]):
                 stream = io.BufferedReader(opened.enter_context(unpack(stream, "rb")), 2**16)
         is_workspace = stream.peek(2).startswith(b"RD")
-        stream.read(5 * is_workspace)
+        if is_workspace:
+            stream.readline()  # such as RDX3
         layout = stream.peek(2)[:2]
         if layout == b"X\n":
             stream.read(2)
@@ -178,18 +181,13 @@ class _StreamParser(ParserXDR):
             length = self.parse_int()
             values = self._strings(length) if code == RObjectType.STR.value else self._parse_array_values("u1", length)
             attributes = self.parse_R_object(references) if flags & _HAS_ATTRIBUTES else None
-            info = RObjectInfo(RObjectType(code), False, attributes is not None, False, 0, 0)
-            return RObject(info, values, attributes)
+            return RObject(_info(RObjectType(code), has_attributes=attributes is not None), values, attributes)
         if code == RObjectType.WEAKREF.value:
-            references.append(
-                empty := RObject(RObjectInfo(RObjectType.NILVALUE, False, False, False, 0, 0), None, None)
-            )
+            empty = RObject(_info(RObjectType.NILVALUE), None, None)
+            references.append(empty)
             empty.attributes = self.parse_R_object(references) if flags & _HAS_ATTRIBUTES else None
             return empty
-        # Only stored functions hold these, so anything that is written the same way can stand in.
-        stand_ins = {_UNBOUND: RObjectType.NILVALUE, _BASE_NAMESPACE: RObjectType.BASEENV}
-        stand_ins[_PACKAGE] = RObjectType.NAMESPACE
-        self._put_back.append(stand_ins[code].value if code in stand_ins else flags)
+        self._put_back.append(_STAND_INS[code].value if code in _STAND_INS else flags)
         return super().parse_R_object(references)
 
     def _parse_bytecode(self, reference_list: Any, *_: Any, **__: Any) -> Any:
@@ -230,7 +228,11 @@ def _as_character(state: Any) -> tuple[RObjectInfo, Array]:
     """R stores as.character(numbers) as the numbers. rdata would turn an NA among them into text."""
     numbers = np.ma.filled(state.value[0].value.astype(float), np.nan).tolist()
     text = [None if np.isnan(number) else f"{number:.15g}" for number in numbers]
-    return RObjectInfo(RObjectType.STR, False, False, False, 0, 0), np.array(text, object)
+    return _info(RObjectType.STR), np.array(text, object)
+
+
+def _info(kind: RObjectType, *, has_attributes: bool = False) -> RObjectInfo:
+    return RObjectInfo(kind, object=False, attributes=has_attributes, tag=False, gp=0, reference=0)
 
 
 def _text(data: bytes | None, flags: int) -> str | None:

@@ -6,8 +6,7 @@ import anndata
 from anndata import AnnData
 
 from credtime.errors import listing
-from credtime.io._files import reading
-from credtime.machine import require_memory
+from credtime.io._files import reading, require_room
 from credtime.progress import log
 
 _GENES = "Gene Expression"
@@ -16,7 +15,7 @@ _GENES = "Gene Expression"
 def read_10x_h5(path: Path, groups: list[str], n_bytes: int) -> AnnData:
     import scanpy
 
-    require_memory(2.0 * n_bytes, f"Reading {path}", "Convert it to h5ad, which can stay on disk.")
+    require_room(path, 2.0 * n_bytes)
     with reading(path, "a 10x HDF5 file"):
         if len(groups) == 1:
             return genes_only(scanpy.read_10x_h5(path, gex_only=False))

@@ -14,7 +14,7 @@ from credtime.genes.null import LEVEL
 from credtime.genes.switches.describe import switch_curves
 from credtime.genes.traces import refit_curves
 from credtime.inputs.genes import find_genes, match_genes
-from credtime.pl import _style
+from credtime.pl import _style as style
 from credtime.pl._gene_rows import chosen_genes, height, name_rows, say_none
 from credtime.results.curves import default_key, has_curves, read_curves
 from credtime.results.gene_cells import read_gene_cells
@@ -50,7 +50,7 @@ def cascade(
     table, record = read_table(adata, key, "switchde", "trends", "drivers", "lineage_differences")
     lineages, ranges = list(record["state"]["lineages"]), np.asarray(record["state"]["ranges"])
     at = _genes(adata, table, record, genes, most)
-    ax = _style.axes(ax, (min(4 + 1.5 * len(lineages), 16), height(len(at))))
+    ax = style.axes(ax, (min(4 + 1.5 * len(lineages), 16), height(len(at))))
     if not len(at):
         return say_none(ax)
     curves = _curves(adata, key, table, record, at)
@@ -63,16 +63,14 @@ def cascade(
     lengths = np.diff(ranges)[:, 0]
     lefts = ranges[0, 0] + np.r_[0, np.cumsum(lengths + _GAP * lengths.max())[:-1]]
     for left, length, block in zip(lefts, lengths, curves[order].swapaxes(0, 1), strict=True):
-        place: dict[str, Any] = {
-            "extent": (left, left + length, len(at) - 0.5, -0.5),
-            "aspect": "auto",
-            "interpolation": "nearest",
-        }
-        image = ax.imshow(block, cmap=_style.SEQUENTIAL, vmin=0, vmax=1, **place)
-    ax.set(xlim=(lefts[0], lefts[-1] + lengths[-1]), xlabel=_style.literal(record["settings"]["time_key"]))
+        extent = (left, left + length, len(at) - 0.5, -0.5)
+        image = ax.imshow(
+            block, style.SEQUENTIAL, vmin=0, vmax=1, extent=extent, aspect="auto", interpolation="nearest"
+        )
+    ax.set(xlim=(lefts[0], lefts[-1] + lengths[-1]), xlabel=style.literal(record["settings"]["time_key"]))
     if len(lineages) > 1:
         _name_blocks(ax, lineages, ranges, lefts)
-    _style.colourbar(ax, image, "fitted expression, lowest to highest")
+    style.colourbar(ax, image, "fitted expression, lowest to highest")
     name_rows(ax, adata.var_names[at[order]])
     return ax
 
@@ -99,9 +97,8 @@ def _curves(adata: AnnData, key: str, table: pd.DataFrame, record: Mapping[str, 
     ranges = np.asarray(record["state"]["ranges"])
     if len(ranges) == 1 and "t0" in table:
         parameters = {name: table[name].to_numpy()[at] for name in ("t0", "k", "mu0", "baseline")}
-        return switch_curves(
-            parameters, np.linspace(ranges[0, 0], ranges[0, 1], _N_TIMES), record["settings"].get("period")
-        )[:, None]
+        times = np.linspace(ranges[0, 0], ranges[0, 1], _N_TIMES)
+        return switch_curves(parameters, times, record["settings"].get("period"))[:, None]
     # A sigmoid is fitted on one lineage only.
     seen, curves = read_gene_cells(adata, key, at, logged=True), np.full((len(at), len(ranges), _N_TIMES), np.nan)
     for lineage, (start, end) in enumerate(ranges):
@@ -133,6 +130,6 @@ def _name_blocks(ax: Axes, lineages: list[str], ranges: Array, lefts: Array) -> 
             "va": "bottom",
             "rotation": 90 * many,
         }
-        ax.text(left + (end - start) / 2, 1.005, _style.literal(name, 20), fontsize=10, **where)
+        ax.text(left + (end - start) / 2, 1.005, style.literal(name, 20), fontsize=10, **where)
     ax.set_xticks(ticks, labels)
     ax.spines[:].set_visible(False)

@@ -8,14 +8,14 @@ from anndata import AnnData
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
+from credtime.arguments import require_choice
 from credtime.arrays import Array
-from credtime.data.design import column
-from credtime.errors import InputError, listing
+from credtime.errors import InputError
 from credtime.fit import UNDECIDED
 from credtime.pl import _style as style
-from credtime.pl._dots import OUTLINE, colour_cells, time_label
+from credtime.pl._dots import OUTLINE, colour_cells, read_colours, time_label
 from credtime.results.plane import Plane, curve_through, find_plane
-from credtime.results.stored import read_record
+from credtime.results.stored import DECIDED, read_record
 from credtime.results.timing import read_timing
 
 _TRACES = 20
@@ -39,7 +39,7 @@ def trajectory(
         key: The key of the fit, or the column.
         basis: A key of ``obsm``, such as ``"umap"``. By default your UMAP if there is one, and otherwise a map
             made from the tree (``"tree"``) or the fit's own components.
-        color: A column of ``obs`` to colour the cells by. By default their time.
+        color: A column of ``obs``, a gene, or a lineage for the chance of that fate. By default the cells' time.
         ax: Axes to draw on.
 
     Example:
@@ -47,10 +47,11 @@ def trajectory(
     """
     timing = read_timing(adata, key)
     plane = find_plane(adata, key, basis, np.sort(style.thin(adata.n_obs)))
-    values = column(adata.obs, color or key, "color").iloc[plane.cells]
+    values, scale = read_colours(adata, key, color or key, plane.cells)
+    if timing.period and color is None:
+        scale = {"cmap": style.CYCLIC, "vmin": 0, "vmax": timing.period}
     ax = _plane_axes(ax, plane)
-    cyclic: dict[str, Any] = {"cmap": style.CYCLIC, "vmin": 0, "vmax": timing.period}
-    colour_cells(ax, plane.points, values, cyclic if timing.period and color is None else {})
+    colour_cells(ax, plane.points, values, scale)
     known = timing.known[plane.cells]
     cells, points = plane.cells[known], plane.points[known]
     draws = np.zeros((len(cells), 0)) if timing.draws is None else timing.draws[cells]
@@ -74,7 +75,7 @@ def intervals(adata: AnnData, *, key: str = "pseudotime", color: str | None = No
     Args:
         adata: Cells with a fit.
         key: The key of the fit.
-        color: A column of ``obs`` to colour the estimates by.
+        color: A column of ``obs``, a gene or a lineage to colour the estimates by.
         ax: Axes to draw on.
 
     Example:
@@ -85,7 +86,7 @@ def intervals(adata: AnnData, *, key: str = "pseudotime", color: str | None = No
     rank = np.unique(np.linspace(0, len(order) - 1, _MOST_BARS).round().astype(int))
     shown = adata.obs.iloc[order[rank]]
     time, lower, upper = (shown[key + suffix].to_numpy(float) for suffix in ("", "_lower", "_upper"))
-    values = None if color is None else column(shown, color, "color")
+    values, scale = (None, {}) if color is None else read_colours(adata, key, color, order[rank])
     ax = style.axes(ax)
     wraps = lower > upper
     bars: dict[str, Any] = {"color": style.SKY, "linewidth": float(np.clip(200 / len(rank), 0.5, 2)), "alpha": 0.7}
@@ -95,7 +96,7 @@ def intervals(adata: AnnData, *, key: str = "pseudotime", color: str | None = No
         style.scatter(ax, rank + 1, time, color=style.INK, s=5, zorder=3, label="estimate")
         style.legend(ax, loc="upper left", frameon=wraps.any())
     else:
-        colour_cells(ax, np.column_stack([rank + 1, time]), values, {}, s=12, zorder=3)
+        colour_cells(ax, np.column_stack([rank + 1, time]), values, scale, s=12, zorder=3)
     ax.set(xlabel="Cells, in order", ylabel=time_label(key))
     ax.xaxis.set_major_formatter("{x:,.0f}")
     ax.locator_params(axis="x", nbins=5)
@@ -126,12 +127,11 @@ def fates(
     if f"{key}_fates" not in adata.obsm:
         raise InputError(f"The fit under {key!r} has one lineage, so there are no fates. Fit with branches='auto'.")
     table = adata.obsm[f"{key}_fates"]
-    if lineage is not None and str(lineage) not in table:
-        raise InputError(f"lineage={lineage!r} is not one of {listing(table)}.")
+    if lineage is not None:
+        require_choice("lineage", str(lineage), table.columns)
     chance = table.to_numpy()
     likeliest = pd.Series(pd.Categorical.from_codes(chance.argmax(axis=1), table.columns), name="likeliest fate")
-    undecided = np.asarray(adata.obs.get(f"{key}_lineage") == UNDECIDED)
-    likeliest = likeliest.mask(np.broadcast_to(undecided, len(likeliest)))
+    likeliest = likeliest.mask(chance.max(axis=1) < DECIDED)
     if lineage is not None or basis is not None:
         plane = find_plane(adata, key, basis, np.sort(style.thin(adata.n_obs)))
         ax = _plane_axes(ax, plane)

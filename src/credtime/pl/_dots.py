@@ -4,18 +4,47 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 from matplotlib import patheffects
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from credtime.arrays import Array
+from credtime.blocks import dense
+from credtime.data.design import column
+from credtime.errors import InputError, nearest
+from credtime.inputs.expression import read_as_fitted
+from credtime.inputs.genes import match_genes
 from credtime.pl import _style as style
+from credtime.results.stored import read_settings
 
 OUTLINE = [patheffects.withStroke(linewidth=4, foreground="white")]
 
 
 def time_label(key: str) -> str:
     return "Pseudotime" if key == "pseudotime" else style.literal(key)
+
+
+def read_colours(adata: AnnData, key: str, color: str, cells: Array) -> tuple[pd.Series, dict[str, Any]]:
+    """These cells' values in a column of ``obs``, a gene or a fate, and the ``scale`` for `colour_cells`."""
+    fates = adata.obsm.get(f"{key}_fates", {})
+    if color in adata.obs:
+        return column(adata.obs, color, "color").iloc[cells], {}
+    # A lineage that is named after its marker shows the gene. `pl.fates` shows its fate.
+    if (gene := match_genes(adata.var, [color]))[0] >= 0:
+        return pd.Series(log_expression(adata, key, gene)[cells], name=f"{color}, log expression"), {}
+    if color in fates:
+        return fates[color].iloc[cells].rename(f"probability of {color}"), {"vmin": 0, "vmax": 1}
+    if any(str(name).casefold() == str(color).casefold() for name in adata.obs):
+        return column(adata.obs, color, "color").iloc[cells], {}
+    names = [*adata.obs, *fates, *adata.var_names]
+    raise InputError(f"color={color!r} is not a column of obs, a gene or a lineage. Nearest: {nearest(color, names)}.")
+
+
+def log_expression(adata: AnnData, key: str, gene: Array) -> Array:
+    """Of the gene at this one position, as the fit under ``key`` read it."""
+    expression = read_as_fitted(adata, read_settings(adata, key), named=list(adata.var_names[gene]), fewest_cells=1)
+    return dense(expression.logged(gene).load())[:, 0]
 
 
 def colour_cells(

@@ -16,7 +16,7 @@ from credtime.errors import InputError
 from credtime.genes.switches.describe import switch_curves
 from credtime.genes.traces import refit_curves
 from credtime.inputs.genes import find_genes
-from credtime.pl import _style
+from credtime.pl import _style as style
 from credtime.results.curves import Curves, default_key, has_curves, read_curves
 from credtime.results.gene_cells import GeneCells, read_gene_cells
 from credtime.results.gene_tables import read_table
@@ -58,23 +58,24 @@ def gene(
     stored = read_curves(adata, key) if by is None and has_curves(adata, key) else None
     seen = read_gene_cells(adata, key, at, logged=stored is None or stored.unit == "log")
     names, member = (seen.lineages, seen.on_lineage) if by is None else _conditions(adata, by, seen.cells)
-    colours = np.array([*map(_style.colour, range(len(names))), _style.GREY])
+    colours = np.array([*map(style.colour, range(len(names))), style.GREY])
     owner = np.where((member.sum(axis=1) == 1) & (len(names) > 1), member.argmax(axis=1), -1)
     for panel, position, values in zip(axes, at, seen.values.T, strict=True):
         row = None if record["model"] == "drivers" else table.iloc[position]
-        title, shown = _style.literal(adata.var_names[position]), np.ones(len(values), bool)
+        title, shown = style.literal(adata.var_names[position]), np.ones(len(values), bool)
         if by is not None and row is not None and row.get("lineage") in seen.lineages:  # conditions, on one lineage
-            title += f" on {_style.literal(row['lineage'])}"
+            title += f" on {style.literal(row['lineage'])}"
             shown = seen.on_lineage[:, seen.lineages.index(row["lineage"])]
-        _style.scatter(panel, seen.times[shown, 0], values[shown], c=colours[owner[shown]], alpha=0.3)
+        style.scatter(panel, seen.times[shown, 0], values[shown], c=colours[owner[shown]], alpha=0.3)
         if stored is not None:
             _draw_stored(panel, stored, position, values)
         else:
             switch = row if record["model"] == "switchde" and len(names) == 1 else None
             _draw_refitted(panel, seen, values, member & shown[:, None], switch, not settings.get("published"))
-        verdict = "" if row is None else f"  (q = {row['qval']:.2g})" if row["qval"] >= 0 else f"  ({row['status']})"
-        panel.set_title(title + verdict, fontsize=10)
-        panel.set_xlabel(_style.literal(settings["time_key"]))
+        if row is not None:
+            title += f"  ({row['status']})" if np.isnan(row["qval"]) else f"  (q = {row['qval']:.2g})"
+        panel.set_title(title, fontsize=10)
+        panel.set_xlabel(style.literal(settings["time_key"]))
     if len(names) > 1:
         _key(axes, names, own_figure=ax is None)
     return axes[0] if isinstance(name, str) else axes
@@ -84,27 +85,27 @@ def _axes(count: int, ax: Any) -> list[Axes]:
     if not 0 < count <= _MOST_PANELS:
         raise InputError(f"name has {count} genes. Give 1 to {_MOST_PANELS}, or draw many with ct.pl.cascade.")
     if ax is None:
-        return [_style.axes(None)] if count == 1 else _style.panels(count, columns=2 if count == 4 else 3)
+        return [style.axes(None)] if count == 1 else style.panels(count, columns=2 if count == 4 else 3)
     if len(given := np.ravel(ax)) != count:
         raise InputError(f"ax has {len(given)} axes for {count} genes. Give one for each, or leave ax out.")
-    return [_style.axes(one) for one in given]
+    return [style.axes(one) for one in given]
 
 
 def _key(axes: list[Axes], names: Sequence[str], own_figure: bool) -> None:
     """Beside the plots, and never on them."""
-    handles = [Line2D([], [], color=_style.colour(i), lw=2.2, label=_style.literal(n)) for i, n in enumerate(names)]
+    handles = [Line2D([], [], color=style.colour(i), lw=2.2, label=style.literal(n)) for i, n in enumerate(names)]
     columns = len(names) // 20 + 1
     if own_figure and len(axes) > 1:
         axes[0].figure.legend(handles=handles, loc="outside right upper", frameon=False, fontsize=9, ncols=columns)
     else:
-        _style.legend(axes[-1], handles, loc="upper left", bbox_to_anchor=(1, 1), ncols=columns)
+        style.legend(axes[-1], handles, loc="upper left", bbox_to_anchor=(1, 1), ncols=columns)
 
 
 def _draw_stored(ax: Axes, curves: Curves, gene: int, values: Array) -> None:
     for lineage, time in enumerate(curves.times):
         band = curves.lower[gene, lineage], curves.upper[gene, lineage]
-        ax.fill_between(time, *band, color=_style.colour(lineage), alpha=0.25, linewidth=0)
-        _draw_line(ax, time, curves.mean[gene, lineage], _style.colour(lineage))
+        ax.fill_between(time, *band, color=style.colour(lineage), alpha=0.25, linewidth=0)
+        _draw_line(ax, time, curves.mean[gene, lineage], style.colour(lineage))
     ax.set_ylabel("log expression" if curves.unit == "log" else "normalised count")
     if curves.unit == "counts":
         top = max(float(values.max(initial=0)), 1)
@@ -126,10 +127,10 @@ def _draw_refitted(
             parameters = {name: np.array([switch[name]]) for name in ("t0", "k", "mu0", "baseline")}
             curves[0] = switch_curves(parameters, grid, seen.period)[0]
             span = np.clip([switch["t0_lower"], switch["t0_upper"]], grid[0], grid[-1])
-            ax.axvspan(*span, color=_style.ORANGE, alpha=0.2, linewidth=0, zorder=0)
+            ax.axvspan(*span, color=style.ORANGE, alpha=0.2, linewidth=0, zorder=0)
         if len(curves) > 1 and (switch is None or "lambda" not in switch):
-            ax.plot(grid, curves[1:].T, color=_style.colour(number), linewidth=0.5, alpha=0.3)
-        _draw_line(ax, grid, curves[0], _style.colour(number))
+            ax.plot(grid, curves[1:].T, color=style.colour(number), linewidth=0.5, alpha=0.3)
+        _draw_line(ax, grid, curves[0], style.colour(number))
     ax.set_ylabel("log expression")
 
 
@@ -141,15 +142,15 @@ def _draw_line(ax: Axes, time: Array, curve: Array, colour: str) -> None:
 def _condition(adata: AnnData, settings: Mapping[str, Any]) -> str | None:
     """The covariate of the test, if it is one column with a few values."""
     name = str(settings.get("covariates", "")).strip("`")
-    return name if name in adata.obs and adata.obs[name].nunique() <= len(_style.PALETTE) else None
+    return name if name in adata.obs and adata.obs[name].nunique() <= len(style.PALETTE) else None
 
 
 def _conditions(adata: AnnData, by: str, cells: Array) -> tuple[tuple[str, ...], Array]:
     """The values of a column, and which cells count for each. A cell with no value counts for all."""
     labels = pd.Categorical(column(adata.obs, by, "by")).remove_unused_categories()
-    if not 0 < len(labels.categories) <= len(_style.PALETTE):
+    if not 0 < len(labels.categories) <= len(style.PALETTE):
         raise InputError(
-            f"by={by!r} has {len(labels.categories):,} values. Name a column with 1 to {len(_style.PALETTE)}."
+            f"by={by!r} has {len(labels.categories):,} values. Name a column with 1 to {len(style.PALETTE)}."
         )
     codes = labels.codes[cells, None]
     return tuple(map(str, labels.categories)), (codes == np.arange(len(labels.categories))) | (codes < 0)

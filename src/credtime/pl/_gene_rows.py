@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from credtime.arrays import Array
 from credtime.inputs.genes import find_genes
-from credtime.pl import _style
+from credtime.pl import _style as style
 from credtime.results.gene_tables import changing_genes
 
 _MOST_LABELS = 60
@@ -25,7 +25,7 @@ def name_rows(ax: Axes, names: Sequence[str] | pd.Index | pd.Series) -> None:
     if len(names) > _MOST_LABELS:
         ax.set(yticks=[], ylabel=f"{len(names):,} genes")
     else:
-        labels = [_style.literal(name, 36) for name in names]
+        labels = [style.literal(name, 36) for name in names]
         ax.set_yticks(range(len(names)), labels, fontsize=8 if len(names) <= 40 else 6.5)
 
 

@@ -9,14 +9,15 @@ from anndata import AnnData
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, StrMethodFormatter
 
+from credtime.arguments import require_choice
 from credtime.arrays import Array
-from credtime.blocks import dense
+from credtime.data.design import numbers
 from credtime.errors import InputError
-from credtime.inputs.expression import read_as_fitted
 from credtime.inputs.genes import find_genes
 from credtime.models.conditions import Conditions
 from credtime.models.weibull import kaplan_meier
 from credtime.pl import _style as style
+from credtime.pl._dots import log_expression
 from credtime.results.courses import MODELS, courses, fitted_positions, read_term
 from credtime.results.stored import read_record
 
@@ -80,7 +81,7 @@ def gene_by_condition(
     fitted = fitted_positions(record, name)
     if fitted[0] < 0:
         raise InputError(f"gene={gene!r} was not fitted; its status in the gene table says why. Choose another.")
-    time, values = adata.obs[key].to_numpy(), _logged(adata, record, position)
+    time, values = adata.obs[key].to_numpy(), log_expression(adata, key, position)
     matrix = adata.obsm.get(f"{key}_covariates")
     if matrix is None:  # cells that format 1 projected
         matrix = Conditions.from_state(record["state"]).read(adata.obs)["covariates"]
@@ -150,34 +151,14 @@ def weibull(
         raise InputError(
             f"The fit under {key!r} has no survival times. Run ct.tl.phenopath with survival=(time, event)."
         )
-    if kind not in ("fit", "imputed"):
-        raise InputError(f"kind={kind!r} is not 'fit' or 'imputed'.")
+    require_choice("kind", kind, ("fit", "imputed"))
     if kind == "imputed" and f"{key}_survival" not in adata.obs:
         raise InputError(f"There is no obs['{key}_survival']. Plot the data that was fitted, not projected cells.")
-    ax, name = style.axes(ax), style.literal(state["time"])
+    ax = style.axes(ax)
     if kind == "fit":
-        times, alive = kaplan_meier(state["seen"], state["happened"].astype(bool))
-        grid = np.geomspace(times[0] / 1.2, times[-1] * 1.2, 50)
-        low, middle, high = np.quantile((grid[:, None] / state["scale"]) ** state["shape"], [0.025, 0.5, 0.975], axis=1)
-        ax.fill_between(grid, low, high, color=style.VERMILION, alpha=0.15, linewidth=0)
-        ax.plot(
-            grid,
-            middle,
-            color=style.VERMILION,
-            label=f"Weibull of shape {np.median(state['shape']):.2f}, and its 95% band",
-        )
-        style.scatter(ax, times[alive > 0], -np.log(alive[alive > 0]), label="Kaplan-Meier")
-        ax.set(xlabel=name, ylabel="Cumulative hazard, −log S(t)")
+        _draw_hazard(ax, state)
     else:
-        time, lower, upper = (adata.obs[f"{key}_survival{end}"].to_numpy() for end in ("", "_lower", "_upper"))
-        seen = pd.to_numeric(adata.obs[state["time"]].astype(object)).to_numpy(float)
-        censored = np.flatnonzero((upper > lower) & (seen > 0))
-        some = censored[style.thin(len(censored), 1_000)]
-        ax.vlines(seen[some], lower[some], upper[some], color=style.SKY, alpha=0.4, linewidth=0.8, label="95% interval")
-        style.scatter(ax, seen[some], time[some], s=8, zorder=3, label="median")
-        ends = [state["shortest"] * 2, state["seen"].max()]
-        ax.plot(ends, ends, color=style.GREY, linestyle="--", linewidth=1, label="end of follow-up")
-        ax.set(xlabel=f"Censored {name}", ylabel="Imputed time")
+        _draw_imputed(ax, state, adata.obs, key)
     ax.set(xscale="log", yscale="log")
     ax.tick_params(which="minor", labelbottom=False, labelleft=False)
     for axis in (ax.xaxis, ax.yaxis):
@@ -187,9 +168,27 @@ def weibull(
     return ax
 
 
-def _logged(adata: AnnData, record: Mapping[str, Any], position: Array) -> Array:
-    expression = read_as_fitted(adata, record["settings"], named=list(adata.var_names[position]), fewest_cells=1)
-    return dense(expression.logged(position).load())[:, 0]
+def _draw_hazard(ax: Axes, state: Mapping[str, Any]) -> None:
+    times, alive = kaplan_meier(state["seen"], state["happened"].astype(bool))
+    grid = np.geomspace(times[0] / 1.2, times[-1] * 1.2, 50)
+    low, middle, high = np.quantile((grid[:, None] / state["scale"]) ** state["shape"], [0.025, 0.5, 0.975], axis=1)
+    label = f"Weibull of shape {np.median(state['shape']):.2f}, and its 95% band"
+    ax.fill_between(grid, low, high, color=style.VERMILION, alpha=0.15, linewidth=0)
+    ax.plot(grid, middle, color=style.VERMILION, label=label)
+    style.scatter(ax, times[alive > 0], -np.log(alive[alive > 0]), label="Kaplan-Meier")
+    ax.set(xlabel=style.literal(state["time"]), ylabel="Cumulative hazard, −log S(t)")
+
+
+def _draw_imputed(ax: Axes, state: Mapping[str, Any], obs: pd.DataFrame, key: str) -> None:
+    time, lower, upper = (obs[f"{key}_survival{end}"].to_numpy() for end in ("", "_lower", "_upper"))
+    seen = numbers(obs, state["time"], "survival")
+    censored = np.flatnonzero((upper > lower) & (seen > 0))
+    some = censored[style.thin(len(censored), 1_000)]
+    ax.vlines(seen[some], lower[some], upper[some], color=style.SKY, alpha=0.4, linewidth=0.8, label="95% interval")
+    style.scatter(ax, seen[some], time[some], s=8, zorder=3, label="median")
+    ends = [state["shortest"] * 2, state["seen"].max()]
+    ax.plot(ends, ends, color=style.GREY, linestyle="--", linewidth=1, label="end of follow-up")
+    ax.set(xlabel=f"Censored {style.literal(state['time'])}", ylabel="Imputed time")
 
 
 def _name_points(ax: Axes, x: Array, y: Array, names: pd.Index, order: Array, count: int) -> None:

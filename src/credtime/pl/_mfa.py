@@ -7,7 +7,7 @@ from matplotlib.patches import Patch
 
 from credtime.arguments import require_count
 from credtime.errors import InputError
-from credtime.pl import _style
+from credtime.pl import _style as style
 from credtime.results.stored import read_genes, read_record
 
 
@@ -21,7 +21,6 @@ def branch_genes(adata: AnnData, *, key: str = "pseudotime", n_genes: int = 20, 
         ax: The axes to draw on. By default a new figure.
 
     Example:
-        >>> import credtime as ct
         >>> adata = ct.simulate.mfa()
         >>> fit = ct.tl.mfa(adata, root=adata.uns["root"])
         >>> ax = ct.pl.branch_genes(adata)
@@ -33,13 +32,13 @@ def branch_genes(adata: AnnData, *, key: str = "pseudotime", n_genes: int = 20, 
     genes = read_genes(adata, key)
     top = genes.nlargest(n_genes, "branch_score")
     highest = top[[f"slope_{name}" for name in lineages]].to_numpy().argmax(axis=1)
-    ax = _style.axes(ax, (5.5, 1.4 + 0.2 * len(top)))
-    ax.barh(range(len(top)), top["branch_score"], color=[_style.colour(i) for i in highest], height=0.7)
+    ax = style.axes(ax, (5.5, 1.4 + 0.2 * len(top)))
+    ax.barh(range(len(top)), top["branch_score"], color=[style.colour(i) for i in highest], height=0.7)
     typical = ax.axvline(
-        genes["branch_score"].median(), color=_style.INK, linewidth=1, linestyle=":", label="median gene"
+        genes["branch_score"].median(), color=style.INK, linewidth=1, linestyle=":", label="median gene"
     )
-    ax.set_yticks(range(len(top)), [_style.literal(name) for name in top.index])
+    ax.set_yticks(range(len(top)), [style.literal(name) for name in top.index])
     ax.set(ylim=(len(top) - 0.4, -0.6), xlabel="Branch score (variance of the slope between lineages)")
-    keys = [Patch(color=_style.colour(i), label=f"highest on {lineages[i]}") for i in np.unique(highest)]
-    _style.legend(ax, [*keys, typical], loc="lower left", bbox_to_anchor=(0, 1), ncols=3, columnspacing=1)
+    keys = [Patch(color=style.colour(i), label=f"highest on {style.literal(lineages[i])}") for i in np.unique(highest)]
+    style.legend(ax, [*keys, typical], loc="lower left", bbox_to_anchor=(0, 1), ncols=3, columnspacing=1)
     return ax

@@ -14,12 +14,12 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch, Rectangle
 
 from credtime import tl
-from credtime.arguments import as_names
+from credtime.arguments import as_names, require_choice
 from credtime.arrays import Array
 from credtime.errors import InputError, listing, nearest
 from credtime.fit import central_interval
 from credtime.models.states import expected_ranks
-from credtime.pl import _style
+from credtime.pl import _style as style
 from credtime.results.draws import consistency_matrix, read_draws
 from credtime.results.fits import read_observed
 from credtime.results.stored import find_record, read_record
@@ -49,14 +49,13 @@ def trace(
     Example:
         >>> ct.pl.trace(adata)
     """
+    require_choice("kind", kind, ("time", "log_posterior", "autocorrelation"))
     record = read_record(adata, key)
     if kind == "time":
         draws = read_draws(adata, key)
         draws = draws if cell is None else draws[_positions(adata.obs_names, [cell], "cell")]
         chains = draws.mean(axis=0, dtype=float).reshape(int(record["n_chains"]), -1)
-        label = "mean time of the cells" if cell is None else f"time of {_style.literal(cell)}"
-    elif kind not in ("log_posterior", "autocorrelation"):
-        raise InputError(f"kind={kind!r} is not 'time', 'log_posterior' or 'autocorrelation'.")
+        label = "mean time of the cells" if cell is None else f"time of {style.literal(cell)}"
     elif not record["state"].get("statistics"):
         raise InputError(f"The fit under {key!r} was not sampled, so it has no log posterior. Leave kind= out.")
     else:
@@ -65,10 +64,10 @@ def trace(
         from arviz_stats.base import array_stats
 
         chains, label = array_stats.autocorr(chains)[:, : chains.shape[1] // 3], "autocorrelation of the log posterior"
-    ax, word = _style.axes(ax, (6.0, 3.2)), "fold" if record["model"] == "trajectory" else "chain"
+    ax, word = style.axes(ax, (6.0, 3.2)), "fold" if record["model"] == "trajectory" else "chain"
     for i, chain in enumerate(chains):
-        ax.plot(chain, color=_style.colour(i), linewidth=0.8, alpha=0.8, label=f"{word} {i + 1}")
-    _style.legend(ax, ncols=5, loc="lower center", bbox_to_anchor=(0.5, 1.0))
+        ax.plot(chain, color=style.colour(i), linewidth=0.8, alpha=0.8, label=f"{word} {i + 1}")
+    style.legend(ax, ncols=5, loc="lower center", bbox_to_anchor=(0.5, 1.0))
     ax.set(xlabel="draws apart" if kind == "autocorrelation" else "draw", ylabel=label)
     ax.margins(x=0)
     return ax
@@ -89,15 +88,15 @@ def consistency(adata: AnnData, *, time_key: str = "pseudotime", ax: Axes | None
         >>> ct.pl.consistency(adata)
     """
     shown, matrix = consistency_matrix(adata, time_key, expected_ranks(read_draws(adata, time_key)))
-    ax = _style.axes(ax, (5.2, 4.2))
+    ax = style.axes(ax, (5.2, 4.2))
     extent = (0, adata.n_obs, adata.n_obs, 0)
-    image = ax.imshow(matrix, cmap=_style.DIVERGING, vmin=0, vmax=1, extent=extent, interpolation="nearest")
-    _style.colourbar(ax, image, "probability that the row comes first")
+    image = ax.imshow(matrix, cmap=style.DIVERGING, vmin=0, vmax=1, extent=extent, interpolation="nearest")
+    style.colourbar(ax, image, "probability that the row comes first")
     stored = [name for name in adata.obs if _holds_states(adata, name, time_key)]
     if stored:
         sizes = np.bincount(adata.obs[stored[-1]].cat.codes.to_numpy()[shown]) * adata.n_obs / len(shown)
         for start, size in zip(np.cumsum(sizes) - sizes, sizes, strict=True):
-            ax.add_patch(Rectangle((start, start), size, size, fill=False, edgecolor=_style.ORANGE, linewidth=2))
+            ax.add_patch(Rectangle((start, start), size, size, fill=False, edgecolor=style.ORANGE, linewidth=2))
     ax.set(xlabel="cells, early to late", ylabel="cells, early to late")
     return ax
 
@@ -133,24 +132,24 @@ def predictive(
         raise InputError(f"features: name one or two of {listing(names)}, and two if time= is given.")
     given = None if time is None else tl.predictive(adata, time=time, n_draws=3000, key=key)
     times, values = _cells(adata, key)
-    ax = _style.axes(ax)
+    ax = style.axes(ax)
     if len(chosen) == 1:
         _along_time(ax, drawn.isel(feature=chosen[0]), times, values[:, chosen[0]])
-        ax.set(xlabel=_style.literal(key), ylabel=_style.literal(names[chosen[0]]))
+        ax.set(xlabel=style.literal(key), ylabel=style.literal(names[chosen[0]]))
         return ax
     handles: list[Artist]
     if given is None:
-        handles = [_cloud(ax, drawn["predicted"].to_numpy()[..., chosen], _style.ORANGE, "predicted cells")]
+        handles = [_cloud(ax, drawn["predicted"].to_numpy()[..., chosen], style.ORANGE, "predicted cells")]
     else:
         clouds = zip(given["time"].to_numpy(), given["predicted"].to_numpy().swapaxes(0, 1), strict=True)
-        handles = [_cloud(ax, x[:, chosen], _style.colour(i), f"time {t:g}") for i, (t, x) in enumerate(clouds)]
+        handles = [_cloud(ax, x[:, chosen], style.colour(i), f"time {t:g}") for i, (t, x) in enumerate(clouds)]
     curves = drawn["curve"].to_numpy()[..., chosen]
-    _style.scatter(ax, *values[:, chosen].T, color=_style.GREY, alpha=0.7)
-    ax.plot(*curves[:30].T, color=_style.INK, linewidth=0.4, alpha=0.25)
-    handles += ax.plot(*curves.mean(axis=0).T, color=_style.INK, linewidth=2, label="mean curve")
-    handles += ax.plot(*curves[:, 0].mean(axis=0), "o", color=_style.INK, label="start")
-    _style.legend(ax, handles, ncols=4, loc="lower center", bbox_to_anchor=(0.5, 1.0))
-    ax.set(xlabel=_style.literal(names[chosen[0]]), ylabel=_style.literal(names[chosen[1]]))
+    style.scatter(ax, *values[:, chosen].T, color=style.GREY, alpha=0.7)
+    ax.plot(*curves[:30].T, color=style.INK, linewidth=0.4, alpha=0.25)
+    handles += ax.plot(*curves.mean(axis=0).T, color=style.INK, linewidth=2, label="mean curve")
+    handles += ax.plot(*curves[:, 0].mean(axis=0), "o", color=style.INK, label="start")
+    style.legend(ax, handles, ncols=4, loc="lower center", bbox_to_anchor=(0.5, 1.0))
+    ax.set(xlabel=style.literal(names[chosen[0]]), ylabel=style.literal(names[chosen[1]]))
     return ax
 
 
@@ -175,25 +174,25 @@ def markers(
     chosen = surest if genes is None else _positions(names, as_names(genes), "genes")
     chosen = chosen[np.argsort(-middle[chosen])]
     drawn, (times, values) = tl.predictive(adata, n_draws=100, key=key), _cells(adata, key)
-    ax = _style.axes(ax, (6.0, 1.2 + 0.6 * len(chosen)))
+    ax = style.axes(ax, (6.0, 1.2 + 0.6 * len(chosen)))
     for row, gene in enumerate(chosen):
         curves = drawn["curve"].to_numpy()[..., gene]
         unit = max(np.quantile(values[:, gene], 0.99), curves.mean(axis=0).max()) / 0.8
         below, above = row + np.minimum(central_interval(curves.T) / unit, 0.9)
         dots = row + np.minimum(values[:, gene] / unit, 0.9)
-        _style.scatter(ax, times, dots, color=_style.GREY, alpha=0.45, s=np.clip(2000 / len(times), 1, 8))
-        ax.fill_between(drawn["time"], below, above, color=_style.BLUE, alpha=0.25, linewidth=0)
-        ax.plot(drawn["time"], row + curves.mean(axis=0) / unit, color=_style.BLUE, linewidth=1.8)
-        ax.fill_between([lower[gene], upper[gene]], row, row + 0.85, color=_style.ORANGE, alpha=0.25, linewidth=0)
-        ax.vlines(middle[gene], row, row + 0.85, color=_style.VERMILION, linewidth=1.5)
+        style.scatter(ax, times, dots, color=style.GREY, alpha=0.45, s=np.clip(2000 / len(times), 1, 8))
+        ax.fill_between(drawn["time"], below, above, color=style.BLUE, alpha=0.25, linewidth=0)
+        ax.plot(drawn["time"], row + curves.mean(axis=0) / unit, color=style.BLUE, linewidth=1.8)
+        ax.fill_between([lower[gene], upper[gene]], row, row + 0.85, color=style.ORANGE, alpha=0.25, linewidth=0)
+        ax.vlines(middle[gene], row, row + 0.85, color=style.VERMILION, linewidth=1.5)
     handles = [
-        Line2D([], [], color=_style.BLUE, label="mean, with 95% band"),
-        Line2D([], [], color=_style.VERMILION, label="switch or peak, with 95% interval"),
+        Line2D([], [], color=style.BLUE, label="mean, with 95% band"),
+        Line2D([], [], color=style.VERMILION, label="switch or peak, with 95% interval"),
     ]
-    _style.legend(ax, handles, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1.0))
-    ax.set_yticks(np.arange(len(chosen)) + 0.4, [_style.literal(name) for name in names[chosen]])
+    style.legend(ax, handles, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1.0))
+    ax.set_yticks(np.arange(len(chosen)) + 0.4, [style.literal(name) for name in names[chosen]])
     ax.tick_params(axis="y", length=0)
-    ax.set(xlabel=_style.literal(key), xlim=(0, 1), ylim=(-0.1, len(chosen)))
+    ax.set(xlabel=style.literal(key), xlim=(0, 1), ylim=(-0.1, len(chosen)))
     return ax
 
 
@@ -211,7 +210,7 @@ def _holds_states(adata: AnnData, name: str, time_key: str) -> bool:
 
 
 def _cells(adata: AnnData, key: str) -> tuple[Array, Array]:
-    shown = np.isin(np.arange(adata.n_obs), _style.thin(adata.n_obs, _MOST_CELLS))
+    shown = np.isin(np.arange(adata.n_obs), style.thin(adata.n_obs, _MOST_CELLS))
     return adata.obs[key].to_numpy()[shown], read_observed(adata, key, shown)
 
 
@@ -219,11 +218,11 @@ def _along_time(ax: Axes, drawn: xr.Dataset, times: Array, values: Array) -> Non
     from scipy.ndimage import gaussian_filter1d
 
     band = gaussian_filter1d(central_interval(drawn["predicted"].to_numpy().T), 2, mode="nearest")
-    ax.fill_between(drawn["time"], *band, color=_style.ORANGE, alpha=0.25, linewidth=0, label="95% of predicted cells")
-    _style.scatter(ax, times, values, color=_style.GREY, alpha=0.7)
-    ax.plot(drawn["time"], drawn["curve"][:30].T, color=_style.INK, linewidth=0.4, alpha=0.25)
-    ax.plot(drawn["time"], drawn["curve"].mean("draw"), color=_style.INK, linewidth=2, label="mean curve")
-    _style.legend(ax, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1.0))
+    ax.fill_between(drawn["time"], *band, color=style.ORANGE, alpha=0.25, linewidth=0, label="95% of predicted cells")
+    style.scatter(ax, times, values, color=style.GREY, alpha=0.7)
+    ax.plot(drawn["time"], drawn["curve"][:30].T, color=style.INK, linewidth=0.4, alpha=0.25)
+    ax.plot(drawn["time"], drawn["curve"].mean("draw"), color=style.INK, linewidth=2, label="mean curve")
+    style.legend(ax, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1.0))
 
 
 def _cloud(ax: Axes, points: Array, colour: str, label: str) -> Patch:

@@ -12,7 +12,7 @@ from credtime.arguments import as_names
 from credtime.errors import InputError, listing
 from credtime.fit import UNDECIDED
 from credtime.genes.null import LEVEL
-from credtime.pl import _style
+from credtime.pl import _style as style
 from credtime.pl._gene_rows import height, name_rows, say_none
 from credtime.results.gene_tables import read_table
 from credtime.results.stored import read_settings
@@ -40,20 +40,18 @@ def drivers(
     table, record = read_table(adata, key, "drivers")
     names = [str(name) for name in record["state"]["lineages"]]
     shown = _chosen(names, lineages, "lineages")
-    axes = _style.panels(len(shown), (2.7, height(most) * 0.9 + 0.03 * most), _MOST_COLUMNS, sharex=True)
+    axes = style.panels(len(shown), (2.7, height(most) * 0.9 + 0.03 * most), _MOST_COLUMNS, sharex=True)
     for ax, name in zip(axes, shown, strict=True):
-        best, colour = (
-            table[(table["lineage"] == name) & (table["qval"] < LEVEL)][:most],
-            _style.colour(names.index(name)),
-        )
-        ax.set_title(_style.literal(name), fontsize=10)
+        best = table[(table["lineage"] == name) & (table["qval"] < LEVEL)][:most]
+        colour = style.colour(names.index(name))
+        ax.set_title(style.literal(name), fontsize=10)
         if not len(best):
             say_none(ax, "No drivers")
             continue
         rows = np.arange(len(best))
         ax.hlines(rows, best["effect_lower"], best["effect_upper"], colour, linewidth=1.5)
         ax.scatter(best["effect"], rows, color=colour, s=22, zorder=3)
-        ax.axvline(0, color=_style.PALE, linewidth=0.8, zorder=0)
+        ax.axvline(0, color=style.PALE, linewidth=0.8, zorder=0)
         name_rows(ax, best["gene"])
         unit = "difference" if record["settings"]["scale"] == "log" else "log2 fold change"
         ax.set(ylim=(max(most, 1) - 0.4, -0.6), xlabel=f"{unit} over the others")
@@ -82,21 +80,21 @@ def trend_groups(
     table, record = read_table(adata, key, "cluster_trends")
     curves = record["curves"]
     if not len(curves):
-        return [say_none(_style.axes())]
+        return [say_none(style.axes())]
     shown = _chosen(list(curves["lineage"].astype(str).unique()), lineages, "lineages")
     time_key = read_settings(adata, record["settings"]["time_key"]).get("time_key", "time")
-    axes = _style.panels(len(shown), (6.6, 3.0), 2)
+    axes = style.panels(len(shown), (6.6, 3.0), 2)
     for ax, name in zip(axes, shown, strict=True):
         for number, course in curves[curves["lineage"] == name].groupby("group"):
             genes = table["gene"][(table["lineage"] == name) & (table["group"] == number)]
-            label = f"{number} ({len(genes):,}): " + ", ".join(_style.literal(gene, 14) for gene in genes[:n_names])
-            style = "-" if number <= len(_style.PALETTE) else "--"
-            ax.plot(course["time"], course["mean"], style, color=_style.colour(number - 1), linewidth=2, label=label)
-        _style.legend(
+            label = f"{number} ({len(genes):,}): " + ", ".join(style.literal(gene, 14) for gene in genes[:n_names])
+            dashes = "-" if number <= len(style.PALETTE) else "--"
+            ax.plot(course["time"], course["mean"], dashes, color=style.colour(number - 1), linewidth=2, label=label)
+        style.legend(
             ax, loc="upper left", bbox_to_anchor=(1, 1), title="group (genes)", title_fontsize=8, alignment="left"
         )
-        ax.set(xlabel=_style.literal(time_key), ylabel="scaled expression")
-        ax.set_title(_style.literal(name), fontsize=10)
+        ax.set(xlabel=style.literal(time_key), ylabel="scaled expression")
+        ax.set_title(style.literal(name), fontsize=10)
     return axes
 
 
@@ -115,23 +113,24 @@ def progression(adata: AnnData, *, term: str | None = None, key: str = "progress
     """
     table, record = read_table(adata, key, "progression")
     term = _chosen(list(table["term"].astype(str).unique()), term, "term")[0]
-    table, ax = table[(table["measure"] == "density") & (table["term"] == term)], _style.axes(ax)
+    table = table[(table["measure"] == "density") & (table["term"] == term)]
     if not len(table):
         raise InputError(f"{key!r} has no stretches of time. Run ct.tl.progression again.")
+    ax = style.axes(ax)
     names = [name for name in pd.unique(table["lineage"]) if name != UNDECIDED]
     for name, rows in table.groupby("lineage", sort=False):
-        colour = _style.colour(names.index(name)) if name in names else _style.GREY
+        colour = style.colour(names.index(name)) if name in names else style.GREY
         middle = (rows["start"] + rows["end"]) / 2
         effect, lower, upper = (100 * rows[part] / rows["overall"] for part in ("effect", "lower", "upper"))
         ax.vlines(middle, lower, upper, colour, linewidth=1, alpha=0.6)
-        ax.plot(middle, effect, color=colour, linewidth=1.5, label=_style.literal(name))
+        ax.plot(middle, effect, color=colour, linewidth=1.5, label=style.literal(name))
         filled = np.where(rows["qval"] < LEVEL, colour, "#FFFFFF")
         ax.scatter(middle, effect, c=filled, edgecolors=colour, s=26, zorder=3)
-    ax.axhline(0, color=_style.PALE, linewidth=0.8, zorder=0)
+    ax.axhline(0, color=style.PALE, linewidth=0.8, zorder=0)
     if len(names) > 1:
-        _style.legend(ax, loc="upper left", bbox_to_anchor=(1, 1))
-    ax.set(xlabel=_style.literal(record["settings"]["time_key"]), ylabel="cells gained or lost (% of the mean)")
-    ax.set_title(_style.literal(re.sub(r"\[T\.(.*?)\]", r" = \1", term)), fontsize=10)
+        style.legend(ax, loc="upper left", bbox_to_anchor=(1, 1))
+    ax.set(xlabel=style.literal(record["settings"]["time_key"]), ylabel="cells gained or lost (% of the mean)")
+    ax.set_title(style.literal(re.sub(r"\[T\.(.*?)\]", r" = \1", term)), fontsize=10)
     return ax
 
 

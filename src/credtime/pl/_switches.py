@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from credtime.arrays import Array
-from credtime.pl import _style
+from credtime.pl import _style as style
 from credtime.pl._gene_rows import chosen_genes, height, name_rows, say_none
 from credtime.results.gene_tables import read_table
 
@@ -32,7 +32,7 @@ def switch_times(
     """
     table, record = read_table(adata, key, "switchde")
     at = chosen_genes(adata, table, genes, most)
-    ax = _style.axes(ax, (5.5, height(len(at))))
+    ax = style.axes(ax, (5.5, height(len(at))))
     if not len(at):
         return say_none(ax)
     table, rows = table.iloc[at].sort_values("t0"), np.arange(len(at))
@@ -58,19 +58,19 @@ def strength(adata: AnnData, *, key: str = "switchde", labels: int = 5, ax: Axes
         >>> ct.pl.strength(adata)
     """
     table, record = read_table(adata, key, "switchde")
-    table, ax = table.iloc[chosen_genes(adata, table, None, len(table))], _style.axes(ax)
+    table, ax = table.iloc[chosen_genes(adata, table, None, len(table))], style.axes(ax)
     if not len(table):
         return say_none(ax)
     colours, bounds = _directions(ax, table), np.sort(table[["k_lower", "k_upper"]].abs().to_numpy(), axis=1)
-    _style.scatter(ax, table["t0"], table["k_median"].abs(), c=colours, alpha=0.5)
+    style.scatter(ax, table["t0"], table["k_median"].abs(), c=colours, alpha=0.5)
     named = np.argsort(-bounds[:, 0])[:labels]
     for turn, at in enumerate(named[np.argsort(table["t0"].to_numpy()[named])]):
         row = table.iloc[at]
-        ax.vlines(row["t0"], bounds[at, 0], bounds[at, 1], _style.INK, linewidth=0.7)
-        ax.hlines(abs(row["k_median"]), row["t0_lower"], row["t0_upper"], _style.INK, linewidth=0.7)
+        ax.vlines(row["t0"], bounds[at, 0], bounds[at, 1], style.INK, linewidth=0.7)
+        ax.hlines(abs(row["k_median"]), row["t0_lower"], row["t0_upper"], style.INK, linewidth=0.7)
         place = ((turn + 0.5) / len(named), 1.03)
-        line = {"arrowstyle": "-", "color": _style.PALE, "linewidth": 0.6}
-        point, name = (row["t0"], abs(row["k_median"])), _style.literal(row.name, 14)
+        line = {"arrowstyle": "-", "color": style.PALE, "linewidth": 0.6}
+        point, name = (row["t0"], abs(row["k_median"])), style.literal(row.name, 14)
         ax.annotate(name, point, place, textcoords="axes fraction", fontsize=7, ha="center", arrowprops=line)
     ax.set(yscale="log", xlim=_limits(record), xlabel=_switch_label(record), ylabel="strength |k|, posterior median")
     return ax
@@ -79,10 +79,10 @@ def strength(adata: AnnData, *, key: str = "switchde", labels: int = 5, ax: Axes
 def _directions(ax: Axes, table: pd.DataFrame) -> Array:
     """A colour for each gene, with its key."""
     rises = (table["k"] * table["mu0"] > 0).to_numpy()
-    kinds = [("switches on", _style.VERMILION, rises.any()), ("switches off", _style.BLUE, not rises.all())]
+    kinds = [("switches on", style.VERMILION, rises.any()), ("switches off", style.BLUE, not rises.all())]
     handles = [Line2D([], [], color=c, marker="o", markersize=4, label=label) for label, c, used in kinds if used]
-    _style.legend(ax, handles, loc="upper left", bbox_to_anchor=(1, 1))
-    return np.where(rises, _style.VERMILION, _style.BLUE)
+    style.legend(ax, handles, loc="upper left", bbox_to_anchor=(1, 1))
+    return np.where(rises, style.VERMILION, style.BLUE)
 
 
 def _limits(record: Mapping[str, Any]) -> tuple[float, float]:
@@ -91,4 +91,4 @@ def _limits(record: Mapping[str, Any]) -> tuple[float, float]:
 
 
 def _switch_label(record: Mapping[str, Any]) -> str:
-    return f"switch time ({_style.literal(record['settings']['time_key'])})"
+    return f"switch time ({style.literal(record['settings']['time_key'])})"

@@ -1,21 +1,14 @@
 """The tree over time."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 from matplotlib.axes import Axes
 
 from credtime.arrays import Array
-from credtime.blocks import dense
-from credtime.errors import InputError, nearest
 from credtime.fit import UNDECIDED
-from credtime.inputs.expression import read_as_fitted
-from credtime.inputs.genes import match_genes
 from credtime.pl import _style as style
-from credtime.pl._dots import OUTLINE, colour_cells, time_label
+from credtime.pl._dots import OUTLINE, colour_cells, read_colours, time_label
 from credtime.results.layout import tree_layout
 from credtime.results.stored import read_record
 
@@ -36,7 +29,7 @@ def tree(adata: AnnData, *, key: str = "pseudotime", color: str | None = None, a
     """
     cells, record = np.sort(style.thin(adata.n_obs)), read_record(adata, key)
     layout, table = tree_layout(adata, key, cells), record["tree"]
-    values, scale = _colours(adata, key, color, cells, record["settings"])
+    values, scale = (_lineages(adata, key, cells), {}) if color is None else read_colours(adata, key, color, cells)
     ax = style.axes(ax, (7, float(np.clip(1.6 + 0.55 * len(layout.tips), 3, 12))))
     colour_cells(ax, layout.points, values, scale, "other" if color else UNDECIDED, alpha=0.8)
     if color is None and (legend := ax.get_legend()):
@@ -59,21 +52,8 @@ def tree(adata: AnnData, *, key: str = "pseudotime", color: str | None = None, a
     return ax
 
 
-def _colours(
-    adata: AnnData, key: str, color: str | None, cells: Array, settings: Mapping[str, Any]
-) -> tuple[pd.Series, dict[str, Any]]:
-    fates = adata.obsm[f"{key}_fates"]
-    if color is None:
-        lineage = adata.obs[f"{key}_lineage"].iloc[cells].astype(object)
-        return lineage.where(lineage != UNDECIDED).astype(pd.CategoricalDtype(fates.columns)), {}
-    if color in adata.obs:
-        return adata.obs[color].iloc[cells], {}
-    # A lineage that is named after its marker shows the gene. `pl.fates` shows its fate.
-    if match_genes(adata.var, [color])[0] >= 0:
-        expression = read_as_fitted(adata, settings, named=[color], fewest_cells=1)
-        logged = expression.logged(match_genes(adata.var, [color])).rows(np.isin(np.arange(adata.n_obs), cells))
-        return pd.Series(dense(logged.load())[:, 0], name=f"{color}, log expression"), {}
-    if color in fates:
-        return fates[color].iloc[cells].rename(f"probability of {color}"), {"vmin": 0, "vmax": 1}
-    names = [*adata.obs, *fates, *adata.var_names]
-    raise InputError(f"color={color!r} is not a column of obs, a gene or a lineage. Nearest: {nearest(color, names)}.")
+def _lineages(adata: AnnData, key: str, cells: Array) -> pd.Series:
+    """With no value for an undecided cell."""
+    return (
+        adata.obs[f"{key}_lineage"].iloc[cells].astype("category").cat.set_categories(list(adata.obsm[f"{key}_fates"]))
+    )

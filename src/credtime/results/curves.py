@@ -53,9 +53,11 @@ def default_key(adata: AnnData) -> str:
     switches = find_record(adata, "switchde")
     if switches is not None and len(switches["state"]["lineages"]) == 1:
         return "switchde"
-    return find_curves(adata) or next(
-        (key for key in WITH_CURVES if not switches and find_record(adata, key)), "switchde"
-    )
+    if key := find_curves(adata):
+        return key
+    if switches is not None:
+        return "switchde"
+    return next((key for key in WITH_CURVES if find_record(adata, key)), "switchde")
 
 
 def read_curves(adata: AnnData, key: str | None = None) -> Curves:

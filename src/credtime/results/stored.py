@@ -94,7 +94,13 @@ def store_fit(
             log.info(finding.message)
         else:
             warn(finding.message)
+    # Monocle and others call their times "pseudotime" too. Ours always come with an interval.
+    foreign = adata.obs[key].copy() if key in adata.obs and f"{key}_lower" not in adata.obs else None
+    if foreign is not None:
+        notes = [*notes, f"The column {key!r} that obs already had is kept as {key + '_before'!r}."]
     store(adata, key, slots, record, settings=settings, notes=notes)
+    if foreign is not None:
+        adata.obs[f"{key}_before"] = foreign.array
     return Fit(model, posterior, genes, diagnostics, dict(settings), tuple(notes), _sample_stats(state))
 
 
@@ -125,8 +131,7 @@ def store(
     entry = _storable({**record, **common, "slots": written})
     earlier = adata.uns.get(key)
     if _is_ours(earlier) and earlier["model"] != record["model"]:
-        message = f"The {earlier['model']} result under {key!r} is replaced. Set key_added= to keep both."
-        warn(message)
+        warn(f"The {earlier['model']} result under {key!r} is replaced. Set key_added= to keep both.")
     for note in notes:
         log.info(note)
     with warnings.catch_warnings(action="ignore", category=ImplicitModificationWarning):

@@ -52,7 +52,7 @@ def held_out_timing(adata: AnnData, time_key: str) -> Timing:
     if timing.draws is None:
         return timing
     if timing.n_folds == 1:
-        from credtime.results.refits import with_refits
+        from credtime.results.refits import with_refits  # slow to import, and `trajectory` never needs it
 
         return with_refits(adata, time_key, timing)
     if not len(read_record(adata, time_key)["state"]["recipe"]["given"]):

@@ -10,10 +10,12 @@ from anndata import AnnData
 from scipy import sparse
 from scipy.special import expit
 
+from credtime.arguments import require_choice
 from credtime.arrays import Array
 from credtime.data.sampling import Seed
 from credtime.errors import InputError
 from credtime.machine import in_parallel
+from credtime.simulate._assemble import assemble, check_counts, check_shares
 
 _VALUES_AT_ONCE = 4_000_000
 
@@ -64,41 +66,32 @@ def counts(
         (flat, switch, transient, periodic or branch), ``true_t0``, ``true_k``, ``true_branch`` and ``module``
         (-1 for none). ``uns["root"]`` names an early cell.
     """
+    check_counts(n_cells=n_cells, n_genes=n_genes, branches=branches, donors=donors)
+    check_shares(dynamic=dynamic, transient=transient)
+    require_choice("times", times, ("even", "clumped"))
     if cycle and branches > 1:
         raise InputError("A simulated cycle has no branches. Set cycle=False or branches=1.")
     random = np.random.default_rng(rng)
     time = random.random(n_cells)
     if times == "clumped":
         clumps = random.choice([0.1, 0.35, 0.6, 0.9], n_cells) + random.normal(0, 0.05, n_cells)
-        time = np.where(random.random(n_cells) < 0.9, 1 - np.abs(1 - np.abs(clumps)), time)
+        clumps = 1 - np.abs(1 - np.abs(clumps))  # reflected into [0, 1]
+        time = np.where(random.random(n_cells) < 0.9, clumps, time)
     branch, donor = random.integers(branches, size=n_cells), random.integers(donors, size=n_cells)
     size = np.exp(random.normal(0, depth_sd, n_cells))
     var = _draw_genes(n_genes, dynamic, transient, branches, cycle, modules + on_off_modules, random)
-    activity = np.hstack(
-        [random.normal(0, 0.6, (n_cells, modules)), 1.5 * (random.random((n_cells, on_off_modules)) < 0.4) - 0.6]
-    )
-    rates = _Rates(
-        var,
-        level=random.normal(np.log(mean_count), 1.0, (1, n_genes))
-        + random.normal(0, donor_sd * (donors > 1), (donors, n_genes)),
-        change=strength * random.uniform(0.6, 1.4, n_genes),
-        split=split,
-        branches=branches,
-    )
+    graded = random.normal(0, 0.6, (n_cells, modules))
+    is_on = random.random((n_cells, on_off_modules)) < 0.4
+    activity = np.hstack([graded, 1.5 * is_on - 0.6])
+    level = random.normal(np.log(mean_count), 1.0, (1, n_genes))
+    shifts = random.normal(0, donor_sd if donors > 1 else 0, (donors, n_genes))
+    rates = _Rates(var, level + shifts, strength * random.uniform(0.6, 1.4, n_genes), split, branches)
     chunks = np.array_split(np.arange(n_cells), n_cells * n_genes // _VALUES_AT_ONCE + 1)
     sample = partial(_sample, rates, time, branch, donor, size, activity, dispersion)
     jobs = list(zip(chunks, random.spawn(len(chunks)), strict=True))
-    obs = pd.DataFrame(
-        {
-            "true_time": time,
-            "true_branch": branch,
-            "true_size": size,
-            "donor": pd.Categorical.from_codes(donor, [f"donor{i}" for i in range(donors)]),
-        },
-        index=[f"cell{i}" for i in range(n_cells)],
-    )
-    root = obs.index[np.argsort(time)[n_cells // 100]]
-    return AnnData(sparse.vstack(list(in_parallel(sample, jobs)), format="csr"), obs, var, uns={"root": root})
+    values = sparse.vstack(list(in_parallel(sample, jobs)), format="csr")
+    names = pd.Categorical.from_codes(donor, [f"donor{i}" for i in range(donors)])
+    return assemble(values, {"true_time": time, "true_branch": branch, "true_size": size, "donor": names}, var)
 
 
 def _draw_genes(
@@ -112,7 +105,8 @@ def _draw_genes(
 ) -> pd.DataFrame:
     kind = np.where(random.random(n_genes) < transient, "transient", "switch").astype(object)
     kind[(random.random(n_genes) < 0.5) & (branches > 1)] = "branch"
-    kind[:] = "periodic" if cycle else kind
+    if cycle:
+        kind[:] = "periodic"
     kind[random.permutation(n_genes) >= round(dynamic * n_genes)] = "flat"
     module = random.permutation(n_genes) // max(n_genes // 25, 1)
     timed = np.isin(kind, ["switch", "transient", "periodic"])
@@ -124,8 +118,7 @@ def _draw_genes(
             "true_k": np.where(kind == "flat", 0, random.choice([-1, 1], n_genes) * random.uniform(6, 20, n_genes)),
             "true_branch": np.where(kind == "branch", random.integers(branches, size=n_genes), -1),
             "module": np.where(module < modules, module, -1),
-        },
-        index=[f"gene{i}" for i in range(n_genes)],
+        }
     )
 
 
@@ -138,7 +131,7 @@ class _Rates:
     branches: int
 
     def leaves(self, branch: Array) -> Array:
-        """The last fork comes at most halfway from the first to the end."""
+        """When each lineage leaves the first. The last fork comes at most halfway from the first to the end."""
         return self.split + (1 - self.split) * np.maximum(branch - 1, 0) * 0.5 / max(self.branches - 2, 2)
 
     def log_change(self, time: Array, branch: Array) -> Array:

@@ -1,12 +1,12 @@
 """Log expression along a fork, as in section 4.4.1 of Campbell (2017)."""
 
 import numpy as np
-import pandas as pd
 from anndata import AnnData
 from scipy.special import expit
 
 from credtime.data.sampling import Seed
 from credtime.errors import InputError
+from credtime.simulate._assemble import assemble, check_counts, check_shares
 
 
 def mfa(
@@ -38,16 +38,11 @@ def mfa(
         ``true_branch`` (-1 for a shared gene). ``uns["root"]`` names an early cell.
 
     Example:
-        >>> import credtime as ct
         >>> ct.simulate.mfa(transient=0.2, dropout=0.5).shape
         (300, 60)
     """
-    for name, count in {"n_cells": n_cells, "n_genes": n_genes, "branches": branches}.items():
-        if not isinstance(count, int | np.integer) or count < 1:
-            raise InputError(f"{name}={count!r} is not a count. Give a whole number from 1 up.")
-    for name, share in {"branching": branching, "transient": transient}.items():
-        if not 0 <= share <= 1:
-            raise InputError(f"{name}={share!r} is not a share of the genes. Give a number from 0 to 1.")
+    check_counts(n_cells=n_cells, n_genes=n_genes, branches=branches)
+    check_shares(branching=branching, transient=transient)
     if not noise >= 0 or not (dropout is None or dropout > 0):
         raise InputError(f"noise={noise!r} and dropout={dropout!r} must be positive. For no dropout, give None.")
     random = np.random.default_rng(rng)
@@ -67,8 +62,5 @@ def mfa(
     np.maximum(values, 0, out=values)
     if dropout is not None:
         values[random.random(values.shape) < np.exp(-dropout * values)] = 0
-    obs = pd.DataFrame({"true_time": time, "true_branch": branch}, index=[f"cell{i}" for i in range(n_cells)])
-    var = pd.DataFrame(
-        {"branching": forks, "transient": peaks, "true_branch": own}, index=[f"gene{i}" for i in range(n_genes)]
-    )
-    return AnnData(values.astype(np.float32), obs, var, uns={"root": obs.index[np.argsort(time)[n_cells // 100]]})
+    var = {"branching": forks, "transient": peaks, "true_branch": own}
+    return assemble(values.astype(np.float32), {"true_time": time, "true_branch": branch}, var)

@@ -7,9 +7,11 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
+from credtime.arguments import require_choice
 from credtime.arrays import Array
 from credtime.data.sampling import Seed
 from credtime.errors import InputError
+from credtime.simulate._assemble import assemble, check_counts
 
 _CLASSES = ("covariate", "time", "interaction", "all")
 _GRID_POINTS = 300
@@ -47,6 +49,7 @@ def phenopath(
     Example:
         >>> adata = ct.simulate.phenopath(1200, 200, donors=12)
     """
+    check_counts(n_cells=n_cells, n_genes=n_genes)
     random = np.random.default_rng(rng)
     time, unit = random.normal(size=n_cells), np.arange(n_cells) % (donors or 2)
     x = np.where(unit % 2, 1.0, -1.0)
@@ -58,11 +61,10 @@ def phenopath(
         values += height[unit] + slope[unit] * time[:, None]
         obs["donor"] = pd.Categorical.from_codes(unit, [f"donor{i}" for i in range(donors)])
     if counts:
-        return _assemble(
-            sparse.csr_matrix(random.negative_binomial(2.0**values / 3, 0.25), dtype=np.float32), time, obs, var
-        )
-    values += noise * random.standard_normal(values.shape, np.float32)
-    return _assemble(values, time, obs, var)
+        values = sparse.csr_matrix(random.negative_binomial(2.0**values / 3, 0.25), dtype=np.float32)
+    else:
+        values += noise * random.standard_normal(values.shape, np.float32)
+    return assemble(values, obs | {"true_time": time}, var)
 
 
 def survival(
@@ -92,6 +94,7 @@ def survival(
     """
     if not 0 <= censored < 1:
         raise InputError(f"censored={censored!r} is not a share from 0 to below 1.")
+    check_counts(n_cells=n_cells, n_genes=n_genes)
     random = np.random.default_rng(rng)
     time, life = random.normal(size=n_cells), 2000 * random.weibull(shape, n_cells)
     follow_up = 2000 * random.weibull(shape, n_cells) * (1 / max(censored, 1e-12) - 1) ** (1 / shape)
@@ -99,7 +102,7 @@ def survival(
     values = _linear_means(var, (np.log(life) - np.log(life).mean()) / np.log(life).std(), time)
     values += random.standard_normal(values.shape, np.float32)
     obs = {"survival_time": np.minimum(life, follow_up), "event": life <= follow_up, "true_survival": life}
-    return _assemble(values, time, obs, var)
+    return assemble(values, obs | {"true_time": time}, var)
 
 
 def cgplvm(
@@ -134,6 +137,8 @@ def cgplvm(
     Example:
         >>> adata = ct.simulate.cgplvm(2000, 40, covariate="continuous", effect=3, curvature=4)
     """
+    check_counts(n_cells=n_cells, n_genes=n_genes)
+    require_choice("covariate", covariate, ("levels", "continuous"))
     random = np.random.default_rng(rng)
     time = random.uniform(-1, 1, n_cells)
     x = random.choice(np.linspace(-1, 1, 5), n_cells) if covariate == "levels" else random.uniform(-1, 1, n_cells)
@@ -141,7 +146,7 @@ def cgplvm(
     values = effect * _smooth(x, curvature, n_genes, random) + _smooth(time, 1.0, n_genes, random)
     values += _smooth(x * time, interaction, n_genes, random) * interacts
     values += noise * random.standard_normal(values.shape, np.float32)
-    return _assemble(values, time, {"x": x}, pd.DataFrame({"interacts": interacts}))
+    return assemble(values, {"x": x, "true_time": time}, {"interacts": interacts})
 
 
 def _smooth(points: Array, rate: float, n_genes: int, random: np.random.Generator) -> Array:
@@ -168,9 +173,3 @@ def _linear_genes(n_genes: int, main: float, interaction: float, random: np.rand
 def _linear_means(var: pd.DataFrame, x: Array, time: Array) -> Array:
     coefficients = var[["true_alpha", "true_lambda", "true_beta"]].to_numpy(np.float32)
     return np.column_stack([x, time, x * time]).astype(np.float32) @ coefficients.T
-
-
-def _assemble(values: object, time: Array, columns: dict, var: pd.DataFrame) -> AnnData:
-    obs = pd.DataFrame({**columns, "true_time": time}, index=[f"cell{i}" for i in range(len(time))])
-    var.index = [f"gene{i}" for i in range(len(var))]
-    return AnnData(values, obs, var, uns={"root": obs.index[np.argsort(time)[len(time) // 100]]})

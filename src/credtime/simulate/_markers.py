@@ -7,9 +7,10 @@ import pandas as pd
 from anndata import AnnData
 from scipy.special import expit, ndtr
 
+from credtime.arguments import require_choice
 from credtime.arrays import Array
 from credtime.data.sampling import Seed
-from credtime.errors import InputError, listing
+from credtime.simulate._assemble import assemble, check_counts, check_shares
 
 Shape: TypeAlias = Literal["sigmoid", "cloglog", "probit", "threshold"]
 
@@ -39,13 +40,9 @@ def markers(
         >>> adata = ct.simulate.markers(100, 12, shape="probit")
         >>> fit = ct.tl.ouija(adata, root=adata.uns["root"])
     """
-    if shape not in get_args(Shape):
-        raise InputError(f"shape={shape!r} is not one of {listing(get_args(Shape))}.")
-    if min(n_cells, n_genes) < 1 or not 0 <= transient <= 1:
-        raise InputError(
-            f"Cannot simulate n_cells={n_cells}, n_genes={n_genes}, transient={transient}. "
-            "Give at least one cell and one gene, and a share from 0 to 1."
-        )
+    check_counts(n_cells=n_cells, n_genes=n_genes)
+    check_shares(transient=transient)
+    require_choice("shape", shape, get_args(Shape))
     random = np.random.default_rng(rng)
     time = random.random(n_cells)
     half_peak, onset = random.uniform(3, 4, n_genes), random.uniform(0.1, 0.9, n_genes)
@@ -57,17 +54,13 @@ def markers(
     mean = 2 * half_peak * np.where(peaks, bump, _switch(shape, slope * since, random))
     values = np.maximum(random.normal(mean, np.sqrt(_VARIANCE_OVER_MEAN * mean)), 0)
     values[random.random(mean.shape) < expit(_DROPOUT[0] + _DROPOUT[1] * mean)] = 0
-    obs = pd.DataFrame({"true_time": time}, index=[f"cell{i}" for i in range(n_cells)])
-    var = pd.DataFrame(
-        {
-            "kind": pd.Categorical(np.where(peaks, "transient", "switch")),
-            "true_mu0": half_peak,
-            "true_k": np.where(peaks, 0, slope),
-            "true_t0": onset,
-        },
-        index=[f"gene{i}" for i in range(n_genes)],
-    )
-    return AnnData(values.astype(np.float32), obs, var, uns={"root": obs.index[np.argsort(time)[n_cells // 100]]})
+    var = {
+        "kind": pd.Categorical(np.where(peaks, "transient", "switch")),
+        "true_mu0": half_peak,
+        "true_k": np.where(peaks, 0, slope),
+        "true_t0": onset,
+    }
+    return assemble(values.astype(np.float32), {"true_time": time}, var)
 
 
 def _switch(shape: Shape, x: Array, random: np.random.Generator) -> Array:

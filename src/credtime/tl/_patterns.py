@@ -60,25 +60,13 @@ def patterns(
     names = np.array([_describe(mean.reshape(2, -1), shown["labels"][at]) for mean in means], object)
     similarity = np.sum(shapes * means[pattern], axis=1) / np.linalg.norm(means, axis=1)[pattern]
     table = pd.DataFrame({"pattern": pattern, "description": names[pattern], "similarity": similarity}, hits.index)
-    full = table.reindex(adata.var_names)
-    full = full.assign(
-        pattern=full["pattern"].fillna(-1).astype(int), description=full["description"].fillna("").astype(object)
-    )
+    full = table.reindex(adata.var_names).fillna({"pattern": -1, "description": ""})
+    full = full.astype({"pattern": int, "description": object})
     state = {"time": time, "means": means.reshape(-1, 2, _N_TIMES), "descriptions": names}
     settings = {"time_key": key, "term": shown["terms"][at], "n_patterns": n_patterns}
-    notes = (
-        []
-        if len(table)
-        else [f"No gene has a significant interaction with {settings['term']}, so there are no patterns."]
-    )
-    store(
-        adata,
-        key_added,
-        {"varm": {key_added: full}},
-        {"model": "patterns", "state": state},
-        settings=settings,
-        notes=notes,
-    )
+    none_found = f"No gene has a significant interaction with {settings['term']}, so there are no patterns."
+    slots, record = {"varm": {key_added: full}}, {"model": "patterns", "state": state}
+    store(adata, key_added, slots, record, settings=settings, notes=[] if len(table) else [none_found])
     return table.sort_values("pattern", kind="stable")
 
 

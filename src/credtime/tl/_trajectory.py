@@ -20,6 +20,7 @@ from credtime.engine.place import place
 from credtime.errors import listing
 from credtime.fit import ARBITRARY_DIRECTION, Diagnostics, Finding, Fit, affordable_draws
 from credtime.inputs.cells import CellSpec
+from credtime.inputs.ends import Ends, check_branches, label_column, with_ends
 from credtime.inputs.expression import require_cells
 from credtime.inputs.genes import Mask, read_mask
 from credtime.inputs.hints import read_hints
@@ -33,7 +34,6 @@ from credtime.models.trajectory.shape import check_ring
 from credtime.progress import step
 from credtime.results.stored import check_key, store_fit
 from credtime.results.writing import fit_state, gene_table
-from credtime.tl._branches import Ends, check_branches, label_column, with_ends
 
 FEWEST_CELLS = 20
 _SAMPLE = 4000  # cells that the curves learn from

@@ -41,8 +41,8 @@ def with_ends(adata: AnnData, hints: Hints, ends: Ends | None, expression: Expre
     for first, second in combinations(cells, 2):
         if _mostly_the_same(cells[first], cells[second]):
             raise InputError(f"ends: {first!r} and {second!r} are one end: they name the same cells. Leave one out.")
-    pointers = match_genes(adata.var, _words_of(_by_name(ends).values()))
-    return replace(hints, ends=cells, genes=np.union1d(hints.genes, pointers[pointers >= 0]))
+    markers = match_genes(adata.var, _words_of(_by_name(ends).values()))
+    return replace(hints, ends=cells, genes=np.union1d(hints.genes, markers[markers >= 0]))
 
 
 def label_column(adata: AnnData, labels: str | None, root: CellSpec | None, ends: Ends | None) -> str | None:
@@ -60,11 +60,18 @@ def _words_of(specs: Iterable[CellSpec]) -> list[str]:
 
 
 def _holds_words(adata: AnnData, name: str) -> bool:
-    return adata.obs[name].dtype.kind == "O" and adata.obs[name].dropna()[:1000].astype(str).str.match(r"[^\W\d]").any()
+    """Numbered clusters would make poor names."""
+    values = adata.obs[name]
+    return values.dtype.kind == "O" and values.dropna()[:1000].astype(str).str.match(r"[^\W\d]").any()
 
 
 def _mostly_the_same(cells: Array, others: Array) -> bool:
     return bool((cells & others).sum() > min(cells.sum(), others.sum()) / 2)
+
+
+def _name_of(spec: CellSpec, number: int) -> str:
+    """``"cell_type=Beta"`` names its lineage Beta."""
+    return spec.split("=", 1)[-1].strip() if isinstance(spec, str) else f"lineage_{number}"
 
 
 def _by_name(ends: Ends | None) -> dict[str, CellSpec]:
@@ -72,9 +79,7 @@ def _by_name(ends: Ends | None) -> dict[str, CellSpec]:
         pairs = [(str(name), spec) for name, spec in ends.items()]
     else:
         specs = [] if ends is None else [ends] if isinstance(ends, str) else list(ends)
-        pairs = [
-            (s.split("=", 1)[-1].strip() if isinstance(s, str) else f"lineage_{i}", s) for i, s in enumerate(specs, 1)
-        ]
+        pairs = [(_name_of(spec, number), spec) for number, spec in enumerate(specs, 1)]
     named = {name.replace("/", "_"): spec for name, spec in pairs}  # h5ad takes a slash for a path
     if len(named) < len(pairs):
         raise InputError(f"ends has a name twice: {listing(name for name, _ in pairs)}. Give a mapping of names.")

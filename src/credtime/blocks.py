@@ -13,13 +13,14 @@ from scipy import sparse
 
 from credtime.arrays import Array
 from credtime.machine import in_parallel, require_memory
-from credtime.on_disk import stored_rows
+from credtime.on_disk import StoredCsr
 
 Block: TypeAlias = Any  # a C-ordered float32 ndarray, or a float32 csr_array with int32 indices
 R = TypeVar("R")
 
 _CACHE_BYTES = 2**30
 _FAN_IN = 8
+_SCATTERED = 16  # with one row wanted in so many, seeking each is quicker than reading them all
 _BLOCKS_IN_A_RUN = 4
 
 
@@ -55,19 +56,21 @@ class Blocks:
         n_blocks = np.ceil(n_values / np.clip(n_values / 16, 1e6, 4e6))
         edges = np.linspace(0, n_cells, int(np.clip(n_blocks, 1, max(n_cells, 1))) + 1).astype(np.int64)
         on_disk = not (sparse.issparse(matrix) or isinstance(matrix, np.ndarray))
-        return cls(
-            [partial(_read, matrix, a, b) for a, b in pairwise(edges)], edges, n_genes, n_values, on_disk=on_disk
-        )
+        matrix = StoredCsr(matrix.group, n_genes) if hasattr(matrix, "group") else matrix
+        parts = [_Read(matrix, range(a, b)) for a, b in pairwise(edges.tolist())]
+        return cls(parts, edges, n_genes, n_values, on_disk=on_disk)
 
     @property
     def shape(self) -> tuple[int, int]:
         return int(self.edges[-1]), self.n_genes
 
     def then(self, step: Callable[..., Any], *per_cell: Array) -> "Blocks":
-        """Apply ``step`` to each block whenever it is read."""
-        defer = _delayed(step) if self.on_dask else partial(partial, _after, step)
+        """Apply ``step`` to each block whenever it is read. It must treat each cell by itself."""
         spans = zip(self.parts, pairwise(self.edges), strict=True)
-        return replace(self, parts=[defer(part, *(x[a:b] for x in per_cell)) for part, (a, b) in spans])
+        inputs = [(part, [x[a:b] for x in per_cell]) for part, (a, b) in spans]
+        if self.on_dask:
+            return replace(self, parts=[_delayed(step)(part, *columns) for part, columns in inputs])
+        return replace(self, parts=[_Step(step, part, columns) for part, columns in inputs])
 
     def columns(self, genes: Array) -> "Blocks":
         """Keep the genes at these distinct positions, in this order."""
@@ -79,12 +82,15 @@ class Blocks:
         return replace(self.then(partial(_columns, genes, position)), n_genes=len(genes), n_values=n_values)
 
     def rows(self, keep: Array) -> "Blocks":
-        """Keep the cells where the mask is true. A block may be left with none."""
+        """Keep the cells where the mask is true. Blocks that have none of them are not read."""
         if keep.all():
             return self
-        edges = np.concatenate([[0], np.cumsum(keep)])[self.edges]
+        rows = [np.flatnonzero(keep[a:b]) for a, b in pairwise(self.edges)]
+        left = [at for at, some in enumerate(rows) if len(some)] or [0]
+        only = _delayed(_taken) if self.on_dask else _only
+        edges = np.cumsum([0, *(len(rows[at]) for at in left)])
         n_values = min(self.n_values, int(edges[-1]) * self.n_genes)
-        return replace(self.then(_rows, keep), edges=edges, n_values=n_values)
+        return replace(self, parts=[only(self.parts[at], rows[at]) for at in left], edges=edges, n_values=n_values)
 
     def map(self, work: Callable[..., R], *per_cell: Array) -> Iterator[R]:
         """The result for each block, in order."""
@@ -139,6 +145,49 @@ class Blocks:
         )
 
 
+@dataclass(frozen=True)
+class _Read:
+    """Loads these ascending rows of a matrix."""
+
+    matrix: Any
+    rows: range | Array
+
+    def __call__(self) -> Block:
+        matrix, rows = self.matrix, self.rows
+        if isinstance(rows, range):
+            return _consecutive(matrix, rows.start, rows.stop)
+        if not len(rows):
+            return _consecutive(matrix, 0, 0)
+        start, stop = int(rows[0]), int(rows[-1]) + 1
+        if len(rows) * _SCATTERED < stop - start and not sparse.issparse(matrix):
+            if not isinstance(matrix, StoredCsr):
+                return _taken(matrix, rows)
+            if matrix.seeks_cheaply:
+                return csr(*matrix.scattered_rows(rows), matrix.n_genes)
+        return _taken(_consecutive(matrix, start, stop), rows - start)
+
+
+@dataclass(frozen=True)
+class _Step:
+    """Loads a block, and works on it."""
+
+    work: Callable[..., Any]
+    load: Callable[[], Block]
+    per_cell: Sequence[Array]
+
+    def __call__(self) -> Any:
+        return self.work(self.load(), *self.per_cell)
+
+
+def _only(part: Callable[[], Block], rows: Array) -> Callable[[], Block]:
+    """Loads these rows of the part. The others are left out before any step, and where possible are not read."""
+    if isinstance(part, _Step):
+        return _Step(part.work, _only(part.load, rows), [column[rows] for column in part.per_cell])
+    if isinstance(part, _Read):
+        return _Read(part.matrix, rows + part.rows.start if isinstance(part.rows, range) else part.rows[rows])
+    return lambda: _taken(part(), rows)
+
+
 def dense(block: Block) -> Array:
     """The block as an ndarray, which may share its memory."""
     return block.toarray() if sparse.issparse(block) else block
@@ -178,11 +227,11 @@ def _stored(matrix: Any) -> int:
     return int(matrix.group["data"].shape[0]) if hasattr(matrix, "group") else int(np.prod(matrix.shape))
 
 
-def _read(matrix: Any, start: int, stop: int) -> Block:
-    if hasattr(matrix, "group"):
-        return csr(*stored_rows(matrix.group, int(start), int(stop)), matrix.shape[1])
+def _consecutive(matrix: Any, start: int, stop: int) -> Block:
+    if isinstance(matrix, StoredCsr):
+        return csr(*matrix.rows(start, stop), matrix.n_genes)
     if not sparse.issparse(matrix):
-        return _standard(matrix[int(start) : int(stop)])
+        return _standard(matrix[start:stop])
     span = slice(matrix.indptr[start], matrix.indptr[stop])
     return csr(matrix.indptr[start : stop + 1] - span.start, matrix.indices[span], matrix.data[span], matrix.shape[1])
 
@@ -199,18 +248,14 @@ def _same(block: Block) -> Block:
     return block
 
 
-def _after(step: Callable[..., R], load: Callable[[], Block], *per_cell: Array) -> R:
-    return step(load(), *per_cell)
-
-
 def _add(*results: Any) -> Any:
     if isinstance(results[0], tuple):
         return tuple(_add(*column) for column in zip(*results, strict=True))
     return reduce(np.add, results)
 
 
-def _rows(block: Block, keep: Array) -> Block:
-    return _standard(block[np.flatnonzero(keep)])
+def _taken(block: Block, rows: Array) -> Block:
+    return _standard(block[rows])
 
 
 def _columns(genes: Array, position: Array, block: Block) -> Block:

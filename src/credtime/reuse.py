@@ -3,13 +3,13 @@
 Between two calls in a notebook the data may have changed, so nothing is kept outside a `reusing` block.
 """
 
-import zlib
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import numpy as np
+from isal import isal_zlib
 
 T = TypeVar("T")
 
@@ -42,4 +42,10 @@ def _fingerprint(value: Any) -> Hashable:
         return value
     if value.dtype == object:
         return tuple(value)
-    return value.shape, value.dtype.str, zlib.crc32(np.ascontiguousarray(value).data)
+    by_column = value.flags.f_contiguous and not value.flags.c_contiguous
+    return (
+        value.shape,
+        value.dtype.str,
+        by_column,
+        isal_zlib.crc32(np.ascontiguousarray(value.T if by_column else value)),
+    )

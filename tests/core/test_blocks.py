@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from credtime import InputError
+from credtime import InputError, read
 from credtime.blocks import Blocks, dense, nonzeros, product
 from credtime.data.survey import survey, tidy
-from credtime.on_disk import stored_run
+from credtime.on_disk import StoredVector
 
 
 def matrix(seed, shape=(60, 17)):
@@ -50,6 +50,36 @@ def test_backed_file_is_read_in_several_blocks(form, tmp_path):
     blocks = Blocks.of(anndata.read_h5ad(tmp_path / "x.h5ad", backed="r").X)
     assert len(blocks.parts) > 1
     np.testing.assert_array_equal(blocks.stack(lambda block: block @ np.ones(500)), x.sum(axis=1))
+
+
+@pytest.mark.parametrize("share", [0, 0.01, 0.5])
+@pytest.mark.parametrize(("form", "store"), [("dense", None), ("csr", None), ("csr", "gzip"), ("csr", "zarr")])
+def test_chosen_rows_of_a_file_are_those_in_memory(form, store, share, tmp_path):
+    rng = np.random.default_rng(0)
+    x, weight = rng.poisson(2, (3000, 500)).astype(np.float32), rng.random(3000, np.float32)
+    adata, path = anndata.AnnData(FORMS[form](x)), tmp_path / ("x.zarr" if store == "zarr" else "x.h5ad")
+    adata.write_zarr(path) if store == "zarr" else adata.write_h5ad(path, compression=store)
+    first = rng.random(3000) < share
+    second = rng.random(first.sum()) < 0.7
+    blocks = Blocks.of(read(path, matrices="disk").X).then(lambda block, w: dense(block) * w[:, None], weight)
+    np.testing.assert_array_equal(blocks.rows(first).rows(second).load(), (x * weight[:, None])[first][second])
+
+
+@pytest.mark.parametrize("chunks", [None, (7,)])
+def test_runs_of_a_plain_dataset_are_what_hdf5_reads(chunks, tmp_path):
+    with h5py.File(tmp_path / "x.h5", "w") as file:
+        values = file.create_dataset("x", (100,), ">i8", chunks=chunks)
+        for at in np.random.default_rng(0).permutation(100):  # so that the chunks lie in no order
+            values[at] = at
+            file.flush()
+    with h5py.File(tmp_path / "x.h5") as file:
+        stored = StoredVector(file["x"])
+        assert stored.runs(np.array([3, 20, 20, 61]), np.array([20, 20, 23, 100])).tolist() == [
+            *range(3, 23),
+            *range(61, 100),
+        ]
+        with pytest.raises(OSError, match="damaged"):
+            stored.run(90, 101)
 
 
 def test_nonzeros_of_a_dense_block_are_scipys():
@@ -91,7 +121,7 @@ def test_a_run_of_a_gzipped_dataset_is_what_hdf5_reads(start, length, chunk, shu
     with h5py.File(io.BytesIO(), "w") as file:
         values = file.create_dataset("x", data=np.arange(100.0), chunks=(chunk,), compression="gzip", shuffle=shuffle)
         file.flush()
-        np.testing.assert_array_equal(stored_run(values, start, start + length), np.arange(start, start + length))
+        np.testing.assert_array_equal(StoredVector(values).run(start, start + length), np.arange(start, start + length))
 
 
 @given(seed=st.integers(0, 100), width=st.integers(0, 40))

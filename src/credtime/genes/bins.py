@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.genes.times import Times
+from credtime.genes.times import Times, members
 
 MOST_BINS = 48
 
@@ -39,27 +39,32 @@ class Bins:
 def cut(times: Times, fold: int, most: int, fewest_cells: int, sample: Array | None = None) -> tuple[Array, Bins]:
     """Each cell's bin, or −1, and the bins. A line gets ``most`` of them for each ``sample``, if it has the cells."""
     time, group = times.time[:, fold], times.group[:, fold]
-    inside = np.flatnonzero(group >= 0)
-    piece = np.zeros(len(time), np.int64)
-    for number in np.unique(group[inside]):
-        cells = np.flatnonzero(group == number)
-        least = min(_BINS_OF_A_LINEAGE, most) if times.own[number].any() else 2
-        count = max(most * np.sqrt(len(cells) / len(inside)), least)
-        piece[cells] = number * np.int64(most) + _pieces(time[cells], most, min(count, len(cells) / fewest_cells))
-    sample = np.zeros(len(time), np.int64) if sample is None else sample
-    n_samples = int(sample.max()) + 1
-    codes, which, n_cells = np.unique((piece * n_samples + sample)[inside], return_inverse=True, return_counts=True)
-    bin_of_cell = np.full(len(time), -1, np.int32)
-    bin_of_cell[inside] = which
-    mean_time = np.bincount(which, time[inside], len(codes)) / np.maximum(n_cells, 1)
-    return bin_of_cell, Bins(mean_time, codes // n_samples // most, codes % n_samples, n_cells.astype(float))
+    by_group = members(group, len(times.on_lineage))
+    n_inside, n_samples = sum(map(len, by_group)), 1 if sample is None else int(sample.max()) + 1
+    bin_of_cell, parts, n_bins = np.full(len(time), -1, np.int32), [np.zeros((4, 0))], 0
+    for number, (cells, is_own) in enumerate(zip(by_group, times.own.any(axis=1), strict=True)):
+        if not len(cells):
+            continue
+        count = max(most * np.sqrt(len(cells) / n_inside), min(_BINS_OF_A_LINEAGE, most) if is_own else 2)
+        own_time = time[cells]
+        code = _pieces(own_time, most, min(count, len(cells) / fewest_cells))
+        if sample is not None:
+            code = code * n_samples + sample[cells]
+        n_cells = np.bincount(code)
+        used = np.flatnonzero(n_cells)
+        bin_of_cell[cells] = (n_bins - 1 + np.cumsum(n_cells > 0))[code]
+        mean_time = np.bincount(code, own_time)[used] / n_cells[used]
+        parts.append(np.array([mean_time, np.full(len(used), number), used % n_samples, n_cells[used]]))
+        n_bins += len(used)
+    mean_time, of_group, of_sample, n_cells = np.hstack(parts)
+    return bin_of_cell, Bins(mean_time, of_group.astype(np.int64), of_sample.astype(np.int64), n_cells)
 
 
 def _pieces(time: Array, most: int, count: float) -> Array:
-    distinct, which, size = np.unique(time, return_inverse=True, return_counts=True)
+    distinct, size = np.unique(time, return_counts=True)
     count = max(int(count), 1)
-    if len(distinct) <= max(count, min(most, len(time) / 2)):
-        return which
-    # Half by rank and half by distance, so that both clumps and thin stretches are resolved.
-    place = ((np.cumsum(size) - size / 2) / len(time) + (distinct - distinct[0]) / np.ptp(distinct)) / 2
-    return (place * count).astype(np.int64)[which]
+    if len(distinct) > max(count, min(most, len(time) / 2)):
+        # Half by rank and half by distance, so that both clumps and thin stretches are resolved.
+        place = ((np.cumsum(size) - size / 2) / len(time) + (distinct - distinct[0]) / np.ptp(distinct)) / 2
+        distinct = distinct[np.flatnonzero(np.diff((place * count).astype(np.int64), prepend=-1))]  # the first of each
+    return distinct[1:].searchsorted(time, "right")

@@ -7,7 +7,6 @@ point, and one that does something is removed, with its doubt carried into every
 
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from credtime.arrays import Array
 from credtime.genes.algebra import solve, standardised, steadied, whitening
 from credtime.genes.bins import Bins
 from credtime.genes.samples import means_by
+from credtime.genes.times import members
 from credtime.genes.variances import posterior_over_grid
 
 # The variance of one batch's effect on a gene's log mean. Without evidence it is next to nothing.
@@ -88,13 +88,11 @@ class Nuisance:
     def moments(self, bin_of_cell: Array, bins: Bins, weight: Array) -> NuisanceMoments:
         size, n_bins = self.columns.shape[1], len(bins)
         mean, scatter = np.zeros((n_bins, size)), np.zeros((n_bins, size, size))
-        if size:
-            order = np.argsort(bin_of_cell, kind="stable")
-            for number, span in enumerate(pairwise(np.searchsorted(bin_of_cell[order], np.arange(n_bins + 1)))):
-                cells = order[slice(*span)]
-                mean[number] = weight[cells] @ self.columns[cells] / weight[cells].sum()
-                centred = self.columns[cells] - mean[number]
-                scatter[number] = centred.T @ (weight[cells, None] * centred)
+        for number, cells in enumerate(members(bin_of_cell, n_bins) if size else ()):
+            weights, columns = weight[cells], self.columns.take(cells, axis=0)
+            mean[number] = weights @ columns / weights.sum()
+            centred = columns - mean[number]
+            scatter[number] = centred.T @ (weights[:, None] * centred)
         total = np.bincount(bin_of_cell + 1, weight, n_bins + 1)[1:]
         return NuisanceMoments(mean, scatter, total, bins.time, self.n_adjusted, int(bins.n_cells.sum()) - n_bins)
 

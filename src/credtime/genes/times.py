@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
 
 from credtime.arrays import Array
+from credtime.machine import in_parallel
 
 _STILL_OPEN = 0.3  # a cell is on each lineage that is at least this likely, relative to its likeliest
 _GROUPS_PER_LINEAGE = 3
 _CELLS_FOR_DRAWS = 4000
+_CELLS_AT_ONCE = 2**15
 _PLACES = np.linspace(0, 1, 41)
 N_DRAWS = 80
 
@@ -70,15 +72,18 @@ class Times:
     def fold_ranges(self) -> Array:
         """Folds × lineages × the first and last time. A lineage of a tree stops with its own cells."""
         ranges = np.tile([0.0, 1.0], (self.time.shape[1], len(self.lineages), 1))
-        if self.periodic:
-            return ranges
-        for fold, lineage in np.ndindex(ranges.shape[:2]):
-            time = self.time[self.cells_on(lineage, fold), fold]
-            own = self.time[np.append(self.own[:, lineage], False)[self.group[:, fold]], fold]
-            if len(time) and np.ptp(time) > 0:
-                ranges[fold, lineage] = time.min(), time.max()
-            if len(self.lineages) > 1 and len(own) >= 10 and np.quantile(own, 0.99) > time.min():
-                ranges[fold, lineage, 1] = np.quantile(own, 0.99)
+        for fold in range(0 if self.periodic else len(ranges)):
+            time = self.time[:, fold]
+            by_group = [time[cells] for cells in members(self.group[:, fold], len(self.on_lineage))]
+            first = np.array([times.min(initial=np.inf) for times in by_group])
+            last = np.array([times.max(initial=-np.inf) for times in by_group])
+            for lineage, (groups, own_groups) in enumerate(zip(self.on_lineage.T, self.own.T, strict=True)):
+                start, stop = first[groups].min(initial=np.inf), last[groups].max(initial=-np.inf)
+                if stop > start:
+                    ranges[fold, lineage] = start, stop
+                own = np.concatenate([time[:0], *(by_group[group] for group in np.flatnonzero(own_groups))])
+                if len(self.lineages) > 1 and len(own) >= 10 and (end := np.quantile(own, 0.99)) > start:
+                    ranges[fold, lineage, 1] = end
         return ranges
 
     @property
@@ -107,10 +112,10 @@ class Times:
             return np.zeros((len(_PLACES), N_DRAWS)), np.zeros(len(_PLACES))
         columns = np.linspace(0, self.draws.shape[1] - 1, N_DRAWS).astype(int)
         time = self.time[cells, fold]
-        error = (self.draws[np.ix_(cells, columns)] - self.origin) / self.span - time[:, None]
-        error = self._wrapped(np.nan_to_num(error))
-        distance = self._wrapped(time - _PLACES[:, None]) / 0.04
-        near = np.exp(-0.5 * (distance**2 - (distance**2).min(axis=1, keepdims=True)))
+        error = (self.draws[cells][:, columns] - self.origin) / self.span - time[:, None]
+        error = self._wrapped(error if np.isfinite(error.sum()) else np.nan_to_num(error))
+        squares = (self._wrapped(time - _PLACES[:, None]) / 0.04) ** 2
+        near = np.exp(-0.5 * (squares - squares.min(axis=1, keepdims=True)))
         near /= near.sum(axis=1, keepdims=True)
         return near @ error, np.sqrt(near @ error.var(axis=1))
 
@@ -123,29 +128,55 @@ class Times:
         return (difference + 0.5) % 1 - 0.5 if self.periodic else difference
 
 
-def lineage_groups(fates: Sequence[Array], time: Array, parted: Array) -> tuple[Array, Array]:
-    """`Times.group` and `Times.on_lineage`, from each fold's cells × lineages of fates and its column of ``time``.
+def members(label: Array, n_labels: int) -> list[Array]:
+    """The positions of the cells that have each label. Those with −1 have none."""
+    order = np.argsort(label.astype(np.min_scalar_type(-n_labels - 1)), kind="stable")  # small integers sort quickest
+    return np.split(order, np.cumsum(np.bincount(label + 1, minlength=n_labels + 1)))[1:-1]
 
-    However a cell leans, it is on every lineage that has not yet ``parted`` from its likeliest.
+
+def lineage_groups(fates: Array, time: Array, parted: Array) -> tuple[Array, Array]:
+    """`Times.group` and `Times.on_lineage`, from cells × folds × lineages of fates.
+
+    ``time`` has a column for each fold and a last one for their mean, and so has the group. However a cell leans, it
+    is on every lineage that has not yet ``parted`` from its likeliest.
     """
-    n_folds, (n_cells, n_lineages) = len(fates), fates[0].shape
-    bits = 1 << np.arange(n_lineages, dtype=np.int64)
-    codes = np.zeros((n_cells, n_folds), np.int64)
-    for fold, of_fold in enumerate(map(np.nan_to_num, fates)):
-        codes[:, fold] = (_open_lineages(of_fold) | (time[:, fold, None] < parted[of_fold.argmax(axis=1)])) @ bits
+    n_cells, _, n_lineages = fates.shape
+    spans = [slice(start, start + _CELLS_AT_ONCE) for start in range(0, n_cells, _CELLS_AT_ONCE)]
+    shares = sum(in_parallel(lambda span: _with_mean(fates[span]).sum(axis=2), spans)) / n_cells
+    find = partial(_patterns, parted, np.maximum(shares, 0.015) ** -0.75)
+    found = list(in_parallel(lambda span: find(_with_mean(fates[span]), time[span].T), spans))
+    codes, position = np.unique(np.concatenate([codes for _, codes, _ in found]), return_inverse=True)
+    count = np.bincount(position, np.concatenate([count for *_, count in found]))
+    group_of_code, common = _common_patterns((codes[:, None] >> np.arange(n_lineages)) & 1 > 0, count)
+    return np.hstack([group_of_code[codes.searchsorted(own)][which] for which, own, _ in found]).T, common
+
+
+def _with_mean(fates: Array) -> Array:
+    """(Folds and their mean) × lineages × cells."""
+    by_fold = np.ascontiguousarray(fates.transpose(1, 2, 0))
+    joined = np.concatenate([by_fold, by_fold.mean(axis=0, keepdims=True)])
+    return np.nan_to_num(joined, copy=False) if np.isnan(joined[-1]).any() else joined
+
+
+def _patterns(parted: Array, rarity: Array, fates: Array, time: Array) -> tuple[Array, Array, Array]:
+    """Which pattern of lineages each cell is on in each fold, the patterns with a bit for each, and their counts."""
+    # On the trunk, fates may be even or may follow the lineages' sizes.
+    top, weighted = fates.max(axis=1), fates * rarity[:, :, None]
+    is_open = fates >= _STILL_OPEN * top[:, None]
+    is_open |= weighted >= _STILL_OPEN * weighted.max(axis=1, keepdims=True)
+    likeliest, codes = fates.argmax(axis=1), np.zeros(time.shape, np.int64)
+    for lineage, until in enumerate(parted):
+        codes += (is_open[:, lineage] | (time < until[likeliest])) * np.int64(1 << lineage)
     which, distinct = pd.factorize(codes.ravel())
-    patterns = (distinct[:, None] & bits) > 0
-    # Doubt makes many rare patterns. Each joins the common one that it is most like.
-    priority = np.where(patterns.sum(axis=1) == 1, np.inf, np.bincount(which))
-    common = patterns[np.argsort(-priority, kind="stable")[: _GROUPS_PER_LINEAGE * n_lineages]]
+    return which.astype(np.min_scalar_type(len(distinct))).reshape(codes.shape), distinct, np.bincount(which)
+
+
+def _common_patterns(patterns: Array, count: Array) -> tuple[Array, Array]:
+    """Doubt makes many rare patterns. Gives the common one that each is most like, and those."""
+    size = patterns.sum(axis=1)
+    priority = np.where(size == 1, np.inf, count)
+    common = patterns[np.argsort(-priority, kind="stable")[: _GROUPS_PER_LINEAGE * patterns.shape[1]]]
     shared = patterns.astype(np.float32) @ common.T.astype(np.float32)
-    likeness = shared / (patterns.sum(axis=1)[:, None] + common.sum(axis=1) - shared)
-    likeness[np.ix_(patterns.sum(axis=1) > 1, common.sum(axis=1) == 1)] = -1  # a doubtful cell is no lineage's own
-    return likeness.argmax(axis=1).astype(np.int16)[which].reshape(n_cells, n_folds), common
-
-
-def _open_lineages(fates: Array) -> Array:
-    """Cells × lineages. On the trunk, fates may be even or may follow the lineages' sizes."""
-    for_their_size = fates / np.maximum(fates.mean(axis=0), 0.015) ** 0.75
-    likely = [odds >= _STILL_OPEN * odds.max(axis=1, keepdims=True) for odds in (fates, for_their_size)]
-    return likely[0] | likely[1]
+    likeness = shared / (size[:, None] + common.sum(axis=1) - shared)
+    likeness[np.ix_(size > 1, common.sum(axis=1) == 1)] = -1  # a doubtful cell is no lineage's own
+    return likeness.argmax(axis=1).astype(np.int16), common

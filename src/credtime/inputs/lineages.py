@@ -1,6 +1,7 @@
 """The lineages on which a gene test runs: a fit's, some of those, the sides of a fork or the user's own labels."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -39,25 +40,38 @@ class Placed(NamedTuple):
 
 def place_cells(timing: Timing, cells: Array | None = None, labels: pd.Categorical | None = None) -> Placed:
     """On the fit's lineages, on those of ``labels``, or with a mask of ``cells`` on one line."""
-    known, n_folds = timing.known if cells is None else timing.known & cells, timing.n_folds
+    return reused(partial(_placed, timing, cells, labels), "placed", *_basis(timing, cells, labels))
+
+
+def _basis(timing: Timing, cells: Array | None, labels: pd.Categorical | None) -> tuple[object, ...]:
+    """All that placing the cells rests on."""
+    of_labels = () if labels is None else (labels.codes, tuple(labels.categories))
+    of_fit = timing.by_fold, timing.fates_by_fold, timing.lineages, timing.fold_of_gene, timing.period
+    return timing.time, *of_fit, id(timing.draws), _parting_times(timing), cells, *of_labels
+
+
+def _placed(timing: Timing, cells: Array | None, labels: pd.Categorical | None) -> Placed:
+    known = timing.known if cells is None else timing.known & cells
     names: tuple[str, ...] = ("",)
-    group, on_lineage = np.zeros((len(known), n_folds + 1), np.int16), np.ones((1, 1), bool)
-    time = np.column_stack([timing.by_fold, timing.time]).astype(float)
+    # By column, since all that follows works on one fold at a time.
+    time = np.empty((len(known), timing.n_folds + 1), order="F")
+    time[:, :-1], time[:, -1] = timing.by_fold, timing.time
+    group, on_lineage = np.zeros_like(time, np.int16), np.ones((1, 1), bool)
     if labels is not None:
         names = tuple(map(str, labels.categories))
         group += (labels.codes + 1).astype(np.int16)[:, None]
         on_lineage = np.vstack([np.ones(len(names), bool), np.eye(len(names), dtype=bool)])
     elif cells is None and timing.fates_by_fold is not None and len(timing.lineages) > 1:
-        names, fates = timing.lineages, timing.fates_by_fold
-        by_fold, parted = [*fates.swapaxes(0, 1), fates.mean(axis=1)], _parting_times(timing)
-        group, on_lineage = reused(lambda: lineage_groups(by_fold, time, parted), "groups", fates, time, parted)
-        group = group.copy()
-    group[~(known[:, None] & np.isfinite(time))] = -1
-    reach = time[:, :-1][group[:, :-1] >= 0]
-    origin, span = (float(reach.min()), float(np.ptp(reach)) or 1.0) if len(reach) else (0.0, 1.0)
-    if timing.period:
-        origin, span = 0.0, float(timing.period)
-    time = np.where(group >= 0, (time - origin) / span, np.nan)
+        names = timing.lineages
+        group, on_lineage = lineage_groups(timing.fates_by_fold, time, _parting_times(timing))
+    if (left_out := ~(np.isfinite(time) & known[:, None])).any():
+        group[left_out], time[left_out] = -1, np.nan
+    origin, span = 0.0, float(timing.period or 1)
+    if not timing.period and not left_out[:, :-1].all():
+        origin = float(np.nanmin(time[:, :-1]))
+        span = float(np.nanmax(time[:, :-1])) - origin or 1.0
+    time -= origin
+    time /= span
     common = on_lineage, names, timing.fold_of_gene, origin, span, bool(timing.period)
     return Placed(
         Times(time[:, :-1], group[:, :-1], *common, timing.draws), Times(time[:, -1:], group[:, -1:], *common)

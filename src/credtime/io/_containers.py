@@ -20,7 +20,7 @@ from credtime.io._mudata import read_mudata
 from credtime.io._tenx import read_10x_h5
 from credtime.io._tidy import tidy
 from credtime.machine import in_parallel, require_memory
-from credtime.on_disk import stored_run
+from credtime.on_disk import StoredVector
 from credtime.progress import log
 
 Matrices: TypeAlias = Literal["auto", "memory", "disk", "dask"]
@@ -89,8 +89,8 @@ def loaded(matrix: Any) -> Any:
         return matrix.compute()
     if not hasattr(matrix, "group"):
         return matrix[...] if hasattr(matrix, "chunks") else matrix
-    group = matrix.group
-    runs = in_parallel(lambda name: stored_run(group[name], 0, group[name].shape[0]), ("data", "indices", "indptr"))
+    vectors = [StoredVector(matrix.group[name]) for name in ("data", "indices", "indptr")]
+    runs = in_parallel(lambda vector: vector.run(0, vector.length), vectors)
     matrix = (sparse.csr_matrix if matrix.format == "csr" else sparse.csc_matrix)(tuple(runs), matrix.shape)
     matrix.check_format()  # compiled loops trust these indices
     return matrix

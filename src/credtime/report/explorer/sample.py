@@ -54,10 +54,11 @@ class Sample:
 
 def _expression(results: Results, matrix: Matrix, cells: Array) -> Expression:
     """Only these cells' rows are read, so a million cells on disk cost no more than a few thousand."""
-    first = Blocks.of(matrix.values[:_FIRST_ROWS]).load()
+    values, position = Blocks.of(matrix.values), np.arange(results.adata.n_obs)
+    first = values.rows(position < _FIRST_ROWS).load()
     bytes_per_cell = (8 if sparse.issparse(first) else 4) * max(first.size, 1) / first.shape[0]
     cells = cells[: int(_MOST_BYTES / bytes_per_cell)]
-    in_order = Blocks.of(matrix.values[np.sort(cells)]).load()  # a file gives its rows only in order
+    in_order = values.rows(np.isin(position, cells)).load()
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # of repeated names
         few = AnnData(in_order[cells.argsort().argsort()], results.adata.obs.iloc[cells, :0], matrix.var.copy())
     settings = {"layer": "X", "scale": results.setting("scale") if matrix.name == results.setting("layer") else None}

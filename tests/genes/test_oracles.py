@@ -11,7 +11,6 @@ from scipy.special import expit
 
 import credtime as ct
 from credtime.blocks import Blocks
-from credtime.genes.curves import _evidence
 from credtime.genes.depth import mean_thinned_log, thinned_log
 from credtime.genes.families import FAMILIES
 from credtime.genes.nuisance import Nuisance
@@ -20,8 +19,8 @@ from credtime.genes.pseudobulk import Values, for_each_gene
 from credtime.genes.regression import regress
 from credtime.genes.samples import Estimates, Noise, regress_samples
 from credtime.genes.sets import overlap_test
-from credtime.genes.switches.axis import Axis
-from credtime.genes.switches.sums import knot_sums
+from credtime.genes import stacks
+from credtime.genes.switches.sums import KnotLayout, sum_along_time
 from credtime.genes.times import Times
 
 
@@ -45,20 +44,40 @@ def test_q_values_match_scipy_and_skip_nan(pvalues):
     np.testing.assert_allclose(qvalues[1:], stats.false_discovery_control(pvalues), atol=1e-300)
 
 
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_matrix])
 @pytest.mark.parametrize("exact_up_to", [0, 100])
-def test_knot_sums_are_products_with_the_hats(exact_up_to):
+def test_knot_sums_are_products_with_the_hats(exact_up_to, layout):
     random = np.random.default_rng(1)
-    values, columns = random.poisson(1, (60, 5)).astype(np.float32), random.normal(size=(60, 2))
-    times = np.where(random.random((2, 60)) < 0.2, np.nan, random.random((2, 60)))
-    axes, folds = [Axis.of(time, 7, exact_up_to) for time in times], np.array([0, 1, 1, 0, 1])
-    group, counted = random.integers(2, size=(60, 2), dtype=np.int16), random.random((5, 2)) < 0.7
-    first, second, products = knot_sums(Blocks.of(values), axes, folds, group, counted, columns)
-    for gene, fold in enumerate(folds):
-        axis, own = axes[fold], values[:, gene] * np.isfinite(times[fold]) * counted[gene, group[:, fold]]
-        np.testing.assert_allclose(axis.hats() @ axis.knots, np.nan_to_num(times[fold]), atol=1e-6)
-        np.testing.assert_allclose(first[gene, : len(axis.knots)], own @ axis.hats(), atol=1e-9)
-        np.testing.assert_allclose(second[gene, : len(axis.knots)], own**2 @ axis.hats(), atol=1e-9)
-        np.testing.assert_allclose(products[gene], own @ columns, atol=1e-9)
+    values, columns = random.poisson(1, (60, 6)).astype(np.float32), random.normal(size=(60, 5))
+    time, group = random.random((60, 2)), random.integers(-1, 3, size=(60, 2), dtype=np.int16)
+    on_lineage = np.array([[True, True], [True, False], [False, True]])
+    times = Times(time, group, on_lineage, ("a", "b"), np.array([0, 1, 1, 0, 1, 0]), 0, 1)
+    lineage_of_gene = np.array([0, 0, 1, 1, 1, -1])
+    layout = Blocks.of(layout(values)), KnotLayout(times, lineage_of_gene, columns, np.zeros(5), exact_up_to)
+    tracks = sum_along_time(*layout)
+    assert sorted(np.concatenate([track.genes for track in tracks])) == [0, 1, 2, 3, 4]
+    for track in tracks:
+        cells = times.cells_on(lineage_of_gene[track.genes[0]], track.fold)
+        place, own = (time[cells, track.fold] - track.start) / track.length, values[cells][:, track.genes].T
+        hats = np.column_stack([np.interp(place, track.knots, row) for row in np.eye(len(track.knots))])
+        design, sums = np.column_stack([np.ones(len(place)), columns[cells]]), track.sums(track.genes)
+        np.testing.assert_allclose(sums.first, own @ hats, atol=1e-6)
+        np.testing.assert_allclose(sums.second, own**2 @ hats, atol=1e-6)
+        np.testing.assert_allclose(sums.products @ track.overlap.T, own @ design @ np.linalg.pinv(design) @ hats, atol=1e-6)
+
+
+@pytest.mark.parametrize("size", [1, 6, 13])
+def test_stacks_of_matrices_match_lapack(size):
+    random = np.random.default_rng(0)
+    weights, columns, right = random.random((300, 40)), random.normal(size=(40, size)), random.normal(size=(300, size))
+    matrices = stacks.weighted_grams(weights, columns)
+    np.testing.assert_allclose(matrices, np.einsum("gb,bi,bj->gij", weights, columns, columns))
+    np.testing.assert_allclose(stacks.inverse(matrices), np.linalg.inv(matrices), atol=1e-8)
+    solution, pivots = stacks.solve_with_determinant(matrices, right)
+    np.testing.assert_allclose(stacks.applied(matrices, solution), right, atol=1e-7)
+    np.testing.assert_allclose(pivots.prod(axis=1), np.linalg.det(matrices), rtol=1e-7)
+    few = matrices[:, :6, :6]
+    np.testing.assert_allclose(np.sort(stacks.eigenvalues(few)), np.linalg.eigvalsh(few), rtol=1e-4)
 
 
 @pytest.mark.parametrize("shift", [0.0, 0.5])  # with zeros, and with none
@@ -223,11 +242,3 @@ def test_overlap_test_matches_enumeration():
     overlaps = np.array([np.isin(a + b, members).sum() for a, b in draws])
     expected, pvalues = overlap_test([members], chosen, stratum)
     assert (expected[0], pvalues[0]) == pytest.approx((overlaps.mean(), np.mean(overlaps >= 3)))
-
-
-def test_evidence_for_a_stiffness_is_that_of_a_solve_and_a_determinant():
-    random = np.random.default_rng(2)
-    roots, pull = random.normal(size=(5, 7, 4)), random.normal(size=(5, 7))
-    matrix = roots @ roots.mT + 0.3 * np.eye(7)
-    expected = np.einsum("gi,gij,gj->g", pull, np.linalg.inv(matrix), pull) - np.linalg.slogdet(matrix / 0.3)[1]
-    np.testing.assert_allclose(_evidence(roots @ roots.mT, pull, 0.3), expected)

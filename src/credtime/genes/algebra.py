@@ -29,25 +29,3 @@ def extended(design: Array, columns: Array) -> Array:
     """``design``, whose columns are orthonormal in the mean, followed by what ``columns`` add to it."""
     rest = columns - design @ (design.T @ columns) / len(design)
     return np.hstack([design, standardised(rest[:, rest.std(axis=0) > 1e-7 * np.abs(columns).max(axis=0)])])
-
-
-def weighted_grams(weights: Array, left: Array, right: Array | None = None) -> Array:
-    """leftᵀ·diag(w)·right for each row w of ``weights``, as one matrix product."""
-    right = left if right is None else right
-    products = (left[:, :, None] * right[:, None]).reshape(len(left), -1)
-    return (weights @ products).reshape(len(weights), left.shape[1], right.shape[1])
-
-
-def steadied(matrices: Array) -> Array:
-    """With a diagonal raised past rounding, so that each can be inverted."""
-    size = matrices.shape[-1]
-    return matrices + np.eye(size) * (1e-10 * np.einsum("gii->g", matrices) / size + 1e-100)[:, None, None]
-
-
-def solve(matrices: Array, vectors: Array) -> Array:
-    return np.linalg.solve(matrices, vectors[..., None])[..., 0]
-
-
-def quadratic_form(matrices: Array, vectors: Array) -> Array:
-    """vᵀ·M·v for each gene. One vector may serve all."""
-    return ((matrices @ vectors[..., None])[..., 0] * vectors).sum(axis=1)

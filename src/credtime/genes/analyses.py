@@ -1,5 +1,6 @@
 """What `trends`, `switchde` and `drivers` compute, each as a few passes of the one regression."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -8,14 +9,14 @@ import numpy as np
 from credtime.arrays import Array
 from credtime.genes import tables
 from credtime.genes.change import change_tests, share_significant
-from credtime.genes.columns import TESTED, Columns, joined, only_tested
+from credtime.genes.columns import TESTED, Columns, only_tested
 from credtime.genes.conditions import BINS_OF_A_SAMPLE, on_shared_times, sample_tests
 from credtime.genes.curves import GRID, bands, lineage_curves
 from credtime.genes.data import GeneData
 from credtime.genes.drivers import find_drivers
 from credtime.genes.families import FAMILIES, Family, Tobit
 from credtime.genes.null import LEVEL, benjamini_hochberg, simes
-from credtime.genes.pseudobulk import Pseudobulk, for_each_gene
+from credtime.genes.pseudobulk import Pseudobulk, for_each_gene, shared
 from credtime.genes.samples import Samples
 from credtime.genes.shapes import Shape
 from credtime.genes.switches.describe import fit_gaussian, fit_switches
@@ -38,10 +39,12 @@ class Question:
 def trends(data: GeneData, question: Question, family: Family, compared_by: Family) -> tuple[Columns, Array, Array]:
     """The table's columns; genes × (curve, lower, upper) × lineages × times; and each gene's lineage."""
     shape: Shape = "periodic" if data.times.periodic else "smooth"
+    values, fit_curves = data.values(family), _curve_fitter(data, family)
     if data.test_times is data.times:
-        found = for_each_gene(partial(_test_and_fit, data, shape), data.values(family), data.times, data.nuisance)
+        test = partial(change_tests, data.times, shape)
+        found = for_each_gene(lambda bulk: fit_curves(bulk) | test(bulk), values, data.times, data.nuisance)
     else:
-        found = for_each_gene(partial(lineage_curves, data.times), data.values(family), data.times, data.nuisance)
+        found = for_each_gene(fit_curves, values, data.times, data.nuisance)
         found |= _change(data, shape, family)
     curves, by_cell = _curves(data, family, found), found["pval"]
     if question.donors is not None:
@@ -73,14 +76,10 @@ def switches(data: GeneData, question: Question, form: Form, zero_inflated: bool
     own, of_time = (np.arange(len(chosen)), chosen), "pval" if question.conditions is None else "pval_time"
     fitted = ~np.isnan(by_cell[own])
     layout = _knot_layout(data, np.where(fitted, chosen, -1), shrinkage, form)
-    random = np.random.default_rng(seed)
     if zero_inflated:
-        fits = dropout_switches(data, layout, form, random)
+        fits = dropout_switches(data, layout, form, seed)
     else:
-        parts = sum_along_time(data.logged, layout)
-        fits = joined(
-            len(chosen), [(part.genes, fit_switches(data, part, form, fit_gaussian, random)) for part in parts]
-        )
+        fits = fit_switches(data, sum_along_time(data.logged, layout), form, fit_gaussian, seed)
     if (imputed := fits.pop("imputed", None)) is not None and question.donors is None:
         both = np.stack([found[of_time], dropout_pvalues(data, shape, imputed)], axis=2)
         found[of_time] = np.where(np.isnan(by_cell), np.nan, simes(both.reshape(-1, 2)).reshape(by_cell.shape))
@@ -100,7 +99,8 @@ def switches(data: GeneData, question: Question, form: Form, zero_inflated: bool
 def drivers(data: GeneData, least: float) -> tuple[Columns, Array]:
     """Genes × lineages of the columns, on the scale of the predictor, and the curves as `trends` gives them."""
     family = FAMILIES["gaussian" if data.scale == "log" else "nb"]
-    found = for_each_gene(partial(find_drivers, data.times, least), data.values(family), data.times, data.nuisance)
+    work = partial(find_drivers, data.times, least, _curve_fitter(data, family))
+    found = for_each_gene(work, data.values(family), data.times, data.nuisance)
     curves = _curves(data, family, found)
     if "effect" in found:
         top = found.pop("top")
@@ -109,8 +109,10 @@ def drivers(data: GeneData, least: float) -> tuple[Columns, Array]:
     return found, curves
 
 
-def _test_and_fit(data: GeneData, shape: Shape, bulk: Pseudobulk) -> Columns:
-    return lineage_curves(data.times, bulk) | change_tests(data.times, shape, bulk)
+def _curve_fitter(data: GeneData, family: Family) -> Callable[[Pseudobulk], Columns]:
+    """`trends` and `drivers` fit the same curves."""
+    name = f"{type(family).__name__} curves"
+    return shared(partial(lineage_curves, data.times), name, data.values(family), data.times, data.nuisance)
 
 
 def _change(data: GeneData, shape: Shape, family: Family) -> Columns:

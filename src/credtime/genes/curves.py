@@ -8,11 +8,11 @@ from scipy.ndimage import gaussian_filter1d
 
 from credtime.arrays import Array
 from credtime.engine.curve import spline_basis
-from credtime.genes.algebra import quadratic_form, steadied, weighted_grams
 from credtime.genes.columns import Columns, only_tested, side_by_side
 from credtime.genes.null import Z_95
 from credtime.genes.pseudobulk import Pseudobulk
 from credtime.genes.regression import regress
+from credtime.genes.stacks import inverse, quadratic_form, scaled, solve_with_determinant, weighted_grams
 from credtime.genes.times import Times
 
 GRID = np.linspace(0, 1, 51)  # from the start of a lineage to its end
@@ -75,14 +75,15 @@ def fit_curve(times: Times, bulk: Pseudobulk, lineage: int) -> Curve:
     # Around that fit the likelihood is close to Gaussian, so other penalties need no further steps.
     unit = np.ones(fit.spread.shape) if bulk.family.log_link else fit.spread * np.sqrt(fit.excess)
     weight, score = fit.residuals.weight / fit.excess * unit**2, fit.residuals.score / fit.excess * unit
-    information = steadied(weighted_grams(weight, design))
+    information = weighted_grams(weight, design)
     moments = (weight * fit.predictor / unit + score) @ design
-    stiffness = _best_stiffness(information, moments, rough[1:, 1:])
-    covariance = np.linalg.inv(information + stiffness[:, None, None] * rough)
+    stiffness = _best_stiffness(information, moments, rough)
+    covariance = np.ascontiguousarray(inverse(information + scaled(rough, stiffness)))
     value = (covariance @ moments[..., None])[..., 0] @ on_grid.T * unit
     products = (on_grid[:, :, None] * on_grid[:, None]).reshape(len(GRID), -1)
     # Where the cells scatter more than the model says, as around an outlier, their own residuals count.
-    sandwich = covariance @ weighted_grams(fit.residuals.observed * (unit / fit.excess) ** 2, design) @ covariance
+    observed = weighted_grams(fit.residuals.observed * (unit / fit.excess) ** 2, design)
+    sandwich = covariance @ np.ascontiguousarray(observed) @ covariance
     variance = np.maximum(*(np.abs(x.reshape(len(value), -1) @ products.T) for x in (covariance, sandwich))) * unit**2
     if times.draws is not None:
         shifts, _ = times.draw_errors(bulk.fold, start + GRID * (end - start))
@@ -120,25 +121,19 @@ def _well_covered(place: Array, n_cells: Array) -> slice:
 
 
 def _best_stiffness(information: Array, moments: Array, rough: Array) -> Array:
-    by_intercept = information[:, :1, 1:] / information[:, :1, :1]
-    root = np.linalg.inv(np.linalg.cholesky(rough))
-    precision = root @ (information[:, 1:, 1:] - information[:, 1:, :1] * by_intercept) @ root.T
-    pull = (moments[:, 1:] - moments[:, :1] * by_intercept[:, 0]) @ root.T
-    evidence = [_evidence(precision, pull, stiffness) for stiffness in _STIFFNESS]
-    return _STIFFNESS[np.argmax(evidence, axis=0)]
+    return _STIFFNESS[
+        np.argmax([_evidence(information, moments, rough, stiffness) for stiffness in _STIFFNESS], axis=0)
+    ]
 
 
-def _evidence(precision: Array, pull: Array, stiffness: float) -> Array:
-    """pullᵀ·M⁻¹·pull − log det(M / stiffness) for each gene, where M is precision + stiffness·I."""
-    # Gaussian elimination of all genes at once gives both terms. LAPACK would take each small matrix alone, twice.
-    matrix, pull, total = precision.transpose(1, 2, 0).copy(), pull.T.copy(), np.zeros(len(pull))
-    for j in range(len(matrix)):
-        pivot, rest = matrix[j, j] + stiffness, slice(j + 1, None)
-        total += pull[j] ** 2 / pivot - np.log(np.abs(pivot) / stiffness)
-        factor = matrix[rest, j] / pivot
-        matrix[rest, rest] -= factor[:, None] * matrix[j, rest]
-        pull[rest] -= factor * pull[j]
-    return total
+def _evidence(information: Array, moments: Array, rough: Array, stiffness: float) -> Array:
+    """Twice the log marginal likelihood, but for a constant. The intercept has no prior."""
+    coefficients, pivots = solve_with_determinant(information + stiffness * rough, moments)
+    return (
+        np.einsum("gi,gi->g", coefficients, moments)
+        - np.log(np.abs(pivots) / stiffness).sum(axis=1)
+        - np.log(stiffness)
+    )
 
 
 def _summary(times: Times, lineage: int, curve: Curve, log_link: bool) -> Columns:

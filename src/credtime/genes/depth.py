@@ -54,7 +54,7 @@ def steady_size(counts: Blocks, size: Array, times: Times, nuisance: Nuisance, c
 
 def _profiles(bulk: Pseudobulk) -> Columns:
     """Each gene's bins over its mean, and the precision of that in one cell."""
-    mean, variance = bulk.overall()
+    mean, variance = bulk.overall
     within = bulk.within @ (1 / bulk.precision.inverse_count[0]) ** 2 / bulk.n_cells
     noise = np.maximum(within, 0.05 * variance[:, 0]) + 1e-9 * mean[:, 0] ** 2 + 1e-30
     return {

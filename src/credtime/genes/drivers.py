@@ -4,20 +4,20 @@ Lineages have their own clocks, so the end of one is compared with the ends of t
 is the last quarter of the stretch that is on no other lineage, by cells or by time, whichever is less.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr
 
 from credtime.arrays import Array
-from credtime.genes.algebra import quadratic_form
 from credtime.genes.bins import Bins
 from credtime.genes.columns import TESTED, Columns, only_tested
-from credtime.genes.curves import lineage_curves
 from credtime.genes.null import LEVEL, SMALLEST_P, Z_95
 from credtime.genes.parting import Courses
 from credtime.genes.pools import Pools
 from credtime.genes.pseudobulk import Pseudobulk
+from credtime.genes.stacks import quadratic_form
 from credtime.genes.times import Times
 
 FEWEST_OWN_CELLS = 8
@@ -73,9 +73,9 @@ def _catching_up(lower: Gap, higher: Gap) -> Array:
     return (np.maximum(lower.value - lower.down, 0) + np.maximum(-higher.value - higher.up, 0)) / 2
 
 
-def find_drivers(times: Times, least: float, bulk: Pseudobulk) -> Columns:
+def find_drivers(times: Times, least: float, fit_curves: Callable[[Pseudobulk], Columns], bulk: Pseudobulk) -> Columns:
     """Genes × lineages of the effect, on the scale of the predictor, with its test against ``least`` and its onset."""
-    curves, status = lineage_curves(times, bulk), bulk.status()
+    curves, status = fit_curves(bulk), bulk.status()
     last, before, beside = (Pools(bulk, member) for member in _windows(times, bulk.bins))
     usable = np.broadcast_to(last.n_cells >= FEWEST_OWN_CELLS, (len(status), len(times.lineages)))
     status = np.where(usable & (usable[0].sum() > 1), status[:, None], "too few cells").astype(object)
@@ -126,7 +126,7 @@ def _level(pools: Pools) -> Level:
     variance = variance * pools.n_cells / np.maximum(pools.n_cells - 2, 1)
     # A few cells can agree by chance.
     if not bulk.family.log_link:
-        floor = bulk.overall()[1] * pools.precision.inverse_count * np.minimum(5 * pools.precision.inverse_count, 1)
+        floor = bulk.overall[1] * pools.precision.inverse_count * np.minimum(5 * pools.precision.inverse_count, 1)
         return Level(mean, np.maximum(variance, floor), np.zeros(mean.shape))
     variance *= 1 + np.minimum(4 * variance / (mean**2 + 1e-60), 0.6)  # a sample seldom holds the rare large counts
     half_count = np.broadcast_to(pools.precision.inverse_depth / 2, mean.shape)

@@ -13,9 +13,10 @@ import numpy as np
 from scipy.special import chdtri
 
 from credtime.arrays import Array
-from credtime.genes.algebra import solve, standardised, steadied, whitening
+from credtime.genes.algebra import standardised, whitening
 from credtime.genes.bins import Bins
 from credtime.genes.samples import means_by
+from credtime.genes.stacks import inverse, solve, weighted_sums
 from credtime.genes.times import members
 from credtime.genes.variances import posterior_over_grid
 
@@ -130,9 +131,8 @@ def estimate_effects(moments: NuisanceMoments, sums: BinSums, multiplies: bool) 
     shared, total = moments.scatter.sum(axis=0), moments.weight.sum()
     amount = np.maximum(slope @ moments.weight / total, 1e-12)
     n_cells = moments.residual_df + len(moments.weight)
-    noise = (
-        np.maximum(squares.sum(axis=1), 1e-60) / (amount * total) * n_cells / moments.residual_df
-    )  # var(score) / information
+    # The variance of the score over its information.
+    noise = np.maximum(squares.sum(axis=1), 1e-60) / (amount * total) * n_cells / moments.residual_df
     strength, directions = _varying(shared, total)
     explained = ((score @ directions) ** 2 / strength).sum(axis=1) / (amount * noise * moments.residual_df)
     left_df = moments.residual_df - len(strength)
@@ -150,10 +150,10 @@ def estimate_effects(moments: NuisanceMoments, sums: BinSums, multiplies: bool) 
     ridge = noise[:, None] / (prior * unit[:, None])
     for _ in range(4 if multiplies else 1):
         base = slope / effects.factor(moments.mean) if multiplies else slope
-        information = (base @ moments.scatter.reshape(len(moments.weight), -1)).reshape(n_genes, size, size)
-        information = steadied(information + ridge[:, :, None] * np.eye(size))
+        information = weighted_sums(base, moments.scatter)
+        np.einsum("gii->gi", information)[...] += ridge
         effects = effects._replace(coefficients=solve(information, score))
-    covariance = np.linalg.inv(information) * noise[:, None, None]
+    covariance = inverse(information) * noise[:, None, None]
     return NuisanceEffects(effects.coefficients, covariance, unexplained, ridge[:, 0] / amount)
 
 

@@ -1,21 +1,20 @@
 """Each gene's mean in each bin, from one pass over the non-zeros."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.blocks import Block, Blocks, nonzeros
-from credtime.genes.algebra import quadratic_form
+from credtime.blocks import Blocks
 from credtime.genes.bins import MOST_BINS, Bins, cut
 from credtime.genes.columns import TESTED, Columns, joined, side_by_side
-from credtime.genes.dense_sums import dense_sums
 from credtime.genes.families import Family, Precision, Tobit
 from credtime.genes.nuisance import BinSums, Nuisance, NuisanceEffects, NuisanceMoments, estimate_effects
+from credtime.genes.passes import Genes, Slots, slot_sums
+from credtime.genes.stacks import quadratic_form
 from credtime.genes.times import Times
 from credtime.machine import in_parallel
 from credtime.reuse import reused
@@ -55,12 +54,9 @@ class Pseudobulk:
         """With only some of the bins."""
         if keep.dtype == bool and keep.all():
             return self
-        mean, within, detected = (x[:, keep] for x in (self.mean, self.within, self.detected))
+        by_bin = {name: getattr(self, name)[:, keep] for name in ("mean", "within", "detected")}
         precision = Precision(*(x[:, keep] for x in self.precision))
-        bins, nuisance = self.bins[keep], self.nuisance[keep]
-        return Pseudobulk(
-            self.fold, self.genes, bins, self.family, mean, within, detected, precision, nuisance, self.effects
-        )
+        return replace(self, bins=self.bins[keep], precision=precision, nuisance=self.nuisance[keep], **by_bin)
 
     def of_genes(self, keep: Array) -> "Pseudobulk":
         """With only the genes of this mask."""
@@ -68,29 +64,21 @@ class Pseudobulk:
             return self
         count, depth = self.precision
         precision = Precision(count, depth[keep] if len(depth) == len(keep) else depth)
-        mean, within, detected = (x[keep] for x in (self.mean, self.within, self.detected))
-        effects = NuisanceEffects(*(x[keep] for x in self.effects))
-        return Pseudobulk(
-            self.fold,
-            self.genes[keep],
-            self.bins,
-            self.family,
-            mean,
-            within,
-            detected,
-            precision,
-            self.nuisance,
-            effects,
-        )
+        by_gene = {name: getattr(self, name)[keep] for name in ("genes", "mean", "within", "detected")}
+        return replace(self, precision=precision, effects=NuisanceEffects(*(x[keep] for x in self.effects)), **by_gene)
 
-    @property
+    @cached_property
     def n_cells(self) -> int:
         return round(self.bins.n_cells.sum())
 
     def squared_error(self, expected: Array) -> Array:
         """The variance of each bin's mean, from its cells' own distances to ``expected``."""
-        return self.within + self.precision.inverse_count * (self.mean - expected) ** 2
+        error = self.mean - expected
+        error *= error
+        error *= self.precision.inverse_count
+        return np.add(error, self.within, out=error)
 
+    @cached_property
     def overall(self) -> tuple[Array, Array]:
         """Each gene's mean, and its variance between cells, as columns."""
         count = 1 / self.precision.inverse_count[0]
@@ -107,13 +95,13 @@ class Pseudobulk:
             return np.full(len(self.genes), "too few cells", object)
         if np.ptp(self.bins.time) < 1e-9:
             return np.full(len(self.genes), "all cells at one time", object)
-        (mean, variance), detected = self.overall(), self.detected.sum(axis=1)
+        (mean, variance), detected = self.overall, self.detected.sum(axis=1)
         reasons = {
             "all zero": detected == 0,
             "constant": (variance <= 1e-11 * mean**2)[:, 0],
             "seen in too few cells": detected < np.clip(self.n_cells // 4, 3, 10),
         }
-        return np.select(list(reasons.values()), list(reasons), TESTED).astype(object)
+        return np.array([*reasons, TESTED], object)[np.select(list(reasons.values()), range(len(reasons)), -1)]
 
 
 class _Layout(NamedTuple):
@@ -138,8 +126,7 @@ def for_each_gene(
     """Pool the cells, and join what ``work`` finds for each batch of genes."""
     passes: Any = _pool(values, times, nuisance, sample, most_bins)
     if values.source and values.matrix.n_genes <= _MOST_GENES_KEPT:
-        about_cells = times.time, times.group, times.fold_of_gene, sample, most_bins, values.size, nuisance.columns
-        passes = reused(partial(list, passes), "pseudobulk", *values.source, *about_cells, nuisance.n_adjusted)
+        passes = reused(partial(list, passes), "pseudobulk", *_sources(values, times, nuisance), sample, most_bins)
     parts: list[tuple[Array, Columns]] = []
     for layouts, genes, sums, products in passes:
         fold_of_gene = times.fold_of_gene[genes]
@@ -148,6 +135,26 @@ def for_each_gene(
         batches = [at for fold in folds for at in _split(np.flatnonzero(fold_of_gene == fold), at_once)]
         parts += in_parallel(partial(_work_on, work, values, layouts, fold_of_gene, genes, sums, products), batches)
     return joined(values.matrix.n_genes, parts)
+
+
+def shared(
+    work: Callable[[Pseudobulk], Columns], name: str, values: Values, times: Times, nuisance: Nuisance
+) -> Callable[[Pseudobulk], Columns]:
+    """``work``, done once for each batch of genes however many tests of one command ask for it."""
+    done: dict[int, Columns] = reused(dict, name, *_sources(values, times, nuisance), times.on_lineage)
+
+    def once(bulk: Pseudobulk) -> Columns:
+        if bulk.genes[0] not in done:
+            done[bulk.genes[0]] = work(bulk)
+        return done[bulk.genes[0]]
+
+    return once
+
+
+def _sources(values: Values, times: Times, nuisance: Nuisance) -> tuple[Any, ...]:
+    """All that the pooled sums follow from."""
+    about_cells = times.time, times.group, times.fold_of_gene, values.size, nuisance.columns, nuisance.n_adjusted
+    return *values.source, *about_cells
 
 
 def _pool(
@@ -167,8 +174,10 @@ def _pool(
     del by_fold
     n_bins = max(max(len(layout.bins) for layout in layouts), 1)
     for genes in _split(np.arange(values.matrix.n_genes), max(_SUMS_AT_ONCE // n_bins, 1)):
-        add = partial(_block_sums, times.fold_of_gene[genes].astype(np.uint32), n_bins)
-        sums, products = values.matrix.columns(genes).sum(add, bin_of_cell, weight, size, nuisance.columns)
+        fold, per_cell = times.fold_of_gene[genes], (bin_of_cell, weight, size, nuisance.columns)
+        sums, products = slot_sums(
+            values.matrix.columns(genes), Genes(fold, fold), n_bins, _slots, *per_cell, counting=True
+        )
         yield layouts, genes, sums, products
 
 
@@ -226,45 +235,8 @@ def _work_on(
     return bulk.genes, work(bulk)
 
 
-def _block_sums(
-    fold_of_gene: Array, n_bins: int, block: Block, bin_of_cell: Array, weight: Array, size: Array, nuisance: Array
-) -> tuple[Array, Array]:
-    if isinstance(block, np.ndarray) and bin_of_cell.shape[1] == 1:
-        scale = weight / size
-        terms = (scale, 1), (scale * weight, 1), (scale**2, 2), (np.ones(len(scale)), 0)
-        return dense_sums(block, bin_of_cell[:, 0], n_bins, terms, scale[:, None] * nuisance)
-    sums, products = np.zeros((n_bins, block.shape[1], 4)), np.zeros((block.shape[1], nuisance.shape[1]))
-    order = np.argsort(bin_of_cell[:, 0], kind="stable")  # cells of one bin write to the same, cached, memory
-    bin_of_cell, weight, size, nuisance = map(np.ascontiguousarray, (bin_of_cell, weight, size, nuisance))
-    _add_sums(*nonzeros(block), fold_of_gene, order, bin_of_cell, weight, size, nuisance, sums, products)
-    return sums, products
-
-
-@numba.njit(cache=True, nogil=True, fastmath=True)
-def _add_sums(
-    indptr: Array,
-    indices: Array,
-    data: Array,
-    fold_of_gene: Array,
-    order: Array,
-    bin_of_cell: Array,
-    weight: Array,
-    size: Array,
-    nuisance: Array,
-    sums: Array,
-    products: Array,
-) -> None:
-    """With w a cell's weight and v its value over its size, add wv, w²v, w²v² and 1 to ``sums[bin, gene]``."""
-    for cell in order.view(np.uint64):  # unsigned: no wraparound check
-        own, scale = weight[cell], weight[cell] / size[cell]
-        for i in range(np.uint32(indptr[cell]), np.uint32(indptr[cell + np.uint64(1)])):
-            gene = np.uint32(indices[i])
-            if bin_of_cell[cell, fold_of_gene[gene]] < 0:
-                continue
-            at, weighted = np.uint32(bin_of_cell[cell, fold_of_gene[gene]]), data[i] * scale
-            sums[at, gene, 0] += weighted
-            sums[at, gene, 1] += weighted * own
-            sums[at, gene, 2] += weighted * weighted
-            sums[at, gene, 3] += 1.0
-            for j in range(nuisance.shape[1]):
-                products[gene, j] += weighted * nuisance[cell, j]
+def _slots(bin_of_cell: Array, weight: Array, size: Array, nuisance: Array) -> Slots:
+    """With w a cell's weight and v its value over its size, the sums are of wv, w²v, w²v² and the non-zeros."""
+    scale = weight / size
+    weights = np.column_stack([scale, scale * weight, scale**2, np.ones(len(scale))])
+    return Slots(bin_of_cell, np.repeat(weights[:, None], bin_of_cell.shape[1], axis=1), scale[:, None] * nuisance)

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.genes.algebra import solve, steadied, weighted_grams
 from credtime.genes.families import Moments, Precision
 from credtime.genes.null import score_tail
 from credtime.genes.pseudobulk import Pseudobulk
+from credtime.genes.stacks import applied, eigenvalues, product, scaled, solve, weighted_grams, weighted_sums
 
 _MOST_STEPS = 25
 _LONGEST_STEP = 3.0  # in the predictor of any bin
@@ -40,8 +40,14 @@ class Regression(NamedTuple):
     coefficients: Array
     predictor: Array
     spread: Array
-    residuals: Residuals
     excess: Array  # near 1, unless the spread is at a limit
+    residuals: Residuals
+
+    def updated(self, genes: Array, part: "Regression") -> "Regression":
+        """With these genes' rows overwritten."""
+        for mine, theirs in zip((*self[:-1], *self.residuals), (*part[:-1], *part.residuals), strict=True):
+            mine[genes] = theirs
+        return self
 
 
 def regress(bulk: Pseudobulk, design: Array, penalty: Array | None = None, n_free: float | None = None) -> Regression:
@@ -54,32 +60,40 @@ def regress(bulk: Pseudobulk, design: Array, penalty: Array | None = None, n_fre
     n_free = n_columns if n_free is None else n_free
     if penalty is None:
         penalty = np.diag(np.r_[0, np.full(n_columns - 1, 1e-6 if family.linear else 0.05)])
-    mean, variance = bulk.overall()
+    mean, variance = bulk.overall
     spread, coefficients = family.first_spread(mean, variance), np.zeros((len(mean), n_columns))
     unit = np.ones(spread.shape) if family.log_link else spread
     coefficients[:, :1] = family.link(mean, spread, Precision(*(np.full((1, 1), 1 / bulk.n_cells),) * 2))
-    prior = penalty / unit[..., None] ** 2
-    for step in range(_MOST_STEPS):
-        predictor = coefficients @ design.T
-        moments = family.moments(predictor, spread, bulk.precision)
-        residuals = Residuals.at(bulk, moments)
-        excess = residuals.excess(bulk.n_cells, n_free)
-        if family.linear and (step or n_columns == 1):
-            break
-        gradient = residuals.score @ design - coefficients @ penalty / unit**2
-        change = solve(steadied(weighted_grams(residuals.weight, design) + prior), gradient)
-        unsettled = (change * gradient).sum(axis=1) > _CLOSE
-        if step == _MOST_STEPS - 1 or (step > 1 and not unsettled.any()):
+    fit, moments = _evaluated(bulk, design, coefficients, spread, n_free)
+    if family.linear and n_columns == 1:
+        return fit
+    whole, genes = fit, np.arange(len(mean))
+    for step in range(1 if family.linear else _MOST_STEPS):
+        gradient = fit.residuals.score @ design - fit.coefficients @ penalty / unit**2
+        information = weighted_grams(fit.residuals.weight, design)
+        information += scaled(penalty, unit[:, 0] ** -2)
+        change, spread = solve(information, gradient), fit.spread
+        # A gene that has settled stays, so that its result does not depend on the genes beside it.
+        moving = ((change * gradient).sum(axis=1) > _CLOSE) | (step < 2)
+        if not moving.any():
             break
         if not family.linear:
             length = np.abs(change @ design.T).max(axis=1, keepdims=True) / unit
             change *= np.minimum(_LONGEST_STEP / np.maximum(length, 1e-9), 1)
-            # A gene that has settled stays, so that its result does not depend on the genes beside it.
-            moving = (unsettled | (step < 2))[:, None]
-            change *= moving
-            spread = np.where(moving, family.next_spread(spread, excess, moments, bulk.precision), spread)
-        coefficients += change
-    return Regression(coefficients, predictor, spread, residuals, excess)
+            spread = family.next_spread(spread, fit.excess, moments, bulk.precision)
+        bulk, genes, unit = bulk.of_genes(moving), genes[moving], unit[moving]
+        fit, moments = _evaluated(bulk, design, (fit.coefficients + change)[moving], spread[moving], n_free)
+        whole = fit if len(genes) == len(mean) else whole.updated(genes, fit)
+    return whole
+
+
+def _evaluated(
+    bulk: Pseudobulk, design: Array, coefficients: Array, spread: Array, n_free: float
+) -> tuple[Regression, Moments]:
+    predictor = np.dot(coefficients, design.T)  # for one column, `@` is several times slower
+    moments = bulk.family.moments(predictor, spread, bulk.precision)
+    residuals = Residuals.at(bulk, moments)
+    return Regression(coefficients, predictor, spread, residuals.excess(bulk.n_cells, n_free), residuals), moments
 
 
 def score_test(bulk: Pseudobulk, contrasts: Array) -> tuple[Array, Array]:
@@ -90,10 +104,10 @@ def score_test(bulk: Pseudobulk, contrasts: Array) -> tuple[Array, Array]:
     """
     flat = regress(bulk, np.ones((len(bulk.bins), 1)))
     score, weight, observed = flat.residuals
-    centre = weight @ contrasts / weight.sum(axis=1, keepdims=True)
-    scores = score @ contrasts - score.sum(axis=1, keepdims=True) * centre
-    modelled = _centred_grams(weight * flat.excess, contrasts, centre)
-    seen = _centred_grams(observed * bulk.n_cells / (bulk.n_cells - 1), contrasts, centre)
+    centre = weighted_sums(weight, contrasts) / weight.sum(axis=1, keepdims=True)
+    scores = weighted_sums(score, contrasts) - score.sum(axis=1, keepdims=True) * centre
+    modelled = _centred_grams(weight, contrasts, centre) * flat.excess[..., None]
+    seen = _centred_grams(observed, contrasts, centre) * (bulk.n_cells / (bulk.n_cells - 1))
     model_total, seen_total = (np.maximum(np.einsum("gii->g", x), 1e-100) for x in (modelled, seen))
     # The shape of the covariance can be read from the cells only where many carry the gene.
     carriers = bulk.detected.sum(axis=1)
@@ -104,21 +118,24 @@ def score_test(bulk: Pseudobulk, contrasts: Array) -> tuple[Array, Array]:
     if bulk.nuisance.shape[1]:
         scores, covariance = _allow_for_nuisance(bulk, weight, contrasts, centre, scores, covariance)
     statistic = (scores**2).sum(axis=1) / total
-    weights = np.linalg.eigvalsh(covariance) / total[:, None]
+    weights = eigenvalues(covariance) / total[:, None]
     return score_tail(statistic, weights, bulk.n_cells - 1), statistic
 
 
 def _centred_grams(weights: Array, columns: Array, centre: Array) -> Array:
     """`weighted_grams` of the columns less each gene's ``centre``."""
-    cross = (weights @ columns - weights.sum(axis=1, keepdims=True) * centre / 2)[:, :, None] * centre[:, None]
-    return weighted_grams(weights, columns) - cross - cross.mT
+    half = weighted_sums(weights, columns) - weights.sum(axis=1, keepdims=True) * centre / 2
+    grams, cross = weighted_grams(weights, columns), half[:, :, None] * centre[:, None]
+    grams -= cross
+    grams -= cross.mT
+    return grams
 
 
 def _allow_for_nuisance(
     bulk: Pseudobulk, weight: Array, contrasts: Array, centre: Array, scores: Array, covariance: Array
 ) -> tuple[Array, Array]:
     """Add the doubt about the nuisance's effects, and give less weight to the directions that it blurs."""
-    moved = weighted_grams(weight, contrasts, bulk.nuisance) - centre[:, :, None] * (weight @ bulk.nuisance)[:, None]
-    doubtful = steadied(covariance + moved @ bulk.effects.covariance @ moved.mT)
-    kept = np.linalg.solve(doubtful, covariance).mT
-    return (kept @ scores[..., None])[..., 0], kept @ covariance
+    moved = weighted_grams(weight, contrasts, bulk.nuisance)
+    moved -= centre[:, :, None] * weighted_sums(weight, bulk.nuisance)[:, None]
+    kept = solve(covariance + product(product(moved, bulk.effects.covariance), moved.mT), covariance).mT
+    return applied(kept, scores), product(kept, covariance)

@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.special import fdtrc, stdtrit
 
 from credtime.arrays import Array
-from credtime.genes.algebra import solve, steadied
+from credtime.genes import stacks
 from credtime.genes.null import SMALLEST_P
 from credtime.genes.variances import posterior_over_grid
 
@@ -86,7 +86,7 @@ def regress_samples(
     weight = 1 / (estimates.variance + typical * noise.by_donor)
     columns = np.stack([_within(block, weight, np.broadcast_to(column, weight.shape)) for column in design.T], axis=1)
     outcome, weighted = _within(block, weight, estimates.value), columns * weight[:, None]
-    inverse = np.linalg.inv(steadied(weighted @ columns.mT))
+    inverse = np.ascontiguousarray(stacks.inverse(weighted @ columns.mT))
     influence = inverse @ weighted
     coefficients = influence @ outcome[..., None]
     if noise.by_donor:
@@ -101,7 +101,7 @@ def regress_samples(
         covariance += moved @ noise.nuisance_covariance @ moved.mT
     found = coefficients[:, :count, 0]
     value[:, terms], sd[:, terms] = found, np.sqrt(np.einsum("gii->gi", covariance))
-    ratio = (found * solve(steadied(covariance), found)).sum(axis=1) / count
+    ratio = (found * stacks.solve(covariance, found)).sum(axis=1) / count
     return Coefficients(value, sd, degrees[:, None], np.maximum(fdtrc(count, degrees, np.abs(ratio)), SMALLEST_P))
 
 

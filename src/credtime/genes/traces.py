@@ -31,4 +31,4 @@ def _sigmoids(values: Array, times: Array, knots: Array, form: Form) -> Array:
     cells, first, second = (
         np.array([np.bincount(at, values**power, len(knots)) for at in nearest]) for power in range(3)
     )
-    return Dictionary.of(knots, form).fit(Problem.weighted(first, second, cells, form))[0].at(knots, form.periodic)
+    return Dictionary.of(knots, form).fit(Problem.weighted(first, second, cells, form)).at(knots, form.periodic)

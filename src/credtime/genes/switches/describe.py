@@ -1,6 +1,6 @@
 """Each gene's switch, with its intervals, in the user's units."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypeAlias
 
@@ -8,16 +8,17 @@ import numpy as np
 from scipy.special import logit
 
 from credtime.arrays import Array
-from credtime.genes.columns import Columns
+from credtime.genes.columns import Columns, joined
 from credtime.genes.data import GeneData
 from credtime.genes.depth import mean_thinned_log
 from credtime.genes.null import Z_95
-from credtime.genes.switches.onset import Spread, at_median_slope, extremes, fit_spread
+from credtime.genes.switches.onset import CLEAR, Spread, at_median_slope, extremes, fit_spread
 from credtime.genes.switches.sigmoid import STEEPEST, Dictionary, Form, Problem, Sigmoids
-from credtime.genes.switches.sums import KnotSums
+from credtime.genes.switches.sums import Track
 from credtime.genes.times import N_DRAWS
 from credtime.machine import in_parallel
 
+_FAINT = 0.8 * CLEAR  # on the grid; no polishing would make such a switch clear
 _UNCANCELLED = 0.15
 _LARGEST_FOLD = 25  # a gene that is wholly off has no midpoint as a logarithm
 _SCALES = np.arange(N_DRAWS) * 0.618 % 1  # from logs to counts: in one draw, the same for every gene
@@ -25,26 +26,34 @@ _LOGISTIC_SD = np.pi / np.sqrt(3)
 _EDGE = 0.02  # of the range of time
 _MEANS = np.geomspace(1e-4, 1e7, 220)
 
-Fitter: TypeAlias = Callable[[Dictionary, KnotSums], tuple[Sigmoids, Spread, Columns]]
+Fitter: TypeAlias = Callable[[Dictionary, Track, Array], tuple[Sigmoids, Spread, Columns]]
 
 
-def fit_switches(data: GeneData, summed: KnotSums, form: Form, fitter: Fitter, random: np.random.Generator) -> Columns:
-    """Fit and describe the sigmoids of the genes of one fold and lineage."""
-    dictionary = Dictionary.of(summed.knots, form).normalised(Problem.of(summed.part(slice(1)), form))
-    fits, spreads, noises = zip(*in_parallel(partial(fitter, dictionary), summed.chunks()), strict=True)
-    fit, spread = Sigmoids(*np.hstack(fits)), Spread(*map(np.concatenate, zip(*spreads, strict=True)))
-    noise = {name: np.concatenate([part[name] for part in noises]) for name in noises[0]}
-    return _change(data, summed.n_cells, fit, spread, form) | _describe(data, summed, fit, spread, form, random) | noise
+def fit_switches(data: GeneData, tracks: Sequence[Track], form: Form, fitter: Fitter, seed: int) -> Columns:
+    """Fit and describe each gene's sigmoid. ``fitter`` takes the positions of some of a track's genes."""
+
+    def of_chunk(dictionary: Dictionary, track: Track, genes: Array) -> tuple[Array, Columns]:
+        (fit, spread, noise), random = fitter(dictionary, track, genes), np.random.default_rng([seed, genes[0]])
+        change = _change(data, track.n_cells, fit, spread, form)
+        return genes, change | _describe(data, track, fit, spread, form, random) | noise
+
+    def of_track(track: Track) -> list[tuple[Array, Columns]]:
+        dictionary = Dictionary.of(track.knots, form).normalised(Problem.of(track, track.sums(track.genes[:1]), form))
+        return list(in_parallel(partial(of_chunk, dictionary, track), track.chunks()))
+
+    return joined(len(data.genes), [part for parts in in_parallel(of_track, tracks) for part in parts])
 
 
-def fit_gaussian(dictionary: Dictionary, summed: KnotSums) -> tuple[Sigmoids, Spread, Columns]:
+def fit_gaussian(dictionary: Dictionary, track: Track, genes: Array) -> tuple[Sigmoids, Spread, Columns]:
     knots, form = dictionary.knots, dictionary.form
-    problem = Problem.of(summed, form)
-    best, grid = dictionary.fit(problem, normalised=True)
-    spread = fit_spread(knots, problem, best, grid, best.squares / max(summed.residual_df - 3, 1), form)
+    problem = Problem.of(track, track.sums(genes), form)
+    scores = dictionary.scores(problem)
+    best = dictionary.best(problem, scores, _FAINT * form.baseline)
+    variance = best.squares / max(track.residual_df - 3, 1)
+    spread = fit_spread(knots, problem, best, dictionary.on_grid(scores, best), variance, form)
     fit = at_median_slope(knots, problem, best, spread, form)
-    variance = fit.squares / max(summed.n_cells, 1)
-    return fit, spread, {"sigma2": variance, "loglik": -summed.n_cells / 2 * (np.log(2 * np.pi * variance) + 1)}
+    variance = fit.squares / max(track.n_cells, 1)
+    return fit, spread, {"sigma2": variance, "loglik": -track.n_cells / 2 * (np.log(2 * np.pi * variance) + 1)}
 
 
 def _change(data: GeneData, n_cells: int, fit: Sigmoids, spread: Spread, form: Form) -> Columns:
@@ -61,11 +70,11 @@ def _change(data: GeneData, n_cells: int, fit: Sigmoids, spread: Spread, form: F
 
 
 def _describe(
-    data: GeneData, summed: KnotSums, fit: Sigmoids, spread: Spread, form: Form, random: np.random.Generator
+    data: GeneData, track: Track, fit: Sigmoids, spread: Spread, form: Form, random: np.random.Generator
 ) -> Columns:
     """The columns of the table, and under ``"draws"`` joint draws of the switch times."""
     times, onset, steepness = data.times, fit.onset, np.abs(fit.slope)
-    origin, span = times.origin + times.span * summed.start, times.span * summed.length
+    origin, span = times.origin + times.span * track.start, times.span * track.length
     below, above = np.maximum(onset - spread.onset[:, 0], 0), np.maximum(spread.onset[:, 1] - onset, 0)
     gentlest, steepest = np.minimum(spread.slope[:, 0], steepness), np.maximum(spread.slope[:, 1], steepness)
     draws = random.permuted(spread.onset[:, 2:], axis=1)
@@ -75,7 +84,7 @@ def _describe(
         draws += np.where(fit.height > 0, earliest, latest)[:, None]
         draws += np.outer(np.sign(fit.height) * (latest - earliest), _SCALES)
     if times.draws is not None:
-        shifts, blur = (x / summed.length for x in times.draw_errors(summed.fold, summed.start + summed.length * onset))
+        shifts, blur = (x / track.length for x in times.draw_errors(track.fold, track.start + track.length * onset))
         # Where cells thin out, errors in their times do not cancel, and carry the switch a part of their size.
         moved = Z_95**2 * ((shifts**2).mean(axis=1) + (_UNCANCELLED * blur) ** 2)
         below, above = np.sqrt(below**2 + moved), np.sqrt(above**2 + moved)

@@ -4,6 +4,8 @@ With z = 1 + 2λσ², a zero has probability z^(−1/2)·exp(−λμ²/z). So, f
 in which each zero has weight 1 − 1/z. No EM is needed, and the likelihood is the marginal one.
 """
 
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -13,15 +15,15 @@ import numpy as np
 from credtime.arrays import Array
 from credtime.blocks import Block, Blocks, csr, nonzeros
 from credtime.genes.change import change_tests
-from credtime.genes.columns import Columns, joined
+from credtime.genes.columns import Columns
 from credtime.genes.data import GeneData
 from credtime.genes.families import FAMILIES
 from credtime.genes.pseudobulk import for_each_gene
 from credtime.genes.shapes import Shape
 from credtime.genes.switches.describe import fit_switches
 from credtime.genes.switches.onset import Spread, at_median_slope, fit_spread
-from credtime.genes.switches.sigmoid import Dictionary, Form, Problem, Sigmoids, refine
-from credtime.genes.switches.sums import KnotLayout, KnotSums, sum_along_time
+from credtime.genes.switches.sigmoid import Dictionary, Form, Problem, Sigmoids, cells_at_knots, refine
+from credtime.genes.switches.sums import KnotLayout, Track, sum_along_time
 
 _NODES = np.linspace(np.log(1e-6), np.log(2500), 192)  # of log y², for the term log(1 − exp(−λy²))
 _RATES = 1e-6, 1e8
@@ -41,17 +43,14 @@ class _Data(NamedTuple):
         return _Data(*(x[genes] for x in self))
 
 
-def dropout_switches(data: GeneData, layout: KnotLayout, form: Form, random: np.random.Generator) -> Columns:
+def dropout_switches(data: GeneData, layout: KnotLayout, form: Form, seed: int) -> Columns:
     """Fit every gene. ``imputed`` is what a zero would hide if the gene were flat."""
     n_genes, times = data.logged.n_genes, layout.times
     seen = sum_along_time(data.logged.then(partial(_shifted, 0.0, np.ones(n_genes))), layout)
     counted = np.pad(times.on_lineage, (0, 1))[:, layout.lineage_of_gene]  # group −1 and lineage −1 count for nothing
     histogram = data.logged.sum(partial(_histogram, times.fold_of_gene, counted), times.group).astype(np.float32)
-    parts = [
-        (summed.genes, fit_switches(data, summed, form, partial(_fit, counts, histogram), random))
-        for summed, counts in zip(sum_along_time(_without_nuisance(data), layout), seen, strict=True)
-    ]
-    return joined(n_genes, parts)
+    fitter = partial(_fit, {track.genes[0]: track for track in seen}, histogram)
+    return fit_switches(data, sum_along_time(_without_nuisance(data), layout), form, fitter, seed)
 
 
 def dropout_pvalues(data: GeneData, shape: Shape, imputed: Array) -> Array:
@@ -65,17 +64,20 @@ def dropout_pvalues(data: GeneData, shape: Shape, imputed: Array) -> Array:
 
 
 def _fit(
-    counted: KnotSums, histogram: Array, dictionary: Dictionary, summed: KnotSums
+    counted: Mapping[int, Track], histogram: Array, dictionary: Dictionary, track: Track, genes: Array
 ) -> tuple[Sigmoids, Spread, Columns]:
+    """``counted`` has each track's twin for the number of non-zeros, under its first gene."""
     knots, form = dictionary.knots, dictionary.form
-    seen = counted.first[np.searchsorted(counted.genes, summed.genes)]
-    data = _Data(seen, np.maximum(summed.occupancy - seen, 0), summed.first, summed.second, histogram[summed.genes])
+    dictionary = replace(dictionary, is_normalised=False)  # each gene has weights of its own
+    summed = track.sums(genes)
+    seen, first, second = map(np.ascontiguousarray, (counted[track.genes[0]].sums(genes).first, *summed[:2]))
+    data = _Data(seen, np.maximum(cells_at_knots(track.bands[None]) - seen, 0), first, second, histogram[genes])
     # Zeros may be the gene's off state or may be dropouts, and each reading is a basin of its own.
     fits = [_climb(dictionary, data, np.full(len(seen), weight)) for weight in (1.0, 0.1)]
     best = np.where(fits[0][-1] >= fits[1][-1], *fits)
     fit, (rate, variance) = Sigmoids(*best[:5]), best[5:7]
     problem = _weighted(data, _zero_weight(rate, variance), form)
-    spread = fit_spread(knots, problem, fit, dictionary.fit(problem)[1], variance, form)
+    spread = fit_spread(knots, problem, fit, dictionary.on_grid(dictionary.scores(problem), fit), variance, form)
     fit = at_median_slope(knots, problem, fit, spread, form)
     rate, variance, loglik = _fit_noise(data, fit.at(knots, form.periodic), rate, variance)
     return fit, spread, {"sigma2": variance, "lambda": rate, "loglik": loglik, "imputed": _null_imputation(data)}
@@ -84,7 +86,7 @@ def _fit(
 def _climb(dictionary: Dictionary, data: _Data, weight: Array) -> Array:
     """Alternate the curve and the noise. Returns the rows of `Sigmoids`, then λ, σ² and the log-likelihood."""
     knots, form, state = dictionary.knots, dictionary.form, np.zeros((8, len(weight)))
-    state[:5] = dictionary.fit(_weighted(data, weight, form))[0]
+    state[:5] = dictionary.fit(_weighted(data, weight, form))
     state[5:7], state[7] = _first_noise(data), -np.inf
     active = np.arange(len(weight))
     for round_ in range(_MOST_ROUNDS):
@@ -93,7 +95,7 @@ def _climb(dictionary: Dictionary, data: _Data, weight: Array) -> Array:
             problem = _weighted(part, _zero_weight(*state[5:7, active]), form)
             starts = state[:2, active].T[:, None]
             if round_ == 2:  # the weights have settled, and may favour another basin
-                starts = np.hstack([starts, np.array(dictionary.fit(problem)[0][:2]).T[:, None]])
+                starts = np.hstack([starts, np.array(dictionary.fit(problem)[:2]).T[:, None]])
             state[:5, active] = refine(knots, problem, form, starts)
         mean = Sigmoids(*state[:5, active]).at(knots, form.periodic)
         state[5:, active] = _fit_noise(part, mean, *state[5:7, active])

@@ -2,11 +2,13 @@
 
 from typing import NamedTuple
 
+import numba
 import numpy as np
 from scipy.special import ndtri
 
 from credtime.arrays import Array
-from credtime.genes.algebra import quadratic_form
+from credtime.genes.stacks import inverse, quadratic_form
+from credtime.genes.switches.polish import polish
 from credtime.genes.switches.sigmoid import (
     GENTLEST,
     GRID_ONSETS,
@@ -20,16 +22,18 @@ from credtime.genes.switches.sigmoid import (
 )
 from credtime.genes.times import N_DRAWS
 
-LEVELS = np.r_[0.025, 0.975, (np.arange(N_DRAWS) + 0.5) / N_DRAWS]
+CLEAR = 20  # a switch that explains less than this many times the noise's variance is wide on any grid
 
+_LEVELS = np.r_[0.025, 0.975, (np.arange(N_DRAWS) + 0.5) / N_DRAWS]
 _SLOPE_LEVELS = np.array([0.025, 0.975, 0.5])
-_CLEAR = 20
+_SLOPE_STEP = np.log(GRID_SLOPES[1] / GRID_SLOPES[0])
 
 
 class Spread(NamedTuple):
-    onset: Array  # genes × LEVELS
+    onset: Array  # genes × (lower, upper, then `N_DRAWS` even quantiles)
     slope: Array  # genes × (lower, upper, median), all positive
     change_sd: Array  # genes: of the curve's range over the knots
+    likeliest: Array  # genes: roughly, the best onset at the median slope
 
 
 def fit_spread(knots: Array, problem: Problem, fit: Sigmoids, grid: Array, variance: Array, form: Form) -> Spread:
@@ -37,31 +41,38 @@ def fit_spread(knots: Array, problem: Problem, fit: Sigmoids, grid: Array, varia
     variance, onset_sd, slope_sd, change_sd = _curvature(knots, problem, fit, variance, form)
     # Only sigmoids that go the gene's way count. On a cycle the others are the same curves, half a turn later.
     weight = grid * (np.sign(fit.height) / np.sqrt(2 * variance)).astype(grid.dtype)[:, None]
-    np.square(np.maximum(weight, 0, out=weight), out=weight)
+    np.square(weight.clip(0, np.inf, out=weight), out=weight)
     weight -= weight.max(axis=1, keepdims=True)
-    weight = np.exp(np.maximum(weight, -60, out=weight), out=weight).reshape(-1, len(GRID_SLOPES), len(GRID_ONSETS))
-    by_onset, by_slope = np.einsum("gso->go", weight), np.einsum("gso->gs", weight)
+    weight = np.exp(weight.clip(-60, 0, out=weight), out=weight).reshape(-1, len(GRID_SLOPES), len(GRID_ONSETS))
+    by_onset, by_slope = (
+        np.einsum("gso->go", weight),
+        weight.reshape(-1, len(GRID_ONSETS)) @ np.ones(len(GRID_ONSETS), weight.dtype),
+    )
+    by_slope = by_slope.reshape(len(weight), -1)
     step, start = 1 / len(GRID_ONSETS), np.zeros(len(weight), int)
     if form.periodic:  # cut the circle opposite the estimate
         start = np.round((fit.onset - 0.5) / step).astype(int)
         by_onset = np.take_along_axis(by_onset, (start[:, None] + np.arange(len(GRID_ONSETS))) % len(GRID_ONSETS), 1)
-    onset = (start[:, None] + _quantiles(by_onset, LEVELS)) * step
-    ratio = np.log(GRID_SLOPES[1] / GRID_SLOPES[0])
-    slope = GRID_SLOPES[0] * np.exp((_quantiles(by_slope, _SLOPE_LEVELS) - 0.5) * ratio)
-    slope[by_slope[:, 0] > 0.05 * by_slope.sum(axis=1), 0] = GENTLEST
-    slope[by_slope[:, -1] > 0.05 * by_slope.sum(axis=1), 1] = STEEPEST
+    onset, rows = _quantiles(by_onset, _LEVELS), _quantiles(by_slope, _SLOPE_LEVELS)
+    onset += start[:, None]
+    onset *= step
+    slope, at_a_limit = GRID_SLOPES[0] * np.exp((rows - 0.5) * _SLOPE_STEP), 0.05 * by_slope.sum(axis=1)
+    slope[by_slope[:, 0] > at_a_limit, 0] = GENTLEST
+    slope[by_slope[:, -1] > at_a_limit, 1] = STEEPEST
+    likeliest = GRID_ONSETS[weight[np.arange(len(weight)), rows[:, 2].astype(int)].argmax(axis=1)]
     sharp = (onset_sd < 0.7 * step) & (onset[:, 1] - onset[:, 0] < 4 * step) & (slope_sd < 0.5)
-    onset[sharp] = fit.onset[sharp, None] + onset_sd[sharp, None] * ndtri(LEVELS)
-    sharp = slope_sd < 0.7 * ratio
+    onset[sharp] = fit.onset[sharp, None] + onset_sd[sharp, None] * ndtri(_LEVELS)
+    sharp = slope_sd < 0.7 * _SLOPE_STEP
     slope[sharp] = np.abs(fit.slope[sharp, None]) * np.exp(slope_sd[sharp, None] * ndtri(_SLOPE_LEVELS))
-    return Spread(onset, slope, change_sd)
+    return Spread(onset, slope, change_sd, np.where(np.isfinite(onset_sd), fit.onset, likeliest))
 
 
 def at_median_slope(knots: Array, problem: Problem, fit: Sigmoids, spread: Spread, form: Form) -> Sigmoids:
     """The best sigmoid of the posterior's median slope. The best of all is often a step between two noisy cells."""
     if not form.baseline:
         return fit
-    return refine(knots, problem, form, np.column_stack([fit.onset, spread.slope[:, 2]])[:, None], keep_slope=True)
+    starts = np.column_stack([spread.likeliest, spread.slope[:, 2]])[:, None]
+    return refine(knots, problem, form, starts, keep_slope=True)
 
 
 def _curvature(
@@ -71,32 +82,45 @@ def _curvature(
     variance = np.maximum(variance, 1e-12 * problem.squares + 1e-30)
     onset_sd, slope_sd = np.full(len(variance), np.inf), np.full(len(variance), np.inf)
     explained = np.maximum(problem.variation(form) - fit.squares, 0) / variance
+    ends = extremes(fit, form)
+    levels = unit_sigmoids(ends, fit.onset, fit.slope, form.periodic)
     # As if the shape were known, and half as much again since it is not.
-    change_sd = 1.5 * np.ptp(fit.at(extremes(fit, form), form.periodic), axis=1) / np.sqrt(explained + 1e-9)
-    genes = np.flatnonzero(explained > _CLEAR)  # the rest are wide on any grid
-    if not len(genes):
+    change_sd = 1.5 * np.abs(fit.height * (levels[:, 1] - levels[:, 0])) / np.sqrt(explained + 1e-9)
+    clear = explained > CLEAR
+    if not clear.any():
         return variance, onset_sd, slope_sd, change_sd
-    part, (onset, slope, height, baseline, _) = problem.part(genes), (x[genes, None] for x in fit)
-    weights, curve = part.weights, unit_sigmoids(knots, onset[:, 0], slope[:, 0], form.periodic)
-    bend, along, since = curve * (1 - curve), 1.0, knots - onset
-    if form.periodic:
-        along, since = np.cos(2 * np.pi * since), np.sin(2 * np.pi * since) / (2 * np.pi)
-    # Counts are noisier where they are higher, and it is the cells near the switch that place it.
-    mean, focus = baseline + height * curve, bend**2 + 1e-12
-    local = part.second - mean * (2 * part.first - mean * weights)
-    near = np.maximum((focus * weights).sum(axis=1), 1e-30)
-    excess = (focus * local).sum(axis=1) / near * weights.sum(axis=1) / np.maximum(local.sum(axis=1), 1e-30)
-    overall = variance[genes]
-    variance[genes] *= np.clip(1 + (excess - 1) * near / (near + 10 * focus.max(axis=1)), 0.5, 10)
-    columns = np.stack([height * slope * bend * along, height * slope * bend * since, curve], axis=1)
-    shared = columns @ part.overlap.mT
-    information = (columns * weights[:, None]) @ columns.mT - shared @ shared.mT
-    information += np.eye(3) * (1e-9 * np.abs(information) + 1e-30)
-    inverse, rows = np.linalg.inv(information), np.arange(len(genes))
-    onset_sd[genes], slope_sd[genes] = (np.sqrt(np.abs(inverse[:, j, j]) * variance[genes]) for j in (0, 1))
-    across = columns[rows, :, curve.argmax(axis=1)] - columns[rows, :, curve.argmin(axis=1)]
-    change_sd[genes] = np.sqrt(np.abs(quadratic_form(inverse, across)) * np.maximum(overall, variance[genes]))
+    overall = variance[clear]
+    variance[clear] *= _noise_near_the_switch(knots, problem, fit, clear, form)
+    # The covariance of the height, the logit and the slope, but for the last two's factors of the height.
+    starts = np.where(clear, [fit.onset, fit.slope], np.nan).T[:, None]
+    limits, arrays = np.zeros((len(clear), 4)), (problem.sums, problem.bands, problem.overlap)
+    gram = polish(knots, *arrays, starts, limits, form.periodic, np.full(len(clear), 1e300)).gram[clear]
+    onset, slope, height, ends, levels = (x[clear] for x in (*fit[:3], ends, levels))
+    gram = gram[:, [[0, 1, 2], [1, 3, 4], [2, 4, 5]]]
+    scale = 1 / np.sqrt(np.abs(np.einsum("gii->gi", gram)) + 1e-100)
+    scale = scale[:, :, None] * scale[:, None]
+    covariance = inverse(gram * scale) * scale
+    pivot, zero = onset if form.periodic else np.clip(onset, 0, 1), np.zeros(len(onset))
+    of_onset = quadratic_form(covariance, np.column_stack([zero, zero + 1, onset - pivot]))
+    for sd, unit in ((onset_sd, of_onset), (slope_sd, covariance[:, 2, 2])):
+        sd[clear] = np.sqrt(np.abs(unit) * variance[clear]) / np.abs(height * slope)
+    bend = levels * (1 - levels)
+    since = np.array([-0.5, 0.5]) / np.pi if form.periodic else ends - pivot[:, None]
+    across = np.hstack([np.diff(x) for x in (levels, bend * (not form.periodic), bend * since)])
+    change_sd[clear] = np.sqrt(np.abs(quadratic_form(covariance, across)) * np.maximum(overall, variance[clear]))
     return variance, onset_sd, slope_sd, change_sd
+
+
+def _noise_near_the_switch(knots: Array, problem: Problem, fit: Sigmoids, genes: Array, form: Form) -> Array:
+    """As a multiple of that over all cells. Counts are noisier where they are higher, and these cells place it."""
+    weights = problem.weights[genes] if len(problem.weights) > 1 else problem.weights
+    curve = unit_sigmoids(knots, fit.onset[genes], fit.slope[genes], form.periodic)
+    mean = fit.baseline[genes, None] + fit.height[genes, None] * curve
+    local = problem.second[genes] - mean * (2 * problem.first[genes] - mean * weights)
+    focus = (curve * (1 - curve)) ** 2 + 1e-12
+    near = np.maximum(np.vecdot(focus, weights), 1e-30)
+    excess = np.vecdot(focus, local) / near * weights.sum(axis=1) / np.maximum(local.sum(axis=1), 1e-30)
+    return np.clip(1 + (excess - 1) * near / (near + 10 * focus.max(axis=1)), 0.5, 10)
 
 
 def extremes(fit: Sigmoids, form: Form) -> Array:
@@ -106,9 +130,22 @@ def extremes(fit: Sigmoids, form: Form) -> Array:
 
 def _quantiles(weight: Array, levels: Array) -> Array:
     """Rows × levels, in units of the bins of these histograms."""
+    quantiles = np.empty((len(weight), len(levels)))
+    _set_quantiles(np.ascontiguousarray(weight, float), levels, levels.argsort(), quantiles)
+    return quantiles
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _set_quantiles(weight: Array, levels: Array, order: Array, quantiles: Array) -> None:
     n_rows, n_bins = weight.shape
-    cumulative = np.zeros((n_rows, n_bins + 1))
-    cumulative[:, 1:] = np.cumsum(weight, axis=1, dtype=float)
-    row = np.arange(n_rows)[:, None]
-    cumulative = cumulative / cumulative[:, -1:] + 2 * row  # one rising sequence, for one search
-    return np.interp(levels + 2 * row, cumulative.ravel(), np.tile(np.arange(n_bins + 1.0), n_rows))
+    for row in range(n_rows):
+        total = below = 0.0
+        for at in range(n_bins):
+            total += weight[row, at]
+        at = 0
+        for j in range(len(order)):
+            wanted = levels[order[j]] * total
+            while below + weight[row, at] < wanted and at < n_bins - 1:
+                below += weight[row, at]
+                at += 1
+            quantiles[row, order[j]] = at + (wanted - below) / weight[row, at]

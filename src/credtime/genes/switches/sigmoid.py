@@ -13,13 +13,15 @@ import numpy as np
 
 from credtime.arrays import Array
 from credtime.genes.switches.polish import polish
-from credtime.genes.switches.sums import KnotSums
+from credtime.genes.switches.sums import KnotSums, Track
 
 GENTLEST, STEEPEST = 2.0, 1000.0
 GRID_ONSETS = (np.arange(32) + 0.5) / 32
 GRID_SLOPES = np.geomspace(3, 96, 8)
 
 _STEEP_ROWS = 2  # of the grid
+_MOST_STEPS = 48
+_ONE_BASIN = 0.1
 _TOLERANCE = 4e-3  # in twice the log-likelihood
 
 
@@ -76,17 +78,15 @@ class Problem(NamedTuple):
     overlap: Array  # rows × nuisance columns × knots
 
     @classmethod
-    def of(cls, summed: KnotSums, form: Form) -> "Problem":
-        sums, squares, overlap = summed.adjusted, summed.residual_squares, summed.overlap
+    def of(cls, track: Track, summed: KnotSums, form: Form) -> "Problem":
+        (first, second, products), overlap = summed, track.overlap
         if not form.baseline:  # the intercept goes back into the data, and the other nuisance columns stay out
-            n_cells = max(summed.n_cells, 1)
-            mean, intercept = summed.first.sum(axis=1) / n_cells, overlap.sum(axis=0) / np.sqrt(n_cells)
-            overlap = overlap - np.outer(overlap @ intercept, intercept)
-            sums = sums + np.outer(mean, summed.occupancy) if len(intercept) > 1 else summed.first
-            squares, overlap = squares + n_cells * mean**2, overlap if len(intercept) > 1 else overlap[:, :0]
-        bands = np.array([[np.diag(summed.gram), np.r_[np.diag(summed.gram, 1), 0]]])
-        bands = bands if bands[0, 1].any() else bands[:, :1]
-        return cls(summed.first, summed.second, sums, squares, bands, overlap.T[None])
+            others = np.linalg.svd(overlap.sum(axis=0)[None])[2][1:].T
+            products, overlap = products @ others, overlap @ others
+        sums = products @ -overlap.T
+        sums += first
+        squares = np.maximum(second.sum(axis=1) - (products**2).sum(axis=1), 1e-30)
+        return cls(first, second, sums, squares, track.bands[None], overlap.T[None])
 
     @classmethod
     def weighted(cls, first: Array, second: Array, weights: Array, form: Form) -> "Problem":
@@ -104,35 +104,44 @@ class Problem(NamedTuple):
 
     @property
     def weights(self) -> Array:
-        """Rows × knots: the cells at each knot."""
-        if self.bands.shape[1] == 1:
-            return self.bands[:, 0]
-        return self.bands.sum(axis=1) + np.roll(self.bands[:, 1], 1, axis=1)
+        return cells_at_knots(self.bands)
 
-    def part(self, genes: Array | slice) -> "Problem":
-        return Problem(*(x[genes] for x in self[:4]), *(x[genes] if len(x) > 1 else x for x in self[4:]))
+
+def cells_at_knots(bands: Array) -> Array:
+    """Rows × knots: the sums of the Gram matrix's rows."""
+    return bands[:, 0] if bands.shape[1] == 1 else bands.sum(axis=1) + np.roll(bands[:, 1], 1, axis=1)
 
 
 @dataclass(frozen=True)
 class Dictionary:
-    """The sigmoids from which a search starts: far switches, the regular grid, then a step in each gap of the knots."""
+    """The sigmoids from which a search starts: far switches, the regular grid, then steps in the gaps of the knots."""
 
     knots: Array
     form: Form
     onset: Array  # directions × curves
     slope: Array
+    grid: slice  # of the curves
     curves: Array  # all curves × knots
+    is_normalised: bool = False
 
     @classmethod
     def of(cls, knots: Array, form: Form) -> "Dictionary":
-        onset = np.r_[np.tile(GRID_ONSETS, len(GRID_SLOPES)), (knots[1:] + knots[:-1]) / 2][None]
-        slope = np.r_[np.repeat(GRID_SLOPES, len(GRID_ONSETS)), np.clip(8 / np.diff(knots), GENTLEST, STEEPEST)][None]
+        # Only the published fit reports its best step, which noise may put in any gap.
+        gaps = slice(None, None, -(-len(knots) // _MOST_STEPS) if form.baseline else 1)
+        middles, steep = (
+            (knots[1:] + knots[:-1])[gaps] / 2,
+            np.clip(8 / np.diff(knots)[gaps] / gaps.step, GENTLEST, STEEPEST),
+        )
+        onset = np.r_[np.tile(GRID_ONSETS, len(GRID_SLOPES)), middles][None]
+        slope = np.r_[np.repeat(GRID_SLOPES, len(GRID_ONSETS)), steep][None]
         if not form.baseline:  # a falling curve is then no longer a rising one upside down
             far_slope, logit = (x.ravel() for x in np.meshgrid(np.geomspace(0.03, 40, 14), [-6, 0, 1.5, 3, 5]))
             far_onset = np.where(logit > 0, 0, 1) - logit / far_slope
             onset = np.hstack([[far_onset, 1 - far_onset], np.repeat(onset, 2, axis=0)])
             slope = np.outer([1, -1], np.r_[far_slope, slope[0]])
-        return cls(knots, form, onset, slope, unit_sigmoids(knots, onset.ravel(), slope.ravel(), form.periodic))
+        end = onset.shape[1] - len(middles)
+        grid = slice(end - GRID_ONSETS.size * GRID_SLOPES.size, end)
+        return cls(knots, form, onset, slope, grid, unit_sigmoids(knots, onset.ravel(), slope.ravel(), form.periodic))
 
     @cached_property
     def _single(self) -> Array:
@@ -140,41 +149,56 @@ class Dictionary:
 
     def normalised(self, problem: Problem) -> "Dictionary":
         """With curves of length 1 under the Gram matrix that all of this problem's genes share."""
-        return replace(self, curves=self.curves * _inverse_norms(problem, self.curves).T)
+        return replace(self, curves=self.curves * _inverse_norms(problem, self.curves).T, is_normalised=True)
 
-    def fit(self, problem: Problem, *, normalised: bool = False) -> tuple[Sigmoids, Array]:
-        """The best sigmoids, and the signed root of what each sigmoid of the regular grid explains."""
+    def scores(self, problem: Problem) -> Array:
+        """Genes × directions × curves: the signed root of what each sigmoid explains."""
         curves = self.curves if _needs_double(problem, self.form) else self._single
         scores = problem.sums.astype(curves.dtype) @ curves.T
-        if not normalised:
+        if not self.is_normalised:
             scores *= _inverse_norms(problem, curves)
-        genes, grid_end = np.arange(len(scores)), self.onset.shape[1] - len(self.knots) + 1
-        scores, split = scores.reshape(len(genes), *self.onset.shape), grid_end - _STEEP_ROWS * len(GRID_ONSETS)
+        return scores.reshape(len(scores), *self.onset.shape)
+
+    def on_grid(self, scores: Array, fit: Sigmoids) -> Array:
+        """Genes × the scores of the regular grid, in the direction of each gene's slope."""
+        return (
+            scores[:, 0, self.grid]
+            if self.form.baseline
+            else scores[np.arange(len(scores)), 1 * (fit.slope < 0), self.grid]
+        )
+
+    def best(self, problem: Problem, scores: Array, clear: float = 0.0) -> Sigmoids:
+        """The best sigmoids. One that explains under ``clear`` times the noise's variance is taken as it is listed."""
+        genes, split = np.arange(len(scores)), self.grid.stop - _STEEP_ROWS * len(GRID_ONSETS)
         # The best gentle and the best steep sigmoid are often in different basins, so both are followed.
-        starts, sizes = [], []
-        for kind in (slice(split), slice(split, None)):
+        starts, explained = np.empty((len(genes), 2, 2)), np.empty((2, len(genes)))
+        for at, kind in enumerate((slice(split), slice(split, None))):
             size = np.abs(scores[..., kind]).reshape(len(genes), -1)
             best = size.argmax(axis=1)
-            starts.append(np.column_stack([self.onset[:, kind].ravel()[best], self.slope[:, kind].ravel()[best]]))
-            sizes.append(size[genes, best])
-        better_first = np.where((sizes[0] >= sizes[1])[:, None, None], np.stack(starts, 1), np.stack(starts[::-1], 1))
-        fit = refine(self.knots, problem, self.form, better_first)
-        return fit, scores[
-            genes, (fit.slope < 0).astype(int), grid_end - GRID_ONSETS.size * GRID_SLOPES.size : grid_end
-        ]
+            starts[:, at] = np.column_stack([self.onset[:, kind].ravel(), self.slope[:, kind].ravel()])[best]
+            explained[at] = np.square(size[genes, best], dtype=float)
+        starts[explained[0] < explained[1]] = starts[explained[0] < explained[1], ::-1]
+        is_faint = explained.max(axis=0) * problem.weights.sum(axis=1) < clear * problem.squares
+        if clear:  # at one onset, there is one basin
+            starts[is_faint | (np.abs(starts[:, 0, 0] - starts[:, 1, 0]) < _ONE_BASIN), 1] = np.nan
+        return refine(self.knots, problem, self.form, starts, stays=is_faint)
+
+    def fit(self, problem: Problem) -> Sigmoids:
+        return self.best(problem, self.scores(problem))
 
 
-def refine(knots: Array, problem: Problem, form: Form, starts: Array, *, keep_slope: bool = False) -> Sigmoids:
-    """The best of the local optima reached from ``starts``, which is genes × starts × (onset, slope)."""
+def refine(
+    knots: Array, problem: Problem, form: Form, starts: Array, *, keep_slope: bool = False, stays: Array | bool = False
+) -> Sigmoids:
+    """The best of the local optima reached from ``starts``, which is genes × starts × (onset, slope) or NaN."""
     limits = np.tile(form.limits(), (len(starts), 1))
     if keep_slope:
         limits[:, 2:] = starts[:, :1, 1]
     n_cells, totals = np.maximum(problem.weights.sum(axis=1), 1e-9), problem.first.sum(axis=1)
-    arrays = problem.sums, problem.bands, problem.overlap
-    best = polish(knots, *arrays, starts, limits, form.periodic, _TOLERANCE * problem.variation(form) / n_cells)
-    onset, slope, height, explained, curve_total = best.T
-    baseline = (totals - height * curve_total) / n_cells * form.baseline
-    return Sigmoids(onset, slope, height, baseline, np.maximum(problem.squares - explained, 1e-30))
+    tolerance = np.where(stays, 1e300, _TOLERANCE * problem.variation(form) / n_cells)
+    best = polish(knots, problem.sums, problem.bands, problem.overlap, starts, limits, form.periodic, tolerance)
+    baseline = (totals - best.height * best.total) / n_cells * form.baseline
+    return Sigmoids(best.onset, best.slope, best.height, baseline, np.maximum(problem.squares - best.explained, 1e-30))
 
 
 def _needs_double(problem: Problem, form: Form) -> bool:

@@ -11,6 +11,7 @@ from scipy.special import expit
 
 import credtime as ct
 from credtime.blocks import Blocks
+from credtime.genes import stacks
 from credtime.genes.depth import mean_thinned_log, thinned_log
 from credtime.genes.families import FAMILIES
 from credtime.genes.nuisance import Nuisance
@@ -19,7 +20,6 @@ from credtime.genes.pseudobulk import Values, for_each_gene
 from credtime.genes.regression import regress
 from credtime.genes.samples import Estimates, Noise, regress_samples
 from credtime.genes.sets import overlap_test
-from credtime.genes import stacks
 from credtime.genes.switches.sums import KnotLayout, sum_along_time
 from credtime.genes.times import Times
 
@@ -63,7 +63,9 @@ def test_knot_sums_are_products_with_the_hats(exact_up_to, layout):
         design, sums = np.column_stack([np.ones(len(place)), columns[cells]]), track.sums(track.genes)
         np.testing.assert_allclose(sums.first, own @ hats, atol=1e-6)
         np.testing.assert_allclose(sums.second, own**2 @ hats, atol=1e-6)
-        np.testing.assert_allclose(sums.products @ track.overlap.T, own @ design @ np.linalg.pinv(design) @ hats, atol=1e-6)
+        np.testing.assert_allclose(
+            sums.products @ track.overlap.T, own @ design @ np.linalg.pinv(design) @ hats, atol=1e-6
+        )
 
 
 @pytest.mark.parametrize("size", [1, 6, 13])

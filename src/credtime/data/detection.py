@@ -40,15 +40,16 @@ def steady_depth(values: Array, signal: Array, log_depth: Array) -> Array:
     basis, depth = orthonormal(centred), log_depth - log_depth.mean()
     own = depth - basis @ (basis.T @ depth)
     values = values - values.mean(axis=0)
-    slopes, totals = own @ values / (own @ own + 1e-12), basis.T @ values
-    left = np.square(values).sum(axis=0) - np.square(totals).sum(axis=0) - slopes**2 * (own @ own)
+    products = (np.column_stack([own, basis]).astype(np.float32).T @ values).astype(float)
+    slopes, totals = products[0] / (own @ own + 1e-12), products[1:]
+    left = np.einsum("cg,cg->g", values, values) - np.square(totals).sum(axis=0) - slopes**2 * (own @ own)
     sd = np.sqrt(np.maximum(left, 1e-12) / len(values))
     effects, slopes = (totals - np.outer(basis.T @ depth, slopes)) / sd, slopes / sd
-    steady = np.ones(len(slopes), bool)
+    squares, weights = np.square(effects).sum(axis=0), slopes
     for _ in range(_ROUNDS):
-        shift = effects[:, steady] @ slopes[steady] / (slopes[steady] @ slopes[steady] + 1e-12)
-        misfit = np.square(effects - np.outer(shift, slopes)).sum(axis=0)
-        steady = misfit <= np.median(misfit)
+        shift = effects @ weights / (weights @ weights + 1e-12)
+        misfit = squares + slopes * (slopes * (shift @ shift) - 2 * shift @ effects)
+        weights = slopes * (misfit <= np.partition(misfit, len(misfit) // 2)[len(misfit) // 2])
     return np.linalg.lstsq(centred, basis @ shift, rcond=1e-6)[0]
 
 

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
 from credtime.arrays import Array, Scale
-from credtime.blocks import Block, csr, dense, nonzeros
+from credtime.blocks import Block, csr, dense
 from credtime.data.recovery import INVERSES, LINEAR, Recovery
 from credtime.data.survey import Survey
 
@@ -88,17 +89,18 @@ class _Trial:
     @property
     def heaps_at_one(self) -> bool:
         """Whether the values fall away as sparse counts do: zeros, a heap at one, a gap, and a dwindling tail."""
-        one, gap, two, more = np.histogram(self.counts, [0.75, 1.15, 1.55, 2.5, 3.5])[0]
+        one, gap, two, more = np.diff([np.count_nonzero(self.counts < edge) for edge in (0.75, 1.15, 1.55, 2.5, 3.5)])
         is_sparse = len(self.counts) < 0.9 * np.prod(self.sample.shape)
         return bool(is_sparse and one > 0.15 * len(self.counts) and one > 2.5 * gap and 1.5 * one > two > more > 0)
 
     @property
     def one_total(self) -> bool:
         indptr, values = self.linear
-        totals = np.bincount(np.repeat(np.arange(len(indptr) - 1), np.diff(indptr)), values)
+        totals = np.array([values[start:stop].sum(dtype=float) for start, stop in pairwise(indptr.tolist())])
         if len(totals) < 5 or not np.isfinite(totals).all():
             return False
-        return bool(np.mean(np.abs(totals - np.median(totals)) < 2e-3 * np.median(totals)) > 0.9)
+        middle = _median(totals)
+        return bool(np.mean(np.abs(totals - middle) < 2e-3 * middle) > 0.9)
 
 
 def tell_kind(seen: Survey, scaling: Array | None = None) -> Kind:
@@ -119,7 +121,7 @@ def tell_kind(seen: Survey, scaling: Array | None = None) -> Kind:
     mostly_whole = not signed and len(whole) > 0.3 * len(data) and len(np.unique(whole)) > 2  # not a floor or a cap
     ways = list(_ways(sample, scaling, signed))
     exact_ways = ways if _has_ties(sample) else [way for way in ways if way.scaling is not None]
-    if not (mostly_whole and data.min() < 1) and (kind := _on_a_lattice(sample, exact_ways)):
+    if not (mostly_whole and data.min() < 1) and exact_ways and (kind := _on_a_lattice(sample, exact_ways)):
         return kind
     ways = [way for way in ways if way.transform == LINEAR or not large]
     if mostly_whole:
@@ -135,10 +137,17 @@ def tell_kind(seen: Survey, scaling: Array | None = None) -> Kind:
     return kind
 
 
+def _median(values: Array) -> float:
+    """The upper of the two middle values, which a partition finds ten times as fast as `np.median` finds both."""
+    return float(np.partition(values, len(values) // 2)[len(values) // 2])
+
+
 def _thinned(sample: Block, n_values: int, fewest_cells: int) -> Block:
     """Evenly spaced cells with at least so many values."""
-    kept = sample[:: max(min(sample.nnz // n_values, sample.shape[0] // fewest_cells), 1)]
-    return csr(*nonzeros(kept), sample.shape[1])
+    step, indptr = max(min(sample.nnz // n_values, sample.shape[0] // fewest_cells), 1), sample.indptr
+    rows = [slice(*span) for span in zip(indptr[:-1:step].tolist(), indptr[1::step].tolist(), strict=True)]
+    indices, data = (np.concatenate([x[row] for row in rows]) for x in (sample.indices, sample.data))
+    return csr(np.cumsum([0, *np.diff(indptr)[::step]]), indices, data, sample.shape[1])
 
 
 def _ways(sample: Block, scaling: Array | None, signed: bool) -> Iterator[Recovery]:
@@ -159,8 +168,8 @@ def _heaps_above_one(sample: Block) -> bool:
 
 def _has_ties(sample: Block) -> bool:
     """Among many genes, some have the same count. Without that, the search for a lattice can be spared."""
-    rows = np.split(sample.data, sample.indptr[1:-1])
-    return any(len(row) < 200 or len(np.unique(row)) < 0.95 * len(row) for row in rows)
+    rows = (np.sort(sample.data[start:stop]) for start, stop in pairwise(sample.indptr.tolist()))
+    return any(len(row) < 200 or np.count_nonzero(row[1:] == row[:-1]) > 0.05 * len(row) for row in rows)
 
 
 def _on_a_lattice(sample: Block, ways: list[Recovery]) -> Kind | None:
@@ -212,9 +221,9 @@ def _recovered(trial: _Trial) -> Kind:
 
 def _by_shape(seen: Survey, sample: Block, ways: list[Recovery], signed: bool, large: bool) -> Kind:
     """With no trace of counts: linear values have a long tail, and their spread grows in step with their mean."""
-    values = dense(sample)
     size = np.abs(sample.data)
     if np.mean(sample.data < 0) > 0.001:
+        values = dense(sample)
         if signed and np.median(np.abs(values.mean(axis=0)) - 0.4 * values.std(axis=0)) <= 0:
             return Kind("scaled values or residuals", "log", centred=True)
         if large and size.mean() > 2 * np.median(size):
@@ -224,8 +233,8 @@ def _by_shape(seen: Survey, sample: Block, ways: list[Recovery], signed: bool, l
     totals = [way.transform for way in plain if not way.floored and _Trial(way, glance).one_total]
     if totals and LINEAR not in totals:
         return Kind(f"{totals[0]} of normalised values, such as TPM", "log")
-    long_tail = size.mean() > 1.3 * np.median(size)
-    if large or (long_tail and (totals or _spread_exponent(values) > 0.6)):
+    long_tail = size.mean() > 1.3 * _median(size)
+    if large or (long_tail and (totals or _spread_exponent(dense(sample)) > 0.6)):
         return Kind("linear values, such as TPM", "linear", one_total=bool(totals))
     return Kind("logs", "log")
 

@@ -62,7 +62,8 @@ class _Surveyed:
 
     @property
     def var(self) -> pd.DataFrame:
-        return self.matrix.var.loc[self.others == ""]
+        is_gene = self.others == ""
+        return self.matrix.var if is_gene.all() else self.matrix.var.loc[is_gene]
 
     def merit(self, scale: Scale | None) -> _Merit:
         if self.kind.scale is None:

@@ -1,6 +1,7 @@
 """Features that are not genes, by their type in ``var`` or by their conventional names."""
 
 import re
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -38,10 +39,8 @@ def other_features(var: pd.DataFrame) -> Array:
     what = np.full(len(var), "", object)
     symbols = [var[name] for name in var if re.search("symbol|name", str(name), re.IGNORECASE)]
     for names in (var.index, *symbols):
-        lower = [str(name).lower() for name in names.tolist()]
-        # Arrow tries all patterns in one sweep, where `re` would try each at every letter.
-        for at in np.flatnonzero(match_substring_regex(pa.array(lower, pa.string()), _ANY_NAME)):
-            what[at] = next((kind for kind, pattern in _NAMES.items() if re.search(pattern, lower[at])), what[at])
+        for at, kind in _named_as_others(tuple(names.tolist())):
+            what[at] = kind
     for name, values in var.items():
         if _SPIKE_COLUMNS.fullmatch(str(name)) and values.dtype.kind == "b":
             what[values.isin([True])] = "spike-ins"
@@ -53,6 +52,15 @@ def other_features(var: pd.DataFrame) -> Array:
             for code in np.flatnonzero(others & ~text.isin(["", "nan", "NA"])):
                 what[codes == code] = f"of type {text[code]!r}"
     return what if np.sum(what == "") >= _FEWEST_GENES else np.full(len(var), "", object)
+
+
+@lru_cache(maxsize=4)  # every step of an analysis asks about the same names
+def _named_as_others(names: tuple[object, ...]) -> list[tuple[int, str]]:
+    """The position and the kind of each name that is not a gene's."""
+    lower = [str(name).lower() for name in names]
+    # Arrow tries all patterns in one sweep, where `re` would try each at every letter.
+    found = np.flatnonzero(match_substring_regex(pa.array(lower, pa.string()), _ANY_NAME)).tolist()
+    return [(at, kind) for at in found for kind, pattern in reversed(_NAMES.items()) if re.search(pattern, lower[at])]
 
 
 def describe_features(what: Array, names: pd.Index) -> str:

@@ -75,8 +75,8 @@ def is_nested(inner: Array, outer: Array) -> bool:
 
 def groupings(obs: pd.DataFrame) -> list[Grouping]:
     found = []
-    for name, values in obs.loc[:, ~obs.columns.duplicated(keep=False)].items():
-        if not (kind := _kind(str(name))) or not _holds_labels(values):
+    for name in obs.columns[~obs.columns.duplicated(keep=False)]:
+        if not (kind := _kind(str(name))) or not _holds_labels(values := obs[name]):
             continue
         term = quote(str(name))
         if values.isna().any():

@@ -204,15 +204,6 @@ def nonzeros(block: Block) -> tuple[Array, Array, Array]:
     return np.arange(n_cells + 1, dtype=np.int32) * np.int32(n_genes), indices, block.ravel()
 
 
-def product(block: Block, matrix: Array) -> Array:
-    """``block @ matrix``. For a sparse block this is twice as fast as SciPy, which adds one row at a time."""
-    if not sparse.issparse(block) or matrix.dtype != np.float32:
-        return np.asarray(block @ matrix)
-    result = np.zeros((block.shape[0], matrix.shape[1]), np.float32)
-    _add_product(*nonzeros(block), np.ascontiguousarray(matrix), result)
-    return result
-
-
 def csr(indptr: Array, indices: Array, data: Array, n_genes: int) -> Block:
     """A sparse block on these very arrays. SciPy's constructor would copy slices of a larger matrix."""
     block = sparse.csr_array((len(indptr) - 1, n_genes), dtype=np.float32)
@@ -294,22 +285,6 @@ def _compress(block: Array) -> tuple[Array, Array, Array]:
             n += value != 0
         indptr[cell + 1] = n
     return indptr, indices[:n], data[:n]
-
-
-@numba.njit(cache=True, nogil=True, fastmath={"contract"})
-def _add_product(indptr: Array, indices: Array, data: Array, matrix: Array, result: Array) -> None:
-    for cell in range(len(result)):
-        start, stop, row = indptr[cell], indptr[cell + 1], result[cell]
-        rest = stop - (stop - start) % 4
-        for i in range(start, rest, 4):  # four at a time, so that the row is loaded and stored a quarter as often
-            a, b, c, d = matrix[indices[i]], matrix[indices[i + 1]], matrix[indices[i + 2]], matrix[indices[i + 3]]
-            w, x, y, z = data[i], data[i + 1], data[i + 2], data[i + 3]
-            for j in range(len(row)):
-                row[j] += w * a[j] + x * b[j] + y * c[j] + z * d[j]
-        for i in range(rest, stop):
-            a, w = matrix[indices[i]], data[i]
-            for j in range(len(row)):
-                row[j] += w * a[j]
 
 
 @numba.njit(cache=True, nogil=True)

@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from credtime import InputError, read
-from credtime.blocks import Blocks, dense, nonzeros, product
+from credtime.blocks import Blocks, dense, nonzeros
 from credtime.data.survey import survey, tidy
 from credtime.on_disk import StoredVector
+from credtime.products import product
 
 
 def matrix(seed, shape=(60, 17)):
@@ -124,7 +125,7 @@ def test_a_run_of_a_gzipped_dataset_is_what_hdf5_reads(start, length, chunk, shu
         np.testing.assert_array_equal(StoredVector(values).run(start, start + length), np.arange(start, start + length))
 
 
-@given(seed=st.integers(0, 100), width=st.integers(0, 40))
+@given(seed=st.integers(0, 100), width=st.integers(0, 200))
 def test_the_sparse_product_is_the_dense_one(seed, width):
     values, other = matrix(seed), np.random.default_rng(seed).random((17, width), np.float32)
     np.testing.assert_allclose(product(Blocks.of(sparse.csr_array(values)).load(), other), values @ other, rtol=1e-5)

@@ -21,9 +21,13 @@ from credtime.models.trajectory.states import Cloud, States
 from credtime.models.trajectory.tree import Tree
 
 
-def test_nearest_neighbours_are_a_k_d_trees():
-    points = np.random.default_rng(0).normal(size=(700, 5)).astype(np.float32)
-    np.testing.assert_allclose(nearest(points, points, 8)[1], spatial.KDTree(points).query(points, 8)[0], atol=1e-4)
+@pytest.mark.parametrize(("n_points", "k", "copies"), [(700, 8, 1), (5, 5, 1), (300, 280, 1), (20, 8, 30)])
+def test_nearest_neighbours_are_a_k_d_trees(n_points, k, copies):
+    points = np.tile(np.random.default_rng(0).normal(size=(n_points, 5)).astype(np.float32), (copies, 1))
+    found = nearest(points, points, k)
+    distance = np.linalg.norm(points[found] - points[:, None], axis=2)
+    np.testing.assert_allclose(distance, spatial.KDTree(points).query(points, k)[0], atol=1e-4)
+    assert all(len(set(row)) == k for row in found)
 
 
 def test_ranks_are_scipys():

@@ -17,6 +17,7 @@ from credtime.data.detection import detection_effect
 from credtime.data.embeddings import INTEGRATED, embedding_maps, is_predictable, removed_batch
 from credtime.data.gene_maps import GeneMaps, learn_gene_maps
 from credtime.data.genes import N_FOLDS
+from credtime.data.weighted import compact
 from credtime.errors import InputError, listing
 from credtime.fit import Finding
 
@@ -46,7 +47,7 @@ class Ring:
 @dataclass(frozen=True)
 class Components:
     maps: tuple[LinearMap, ...]
-    sample: Cells  # dense, with its coordinates
+    sample: Cells  # with its coordinates
     embeddings: list[str]  # all that are used
     given: list[str]  # those of them that are used as they are
     batch: str | None  # a formula for what an integrated embedding has removed
@@ -65,7 +66,7 @@ def learn_components(
     """
     genes = _gene_maps(sample, for_pca, data, names, seed, asked=asked, closed=closed)
     maps, size = genes.maps, genes.size
-    sample = replace(sample, values=dense(sample.values))
+    sample = replace(sample, values=compact(sample.values))
     embeddings, batch, notes = _choose_embeddings(maps[0], sample, data)
     given: list[str] = []
     if embeddings:
@@ -151,7 +152,7 @@ def _through_embeddings(
     maps = [replace(each, from_side=np.pad(each.from_side, padding)) for each in maps]
     nuisance = 2 + np.arange(sample.design.shape[1])  # where the design stands among the side columns
     maps, derived = embedding_maps(
-        maps, sample.matrix, wide, sample.gene_folds, nuisance, columns, n_signals, seed, asked=asked
+        maps, dense(sample.matrix), wide, sample.gene_folds, nuisance, columns, n_signals, seed, asked=asked
     )
     given = [key for key, is_derived in zip(embeddings, derived, strict=True) if not is_derived]
     kept = np.concatenate([np.arange(edges[0]), *(columns[key] for key in given)])

@@ -6,8 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from credtime.arrays import Array
-from credtime.blocks import Block, product
+from credtime.blocks import Block
 from credtime.data.pca import leading_axes
+from credtime.products import product
 
 N_COMPONENTS = 30
 

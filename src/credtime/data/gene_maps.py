@@ -7,14 +7,13 @@ import numpy as np
 import pandas as pd
 
 from credtime.arrays import Array
-from credtime.blocks import dense
 from credtime.data.batches import Effects, learn_effects
 from credtime.data.cells import Cells
 from credtime.data.coordinates import N_COMPONENTS, LinearMap
 from credtime.data.cycle import Cycle, find_cycle
 from credtime.data.modules import module_axes
 from credtime.data.pca import fold_loadings
-from credtime.data.weighted import Weighted, subtract
+from credtime.data.weighted import Weighted
 
 _MOST_COMPONENTS = 100
 _SPARE = 10  # components beyond those above the noise, so that the last ones show its level
@@ -36,13 +35,11 @@ def learn_gene_maps(
     cells: Cells, depth_effect: Array, names: pd.Index, fewest: int, seed: int, *, asked: bool, closed: bool
 ) -> GeneMaps:
     """``cells`` are in random order, and their values are used up. ``asked`` is as for `learn_effects`."""
-    logged, side = dense(cells.matrix), cells.side
-    mean, side_mean = logged.mean(axis=0, dtype=np.float64).astype(np.float32), side.mean(axis=0)
+    side, side_mean = cells.side, cells.side.mean(axis=0)
     side -= side_mean
-    logged -= mean
-    effect = np.zeros((side.shape[1], len(mean)), np.float32)
+    effect = np.zeros((side.shape[1], len(names)), np.float32)
     effect[:2] = depth_effect
-    weighted = Weighted.of(subtract(logged, side[:, :2], effect[:2]))
+    weighted = Weighted.of(cells.matrix, side[:, :2], effect[:2])
     effects = None
     if cells.design.size and np.ptp(side[:, 2:], axis=0).any():
         effects = learn_effects(weighted, side[:, 2:], seed, asked=asked)
@@ -51,9 +48,9 @@ def learn_gene_maps(
 
     def mapping(axes: Array, origin: Array | float = 0) -> LinearMap:
         loadings = weighted.gene_weights[:, None] * axes
-        return LinearMap(loadings, -effect @ loadings, (side_mean @ effect - mean) @ loadings - origin)
+        return LinearMap(loadings, -effect @ loadings, (side_mean @ effect - weighted.mean) @ loadings - origin)
 
-    spectrum, kept = weighted.spectrum(seed), np.ones(len(mean), bool)
+    spectrum, kept = weighted.spectrum(seed), np.ones(len(names), bool)
     cycle = find_cycle(weighted, spectrum, names, seed)
     if cycle is not None and cycle.rest is not None and not closed:
         kept[cycle.genes], spectrum = False, cycle.rest

@@ -1,35 +1,31 @@
-"""Nearest neighbours among a few thousand cells."""
+"""Nearest neighbours among a few thousand cells, where comparing all pairs beats a tree."""
 
-import numba
 import numpy as np
 
 from credtime.arrays import Array
 
-_ROWS_AT_ONCE = 256
+_ROWS_AT_ONCE = 128
+_GROUPS = 256
 
 
-def nearest(queries: Array, points: Array, k: int) -> tuple[Array, Array]:
-    """The ``k`` nearest points to each query, and their distances. For a few thousand points this beats a tree."""
-    half_norms = np.einsum("ij,ij->i", points, points) / 2
-    chunks = np.array_split(queries, len(queries) // _ROWS_AT_ONCE + 1)
-    index = np.concatenate([_smallest(half_norms - chunk @ points.T, k) for chunk in chunks])
-    return index, np.linalg.norm(queries[:, None] - points[index], axis=2)
+def nearest(queries: Array, points: Array, k: int) -> Array:
+    """The positions of the ``k`` nearest points to each query, the nearest first."""
+    n_groups = max(min(_GROUPS, len(points)), k)
+    # One product gives ½|point|² − query·point, which orders the points as their distances do.
+    right = np.zeros((points.shape[1] + 1, -(-len(points) // n_groups) * n_groups), points.dtype)
+    right[-1] = np.finfo(points.dtype).max / 2  # the padding is never near
+    right[:, : len(points)] = np.vstack([-points.T, np.einsum("ij,ij->i", points, points) / 2])
+    left = np.hstack([queries, np.ones((len(queries), 1), queries.dtype)])
+    starts = range(0, len(left), _ROWS_AT_ONCE)
+    return np.concatenate([_smallest(left[start : start + _ROWS_AT_ONCE] @ right, k, n_groups) for start in starts])
 
 
-@numba.njit(cache=True, nogil=True)
-def _smallest(values: Array, k: int) -> Array:
-    index, best = np.empty((len(values), k), np.int32), np.empty(k, values.dtype)
-    for row in range(len(values)):
-        for j in range(k):
-            best[j], index[row, j] = np.inf, j
-        worst = best[k - 1]
-        for column in range(values.shape[1]):
-            value = values[row, column]
-            if value < worst:
-                j = k - 1
-                while j > 0 and best[j - 1] > value:
-                    best[j], index[row, j] = best[j - 1], index[row, j - 1]
-                    j -= 1
-                best[j], index[row, j] = value, column
-                worst = best[k - 1]
-    return index
+def _smallest(values: Array, k: int, n_groups: int) -> Array:
+    """Each row's k smallest are no larger than the k-th of its groups' minima, which leaves very few to sort."""
+    minima = values.reshape(len(values), -1, n_groups).min(axis=1)
+    found = np.flatnonzero(values <= np.partition(minima, k - 1, axis=1)[:, k - 1, None])
+    row, column = np.divmod(found, values.shape[1])
+    place = np.arange(len(row)) - np.searchsorted(row, np.arange(len(values)))[row]
+    candidates = np.full((len(values), place.max() + 1), np.inf, values.dtype)
+    candidates[row, place] = values.ravel()[found]
+    return column[np.flatnonzero(place == 0)[:, None] + candidates.argsort(axis=1, kind="stable")[:, :k]]

@@ -33,7 +33,7 @@ def bend(points: Array) -> float:
 def told_by(values: Array, others: Array) -> float:
     """The most of any column's typical squared deviation that a cell's neighbours in the ``others`` account for."""
     values, others = values[:_CELLS], np.ascontiguousarray(others[:_CELLS, :_PREDICTORS], np.float32)
-    guess = values[nearest(others, others, _NEIGHBOURS + 1)[0][:, 1:]].mean(axis=1)
+    guess = values[nearest(others, others, _NEIGHBOURS + 1)[:, 1:]].mean(axis=1)
     spread = np.median(np.abs(values - np.median(values, axis=0)), axis=0) + 1e-30
     return float(1 - np.square(np.median(np.abs(values - guess), axis=0) / spread).min())
 

@@ -4,14 +4,12 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy import linalg
 
 from credtime.arrays import Array
 from credtime.machine import in_parallel
 
 _EXACT_UP_TO = 300
-_OVERSAMPLING = 20
-_ROUNDS = 6
+_BLOCK = 16  # directions that are multiplied at once
 _ROWS_AT_ONCE = 2000
 _SIZES = (40, 110)  # the second is tried only if the first holds little noise
 _CLEAR_OF_NOISE = 1.1
@@ -71,11 +69,9 @@ def leading_axes(gram: Array, size: int, seed: int = 0) -> Array:
     if len(gram) <= _EXACT_UP_TO:
         values, vectors = np.linalg.eigh(gram.astype(np.float64))
     else:
-        span = np.random.default_rng(seed).standard_normal((len(gram), size + _OVERSAMPLING), np.float32)
-        for _ in range(_ROUNDS):
-            span = linalg.qr(gram @ span, mode="economic", check_finite=False)[0]
-        values, rotation = np.linalg.eigh((span.T @ (gram @ span)).astype(np.float64))
-        vectors = span @ rotation
+        span, image = _krylov_space(gram, 5 + -(-size // 10), seed)
+        values, rotation = np.linalg.eigh((span @ image.T).astype(np.float64))
+        values, vectors = values[-size:], span.T @ rotation[:, -size:]
     vectors = vectors[:, values > 1e-6 * max(values[-1], 0)][:, ::-1][:, :size]
     return vectors * np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(vectors.shape[1])])
 
@@ -84,6 +80,21 @@ def principal_scores(points: Array, size: int) -> Array:
     """Cells × at most ``size`` leading components of a few columns."""
     centred = points - points.mean(axis=0, dtype=float)
     return centred @ leading_axes(centred.T @ centred, size)
+
+
+def _krylov_space(gram: Array, n_blocks: int, seed: int) -> tuple[Array, Array]:
+    """Orthonormal rows that span a random block and its products with powers of ``gram``, and those rows × ``gram``."""
+    block = np.random.default_rng(seed).standard_normal((_BLOCK, len(gram)), np.float32)
+    span = image = block[:0]
+    for _ in range(n_blocks):
+        for _ in range(2):  # the second time removes what rounding left
+            block = block - block @ span.T @ span
+            values, turn = np.linalg.eigh((block @ block.T).astype(np.float64))
+            kept = values > 1e-6 * values.max(initial=0)
+            block = (turn[:, kept] / np.sqrt(values[kept])).T.astype(block.dtype) @ block
+        span, block = np.vstack([span, block]), block @ gram
+        image = np.vstack([image, block])
+    return span, image
 
 
 def _without(gram: Array, avoid: Array, size: int, seed: int, kept: Array) -> Array:

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.blocks import dense
 from credtime.data.batches import learn_effects
 from credtime.data.design import Design
 from credtime.data.expression import Expression
@@ -35,8 +34,8 @@ def choose_batches(expression: Expression, batches: Design, kept: Array | None, 
         return BatchChoice(False, [])
     chosen = first_by_key(cell_keys(expression.cells, seed), _CELLS)
     logged = choose_genes(expression, _GENES, np.isin(np.arange(len(centred)), chosen), seed)[1]
-    values, design = dense(logged.load())[chosen.argsort().argsort()], centred[chosen]
-    effects = learn_effects(Weighted.of(values - values.mean(axis=0)), design - design.mean(axis=0), seed, asked=False)
+    values, design = logged.load()[chosen.argsort().argsort()], centred[chosen]
+    effects = learn_effects(Weighted.of(values), design - design.mean(axis=0), seed, asked=False)
     if effects.removed < 1:  # less than one component of noise
         return BatchChoice(False, [])
     if effects.removed > _NEARLY_ALL * (effects.removed + effects.kept):

@@ -57,7 +57,7 @@ def goes_around(points: Array, angle: Array) -> bool:
     Two branches that cross in a plane enclose a hole, but are apart in the other components, so the walk fails.
     """
     points = np.ascontiguousarray(points, np.float32)
-    neighbours = nearest(points, points, min(_NEIGHBOURS, len(points)))[0]
+    neighbours = nearest(points, points, min(_NEIGHBOURS, len(points)))
     start, end = np.repeat(np.arange(len(points)), neighbours.shape[1]), neighbours.ravel()
     mutual = (neighbours[end] == start[:, None]).any(axis=1)
     short = np.abs(_wrapped(angle[end] - angle[start])) < _LONGEST_STEP

@@ -27,7 +27,9 @@ class Graph:
     def of(cls, points: Array, n_neighbours: int = _NEIGHBOURS) -> "Graph":
         points = np.ascontiguousarray(points, np.float32)
         k = min(n_neighbours, len(points) // 5 + 2)
-        neighbours, distance = nearest(points, points, k)
+        neighbours = nearest(points, points, k)
+        offsets = points[neighbours] - points[:, None]
+        distance = np.sqrt(np.einsum("ijk,ijk->ij", offsets, offsets))
         rows = np.repeat(np.arange(len(points)), k)
         edges = [(distance.ravel(), rows, neighbours.ravel())]
         while True:
@@ -57,6 +59,7 @@ class Graph:
 
 
 def _bridge(points: Array, inside: Array) -> tuple[Array, Array, Array]:
-    index, distance = nearest(points[inside], points[~inside], 1)
-    best = distance.argmin()
-    return distance[best], np.flatnonzero(inside)[[best]], np.flatnonzero(~inside)[index[best]]
+    starts, ends = np.flatnonzero(inside), np.flatnonzero(~inside)[nearest(points[inside], points[~inside], 1)[:, 0]]
+    distance = np.linalg.norm(points[starts] - points[ends], axis=1)
+    best = [distance.argmin()]
+    return distance[best], starts[best], ends[best]

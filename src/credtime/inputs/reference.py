@@ -10,7 +10,7 @@ import pandas as pd
 from anndata import AnnData
 
 from credtime.arrays import Array, Scale
-from credtime.blocks import Blocks, product
+from credtime.blocks import Blocks
 from credtime.data.detection import presence
 from credtime.data.expression import Expression
 from credtime.data.kinds import LARGEST_LOG
@@ -19,6 +19,7 @@ from credtime.errors import InputError, listing
 from credtime.inputs.expression import read_expression
 from credtime.inputs.genes import distinct_positions
 from credtime.inputs.matrices import RAW, has_matrix
+from credtime.products import product
 
 
 @dataclass(frozen=True)

@@ -80,7 +80,7 @@ def _start(end: Candidate, search: Search, fold: int) -> tuple[Array, Array]:
         return own.path, own.last
     if len(end.last) >= _FEWEST_HELD:
         return search.skeleton.path_to(end.last), end.last
-    around = np.union1d(end.last, nearest(smoothed[end.last], smoothed, min(_FEWEST_HELD, len(smoothed) // 10))[0])
+    around = np.union1d(end.last, nearest(smoothed[end.last], smoothed, min(_FEWEST_HELD, len(smoothed) // 10)))
     return search.skeleton.path_to(around) if own is None else own.path, around
 
 

@@ -36,7 +36,7 @@ class Skeleton:
         signal = np.sqrt(np.clip(1 - 0.8 * variance[-1] / variance, 0.01, 1)) if len(variance) >= _FROM_NOISE else 1
         # A rare state lives on a small component, so those count for more than their variance.
         scale = (signal * variance**-0.2).astype(np.float32)
-        neighbours = nearest(points * scale, points * scale, int(np.clip(len(points) // 50, 3, _NEIGHBOURS)))[0]
+        neighbours = nearest(points * scale, points * scale, int(np.clip(len(points) // 50, 3, _NEIGHBOURS)))
         smoothed = points[neighbours].mean(axis=1)
         calm = smoothed[neighbours].mean(axis=1)
         count = int(np.clip(len(points) // _CELLS_PER_GROUP, _FEWEST_GROUPS, _MOST_GROUPS))

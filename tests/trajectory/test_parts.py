@@ -123,7 +123,7 @@ def test_an_unpenalised_round_of_em_gives_weighted_means_and_their_scatter(small
     means = np.array([np.average(points, axis=0, weights=column) for column in weights.T])
     offsets = points[:, None] - means
     expected = np.einsum("cs,csi,csj->ij", weights, offsets, offsets) / (400 - 2)
-    np.testing.assert_allclose(cloud.noise_about(means, weights, weights.T @ points, 0), expected, rtol=1e-3, atol=1e-5)
+    np.testing.assert_allclose(cloud.noise_about(means, *cloud.totals(weights), 0), expected, rtol=1e-3, atol=1e-5)
 
 
 def test_fates_follow_the_cells_beyond_a_fork(small_tree):

@@ -45,7 +45,7 @@ class OnGrid:
         return self.weights @ middles.astype(self.weights.dtype)
 
     def quantiles(self, levels: Array) -> Array:
-        steps = quantiles(self.weights, levels)
+        steps = quantiles(np.ascontiguousarray(self.weights), levels)
         whole = steps.astype(np.intp)
         return self.edges[whole] + (steps - whole) * np.diff(self.edges)[whole]
 

@@ -4,6 +4,7 @@ An end must stand well clear of the rest of the tree, both against the noise and
 cells commonly stray from it. Real data strays further than noise alone would, and so needs a clearer end.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -59,7 +60,7 @@ def find_ends(points: Array, root: Array, most: int, strictness: float = 1) -> S
         pruning.measure_noise()
     n_clear = sum(pruning.end(lineage).clarity >= 1 for lineage in pruning.gains)
     while len(pruning.gains) > most:
-        pruning.drop(min(pruning.gains, key=pruning.gains.__getitem__))
+        pruning.drop(pruning.least_useful(pruning.gains))
     ends = [pruning.end(lineage) for lineage in pruning.gains]
     return Search(skeleton, Islands.of(points, skeleton), ends, pruning.covariance, max(n_clear, 1))
 
@@ -69,17 +70,24 @@ class _Pruning:
 
     def __init__(self, points: Array, smoothed: Array, root: Array, tree: Tree) -> None:
         self.points, self.smoothed, self.root, self.tree = points, smoothed, root, tree
-        self.means, self.misfit = tree.states.means.astype(np.float32), tree.states.misfit(points)
+        self.means = tree.states.means.astype(np.float32)
+        self.misfit = squared_distances(points @ tree.states.whiten, self.means @ tree.states.whiten)
         self.state, self.passing = self.misfit.argmin(axis=1), tree.on.sum(axis=1)
         self.extent = np.linalg.norm(self.means[tree.tips] - self.means[0], axis=1).max() + 1e-30
         self.gains = {lineage: self._gain(lineage) for lineage in range(len(tree.tips))}  # of those that are left
+        self.grown: set[int] = set()  # lineages whose gains have risen since they were worked out
         self.measure_noise()
+
+    def least_useful(self, among: Collection[int]) -> int:
+        while (lineage := min(among, key=self.gains.__getitem__)) in self.grown:
+            self._renew(lineage)
+        return lineage
 
     def drop_unclear(self, strictness: float) -> bool:
         """Try each lineage once, the least useful first, so that its cells then count for its neighbour."""
         waiting, n_before, unmeasured = set(self.gains), len(self.gains), 0.0
         while waiting and len(self.gains) > 1:
-            lineage = min(waiting, key=self.gains.__getitem__)
+            lineage = self.least_useful(waiting)
             waiting.remove(lineage)
             if self.end(lineage).clarity < strictness:
                 unmeasured += self.gains[lineage]
@@ -94,9 +102,9 @@ class _Pruning:
         self.state[cells] = rest[self.misfit[cells][:, rest].argmin(axis=1)]
         self.passing -= self.tree.on[:, lineage]
         del self.gains[lineage]
-        changed = np.union1d(self.state[cells], self.tree.routes[lineage])
+        changed = np.concatenate([self.state[cells], self.tree.routes[lineage]])
         heirs = self.tree.on[changed[self.passing[changed] == 1]].any(axis=0)
-        self.gains |= {heir: self._gain(heir) for heir in self.gains if heirs[heir]}
+        self.grown.update(np.flatnonzero(heirs).tolist())
 
     def measure_noise(self) -> None:
         residuals = self.points - self.means[self.state]
@@ -105,9 +113,11 @@ class _Pruning:
         self.whiten = whitening(self.covariance)
         leading = self.whiten[:, :_LEADING]
         strayed = squared_distances(self.smoothed[:1000] @ leading, self.means[self.passing > 0] @ leading)
-        self.strays = np.sqrt(np.quantile(strayed.min(axis=1), 0.75))
+        self.strays = np.sqrt(max(np.quantile(strayed.min(axis=1), 0.75), 0))
 
     def end(self, lineage: int) -> End:
+        if lineage in self.grown:
+            self._renew(lineage)
         (cells, rest), route, n_cells = self._split(lineage), self.tree.routes[lineage], len(self.points)
         fork = route[self.passing[route] > 1].max(initial=0)
         outwards = self.points[cells] @ (self.means[route[-1]] - self.means[fork])
@@ -128,6 +138,10 @@ class _Pruning:
         length = np.interp(np.linalg.norm(tip - self.means[0]) / self.extent, _LONG_ENOUGH, (0, 1))
         to_other_ends = gap - offsets[np.isin(rest, self.tree.tips)]
         return float(clear * length * (1 - _PASSING * _on_the_way(gap, to_other_ends)))
+
+    def _renew(self, lineage: int) -> None:
+        self.gains[lineage] = self._gain(lineage)
+        self.grown.remove(lineage)
 
     def _gain(self, lineage: int) -> float:
         cells, rest = self._split(lineage)

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.sparse import csgraph
 
 from credtime.arrays import Array
-from credtime.models.trajectory.skeleton import Skeleton, group_means
-from credtime.models.trajectory.states import squared_distances
+from credtime.models.trajectory.skeleton import Skeleton, group_means, group_sums, renumbered
+from credtime.models.trajectory.states import distances
 
 WIDE_GAP = 0.5  # the share of the way between two islands' middles that is empty
 _SMALLEST = 0.03
@@ -26,7 +26,7 @@ class Islands:
         if len(large) < 2:
             return cls(np.zeros(1), 1.0)
         middles = group_means(points, island)[large]
-        distance = np.sqrt(squared_distances(middles, middles))
+        distance = distances(middles, middles)
         bridges, gaps = csgraph.minimum_spanning_tree(np.triu(distance, 1)).tocoo(), []
         for first, second in zip(bridges.row, bridges.col, strict=True):
             across = points @ (middles[second] - middles[first]) / distance[first, second] ** 2
@@ -43,10 +43,16 @@ class Islands:
 def _islands(links: Array, size: Array) -> Array:
     """Each group's island: merge the pair in closest contact until none touches."""
     island = csgraph.connected_components(links > _FIRMLY_JOINED * np.minimum.outer(size, size))[1]
-    while True:
-        members = np.eye(island.max() + 1)[island]
-        contact = np.triu(members.T @ links @ members / np.minimum.outer(size @ members, size @ members), 1)
-        if contact.max() < _APART:
-            return island
-        kept, merged = np.unravel_index(contact.argmax(), contact.shape)
-        island = np.unique(np.where(island == merged, kept, island), return_inverse=True)[1]
+    links, size = group_sums(group_sums(links, island).T, island), np.bincount(island, size)
+    np.fill_diagonal(links, 0)
+    contact = links / np.minimum.outer(size, size)
+    while contact.flat[closest := contact.argmax()] >= _APART:
+        kept, merged = divmod(closest, len(size))
+        island[island == merged] = kept
+        size[kept] += size[merged]
+        joined = links[kept] + links[merged]
+        joined[kept] = joined[merged] = 0
+        for matrix, row in ((links, joined), (contact, joined / np.minimum(size, size[kept]))):
+            matrix[kept] = matrix[:, kept] = row
+            matrix[merged] = matrix[:, merged] = 0
+    return renumbered(island)

@@ -1,13 +1,14 @@
 """One lineage, open or closed: a penalised spline with a uniform prior on time."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
 from credtime.arrays import Array
 from credtime.engine.curve import best_coefficients, normal_equations, spline_basis
 from credtime.engine.grid import midpoints, normalise
-from credtime.models.trajectory.states import Cloud, States, hint_cost, rank_edges
+from credtime.models.trajectory.states import Cloud, States, apply_hint, rank_edges, weigh
 
 # (spline size, rounds). A stiff curve settles the direction before a flexible one could snake through clusters.
 _SCHEDULE = ((4, 6), (12, 20))
@@ -69,23 +70,27 @@ def fit_line(
 
 def _expect(points: Array, states: States, pull: Array) -> tuple[Array, float]:
     """p(state | cell), and the mean log evidence."""
-    log_joint, held = states.misfit(points), np.flatnonzero(pull)
-    log_joint *= -0.5
-    log_joint[held] += hint_cost(0.5 * pull[held, None] * midpoints(len(states)) ** 2)
-    weights, evidence = normalise(log_joint)
-    log_volume = 0.5 * np.linalg.slogdet(2 * np.pi * states.covariance)[1] + np.log(len(states))
+    weights, evidence = weigh(states.misfit(points), np.ones(len(points)), states.prior)
+    held = np.flatnonzero(pull)
+    evidence[held] += np.log(apply_hint(weights, held, 0.5 * pull[held, None] * midpoints(len(states)) ** 2))
+    log_volume = np.log(np.sqrt(2 * np.pi) / np.diag(states.whiten)).sum()
     return weights, float(evidence.mean() - log_volume)
 
 
 def _maximise(cloud: Cloud, weights: Array, penalty: Array, closed: bool, monotone: bool) -> States:
     """The best curve and noise, laid on a grid whose steps are shorter than the noise."""
-    size, sums = len(penalty), weights.T @ cloud.points
-    basis = spline_basis(midpoints(weights.shape[1]), size, periodic=closed)
-    gram, moments = normal_equations(basis, weights.sum(axis=0).astype(np.float64), sums)
+    size, (occupancy, sums) = len(penalty), cloud.totals(weights)
+    basis = _grid_basis(len(occupancy), size, closed)
+    gram, moments = normal_equations(basis, occupancy, sums)
     coefficients = best_coefficients(gram + penalty, moments, monotone=monotone)
-    covariance = cloud.noise_about(basis @ coefficients, weights, sums, min(size, 10))
+    covariance = cloud.noise_about(basis @ coefficients, occupancy, sums, min(size, 10))
     strides = np.diff(basis @ coefficients, axis=0)
     pace = np.sqrt(np.einsum("ij,ji->i", strides, np.linalg.solve(covariance, strides.T)))
     n_steps = int(np.clip(8 * np.ceil(1.2 * pace.mean() * len(basis) / 8), _FEWEST_STEPS, _MOST_STEPS))
-    means = spline_basis(midpoints(n_steps), size, periodic=closed) @ coefficients
+    means = _grid_basis(n_steps, size, closed) @ coefficients
     return States(means, covariance, np.full(n_steps, 1 / n_steps))
+
+
+@cache
+def _grid_basis(n_steps: int, size: int, closed: bool) -> Array:
+    return spline_basis(midpoints(n_steps), size, periodic=closed)

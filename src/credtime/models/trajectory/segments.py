@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.cluster import hierarchy
 
 from credtime.arrays import Array
-from credtime.models.trajectory.states import squared_distances
+from credtime.models.trajectory.states import distances
 from credtime.models.trajectory.tree import Tree, parting
 
 _GENEROUS, _MOST_LEAD = 4.0, 8  # programmes start slowly, so lineages part earlier than their later rate says
@@ -103,7 +103,7 @@ def _fork_time(lineages: Sequence[int], trees: Sequence[Tree], times: Sequence[A
         for lineage in lineages:
             route = tree.routes[lineage]
             others = np.asarray(tree.on[:, [i for i in lineages if i != lineage]].any(axis=1))
-            clear, lead = parting(np.sqrt(squared_distances(whitened[route], whitened[others]).min(axis=1)))
+            clear, lead = parting(distances(whitened[route], whitened[others]).min(axis=1))
             fork = others[route].sum() - 0.5
             steps = [fork, min(clear - _GENEROUS * min(lead, _MOST_LEAD), fork - 1), max(clear, fork + 1)]
             found.append(np.interp(steps, np.arange(len(route)), time[route]))

@@ -8,7 +8,7 @@ from scipy.sparse import csgraph
 
 from credtime.arrays import Array
 from credtime.data.neighbours import nearest
-from credtime.models.trajectory.states import squared_distances
+from credtime.models.trajectory.states import distances, squared_distances
 
 _NEIGHBOURS = 8
 _CELLS_PER_GROUP = 30
@@ -37,8 +37,8 @@ class Skeleton:
         # A rare state lives on a small component, so those count for more than their variance.
         scale = (signal * variance**-0.2).astype(np.float32)
         neighbours = nearest(points * scale, points * scale, int(np.clip(len(points) // 50, 3, _NEIGHBOURS)))
-        smoothed = points[neighbours].mean(axis=1)
-        calm = smoothed[neighbours].mean(axis=1)
+        smoothed = points.take(neighbours.T, axis=0).mean(axis=0)
+        calm = smoothed.take(neighbours.T, axis=0).mean(axis=0)
         count = int(np.clip(len(points) // _CELLS_PER_GROUP, _FEWEST_GROUPS, _MOST_GROUPS))
         outlying = _farthest_first(calm * (signal**2 / np.sqrt(variance)), root[0], int(_OUTLYING_SEEDS * count))
         seeds = np.r_[outlying, np.arange(count - len(outlying))]
@@ -71,9 +71,17 @@ class Skeleton:
         return np.vstack([self.path(held[squared_distances(middle, self.centres[held]).argmin()]), middle])
 
 
+def group_sums(values: Array, group: Array) -> Array:
+    return sparse.csc_array((np.ones(len(group), values.dtype), group, np.arange(len(group) + 1))) @ values
+
+
 def group_means(values: Array, group: Array) -> Array:
-    members = sparse.csr_array((np.ones(len(group), values.dtype), (group, np.arange(len(group)))))
-    return members @ values / members.sum(axis=1)[:, None]
+    return group_sums(values, group) / np.bincount(group).astype(values.dtype)[:, None]
+
+
+def renumbered(group: Array) -> Array:
+    """With no number left unused."""
+    return (np.cumsum(np.bincount(group) > 0) - 1)[group]
 
 
 def _farthest_first(points: Array, first: int, count: int) -> Array:
@@ -88,10 +96,10 @@ def _farthest_first(points: Array, first: int, count: int) -> Array:
 def _k_means(points: Array, centres: Array) -> Array:
     """Labels after a few of Lloyd's rounds, with no group of one or two stray cells."""
     for _ in range(4):
-        group = np.unique(squared_distances(points, centres).argmin(axis=1), return_inverse=True)[1]
+        group = renumbered(squared_distances(points, centres).argmin(axis=1))
         centres = group_means(points, group)
     centres = centres[np.bincount(group) >= min(3, len(points) // 40)]
-    return np.unique(squared_distances(points, centres).argmin(axis=1), return_inverse=True)[1]
+    return renumbered(squared_distances(points, centres).argmin(axis=1))
 
 
 def _links(group: Array, neighbours: Array) -> Array:
@@ -103,7 +111,7 @@ def _links(group: Array, neighbours: Array) -> Array:
 
 def _shortest_ways(centres: Array, contact: Array, start: int) -> Array:
     """Ways lead through groups that touch. Each island is reached by one leap, the shortest."""
-    distance = np.sqrt(squared_distances(centres, centres), dtype=np.float64)
+    distance = distances(centres, centres).astype(np.float64)
     distance /= np.median(np.sort(distance, axis=1)[:, :3]) + 1e-30
     # Several short steps beat one long one, above all one that a few doublets bridge.
     touching, stride = contact > _TOUCHING, distance**1.5 * (1 + (distance / _LONG_STEP) ** 3) + 1e-7

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.engine.grid import normalise
+from credtime.engine import simd
 
 _TAIL = 8.0  # degrees of freedom of a cell's own noise scale
 _OVERRULED_AT = 8.0  # nats: the most that a hint counts for, so that a wrongly named cell goes where it belongs
@@ -31,14 +31,18 @@ class Cloud:
         points = self.points.astype(np.float64)
         return points.T @ points / len(points)
 
-    def noise_about(self, means: Array, weights: Array, sums: Array, freedom: float) -> Array:
-        """The covariance of the cells about their states. ``sums`` is weightsᵀ·points.
+    def totals(self, weights: Array) -> tuple[Array, Array]:
+        """For p(state | cell), the cells at each state and the sum of their points."""
+        return weights.sum(axis=0).astype(np.float64), weights.T @ self.points
+
+    def noise_about(self, means: Array, occupancy: Array, sums: Array, freedom: float) -> Array:
+        """The covariance of the cells about their states. ``occupancy`` and ``sums`` are those of `totals`.
 
         The curves' own ``freedom`` would otherwise pass for low noise in a small sample.
         """
         n_cells, size = self.points.shape
         cross = means.T @ sums
-        squares = n_cells * self.scatter - cross - cross.T + (means.T * weights.sum(axis=0)) @ means
+        squares = n_cells * self.scatter - cross - cross.T + (means.T * occupancy) @ means
         covariance = squares / max(n_cells - freedom - size, n_cells / 3)
         return (covariance + covariance.T) / 2 + np.diag(self.noise_floor)
 
@@ -61,25 +65,18 @@ class States:
         return whitening(self.covariance)
 
     def misfit(self, points: Array) -> Array:
-        """Squared distance from each cell to each state, in noise sd."""
-        centre = self.means.mean(axis=0).astype(np.float32)
-        return squared_distances(
-            (points - centre) @ self.whiten, (self.means - centre).astype(np.float32) @ self.whiten
-        )
+        """Squared distance from each cell to each state, in noise sd. It is laid out state by state."""
+        return squared_distances(self.means.astype(np.float32) @ self.whiten, points @ self.whiten).T
 
-    def posterior(self, points: Array, blank: Array | None = None, log_prior: Array | None = None) -> Array:
+    def posterior(self, points: Array, blank: Array | None = None) -> Array:
         """p(state | cell). A cell far from every state is given more noise, and a ``blank`` one only the prior."""
         size, misfit = len(self.covariance), self.misfit(points)
         if np.ndim(self.noise_scale):
             misfit /= self.noise_scale
-        precision = float(self.power) * (_TAIL + size - 2) / (_TAIL - 2 + misfit.min(axis=1, keepdims=True))
+        precision = float(self.power) * (_TAIL + size - 2) / (_TAIL - 2 + misfit.min(axis=1))
         if np.ndim(self.noise_scale):
             misfit += size * np.log(self.noise_scale)
-        misfit *= -0.5 * (precision if blank is None else precision * ~blank[:, None])
-        misfit += np.log(self.prior).astype(np.float32)
-        if log_prior is not None:
-            misfit += log_prior
-        return normalise(misfit)[0]
+        return weigh(misfit, precision if blank is None else precision * ~blank, self.prior)[0]
 
     def marginal(self, size: int) -> "States":
         """The states in their first coordinates alone."""
@@ -94,18 +91,53 @@ def whitening(covariance: Array) -> Array:
 
 
 def squared_distances(points: Array, others: Array) -> Array:
-    result = points @ (-2 * others.T)
-    result += np.einsum("ij,ij->i", others, others)
-    result += np.einsum("ij,ij->i", points, points)[:, None]
-    return np.maximum(result, 0, out=result)
+    """Points × others, as one product. Rounding can leave a distance of nothing just under zero."""
+    size, dtype = points.shape[1], np.result_type(points, others)
+    left, right = np.ones((len(points), size + 2), dtype), np.ones((len(others), size + 2), dtype)
+    left[:, :size], left[:, size] = -2 * points, np.einsum("ij,ij->i", points, points)
+    right[:, :size], right[:, size + 1] = others, np.einsum("ij,ij->i", others, others)
+    return left @ right.T
 
 
-def hint_cost(cost: Array) -> Array:
-    """The log prior that a hint gives to states at this cost."""
-    return -np.minimum(cost, _OVERRULED_AT).astype(np.float32)
+def distances(points: Array, others: Array) -> Array:
+    return np.sqrt(squared_distances(points, others).clip(0))
+
+
+def weigh(misfit: Array, precision: Array, prior: Array) -> tuple[Array, Array]:
+    """p(state | cell) ∝ prior[state] × exp(−precision[cell] × misfit / 2), **in place**. Also the log of each total."""
+    top, total = np.full(len(misfit), -np.inf, np.float32), np.zeros(len(misfit), np.float32)
+    by_state = np.ascontiguousarray(misfit.T, np.float32)
+    _weigh(by_state, (-0.5 * precision).astype(np.float32), np.log(prior).astype(np.float32), top, total)
+    return by_state.T, top + np.log(total)
+
+
+def apply_hint(weights: Array, cells: Array, cost: Array) -> Array:
+    """Turn these cells, **in place**, away from states at this cost in nats. Returns the share that each keeps."""
+    hinted = weights[cells] * np.exp(-np.minimum(cost, _OVERRULED_AT), dtype=np.float32)
+    kept = hinted.sum(axis=1)
+    weights[cells] = hinted / kept[:, None]
+    return kept
 
 
 def rank_edges(weights: Array) -> Array:
     """Put steps of time on the scale of ranks, which is the same for every fold: the share of cells before each."""
     share = weights.sum(axis=0, dtype=np.float64) + 1e-9
     return np.r_[0, np.cumsum(share) / share.sum()].clip(0, 1)
+
+
+@simd.kernel
+def _weigh(values: Array, slope: Array, log_prior: Array, top: Array, total: Array) -> None:
+    """The inner loops run along the cells, which are many, so that they are done several at a time."""
+    n_states, n_cells = values.shape
+    for state in range(n_states):
+        for cell in range(n_cells):
+            log_joint = log_prior[state] + slope[cell] * values[state, cell]
+            top[cell] = log_joint if log_joint > top[cell] else top[cell]
+    for state in range(n_states):
+        for cell in range(n_cells):
+            weight = simd.exp(log_prior[state] + slope[cell] * values[state, cell] - top[cell])
+            values[state, cell] = weight
+            total[cell] += weight
+    for state in range(n_states):
+        for cell in range(n_cells):
+            values[state, cell] /= total[cell]

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import linalg
 
 from credtime.arrays import Array
-from credtime.models.trajectory.states import Cloud, States, hint_cost, squared_distances, whitening
+from credtime.models.trajectory.states import Cloud, States, apply_hint, distances, whitening
 
 APART = 3.0  # noise sd at which two paths are clearly distinct: cutting one Gaussian in half gives 2.7
 _FEWEST_STEPS, _MOST_STEPS = 12, 64  # along the longest path
@@ -88,8 +88,8 @@ def lay_out(paths: Sequence[Array], covariance: Array, stride: float, *, least: 
     ends = np.array([path[-1] for path in paths]) @ whiten
     means, parent = np.mean([path[:1] for path in paths], axis=0), np.array([-1])
     tips: dict[int, int] = {}
-    outside = squared_distances(ends, means @ whiten)[:, 0]
-    while not tips or outside.max() >= least**2:
+    outside = distances(ends, means @ whiten)[:, 0]
+    while not tips or outside.max() >= least:
         lineage = int(outside.argmax())
         path = paths[lineage]
         shared, fork = _fork(path @ whiten, means @ whiten, parent, early) if tips else (0, 0)
@@ -97,7 +97,7 @@ def lay_out(paths: Sequence[Array], covariance: Array, stride: float, *, least: 
         parent = np.r_[parent, fork, len(means) + np.arange(len(path) - shared - 2)]
         means = np.vstack([means, path[shared + 1 :]])
         tips[lineage] = len(means) - 1
-        outside = np.minimum(outside, squared_distances(ends, path[shared + 1 :] @ whiten).min(axis=1))
+        outside = np.minimum(outside, distances(ends, path[shared + 1 :] @ whiten).min(axis=1))
         outside[lineage] = -1
     states = States(means, covariance, np.full(len(means), 1 / len(means)))
     return Tree(states, parent, np.array([tips[lineage] for lineage in sorted(tips)]))
@@ -106,18 +106,21 @@ def lay_out(paths: Sequence[Array], covariance: Array, stride: float, *, least: 
 def refine(cloud: Cloud, tree: Tree, rounds: int, reach: float, ends: Sequence[Array] = ()) -> Tree:
     """EM. Curves are smooth over ``reach``, a share of the longest. Cells in ``ends[i]`` keep to lineage i."""
     n_cells, n_states = len(cloud.points), len(tree.parent)
-    log_prior = np.zeros((n_cells, n_states), np.float32) if len(ends) else None
+    bound_for = np.full(n_cells, -1)
     for lineage, cells in enumerate(ends):
-        log_prior[cells] = hint_cost(np.where(tree.own[:, lineage], 0, np.inf))  # type: ignore[index]
+        bound_for[cells] = lineage
+    held = np.flatnonzero(bound_for >= 0)
+    cost = np.where(tree.own.T, 0, np.inf)[bound_for[held]]
     states = tree.states
     stride = np.median(np.linalg.norm((states.means[1:] - states.means[tree.parent[1:]]) @ states.whiten, axis=1))
     steps = max(reach * max(map(len, tree.routes)), min(_LEAST_REACH / (stride + 1e-9), 4))
     for _ in range(rounds):
-        weights = states.posterior(cloud.points, log_prior=log_prior)
-        occupancy, sums = weights.sum(axis=0).astype(np.float64), weights.T @ cloud.points
+        weights = states.posterior(cloud.points)
+        apply_hint(weights, held, cost)
+        occupancy, sums = cloud.totals(weights)
         precision = steps**4 * _bending(tree, occupancy) + np.diag(occupancy + 1e-6)
         means = linalg.cho_solve(linalg.cho_factor(precision, check_finite=False), sums, check_finite=False)
-        covariance = floored(cloud.noise_about(means, weights, sums, n_states / 3))
+        covariance = floored(cloud.noise_about(means, occupancy, sums, n_states / 3))
         states = States(means, covariance, (occupancy / n_cells + 0.02 / n_states) / 1.02)
     return replace(tree, states=states)
 
@@ -139,7 +142,7 @@ def _respaced(path: Array, arc: Array, stride: float) -> Array:
 
 def _fork(path: Array, means: Array, parent: Array, early: bool) -> tuple[int, int]:
     """The last step of a whitened path that it shares with the tree, and the state there."""
-    distance = np.sqrt(squared_distances(path, means))
+    distance = distances(path, means)
     if early:
         clear, lead = parting(distance.min(axis=1))
         step, back = int(clear), round(min(0.8 * lead, 8))

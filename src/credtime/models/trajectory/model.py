@@ -26,7 +26,8 @@ from credtime.models.trajectory.names import Names
 from credtime.models.trajectory.plan import Plan, agree_on_ends
 from credtime.models.trajectory.segments import segment_lineages, segment_of_states
 
-_SETTLED_ORDER, _STEADY_ORDER, _AS_STEADY = 0.98, 0.93, 0.05  # correlations between the folds' times
+_SETTLED = 0.012  # a `_discord`
+_STEADY_ORDER, _AS_STEADY = 0.93, 0.05  # correlations between the folds' times
 _SAME_WAY = 0.85  # the correlation between the times on a tree and on a line
 _GUIDE_CELLS = 2000
 _LINE_PULL = 0.92  # the rest keeps the tree's order within the intervals
@@ -104,8 +105,9 @@ class Trajectory(Model):
         Also returns whether that changes the order by much.
         """
         along_trees = [tree.weights @ tree.clock.time for tree in trees]
-        if (of_trees := _agreement(along_trees)) > _SETTLED_ORDER:
+        if _discord(trees, along_trees) < _SETTLED:
             return trees, False
+        of_trees = _agreement(along_trees)
         lines: Sequence[Fitted] = list(in_parallel(lambda cells: self._line(cells, hints, _GUIDE_CELLS), folds))
         lines = pointed_alike(lines, folds, hints)
         along_lines = [rough_time(line, cells) for line, cells in zip(lines, folds, strict=True)]
@@ -118,6 +120,15 @@ class Trajectory(Model):
             clock = set_clock(found.tree, found.weights, cells.points.shape[1], time, _LINE_PULL)
             retimed.append(replace(found, clock=clock))
         return retimed, differs
+
+
+def _discord(trees: Sequence[FoundTree], times: Sequence[Array]) -> float:
+    """The share of the variance of time in which the folds differ, beyond what the cells' own noise accounts for.
+
+    Fits that each lack one of k folds differ about a cell by 1 / (k − 1) of its posterior variance.
+    """
+    noise = np.mean([tree.weights @ tree.clock.time**2 for tree in trees]) - np.mean(np.square(times))
+    return float((np.var(times, axis=0, ddof=1).mean() - noise / (len(trees) - 1)) / (np.var(times) + 1e-30))
 
 
 def _agreement(times: Sequence[Array]) -> float:

@@ -2,8 +2,9 @@
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
 from pathlib import Path
@@ -20,6 +21,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _WORKER = "credtime-worker"
+_AHEAD = 4  # items for each thread, which bounds the results that wait to be taken
 _controller = cache(ThreadpoolController)
 
 
@@ -43,8 +45,23 @@ def in_parallel(work: Callable[[T], R], items: Sequence[T], *, reads: bool = Fal
     if len(items) < 2 or n_threads() < 2 or threading.current_thread().name.startswith(_WORKER):
         yield from tracked(map(work, items), len(items))
         return
-    with one_blas_thread(), ThreadPoolExecutor(n_threads() + reads, _WORKER) as pool:
-        yield from tracked(pool.map(work, items), len(items))
+    n_workers = n_threads() + reads
+    with one_blas_thread(), ThreadPoolExecutor(n_workers, _WORKER) as pool:
+        yield from tracked(_in_order(pool, work, items, _AHEAD * n_workers), len(items))
+
+
+def _in_order(pool: ThreadPoolExecutor, work: Callable[[T], R], items: Sequence[T], ahead: int) -> Iterator[R]:
+    pending: deque[Future[R]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
 
 
 def free_memory() -> int:
@@ -62,13 +79,8 @@ def _memory_limits(root: Path) -> Iterator[int]:
             continue
         own = Path(group.lstrip("/"))
         for folder in (own, *own.parents):
-            limit = (
-                root
-                / "sys/fs/cgroup"
-                / controllers
-                / folder
-                / ("memory.limit_in_bytes" if controllers else "memory.max")
-            )
+            name = "memory.limit_in_bytes" if controllers else "memory.max"
+            limit = root / "sys/fs/cgroup" / controllers / folder / name
             if os.access(limit, os.R_OK) and (text := limit.read_text().strip()).isdigit():
                 yield int(text)
 

@@ -26,6 +26,11 @@ def reusing() -> Iterator[None]:
         _kept.reset(token)
 
 
+def forget() -> None:
+    """Free what has been kept so far."""
+    (_kept.get() or {}).clear()
+
+
 def reused(make: Callable[[], T], *inputs: Any) -> T:
     """What ``make`` gives, or gave before for equal ``inputs``: a name for the work, and all else that it rests on."""
     kept = _kept.get()

@@ -1,10 +1,14 @@
 """The stored results as the flat tables that a command writes."""
 
+from typing import TypeAlias
+
 import pandas as pd
 
 from credtime.io._folder import CELLS, DRIVERS, ENRICHMENT, GENES, GROUPS, PROGRESSION, TREE
 from credtime.report import Results
 from credtime.results import read_genes
+
+_Column: TypeAlias = tuple[str, pd.Series]
 
 # For each file of a long table: the function that stores it, and the column that comes first.
 _LONG = {
@@ -17,7 +21,7 @@ _LONG = {
 
 def tables(results: Results) -> dict[str, pd.DataFrame]:
     """Each table that the results hold, by its file's name."""
-    found = {CELLS: _cells(results).rename_axis("cell")}
+    found = {CELLS: _cells(results)}
     if (genes := _genes(results)) is not None:
         found[GENES] = genes.rename_axis("gene")
     if results.tree is not None:
@@ -36,19 +40,36 @@ def tables(results: Results) -> dict[str, pd.DataFrame]:
 
 def new_cell_columns(results: Results) -> pd.DataFrame:
     """What the fit says about each cell."""
-    obs, key = results.adata.obs, results.key
-    own = [key] if results.fit is None else results.fit["slots"]["obs"]
-    table = obs[[name for name in (*own, *results.keys("states")) if name in obs]]
-    fates = results.adata.obsm.get(f"{key}_fates")
-    return table if fates is None else pd.concat([table, fates.add_prefix(f"{key}_fate_")], axis=1)
+    return _side_by_side(results, [*_own_columns(results), *_fates(results)])
 
 
 def _cells(results: Results) -> pd.DataFrame:
     """The fit's columns, then the user's metadata."""
-    obs, new = results.adata.obs, new_cell_columns(results)
-    fates = {name for name in new if name.startswith(f"{results.key}_fate_")}
-    given = obs.drop(columns=[name for name in new if name not in fates])
-    return pd.concat([new, given.rename(columns={name: f"input_{name}" for name in ("cell", *fates)})], axis=1)
+    own, fates = dict(_own_columns(results)), dict(_fates(results))
+    given = [
+        (f"input_{name}" if name in ("cell", *fates) else name, values)
+        for name, values in results.adata.obs.items()
+        if name not in own
+    ]
+    return _side_by_side(results, [*own.items(), *fates.items(), *given])
+
+
+def _own_columns(results: Results) -> list[_Column]:
+    obs = results.adata.obs
+    own = [results.key] if results.fit is None else results.fit["slots"]["obs"]
+    return [(name, obs[name]) for name in (*own, *results.keys("states")) if name in obs]
+
+
+def _fates(results: Results) -> list[_Column]:
+    fates = results.adata.obsm.get(f"{results.key}_fates", {})
+    return [(f"{results.key}_fate_{name}", values) for name, values in fates.items()]
+
+
+def _side_by_side(results: Results, columns: list[_Column]) -> pd.DataFrame:
+    """Nothing is copied or aligned, which for millions of cells would cost more than the writing."""
+    table = pd.DataFrame({at: values.array for at, (_, values) in enumerate(columns)}, copy=False)
+    table.index, table.columns = results.adata.obs_names.rename("cell"), [name for name, _ in columns]
+    return table
 
 
 def _genes(results: Results) -> pd.DataFrame | None:

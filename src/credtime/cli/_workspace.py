@@ -20,9 +20,10 @@ from credtime.io._folder import ENRICHMENT, FOR_R, OUTPUTS, REPORT, RESULT, chec
 from credtime.io._orientation import Clues
 from credtime.io._read import R_TYPES, read_input
 from credtime.io._write import copies_matrices, drop_unwritable, result_bytes, write_result
-from credtime.machine import release_memory, require_memory
-from credtime.progress import log, step
+from credtime.machine import one_blas_thread, release_memory, require_memory
+from credtime.progress import log, step, tracked
 from credtime.report import Results, render
+from credtime.reuse import forget
 
 
 class Outcome(NamedTuple):
@@ -83,6 +84,7 @@ class Workspace:
         self, adata: AnnData, key: str, title: str | None = None, test: str | None = None, *, fitted: bool = True
     ) -> Outcome:
         adata.uns[key if fitted else test]["command"] = self.command
+        forget()
         release_memory()
         results = Results.of(adata, key, test)
         flat = tables(results)
@@ -92,19 +94,20 @@ class Workspace:
         if not copies_matrices(adata):
             log.info(f"{RESULT} holds the results without the large matrices, which stay in the input.")
         title = title or (self.source or self.out).absolute().name
-        with staging(self.out) as stage, ThreadPoolExecutor(1) as beside:
-            result = beside.submit(write_result, adata, stage / RESULT)  # waits on the disk, as the rest is made
+        with staging(self.out) as stage, one_blas_thread(), ThreadPoolExecutor(2) as beside:
+            # These mostly wait on the disk or on Arrow, so the report is drawn meanwhile.
+            files = [beside.submit(write_result, adata, stage / RESULT)]
+            files += [beside.submit(io.write_table, table, stage / name) for name, table in flat.items()]
             with step("Drawing the report"):
                 page = render(results, title, basis=self.basis, color=self.color, notes=said(), files=names)
                 (stage / REPORT).write_text(page, encoding="utf-8")
             with step("Writing"):
-                for name, table in flat.items():
-                    io.write_table(table, stage / name)
                 if self._from_r:
                     from credtime.io._r import write_r_table
 
                     write_r_table(new_cell_columns(results), stage / FOR_R)
-                result.result()
+                for file in tracked(files, len(files)):
+                    file.result()
         lines = [*summary(results), f"Open {self.out / REPORT}"]
         return Outcome(results.verdict, "\n".join([*lines, f"Beside it: {', '.join(names[1:])}"]))
 

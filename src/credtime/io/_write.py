@@ -25,6 +25,8 @@ MOST_COPIED_BYTES = 256 * 2**20
 
 _ROWS_AT_ONCE = 20_000
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
+# Where the separator is a semicolon or a tab, an unquoted one would start a field, and perhaps a formula.
+_SEPARATOR = '[",;\t\r\n]'
 
 
 def write_table(table: pd.DataFrame, path: Location, index_label: str | None = None) -> None:
@@ -50,10 +52,11 @@ def write_table(table: pd.DataFrame, path: Location, index_label: str | None = N
         file.writelines(in_parallel(lambda start: _lines(table.iloc[start : start + _ROWS_AT_ONCE]), starts))
 
 
-def _lines(part: pd.DataFrame) -> bytes:
+def _lines(part: pd.DataFrame) -> pa.Buffer:
     columns = [_fields(part.index), *(_fields(column) for _, column in part.items())]
     lines = pc.binary_join_element_wise(*columns, ",", null_handling="replace")
-    return b"\n".join([*lines.cast(pa.binary()).to_pylist(), b""])
+    all_lines = pa.ListArray.from_arrays([0, len(lines) + 1], pa.concat_arrays([lines, pa.array([""])]))
+    return pc.binary_join(all_lines, "\n")[0].as_buffer()
 
 
 def copies_matrices(adata: AnnData) -> bool:
@@ -135,7 +138,8 @@ def _fields(column: pd.Series | pd.Index) -> pa.Array:
     if column.dtype.kind in "iuf":
         return pa.array(column, from_pandas=True).cast(pa.string())
     text = pa.array(list(map(str, column.tolist())), pa.string(), mask=np.asarray(pd.isna(column.to_numpy())))
+    if not pc.any(pc.match_substring_regex(text, f"{_FORMULA}|{_SEPARATOR}")).as_py():
+        return text
     text = pc.replace_substring_regex(text, _FORMULA, r"'\1", max_replacements=1)
     quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
-    # Where the separator is a semicolon or a tab, an unquoted one would start a field, and perhaps a formula.
-    return pc.if_else(pc.match_substring_regex(text, '[",;\t\r\n]'), quoted, text)
+    return pc.if_else(pc.match_substring_regex(text, _SEPARATOR), quoted, text)

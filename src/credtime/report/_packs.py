@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from isal import isal_zlib
 from numpy.typing import ArrayLike
 
 
@@ -19,14 +20,11 @@ class Packs:
     def n_bytes(self) -> int:
         return sum(map(len, self.texts.values()))
 
-    def add_codes(self, codes: bytes) -> str:
-        return self._add(deflated_codes(codes), None)
-
     def add_json(self, content: Any, name: str | None = None) -> str:
         text = json.dumps(content, separators=(",", ":"), allow_nan=False, default=_jsonable)
-        return self._add(zlib.compress(text.encode(), 3), name)
+        return self.add(isal_zlib.compress(text.encode(), 2), name)
 
-    def _add(self, packed: bytes, name: str | None) -> str:
+    def add(self, packed: bytes, name: str | None = None) -> str:
         key = f"pack-{name or len(self.texts)}"
         self.texts[key] = base64.b64encode(packed).decode()
         return key
@@ -54,15 +52,18 @@ def packed_column(values: pd.Series) -> dict[str, Any]:
 
 
 def as_labels(values: pd.Series) -> pd.Categorical:
-    texts = values.astype(str).where(values.notna().to_numpy())
-    present = set(texts.dropna()) - {""}
+    codes, distinct = pd.factorize(values.astype(str) if values.dtype == object else values)  # 1 is not True
+    texts = pd.Series(distinct).astype(str)
+    codes[values.isna().to_numpy()] = -1
+    present = set(texts.iloc[np.flatnonzero(np.bincount(codes + 1)[1:])]) - {""}
     if isinstance(values.dtype, pd.CategoricalDtype):
         order = [name for name in dict.fromkeys(values.cat.categories.astype(str)) if name in present]
     elif values.dtype.kind in "fiu":
         order = sorted(present, key=float)
     else:
         order = sorted(sorted(present), key=str.casefold)
-    return pd.Categorical.from_codes(pd.Index(order, object).get_indexer(texts), pd.Index(order, object))
+    levels = pd.Index(order, object)
+    return pd.Categorical.from_codes(np.append(levels.get_indexer(texts), -1)[codes], levels)
 
 
 def _jsonable(value: np.ndarray | np.generic) -> Any:

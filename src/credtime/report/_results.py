@@ -133,8 +133,8 @@ class Results:
 
     def spread(self, most: int) -> Array:
         """The positions of cells that are spread evenly along the order, earliest first."""
-        order = np.argsort(self.timing.time, kind="stable")
-        order = order[self.timing.known[order]]
+        known = np.flatnonzero(self.timing.known)
+        order = known[np.argsort(self.timing.time[known])]
         return order[np.unique(np.linspace(0, len(order) - 1, most).round().astype(int))]
 
     def positions(self, genes: Any) -> Array:

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.report._packs import Packs
+from credtime.machine import in_parallel
+from credtime.report._packs import Packs, deflated_codes
 from credtime.report.explorer.expression import CHUNK
 
 N_TIMES = 33  # for curves that are computed for the page
@@ -42,19 +43,20 @@ def pack_courses(courses: Courses, packs: Packs, most_bytes: int) -> dict[str, A
     bands = courses.bands if room >= len(courses.bands) * _FEWEST_TIMES_WITH_BANDS else courses.bands[:1]
     count = min(n_times, _MOST_TIMES, max(room // len(bands), _FEWEST_TIMES))
     kept = np.linspace(0, n_times - 1, count).round().astype(int)
-    chunks = []
-    for start in range(0, n_genes, CHUNK):
+
+    def chunk(start: int) -> tuple[bytes, Array, Array]:
         values = np.stack([band[start : start + CHUNK][..., kept] for band in bands], axis=1)
-        codes, low, step = _quantised(np.log1p(values) if courses.in_counts else values)
-        chunks.append((packs.add_codes(codes), low, step))
-    names, lows, steps = zip(*chunks, strict=True)
+        return _quantised(np.log1p(values) if courses.in_counts else values)
+
+    codes, lows, steps = zip(*in_parallel(chunk, range(0, n_genes, CHUNK)), strict=True)
+    names = [packs.add(packed) for packed in codes]
     caption = courses.caption + (", with 95% bands." if len(bands) > 1 else ".")
     layout = {"packs": names, "times": courses.times[:, kept], "nBands": len(bands), "caption": caption}
     return layout | {"low": np.concatenate(lows), "step": np.concatenate(steps)}
 
 
 def _quantised(values: Array) -> tuple[bytes, Array, Array]:
-    """Codes from 1 up, with 0 for a gap. Smooth curves deflate best as steps from one time to the next."""
+    """Deflated codes from 1 up, with 0 for a gap. Smooth curves deflate best as steps from one time to the next."""
     flat = values.reshape(len(values), -1)
     mean = values[:, 0].reshape(len(values), -1)
     # A band that flares where cells are few must not take the codes that the curve needs.
@@ -64,4 +66,4 @@ def _quantised(values: Array) -> tuple[bytes, Array, Array]:
     step = np.maximum(high - low, 1e-9) / (_TOP_CODE - 1)
     scaled = np.clip(1 + np.rint((flat - low[:, None]) / step[:, None]), 1, _TOP_CODE)
     codes = np.nan_to_num(scaled).astype(np.uint8).reshape(values.shape)
-    return np.diff(codes, axis=-1, prepend=np.uint8(0)).tobytes(), low, step
+    return deflated_codes(np.diff(codes, axis=-1, prepend=np.uint8(0)).tobytes()), low, step

@@ -1,14 +1,15 @@
 """Every gene's expression in as many cells as the page has room for."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from credtime.arrays import Array
-from credtime.blocks import Block
+from credtime.blocks import Block, dense
 from credtime.data.expression import Expression
+from credtime.machine import in_parallel
 from credtime.report._packs import Packs, deflated_codes
 
 CHUNK = 64  # genes that are unpacked together
@@ -20,7 +21,7 @@ _FEWEST_CELLS = 50
 
 
 class _Chunk(NamedTuple):
-    codes: bytes  # a bit for each gene and cell, then a code for each bit that is set
+    codes: bytes  # deflated: a bit for each gene and cell, then a code for each bit that is set
     low: Array  # of each gene: the value where the bit is not set
     step: Array
 
@@ -32,11 +33,11 @@ def pack_expression(expression: Expression, size: Array, packs: Packs, most_byte
     code, n_cells = _count_codes if counts else _even_codes, values.shape[0]
     if 1.6 * values.size + n_cells * values.shape[1] / 6 > most_bytes:  # what the bytes would be at worst
         trial = min(n_cells, _TRIAL_CELLS)
-        in_base64 = 4 / 3 * sum(len(deflated_codes(chunk.codes)) for chunk in _chunks(values[:trial], code))
+        in_base64 = 4 / 3 * sum(len(chunk.codes) for chunk in _chunks(values[:trial], code))
         n_cells = min(n_cells, max(int(most_bytes / in_base64 * trial), _FEWEST_CELLS))
-    chunks = list(_chunks(values[:n_cells], code))
+    chunks = _chunks(values if n_cells == values.shape[0] else values[:n_cells], code)
     return {
-        "packs": [packs.add_codes(chunk.codes) for chunk in chunks],
+        "packs": [packs.add(chunk.codes) for chunk in chunks],
         "nCells": n_cells,
         "low": np.where(expression.left_out, np.nan, np.concatenate([chunk.low for chunk in chunks])),
         "step": np.concatenate([chunk.step for chunk in chunks]),
@@ -44,16 +45,18 @@ def pack_expression(expression: Expression, size: Array, packs: Packs, most_byte
     }
 
 
-def _chunks(values: Block, code: Callable[[Array], _Chunk]) -> Iterator[_Chunk]:
+def _chunks(values: Block, code: Callable[[Array], _Chunk]) -> list[_Chunk]:
     by_gene = values.T.tocsr() if sparse.issparse(values) else values.T
-    for start in range(0, by_gene.shape[0], CHUNK):
-        part = by_gene[start : start + CHUNK]
-        yield code(part.toarray() if sparse.issparse(part) else np.ascontiguousarray(part))
+
+    def chunk(start: int) -> _Chunk:
+        return code(np.ascontiguousarray(dense(by_gene[start : start + CHUNK])))
+
+    return list(in_parallel(chunk, range(0, by_gene.shape[0], CHUNK)))
 
 
 def _count_codes(counts: Array) -> _Chunk:
     seen = counts >= 1
-    codes = np.minimum(np.rint(_CODES_PER_LOG * np.log(counts[seen])), 255)
+    codes = np.minimum(np.rint(_CODES_PER_LOG * np.log(counts.compress(seen.ravel()))), 255)
     return _Chunk(_joined(seen, codes), np.zeros(len(counts)), np.full(len(counts), 1 / _CODES_PER_LOG))
 
 
@@ -66,4 +69,4 @@ def _even_codes(values: Array) -> _Chunk:
 
 
 def _joined(mask: Array, codes: Array) -> bytes:
-    return np.packbits(mask, axis=1).tobytes() + codes.astype(np.uint8).tobytes()
+    return deflated_codes(np.packbits(mask, axis=1).tobytes() + codes.astype(np.uint8).tobytes())

@@ -63,13 +63,15 @@ def pack_explorer(
             for column in cells["columns"]
             if column["group"] == "Metadata" and 1 < len(column.get("levels", ())) <= _MOST_CURVES
         ]
-        rest = Packs()
-        rest.add_json(page)
-        room = min(_MOST_PACK_BYTES - packs.n_bytes - rest.n_bytes, _MOST_EXPRESSION_BYTES)
-        genes["expression"] = pack_expression(sample.expression, sample.size(size_factors(results)), packs, room)
     packs.add_json(page, "page")
 
-    with_values = 0 if sample.expression is None else genes["expression"]["nCells"]
+    values = None
+    if sample.expression is not None:
+        room = min(_MOST_PACK_BYTES - packs.n_bytes, _MOST_EXPRESSION_BYTES)
+        values = pack_expression(sample.expression, sample.size(size_factors(results)), packs, room)
+    packs.add_json(values, "expression")
+
+    with_values = 0 if values is None else values["nCells"]
     notices = [*_left_out(results, sample, with_values, bool(fitted), bool(maps)), *notices]
     if page["tree"]:
         notices.insert(0, _TREE_KEY + (_TREE_MAP_KEY if "Tree map" in maps else ""))

@@ -4,6 +4,7 @@ import { byId } from "report/dom";
 import { jsonOf } from "report/packs";
 
 export const page = await jsonOf("pack-page");
+page.genes.expression = await jsonOf("pack-expression");
 page.genes.names = JSON.parse(byId("all-genes").textContent);
 
 export const fates = page.cells.columns.filter(({ group }) => group === "Fates");

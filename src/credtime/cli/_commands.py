@@ -1,7 +1,6 @@
 """The commands: options in, one job out."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -182,15 +181,13 @@ def project(
 
 
 def _carry_out(command: str, options: dict[str, Any]) -> None:
-    from credtime.cli._start import without_dask
     from credtime.cli._terminal import UNRELIABLE, printable, terminal
 
     strict, quiet = options.pop("strict", False), options.pop("quiet")
     unset = [name for name, value in options.items() if value is None or (value is False and name not in o.YES_OR_NO)]
     given = {name: getattr(value, "value", value) for name, value in options.items() if name not in unset}
     with terminal(quiet=quiet):
-        with nullcontext() if "scheduler" in given else without_dask():
-            from credtime.cli import _jobs
+        from credtime.cli import _jobs
         from credtime.cli._cluster import cluster
         from credtime.cli._wording import as_typed
         from credtime.reuse import reusing

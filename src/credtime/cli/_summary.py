@@ -49,7 +49,7 @@ def _fates(results: Results) -> list[str]:
 
 def _genes(results: Results) -> list[str]:
     """The surest genes of a line, by the way that they go."""
-    if not results.tests or "effect" not in (table := results.adata.varm[results.tests[0]]):
+    if not results.tests or "effect" not in (table := results.varm[results.tests[0]]):
         return []
     if "pval_time" in table:
         differing = table[table["qval"] < LEVEL].sort_values("rank").index[:_MOST_GENES]

@@ -78,7 +78,7 @@ def _genes(results: Results) -> pd.DataFrame | None:
     own = None if results.fit is None or projected else read_genes(results.adata, results.key)
     if own is not None and "qval" in own:  # the model tests its own genes
         return own
-    tests = [results.adata.varm[key].add_prefix(f"{key}_" if at else "") for at, key in enumerate(results.tests)]
+    tests = [results.varm[key].add_prefix(f"{key}_" if at else "") for at, key in enumerate(results.tests)]
     if own is not None and len(own):
         taken = {name for table in tests for name in table}
         tests.append(own.rename(columns=lambda name: f"{results.model}_{name}" if name in taken else name))

@@ -77,7 +77,7 @@ class Workspace:
         require_disk(self.out, result_bytes(adata, n_draws))
         if self.color:
             column(adata.obs, self.color, "--color")
-        if self.basis and not {self.basis, f"X_{self.basis}"} & set(adata.obsm):
+        if self.basis and not {self.basis, f"X_{self.basis}"} & {"tree", *adata.obsm}:
             raise InputError(f"--basis {self.basis} is not an embedding of the input, which has {listing(adata.obsm)}.")
 
     def write(

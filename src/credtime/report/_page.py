@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 
 import jinja2
 import numpy as np
@@ -49,10 +50,7 @@ def render(
     if not explorer.has_genes:
         sections = [_without_heat_maps(section) for section in sections]
 
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("credtime.report", ""), autoescape=True, trim_blocks=True, lstrip_blocks=True
-    )
-    return environment.get_template("page.html").render(
+    return _template().render(
         title=title,
         files=files,
         size=f"{counted(results.adata.n_obs, results.unit)}, {counted(results.adata.n_vars, 'gene')}",
@@ -70,6 +68,16 @@ def render(
         pack_of=lambda part: pack_ids[id(part)],
         **scripts(),
     )
+
+
+@cache
+def _template() -> jinja2.Template:
+    loader = jinja2.PackageLoader("credtime.report", "")
+    # Optimising the template would take longer than filling it in.
+    environment = jinja2.Environment(
+        loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True, optimized=False
+    )
+    return environment.get_template("page.html")
 
 
 def _other_sections(results: Results) -> Iterator[Section]:

@@ -91,7 +91,7 @@ class Results:
     def n_lineages(self) -> int:
         return len(self.lineages) or 1
 
-    @property
+    @cached_property
     def fates(self) -> Array:
         return self.adata.obsm[f"{self.key}_fates"].to_numpy()
 
@@ -106,15 +106,20 @@ class Results:
     def fitted_genes(self) -> pd.DataFrame:
         return read_genes(self.adata, self.key)
 
-    @property
+    @cached_property
+    def varm(self) -> Mapping[str, Any]:
+        """AnnData checks every entry whenever one is asked for."""
+        return dict(self.adata.varm)
+
+    @cached_property
     def tests(self) -> list[str]:
         """The keys of the gene tests, the leading one first."""
-        stored = [key for key in self.keys(*GENE_TESTS) if key in self.adata.varm]
+        stored = [key for key in self.keys(*GENE_TESTS) if key in self.varm]
         return sorted(stored, key=lambda key: key != self.leading)
 
     @property
     def condition_tests(self) -> list[str]:
-        return [key for key in self.tests if "pval_time" in self.adata.varm[key]]
+        return [key for key in self.tests if "pval_time" in self.varm[key]]
 
     def keys(self, *models: str) -> list[str]:
         """The keys of the following results from these functions, in that order."""
@@ -159,7 +164,7 @@ class Results:
         parts = [f"{self.adata.n_obs:,} {self.unit}s"]
         if self.lineages:
             parts[0] += f" on {len(self.lineages)} lineages"
-        tables = [self.adata.varm[key] for key in self.tests]
+        tables = [self.varm[key] for key in self.tests]
         if self.model in INTERACTION_MODELS and not self.is_projected:
             tables.insert(0, self.fitted_genes())
         if tables and "qval" in (table := tables[0]) and table["qval"].notna().any():

@@ -20,7 +20,7 @@ def describe_genes(results: Results) -> dict[str, Any]:
     moment = None
     for key in results.keys("drivers")[:1]:
         facts["Driver of"] = _lineages_driven(results, results.following[key]["table"])
-    tables = {key: results.adata.varm[key] for key in results.tests}
+    tables = {key: results.varm[key] for key in results.tests}
     for key, table in tables.items():
         model = results.following[key]["model"]
         claim = "Course between conditions" if "pval_time" in table else _CLAIMS[model]

@@ -72,6 +72,6 @@ def _expression(results: Results, matrix: Matrix, cells: Array) -> Expression:
 def _studied(results: Results) -> list[str] | None:
     """Features that are not genes, such as antibodies, are read only where the user asked for them by name."""
     others = other_features(results.adata.var) != ""
-    tested = [results.adata.varm[key]["pval"].notna().to_numpy() for key in results.tests]
+    tested = [results.varm[key]["pval"].notna().to_numpy() for key in results.tests]
     markers = results.adata.var_names.isin(np.ravel(results.settings.get("genes", [])))
     return list(results.adata.var_names[others & np.any([markers, *tested], axis=0)]) or None

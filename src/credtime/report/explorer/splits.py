@@ -57,7 +57,7 @@ def _with_curves(results: Results) -> list[str]:
     keys = [key for key in results.keys(*WITH_CURVES) if has_curves(results.adata, key)]
     if results.matrix is None:
         return keys
-    return [key for key in keys if f"{key}_curves" in results.adata.varm or len(_lineages_of(results, key)) == 1]
+    return [key for key in keys if f"{key}_curves" in results.varm or len(_lineages_of(results, key)) == 1]
 
 
 def _by_lineage(results: Results, cells: Array) -> list[Split]:
@@ -108,7 +108,7 @@ def _model_courses(results: Results) -> Courses | None:
         return _marker_courses(results)
     # A switch is fitted on a scale of its own, so it is drawn only where there are no dots to set it beside.
     keys = [key for key in results.tests if results.following[key]["model"] == "switchde"]
-    if results.matrix is not None or results.lineages or not keys or "t0" not in (table := results.adata.varm[keys[0]]):
+    if results.matrix is not None or results.lineages or not keys or "t0" not in (table := results.varm[keys[0]]):
         return None
     start, end = results.following[keys[0]]["state"]["ranges"][0]
     times = np.linspace(start, end, N_TIMES)

@@ -30,8 +30,8 @@ _MOST_FIGURES = 3
 
 
 def condition_test(results: Results, key: str) -> Section:
-    settings, order = results.following[key]["settings"], by_evidence(results.adata.varm[key])
-    table = results.adata.varm[key].iloc[order]
+    settings, order = results.following[key]["settings"], by_evidence(results.varm[key])
+    table = results.varm[key].iloc[order]
     differs, shifted = (table["qval"] < LEVEL).to_numpy(), (table["qval_level"] < LEVEL).to_numpy()
     finding = (
         f"The course depends on {settings['covariates']} in {differs.sum():,} of {table['pval'].notna().sum():,} "

@@ -25,7 +25,7 @@ _CLAIMS = {
 
 
 def gene_test(results: Results, key: str) -> Section:
-    model, stored = results.following[key]["model"], results.adata.varm[key]
+    model, stored = results.following[key]["model"], results.varm[key]
     order = by_evidence(stored)
     table = stored.iloc[order]
     found = (table["qval"] < LEVEL).to_numpy()

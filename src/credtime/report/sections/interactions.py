@@ -89,7 +89,7 @@ def _effects(table: pd.DataFrame, genes: Array, found: Array, term: str) -> Figu
 
 
 def _patterns(results: Results, key: str) -> Iterator[Section]:
-    members = results.adata.varm[key].query("pattern >= 0").sort_values("similarity", ascending=False)
+    members = results.varm[key].query("pattern >= 0").sort_values("similarity", ascending=False)
     if members.empty:
         return
     groups = members.rename_axis("gene").reset_index().groupby("pattern")

@@ -108,7 +108,7 @@ def _about_the_fit(results: Results) -> list[str]:
 
 
 def _about_the_tests(results: Results) -> list[str]:
-    sentences, tables = [], [results.adata.varm[key] for key in results.tests]
+    sentences, tables = [], [results.varm[key] for key in results.tests]
     if tables and all(table["held_out"][table["pval"].notna()].mean() > 0.99 for table in tables):
         sentences.append("Genes were tested against times that were fitted without them.")
     compared = [r["settings"] for r in results.following.values() if "covariates" in r["settings"]]
@@ -136,7 +136,7 @@ def _call(results: Results, key: str, record: Mapping[str, Any]) -> str:
             arguments.append(
                 f"{argument}=" + (f"adata.uns[{key!r}]['settings'][{argument!r}]" if is_long else repr(value))
             )
-    if key in results.tests and "mask_var" not in settings and (results.adata.varm[key]["status"] == _MASKED).any():
+    if key in results.tests and "mask_var" not in settings and (results.varm[key]["status"] == _MASKED).any():
         arguments.append(f"mask_var=adata.varm[{key!r}]['status'] != {_MASKED!r}")
     return f"ct.tl.{name}({', '.join(arguments)})"
 

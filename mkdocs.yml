@@ -7,33 +7,34 @@ theme: readthedocs
 extra_css: [tables.css]
 
 nav:
-  - index.md
+  - Start here: index.md
   - Tutorials:
       - tutorial.md
       - tutorial-conditions.md
       - tutorial-seurat.md
-  - data.md
-  - models.md
-  - reading.md
+  - Guide:
+      - data.md
+      - nuisance.md
+      - reading.md
+      - stability.md
+      - genes.md
+      - report.md
+      - scale.md
+      - migrating.md
   - Models:
+      - models.md
       - trajectory.md
       - ouija.md
       - pseudogp.md
       - mfa.md
       - phenopath.md
-  - nuisance.md
-  - stability.md
-  - genes.md
-  - report.md
-  - scale.md
-  - benchmarks.md
-  - migrating.md
   - Reference:
       - cli.md
       - files.md
       - api.md
       - reference.md
-  - architecture.md
+      - benchmarks.md
+      - architecture.md
 
 validation:
   anchors: warn

@@ -1,4 +1,4 @@
-"""Run the manual's examples. As a script, also renew the tutorials' printed output and pictures.
+"""Run the manual's examples. As a script, also renew the printed output and the pictures that follow them.
 
 CREDTIME_SHARED=folder python -m scripts.examples [docs/tutorial.md ...]
 
@@ -38,7 +38,7 @@ EXAMPLE = re.compile(
 
 
 def run(page: Path) -> Iterator[tuple[re.Match[str], str]]:
-    """Run each example in the working folder, and yield it with its output while its figure is still open.
+    """Run each example in the working folder, and yield it with its output while its figures are still open.
 
     Python blocks share one namespace. Commands run if their input exists, and R code if `write_seurat` has run.
     """
@@ -97,22 +97,30 @@ def _run_r(code: str) -> str:
     return result.stdout
 
 
-def _save_picture(path: Path) -> None:
-    """A palette of 256 colours makes the file about a third of the size."""
-    path.parent.mkdir(exist_ok=True)
-    plt.savefig(path, dpi=90, bbox_inches="tight")
-    Image.open(path).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(path, optimize=True)
+def save_picture(parts: list[Image.Image], path: Path) -> None:
+    """Side by side. A palette of 256 colours makes the file about a third of the size."""
+    whole = Image.new("RGB", (sum(part.width for part in parts), max(part.height for part in parts)), "white")
+    for at, part in enumerate(parts):
+        whole.paste(part, (sum(earlier.width for earlier in parts[:at]), 0))
+    whole.quantize(256, Image.Quantize.MAXCOVERAGE).save(path, optimize=True)
+
+
+def _open_figures() -> list[Image.Image]:
+    files = [io.BytesIO() for _ in plt.get_fignums()]
+    for number, file in zip(plt.get_fignums(), files, strict=True):
+        plt.figure(number).savefig(file, dpi=110, bbox_inches="tight")
+    return [Image.open(file) for file in files]
 
 
 def renew(page: Path) -> None:
-    if "pancreas.h5ad" in page.read_text("utf-8"):
+    if page.name == "tutorial.md":
         write_pancreas(Path(os.environ["CREDTIME_SHARED"]))
-    if "```r" in page.read_text("utf-8"):
+    if page.name == "tutorial-seurat.md":
         write_seurat()
     text, outputs = page.read_text("utf-8"), []
     for example, printed in run(page):
         if example["picture"]:
-            _save_picture(DOCS / example["picture"])
+            save_picture(_open_figures(), DOCS / example["picture"])
         if example["output"] is not None:
             outputs.append((example.span("output"), "".join(f"{line.rstrip()}\n" for line in printed.splitlines())))
     for (start, end), printed in reversed(outputs):
@@ -120,8 +128,12 @@ def renew(page: Path) -> None:
     page.write_text(text, "utf-8")
 
 
+def _shows_results(page: Path) -> bool:
+    return any(each["picture"] or each["output"] is not None for each in EXAMPLE.finditer(page.read_text("utf-8")))
+
+
 if __name__ == "__main__":
     pd.set_option("display.width", 120, "display.max_columns", 20, "display.precision", 3)
-    for tutorial in [Path(name).resolve() for name in sys.argv[1:]] or sorted(DOCS.glob("tutorial*.md")):
+    for page in [Path(name).resolve() for name in sys.argv[1:]] or filter(_shows_results, sorted(DOCS.glob("*.md"))):
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-            renew(tutorial)
+            renew(page)

@@ -105,7 +105,8 @@ class Fit:
     sample_stats: xr.Dataset | None = None
 
     def __repr__(self) -> str:
-        return "\n".join([self._heading(), repr(self.diagnostics), *(f"- {note}" for note in self.notes)])
+        remarks = [f"- {text}" for text in (*self.diagnostics.messages, *self.notes)]
+        return "\n".join([self._heading(), f"{self.diagnostics._headline}.", *remarks])
 
     def _repr_html_(self) -> str:
         """The summary that Jupyter shows. It sets no colour but the border's, so it reads on a dark theme too."""

@@ -69,11 +69,11 @@ def _labelled(adata: AnnData, name: str, argument: str) -> Array:
     """The cells of ``"column=value"``: by the exact label, or else in any case, or else as a number."""
     if "=" not in name[1:]:
         holders = [c for c in adata.obs if adata.obs[c].dtype.kind == "O" and (adata.obs[c] == name).any()]
-        hint = f" Did you mean '{holders[0]}={name}'?" if holders else ""
-        raise InputError(
-            f"{argument}={name!r} is not a cell, a gene or 'column=value'.{hint} "
-            f"Nearest cells: {nearest(name, adata.obs_names)}. Nearest genes: {nearest(name, adata.var_names)}."
-        )
+        if holders:
+            hint = f"Did you mean '{holders[0]}={name}'?"
+        else:
+            hint = f"Nearest cells: {nearest(name, adata.obs_names)}. Nearest genes: {nearest(name, adata.var_names)}."
+        raise InputError(f"{argument}={name!r} is not a cell, a gene or 'column=value'. {hint}")
     key, value = (part.strip() for part in name.split("=", 1))
     codes, labels = pd.factorize(column(adata.obs, key, argument))
     text = pd.Index(labels).astype(str)

@@ -75,6 +75,8 @@ def read_market_folder(folder: Path, clues: Clues) -> AnnData:
     matrices = {path.name.removesuffix(".gz"): path for path in files if extension(path) == ".mtx"}
     # STARsolo and kallisto put further matrices beside the main one.
     main: list[str] = [key for key in ("matrix.mtx", "cells_x_genes.total.mtx") if key in matrices] or list(matrices)
+    if not main and (h5ad := [path for path in files if extension(path) == ".h5ad"]):
+        raise InputError(f"{folder} is a folder with no .mtx file. Name the file to read, such as {h5ad[0]}.")
     if len(main) != 1:
         raise InputError(
             f"{folder} holds {len(matrices)} .mtx files among {listing((path.name for path in files), 6)}. "

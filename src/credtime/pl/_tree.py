@@ -1,5 +1,7 @@
 """The tree over time."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from anndata import AnnData
@@ -12,11 +14,14 @@ from credtime.pl._dots import OUTLINE, colour_cells, read_colours, time_label
 from credtime.results.layout import tree_layout
 from credtime.results.stored import read_record
 
+# Pale and outlined, so that it shows both over cells and where there are none.
+_FORK_BOX: dict[str, Any] = {"facecolor": (1, 1, 1, 0.6), "edgecolor": style.INK, "linewidth": 0.6, "zorder": 1.5}
+
 
 def tree(adata: AnnData, *, key: str = "pseudotime", color: str | None = None, ax: Axes | None = None) -> Axes:
     """Draw the tree over time, with each cell on its likeliest segment.
 
-    A bar spans the times at which each fork may lie. A segment that some gene folds do not find is dashed.
+    A box spans the times at which each fork may lie. A segment that some gene folds do not find is dashed.
 
     Args:
         adata: Cells with a fit of [`trajectory`][credtime.tl.trajectory].
@@ -39,7 +44,8 @@ def tree(adata: AnnData, *, key: str = "pseudotime", color: str | None = None, a
         ax.plot(*curve.T, color=style.INK, linewidth=1.5, linestyle=dashes, solid_capstyle="round")
     for segment, fork in table[table["parent"] != ""].drop_duplicates("parent").iterrows():
         time, height = layout.curves[segment][0]
-        ax.hlines(height, fork["start_lower"], fork["start_upper"], color=style.INK, linewidth=6, alpha=0.3)
+        width = fork["start_upper"] - fork["start_lower"]
+        ax.barh(height, width, 0.12, fork["start_lower"], **_FORK_BOX)
         ax.plot(time, height, "o", color="white", markeredgecolor=style.INK, markersize=6)
     for name, (time, height) in layout.tips.items():
         label = {"xytext": (6, 0), "textcoords": "offset points", "va": "center", "path_effects": OUTLINE}

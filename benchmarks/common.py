@@ -64,6 +64,13 @@ def rank_coverage(draws: np.ndarray, truth: Any) -> tuple[float, float]:
     return float(np.mean((lower <= rank) & (rank <= upper))), float(np.mean(upper - lower))
 
 
+def effective_draws(draws: Any) -> float:
+    """The bulk effective sample size of the median cell, in chain × draw × cell."""
+    from arviz_stats.base import array_stats
+
+    return float(np.median(array_stats.ess(np.moveaxis(np.asarray(draws, float), 2, 0))))
+
+
 def show(title: str, rows: Iterable[Mapping[str, Any]]) -> None:
     print(f"\n{title}\n{pd.DataFrame(rows).to_string(index=False, float_format='{:.3g}'.format)}", flush=True)
 

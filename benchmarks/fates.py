@@ -1,4 +1,4 @@
-"""The shapes that `trajectory` finds with only a root, beside CellRank and Palantir."""
+"""The shapes that `trajectory` finds with only a root, beside CellRank, Palantir and, where R has it, Slingshot."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from anndata import AnnData
 from scipy import optimize, stats
 
 import credtime as ct
-from benchmarks import peers
+from benchmarks import peers, r_peers
 from benchmarks.common import rank_coverage, real, run_parts, show
 from benchmarks.situations import make
 
@@ -52,13 +52,15 @@ def fates_by(tool: str, name: str, seed: int = 0) -> np.ndarray:
     if tool == "CellRank":
         peers.cellrank(adata, len(PANEL[name][1]))
         return np.asarray(adata.obsm["lineages_fwd"])
+    if tool == "Slingshot":
+        return r_peers.slingshot(*peers.slingshot_inputs(adata)).answer[:, 1:]
     peers.palantir(adata)
     fates = adata.obsm["palantir_fate_probabilities"].to_numpy()
     return fates if fates.shape[1] else np.ones((adata.n_obs, 1))
 
 
-def panel(others: Sequence[str] = ("CellRank", "Palantir")) -> None:
-    rows = []
+def panel(others: Sequence[str] = ("CellRank", "Palantir", "Slingshot")) -> None:
+    rows, others = [], [tool for tool in others if tool != "Slingshot" or r_peers.installed("slingshot")]
     for name, (_, ends) in PANEL.items():
         labels, ours = unlabelled(name)[1], [fates_by("credtime", name, seed) for seed in SEEDS]
         scores, counts = [paired(fates, labels, ends)[0] for fates in ours], [fates.shape[1] for fates in ours]

@@ -9,16 +9,14 @@ import numpy as np
 import pandas as pd
 
 import credtime as ct
-from benchmarks.common import SHARED, rank_coverage, real, run_parts, show, slowness, spearman, timed
-from benchmarks.plain_phenopath import iterations_needed
+from benchmarks import r_peers
+from benchmarks.common import SHARED, rank_coverage, real, run_parts, show, spearman, timed
 from credtime.blocks import Blocks
 from credtime.data.standardised import standardise
 from credtime.models.phenopath.model import Problem, Times, ascend, update_genes
 
 SURVIVAL = ("survival_time", "event")
-# Recorded once from the R package. Scaled to this machine, they give estimates.
-R_EXAMPLE_SECONDS, R_EXAMPLE_ITERATIONS = 3.4, 153
-R_SECONDS_AN_ITERATION = 1.77  # at 820 × 7,533
+R_SECONDS_AN_ITERATION = {"example": 3.4 / 153, "820 × 7,533": 1.77}  # recorded
 
 
 def early(adata: anndata.AnnData) -> list[str]:
@@ -83,33 +81,34 @@ def linear_simulations() -> None:
     show("PhenoPath on simulations", rows)
 
 
+def race(adata: anndata.AnnData, size: str, **keywords: Any) -> dict[str, Any]:
+    """Both run to convergence. Our time includes the tests."""
+    cpu = min(timed(ct.tl.phenopath, adata, covariates="x", **keywords).cpu for _ in range(3))
+    theirs, iterations = r_peers.phenopath(adata.X, pd.factorize(adata.obs["x"])[0], R_SECONDS_AN_ITERATION[size])
+    row = {"CPU s": cpu, "R's": 1 / theirs.rate, "R's iterations": iterations}
+    return row | {"ratio": round(1 / cpu / theirs.rate), "R's speed": theirs.source}
+
+
 def against_r() -> None:
     values, cells, genes = (
         pd.read_csv(SHARED / "reference" / f"phenopath_{name}.csv", index_col=0) for name in ("input", "cells", "genes")
     )
-    adata = anndata.AnnData(values, obs=cells)
-    runs = [timed(ct.tl.phenopath, adata, covariates="x", root=cells["m_z"].idxmin()) for _ in range(3)]
-    run = min(runs, key=lambda run: run.cpu)
-    ours = run.result.genes
+    adata, root = anndata.AnnData(values, obs=cells), cells["m_z"].idxmin()
+    ours = ct.tl.phenopath(adata, covariates="x", root=root).genes
     row = {
         "same calls": (ours["significant"] == genes["significant"]).mean(),
         "r of beta": ours["beta"].corr(genes["m_beta"]),
+        "r of time": adata.obs["pseudotime"].corr(cells["m_z"]),
     }
-    row |= {"r of time": adata.obs["pseudotime"].corr(cells["m_z"]), "CPU s": run.cpu}
-    row |= {"times R (estimate)": R_EXAMPLE_SECONDS * slowness() / run.cpu, "R's iterations": R_EXAMPLE_ITERATIONS}
-    show("The R package's example", [row | {"our count of them": iterations_needed(adata.X, cells["x"])}])
-    cohort = real("scanb_gse96058_breast")[:, :7533]
+    show("The R package's example", [row | race(adata, "example", root=root)])
+
+
+def against_r_at_scale() -> None:
+    """The size of the thesis's breast cancer cohort, from resampled tumours. Live, R takes minutes."""
+    cohort, patients = real("scanb_gse96058_breast")[:, :7533], np.arange(820) % 400
     noise = np.random.default_rng(0).normal(0, 0.3, (820, 7533)).astype(np.float32)
-    rows, patients = [], np.arange(820) % 400
-    tumours = anndata.AnnData(
-        cohort.X[patients] + noise, pd.DataFrame({"x": np.asarray(cohort.obs["er_status"])[patients]})
-    )
-    for case, adata in {"simulated": ct.simulate.phenopath(820, 7533), "resampled tumours": tumours}.items():
-        cpu = min(timed(ct.tl.phenopath, adata, covariates="x").cpu for _ in range(3))
-        needed = iterations_needed(adata.X, pd.factorize(adata.obs["x"])[0])
-        ratio = needed * R_SECONDS_AN_ITERATION * slowness() / cpu
-        rows.append({"case": case, "CPU s": cpu, "R's iterations": needed, "times R (estimate)": ratio})
-    show("820 × 7,533 to convergence, tests included", rows)
+    obs = pd.DataFrame({"x": np.asarray(cohort.obs["er_status"])[patients]})
+    show("820 × 7,533", [race(anndata.AnnData(cohort.X[patients] + noise, obs), "820 × 7,533")])
 
 
 def curved_simulations() -> None:
@@ -245,4 +244,12 @@ def cohorts() -> None:
 
 
 if __name__ == "__main__":
-    run_parts(linear_simulations, against_r, curved_simulations, scale, stochastic_against_full_passes, cohorts)
+    run_parts(
+        linear_simulations,
+        against_r,
+        against_r_at_scale,
+        curved_simulations,
+        scale,
+        stochastic_against_full_passes,
+        cohorts,
+    )

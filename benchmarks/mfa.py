@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from arviz_stats.base import array_stats
 from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import roc_auc_score
 
 import credtime as ct
-from benchmarks.common import SHARED, rank_coverage, rank_draws, real, run_parts, show, slowness, spearman, timed
+from benchmarks import r_peers
+from benchmarks.common import SHARED, effective_draws, rank_coverage, real, run_parts, show, spearman, timed
 from benchmarks.situations import make
 from credtime.inputs.expression import read_expression
 from credtime.models.mfa import inference, selection
@@ -24,8 +24,6 @@ from credtime.models.mfa.features import Features, learn_features
 from credtime.models.mfa.model import Model, Parameters, Sums
 from credtime.models.mfa.priors import BranchGenes
 from credtime.models.mfa.start import Start
-
-R_EFFECTIVE_DRAWS_A_SECOND = 2.1  # recorded once; scaled to this machine, it gives an estimate
 
 Row = dict[str, Any]
 
@@ -46,13 +44,12 @@ def on_right_lineage(adata: AnnData, truth: pd.Series, judged: Any) -> np.ndarra
 def reference() -> Iterator[Row]:
     values, cells = (pd.read_csv(SHARED / "reference" / f"mfa_{name}.csv", index_col=0) for name in ("input", "cells"))
     adata = AnnData(values, cells, uns={"root": cells["true_time"].idxmin()})
-    time, r_speed = cells["true_time"].to_numpy(), R_EFFECTIVE_DRAWS_A_SECOND / slowness()
+    time, in_r = cells["true_time"].to_numpy(), r_peers.mfa(adata.X)
     fit(adata)  # imports and compiles
     for published in (False, True):
         result, _, cpu = timed(fit, adata, published=published)
         right = on_right_lineage(adata, cells["true_branch"], time > 0.6)
         sure = adata.obsm["pseudotime_fates"].to_numpy().max(axis=1) > 0.99
-        ranks = rank_draws(adata.obsm["pseudotime_draws"]).reshape(len(time), result.posterior.sizes["chain"], -1)
         yield {
             "published": published,
             "rho": spearman(adata.obs["pseudotime"], time),
@@ -61,7 +58,9 @@ def reference() -> Iterator[Row]:
             "gene AUC": roc_auc_score(np.arange(60) >= 30, result.genes["branch_score"]),
             "|r| with R's times": abs(np.corrcoef(adata.obs["pseudotime"], cells["mean"])[0, 1]),
             "CPU s": cpu,
-            "ESS/s on ranks, times R's (estimate)": round(np.median(array_stats.ess(ranks)) / cpu / r_speed),
+            "R's ESS/s": in_r.rate,
+            "ours over it": round(effective_draws(result.posterior["pseudotime"]) / cpu / in_r.rate),
+            "R's speed": in_r.source,
         }
 
 

@@ -63,6 +63,16 @@ def cellrank(adata: AnnData, ends: int | dict[str, list[str]] | None = None) -> 
     return time
 
 
+def slingshot_inputs(adata: AnnData) -> tuple[np.ndarray, np.ndarray, int]:
+    """For `r_peers.slingshot`: ten PCs, twelve k-means clusters, and the root's cluster."""
+    from sklearn.cluster import KMeans
+
+    _components(adata)
+    points = adata.obsm["X_pca"][:, :10]
+    clusters = KMeans(12, random_state=0).fit_predict(points)
+    return points, clusters, clusters[adata.obs_names.get_loc(adata.uns["root"])]
+
+
 def _components(adata: AnnData) -> None:
     import scanpy as sc
 

@@ -1,4 +1,4 @@
-"""How many iterations the R package's PhenoPath needs, for data on which it would take minutes.
+"""How many iterations the R package's PhenoPath needs, for an estimate of its time where it is not installed.
 
 This is the thesis's plain coordinate ascent for one covariate, with the package's priors, start and stopping rule. It
 is checked on the package's own example, where R took 153 iterations.

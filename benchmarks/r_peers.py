@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from benchmarks.common import slowness
+from benchmarks.common import effective_draws, slowness
+from benchmarks.plain_phenopath import iterations_needed
 
 # Only ``call`` is timed, so neither loading the package nor passing the arrays counts against R.
 _SCRIPT = """
@@ -26,6 +27,7 @@ spent <- system.time(fit <- {call})
 write(c(spent[["elapsed"]], spent[["user.self"]] + spent[["sys.self"]]), "seconds")
 write.table({answer}, "answer", row.names = FALSE, col.names = FALSE, na = "nan")
 """
+_STAN_TIMES = "rstan::extract(fit, 't', permuted = FALSE)[, 1, ]"
 
 
 class Run(NamedTuple):
@@ -72,3 +74,48 @@ def switchde(values: np.ndarray, time: Any, recorded: float, zero_inflated: bool
     call = f"switchde({{}}, time, zero_inflated = {str(zero_inflated).upper()})"
     timed = run("switchde", call.format("genes"), before=call.format("genes[1:2, ]"), genes=genes, time=time)
     return Speed(len(genes) / timed.cpu, "live")
+
+
+def ouija(logs: np.ndarray, strengths: list[float]) -> Speed:
+    """Effective draws a second on the myoblasts. A short first run keeps Stan's compilation out of the time."""
+    if not installed("ouija"):
+        return Speed.recorded(7.0)
+    call = "ouija(logs, switch_strengths = strengths, iter = {}, thin = 1, refresh = 0)$fit"
+    timed = run("ouija", call.format(2000), _STAN_TIMES, call.format(10), logs=logs, strengths=strengths)
+    return Speed(effective_draws(timed.answer[None]) / timed.cpu, "live")
+
+
+def pseudogp(points: np.ndarray) -> Speed:
+    """As `ouija`, on the myoblasts' embedding."""
+    if not installed("pseudogp"):
+        return Speed.recorded(2.0)
+    call = "fitPseudotime(x, initialise_from = 'pca', smoothing_alpha = 30, smoothing_beta = 5, iter = {}, refresh = 0)"
+    timed = run("pseudogp", call.format(1000), _STAN_TIMES, call.format(10), x=points)
+    return Speed(effective_draws(timed.answer[None]) / timed.cpu, "live")
+
+
+def mfa(logs: np.ndarray) -> Speed:
+    """Effective draws a second on the package's example."""
+    if not installed("mfa"):
+        return Speed.recorded(2.1)
+    timed = run("mfa", "mfa(logs)", "fit$traces$pst_trace", "mfa(logs, iter = 10)", logs=logs)
+    return Speed(effective_draws(timed.answer[None]) / timed.cpu, "live")
+
+
+def phenopath(logs: np.ndarray, covariate: Any, recorded_iteration: float) -> tuple[Speed, int]:
+    """Fits a second, and the iterations that one takes. ``recorded_iteration`` is in seconds."""
+    if not installed("phenopath"):
+        iterations = iterations_needed(logs, covariate)
+        return Speed.recorded(1 / (iterations * recorded_iteration)), iterations
+    call = "phenopath(logs, x, thin = 1, verbose = FALSE)"
+    timed = run("phenopath", call, "length(fit$elbos)", logs=logs, x=covariate)
+    return Speed(1 / timed.cpu, "live"), int(timed.answer)
+
+
+def slingshot(points: np.ndarray, clusters: np.ndarray, first: int) -> Run:
+    """From the cluster ``first``. The answer has each cell's time, and then its fates."""
+    call = f"slingshot(points, clusterLabels = as.character(clusters), start.clus = '{first}', approx_points = 150)"
+    answer = "cbind(slingPseudotime(fit, na = FALSE), slingCurveWeights(fit, as.probs = TRUE))"
+    timed = run("slingshot", call, answer, "loadNamespace('igraph')", points=points, clusters=clusters)
+    times, fates = np.split(timed.answer, 2, axis=1)
+    return timed._replace(answer=np.column_stack([np.sum(times * fates, axis=1), fates]))

@@ -1,7 +1,7 @@
 """Ouija and pseudogp against Stan's answers, NumPyro's speed and the thesis's figures.
 
 Run ``python -m benchmarks.samplers``, or name parts: stan, counts, simulations, thesis, scale, numpyro.
-The first two take under a minute.
+Where R has the two packages, ``stan`` takes about five minutes.
 """
 
 import multiprocessing
@@ -14,14 +14,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from arviz_stats.base import array_stats
 
 import credtime as ct
-from benchmarks.common import SHARED, Timed, rank_coverage, real, run_parts, show, slowness, spearman, timed
+from benchmarks import r_peers
+from benchmarks.common import SHARED, Timed, effective_draws, rank_coverage, real, run_parts, show, spearman, timed
 from credtime.blocks import dense
 
 STRENGTH = {"CDK1": -10, "ID1": -10, "MYOG": 10, "MEF2C": 10, "MYH3": 10}
-STAN = {"ouija": {"ess_per_second": 7.0, "joint_sd": 0.014}, "pseudogp": {"ess_per_second": 2.0, "joint_sd": 0.020}}
+STAN_JOINT_SD = {"ouija": 0.014, "pseudogp": 0.020}  # of the mean time of all cells
 
 
 @cache
@@ -33,11 +33,6 @@ def reference(model: str) -> tuple[AnnData, pd.DataFrame, Callable[..., Any]]:
         return data, stan.loc[data.obs_names], partial(ct.tl.ouija, strength=STRENGTH, published=True)
     data = AnnData(obs=stan[[]], obsm={"X_le": stan[["le1", "le2"]].to_numpy()})
     return data, stan, partial(ct.tl.pseudogp, use_rep="X_le", root=stan["mean"].idxmin())
-
-
-def ess_per_second(draws: np.ndarray, cpu: float) -> float:
-    """For the median cell of chain × draw × cell."""
-    return float(np.median(array_stats.ess(np.moveaxis(np.asarray(draws, float), 2, 0)))) / cpu
 
 
 @cache
@@ -52,9 +47,9 @@ def against_stan(model: str) -> pd.DataFrame:
             {
                 "mean error": np.abs(adata.obs["pseudotime"] - stan["mean"]).mean(),
                 "sd ratio": np.median(draws.std(axis=1) / stan["sd"]),
-                "joint sd ratio": draws.mean(axis=0).std() / STAN[model]["joint_sd"],
+                "joint sd ratio": draws.mean(axis=0).std() / STAN_JOINT_SD[model],
                 "CPU s": run.cpu,
-                "ESS/s": ess_per_second(run.result.posterior["pseudotime"], run.cpu),
+                "ESS/s": effective_draws(run.result.posterior["pseudotime"]) / run.cpu,
                 "width": run.result.diagnostics["median_width"],
             }
         )
@@ -62,13 +57,17 @@ def against_stan(model: str) -> pd.DataFrame:
 
 
 def stan() -> None:
-    rows, slow = [], slowness()
-    for model, known in STAN.items():
-        runs = against_stan(model).assign(
-            **{"× Stan (estimate)": lambda t, k=known: t["ESS/s"] * slow / k["ess_per_second"]}
-        )
-        rows += [{"model": model, "of 5 seeds": how, **runs.agg(how)} for how in ("min", "median", "max")]
-    show("Against Stan: the whole call, warm, with Stan's recorded speed scaled to this machine", rows)
+    in_r = {
+        "ouija": r_peers.ouija(dense(reference("ouija")[0].X), list(STRENGTH.values())),
+        "pseudogp": r_peers.pseudogp(reference("pseudogp")[0].obsm["X_le"]),
+    }
+    rows = []
+    for model, theirs in in_r.items():
+        runs = against_stan(model).assign(**{"Stan's": theirs.rate})
+        runs["ratio"] = runs["ESS/s"] / theirs.rate
+        for how in ("min", "median", "max"):
+            rows.append({"model": model, "of 5 seeds": how, **runs.agg(how), "Stan's speed": theirs.source})
+    show("Against Stan: the whole call, warm", rows)
 
 
 def numpyro_nuts(model: Callable[[], None], start: dict[str, Any], n_draws: int) -> Timed:
@@ -124,7 +123,7 @@ def numpyro() -> None:
     ):
         name = model.__name__
         peer = numpyro_nuts(model, start | {"t": reference(name)[1]["mean"].to_numpy()}, n_draws)
-        ours, theirs = against_stan(name)["ESS/s"].median(), ess_per_second(peer.result, peer.cpu)
+        ours, theirs = against_stan(name)["ESS/s"].median(), effective_draws(peer.result) / peer.cpu
         rows.append({"model": name, "ESS/s": ours, "NumPyro's": theirs, "its CPU s": peer.cpu, "ratio": ours / theirs})
     show("Against NumPyro's NUTS with every cell's time as a parameter, started at Stan's means", rows)
 

@@ -1,4 +1,4 @@
-"""`trajectory` beside scanpy's DPT and Palantir: accuracy, coverage, time and peak memory."""
+"""`trajectory` beside DPT, Palantir, CellRank and Slingshot: accuracy, coverage, time and peak memory."""
 
 from pathlib import Path
 from typing import Any
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 import credtime as ct
-from benchmarks import peers
+from benchmarks import peers, r_peers
 from benchmarks.common import (
     in_new_process,
     rank_coverage,
@@ -17,6 +17,7 @@ from benchmarks.common import (
     run_parts,
     show,
     simulated_file,
+    slowness,
     spearman,
     timed,
 )
@@ -26,6 +27,7 @@ PANEL = (
     *("hayashi2018", "kouno2013", "petropoulos2016_10genes", "schlitzer2015_dc", "enge2017_acinar_age"),
     *("semrau2017", "pancreas_e15", "packer2019_worm_neurons"),
 )
+SLINGSHOT_SECONDS = {2000: 3.2, 10_000: 17.3}  # recorded on the forks of `speed`, for a `slowness` of 1
 
 
 def with_mean(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -41,6 +43,8 @@ def accuracy() -> None:
             for branches in ("auto", 1)
         )
         others = {"DPT": peers.dpt(real(name)), "Palantir": peers.palantir(real(name))}
+        if r_peers.installed("slingshot"):
+            others["Slingshot"] = r_peers.slingshot(*peers.slingshot_inputs(real(name))).answer[:, 0]
         row = {"data": name, "credtime": ours, "branches=1": line}
         rows.append(row | {tool: spearman(time, truth) for tool, time in others.items()})
     show("Spearman's ρ with measured time; credtime's is the mean of three seeds", with_mean(rows))
@@ -87,17 +91,32 @@ def warm_run(tool: str, path: Path, keywords: dict[str, Any]) -> dict[str, float
     return {"s": run.wall, "CPU s": run.cpu, "ρ": spearman(run.result, adata.obs["true_time"])}
 
 
+def slingshot_run(path: Path) -> dict[str, Any]:
+    """The inputs are made in Python, and R's start and the passing of arrays are not timed."""
+    adata = anndata.read_h5ad(path)
+    peers.slingshot_inputs(adata.copy())
+    inputs = timed(peers.slingshot_inputs, adata)
+    if not r_peers.installed("slingshot"):
+        return {"tool": "slingshot (estimate)", "s": inputs.wall + SLINGSHOT_SECONDS[adata.n_obs] * slowness()}
+    run = r_peers.slingshot(*inputs.result)
+    rho = spearman(run.answer[:, 0], adata.obs["true_time"])
+    return {"tool": "slingshot", "s": inputs.wall + run.wall, "CPU s": inputs.cpu + run.cpu, "ρ": rho}
+
+
 def race(path: Path, tools: tuple[str, ...], **keywords: Any) -> list[dict[str, Any]]:
     rows: list[dict[str, Any]] = []
     for tool in ("credtime", *tools):
-        found, peak = in_new_process(warm_run, tool, path, keywords if tool == "credtime" else {})
-        ratio = found["s"] / (rows[0] if rows else found)["s"]
-        rows.append({"tool": tool, **found, "peak GiB": peak, "times ours": ratio})
-    return rows
+        if tool == "slingshot":
+            rows.append(slingshot_run(path))
+        else:
+            found, peak = in_new_process(warm_run, tool, path, keywords if tool == "credtime" else {})
+            rows.append({"tool": tool, **found, "peak GiB": peak})
+    return [row | {"times ours": row["s"] / rows[0]["s"]} for row in rows]
 
 
 def speed() -> None:
-    for n_cells, tools in ((2000, ("dpt",)), (10_000, ("dpt", "palantir", "cellrank")), (100_000, ("dpt",))):
+    rivals = {2000: ("dpt", "slingshot"), 10_000: ("dpt", "palantir", "cellrank", "slingshot"), 100_000: ("dpt",)}
+    for n_cells, tools in rivals.items():
         rows = race(simulated_file(n_cells, branches=2), tools)
         show(f"A fork from counts, warm: {n_cells:,} cells × 2,000 genes", rows)
 

@@ -210,10 +210,12 @@ def _followers(weighted: Weighted, points: Array, hole: Hole) -> Array:
 
 def varimax(loadings: Array) -> Array:
     """The rotation after which each factor loads on few genes (Kaiser 1958)."""
-    rotation = np.eye(loadings.shape[1], dtype=loadings.dtype)
+    rotation, by_factor = np.eye(loadings.shape[1], dtype=loadings.dtype), np.ascontiguousarray(loadings.T)
     for _ in range(25):
-        rotated = loadings @ rotation
+        rotated = rotation.T @ by_factor
         squares = np.square(rotated)
-        left, _, right = np.linalg.svd(loadings.T @ (rotated * (squares - squares.mean(axis=0))))
-        rotation = left @ right
+        left, _, right = np.linalg.svd(by_factor @ (rotated * (squares - squares.mean(axis=1, keepdims=True))).T)
+        rotation, before = left @ right, rotation
+        if np.abs(rotation - before).max(initial=0) < 1e-3:
+            break
     return rotation

@@ -1,5 +1,6 @@
 """Principal components for every gene fold, from one Gram matrix."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -69,9 +70,7 @@ def leading_axes(gram: Array, size: int, seed: int = 0) -> Array:
     if len(gram) <= _EXACT_UP_TO:
         values, vectors = np.linalg.eigh(gram.astype(np.float64))
     else:
-        span, image = _krylov_space(gram, 5 + -(-size // 10), seed)
-        values, rotation = np.linalg.eigh((span @ image.T).astype(np.float64))
-        values, vectors = values[-size:], span.T @ rotation[:, -size:]
+        values, vectors = krylov_axes(lambda block: block @ gram, len(gram), size, 5 + -(-size // 10), seed)
     vectors = vectors[:, values > 1e-6 * max(values[-1], 0)][:, ::-1][:, :size]
     return vectors * np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(vectors.shape[1])])
 
@@ -82,9 +81,11 @@ def principal_scores(points: Array, size: int) -> Array:
     return centred @ leading_axes(centred.T @ centred, size)
 
 
-def _krylov_space(gram: Array, n_blocks: int, seed: int) -> tuple[Array, Array]:
-    """Orthonormal rows that span a random block and its products with powers of ``gram``, and those rows × ``gram``."""
-    block = np.random.default_rng(seed).standard_normal((_BLOCK, len(gram)), np.float32)
+def krylov_axes(
+    times_gram: Callable[[Array], Array], n_rows: int, size: int, n_blocks: int, seed: int
+) -> tuple[Array, Array]:
+    """The top eigenvalues, rising, and their vectors, in the span of a random block times the matrix's powers."""
+    block = np.random.default_rng(seed).standard_normal((_BLOCK, n_rows), np.float32)
     span = image = block[:0]
     for _ in range(n_blocks):
         for _ in range(2):  # the second time removes what rounding left
@@ -92,9 +93,10 @@ def _krylov_space(gram: Array, n_blocks: int, seed: int) -> tuple[Array, Array]:
             values, turn = np.linalg.eigh((block @ block.T).astype(np.float64))
             kept = values > 1e-6 * values.max(initial=0)
             block = (turn[:, kept] / np.sqrt(values[kept])).T.astype(block.dtype) @ block
-        span, block = np.vstack([span, block]), block @ gram
+        span, block = np.vstack([span, block]), times_gram(block)
         image = np.vstack([image, block])
-    return span, image
+    values, rotation = np.linalg.eigh((span @ image.T).astype(np.float64))
+    return values[-size:], span.T @ rotation[:, -size:]
 
 
 def _without(gram: Array, avoid: Array, size: int, seed: int, kept: Array) -> Array:

@@ -36,7 +36,8 @@ class Survey:
     @property
     def odd_sample(self) -> Block:
         """The sample's cells that are not counted."""
-        return self.sample[np.flatnonzero(~self.is_counted[_sampled(len(self.totals))])]
+        is_counted = self.is_counted[_sampled(len(self.totals))]
+        return self.sample[np.flatnonzero(~is_counted)] if is_counted.any() else self.sample
 
     @property
     def varies(self) -> Array:

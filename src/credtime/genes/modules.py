@@ -16,10 +16,15 @@ from scipy.special import chdtri
 from credtime.arrays import Array
 from credtime.blocks import Block, Blocks, dense
 from credtime.data.cycle import varimax
-from credtime.genes.algebra import extended, whitening, with_intercept
+from credtime.data.pca import krylov_axes
+from credtime.genes.algebra import extended, with_intercept
+from credtime.machine import in_parallel
 
 _MOST_CELLS = 4000
 _MOST_MODULES = 16
+_VALUES_IN_A_TILE = 2**20
+_CELLS_FOR_A_GRAM = 500
+_N_BLOCKS = 4
 _FEWEST_MEMBERS = 4
 _LARGEST_LEAK = 0.2  # the share of a module's variance that time may explain
 
@@ -41,18 +46,15 @@ def module_activity(
     part[np.flatnonzero(cells)[::stride]] = True
     known = with_intercept(nuisance[part])
     design = (extended(known, signal(part)) / np.sqrt(len(known))).astype(np.float32)
-    values = dense(logged(genes, cells=part).load())
-    effects = design.T @ values
-    residuals = design @ -effects
-    residuals += values
-    spread = np.sqrt(np.einsum("cg,cg->g", residuals, residuals) / max(len(design) - design.shape[1], 1))
-    largest = np.maximum(values.max(axis=0), -values.min(axis=0))
-    inverse = np.where(spread > 1e-4 * largest, 1 / np.maximum(spread, 1e-30), 0)
-    residuals *= inverse
-    loadings = _loadings(residuals, np.random.default_rng(seed))
+    values = np.concatenate(list(logged(genes, cells=part).map(dense)))
+    tiles = np.array_split(values, max(values.size // _VALUES_IN_A_TILE, 2), axis=1)
+    effects, inverse = (
+        np.concatenate(x) for x in zip(*in_parallel(partial(_to_residuals, design), tiles), strict=True)
+    )
+    loadings = _loadings(tiles, seed)
     if loadings.shape[1] > 1:  # modules of like size come out of a PCA mixed
         loadings = loadings @ varimax(loadings)
-    effects = (effects[known.shape[1] :] * inverse).T
+    effects = effects[:, known.shape[1] :] * inverse[:, None]
     main = np.abs(loadings).argmax(axis=1) if loadings.size else np.zeros(0)
     weights = [
         _steady_weights(loading * (main == module), effects, len(design)) for module, loading in enumerate(loadings.T)
@@ -64,17 +66,32 @@ def module_activity(
     return logged(genes[used]).stack(partial(_project, np.column_stack(weights)[used]))
 
 
-def _loadings(residuals: Array, random: np.random.Generator) -> Array:
-    """Genes × factors, for the principal components that stand above what noise would give."""
-    n_cells, n_genes = residuals.shape
-    basis = random.standard_normal((n_genes, min(2 * _MOST_MODULES, n_cells, n_genes)), np.float32)
-    for _ in range(4):
-        basis = residuals.T @ (residuals @ basis)
-        basis = basis @ whitening(basis.T.astype(float) @ basis).astype(np.float32)
-    scores = residuals @ basis
-    variance, directions = np.linalg.eigh(scores.T.astype(float) @ scores / n_cells)
-    kept = np.flatnonzero(variance > 1.35 * (1 + np.sqrt(n_genes / n_cells)) ** 2)[-_MOST_MODULES:]
-    return basis @ directions[:, kept] * np.sqrt(variance[kept] - 1)
+def _to_residuals(design: Array, values: Array) -> tuple[Array, Array]:
+    """Overwrite cells × genes with residuals of variance 1. Returns genes × effects, and one over each gene's sd."""
+    effects = design.T @ values
+    values -= design @ effects
+    squares = np.einsum("cg,cg->g", values, values)
+    varies = squares > 1e-8 * np.einsum("jg,jg->g", effects, effects)
+    inverse = np.where(varies, np.sqrt(max(len(design) - design.shape[1], 1) / np.maximum(squares, 1e-30)), 0)
+    values *= inverse
+    return effects.T, inverse
+
+
+def _loadings(tiles: list[Array], seed: int) -> Array:
+    """Genes × factors, for the principal components of the residuals that stand above what noise would give."""
+    n_cells, n_genes = len(tiles[0]), sum(tile.shape[1] for tile in tiles)
+    gram = sum(in_parallel(lambda tile: tile @ tile.T, tiles)) if n_cells <= _CELLS_FOR_A_GRAM else None
+
+    def times_gram(block: Array) -> Array:
+        return block @ gram if gram is not None else sum(in_parallel(lambda tile: block @ tile @ tile.T, tiles))
+
+    squares, axes = krylov_axes(times_gram, n_cells, _MOST_MODULES, _N_BLOCKS, seed)
+    # The space is shallow, so its variances are low. One more product brings them, and the loadings, closer.
+    axes = axes[:, squares > n_cells * (1 + np.sqrt(n_genes / n_cells)) ** 2].astype(np.float32)
+    loadings = np.hstack([axes.T @ tile for tile in tiles]).T.astype(float)
+    variance = np.square(loadings).sum(axis=0) / n_cells
+    kept = variance > 1.35 * (1 + np.sqrt(n_genes / n_cells)) ** 2
+    return loadings[:, kept] * np.sqrt((1 - 1 / variance[kept]) / n_cells)
 
 
 def _steady_weights(loading: Array, effects: Array, n_cells: int) -> Array:
@@ -89,11 +106,14 @@ def _steady_weights(loading: Array, effects: Array, n_cells: int) -> Array:
     loading, effects = loading[members], effects[members]
     strong = np.abs(loading) >= np.median(np.abs(loading))
     leak = np.median(effects[strong] / loading[strong, None], axis=0)
+    squares, limit, steady = (effects**2).sum(axis=1), chdtri(effects.shape[1], 0.01), 0 * loading
     for _ in range(8):
-        misfit = ((effects - np.outer(loading, leak)) ** 2).sum(axis=1)
-        steady = loading * (misfit < chdtri(effects.shape[1], 0.01))
+        misfit = squares + loading * (loading * (leak @ leak) - 2 * effects @ leak)
+        steady, before = loading * (misfit < limit), steady
         if np.count_nonzero(steady) < _FEWEST_MEMBERS:
             return weights
+        if np.array_equal(steady, before):
+            break
         leak = steady @ effects / (steady @ steady)
     barely_follows_time = leak @ leak < _LARGEST_LEAK * (n_cells + leak @ leak)
     if barely_follows_time and steady @ steady > max(loading @ loading / 2, whole / 20):

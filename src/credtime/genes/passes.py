@@ -28,16 +28,33 @@ class Genes(NamedTuple):
     fold: Array
 
 
+class SlotSums(NamedTuple):
+    """The genes of one class lie side by side, since a cell adds to all of them in one slot."""
+
+    sums: Array  # slots × genes × 4
+    products: Array  # genes × columns
+    position: Array  # of each gene
+
+    def of(self, genes: Array) -> tuple[Array, Array]:
+        """4 × slots × these genes, and these genes × columns."""
+        at = self.position[genes]
+        is_a_run = (np.diff(at) == 1).all()
+        sums = self.sums[:, at[0] : at[-1] + 1] if is_a_run else self.sums.take(at, axis=1)
+        return sums.transpose(2, 0, 1), self.products[at]
+
+
 def slot_sums(
     values: Blocks, genes: Genes, n_slots: int, place: Callable[..., Slots], *per_cell: Array, counting: bool
-) -> tuple[Array, Array]:
-    """Slots × genes × 4 sums, and genes × products. If ``counting``, the last of the four is of the non-zeros.
+) -> SlotSums:
+    """If ``counting``, the last of the four sums is of the non-zeros.
 
     ``place`` takes the arrays ``per_cell``, cut to one block. The last of them has the columns.
     """
-    lookup = np.column_stack(genes).astype(np.uint32)
+    position = np.argsort(np.argsort(genes.class_, kind="stable"))
+    lookup = np.column_stack([*genes, position]).astype(np.uint32)
     sums, products = values.add_up(partial(_add_block, lookup, n_slots, place, counting), *per_cell)
-    return sums[1:], products[:, : per_cell[-1].shape[1]]
+    columns = products.transpose(1, 0, 2).reshape(len(position), -1)
+    return SlotSums(sums[1:], columns[:, : per_cell[-1].shape[1]], position)
 
 
 def _add_block(
@@ -52,7 +69,7 @@ def _add_block(
     (n_cells, n_genes), (slot, weights, columns) = block.shape, place(*per_cell)
     padded = np.zeros((n_cells, -(-columns.shape[1] // 4) * 4))
     padded[:, : columns.shape[1]] = columns
-    totals = totals or (_aligned_zeros(n_slots + 1, n_genes, 4), _aligned_zeros(n_genes, padded.shape[1]))
+    totals = totals or (_aligned_zeros(n_slots + 1, n_genes, 4), _aligned_zeros(padded.shape[1] // 4, n_genes, 4))
     last = slot.max(axis=1, initial=-1)
     order = np.argsort(last, kind="stable")[
         np.count_nonzero(last < 0) :
@@ -74,15 +91,16 @@ def _aligned_zeros(*shape: int) -> Array:
 
 
 @intrinsic
-def _add_four(_: Any, totals: Any, at: Any, weights: Any, start: Any, values: Any) -> Any:
-    """``totals.flat[at:at + 4] += weights.flat[start:start + 4] * values`` as one instruction, where numba has four."""
+def _add_four(_: Any, totals: Any, at: Any, weights: Any, row: Any, values: Any) -> Any:
+    """``totals[at] += weights[row] * values``, both seen as rows of four: one instruction, where numba has four."""
 
     def generate(context: Any, builder: Any, signature: Any, given: Any) -> None:
         four = ir.VectorType(ir.DoubleType(), 4)
 
         def address(argument: int) -> Any:
             array = context.make_array(signature.args[argument])(context, builder, given[argument])
-            return builder.bitcast(builder.gep(array.data, [given[argument + 1]]), four.as_pointer())
+            index = context.cast(builder, given[argument + 1], signature.args[argument + 1], numba.intp)
+            return builder.gep(builder.bitcast(array.data, four.as_pointer()), [index])
 
         vector = ir.Constant(four, None)
         for lane in range(4):
@@ -90,7 +108,7 @@ def _add_four(_: Any, totals: Any, at: Any, weights: Any, start: Any, values: An
         product = builder.fmul(builder.load(address(2), align=8), vector)
         builder.store(builder.fadd(builder.load(address(0), align=8), product), address(0), align=8)
 
-    return numba.void(totals, at, weights, start, values), generate
+    return numba.void(totals, at, weights, row, values), generate
 
 
 @numba.njit(cache=True, nogil=True)
@@ -109,17 +127,19 @@ def _add_values(
     products: Array,
 ) -> None:
     """The rows of a dense block all share one run of ``indices``."""
-    n_genes, n_columns = products.shape
+    n_genes, n_fours, has_classes = len(lookup), len(products), slot.shape[1] > 1
     for at in range(len(order)):
         cell = np.uint32(order[at])  # unsigned: no wraparound check
-        first, own = indptr[cell] * is_dense, cell * weights.shape[1]
-        for i in range(indptr[cell], indptr[cell + 1]):
-            gene, value = np.uint32(indices[np.uint64(i - first)]), np.float64(data[np.uint64(i)])
-            place, square = slot[cell, lookup[gene, 0]], value * value
-            terms = value, value, square, np.float64(value != 0) if counting else square
-            _add_four(sums, 4 * (place * n_genes + gene), weights, 4 * (own + lookup[gene, 1]), terms)
-            value *= place > 0
-            j = 0
-            while j < n_columns:
-                _add_four(products, gene * n_columns + j, columns, cell * n_columns + j, (value, value, value, value))
-                j += 4
+        start, length = np.uint64(indptr[cell]), np.uint64(indptr[cell + 1] - indptr[cell])
+        first, place, fold = np.uint64(0) if is_dense else start, slot[cell, 0], np.uint32(0)
+        for i in range(length):
+            gene, value = np.uint32(indices[first + i]), np.float64(data[start + i])
+            if has_classes:
+                place, fold, gene = slot[cell, lookup[gene, 0]], lookup[gene, 1], lookup[gene, 2]
+            terms = value, value, value * value, np.float64(value != 0) if counting else value * value
+            _add_four(sums, place * n_genes + gene, weights, cell * weights.shape[1] + fold, terms)
+            if n_fours:  # the first stands before the loop, whose upkeep would double the time
+                value = value if place else 0.0
+                _add_four(products, gene, columns, cell * n_fours, (value, value, value, value))
+                for j in range(1, n_fours):
+                    _add_four(products, j * n_genes + gene, columns, cell * n_fours + j, (value, value, value, value))

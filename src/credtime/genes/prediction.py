@@ -16,7 +16,7 @@ from credtime.arrays import Array
 from credtime.blocks import Block, Blocks, dense
 from credtime.data.expression import Expression
 from credtime.data.genes import assign_folds, most_variable
-from credtime.data.pca import fold_loadings, gene_weights, leading_axes
+from credtime.data.pca import fold_loadings, gene_weights, gram_matrix, leading_axes
 from credtime.data.ranks import ranks
 from credtime.data.sampling import subsample
 from credtime.genes.data import logged_values
@@ -202,7 +202,7 @@ def _fold_loadings(centred: Array, fold: Array, seed: int) -> list[Array]:
         whole = sum(grams)
         axes = (leading_axes(whole - gram, size, seed).astype(np.float32) for gram in grams)
         return [centred.T @ of_cells * kept[:, None] for of_cells, kept in zip(axes, others, strict=True)]
-    return fold_loadings(centred.T @ centred, list(others), size, seed)
+    return fold_loadings(gram_matrix(centred), list(others), size, seed)
 
 
 def _product(weights: Array, block: Block) -> Array:

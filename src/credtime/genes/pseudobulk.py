@@ -13,7 +13,7 @@ from credtime.genes.bins import MOST_BINS, Bins, cut
 from credtime.genes.columns import TESTED, Columns, joined, side_by_side
 from credtime.genes.families import Family, Precision, Tobit
 from credtime.genes.nuisance import BinSums, Nuisance, NuisanceEffects, NuisanceMoments, estimate_effects
-from credtime.genes.passes import Genes, Slots, slot_sums
+from credtime.genes.passes import Genes, Slots, SlotSums, slot_sums
 from credtime.genes.stacks import quadratic_form
 from credtime.genes.times import Times
 from credtime.machine import in_parallel
@@ -128,12 +128,11 @@ def for_each_gene(
     if values.source and values.matrix.n_genes <= _MOST_GENES_KEPT:
         passes = reused(partial(list, passes), "pseudobulk", *_sources(values, times, nuisance), sample, most_bins)
     parts: list[tuple[Array, Columns]] = []
-    for layouts, genes, sums, products in passes:
-        fold_of_gene = times.fold_of_gene[genes]
-        at_once = int(np.clip(_MATRIX_ENTRIES // max(nuisance.columns.shape[1] ** 2, len(sums)), 16, _GENES_AT_ONCE))
-        folds = np.unique(fold_of_gene)
+    for layouts, genes, sums in passes:
+        fold_of_gene, n_entries = times.fold_of_gene[genes], max(nuisance.columns.shape[1] ** 2, len(sums.sums))
+        at_once, folds = int(np.clip(_MATRIX_ENTRIES // n_entries, 16, _GENES_AT_ONCE)), np.unique(fold_of_gene)
         batches = [at for fold in folds for at in _split(np.flatnonzero(fold_of_gene == fold), at_once)]
-        parts += in_parallel(partial(_work_on, work, values, layouts, fold_of_gene, genes, sums, products), batches)
+        parts += in_parallel(partial(_work_on, work, values, layouts, fold_of_gene, genes, sums), batches)
     return joined(values.matrix.n_genes, parts)
 
 
@@ -159,8 +158,8 @@ def _sources(values: Values, times: Times, nuisance: Nuisance) -> tuple[Any, ...
 
 def _pool(
     values: Values, times: Times, nuisance: Nuisance, sample: Array | None, most_bins: int
-) -> Iterator[tuple[list[_Layout], Array, Array, Array]]:
-    """For each pass over the cells: the folds' layouts, the genes, their sums by bin, their products with nuisance."""
+) -> Iterator[tuple[list[_Layout], Array, SlotSums]]:
+    """For each pass over the cells: the folds' layouts, the genes and their sums."""
     # Between the best weights for rare genes, the size itself, and for abundant ones, a constant.
     size = values.size.astype(float)
     weight = 2 * size / (1 + size)
@@ -175,10 +174,8 @@ def _pool(
     n_bins = max(max(len(layout.bins) for layout in layouts), 1)
     for genes in _split(np.arange(values.matrix.n_genes), max(_SUMS_AT_ONCE // n_bins, 1)):
         fold, per_cell = times.fold_of_gene[genes], (bin_of_cell, weight, size, nuisance.columns)
-        sums, products = slot_sums(
-            values.matrix.columns(genes), Genes(fold, fold), n_bins, _slots, *per_cell, counting=True
-        )
-        yield layouts, genes, sums, products
+        sums = slot_sums(values.matrix.columns(genes), Genes(fold, fold), n_bins, _slots, *per_cell, counting=True)
+        yield layouts, genes, sums
 
 
 def on_each_lineage(times: Times, test: Callable[[Pseudobulk], Columns], bulk: Pseudobulk) -> Columns:
@@ -210,18 +207,18 @@ def _work_on(
     layouts: Sequence[_Layout],
     fold_of_gene: Array,
     genes: Array,
-    sums: Array,
-    products: Array,
+    sums: SlotSums,
     at: Array,
 ) -> tuple[Array, Columns]:
     fold, family = int(fold_of_gene[at[0]]), values.family
     bins, weight, squared_weight, inverse_depth, nuisance = layouts[fold]
-    total, first, second, detected = np.ascontiguousarray(sums[: len(bins), at].T)
+    by_bin, products = sums.of(at)
+    total, first, second, detected = np.ascontiguousarray(by_bin[:, : len(bins)].mT)
     mean = total / weight
     scatter = np.maximum(second - mean * (2 * first - mean * squared_weight), 0)
     # How far a bin's mean moves with the predictor.
     slope = mean if family.log_link else detected / bins.n_cells if isinstance(family, Tobit) else np.ones(mean.shape)
-    effects = estimate_effects(nuisance, BinSums(total, scatter, slope, products[at]), family.log_link)
+    effects = estimate_effects(nuisance, BinSums(total, scatter, slope, products), family.log_link)
     within, depth = scatter * effects.unexplained[:, None] / weight**2, inverse_depth[None]
     if family.log_link and nuisance.mean.size:
         factor = effects.factor(nuisance.mean)

@@ -10,7 +10,7 @@ import numpy as np
 from credtime.arrays import Array
 
 _GENES_AT_ONCE = 128  # whose matrices stay in the processor's cache
-_SWEEPS = 4  # of Jacobi's rotations, which leave errors under 10⁻⁴ of the largest of six eigenvalues
+_SWEEPS = 4  # of Jacobi's rotations, which leave errors under 10⁻⁴ in six eigenvalues
 
 _kernel = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 

@@ -21,6 +21,7 @@ from credtime.inputs.expression import FEWEST_CELLS, read_as_fitted
 from credtime.inputs.genes import Mask, read_mask
 from credtime.inputs.lineages import Placed
 from credtime.inputs.samples import batch_columns
+from credtime.machine import one_blas_thread
 from credtime.progress import step
 from credtime.reuse import reused
 from credtime.timing import Timing
@@ -99,7 +100,8 @@ class GeneInputs:
         )
         about_cells = pooled.time, pooled.group, pooled.on_lineage, pooled.periodic, adjust, condition
         about_values = expression.layer, expression.scale, expression.left_out, expression.detection
-        size, nuisance, n_modules = reused(make, "sizes", *about_cells, *about_values, with_modules, self.seed)
+        with one_blas_thread():
+            size, nuisance, n_modules = reused(make, "sizes", *about_cells, *about_values, with_modules, self.seed)
         if n_modules:
             self.notes.append(f"The tests allow for {n_modules} module(s) of genes that vary apart from time.")
         return GeneData(self.expression, self.genes, size, times, test_times, nuisance)
@@ -107,7 +109,7 @@ class GeneInputs:
     def _of_unknown_origin(self, times: Times, condition: Array) -> tuple[Times, str]:
         """The times to test against, and whether the given ones count as "measured" or as "inferred"."""
         key, measured = self.settings["time_key"], self._plainly_measured(times.time[times.inside, 0])
-        with step("Checking the time against the genes"):
+        with step("Checking the time against the genes"), one_blas_thread():
             safe = (
                 None if measured else times_for_tests(self.expression, times, condition, measured is False, self.seed)
             )
@@ -121,7 +123,7 @@ class GeneInputs:
         return safe if safe is times else replace(safe, fold_of_gene=safe.fold_of_gene[self.genes]), "inferred"
 
     def _with_safe_lineages(self, times: Times, pooled: Times) -> Times:
-        with step("Checking the lineages against the genes"):
+        with step("Checking the lineages against the genes"), one_blas_thread():
             safe = lineages_for_tests(self.expression, pooled, self.seed)
         if safe is None:
             return times

@@ -14,6 +14,7 @@ from credtime.genes.data import GeneData
 from credtime.inputs.gene_tests import GeneInputs, GeneOptions
 from credtime.inputs.genes import Mask
 from credtime.inputs.lineages import Compared, read_compared
+from credtime.machine import one_blas_thread
 from credtime.progress import step
 from credtime.results.curves import curve_matrices
 from credtime.results.gene_tables import start_gene_test, store_gene_test
@@ -89,7 +90,7 @@ def compare_lineages(
     least = inputs.least_effect(min_effect)
     inputs.settings.update(lineages=lineages, fork=fork, lineage_key=lineage_key)
     data = inputs.prepare(placed, of_lineages=True)
-    with step("Comparing the lineages"):
+    with step("Comparing the lineages"), one_blas_thread():
         found, curves = analyses.drivers(data, least)
     inputs.notes.extend(tables.untested_lineages(found, placed.lineages))
     return placed.lineages, data, found, curves

@@ -13,6 +13,7 @@ from credtime.inputs.comparison import read_comparison
 from credtime.inputs.gene_tests import GeneOptions
 from credtime.inputs.genes import Mask
 from credtime.inputs.lineages import read_lineage
+from credtime.machine import one_blas_thread
 from credtime.progress import step
 from credtime.results.gene_tables import gene_table, start_gene_test, store_gene_test
 
@@ -82,7 +83,7 @@ def switchde(
     inputs.notes.extend(comparison.notes)
     inputs.settings.update(comparison.settings, lineage=lineage, zero_inflated=zero_inflated, published=published)
     data = inputs.prepare(placed, covariates=comparison.matrix, condition=comparison.depth_groups, published=published)
-    with step("Testing genes"):
+    with step("Testing genes"), one_blas_thread():
         columns = analyses.switches(
             data, question, Form(not published, bool(timing.period)), zero_inflated, inputs.seed
         )

@@ -16,6 +16,7 @@ from credtime.inputs.comparison import read_comparison
 from credtime.inputs.gene_tests import GeneOptions
 from credtime.inputs.genes import Mask
 from credtime.inputs.lineages import read_lineage
+from credtime.machine import one_blas_thread
 from credtime.progress import step
 from credtime.results.curves import curve_matrices
 from credtime.results.gene_tables import gene_table, start_gene_test, store_gene_test
@@ -91,7 +92,7 @@ def trends(
     inputs.notes.extend(comparison.notes)
     inputs.settings.update(comparison.settings, lineage=lineage, family=family)
     data = inputs.prepare(placed, covariates=comparison.matrix, condition=comparison.depth_groups)
-    with step("Testing genes"):
+    with step("Testing genes"), one_blas_thread():
         columns, curves, chosen = analyses.trends(data, question, FAMILIES[family], FAMILIES[compared_by])
     table, ranges = gene_table(adata, inputs, columns), data.times.in_units(data.times.ranges)
     times = np.squeeze(ranges[:, :1] + GRID * np.diff(ranges))

@@ -38,14 +38,10 @@ class Axis:
         left = np.minimum(position.astype(np.int32), len(knots) - 2)
         return cls(knots, np.where(inside, left, -1).astype(np.int32), (position - left).astype(np.float32))
 
-    @property
-    def inside(self) -> Array:
-        return self.left >= 0
-
-    def hats(self) -> sparse.csr_array:
-        """Cells × knots: each cell's two weights."""
-        inside = self.inside
-        left, fraction = self.left[inside], self.fraction[inside].astype(float)
-        indptr = np.r_[0, 2 * np.cumsum(inside)]
-        entries = np.column_stack([1 - fraction, fraction]).ravel(), np.column_stack([left, left + 1]).ravel()
-        return sparse.csr_array((*entries, indptr), shape=(len(inside), len(self.knots)))
+    def products(self, cells: Array, columns: Array) -> tuple[Array, Array]:
+        """With H these cells' weights on the knots: the diagonal of HᵀH and the band beside it, and Hᵀ·columns."""
+        left, later, size = self.left[cells], self.fraction[cells].astype(float), len(self.knots)
+        entries = np.column_stack([1 - later, later]).ravel(), np.column_stack([left, left + 1]).ravel()
+        hats = sparse.csc_array((*entries, 2 * np.arange(len(left) + 1)), shape=(size, len(left)))
+        beside = np.bincount(left, later * (1 - later), size)
+        return np.array([np.bincount(entries[1], entries[0] ** 2, size), beside]), hats @ columns

@@ -12,7 +12,7 @@ from credtime.genes.columns import Columns, joined
 from credtime.genes.data import GeneData
 from credtime.genes.depth import mean_thinned_log
 from credtime.genes.null import Z_95
-from credtime.genes.switches.onset import CLEAR, Spread, at_median_slope, extremes, fit_spread
+from credtime.genes.switches.onset import CLEAR, Spread, at_median_slope, extremes, fit_spread, shuffled
 from credtime.genes.switches.sigmoid import STEEPEST, Dictionary, Form, Problem, Sigmoids
 from credtime.genes.switches.sums import Track
 from credtime.genes.times import N_DRAWS
@@ -77,7 +77,7 @@ def _describe(
     origin, span = times.origin + times.span * track.start, times.span * track.length
     below, above = np.maximum(onset - spread.onset[:, 0], 0), np.maximum(spread.onset[:, 1] - onset, 0)
     gentlest, steepest = np.minimum(spread.slope[:, 0], steepness), np.maximum(spread.slope[:, 1], steepness)
-    draws = random.permuted(spread.onset[:, 2:], axis=1)
+    draws = shuffled(spread.onset[:, 2:], random)
     earliest = latest = np.zeros(len(onset))
     if data.scale != "log" and form.baseline and not form.periodic:
         earliest, latest = _midpoint_range(data, fit)

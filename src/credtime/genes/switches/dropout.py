@@ -68,7 +68,7 @@ def _fit(
 ) -> tuple[Sigmoids, Spread, Columns]:
     """``counted`` has each track's twin for the number of non-zeros, under its first gene."""
     knots, form = dictionary.knots, dictionary.form
-    dictionary = replace(dictionary, is_normalised=False)  # each gene has weights of its own
+    dictionary = replace(dictionary, inverse_norms=None)  # each gene has weights of its own
     summed = track.sums(genes)
     seen, first, second = map(np.ascontiguousarray, (counted[track.genes[0]].sums(genes).first, *summed[:2]))
     data = _Data(seen, np.maximum(cells_at_knots(track.bands[None]) - seen, 0), first, second, histogram[genes])

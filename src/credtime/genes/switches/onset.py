@@ -24,6 +24,7 @@ from credtime.genes.times import N_DRAWS
 
 CLEAR = 20  # a switch that explains less than this many times the noise's variance is wide on any grid
 
+_LOOSENESS = 10  # a faint switch is fitted to 0.02 in the log-likelihood
 _LEVELS = np.r_[0.025, 0.975, (np.arange(N_DRAWS) + 0.5) / N_DRAWS]
 _SLOPE_LEVELS = np.array([0.025, 0.975, 0.5])
 _SLOPE_STEP = np.log(GRID_SLOPES[1] / GRID_SLOPES[0])
@@ -72,7 +73,8 @@ def at_median_slope(knots: Array, problem: Problem, fit: Sigmoids, spread: Sprea
     if not form.baseline:
         return fit
     starts = np.column_stack([spread.likeliest, spread.slope[:, 2]])[:, None]
-    return refine(knots, problem, form, starts, keep_slope=True)
+    is_faint = (problem.variation - fit.squares) * problem.n_cells < CLEAR * fit.squares
+    return refine(knots, problem, form, starts, keep_slope=True, looseness=np.where(is_faint, _LOOSENESS, 1))
 
 
 def _curvature(
@@ -81,7 +83,7 @@ def _curvature(
     """The noise variance near the switch, and the standard errors of the onset, the log slope and the whole change."""
     variance = np.maximum(variance, 1e-12 * problem.squares + 1e-30)
     onset_sd, slope_sd = np.full(len(variance), np.inf), np.full(len(variance), np.inf)
-    explained = np.maximum(problem.variation(form) - fit.squares, 0) / variance
+    explained = np.maximum(problem.variation - fit.squares, 0) / variance
     ends = extremes(fit, form)
     levels = unit_sigmoids(ends, fit.onset, fit.slope, form.periodic)
     # As if the shape were known, and half as much again since it is not.
@@ -123,6 +125,13 @@ def _noise_near_the_switch(knots: Array, problem: Problem, fit: Sigmoids, genes:
     return np.clip(1 + (excess - 1) * near / (near + 10 * focus.max(axis=1)), 0.5, 10)
 
 
+def shuffled(draws: Array, random: np.random.Generator) -> Array:
+    """Each row in an order of its own. NumPy's `permuted` takes five times as long."""
+    result = np.empty(draws.shape)
+    _shuffle(np.ascontiguousarray(draws), random.integers(2**16, size=draws.shape, dtype=np.uint16), result)
+    return result
+
+
 def extremes(fit: Sigmoids, form: Form) -> Array:
     """Genes × 2: the times of the two levels that each switch goes between."""
     return fit.onset[:, None] + np.array([-0.25, 0.25]) if form.periodic else np.tile([0.0, 1.0], (len(fit.onset), 1))
@@ -149,3 +158,12 @@ def _set_quantiles(weight: Array, levels: Array, order: Array, quantiles: Array)
                 below += weight[row, at]
                 at += 1
             quantiles[row, order[j]] = at + (wanted - below) / weight[row, at]
+
+
+@numba.njit(cache=True, nogil=True)
+def _shuffle(values: Array, lots: Array, result: Array) -> None:
+    for row in range(len(values)):
+        for j in range(values.shape[1]):
+            other = np.uint32(lots[row, j] * (j + 1) >> 16)
+            result[row, j] = result[row, other]
+            result[row, other] = values[row, j]

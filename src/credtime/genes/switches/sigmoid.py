@@ -64,7 +64,8 @@ def unit_sigmoids(time: Array, onset: Array, slope: Array, periodic: bool) -> Ar
     return np.reciprocal(curves, out=curves)
 
 
-class Problem(NamedTuple):
+@dataclass(frozen=True)
+class Problem:
     """Least squares at the knots. A curve s explains (s·sums)² / (sᵀ·gram·s − |overlap·s|²) of ``squares``.
 
     Every array has a row for each gene, but ``bands`` and ``overlap`` may have one row for all.
@@ -76,6 +77,7 @@ class Problem(NamedTuple):
     squares: Array
     bands: Array  # rows × (1 or 2) × knots: the Gram matrix's diagonal, and any band beside it
     overlap: Array  # rows × nuisance columns × knots
+    form: Form
 
     @classmethod
     def of(cls, track: Track, summed: KnotSums, form: Form) -> "Problem":
@@ -86,7 +88,7 @@ class Problem(NamedTuple):
         sums = products @ -overlap.T
         sums += first
         squares = np.maximum(second.sum(axis=1) - (products**2).sum(axis=1), 1e-30)
-        return cls(first, second, sums, squares, track.bands[None], overlap.T[None])
+        return cls(first, second, sums, squares, track.bands[None], overlap.T[None], form)
 
     @classmethod
     def weighted(cls, first: Array, second: Array, weights: Array, form: Form) -> "Problem":
@@ -95,16 +97,24 @@ class Problem(NamedTuple):
         mean = first.sum(axis=1) / total * form.baseline
         overlap = (weights * (form.baseline / np.sqrt(total))[:, None])[:, None]
         sums, squares = first - mean[:, None] * weights, np.maximum(second.sum(axis=1) - total * mean**2, 1e-30)
-        return cls(first, second, sums, squares, weights[:, None], overlap)
+        return cls(first, second, sums, squares, weights[:, None], overlap, form)
 
-    def variation(self, form: Form) -> Array:
+    @cached_property
+    def variation(self) -> Array:
         """The part of ``squares`` that a constant leaves."""
-        level = 0 if form.baseline else self.first.sum(axis=1) ** 2 / np.maximum(self.weights.sum(axis=1), 1e-9)
-        return np.maximum(self.squares - level, 1e-30)
+        return np.maximum(self.squares - (0 if self.form.baseline else self.total**2 / self.n_cells), 1e-30)
 
-    @property
+    @cached_property
+    def total(self) -> Array:
+        return self.first.sum(axis=1)
+
+    @cached_property
     def weights(self) -> Array:
         return cells_at_knots(self.bands)
+
+    @cached_property
+    def n_cells(self) -> Array:
+        return np.maximum(self.weights.sum(axis=1), 1e-9)
 
 
 def cells_at_knots(bands: Array) -> Array:
@@ -122,7 +132,7 @@ class Dictionary:
     slope: Array
     grid: slice  # of the curves
     curves: Array  # all curves × knots
-    is_normalised: bool = False
+    inverse_norms: Array | None = None  # by which the curves were multiplied, where all genes share a Gram matrix
 
     @classmethod
     def of(cls, knots: Array, form: Form) -> "Dictionary":
@@ -130,7 +140,7 @@ class Dictionary:
         gaps = slice(None, None, -(-len(knots) // _MOST_STEPS) if form.baseline else 1)
         middles, steep = (
             (knots[1:] + knots[:-1])[gaps] / 2,
-            np.clip(8 / np.diff(knots)[gaps] / gaps.step, GENTLEST, STEEPEST),
+            np.clip(8 / (np.diff(knots)[gaps] * gaps.step + 1e-9), GENTLEST, STEEPEST),
         )
         onset = np.r_[np.tile(GRID_ONSETS, len(GRID_SLOPES)), middles][None]
         slope = np.r_[np.repeat(GRID_SLOPES, len(GRID_ONSETS)), steep][None]
@@ -149,13 +159,14 @@ class Dictionary:
 
     def normalised(self, problem: Problem) -> "Dictionary":
         """With curves of length 1 under the Gram matrix that all of this problem's genes share."""
-        return replace(self, curves=self.curves * _inverse_norms(problem, self.curves).T, is_normalised=True)
+        inverse_norms = _inverse_norms(problem, self.curves)[0]
+        return replace(self, curves=self.curves * inverse_norms[:, None], inverse_norms=inverse_norms)
 
     def scores(self, problem: Problem) -> Array:
         """Genes × directions × curves: the signed root of what each sigmoid explains."""
-        curves = self.curves if _needs_double(problem, self.form) else self._single
+        curves = self.curves if _needs_double(problem) else self._single
         scores = problem.sums.astype(curves.dtype) @ curves.T
-        if not self.is_normalised:
+        if self.inverse_norms is None:
             scores *= _inverse_norms(problem, curves)
         return scores.reshape(len(scores), *self.onset.shape)
 
@@ -168,43 +179,59 @@ class Dictionary:
         )
 
     def best(self, problem: Problem, scores: Array, clear: float = 0.0) -> Sigmoids:
-        """The best sigmoids. One that explains under ``clear`` times the noise's variance is taken as it is listed."""
+        """The best sigmoids. One that explains under ``clear`` times the noise's variance is taken as it is listed,
+        without its baseline.
+        """
         genes, split = np.arange(len(scores)), self.grid.stop - _STEEP_ROWS * len(GRID_ONSETS)
         # The best gentle and the best steep sigmoid are often in different basins, so both are followed.
-        starts, explained = np.empty((len(genes), 2, 2)), np.empty((2, len(genes)))
-        for at, kind in enumerate((slice(split), slice(split, None))):
-            size = np.abs(scores[..., kind]).reshape(len(genes), -1)
-            best = size.argmax(axis=1)
-            starts[:, at] = np.column_stack([self.onset[:, kind].ravel(), self.slope[:, kind].ravel()])[best]
-            explained[at] = np.square(size[genes, best], dtype=float)
-        starts[explained[0] < explained[1]] = starts[explained[0] < explained[1], ::-1]
-        is_faint = explained.max(axis=0) * problem.weights.sum(axis=1) < clear * problem.squares
-        if clear:  # at one onset, there is one basin
-            starts[is_faint | (np.abs(starts[:, 0, 0] - starts[:, 1, 0]) < _ONE_BASIN), 1] = np.nan
-        return refine(self.knots, problem, self.form, starts, stays=is_faint)
+        size, position = np.abs(scores), np.arange(self.onset.size).reshape(self.onset.shape)
+        gentle, steep = (
+            position[:, kind].ravel()[size[..., kind].reshape(len(genes), -1).argmax(axis=1)]
+            for kind in (slice(split), slice(split, None))
+        )
+        scores, size = scores.reshape(len(genes), -1), size.reshape(len(genes), -1)
+        best = np.where(size[genes, gentle] >= size[genes, steep], [gentle, steep], [steep, gentle])
+        starts, score = (
+            np.column_stack([self.onset.ravel(), self.slope.ravel()])[best.T],
+            scores[genes, best[0]].astype(float),
+        )
+        if not clear:
+            return refine(self.knots, problem, self.form, starts)
+        assert self.inverse_norms is not None
+        squares, height = np.maximum(problem.squares - score**2, 1e-30), score * self.inverse_norms[best[0]]
+        listed, is_faint = (
+            (*starts[:, 0].T.copy(), height, 0 * height, squares),
+            score**2 * problem.n_cells < clear * squares,
+        )
+        starts[np.abs(starts[:, 0, 0] - starts[:, 1, 0]) < _ONE_BASIN, 1] = starts[is_faint] = np.nan
+        return Sigmoids(*np.where(is_faint, listed, refine(self.knots, problem, self.form, starts)))
 
     def fit(self, problem: Problem) -> Sigmoids:
         return self.best(problem, self.scores(problem))
 
 
 def refine(
-    knots: Array, problem: Problem, form: Form, starts: Array, *, keep_slope: bool = False, stays: Array | bool = False
+    knots: Array,
+    problem: Problem,
+    form: Form,
+    starts: Array,
+    *,
+    keep_slope: bool = False,
+    looseness: Array | float = 1.0,
 ) -> Sigmoids:
     """The best of the local optima reached from ``starts``, which is genes × starts × (onset, slope) or NaN."""
     limits = np.tile(form.limits(), (len(starts), 1))
     if keep_slope:
         limits[:, 2:] = starts[:, :1, 1]
-    n_cells, totals = np.maximum(problem.weights.sum(axis=1), 1e-9), problem.first.sum(axis=1)
-    tolerance = np.where(stays, 1e300, _TOLERANCE * problem.variation(form) / n_cells)
+    tolerance = looseness * _TOLERANCE * problem.variation / problem.n_cells
     best = polish(knots, problem.sums, problem.bands, problem.overlap, starts, limits, form.periodic, tolerance)
-    baseline = (totals - best.height * best.total) / n_cells * form.baseline
+    baseline = (problem.total - best.height * best.total) / problem.n_cells * form.baseline
     return Sigmoids(best.onset, best.slope, best.height, baseline, np.maximum(problem.squares - best.explained, 1e-30))
 
 
-def _needs_double(problem: Problem, form: Form) -> bool:
+def _needs_double(problem: Problem) -> bool:
     """Whether single precision would round away a unit of log-likelihood. Without a baseline, the mean is in it."""
-    variation = problem.variation(form)
-    return bool((problem.squares * problem.weights.sum(axis=1) > 1e6 * variation)[variation > 1e-20].any())
+    return bool((problem.squares * problem.n_cells > 1e6 * problem.variation)[problem.variation > 1e-20].any())
 
 
 def _inverse_norms(problem: Problem, curves: Array) -> Array:

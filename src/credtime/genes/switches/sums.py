@@ -3,19 +3,19 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from credtime.arrays import Array
 from credtime.blocks import Blocks, dense
 from credtime.genes.algebra import whitening
-from credtime.genes.passes import Genes, Slots, slot_sums
+from credtime.genes.passes import Genes, Slots, SlotSums, slot_sums
 from credtime.genes.switches.axis import Axis
 from credtime.genes.times import Times
 from credtime.machine import in_parallel
 
-_VALUES_IN_A_CHUNK = 2**17
+_VALUES_IN_A_CHUNK = 2**18
 
 
 class KnotLayout(NamedTuple):
@@ -64,48 +64,72 @@ def sum_along_time(values: Blocks, layout: KnotLayout) -> list[Track]:
     """Sum each gene over the cells of its lineage, along the time of its fold."""
     times, n_genes = layout.times, values.n_genes
     n_knots, exact_up_to = 128 if n_genes <= 4096 else 64, min(layout.exact_up_to, 2**23 // n_genes)
-    axes = [Axis.of(time, n_knots, exact_up_to) for time in np.where(times.group >= 0, times.time, np.nan).T]
-    has_few_cells = values.shape[0] <= exact_up_to  # their sums would be larger than the values
-    whole: Any = dense(values.load()) if has_few_cells else _interval_sums(values, axes, layout)
+    if len(times.time) <= exact_up_to and len(times.time) <= 2 * len(np.unique(times.time[:, 0])):
+        track = partial(_on_cells, dense(values.load()))  # their sums would be larger than the values
+    else:
+        axes = [Axis.of(time, n_knots, exact_up_to) for time in np.where(times.group >= 0, times.time, np.nan).T]
+        track = partial(_on_knots, _interval_sums(values, axes, layout), axes)
 
     def of_fold(fold: int) -> list[Track]:
-        tracks, in_fold, all_hats = [], np.flatnonzero(times.fold_of_gene == fold), axes[fold].hats()
-        for lineage in np.setdiff1d(layout.lineage_of_gene[in_fold], [-1]):
-            genes, cells = in_fold[layout.lineage_of_gene[in_fold] == lineage], times.cells_on(lineage, fold)
-            hats = all_hats if cells.all() else all_hats[cells]
-            reached = np.flatnonzero(np.bincount(hats.indices, hats.data))
-            span = slice(reached[0], reached[-1] + 1)
-            hats, knots = hats[:, span].T, axes[fold].knots[span]
-            start, length = (0.0, 1.0) if times.periodic else (knots[0], np.ptp(knots) or 1.0)
-            nuisance = np.column_stack([np.ones(hats.shape[1]), layout.nuisance[cells]])
-            whitener = whitening(nuisance.T @ nuisance + np.diag(np.r_[0, layout.ridge]))
-            gram, white = hats @ hats.T, nuisance @ whitener
-            bands = np.array([gram.diagonal(), np.append(gram.diagonal(1), 0)])
-            if has_few_cells:
-                sums = partial(_from_cells, whole[cells], hats, white)
-            else:
-                sums = partial(_from_intervals, *whole, span, whitener)
-            shared = len(nuisance), bands if bands[1].any() else bands[:1], hats @ white
-            tracks.append(Track(fold, genes, (knots - start) / length, start, length, *shared, sums))
-        return tracks
+        in_fold = times.fold_of_gene == fold
+        return [
+            track(
+                layout,
+                fold,
+                np.flatnonzero(in_fold & (layout.lineage_of_gene == lineage)),
+                times.cells_on(lineage, fold),
+            )
+            for lineage in np.setdiff1d(layout.lineage_of_gene[in_fold], [-1])
+        ]
 
     return [track for tracks in in_parallel(of_fold, [fold for fold, _ in times.folds()]) for track in tracks]
 
 
-def _from_cells(values: Array, hats: Any, nuisance: Array, genes: Array) -> KnotSums:
-    values = values.take(genes, axis=1).astype(float)
-    return KnotSums((hats @ values).T, (hats @ (values * values)).T, values.T @ nuisance)
+def _on_cells(values: Array, layout: KnotLayout, fold: int, genes: Array, cells: Array) -> Track:
+    """Each cell is a knot."""
+    time = layout.times.time[:, fold]
+    cells = np.flatnonzero(cells)[np.argsort(time[cells])]
+    nuisance, values = np.matmul(*_whitened(layout, cells)), values[cells]
+
+    def sums(genes: Array) -> KnotSums:
+        first = values.T[genes].astype(float)
+        return KnotSums(first, first * first, first @ nuisance)
+
+    return Track(
+        fold, genes, *_rescaled(layout.times, time[cells]), len(cells), np.ones((1, len(cells))), nuisance, sums
+    )
 
 
-def _from_intervals(sums: Array, products: Array, span: slice, whitener: Array, genes: Array) -> KnotSums:
-    sums = sums.take(genes, axis=1)
-    first, second = sums[..., 0].copy(), sums[..., 2].copy()
-    first[1:] += sums[:-1, :, 1]
-    second[1:] += sums[:-1, :, 3]
-    return KnotSums(first[span].T, second[span].T, np.column_stack([first.sum(axis=0), products[genes]]) @ whitener)
+def _on_knots(sums: SlotSums, axes: Sequence[Axis], layout: KnotLayout, fold: int, genes: Array, cells: Array) -> Track:
+    nuisance, whitener = _whitened(layout, cells)
+    bands, overlap = axes[fold].products(cells, nuisance)
+    reached = np.flatnonzero(bands[0])
+    span = slice(reached[0], reached[-1] + 1)
+    bands, read = bands[: 1 + bands[1].any(), span], partial(_from_intervals, sums, span, whitener)
+    knots = _rescaled(layout.times, axes[fold].knots[span])
+    return Track(fold, genes, *knots, len(nuisance), bands, overlap[span] @ whitener, read)
 
 
-def _interval_sums(values: Blocks, axes: Sequence[Axis], layout: KnotLayout) -> tuple[Array, Array]:
+def _whitened(layout: KnotLayout, cells: Array) -> tuple[Array, Array]:
+    """These cells' nuisance with an intercept, and what to multiply it by."""
+    nuisance = np.insert(layout.nuisance[cells].astype(float), 0, 1, axis=1)
+    return nuisance, whitening(nuisance.T @ nuisance + np.diag(np.r_[0, layout.ridge]))
+
+
+def _rescaled(times: Times, knots: Array) -> tuple[Array, float, float]:
+    """The knots from 0 to 1, and their start and length."""
+    start, length = (0.0, 1.0) if times.periodic else (knots[0], np.ptp(knots) or 1.0)
+    return (knots - start) / length, start, length
+
+
+def _from_intervals(sums: SlotSums, span: slice, whitener: Array, genes: Array) -> KnotSums:
+    shares, products = sums.of(genes)
+    first, second = both = shares[::2].copy()
+    both[:, 1:] += shares[1::2, :-1]
+    return KnotSums(first[span].T, second[span].T, np.column_stack([first.sum(axis=0), products]) @ whitener)
+
+
+def _interval_sums(values: Blocks, axes: Sequence[Axis], layout: KnotLayout) -> SlotSums:
     """Knots × genes × (the shares of Σy at this knot and at the next, then of Σy²), and products with the nuisance."""
     times = layout.times
     left, fraction = (np.column_stack([getattr(axis, name) for axis in axes]) for name in ("left", "fraction"))

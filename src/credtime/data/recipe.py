@@ -100,7 +100,7 @@ class Recipe:
         asked, expression = wanted.adjust is not None, data.expression
         nuisance, stored, rows = learn_nuisance(data.obs, wanted.adjust if asked else data.batches)
         keys = cell_keys(data.obs.index, wanted.seed)
-        order, chosen = keys.argsort(kind="stable"), first_by_key(keys, wanted.n_sample, wanted.named)
+        order, chosen = keys.argsort(), first_by_key(keys, wanted.n_sample, wanted.named)
         # Components are learned from the other end of the order. Cells that shaped them score too high on them, so
         # where most cells did not, neither should those that shape the curves.
         for_pca = order[-_PCA_CELLS:] if wanted.components else order[:0]
@@ -116,7 +116,7 @@ class Recipe:
             columns=wanted.columns,
             keep_counts=wanted.keep_counts and expression is not None and expression.scale == "counts",
         )
-        cells = recipe._cells(data, used, rows, wanted.seed)
+        cells = recipe._cells(data, used, rows, keys)
         in_memory = cells.take(read, loaded=None if recipe.keep_counts else block)
         row = np.cumsum(read) - 1
         settings: dict[str, Any] = {"adjust": nuisance.formula or ("" if asked else None)}
@@ -131,7 +131,7 @@ class Recipe:
     def apply(self, data: Measurements, seed: int) -> Cells:
         """New cells, treated as those of the fit were. A batch that the fit never saw counts as the average one."""
         position = np.zeros(0, np.intp) if data.position is None else data.position
-        cells = self._cells(data, position, replay_nuisance(data.obs, self.adjust), seed)
+        cells = self._cells(data, position, replay_nuisance(data.obs, self.adjust), cell_keys(data.obs.index, seed))
         if self.maps and 2 + len(self.adjust["centre"]) + cells.embedded.shape[1] != len(self.maps[0].from_side):
             raise InputError(f"obsm[{listing(self.given)}] has another number of columns than in the reference.")
         return cells
@@ -154,7 +154,7 @@ class Recipe:
             [np.zeros((len(data.obs), 0), np.float32), *(self._embedding(data, key) for key in self.given)]
         )
 
-    def _cells(self, data: Measurements, position: Array, nuisance: Rows, seed: int) -> Cells:
+    def _cells(self, data: Measurements, position: Array, nuisance: Rows, keys: Array) -> Cells:
         n_cells, present, expression = len(data.obs), position >= 0, data.expression
         if expression is None:
             values, size = _no_genes(n_cells), np.ones(n_cells)
@@ -166,7 +166,7 @@ class Recipe:
             present=present,
             gene_folds=self.gene_folds,
             position=np.arange(n_cells),
-            keys=cell_keys(data.obs.index, seed),
+            keys=keys,
             size=size,
             nuisance=nuisance.of_cell,
             distinct=(nuisance.distinct - self.adjust["centre"]).astype(np.float32),

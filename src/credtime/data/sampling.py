@@ -39,7 +39,7 @@ def cell_keys(names: pd.Index, seed: int) -> Array:
 
 def first_by_key(keys: Array, count: int, named: Sequence[Array] = ()) -> Array:
     """The positions of the smallest keys in their order, and of the first few within each ``named`` mask."""
-    order = keys.argsort(kind="stable")
+    order = keys.argsort()
     chosen = np.arange(len(order)) < count
     for cells in named:
         chosen[np.flatnonzero(cells[order])[:_NAMED_CELLS]] = True

@@ -94,7 +94,8 @@ class Fitted(ABC):
 
     def pool_fates(self, by_chain: Array) -> Array:
         """From cells × chains × lineages to cells × lineages."""
-        return by_chain.mean(axis=1, dtype=np.float64)
+        total = np.einsum("icl->il", by_chain, dtype=np.float64)  # quicker than a mean over a middle axis
+        return np.divide(total, by_chain.shape[1], out=total)
 
     def slots(self, placed: Placement) -> dict[str, Any]:
         """Entries to store beside the times: ``obs`` and ``obsm`` as ``key_name``, and ``tables`` in ``uns[key]``."""

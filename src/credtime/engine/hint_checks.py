@@ -22,7 +22,7 @@ def check_hints(hints: Hints, time: Array, lower: Array, points: Array, rows: Ar
     """For an open curve. ``points`` are the coordinates, from genes alone, of the cells at ``rows``."""
     findings = []
     if hints.root is not None:
-        earliest = np.searchsorted(np.sort(time), lower) / len(time)  # as a share of the cells, on any model's scale
+        earliest = np.searchsorted(np.sort(time), lower[hints.root]) / len(time)  # as a share, on any model's scale
         findings += _check_roots(hints.root, hints.root_parts, earliest)
     if hints.capture is not None:
         findings += _check_capture(hints.capture[rows], time[rows], points[:, :_AXES], hints.root is not None)
@@ -33,7 +33,8 @@ def check_hints(hints: Hints, time: Array, lower: Array, points: Array, rows: Ar
 
 def _check_roots(root: Array, parts: Mapping[str, Array], earliest: Array) -> list[Finding]:
     """Some of the root comes first and some surely late. Where all of it is late, another check speaks."""
-    is_late = earliest > root.mean() + _LATE * (1 - root.mean())
+    is_late = np.zeros(len(root), bool)
+    is_late[root] = earliest > root.mean() + _LATE * (1 - root.mean())
     late_parts = [name for name, cells in parts.items() if is_late[cells].mean() > 0.5]
     if 0 < len(late_parts) < len(parts):
         found = f"{listing(late_parts)} comes late in the order, and the rest of the root early"

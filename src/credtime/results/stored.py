@@ -62,8 +62,10 @@ def store_fit(
     by_cell = {"draws": cells.draws, "folds": cells.by_fold, **(obsm or {})}
     if cells.fates is not None:
         names = [str(name).replace("/", "_") for name in cells.fates.columns]
-        by_cell["fates"] = fates = pd.DataFrame(cells.fates.to_numpy(), adata.obs_names, names)
-        likeliest = np.where(fates.to_numpy().max(axis=1) >= DECIDED, fates.to_numpy().argmax(axis=1), len(names))
+        by_cell["fates"] = fates = pd.DataFrame(cells.fates.to_numpy(), adata.obs_names, names, copy=False)
+        likeliest = np.full(adata.n_obs, len(names), np.int16)
+        decided, lineage = np.nonzero(fates.to_numpy() >= DECIDED)
+        likeliest[decided] = lineage
         obs = {"lineage": pd.Categorical.from_codes(likeliest, [*names, UNDECIDED]), **(obs or {})}
     if cells.fates_by_fold is not None:
         by_cell["fold_fates"] = cells.fates_by_fold.reshape(adata.n_obs, -1)

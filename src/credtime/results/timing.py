@@ -31,7 +31,8 @@ def read_timing(adata: AnnData, time_key: str) -> Timing:
     if folds is None:
         by_fold, fold_of_gene, held_out, fold_fates = time[:, None], one_fold, unseen, fates
     else:
-        by_fold, fold_of_gene = np.where(np.isfinite(time)[:, None], folds, np.nan), genes["fold"].to_numpy(np.intp)
+        by_fold = np.asarray(folds) if len(known) == len(time) else np.where(np.isfinite(time)[:, None], folds, np.nan)
+        fold_of_gene = genes["fold"].to_numpy(np.intp)
         held_out, fold_fates = (fold_of_gene >= 0) | unseen, adata.obsm.get(f"{time_key}_fold_fates")
     return Timing(
         time,

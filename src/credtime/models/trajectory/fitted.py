@@ -102,8 +102,9 @@ class FittedTrajectory(FittedFolds):
         return self.diagnostics
 
     def pool_fates(self, by_chain: Array) -> Array:
-        odds = super().pool_fates(by_chain) ** self.account.get("fate_power", 1)  # results of format 1 have one
-        return odds / odds.sum(axis=1, keepdims=True)
+        odds = super().pool_fates(by_chain)
+        odds **= self.account.get("fate_power", 1)  # results of format 1 have one
+        return np.divide(odds, odds @ np.ones((odds.shape[1], 1)), out=odds)
 
     def slots(self, placed: Placement) -> dict[str, Any]:
         obsm, tables = dict(placed.extras), {name: self.account[name] for name in _TABLES if name in self.account}

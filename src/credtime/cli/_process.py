@@ -1,0 +1,21 @@
+"""Settings that a library must leave alone, and a command may change. Starting is half of a small job's time."""
+
+import ctypes
+import gc
+import platform
+import sys
+
+# The numbers of M_TRIM_THRESHOLD, M_MMAP_THRESHOLD and M_ARENA_MAX in glibc's malloc.h, and their values.
+_MALLOC = {-1: 2**27, -3: 2**25, -8: 1}
+
+
+def own_the_process() -> None:
+    # Imports and numba make a million lasting objects, which need not be searched for cycles over and over.
+    gc.set_threshold(1_000_000)
+    if not any(word.startswith("--scheduler") for word in sys.argv):
+        # AnnData and xarray import Dask wherever they find it. None is Python's way to say that a module is absent.
+        sys.modules.setdefault("dask", None)  # type: ignore[arg-type]
+    if platform.libc_ver()[0] == "glibc":
+        # Any thread may reuse the blocks that another has freed. Fresh pages cost more than reading a block does.
+        for setting, value in _MALLOC.items():
+            ctypes.CDLL(None).mallopt(setting, value)

@@ -89,7 +89,7 @@ class Cells:
         if self.embedded.size or not self.present.any():
             return np.zeros(len(self), bool)
         if isinstance(self.values, np.ndarray):
-            return ~self.values.any(axis=1)
+            return np.logical_not(self.values.any(axis=1))
         return np.diff(nonzeros(self.values)[0]) == 0
 
     def without(self, fold: int | None) -> "Cells":

@@ -1,4 +1,9 @@
-"""Tell what the values of a matrix are, from the structure of a sample of its cells."""
+"""Tell what the values of a matrix are, from the structure of a sample of its cells.
+
+Counts that were normalised or logged still lie on a *lattice*: with the transform undone, a cell's values are whole
+multiples of one number. So each `Recovery` is tried in turn, first for an exact lattice and then for a blurred one, as
+ambient RNA correction leaves. Values with no trace of counts are told by the shape of their distribution.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -17,6 +22,7 @@ LARGEST_LOG = 50  # above qPCR's 40 cycles and any log2 of a count
 _SAMPLE_VALUES, _FEWEST_CELLS = 60_000, 24
 _GLANCE_VALUES, _GLANCE_CELLS = 6000, 6  # enough to rule a guess out
 _ON_A_LATTICE = 0.04  # of a count; half precision blurs a little less
+_SMALL = 12.5  # counts; the precision of a file blurs the larger ones
 _FEWEST_GENES = 20  # the levels of fewer may line up by chance
 _FEWEST_MULTIPLES = 8  # values above one count, to call anything a lattice
 
@@ -60,7 +66,7 @@ class _Trial:
         indptr, values = self.linear
         found = []
         for row, unit in zip(np.split(values, indptr[1:-1]), self.units, strict=True):
-            counts = np.unique(row[(row > 0) & (row < 12.5 * unit)]) / unit
+            counts = np.unique(row[(row > 0) & (row < _SMALL * unit)]) / unit
             multiples = counts[1:][counts[1:] > 1.05]
             # Some part of the smallest value divides a few others by chance, so such a cell is no evidence.
             is_chance = len(multiples) and counts[0] > 1.5
@@ -72,7 +78,7 @@ class _Trial:
         """The miss that four in five multiples stay under."""
         pooled, n_cells = np.concatenate(self.misses), sum(len(cell) > 0 for cell in self.misses)
         n_chance, pooled = np.isnan(pooled).sum(), pooled[~np.isnan(pooled)]
-        if n_chance > n_cells / 2 or len(pooled) < _FEWEST_MULTIPLES or np.mean(self.counts < 12.5) < 0.01:
+        if n_chance > n_cells / 2 or len(pooled) < _FEWEST_MULTIPLES or np.mean(self.counts < _SMALL) < 0.01:
             return 0.5
         return float(np.quantile(pooled, 0.8))
 
@@ -95,6 +101,7 @@ class _Trial:
 
     @property
     def one_total(self) -> bool:
+        """Whether nearly all cells sum to the same, as they do once normalised."""
         indptr, values = self.linear
         totals = np.array([values[start:stop].sum(dtype=float) for start, stop in pairwise(indptr.tolist())])
         if len(totals) < 5 or not np.isfinite(totals).all():
@@ -103,38 +110,59 @@ class _Trial:
         return bool(np.mean(np.abs(totals - middle) < 2e-3 * middle) > 0.9)
 
 
+_CORRECTED = Kind("corrected or estimated counts", "counts", Recovery())
+
+
 def tell_kind(seen: Survey, scaling: Array | None = None) -> Kind:
     """``scaling`` has the genes' means and sds, if some matrix of the data was scaled by them."""
     if seen.whole:
         rounded = Kind("rounded normalised counts", "counts", Recovery(unit="typical"), normalised=True)
         return rounded if _heaps_above_one(seen.sample) else Kind("counts", "counts")
-    sample = seen.odd_sample
-    corrected = Kind("corrected or estimated counts", "counts", Recovery())
-    if not sample.shape[0]:
-        return corrected  # but for a few cells, all is whole
-    sample = _thinned(sample, _SAMPLE_VALUES, _FEWEST_CELLS)
-    data = sample.data
-    below = -data[data < 0].sum(dtype=float) / (data[data > 0].sum(dtype=float) + 1e-30)
-    cell_of_value = np.repeat(np.arange(sample.shape[0]), np.diff(sample.indptr))
-    signed, large = below > 0.2, len(np.unique(cell_of_value[np.abs(data) > LARGEST_LOG])) > 0.25 * sample.shape[0]
-    whole = data[data == np.floor(data)]
-    mostly_whole = not signed and len(whole) > 0.3 * len(data) and len(np.unique(whole)) > 2  # not a floor or a cap
+    if not seen.odd_sample.shape[0]:
+        return _CORRECTED  # but for a few cells, all is whole
+    sample = _thinned(seen.odd_sample, _SAMPLE_VALUES, _FEWEST_CELLS)
+    signed, large = _is_signed(sample.data), _is_too_large_for_logs(sample)
+    mostly_whole = not signed and _is_mostly_whole(sample.data)
     ways = list(_ways(sample, scaling, signed))
+
+    is_partly_corrected = mostly_whole and sample.data.min() < 1
     exact_ways = ways if _has_ties(sample) else [way for way in ways if way.scaling is not None]
-    if not (mostly_whole and data.min() < 1) and exact_ways and (kind := _on_a_lattice(sample, exact_ways)):
+    if exact_ways and not is_partly_corrected and (kind := _on_a_lattice(sample, exact_ways)):
         return kind
-    ways = [way for way in ways if way.transform == LINEAR or not large]
     if mostly_whole:
-        return corrected
+        return _CORRECTED
+
+    ways = [way for way in ways if way.transform == LINEAR or not large]
     if trial := _near_a_lattice(sample, ways):
-        return corrected if trial.recovery == Recovery() else _recovered(trial)
+        return _CORRECTED if trial.recovery == Recovery() else _recovered(trial)
+
     kind = _by_shape(seen, sample, ways, signed, large)
-    if kind.scale == "linear" and _totals_follow_depth(seen) and np.quantile(data, 0.02) < 1.5 < 5 * np.median(data):
-        return corrected
+    if kind.scale == "linear" and _totals_follow_depth(seen) and _is_in_the_range_of_counts(sample.data):
+        return _CORRECTED
     n_counted = np.count_nonzero(seen.is_counted & (seen.positive >= 5))
     if kind.scale == "log" and n_counted > 0.05 * len(seen.totals):
         return Kind(f"whole counts in {n_counted:,} cells and {kind.name} in the others", None)
     return kind
+
+
+def _is_signed(values: Array) -> bool:
+    """Whether negative values are more than the odd one that a correction leaves."""
+    return bool(-values[values < 0].sum(dtype=float) > 0.2 * values[values > 0].sum(dtype=float))
+
+
+def _is_too_large_for_logs(sample: Block) -> bool:
+    cell_of_value = np.repeat(np.arange(sample.shape[0]), np.diff(sample.indptr))
+    return bool(len(np.unique(cell_of_value[np.abs(sample.data) > LARGEST_LOG])) > 0.25 * sample.shape[0])
+
+
+def _is_mostly_whole(values: Array) -> bool:
+    """One or two whole values do not count: they are a floor or a cap."""
+    whole = values[values == np.floor(values)]
+    return len(whole) > 0.3 * len(values) and len(np.unique(whole)) > 2
+
+
+def _is_in_the_range_of_counts(values: Array) -> bool:
+    return bool(np.quantile(values, 0.02) < 1.5 and np.median(values) > 0.3)
 
 
 def _median(values: Array) -> float:
@@ -151,6 +179,7 @@ def _thinned(sample: Block, n_values: int, fewest_cells: int) -> Block:
 
 
 def _ways(sample: Block, scaling: Array | None, signed: bool) -> Iterator[Recovery]:
+    """Every way back to counts that these values allow."""
     starts = [] if signed else [Recovery()]
     if sample.nnz > 0.99 * np.prod(sample.shape):
         starts.append(Recovery(floored=True))
@@ -183,6 +212,7 @@ def _on_a_lattice(sample: Block, ways: list[Recovery]) -> Kind | None:
             if trial.exact_cells.all():
                 return _recovered(trial) if trial.misfit < _ON_A_LATTICE else None
             trials.append(trial)
+    # Samples that were prepared apart and then joined are exact under different ways.
     by_cells = sorted(trials, key=lambda trial: -trial.exact_cells.sum())
     for other in by_cells[1:]:
         if np.sum(other.exact_cells & ~by_cells[0].exact_cells) > max(0.05 * sample.shape[0], 2):
@@ -200,7 +230,7 @@ def _near_a_lattice(sample: Block, ways: list[Recovery]) -> _Trial | None:
     glance = _thinned(sample, _GLANCE_VALUES, _GLANCE_CELLS)
     trials = [_Trial(way, sample) for way in ways if _Trial(way, glance).heaps_at_one]
     if trials and trials[0].recovery.transform == LINEAR and trials[0].recovery.unit == "one":
-        plain = trials[0]
+        plain = trials[0]  # the values as they stand, which get the benefit of the doubt
         if plain.coherence > 0 and not plain.one_total and plain.coherence > max(t.coherence for t in trials) - 0.3:
             return plain
     best = max(trials, key=lambda trial: trial.coherence + trial.one_total, default=None)

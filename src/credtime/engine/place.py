@@ -17,6 +17,7 @@ from credtime.fit import Placement, affordable_draws, central_interval
 from credtime.progress import step
 
 _CELLS_AT_ONCE = 2048  # keeps cells × states in the cache
+_MOST_EXACT_BYTES = 2**28
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -30,16 +31,22 @@ def place(fitted: Fitted, cells: Cells) -> Placement:
             for part in parts:
                 for name, values in part.items():
                     if name not in found:  # filled in place: joining the parts would double the memory of the draws
-                        found[name] = np.empty((len(cells), *values.shape[1:]), values.dtype)
+                        found[name] = _room_for(name, values, len(cells))
                     found[name][done : done + len(values)] = values
                 done += len(part["time"])
     time, lower, upper, draws, by_chain = (found.pop(name) for name in ("time", "lower", "upper", "draws", "by_chain"))
-    fates_by_chain = found.pop("fates", None)
-    fates = None if fates_by_chain is None else pd.DataFrame(fitted.pool_fates(fates_by_chain), None, fitted.lineages)
+    fates_by_chain = found.pop("fates_by_chain", None)
+    fates = pd.DataFrame(found.pop("fates"), None, fitted.lineages, copy=False) if fitted.lineages else None
     placed = Placement(time, lower, upper, draws, fitted.n_chains, fates, extras=found)
     return (
         replace(placed, by_fold=by_chain, fates_by_fold=fates_by_chain) if isinstance(fitted, FittedFolds) else placed
     )
+
+
+def _room_for(name: str, values: Array, n_cells: int) -> Array:
+    """Each chain's own fates only tell the gene tests which lineages a cell is on. For that, three digits will do."""
+    is_bulky = name == "fates_by_chain" and n_cells * values[0].nbytes > _MOST_EXACT_BYTES
+    return np.empty((n_cells, *values.shape[1:]), np.float16 if is_bulky else values.dtype)
 
 
 def _place_block(fitted: Fitted, repeats: int, cells: Cells) -> list[dict[str, Array]]:
@@ -65,7 +72,7 @@ def _place_few(fitted: Fitted, repeats: int, cells: Cells) -> dict[str, Array]:
     _shuffle(draws, cells.keys)
     found = _summarise(draws.reshape(n_cells, -1), means.reshape(n_cells, fitted.n_chains, -1), fitted.closed)
     found |= {name: np.mean(values, axis=0) for name, values in extras.items()}
-    return found | {"fates": fates} if fitted.lineages else found
+    return found | {"fates": fitted.pool_fates(fates), "fates_by_chain": fates} if fitted.lineages else found
 
 
 def _summarise(draws: Array, means: Array, closed: bool) -> dict[str, Array]:

@@ -153,7 +153,7 @@ def lineage_groups(fates: Array, time: Array, parted: Array) -> tuple[Array, Arr
 
 def _with_mean(fates: Array) -> Array:
     """(Folds and their mean) × lineages × cells."""
-    by_fold = np.ascontiguousarray(fates.transpose(1, 2, 0))
+    by_fold = np.ascontiguousarray(fates.transpose(1, 2, 0), np.float32)
     joined = np.concatenate([by_fold, by_fold.mean(axis=0, keepdims=True)])
     return np.nan_to_num(joined, copy=False) if np.isnan(joined[-1]).any() else joined
 

@@ -11,7 +11,8 @@ def tidy(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {name: tidy(item) for name, item in value.items()}
     if isinstance(value, pd.DataFrame):
-        table = value.set_axis(_plain(value.index)).set_axis(_plain(value.columns), axis=1)
+        table = value.copy(deep=False)
+        table.index, table.columns = _plain(value.index), _plain(value.columns)
         for at, (_, column) in enumerate(value.items()):
             if isinstance(column.dtype, pd.StringDtype | pd.CategoricalDtype):
                 table.isetitem(at, tidy(column.array))

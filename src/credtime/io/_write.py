@@ -116,7 +116,9 @@ def _storable(value: Any) -> Any:
     names = _storable_names(value.columns, "_index")
     index_name = value.index.name
     keeps_name = isinstance(index_name, str) and "/" not in index_name and index_name not in names
-    return tidy(value).set_axis(names, axis=1).rename_axis(index_name if keeps_name else None)
+    table = tidy(value)
+    table.index, table.columns = table.index.rename(index_name if keeps_name else None), names
+    return table
 
 
 def _storable_names(given: Any, *reserved: str) -> list[str]:

@@ -15,6 +15,7 @@ from credtime.genes.switches.axis import Axis
 from credtime.genes.times import Times
 from credtime.machine import in_parallel
 
+_CELLS_AT_ONCE = 2**16
 _VALUES_IN_A_CHUNK = 2**18
 
 
@@ -67,7 +68,10 @@ def sum_along_time(values: Blocks, layout: KnotLayout) -> list[Track]:
     if len(times.time) <= exact_up_to and len(times.time) <= 2 * len(np.unique(times.time[:, 0])):
         track = partial(_on_cells, dense(values.load()))  # their sums would be larger than the values
     else:
-        axes = [Axis.of(time, n_knots, exact_up_to) for time in np.where(times.group >= 0, times.time, np.nan).T]
+        axes = [
+            Axis.of(time[group >= 0], n_knots, exact_up_to)
+            for time, group in zip(times.time.T, times.group.T, strict=True)
+        ]
         track = partial(_on_knots, _interval_sums(values, axes, layout), axes)
 
     def of_fold(fold: int) -> list[Track]:
@@ -89,7 +93,8 @@ def _on_cells(values: Array, layout: KnotLayout, fold: int, genes: Array, cells:
     """Each cell is a knot."""
     time = layout.times.time[:, fold]
     cells = np.flatnonzero(cells)[np.argsort(time[cells])]
-    nuisance, values = np.matmul(*_whitened(layout, cells)), values[cells]
+    nuisance, values = _with_intercept(layout, cells), values[cells]
+    nuisance = nuisance @ _whitener(layout, nuisance.T @ nuisance)
 
     def sums(genes: Array) -> KnotSums:
         first = values.T[genes].astype(float)
@@ -101,19 +106,27 @@ def _on_cells(values: Array, layout: KnotLayout, fold: int, genes: Array, cells:
 
 
 def _on_knots(sums: SlotSums, axes: Sequence[Axis], layout: KnotLayout, fold: int, genes: Array, cells: Array) -> Track:
-    nuisance, whitener = _whitened(layout, cells)
-    bands, overlap = axes[fold].products(cells, nuisance)
+    def products(cells: Array) -> tuple[Array, Array, Array]:
+        nuisance = _with_intercept(layout, cells)
+        return *axes[fold].products(layout.times.time[:, fold][cells], nuisance), nuisance.T @ nuisance
+
+    cells = np.flatnonzero(cells)
+    parts = map(products, np.array_split(cells, len(cells) // _CELLS_AT_ONCE + 1))
+    bands, overlap, gram = (np.sum(each, axis=0) for each in zip(*parts, strict=True))
+    whitener = _whitener(layout, gram)
     reached = np.flatnonzero(bands[0])
     span = slice(reached[0], reached[-1] + 1)
     bands, read = bands[: 1 + bands[1].any(), span], partial(_from_intervals, sums, span, whitener)
     knots = _rescaled(layout.times, axes[fold].knots[span])
-    return Track(fold, genes, *knots, len(nuisance), bands, overlap[span] @ whitener, read)
+    return Track(fold, genes, *knots, len(cells), bands, overlap[span] @ whitener, read)
 
 
-def _whitened(layout: KnotLayout, cells: Array) -> tuple[Array, Array]:
-    """These cells' nuisance with an intercept, and what to multiply it by."""
-    nuisance = np.insert(layout.nuisance[cells].astype(float), 0, 1, axis=1)
-    return nuisance, whitening(nuisance.T @ nuisance + np.diag(np.r_[0, layout.ridge]))
+def _with_intercept(layout: KnotLayout, cells: Array) -> Array:
+    return np.insert(layout.nuisance.take(cells, axis=0).astype(float), 0, 1, axis=1)
+
+
+def _whitener(layout: KnotLayout, gram: Array) -> Array:
+    return whitening(gram + np.diag(np.r_[0, layout.ridge]))
 
 
 def _rescaled(times: Times, knots: Array) -> tuple[Array, float, float]:
@@ -132,18 +145,17 @@ def _from_intervals(sums: SlotSums, span: slice, whitener: Array, genes: Array) 
 def _interval_sums(values: Blocks, axes: Sequence[Axis], layout: KnotLayout) -> SlotSums:
     """Knots × genes × (the shares of Σy at this knot and at the next, then of Σy²), and products with the nuisance."""
     times = layout.times
-    left, fraction = (np.column_stack([getattr(axis, name) for axis in axes]) for name in ("left", "fraction"))
     classes, class_of_gene = np.unique(
         np.column_stack([times.fold_of_gene, layout.lineage_of_gene]), axis=0, return_inverse=True
     )
     counted = np.pad(times.on_lineage, (0, 1))[:, classes[:, 1]]  # group −1 and lineage −1 count for nothing
     genes, n_knots = Genes(class_of_gene, times.fold_of_gene), max(len(axis.knots) for axis in axes)
-    place = partial(_slots, classes[:, 0], counted)
-    return slot_sums(values, genes, n_knots, place, left, fraction, times.group, layout.nuisance, counting=False)
+    place = partial(_slots, axes, classes[:, 0], counted)
+    return slot_sums(values, genes, n_knots, place, times.time, times.group, layout.nuisance, counting=False)
 
 
-def _slots(fold: Array, counted: Array, left: Array, fraction: Array, group: Array, nuisance: Array) -> Slots:
+def _slots(axes: Sequence[Axis], fold: Array, counted: Array, time: Array, group: Array, nuisance: Array) -> Slots:
     """``fold`` is that of each class of genes, and ``counted`` says which groups of cells count for it."""
+    left, later = map(np.column_stack, zip(*map(Axis.locate, axes, time.T), strict=True))
     slot = np.where(counted[group[:, fold], np.arange(len(fold))], left[:, fold], -1)
-    later = fraction.astype(float)
     return Slots(slot, np.stack([1 - later, later] * 2, axis=2), nuisance)

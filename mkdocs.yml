@@ -4,7 +4,7 @@ strict: true
 use_directory_urls: false
 
 theme: readthedocs
-extra_css: [tables.css]
+extra_css: [theme.css]
 
 nav:
   - Start here: index.md
@@ -43,6 +43,8 @@ validation:
 
 markdown_extensions:
   - pymdownx.superfences
+  - pymdownx.highlight:
+      pygments_lang_class: true
 
 plugins:
   - search

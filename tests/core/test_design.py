@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from credtime import InputError
 from credtime.data.design import design
-from credtime.data.replay import recipe, replay, replay_or_average
+from credtime.data.replay import describe_design, replay, replay_or_average
 
 FLAG = np.arange(12) % 3 == 0
 
@@ -53,7 +53,9 @@ def test_bad_formulas_name_the_cause(formula, message):
 
 
 def test_new_cells_keep_the_stored_coding():
-    stored = recipe(design(pd.DataFrame({"donor": list("abcc"), "age": [1, 2, 3, 5]}), "donor + age", "adjust"))
+    stored = describe_design(
+        design(pd.DataFrame({"donor": list("abcc"), "age": [1, 2, 3, 5]}), "donor + age", "adjust")
+    )
     new = replay_or_average(pd.DataFrame({"donor": ["c", "z"], "age": [7, 8]}), stored, "adjust")
     np.testing.assert_allclose(new, [[0, 1, 7], [0.25, 0.5, 8]])
     np.testing.assert_allclose(replay_or_average(pd.DataFrame({"age": [7]}), stored, "adjust"), [[0.25, 0.5, 7]])
@@ -91,7 +93,7 @@ def test_columns_span_what_formulaic_gives_and_replay_on_a_few_cells(formula):
         for parts in ([found.matrix], [expected], [found.matrix, expected])
     )
     assert ours == theirs == both == 1 + len(found.names)
-    np.testing.assert_allclose(replay(OBS[5:7], recipe(found), "adjust"), found.matrix[5:7])
+    np.testing.assert_allclose(replay(OBS[5:7], describe_design(found), "adjust"), found.matrix[5:7])
 
 
 @pytest.mark.parametrize("formula", CELL_BY_CELL)

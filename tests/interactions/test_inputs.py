@@ -11,7 +11,7 @@ from scipy import sparse
 
 import credtime as ct
 from credtime.data.design import design
-from credtime.data.replay import recipe, replay
+from credtime.data.replay import describe_design, replay
 from credtime.errors import InputError
 
 both = pytest.mark.parametrize("model", [ct.tl.phenopath, ct.tl.cgplvm], ids=["phenopath", "cgplvm"])
@@ -167,7 +167,7 @@ def test_a_replayed_formula_gives_the_rows_of_the_original(formula, rows):
         }
     )
     original = design(obs, formula, "covariates")
-    np.testing.assert_allclose(replay(obs.iloc[rows], recipe(original), "covariates"), original.matrix[rows])
+    np.testing.assert_allclose(replay(obs.iloc[rows], describe_design(original), "covariates"), original.matrix[rows])
 
 
 def test_sparse_counts_stay_sparse(monkeypatch):

@@ -68,8 +68,8 @@ class GeneTests:
         if "covariates" in asked:
             conditions = {name: asked[name] for name in ("covariates", "sample_key") if name in asked}
             if_possible("Comparing conditions", tl.progression, adata, time_key=key, **conditions)
-        wanted = dict.fromkeys([self.test, *["drivers"] * on_a_tree, *["cluster_trends"] * grouped])
-        return [name for name in wanted if find_record(adata, name)]
+        ran = [self.test, "drivers" if on_a_tree else None, "cluster_trends" if grouped else None]
+        return [name for name in dict.fromkeys(ran) if name and find_record(adata, name)]
 
 
 def if_possible(description: str, analysis: Callable[..., Any], adata: AnnData, **keywords: Any) -> None:

@@ -33,7 +33,7 @@ def share_out(options: Mapping[str, Any], model: str | None, test: str | None) -
 
 
 def _misplaced(name: str, model: str | None, test: str | None) -> InputError:
-    chosen = [f"--model {model}"] * bool(model) + [f"--test {test}"] * bool(test)
+    chosen = [f"--{option} {value}" for option, value in (("model", model), ("test", test)) if value]
     homes = [f"--model {other}" for other in Model if model and name in accepted(other)]
     homes += [f"--test {other}" for other in Test if other != "none" and name in (*accepted(other), "n_groups")]
     return InputError(f"{flag(name)} does not apply to {' with '.join(chosen)}. It is for {', '.join(homes)}.")

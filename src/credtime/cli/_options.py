@@ -102,7 +102,11 @@ MinEffect = Annotated[float | None, _option("Test for a change of more than this
 NGroups = Annotated[int | None, _option("Group the genes' curves into this many. Default: chosen.", "N")]
 Measured = Annotated[
     bool | None,
-    _option("Whether the times owe nothing to these genes. Default: told.", None, "--measured/--no-measured"),
+    _option(
+        "Whether the times were measured, and not made from these genes. Default: guessed.",
+        None,
+        "--measured/--no-measured",
+    ),
 ]
 Lineages = Annotated[list[str] | None, _option("A lineage to compare. Repeatable. (drivers)", "NAME")]
 Fork = Annotated[str | None, _option("Compare what leaves this segment of tree.csv. (drivers)", "SEGMENT")]

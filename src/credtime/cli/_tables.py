@@ -34,7 +34,9 @@ def tables(results: Results) -> dict[str, pd.DataFrame]:
             parts = [record["table"] for record in stored.values()]
         if parts:
             table = pd.concat(parts)
-            found[name] = table.set_index(first or table.columns[0]) if first or not table.index.name else table
+            if first or not table.index.name:
+                table = table.set_index(first or table.columns[0])
+            found[name] = table
     return found
 
 

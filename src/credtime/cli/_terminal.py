@@ -74,7 +74,7 @@ class _Printer(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         warns = record.levelno >= logging.WARNING
         message = record.getMessage()  # kept as the result stores it, so that the report can tell which it has
-        text = "Warning: " * warns + message
+        text = f"Warning: {message}" if warns else message
         if text in self.seen or f"Warning: {message}" in self.seen:
             return
         self.seen.append(text)

@@ -65,7 +65,7 @@ class Workspace:
         assert self.source is not None
         with step("Reading"):
             matrices: Any = "dask" if self.scheduler else "disk"
-            clues = Clues(self.genes_in, (), genes, root)
+            clues = Clues(self.genes_in, genes=genes, root=root)
             adata = read_input(self.source, self.obs, clues, self.assay, matrices, may_be_saved=False)
             self._load(adata, layer or ("counts" if "counts" in adata.layers else "X"))
         log.info(f"Read {adata.n_obs:,} cells and {adata.n_vars:,} genes.")
@@ -90,7 +90,7 @@ class Workspace:
         flat = tables(results)
         if not self.gene_sets:
             flat.pop(ENRICHMENT, None)
-        names = [REPORT, *flat, *[FOR_R] * self._from_r, RESULT]
+        names = [REPORT, *flat, *([FOR_R] if self._from_r else []), RESULT]
         if not copies_matrices(adata):
             log.info(f"{RESULT} holds the results without the large matrices, which stay in the input.")
         title = title or (self.source or self.out).absolute().name

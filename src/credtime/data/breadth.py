@@ -27,11 +27,6 @@ class Breadth:
         """Scores on the axis with the largest sum of absolute correlations: Thurstone's first centroid factor."""
         return self.unit @ _centroid(self.correlation)
 
-    def apart_from(self, axis: Array) -> float:
-        """The genes' mean absolute correlation with the broadest axis that is uncorrelated with this one."""
-        rest = self.correlation - np.outer(self.correlation @ axis, axis)
-        return float(np.abs(rest @ _centroid(rest)).mean())
-
 
 def _centroid(correlation: Array) -> Array:
     trials = np.eye(correlation.shape[1])[:, :_TRIALS]

@@ -13,6 +13,7 @@ import pandas as pd
 from credtime.arrays import Array
 from credtime.data.batches import effects_on_points
 from credtime.data.coordinates import LinearMap, all_points, principal
+from credtime.data.formula import quote
 from credtime.data.pca import leading_axes, principal_scores
 
 INTEGRATED = re.compile(r"harmony|scvi|scanvi|scanorama|integrat|mnn|liger|corrected|rpca|seurat", re.I)
@@ -86,7 +87,7 @@ def removed_batch(obs: pd.DataFrame, components: Array, embedding: Array) -> str
                 for x in (before, after)
             )
             if was > _PLAIN_BATCH and now < was / 2:
-                name = str(name) if str(name).isidentifier() else f"`{name}`"
+                name = quote(str(name))
                 removed[f"C({name})" if values.dtype.kind in "iu" else name] = was - now
     return max(removed, key=removed.__getitem__, default=None)
 

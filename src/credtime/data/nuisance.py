@@ -8,7 +8,7 @@ import pandas as pd
 
 from credtime.arrays import Array
 from credtime.data.design import Design, Formula, columns_read, design
-from credtime.data.replay import columns_replayed, recipe, replay_or_average
+from credtime.data.replay import columns_replayed, describe_design, replay_or_average
 from credtime.errors import InputError
 
 
@@ -32,7 +32,7 @@ def learn_nuisance(obs: pd.DataFrame, adjust: Formula | None) -> tuple[Design, d
             f"adjust={adjust!r} makes {len(nuisance.names):,} columns for {len(obs):,} cells, which leaves too "
             "little to fit. Use a coarser grouping, and store numbers as numbers."
         )
-    stored = recipe(nuisance) | {"centre": np.bincount(of_cell) @ nuisance.matrix / len(obs)}
+    stored = describe_design(nuisance) | {"centre": np.bincount(of_cell) @ nuisance.matrix / len(obs)}
     return nuisance, stored, Rows(nuisance.matrix, of_cell)
 
 

@@ -19,7 +19,7 @@ from credtime.errors import InputError
 _MOST_FACTORS = 6  # in one term of a format 1 design
 
 
-def recipe(design: Design) -> dict[str, Any]:
+def describe_design(design: Design) -> dict[str, Any]:
     """What `replay` needs, in a form that h5ad can store. The formula is kept only to be shown."""
     return {
         "formula": design.formula,

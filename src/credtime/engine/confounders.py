@@ -47,7 +47,8 @@ def check_columns(prepared: Prepared, time: Array) -> list[Finding]:
                 suspects.append((told, name, groups, values.dtype.kind in "iuf"))
         elif values.dtype.kind in "iuf" and len(levels) > 2 and values.notna().all():
             told = (targets[:, 0] @ ranks(values.to_numpy(float)) / len(obs)) ** 2 * 12
-            findings += [_follows(name, quote(name), told, technical=bool(_QUALITY.search(name)))] * bool(told > _TOLD)
+            if told > _TOLD:
+                findings.append(_follows(name, quote(name), told, technical=bool(_QUALITY.search(name))))
     for told, name, groups, is_number in sorted(suspects, key=lambda suspect: -suspect[0].max())[:_MOST_SUSPECTS]:
         term = f"C({quote(name)})" if is_number else quote(name)
         effects = effects_on_points(points, groups[:, 1:] - groups[:, 1:].mean(axis=0), 0, asked=False)

@@ -130,7 +130,8 @@ def _along_time(times: Times, known: Array, bulk: Pseudobulk) -> Columns:
 def _between_conditions(times: Times, samples: Samples, known: Array, least: float, bulk: Pseudobulk) -> Columns:
     shapes, weights, of_samples, spans_time = _shapes(bulk, times.periodic)
     size = int(np.clip(bulk.n_cells ** (1 / 3), 5, 12))
-    curve = with_intercept(spline_basis(bulk.bins.ranks(), size, periodic=times.periodic)[:, : size * spans_time])
+    splines = spline_basis(bulk.bins.ranks(), size, periodic=times.periodic)
+    curve = with_intercept(splines if spans_time else splines[:, :0])
     departures = Departures.from_curve(bulk, curve, samples.covariates[bulk.bins.sample], samples.donor is not None)
     present, noise = np.unique(bulk.bins.sample), departures.noise
     block, tested, beside = samples.blocks(present), samples.covariates[present], known[present]

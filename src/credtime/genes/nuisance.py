@@ -136,7 +136,9 @@ def estimate_effects(moments: NuisanceMoments, sums: BinSums, multiplies: bool) 
     strength, directions = _varying(shared, total)
     explained = ((score @ directions) ** 2 / strength).sum(axis=1) / (amount * noise * moments.residual_df)
     left_df = moments.residual_df - len(strength)
-    unexplained = np.clip((1 - explained) * moments.residual_df / left_df, 0.01, 2) if left_df >= 3 else 1 + 0 * noise
+    unexplained = np.ones_like(noise)
+    if left_df >= 3:
+        unexplained = np.clip((1 - explained) * moments.residual_df / left_df, 0.01, 2)
     noise *= unexplained
     unit = np.ones(n_genes) if multiplies else noise / amount
     prior = np.full((n_genes, size), _MODULE_VARIANCE)

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.spatial.distance import pdist
 
 from credtime.arrays import Array
-from credtime.blocks import Block, Blocks, dense
+from credtime.blocks import Blocks, dense
 from credtime.data.expression import Expression
 from credtime.data.genes import assign_folds, most_variable
 from credtime.data.pca import fold_loadings, gene_weights, gram_matrix, leading_axes
@@ -22,6 +22,7 @@ from credtime.data.sampling import subsample
 from credtime.genes.data import logged_values
 from credtime.genes.samples import means_by
 from credtime.genes.times import Times
+from credtime.products import product
 
 _FEWEST_GENES, _FEWEST_CELLS = 3, 20
 _MOST_CELLS, _MOST_GENES = 3000, 2000
@@ -183,7 +184,7 @@ def _predicted(
         leverage = (components**2).sum(axis=1, keepdims=True)
         own_part.append(leverage / np.maximum(1 - leverage, 0.05) * (target - components @ explained))
     joint = np.hstack(weights).astype(np.float32)
-    predicted = sample.logged.stack(partial(_product, joint)) - sample.mean @ joint
+    predicted = sample.logged.stack(partial(product, matrix=joint)) - sample.mean @ joint
     predicted[sample.cells] -= np.hstack(own_part)
     if periodic:
         return np.arctan2(predicted[:, 1::2], predicted[:, ::2]) / (2 * np.pi) % 1, fold_of_gene
@@ -203,7 +204,3 @@ def _fold_loadings(centred: Array, fold: Array, seed: int) -> list[Array]:
         axes = (leading_axes(whole - gram, size, seed).astype(np.float32) for gram in grams)
         return [centred.T @ of_cells * kept[:, None] for of_cells, kept in zip(axes, others, strict=True)]
     return fold_loadings(gram_matrix(centred), list(others), size, seed)
-
-
-def _product(weights: Array, block: Block) -> Array:
-    return np.asarray(block @ weights)

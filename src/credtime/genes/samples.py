@@ -38,7 +38,7 @@ class Samples:
             return np.zeros(len(present), np.intp)
         donor, tested = renumbered(self.donor[present]), self.covariates[present]
         paired = np.abs(tested - means_by(donor, tested)[donor]).max(initial=0) > 1e-6
-        return donor * paired
+        return donor if paired else np.zeros_like(donor)
 
 
 class Estimates(NamedTuple):

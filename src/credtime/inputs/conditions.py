@@ -10,7 +10,7 @@ from anndata import AnnData
 
 from credtime.arrays import Array
 from credtime.data.design import Design, Formula, design, groups, numbers
-from credtime.data.replay import recipe
+from credtime.data.replay import describe_design
 from credtime.errors import InputError, listing
 from credtime.inputs.samples import is_nested, replicate_columns
 from credtime.models.conditions import FEWEST_IN_A_LEVEL, Conditions
@@ -29,7 +29,7 @@ def read_conditions(
 ) -> tuple[Conditions, dict[str, Array]]:
     """What the model is told of the covariates, and their columns for `Cells.known`."""
     covariates = _read_covariates(adata, formula)
-    described, notes = recipe(covariates), list(covariates.notes)
+    described, notes = describe_design(covariates), list(covariates.notes)
     if survival is not None and (isinstance(survival, str) or len(survival) != 2):
         raise InputError(f"survival={survival!r} is not a pair. Give two columns of obs, as (time, event).")
     follow_up = None if survival is None else numbers(adata.obs, survival[0], "survival")

@@ -178,6 +178,7 @@ def _read_adjust(
     adata: AnnData, adjust: Formula | None, fitted: Mapping[str, Any], known: Array
 ) -> tuple[Design, list[str]]:
     if adjust is None:
+        # A fit's adjust="" turns the search for batches off here too.
         adjust = fitted.get("adjust") or fitted.get("batch") or fitted.get("adjust")
     if adjust is not None:
         columns = timed_design(adata, adjust, "adjust", known)

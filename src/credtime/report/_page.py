@@ -55,7 +55,7 @@ def render(
         files=files,
         size=f"{counted(results.adata.n_obs, results.unit)}, {counted(results.adata.n_vars, 'gene')}",
         unit=results.unit,
-        units=f"{results.unit}s",
+        units=results.units,
         reworded=lambda text: reworded(results, text),
         finding=opening(results, color, notes),
         explorer=explorer,

@@ -160,8 +160,12 @@ class Results:
         values = dense(Blocks.of(self.matrix.values[:50]).load())
         return "sample" if np.mean(values > values.min(axis=0)) > _BULK_DETECTION else "cell"
 
+    @property
+    def units(self) -> str:
+        return f"{self.unit}s"
+
     def summary(self) -> str:
-        parts = [f"{self.adata.n_obs:,} {self.unit}s"]
+        parts = [f"{self.adata.n_obs:,} {self.units}"]
         if self.lineages:
             parts[0] += f" on {len(self.lineages)} lineages"
         tables = [self.varm[key] for key in self.tests]

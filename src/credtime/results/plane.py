@@ -7,7 +7,7 @@ import numpy as np
 from anndata import AnnData
 
 from credtime.arrays import Array
-from credtime.blocks import Block, dense
+from credtime.blocks import dense
 from credtime.data.expression import Expression
 from credtime.data.genes import most_variable
 from credtime.data.pca import gram_matrix, leading_axes
@@ -16,6 +16,7 @@ from credtime.engine.curve import spline_basis
 from credtime.errors import InputError, listing
 from credtime.inputs.expression import read_as_fitted
 from credtime.inputs.matrices import candidate_layers
+from credtime.products import product
 from credtime.results.layout import has_tree, tree_map
 from credtime.results.stored import read_settings
 
@@ -96,11 +97,7 @@ def components(expression: Expression, genes: Array | None = None) -> Array:
     axes = leading_axes(gram_matrix(values - mean), 2)
     if axes.shape[1] < 2:
         raise InputError("The genes vary in fewer than two directions, so they give no embedding. Add genes.")
-    return expression.logged(genes).stack(partial(_project, axes)) - mean @ axes
-
-
-def _project(axes: Array, block: Block) -> Array:
-    return block @ axes
+    return expression.logged(genes).stack(partial(product, matrix=axes)) - mean @ axes
 
 
 def _has_two_columns(adata: AnnData, name: str) -> bool:

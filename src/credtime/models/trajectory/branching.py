@@ -63,7 +63,9 @@ def fit_tree(cells: Cells, search: Search, ends: Sequence[Candidate]) -> FoundTr
 
 def _fair_to(named: Mapping[int, Array], tree: Tree, cloud: Cloud) -> Tree:
     """Where named ends overlap, a large one would take a small one's cells. Raise the prior of each that loses many."""
-    for _ in range(8 * bool(named)):
+    if not named:
+        return tree
+    for _ in range(8):
         held = {i: (tree.states.posterior(cloud.points[rows]) @ tree.own[:, i]).mean() for i, rows in named.items()}
         weakest = min(held, key=held.__getitem__)
         if held[weakest] > _HOLDS_ITS_CELLS:

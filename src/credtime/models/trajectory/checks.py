@@ -96,11 +96,14 @@ def _check_support(plan: Plan, lineages: Sequence[str], left_out: Sequence[str])
     weak = [name for name, end in zip(lineages, plan.ends, strict=True) if end.support < _FIRM or end.clarity < least]
     missed = [name for name, end in zip(left_out, plan.left_out, strict=True) if end.support > 1 - _FIRM]
     if len(lineages) == 1:  # folds that put a line's end in different cells agree on its shape
-        weak, missed = [], missed * bool(np.mean([len(search.ends) == 1 for search in plan.searches]) < _FIRM)
-    doubts = [f"{listing(weak)} is only just found"] * bool(weak)
-    doubts += [f"some gene folds also find {listing(missed)}"] * bool(missed)
+        if np.mean([len(search.ends) == 1 for search in plan.searches]) >= _FIRM:
+            return []
+        weak = []
+    doubts = [f"{listing(weak)} is only just found"] if weak else []
+    if missed:
+        doubts.append(f"some gene folds also find {listing(missed)}")
     message = (
         f"The ends are uncertain: {', and '.join(doubts)}. Another seed, or other genes, may change that. "
         "Naming the ends (ends=) or their number (branches=) settles it."
     )
-    return [Finding("caution", "uncertain_shape", message)] * bool(doubts)
+    return [Finding("caution", "uncertain_shape", message)] if doubts else []

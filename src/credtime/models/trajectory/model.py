@@ -86,7 +86,8 @@ class Trajectory(Model):
             return FittedTrajectory(lines, tables if self.branches != 1 else {"lineages": []}, diagnostics)
         trees, by_line = self._steadied([fit.found for fit in fits], folds, planned)
         tables, diagnostics = account.of_tree(trees)
-        diagnostics += Diagnostics([TIMED_BY_LINE] * by_line, {})
+        if by_line:
+            diagnostics += Diagnostics([TIMED_BY_LINE], {})
         on = segment_lineages(tables["tree"], tables["lineages"])
         branched = [_branched(fit, tree, on) for fit, tree in zip(fits, trees, strict=True)]
         return FittedTrajectory(branched, tables, diagnostics)

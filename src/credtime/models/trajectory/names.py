@@ -10,8 +10,9 @@ from credtime.arrays import Array
 from credtime.blocks import dense
 from credtime.data.cells import Cells
 from credtime.engine.contract import Hints
+from credtime.fit import UNDECIDED
 
-_RESERVED = ("trunk", "undecided")
+_RESERVED = ("trunk", UNDECIDED)
 _BACKGROUND_CELLS = 1000
 
 

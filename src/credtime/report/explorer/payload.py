@@ -43,7 +43,7 @@ def pack_explorer(
     """
     sample, timing = Sample.of(results), results.timing
     cells, notices = describe_cells(results, sample.cells, color)
-    page: dict[str, Any] = {"units": f"{results.unit}s", "timeLabel": results.time_label, "period": timing.period}
+    page: dict[str, Any] = {"units": results.units, "timeLabel": results.time_label, "period": timing.period}
     page |= {"cells": cells, "timeRange": np.quantile(timing.time[timing.known], [0, 1])}
     maps = map_views(results, sample, basis)
     page |= {"maps": list(maps.values()), "tree": tree_view(results, sample.cells)}
@@ -80,7 +80,7 @@ def pack_explorer(
 
 
 def _left_out(results: Results, sample: Sample, n_with_values: int, has_curves: bool, has_map: bool) -> list[str]:
-    units, n_timed, notices = f"{results.unit}s", int(results.timing.known.sum()), []
+    units, n_timed, notices = results.units, int(results.timing.known.sum()), []
     n_shown = len(sample.cells)
     if n_timed < results.adata.n_obs:
         notices.append(f"{results.adata.n_obs - n_timed:,} {units} have no time, and are not shown.")

@@ -88,7 +88,7 @@ def _decided(results: Results, cells: Array) -> Array:
 
 
 def _together(results: Results) -> str:
-    return f"All {results.unit}s together"
+    return f"All {results.units} together"
 
 
 def _groups(results: Results, label: str, levels: Sequence[str], of_cells: Array) -> dict[str, Any]:

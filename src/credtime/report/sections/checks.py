@@ -36,7 +36,7 @@ def _intervals(results: Results, cells: Array) -> Figure:
     ends = np.r_[lower, 0 * lower[wraps]], np.r_[np.where(wraps, results.timing.period or 1, upper), upper[wraps]]
     traces = [bars((across, across), ends, "#8ec4e6", "95% interval")]
     traces.append(dots(ranks, results.timing.time[cells], INK, "estimate", 3))
-    units = f"{results.unit}s"
+    units = results.units
     caption = f"{len(cells)} {units}, spread evenly along the order. The shorter the bars, the surer the order."
     return Figure("Intervals", caption, chart(traces, f"{units.capitalize()}, in order", results.time_label))
 
@@ -45,7 +45,7 @@ def _folds(results: Results, cells: Array) -> Figure:
     time, by_fold = results.timing.time[cells], results.timing.by_fold[cells]
     traces = [dots(np.repeat(time, by_fold.shape[1]), by_fold.ravel(), BLUE, size=4)]
     traces.append(line(time[[0, -1]], time[[0, -1]], GREY, width=1))
-    caption = f"The same {results.unit}s, fitted without each fold of the genes. Near the diagonal, the folds agree."
+    caption = f"The same {results.units}, fitted without each fold of the genes. Near the diagonal, the folds agree."
     return Figure("Gene folds", caption, chart(traces, results.time_label, "Time without one fold"))
 
 
@@ -57,4 +57,4 @@ def _chains(results: Results, cells: Array) -> Figure:
     steps = np.arange(draws.shape[1]) + 1
     traces = [line(steps, *chain, width=1) for chain in zip(draws, colours_of(names), names, strict=True)]
     caption = "Independent runs of the sampler. They should overlap, and not drift."
-    return Figure("Chains", caption, chart(traces, "Draw", f"Mean time of those {results.unit}s"))
+    return Figure("Chains", caption, chart(traces, "Draw", f"Mean time of those {results.units}"))

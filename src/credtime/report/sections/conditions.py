@@ -77,7 +77,7 @@ def _replicates(results: Results, key: str) -> str:
 
 
 def _progress(results: Results, table: pd.DataFrame) -> str:
-    units, found, claims = f"{results.unit}s", table[table["qval"] < LEVEL], []
+    units, found, claims = results.units, table[table["qval"] < LEVEL], []
     for row in found[found["measure"] != "density"].itertuples():
         if row.measure == "fate":
             claim = f"become {row.lineage} {'more' if row.effect > 0 else 'less'} often"
@@ -110,6 +110,6 @@ def _densities(results: Results, term: str, table: pd.DataFrame) -> Figure:
         middle = (own["start"] + own["end"]) / 2
         traces.append(bars((middle, middle), (100 * own["lower"], 100 * own["upper"]), colour))
         traces.append(dots(middle, 100 * own["effect"], colour, name if len(parts) > 1 else "", 8))
-    yaxis = {"title": f"Difference, % of {results.unit}s", "zeroline": True, "zerolinecolor": GREY}
-    caption = f"Above zero, {results.unit}s pile up in that stretch with {term}. Below it, they go missing."
+    yaxis = {"title": f"Difference, % of {results.units}", "zeroline": True, "zerolinecolor": GREY}
+    caption = f"Above zero, {results.units} pile up in that stretch with {term}. Below it, they go missing."
     return Figure("Where they pile up", caption, chart(traces, results.time_label, yaxis=yaxis), 260)

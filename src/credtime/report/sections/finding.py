@@ -71,7 +71,7 @@ def reworded(results: Results, text: str) -> str:
 
 
 def _headline(results: Results) -> str:
-    subject = f"The {results.adata.n_obs:,} {results.unit}s"
+    subject = f"The {results.adata.n_obs:,} {results.units}"
     if results.fit is None:
         return f"{subject} are ordered by the column {results.key}."
     if results.shape == "none":
@@ -84,7 +84,7 @@ def _headline(results: Results) -> str:
     if results.is_projected:
         return f"{subject} are placed on a reference, which is {path}."
     if results.verdict == "unreliable":
-        return f"No reliable trajectory was found. The best fit to the {results.unit}s is {path}."
+        return f"No reliable trajectory was found. The best fit to the {results.units} is {path}."
     return f"{subject} follow {path}."
 
 

@@ -57,8 +57,8 @@ def _interactions(results: Results) -> Section:
         rule = "is less than three standard deviations from zero, which the model also asks for"
         rule = rule if model == "phenopath" else "is not favoured by the Bayes factor, which the model also asks for"
         explanation += (
-            f" {counted(held_back.sum(), 'more row')} with q up to {LEVEL} are not called significant: "
-            f"the interaction {rule}."
+            f" Not called significant: {counted(held_back.sum(), 'more row')} with q up to {LEVEL}, "
+            f"in which the interaction {rule}."
         )
     if splits is None:
         figures = [_effects(table, at, found, "the covariates")]

@@ -76,7 +76,7 @@ def methods(results: Results) -> Methods:
 
 def _opening(results: Results, version: str) -> str:
     values = _VALUES.get(results.setting("scale"), "an embedding")
-    data = f"{results.adata.n_obs:,} {results.unit}s"
+    data = f"{results.adata.n_obs:,} {results.units}"
     data += f" and {results.adata.n_vars:,} genes" if results.setting("scale") else ""
     tool = f"credtime {version} [1], which builds on the models of Campbell [2]"
     if results.fit is None:

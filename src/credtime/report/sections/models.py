@@ -23,7 +23,7 @@ def model_sections(results: Results) -> Iterator[Section]:
         yield from _OWN[results.model](results)
     for key in results.keys("states") if results.fit else ():
         table = results.following[key]["table"].rename_axis("state").reset_index()
-        units = f"{results.unit}s"
+        units = results.units
         finding = (
             f"The {units} fall into {len(table)} states." if len(table) > 1 else "Time runs evenly, with no pause."
         )
@@ -53,7 +53,7 @@ def _curves(results: Results) -> Iterator[Section]:
     curves, points = drawn.to_numpy()[..., :2], np.asarray(embedding)[results.spread(_MOST_DOTS)]
     traces = [line(curve[:, 0], curve[:, 1], f"{BLUE}50", width=1) for curve in curves]
     traces.append(line(curves[..., 0].mean(axis=0), curves[..., 1].mean(axis=0), INK, "mean curve"))
-    cells = {"x": points[:, 0], "y": points[:, 1], "name": f"{results.unit}s", "colour": GREY}
+    cells = {"x": points[:, 0], "y": points[:, 1], "name": results.units, "colour": GREY}
     content = chart(traces, *map(str, drawn["feature"].to_numpy()[:2])) | {"dots": cells}
     caption = "Each thin line is a plausible curve. Where they spread, the path is uncertain."
     finding = f"The order follows a curve through {in_words(np.ravel(results.settings['use_rep']))}."

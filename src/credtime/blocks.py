@@ -212,6 +212,21 @@ def csr(indptr: Array, indices: Array, data: Array, n_genes: int) -> Block:
     return block
 
 
+def squared(block: Block) -> Block:
+    if not sparse.issparse(block):
+        return np.square(block)
+    return csr(block.indptr, block.indices, np.square(block.data), block.shape[1])
+
+
+def take_rows(block: Block, rows: Array | slice) -> Block:
+    """``block[rows]``. Consecutive rows share the block's memory, where SciPy would copy them."""
+    if not (sparse.issparse(block) and isinstance(rows, slice)):
+        return block[rows]
+    start, stop, _ = rows.indices(block.shape[0])
+    span = slice(block.indptr[start], block.indptr[stop])
+    return csr(block.indptr[start : stop + 1] - span.start, block.indices[span], block.data[span], block.shape[1])
+
+
 def _stored(matrix: Any) -> int:
     if sparse.issparse(matrix):
         return int(matrix.nnz)
@@ -223,8 +238,7 @@ def _consecutive(matrix: Any, start: int, stop: int) -> Block:
         return csr(*matrix.rows(start, stop), matrix.n_genes)
     if not sparse.issparse(matrix):
         return _standard(matrix[start:stop])
-    span = slice(matrix.indptr[start], matrix.indptr[stop])
-    return csr(matrix.indptr[start : stop + 1] - span.start, matrix.indices[span], matrix.data[span], matrix.shape[1])
+    return take_rows(matrix, slice(start, stop))
 
 
 def _standard(block: Any) -> Block:

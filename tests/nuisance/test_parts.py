@@ -1,14 +1,15 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from scipy.special import expit
 
 from credtime.data.batches import learn_effects
 from credtime.data.design import design
 from credtime.data.nuisance import learn_nuisance, replay_nuisance
 from credtime.data.paths import has_path
-from credtime.data.pca import Spectrum, noise_edge
-from credtime.data.rings import deepest_holes, goes_around
+from credtime.data.pca import Spectrum, gene_weights, noise_edge
+from credtime.data.rings import deepest_holes, goes_around, mutual_neighbours
 from credtime.data.weighted import Weighted
 from credtime.models.ouija.panel import Panel
 
@@ -34,11 +35,26 @@ def test_components_above_the_noise_are_counted(rank):
     assert len(Spectrum.of(np.cov(values.T).astype(np.float32), 1500, 0).variance) == rank
 
 
-def test_the_covariance_follows_what_is_taken_out():
+@pytest.mark.parametrize("mean_count", [0.2, 50])
+def test_weighted_values_act_as_if_they_were_formed(mean_count):
     rng = np.random.default_rng(0)
-    columns, effect = rng.normal(size=(200, 2)).astype("f4"), rng.normal(size=(2, 30)).astype("f4")
-    left = weighted(rng.normal(size=(200, 30))).less(columns, effect)
-    np.testing.assert_allclose(left.covariance, left.values.T @ left.values / 200, atol=1e-4)
+    logged = np.log1p(rng.poisson(mean_count * rng.gamma(4, 0.25, (3200, 1)), (3200, 170))).astype("f4")
+    columns, effect = stats.zscore(rng.normal(size=(3200, 3))).astype("f4"), rng.normal(0, 0.1, (3, 170)).astype("f4")
+    first = Weighted.of(logged, columns[:, :1], effect[:1])
+    left = logged - logged.mean(axis=0, dtype=float) - columns[:, :1] @ effect[:1]
+    np.testing.assert_allclose(first.gene_weights, gene_weights(left.var(axis=0)), rtol=1e-4)
+    squares = np.square(left * first.gene_weights).sum(axis=1)
+    np.testing.assert_allclose(first.cell_weights, (np.median(squares) / squares).clip(0.3, 1), rtol=1e-4)
+
+    matrix, left = first.less(columns[:, 1:], effect[1:]), left * first.gene_weights - columns[:, 1:] @ effect[1:]
+    values, axes, directions = (
+        left * matrix.cell_weights[:, None],
+        rng.normal(size=(170, 4)),
+        rng.normal(size=(2000, 2)),
+    )
+    np.testing.assert_allclose(matrix.covariance, values.T @ values / 3200, atol=1e-5)
+    np.testing.assert_allclose(matrix.scores(axes, 1700), left[:1700] @ axes, atol=1e-3)
+    np.testing.assert_allclose(matrix.along(directions), directions.T @ values[:2000], atol=1e-3)
 
 
 @pytest.mark.parametrize("kind", ["label", "measurement"])
@@ -62,8 +78,8 @@ def test_a_ring_is_told_from_branches_that_cross():
     (hole,) = deepest_holes(ring, [(0, 2), (0, 1)], 1)
     assert hole.depth > 10
     assert abs(np.mean(np.exp(1j * (hole.angle - angle)))) > 0.9
-    assert goes_around(ring, hole.angle)
-    assert not goes_around(spiral, hole.angle)
+    assert goes_around(mutual_neighbours(ring), hole.angle)
+    assert not goes_around(mutual_neighbours(spiral), hole.angle)
     assert deepest_holes(rng.normal(size=(1500, 3)), [(0, 1), (0, 2), (1, 2)], 1)[0].depth < 2
 
 

@@ -44,7 +44,7 @@ def learn_effects(weighted: Weighted, design: Array, seed: int, *, asked: bool) 
     is_label, weight = _labels(design), weighted.cell_weights[:, None]
     to_unit = _whitening(design * weight)
     contrasts = design @ to_unit
-    differences = (contrasts * weight).T @ weighted.values / len(design)
+    differences = weighted.along(contrasts * weight) / len(design)
     within = weighted.covariance - differences.T @ differences
     shared = Spectrum.of(within, len(design) - contrasts.shape[1], seed)
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.blocks import Block, Blocks, nonzeros
+from credtime.blocks import Block, Blocks, nonzeros, take_rows
 from credtime.data.coordinates import LinearMap, all_points, depth_columns
 from credtime.data.sampling import first_by_key
 
@@ -117,7 +117,7 @@ class Cells:
         if loaded is not None:
             return taken.holding(loaded)
         if not isinstance(self.values, Blocks):
-            return replace(taken, values=self.values[rows])
+            return replace(taken, values=take_rows(self.values, rows))
         wanted = np.arange(len(self))[rows]
         loaded = self.values.rows(np.isin(np.arange(len(self)), wanted)).load()
         return taken.holding(loaded[wanted.argsort().argsort()])

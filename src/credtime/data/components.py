@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from credtime.arrays import Array
-from credtime.blocks import dense
+from credtime.blocks import dense, take_rows
 from credtime.data.batches import Effects
 from credtime.data.cells import Cells
 from credtime.data.coordinates import N_COMPONENTS, LinearMap, all_points, depth_effect, principal
@@ -60,7 +60,7 @@ class Components:
 def learn_components(
     sample: Cells, for_pca: Cells, data: "Measurements", names: pd.Index, seed: int, *, asked: bool, closed: bool
 ) -> Components:
-    """Loadings come from ``for_pca``, whose values are used up. All else is judged on the ``sample``.
+    """Loadings come from ``for_pca``. All else is judged on the ``sample``.
 
     ``names`` are those of the cells' genes, and ``asked`` says that the user chose the design.
     """
@@ -99,9 +99,9 @@ def _gene_maps(
         return GeneMaps([nothing] * N_FOLDS, 0, None, None, None, False)
     depth = np.zeros((2, len(names)))
     if data.expression.scale == "counts" and data.expression.depth:
-        depth = depth_effect(sample.matrix[:_DEPTH_CELLS], sample.size[:_DEPTH_CELLS])
+        depth = depth_effect(take_rows(sample.matrix, slice(0, _DEPTH_CELLS)), sample.size[:_DEPTH_CELLS])
     elif data.expression.detection:
-        depth = detection_effect(sample.matrix[:_DEPTH_CELLS], sample.size[:_DEPTH_CELLS])
+        depth = detection_effect(take_rows(sample.matrix, slice(0, _DEPTH_CELLS)), sample.size[:_DEPTH_CELLS])
     fewest = _PREDICTORS if data.embeddings or data.candidates else 0
     found = learn_gene_maps(for_pca, depth, names, fewest, seed, asked=asked, closed=closed)
     if not all(len(each.offset) for each in found.maps):

@@ -3,14 +3,15 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
 
 from credtime.arrays import Array
-from credtime.blocks import Block
+from credtime.blocks import Block, csr, nonzeros, take_rows
 from credtime.data.pca import leading_axes
+from credtime.machine import in_parallel
 from credtime.products import product
 
 N_COMPONENTS = 30
+_CELLS_AT_ONCE = 500  # keeps their values in the cache
 
 
 @dataclass(frozen=True)
@@ -68,12 +69,17 @@ def depth_effect(logged: Block, size: Array) -> Array:
     Regressing on depth would also remove biology, since depth often follows the process. Under binomial thinning,
     d E[f(x)] / d log(depth) = x·(f(x) − f(x − 1)) − x / (x + size), which holds no biology.
     """
-    slope = sparse.csr_array(logged, copy=True)
-    cell_size = np.repeat(size.astype(np.float32), np.diff(slope.indptr))
-    count = np.maximum(np.expm1(slope.data) * cell_size, 1)
-    slope.data = count * (np.log1p(1 / (cell_size + count - 1)) - 1 / (cell_size + count))
     line = np.column_stack([np.ones(len(size)), depth_columns(size)[:, 0]])
-    return np.linalg.solve(line.T @ line + np.diag([0, 1.0]), (slope.T @ line.astype(np.float32)).T)
+
+    def slopes_times_line(rows: slice) -> Array:
+        indptr, indices, data = nonzeros(take_rows(logged, rows))
+        cell_size = np.repeat(size[rows].astype(np.float32), np.diff(indptr))
+        count = np.maximum(np.expm1(data) * cell_size, 1)
+        slope = count * (np.log1p(1 / (cell_size + count - 1)) - 1 / (cell_size + count))
+        return line[rows].T.astype(np.float32) @ csr(indptr, indices, slope, logged.shape[1])
+
+    parts = [slice(start, start + _CELLS_AT_ONCE) for start in range(0, len(size), _CELLS_AT_ONCE)]
+    return np.linalg.solve(line.T @ line + np.diag([0, 1.0]), sum(in_parallel(slopes_times_line, parts)))
 
 
 def principal(mapping: LinearMap, points: Array, size: int = N_COMPONENTS) -> tuple[LinearMap, Array]:

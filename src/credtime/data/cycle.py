@@ -16,7 +16,7 @@ import pandas as pd
 from credtime.arrays import Array
 from credtime.data.paths import contingency, has_curve, has_path, independent_sources, told_by
 from credtime.data.pca import Spectrum, leading_axes, orthonormal
-from credtime.data.rings import Hole, deepest_holes, goes_around, rim_depth, roundness
+from credtime.data.rings import Hole, deepest_holes, goes_around, mutual_neighbours, rim_depth, roundness
 from credtime.data.weighted import Weighted
 
 DIVISION = (
@@ -94,7 +94,9 @@ def without_ring(points: Array) -> Array:
 
 def _rings_among(columns: Array, planes: list[tuple[int, int]], points: Array, depth: float) -> Iterator[Hole]:
     holes = deepest_holes(columns, planes, _CANDIDATES) if planes else []
-    return (hole for hole in holes if hole.depth > depth and goes_around(points, hole.angle))
+    holes = [hole for hole in holes if hole.depth > depth]
+    links = mutual_neighbours(points) if holes else np.zeros((2, 0), int)
+    return (hole for hole in holes if goes_around(links, hole.angle))
 
 
 def _candidates(weighted: Weighted, spectrum: Spectrum, points: Array, names: pd.Index) -> Iterator[_Candidate]:
@@ -109,7 +111,7 @@ def _candidates(weighted: Weighted, spectrum: Spectrum, points: Array, names: pd
             yield ring
     known = np.flatnonzero(names.astype(str).str.fullmatch(DIVISION))
     if len(known) >= _FEWEST_GENES:
-        axes, hole = _own_plane(weighted, known, weighted.values[:, known])
+        axes, hole = _own_plane(weighted, known, weighted.covariance[np.ix_(known, known)])
         genes = _followers(weighted, points, hole)
         if np.isin(known, genes).sum() >= max(_FEWEST_GENES, len(known) / 2):
             yield _Candidate(genes, axes, hole)
@@ -128,7 +130,7 @@ def _discs(weighted: Weighted, points: Array, factors: Array, loadings: Array) -
     for _ in range(_REFINEMENTS):
         if len(genes := _followers(weighted, points, hole)) < _FEWEST_GENES:
             return
-        axes, hole = _own_plane(weighted, genes, _waves(hole).T @ weighted.values[:_CELLS, genes])
+        axes, hole = _own_plane(weighted, genes, weighted.along(_waves(hole))[:, genes])
     plane = hole.plane - hole.plane.mean(axis=0)
     # Noise can fill a ring's hole and still leave its cells near one radius, in a way that no two modules would.
     rim = Hole(rim_depth(plane), plane)
@@ -139,7 +141,7 @@ def _discs(weighted: Weighted, points: Array, factors: Array, loadings: Array) -
         and _is_cycle(weighted, points, genes, rim)
     ):
         yield _Candidate(genes, axes, rim)
-    if min(roundness(plane), roundness(weighted.values[:_CELLS, genes].T @ plane, signed=False)) > _ROUND:
+    if min(roundness(plane), roundness(weighted.along(plane).T[genes], signed=False)) > _ROUND:
         yield _Candidate(genes, axes, hole, is_disc=True)
 
 
@@ -149,7 +151,7 @@ def _settled(weighted: Weighted, points: Array, hole: Hole) -> _Candidate | None
         genes = _followers(weighted, points, hole)
         if len(genes) < _FEWEST_GENES:
             return None
-        axes, hole = _own_plane(weighted, genes, _waves(hole).T @ weighted.values[:_CELLS, genes])
+        axes, hole = _own_plane(weighted, genes, weighted.along(_waves(hole))[:, genes])
         if hole.depth <= PLAIN_HOLE:
             return None
     if hole.depth < _FAINT * np.sqrt(len(points)) and len(genes) < _MOST_BESIDE * len(axes):
@@ -161,12 +163,12 @@ def _is_cycle(weighted: Weighted, points: Array, genes: Array, hole: Hole) -> bo
     """Whether the ring is closed in all components, and these genes follow it and little else."""
     n_genes = len(weighted.covariance)
     own = weighted.scores(weighted.spectrum(0, np.isin(np.arange(n_genes), genes)).axes, _CELLS)
-    by_phase = np.square(_waves(hole).T @ weighted.values[:_CELLS]).sum(axis=0) - 6 * np.diag(weighted.covariance)
+    by_phase = np.square(weighted.along(_waves(hole))).sum(axis=0) - 6 * np.diag(weighted.covariance)
     # The genes that pulse along a line close a ring, but then its other genes follow the phase even more.
     if own.shape[1] < 2 or by_phase[genes].sum() < by_phase.sum() / 2:
         return False
     is_pure = _share(own, hole) > (_PURE if len(genes) < _MOST_BESIDE * n_genes else _PURE_LOOP)
-    return is_pure and goes_around(points, hole.angle) and goes_around(own, hole.angle)
+    return is_pure and all(goes_around(mutual_neighbours(each), hole.angle) for each in (points, own))
 
 
 def _share(points: Array, hole: Hole) -> float:
@@ -176,11 +178,12 @@ def _share(points: Array, hole: Hole) -> float:
 
 
 def _own_plane(weighted: Weighted, genes: Array, values: Array) -> tuple[Array, Hole]:
-    """The plane in which these genes' ``values`` vary most, and the cells in it."""
+    """The leading plane of ``values``, which has a column for each of these genes, and the cells in it."""
     axes = np.zeros((len(weighted.covariance), 2), np.float32)
     axes[genes] = np.linalg.svd(values, full_matrices=False)[2][:2].T
-    axes /= weighted.scores(axes, _CELLS).std(axis=0) + 1e-30
     plane = weighted.scores(axes, _CELLS)
+    sd = plane.std(axis=0) + 1e-30
+    axes, plane = axes / sd, plane / sd
     hole = deepest_holes(plane, [(0, 1)], 1)[0]
     return axes, hole if hole.depth > PLAIN_HOLE else Hole(hole.depth, plane)
 
@@ -200,10 +203,11 @@ def _apart(points: Array, hole: Hole) -> Array:
 
 def _followers(weighted: Weighted, points: Array, hole: Hole) -> Array:
     """The genes that follow the phase more than they follow all else."""
-    values, waves, unit = weighted.values[:_CELLS], _waves(hole), orthonormal(points - points.mean(axis=0))
+    waves, unit = _waves(hole), orthonormal(points - points.mean(axis=0))
     vectors, left, _ = np.linalg.svd(unit - waves @ (waves.T @ unit), full_matrices=False)
     others, variance = vectors[:, left > 0.7], np.diag(weighted.covariance) + 1e-30
-    by_phase, by_others = (np.square(basis.T @ values).sum(axis=0) / variance for basis in (waves, others))
+    shares = np.square(weighted.along(np.hstack([waves, others]))) / variance
+    by_phase, by_others = (part.sum(axis=0) for part in np.split(shares, [waves.shape[1]]))
     order = np.argsort(-by_phase, kind="stable")
     return order[(by_phase > np.maximum(_FOLLOWS, by_others - others.shape[1]))[order]]
 

@@ -34,7 +34,7 @@ class GeneMaps:
 def learn_gene_maps(
     cells: Cells, depth_effect: Array, names: pd.Index, fewest: int, seed: int, *, asked: bool, closed: bool
 ) -> GeneMaps:
-    """``cells`` are in random order, and their values are used up. ``asked`` is as for `learn_effects`."""
+    """``cells`` are in random order. ``asked`` is as for `learn_effects`."""
     side, side_mean = cells.side, cells.side.mean(axis=0)
     side -= side_mean
     effect = np.zeros((side.shape[1], len(names)), np.float32)

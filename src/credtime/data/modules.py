@@ -43,4 +43,4 @@ def module_axes(weighted: Weighted, spectrum: Spectrum) -> tuple[Array, Array]:
     is_module &= kurtosis < _RARE
     squares = np.square(sources[:, is_module & (kurtosis > _EVEN[1])])
     squares -= of_process @ (of_process.T @ squares) / len(points) + squares.mean(axis=0)
-    return spectrum.axes[:, : len(mixing)] @ mixing[:, is_module], weighted.values[:_CELLS].T @ squares / len(points)
+    return spectrum.axes[:, : len(mixing)] @ mixing[:, is_module], weighted.along(squares).T / len(points)

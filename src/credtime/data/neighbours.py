@@ -3,8 +3,9 @@
 import numpy as np
 
 from credtime.arrays import Array
+from credtime.machine import in_parallel
 
-_ROWS_AT_ONCE = 128
+_ROWS_AT_ONCE = 256
 _GROUPS = 256
 
 
@@ -16,8 +17,8 @@ def nearest(queries: Array, points: Array, k: int) -> Array:
     right[-1] = np.finfo(points.dtype).max / 2  # the padding is never near
     right[:, : len(points)] = np.vstack([-points.T, np.einsum("ij,ij->i", points, points) / 2])
     left = np.hstack([queries, np.ones((len(queries), 1), queries.dtype)])
-    starts = range(0, len(left), _ROWS_AT_ONCE)
-    return np.concatenate([_smallest(left[start : start + _ROWS_AT_ONCE] @ right, k, n_groups) for start in starts])
+    chunks = np.array_split(left, len(left) // _ROWS_AT_ONCE + 1)
+    return np.concatenate(list(in_parallel(lambda chunk: _smallest(chunk @ right, k, n_groups), chunks)))
 
 
 def _smallest(values: Array, k: int, n_groups: int) -> Array:

@@ -104,13 +104,13 @@ class Recipe:
         # Components are learned from the other end of the order. Cells that shaped them score too high on them, so
         # where most cells did not, neither should those that shape the curves.
         for_pca = order[-_PCA_CELLS:] if wanted.components else order[:0]
-        read = np.isin(np.arange(len(order)), np.union1d(chosen, for_pca))
+        read = np.isin(np.arange(len(order)), np.r_[chosen, for_pca])
         used, block, notes = _read_genes(expression, wanted, read)
         fold = assign_folds(data.gene_names, used, wanted.seed) if len(used) else np.zeros(len(data.gene_names), int)
         recipe = cls(
             adjust=stored,
             gene_folds=fold[used],
-            gene_means=np.asarray(block.mean(axis=0), np.float32),
+            gene_means=np.full(block.shape[0], 1 / block.shape[0], np.float32) @ block,
             expression=None if expression is None else describe_expression(expression, used),
             given=list(wanted.columns),
             columns=wanted.columns,

@@ -51,22 +51,25 @@ def deepest_holes(points: Array, planes: Sequence[tuple[int, int]], count: int) 
     return holes
 
 
-def goes_around(points: Array, angle: Array) -> bool:
-    """Whether one can walk all the way round from neighbour to neighbour.
-
-    Two branches that cross in a plane enclose a hole, but are apart in the other components, so the walk fails.
-    """
+def mutual_neighbours(points: Array) -> Array:
+    """2 × pairs of cells, each of which is among the other's nearest."""
     points = np.ascontiguousarray(points, np.float32)
     neighbours = nearest(points, points, min(_NEIGHBOURS, len(points)))
     start, end = np.repeat(np.arange(len(points)), neighbours.shape[1]), neighbours.ravel()
-    mutual = (neighbours[end] == start[:, None]).any(axis=1)
-    short = np.abs(_wrapped(angle[end] - angle[start])) < _LONGEST_STEP
-    start, end = start[mutual & short], end[mutual & short]
-    graph = sparse.csr_array((np.ones(len(start)), (start, end)), shape=(len(points),) * 2)
+    return np.array([start, end])[:, (neighbours[end] == start[:, None]).any(axis=1)]
+
+
+def goes_around(links: Array, angle: Array) -> bool:
+    """Whether one can walk all the way round along the links between `mutual_neighbours`.
+
+    Two branches that cross in a plane enclose a hole, but are apart in the other components, so the walk fails.
+    """
+    start, end = links[:, np.abs(_wrapped(angle[links[1]] - angle[links[0]])) < _LONGEST_STEP]
+    graph = sparse.csr_array((np.ones(len(start)), (start, end)), shape=(len(angle),) * 2)
     island = csgraph.connected_components(graph, directed=False)[1]
     order, parent = csgraph.breadth_first_order(graph, np.argmax(island == np.bincount(island).argmax()))
     # Unwrap the angle along a spanning tree. A link whose ends then differ by a full turn closes the ring.
-    unwrapped = np.full(len(points), np.nan)
+    unwrapped = np.full(len(angle), np.nan)
     unwrapped[order[0]] = 0
     for cell, step in zip(order[1:], _wrapped(angle[order[1:]] - angle[parent[order[1:]]]), strict=True):
         unwrapped[cell] = unwrapped[parent[cell]] + step

@@ -1,9 +1,10 @@
 """Whether to trust a fit with gene folds, in plain words."""
 
 import numpy as np
+from scipy import sparse
 
 from credtime.arrays import Array
-from credtime.blocks import dense
+from credtime.blocks import Block, squared
 from credtime.data.cells import Cells
 from credtime.data.coordinates import depth_columns
 from credtime.data.pca import orthonormal
@@ -26,7 +27,7 @@ def judge(fitted: Fitted, placed: Placement, sample: Cells, hints: Hints) -> tup
     width = float(np.median((placed.upper - placed.lower)[sample.position] % 1))
     results, share = [check_agreement(by_fold, width, fitted.closed)], np.zeros(0)
     if len(sample.genes):
-        logged, depth = dense(sample.matrix), depth_columns(sample.size)
+        logged, depth = sample.matrix, depth_columns(sample.size)
         share, chance = explained(logged, sample.gene_folds, by_fold, np.hstack([depth, sample.design]), fitted.closed)
         if (told := share_told(time, sample.design)) > _CONFOUNDED:  # the batches may be the time points
             results.append(check_batches(told, _beyond_chance(share, chance)))
@@ -54,20 +55,20 @@ def check_direction(hints: Hints, closed: bool) -> list[Finding]:
     return [Finding("note", "cycle_direction", message)] if closed else []
 
 
-def explained(logged: Array, fold_of_gene: Array, by_fold: Array, nuisance: Array, closed: bool) -> tuple[Array, float]:
+def explained(logged: Block, fold_of_gene: Array, by_fold: Array, nuisance: Array, closed: bool) -> tuple[Array, float]:
     """The share of each gene's variance that follows the time fitted without it, and the share due to chance."""
-    n_cells = len(logged)
+    n_cells = logged.shape[0]
     known = orthonormal(np.column_stack([np.ones(n_cells), nuisance]))
-    share, size = np.zeros(logged.shape[1]), 0
-    for fold, time in enumerate(by_fold.T):
-        basis = spline_basis(ranks(time), 5, periodic=closed)
-        basis = orthonormal(basis - known @ (known.T @ basis))
-        genes = logged.compress(fold_of_gene == fold, axis=1)
-        genes -= genes.mean(axis=0)
-        total = np.einsum("ij,ij->j", genes, genes) - np.square(known.T @ genes).sum(axis=0)
-        share[fold_of_gene == fold] = np.square(basis.T @ genes).sum(axis=0) / np.maximum(total, 1e-12)
-        size = basis.shape[1]
-    return share.clip(0, 1), size / max(n_cells - known.shape[1], size, 1)
+    splines = (spline_basis(ranks(time), 5, periodic=closed) for time in by_fold.T)
+    bases = [orthonormal(basis - known @ (known.T @ basis)) for basis in splines]
+    if not sparse.issparse(logged):  # a mean may dwarf the spread
+        logged = logged - logged.mean(axis=0)
+    squares = np.square(logged.T @ np.hstack([known, *bases]))
+    fold_of_column = np.repeat(np.arange(-1, len(bases)), [basis.shape[1] for basis in (known, *bases)])
+    total = np.ones(n_cells, np.float32) @ squared(logged) - squares[:, fold_of_column < 0].sum(axis=1)
+    share = (squares * (fold_of_column == fold_of_gene[:, None])).sum(axis=1) / np.maximum(total, 1e-12)
+    size = bases[-1].shape[1]
+    return share.clip(0, 1).astype(float), size / max(n_cells - known.shape[1], size, 1)
 
 
 def check_signal(share: Array, chance: float) -> tuple[dict[str, float], list[Finding]]:

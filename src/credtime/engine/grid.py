@@ -8,6 +8,8 @@ import numpy as np
 
 from credtime.arrays import Array
 
+_NEARLY_ALL = 1 - 1e-6
+
 
 def midpoints(n_steps: int) -> Array:
     return (np.arange(n_steps) + 0.5) / n_steps
@@ -38,23 +40,36 @@ def gaussian_log_likelihood(points: Array, means: Array, covariance: Array) -> A
     return result
 
 
-@numba.njit(cache=True, nogil=True)
-def quantiles(weights: Array, levels: Array) -> Array:
-    """Invert each cell's distribution over the grid at ``levels``, cells × draws and ascending along each row.
+def quantiles(weights: Array, levels: Array, edges: Array | None = None) -> Array:
+    """Invert each cell's distribution over the grid at ``levels``, which are cells × draws.
 
-    The result is in steps: the whole part is the state, and the rest a position within it. Uniform levels give
-    exact draws, continuous within a step.
+    The steps lie between ``edges``. By default the whole part of a result is the state, and the rest a position
+    within it. Uniform levels give exact draws, continuous within a step.
     """
+    edges = np.arange(weights.shape[1] + 1.0) if edges is None else np.ascontiguousarray(edges, float)
     result = np.empty(levels.shape)
-    last = weights.shape[1] - 1
-    for cell in range(len(weights)):
-        state, below = 0, 0.0
-        for j in range(levels.shape[1]):
-            while state < last and below + weights[cell, state] <= levels[cell, j]:
-                below += weights[cell, state]
-                state += 1
-            result[cell, j] = state + min((levels[cell, j] - below) / (weights[cell, state] + 1e-30), 1 - 1e-6)
+    _invert(np.ascontiguousarray(weights), levels, edges, np.zeros(len(edges)), result)
     return result
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _invert(weights: Array, levels: Array, edges: Array, below: Array, result: Array) -> None:
+    n_cells, n_steps = weights.shape
+    one = np.uint64(1)  # unsigned positions need no wraparound check
+    for cell in range(n_cells):
+        total = 0.0
+        for step in range(n_steps):
+            below[step] = total
+            total += weights[cell, step]
+        for j in range(levels.shape[1]):
+            level, state, span = levels[cell, j], np.uint64(0), np.uint64(n_steps)
+            while span > one:  # bisection, with no branch to mispredict
+                half = span >> one
+                state += half * np.uint64(below[state + half] <= level)
+                span -= half
+            within = (level - below[state]) / (weights[cell, state] + 1e-30)
+            within = within if within < _NEARLY_ALL else _NEARLY_ALL
+            result[cell, j] = edges[state] + within * (edges[state + one] - edges[state])
 
 
 def draw(weights: Array, rng: np.random.Generator) -> tuple[Array, Array]:

@@ -14,6 +14,7 @@ from credtime.engine.contract import Fitted
 from credtime.engine.folds import FittedFolds
 from credtime.engine.posterior import on_circle, phase
 from credtime.fit import Placement, affordable_draws, central_interval
+from credtime.machine import one_blas_thread
 from credtime.progress import step
 
 _CELLS_AT_ONCE = 2048  # keeps cells × states in the cache
@@ -26,7 +27,7 @@ def place(fitted: Fitted, cells: Cells) -> Placement:
     repeats = affordable_draws(len(cells), fitted.n_versions, fitted.n_draws)
     found: dict[str, Array] = {}
     done = 0
-    with step("Placing the cells"):
+    with step("Placing the cells"), one_blas_thread():
         for parts in cells.map(partial(_place_block, fitted, repeats)):
             for part in parts:
                 for name, values in part.items():
@@ -61,10 +62,10 @@ def _place_few(fitted: Fitted, repeats: int, cells: Cells) -> dict[str, Array]:
     fates = np.zeros((n_cells, fitted.n_chains, len(fitted.lineages)), np.float32)
     extras = defaultdict(list)
     # One draw from each stratum of a cell's posterior gives a steadier interval than free draws would.
-    offsets = _strata(cells.keys, fitted.n_versions)
+    offsets = _strata(cells.keys, fitted.n_versions) / repeats
     for version, posterior in enumerate(fitted.posterior(cells)):
         means[:, version] = posterior.mean()
-        draws[:, version] = posterior.quantiles((np.arange(repeats) + offsets[:, version, None]) / repeats)
+        draws[:, version] = posterior.quantiles(np.arange(repeats) / repeats + offsets[:, version, None])
         if fitted.lineages:
             fates[:, version // per_chain] += np.asarray(posterior.fates) / per_chain
         for name, values in posterior.extras.items():

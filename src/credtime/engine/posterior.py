@@ -25,7 +25,7 @@ class Posterior(Protocol):
     def mean(self) -> Array: ...
 
     def quantiles(self, levels: Array) -> Array:
-        """The times at ``levels``, which are cells × draws and ascend along each row."""
+        """The times at ``levels``, which are cells × draws."""
 
 
 @dataclass(frozen=True)
@@ -45,9 +45,7 @@ class OnGrid:
         return self.weights @ middles.astype(self.weights.dtype)
 
     def quantiles(self, levels: Array) -> Array:
-        steps = quantiles(np.ascontiguousarray(self.weights), levels)
-        whole = steps.astype(np.intp)
-        return self.edges[whole] + (steps - whole) * np.diff(self.edges)[whole]
+        return quantiles(self.weights, levels, self.edges)
 
 
 @dataclass(frozen=True)

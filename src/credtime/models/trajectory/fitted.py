@@ -32,7 +32,7 @@ class Branching:
 
     def fates(self, weights: Array, points: Array) -> Array:
         bound = weights @ self.bound
-        leaning = normalise(points @ self.leanings[1:] + self.leanings[0])[0]
+        leaning = normalise((self.leanings[1:].T @ points.T).T + self.leanings[0])[0]  # NumPy is slow on short rows
         return bound + leaning * np.maximum(1 - bound.sum(axis=1, keepdims=True), 0)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from credtime.arrays import Array
 from credtime.models.trajectory.islands import Islands
 from credtime.models.trajectory.skeleton import Skeleton
-from credtime.models.trajectory.states import Cloud, squared_distances, whitening
+from credtime.models.trajectory.states import Cloud, squared_distances, squared_norms, whitening
 from credtime.models.trajectory.tree import Tree, floored, lay_out, refine
 
 STRIDE, REACH = 1.5, 0.12  # of the search's curves: coarse, and too stiff to bend out to a cluster beside them
@@ -73,6 +73,7 @@ class _Pruning:
         self.means = tree.states.means.astype(np.float32)
         self.misfit = squared_distances(points @ tree.states.whiten, self.means @ tree.states.whiten)
         self.state, self.passing = self.misfit.argmin(axis=1), tree.on.sum(axis=1)
+        self.is_tip = np.isin(np.arange(len(self.means)), tree.tips)
         self.extent = np.linalg.norm(self.means[tree.tips] - self.means[0], axis=1).max() + 1e-30
         self.gains = {lineage: self._gain(lineage) for lineage in range(len(tree.tips))}  # of those that are left
         self.grown: set[int] = set()  # lineages whose gains have risen since they were worked out
@@ -89,7 +90,7 @@ class _Pruning:
         while waiting and len(self.gains) > 1:
             lineage = self.least_useful(waiting)
             waiting.remove(lineage)
-            if self.end(lineage).clarity < strictness:
+            if self.end(lineage, strictness).clarity < strictness:
                 unmeasured += self.gains[lineage]
                 self.drop(lineage)
             if unmeasured > _NOTICEABLE:
@@ -99,7 +100,7 @@ class _Pruning:
 
     def drop(self, lineage: int) -> None:
         cells, rest = self._split(lineage)
-        self.state[cells] = rest[self.misfit[cells][:, rest].argmin(axis=1)]
+        self.state[cells] = rest[self.misfit.take(cells, axis=0).take(rest, axis=1).argmin(axis=1)]
         self.passing -= self.tree.on[:, lineage]
         del self.gains[lineage]
         changed = np.concatenate([self.state[cells], self.tree.routes[lineage]])
@@ -107,15 +108,16 @@ class _Pruning:
         self.grown.update(np.flatnonzero(heirs).tolist())
 
     def measure_noise(self) -> None:
-        residuals = self.points - self.means[self.state]
+        residuals = self.points - self.means.take(self.state, axis=0)
         n_cells, size = residuals.shape
         self.covariance = floored(residuals.T @ residuals / max(n_cells - size, n_cells / 2))
         self.whiten = whitening(self.covariance)
         leading = self.whiten[:, :_LEADING]
-        strayed = squared_distances(self.smoothed[:1000] @ leading, self.means[self.passing > 0] @ leading)
-        self.strays = np.sqrt(max(np.quantile(strayed.min(axis=1), 0.75), 0))
+        strayed = squared_distances(self.means[self.passing > 0] @ leading, self.smoothed[:1000] @ leading).min(axis=0)
+        self.strays = np.sqrt(np.sort(strayed.clip(0))[3 * len(strayed) // 4])
 
-    def end(self, lineage: int) -> End:
+    def end(self, lineage: int, wanted: float = 0) -> End:
+        """A clarity under the ``wanted`` one is not worked out in full."""
         if lineage in self.grown:
             self._renew(lineage)
         (cells, rest), route, n_cells = self._split(lineage), self.tree.routes[lineage], len(self.points)
@@ -125,18 +127,20 @@ class _Pruning:
         n_last = min(len(cells), max(min(len(cells) // 5, n_cells // 50), n_cells // 300, 5))
         is_enough = len(cells) >= max(_FEWEST_CELLS, _SMALLEST_SHARE * n_cells)
         is_start = self.root[cells[:n_last]].sum() > n_last / 2
-        clarity = self._clarity(cells[:n_last], rest) if is_enough and not is_start else 0.0
+        clarity = self._clarity(cells[:n_last], rest, wanted) if is_enough and not is_start else 0.0
         return End(self.means[route], cells, n_last, clarity, self.gains[lineage])
 
-    def _clarity(self, last: Array, rest: Array) -> float:
+    def _clarity(self, last: Array, rest: Array, wanted: float) -> float:
         tip = self.points[last].mean(axis=0)
         offsets = tip - self.means[rest]
-        gap = offsets[np.linalg.norm(offsets, axis=1).argmin()]  # the end's own programme
+        gap = offsets[squared_norms(offsets).argmin()]  # the end's own programme
         along_gap = gap @ gap / np.sqrt(gap @ self.covariance @ gap + 1e-30)
-        apart = np.linalg.norm(offsets @ self.whiten, axis=1).min()
+        apart = np.sqrt(squared_norms(offsets @ self.whiten).min())
         clear = min(along_gap / _CLEAR, apart / np.interp(self.strays, _STRAYS, _NEEDED))
+        if clear < wanted:  # the rest can only lower it
+            return float(clear)
         length = np.interp(np.linalg.norm(tip - self.means[0]) / self.extent, _LONG_ENOUGH, (0, 1))
-        to_other_ends = gap - offsets[np.isin(rest, self.tree.tips)]
+        to_other_ends = gap - offsets[self.is_tip[rest]]
         return float(clear * length * (1 - _PASSING * _on_the_way(gap, to_other_ends)))
 
     def _renew(self, lineage: int) -> None:
@@ -145,14 +149,14 @@ class _Pruning:
 
     def _gain(self, lineage: int) -> float:
         cells, rest = self._split(lineage)
-        without = self.misfit[cells][:, rest].min(axis=1)
+        without = self.misfit.take(cells, axis=0).T[rest].min(axis=0)
         return float((without - self.misfit[cells, self.state[cells]]).sum() / len(self.points))
 
     def _split(self, lineage: int) -> tuple[Array, Array]:
         """The cells on a lineage's own states, and the states that would be left without it."""
         own = self.tree.on[:, lineage] & (self.passing == 1)
         own[0] = False
-        return np.flatnonzero(own[self.state]), np.flatnonzero((self.passing > 0) & ~own)
+        return np.flatnonzero(own.take(self.state)), np.flatnonzero((self.passing > 0) & ~own)
 
 
 def _on_the_way(gap: Array, to_other_ends: Array) -> float:

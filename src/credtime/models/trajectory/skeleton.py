@@ -8,7 +8,7 @@ from scipy.sparse import csgraph
 
 from credtime.arrays import Array
 from credtime.data.neighbours import nearest
-from credtime.models.trajectory.states import distances, squared_distances
+from credtime.models.trajectory.states import distances, squared_distances, squared_norms
 
 _NEIGHBOURS = 8
 _CELLS_PER_GROUP = 30
@@ -85,10 +85,11 @@ def renumbered(group: Array) -> Array:
 
 
 def _farthest_first(points: Array, first: int, count: int) -> Array:
-    chosen, squares = [first], np.einsum("ij,ij->i", points, points)
-    distance = np.full(len(points), np.inf)
+    ones, squares = np.ones(len(points), points.dtype), squared_norms(points)
+    left, right = np.column_stack([-2 * points, squares, ones]), np.vstack([points.T, ones, squares])
+    chosen, distance = [first], np.full(len(points), np.inf, points.dtype)
     while len(chosen) < count:
-        distance = np.minimum(distance, squares + squares[chosen[-1]] - 2 * points @ points[chosen[-1]])
+        np.minimum(distance, left[chosen[-1]] @ right, out=distance)
         chosen.append(int(distance.argmax()))
     return np.array(chosen)
 

@@ -94,13 +94,17 @@ def squared_distances(points: Array, others: Array) -> Array:
     """Points × others, as one product. Rounding can leave a distance of nothing just under zero."""
     size, dtype = points.shape[1], np.result_type(points, others)
     left, right = np.ones((len(points), size + 2), dtype), np.ones((len(others), size + 2), dtype)
-    left[:, :size], left[:, size] = -2 * points, np.einsum("ij,ij->i", points, points)
-    right[:, :size], right[:, size + 1] = others, np.einsum("ij,ij->i", others, others)
+    left[:, :size], left[:, size] = -2 * points, squared_norms(points)
+    right[:, :size], right[:, size + 1] = others, squared_norms(others)
     return left @ right.T
 
 
+def squared_norms(rows: Array) -> Array:
+    return np.einsum("ij,ij->i", rows, rows)
+
+
 def distances(points: Array, others: Array) -> Array:
-    return np.sqrt(squared_distances(points, others).clip(0))
+    return np.sqrt(np.maximum(squared_distances(points, others), 0))
 
 
 def weigh(misfit: Array, precision: Array, prior: Array) -> tuple[Array, Array]:

@@ -6,9 +6,10 @@ from functools import cached_property
 
 import numpy as np
 from scipy import linalg
+from scipy.spatial.distance import cdist
 
 from credtime.arrays import Array
-from credtime.models.trajectory.states import Cloud, States, apply_hint, distances, whitening
+from credtime.models.trajectory.states import Cloud, States, apply_hint, whitening
 
 APART = 3.0  # noise sd at which two paths are clearly distinct: cutting one Gaussian in half gives 2.7
 _FEWEST_STEPS, _MOST_STEPS = 12, 64  # along the longest path
@@ -26,10 +27,10 @@ class Tree:
     @cached_property
     def routes(self) -> list[Array]:
         """Each lineage's states, from the root."""
-        routes = [[tip] for tip in self.tips]
+        routes, parent = [[tip] for tip in self.tips.tolist()], self.parent.tolist()
         for route in routes:
             while route[-1]:
-                route.append(self.parent[route[-1]])
+                route.append(parent[route[-1]])
         return [np.array(route[::-1]) for route in routes]
 
     @cached_property
@@ -81,26 +82,25 @@ def lay_out(paths: Sequence[Array], covariance: Array, stride: float, *, least: 
     puts it.
     """
     whiten = whitening(covariance)
-    arcs = [np.r_[0, np.cumsum(np.linalg.norm(np.diff(path, axis=0) @ whiten, axis=1))] for path in paths]
-    longest = max(arc[-1] for arc in arcs) + 1e-9
-    stride = float(np.clip(stride, longest / _MOST_STEPS, longest / _FEWEST_STEPS))
-    paths = [_respaced(path, arc, stride) for path, arc in zip(paths, arcs, strict=True)]
-    ends = np.array([path[-1] for path in paths]) @ whiten
-    means, parent = np.mean([path[:1] for path in paths], axis=0), np.array([-1])
+    spaced = _respaced(paths, whiten, stride)
+    whitened = [path @ whiten for path in spaced]
+    ends = np.array([path[-1] for path in whitened])
+    means, parent = [np.mean([path[:1] for path in spaced], axis=0)], [-1]
+    places = means[0] @ whiten
     tips: dict[int, int] = {}
-    outside = distances(ends, means @ whiten)[:, 0]
+    outside = cdist(places, ends)[0]
     while not tips or outside.max() >= least:
         lineage = int(outside.argmax())
-        path = paths[lineage]
-        shared, fork = _fork(path @ whiten, means @ whiten, parent, early) if tips else (0, 0)
-        fork = parent[fork] if fork in tips.values() else fork
-        parent = np.r_[parent, fork, len(means) + np.arange(len(path) - shared - 2)]
-        means = np.vstack([means, path[shared + 1 :]])
-        tips[lineage] = len(means) - 1
-        outside = np.minimum(outside, distances(ends, path[shared + 1 :] @ whiten).min(axis=1))
+        shared, fork = _fork(whitened[lineage], places, parent, early) if tips else (0, 0)
+        own = whitened[lineage][shared + 1 :]
+        parent += [parent[fork] if fork in tips.values() else fork, *range(len(places), len(places) + len(own) - 1)]
+        means.append(spaced[lineage][shared + 1 :])
+        places = np.concatenate([places, own])
+        tips[lineage] = len(places) - 1
+        outside = np.minimum(outside, cdist(own, ends).min(axis=0))
         outside[lineage] = -1
-    states = States(means, covariance, np.full(len(means), 1 / len(means)))
-    return Tree(states, parent, np.array([tips[lineage] for lineage in sorted(tips)]))
+    states = States(np.concatenate(means), covariance, np.full(len(places), 1 / len(places)))
+    return Tree(states, np.array(parent), np.array([tips[lineage] for lineage in sorted(tips)]))
 
 
 def refine(cloud: Cloud, tree: Tree, rounds: int, reach: float, ends: Sequence[Array] = ()) -> Tree:
@@ -133,16 +133,26 @@ def parting(distance: Array) -> tuple[float, float]:
     return clear, twice - clear
 
 
-def _respaced(path: Array, arc: Array, stride: float) -> Array:
-    along = np.linspace(0, arc[-1], max(round(arc[-1] / stride) + 1, 3))
-    position = np.interp(along, arc, np.arange(len(path)))
+def _respaced(paths: Sequence[Array], whiten: Array, stride: float) -> list[Array]:
+    """Each path with even steps. They are laid end to end, so that one interpolation serves them all."""
+    points, n_points = np.concatenate(paths), np.array([len(path) for path in paths])
+    last = np.cumsum(n_points) - 1
+    first = last - n_points + 1
+    arc = np.append(0, np.cumsum(np.linalg.norm(np.diff(points, axis=0) @ whiten, axis=1), dtype=float))
+    lengths = arc[last] - arc[first]
+    longest = lengths.max() + 1e-9
+    stride = float(np.clip(stride, longest / _MOST_STEPS, longest / _FEWEST_STEPS))
+    n_steps = np.maximum(np.round(lengths / stride).astype(int), 2)
+    starts, path = np.cumsum(n_steps + 1) - n_steps - 1, np.repeat(np.arange(len(paths)), n_steps + 1)
+    along = arc[first][path] + (lengths / n_steps)[path] * (np.arange(len(path)) - starts[path])
+    position = np.interp(along, arc, np.arange(len(points))).clip(first[path], last[path])
     before, within = position.astype(int), (position % 1)[:, None]
-    return path[before] * (1 - within) + path[np.minimum(before + 1, len(path) - 1)] * within
+    return np.split(points[before] * (1 - within) + points[np.minimum(before + 1, last[path])] * within, starts[1:])
 
 
-def _fork(path: Array, means: Array, parent: Array, early: bool) -> tuple[int, int]:
+def _fork(path: Array, means: Array, parent: Sequence[int], early: bool) -> tuple[int, int]:
     """The last step of a whitened path that it shares with the tree, and the state there."""
-    distance = distances(path, means)
+    distance = cdist(path, means)
     if early:
         clear, lead = parting(distance.min(axis=1))
         step, back = int(clear), round(min(0.8 * lead, 8))

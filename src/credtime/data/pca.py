@@ -112,5 +112,7 @@ def _without(gram: Array, avoid: Array, size: int, seed: int, kept: Array) -> Ar
 
 def orthonormal(columns: Array) -> Array:
     """A basis of what these columns span."""
-    vectors, values, _ = np.linalg.svd(columns, full_matrices=False)
-    return vectors[:, values > 1e-5 * values.max(initial=0)].astype(np.float32)
+    columns = columns.astype(np.float64)
+    values, vectors = np.linalg.eigh(columns.T @ columns)
+    kept = np.flatnonzero(values > 1e-10 * values.max(initial=0))[::-1]
+    return (columns @ (vectors[:, kept] / np.sqrt(values[kept]))).astype(np.float32)

@@ -4,12 +4,13 @@ An end must stand well clear of the rest of the tree, both against the noise and
 cells commonly stray from it. Real data strays further than noise alone would, and so needs a clearer end.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from credtime.arrays import Array
+from credtime.machine import in_parallel
 from credtime.models.trajectory.islands import Islands
 from credtime.models.trajectory.skeleton import Skeleton
 from credtime.models.trajectory.states import Cloud, squared_distances, squared_norms, whitening
@@ -50,11 +51,22 @@ class Search:
     n_clear: int  # the ends that there would be with no limit
 
 
-def find_ends(points: Array, root: Array, most: int, strictness: float = 1) -> Search:
-    """At most ``most`` ends, each with a clarity of ``strictness`` or more. ``root`` is a mask."""
-    skeleton = Skeleton.of(points, np.flatnonzero(root))
-    tree = lay_out(skeleton.outer_paths(), floored(skeleton.covariance), STRIDE, least=2)
-    tree = refine(Cloud(points, np.zeros(points.shape[1])), tree, 3, REACH)
+def find_ends(folds: Sequence[Array], root: Array, most: int, strictness: float = 1) -> list[Search]:
+    """For each fold's points, at most ``most`` ends with a clarity of ``strictness`` or more. ``root`` is a mask.
+
+    Laying out and pruning take many small steps, in which threads would only wait for each other.
+    """
+    clouds = [Cloud(np.ascontiguousarray(points), np.zeros(points.shape[1])) for points in folds]
+    skeletons = list(in_parallel(lambda cloud: Skeleton.of(cloud.points, np.flatnonzero(root)), clouds))
+    drafts = [lay_out(each.outer_paths(), floored(each.covariance), STRIDE, least=2) for each in skeletons]
+    trees = list(in_parallel(lambda fold: refine(clouds[fold], drafts[fold], 3, REACH), range(len(folds))))
+    return [
+        _pruned(cloud.points, skeleton, tree, root, most, strictness)
+        for cloud, skeleton, tree in zip(clouds, skeletons, trees, strict=True)
+    ]
+
+
+def _pruned(points: Array, skeleton: Skeleton, tree: Tree, root: Array, most: int, strictness: float) -> Search:
     pruning = _Pruning(points, skeleton.smoothed, root, tree)
     while pruning.drop_unclear(strictness):
         pruning.measure_noise()

@@ -7,7 +7,6 @@ import numpy as np
 
 from credtime.data.cells import Cells
 from credtime.engine.contract import Hints
-from credtime.machine import in_parallel
 from credtime.models.trajectory.consensus import Candidate, gather_ends, named_end
 from credtime.models.trajectory.ends import Search, find_ends
 
@@ -29,9 +28,7 @@ def agree_on_ends(folds: Sequence[Cells], hints: Hints, branches: int | str) -> 
     root, n_cells, asked = hints.root, len(folds[0]), 0 if branches == "auto" else int(branches)
     most = max(asked, len(hints.ends)) or MOST_LINEAGES
     limit, strictness = MOST_LINEAGES if hints.ends else most, _ASKED_FOR if asked > 1 else 1
-    searches = list(
-        in_parallel(lambda cells: find_ends(np.ascontiguousarray(cells.points), root, limit, strictness), folds)
-    )
+    searches = find_ends([cells.points for cells in folds], root, limit, strictness)
     candidates = gather_ends(searches, n_cells)
     named, taken = [], set()
     for name, cells in hints.ends.items():

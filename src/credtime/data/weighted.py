@@ -11,9 +11,9 @@ from credtime.arrays import Array
 from credtime.blocks import Block, csr, dense, nonzeros, squared, take_rows
 from credtime.data.pca import Spectrum, gene_weights, gram_matrix
 from credtime.machine import in_parallel
-from credtime.products import PANEL, product
+from credtime.products import product, sparse_gram
 
-_SPARSE = 0.4  # the share of non-zeros up to which skipping the zeros pays
+_SPARSE = 0.5  # the share of non-zeros up to which skipping the zeros pays
 _CELLS_IN_A_TILE = 1500  # keeps a panel of a product in the cache
 
 
@@ -67,7 +67,10 @@ class Weighted:
         squares = np.concatenate(list(parts)).clip(1e-30)
         by_cell = np.clip(np.median(squares) / squares, 0.3, 1)
 
-        gram = _sparse_gram(tiles, by_cell**2) if sparse.issparse(logged) else gram_matrix(logged * by_cell[:, None])
+        if sparse.issparse(logged):
+            gram = sparse_gram([tile.by_gene for tile in tiles], [by_cell[tile.rows] ** 2 for tile in tiles])
+        else:
+            gram = gram_matrix(logged * by_cell[:, None])
         twice_weighted = columns * by_cell[:, None] ** 2
         _take_out(gram, _times_logs(twice_weighted, tiles), twice_weighted.T @ columns, effect)
         gram *= by_gene / n_cells
@@ -138,21 +141,3 @@ def _take_out(gram: Array, cross: Array, own: Array, effect: Array) -> None:
     """Turn XᵀX into the same for X − C @ effect, in place. ``cross`` is CᵀX, and ``own`` CᵀC."""
     half = cross - own @ effect / 2
     linalg.blas.sgemm(-1, np.vstack([half, effect]).T, np.vstack([effect, half]), 1, gram.T, overwrite_c=True)
-
-
-def _sparse_gram(tiles: Sequence[_Tile], weights: Array) -> Array:
-    """logsᵀ @ diag(weights) @ logs."""
-    n_genes = tiles[0].by_gene.shape[0]
-    gram = np.empty((n_genes, n_genes), np.float32)
-
-    def fill(start: int) -> None:
-        """One panel of columns down to the diagonal, and its mirror image."""
-        stop = min(start + PANEL, n_genes)
-        part = np.zeros((stop, stop - start), np.float32)
-        for rows, _, by_gene in tiles:
-            panel = take_rows(by_gene, slice(start, stop)).toarray() * weights[rows]
-            part += product(take_rows(by_gene, slice(0, stop)), panel.T)
-        gram[:stop, start:stop], gram[start:stop, :stop] = part, part.T
-
-    list(in_parallel(fill, range(0, n_genes, PANEL)[::-1]))  # the largest first, so that the threads end together
-    return gram

@@ -48,28 +48,33 @@ def quantiles(weights: Array, levels: Array, edges: Array | None = None) -> Arra
     """
     edges = np.arange(weights.shape[1] + 1.0) if edges is None else np.ascontiguousarray(edges, float)
     result = np.empty(levels.shape)
-    _invert(np.ascontiguousarray(weights), levels, edges, np.zeros(len(edges)), result)
+    _invert(
+        np.ascontiguousarray(weights), levels, edges, np.zeros(len(edges)), np.zeros(levels.shape[1], np.uint32), result
+    )
     return result
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
-def _invert(weights: Array, levels: Array, edges: Array, below: Array, result: Array) -> None:
-    n_cells, n_steps = weights.shape
-    one = np.uint64(1)  # unsigned positions need no wraparound check
+def _invert(weights: Array, levels: Array, edges: Array, below: Array, states: Array, result: Array) -> None:
+    (n_cells, n_steps), n_levels = weights.shape, levels.shape[1]
     for cell in range(n_cells):
         total = 0.0
         for step in range(n_steps):
             below[step] = total
             total += weights[cell, step]
-        for j in range(levels.shape[1]):
-            level, state, span = levels[cell, j], np.uint64(0), np.uint64(n_steps)
-            while span > one:  # bisection, with no branch to mispredict
-                half = span >> one
-                state += half * np.uint64(below[state + half] <= level)
-                span -= half
-            within = (level - below[state]) / (weights[cell, state] + 1e-30)
+        for j in range(n_levels):
+            states[j] = 0
+        span = n_steps
+        while span > 1:  # bisection, for all levels side by side and with no branch to mispredict
+            half = np.uint32(span >> 1)
+            for j in range(n_levels):
+                states[j] += half * (below[states[j] + half] <= levels[cell, j])
+            span -= span >> 1
+        for j in range(n_levels):
+            state = states[j]
+            within = (levels[cell, j] - below[state]) / (weights[cell, state] + 1e-30)
             within = within if within < _NEARLY_ALL else _NEARLY_ALL
-            result[cell, j] = edges[state] + within * (edges[state + one] - edges[state])
+            result[cell, j] = edges[state] + within * (edges[state + np.uint32(1)] - edges[state])
 
 
 def draw(weights: Array, rng: np.random.Generator) -> tuple[Array, Array]:

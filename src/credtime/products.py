@@ -71,7 +71,7 @@ def _local_row(_: Any) -> Any:
 def _add_product(
     indptr: Array, indices: Array, data: Array, panel: Array, result: Array, start: int, width: int
 ) -> None:
-    sums = _local_row()
+    sums: Any = _local_row()  # type: ignore[call-arg]
     for cell in range(len(result)):
         for j in range(_PANEL):
             sums[j] = 0

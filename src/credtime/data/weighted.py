@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -126,7 +127,7 @@ def _times_logs(directions: Array, tiles: Sequence[_Tile]) -> Array:
     """directionsᵀ @ the logs of the first cells."""
     tiles = _first(tiles, len(directions))
     directions = np.pad(directions, [(0, tiles[-1].rows.stop - len(directions)), (0, 0)])
-    return sum(in_parallel(lambda tile: product(tile.by_gene, directions[tile.rows]), tiles)).T
+    return reduce(np.add, in_parallel(lambda tile: product(tile.by_gene, directions[tile.rows]), tiles)).T
 
 
 def _row_squares(block: Block, left: Array, right: Array, weights: Array) -> Array:

@@ -26,7 +26,7 @@ from credtime.models.trajectory.names import Names
 from credtime.models.trajectory.plan import Plan, agree_on_ends
 from credtime.models.trajectory.segments import segment_lineages, segment_of_states
 
-_SETTLED = 0.012  # a `_discord`
+_SETTLED = 0.01  # a `_discord`
 _STEADY_ORDER, _AS_STEADY = 0.93, 0.05  # correlations between the folds' times
 _SAME_WAY = 0.85  # the correlation between the times on a tree and on a line
 _GUIDE_CELLS = 2000

@@ -6,6 +6,6 @@ from credtime import numba_cache
 
 __version__ = "0.2.0"
 
-numba_cache.ensure_writable()
+numba_cache.writable_folder()
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -5,11 +5,15 @@ import gc
 import platform
 import sys
 
+from credtime.numba_cache import compile_ahead
+
 # The numbers of M_TRIM_THRESHOLD, M_MMAP_THRESHOLD and M_ARENA_MAX in glibc's malloc.h, and their values.
 _MALLOC = {-1: 2**27, -3: 2**25, -8: 1}
 
 
 def own_the_process() -> None:
+    if sys.argv[1:2] in (["demo"], ["run"]) and not {"-h", "--help"} & set(sys.argv):
+        compile_ahead()
     # Imports and numba make a million lasting objects, which need not be searched for cycles over and over.
     gc.set_threshold(1_000_000)
     if not any(word.startswith("--scheduler") for word in sys.argv):

@@ -7,11 +7,11 @@ from itertools import pairwise
 from operator import call
 from typing import Any, TypeAlias, TypeVar
 
-import numba
 import numpy as np
 from scipy import sparse
 
 from credtime.arrays import Array
+from credtime.kernel import kernel
 from credtime.machine import in_parallel, require_memory
 from credtime.on_disk import StoredCsr
 
@@ -198,7 +198,9 @@ def nonzeros(block: Block) -> tuple[Array, Array, Array]:
     if sparse.issparse(block):
         return block.indptr, block.indices, block.data
     if block.dtype != np.float32 or (block[:1] == 0).any() or (block == 0).any():
-        return _compress(block)
+        indptr, indices, data = _room(len(block), block.size)
+        _compress(block, indptr, indices, data)
+        return indptr, indices[: indptr[-1]], data[: indptr[-1]]
     n_cells, n_genes = block.shape  # as after scaling: nothing to leave out, so nothing to copy
     indices = np.tile(np.arange(n_genes, dtype=np.int32), n_cells)
     return np.arange(n_cells + 1, dtype=np.int32) * np.int32(n_genes), indices, block.ravel()
@@ -264,9 +266,16 @@ def _taken(block: Block, rows: Array) -> Block:
 
 
 def _columns(genes: Array, position: Array, block: Block) -> Block:
-    if sparse.issparse(block):
-        return csr(*_renumber(*nonzeros(block), position), len(genes))
-    return np.take(block, genes, axis=1)
+    if not sparse.issparse(block):
+        return np.take(block, genes, axis=1)
+    indptr, indices, data = _room(block.shape[0], len(block.data))
+    _renumber(*nonzeros(block), position, indptr, indices, data)
+    return csr(indptr, indices[: indptr[-1]].copy(), data[: indptr[-1]].copy(), len(genes))
+
+
+def _room(n_cells: int, n_values: int) -> tuple[Array, Array, Array]:
+    """For a kernel that always writes a value, and then advances or not: it has no branch to mispredict."""
+    return np.zeros(n_cells + 1, np.int32), np.empty(n_values + 1, np.int32), np.empty(n_values + 1, np.float32)
 
 
 def _delayed(work: Callable[..., Any]) -> Any:
@@ -287,32 +296,25 @@ def _has_cluster() -> bool:
     return dask.config.get("scheduler", None) in ("dask.distributed", "distributed")
 
 
-@numba.njit(cache=True, nogil=True)
-def _compress(block: Array) -> tuple[Array, Array, Array]:
-    indptr = np.empty(block.shape[0] + 1, np.int32)
-    indices, data = np.empty(block.size + 1, np.int32), np.empty(block.size + 1, np.float32)
-    indptr[0] = n = 0
+@kernel()
+def _compress(block: Array, indptr: Array, indices: Array, data: Array) -> None:
+    n = 0
     for cell in range(block.shape[0]):
-        for gene in range(block.shape[1]):  # always write, then advance or not: no branch to mispredict
+        for gene in range(block.shape[1]):
             value = block[cell, gene]
             indices[np.uint32(n)], data[np.uint32(n)] = gene, value
             n += value != 0
         indptr[cell + 1] = n
-    return indptr, indices[:n], data[:n]
 
 
-@numba.njit(cache=True, nogil=True)
-def _renumber(indptr: Array, indices: Array, data: Array, position: Array) -> tuple[Array, Array, Array]:
-    size = 0
-    for gene in indices:
-        size += position[np.uint32(gene)] >= 0  # unsigned: no wraparound check
-    new_indptr = np.empty_like(indptr)
-    new_indices, new_data = np.empty(size + 1, np.int32), np.empty(size + 1, np.float32)
-    new_indptr[0] = n = 0
+@kernel()
+def _renumber(
+    indptr: Array, indices: Array, data: Array, position: Array, new_indptr: Array, new_indices: Array, new_data: Array
+) -> None:
+    n = 0
     for cell in range(len(indptr) - 1):
-        for i in range(np.uint32(indptr[cell]), np.uint32(indptr[cell + 1])):
+        for i in range(np.uint32(indptr[cell]), np.uint32(indptr[cell + 1])):  # unsigned: no wraparound check
             place = position[np.uint32(indices[i])]
             new_indices[np.uint32(n)], new_data[np.uint32(n)] = place, data[i]
             n += place >= 0
         new_indptr[cell + 1] = n
-    return new_indptr, new_indices[:n], new_data[:n]

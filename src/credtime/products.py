@@ -11,6 +11,7 @@ from scipy import sparse
 
 from credtime.arrays import Array
 from credtime.blocks import Block, nonzeros
+from credtime.kernel import kernel
 from credtime.machine import in_parallel
 
 _PANEL = 80  # columns whose running sums fit in the processor's registers
@@ -67,7 +68,7 @@ def _local_row(_: Any) -> Any:
     return numba.types.CPointer(numba.float32)(), allocate
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"contract"})
+@kernel(fastmath={"contract"})
 def _add_product(
     indptr: Array, indices: Array, data: Array, panel: Array, result: Array, start: int, width: int
 ) -> None:

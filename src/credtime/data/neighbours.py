@@ -1,9 +1,9 @@
 """Nearest neighbours among a few thousand cells, where comparing all pairs beats a tree."""
 
-import numba
 import numpy as np
 
 from credtime.arrays import Array
+from credtime.kernel import kernel
 from credtime.machine import in_parallel
 
 _ROWS_AT_ONCE = 256
@@ -29,7 +29,7 @@ def nearest(queries: Array, points: Array, k: int) -> Array:
     return found
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel()
 def _find_smallest(values: Array, minima: Array, best: Array, found: Array) -> None:
     """``values`` is rows × members × groups. A row's k smallest lie in the k groups with the smallest minima."""
     n_rows, n_members, n_groups = values.shape

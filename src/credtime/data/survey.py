@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numba
 import numpy as np
 from scipy import sparse
 
 from credtime.arrays import Array
 from credtime.blocks import Block, Blocks, nonzeros
 from credtime.errors import InputError
+from credtime.kernel import kernel
 
 _SAMPLE_CELLS = 200
 
@@ -56,7 +56,11 @@ def survey(values: Blocks) -> Survey:
 def survey_block(block: Block, sampled: Array | None = None) -> Survey:
     indptr, indices, data = nonzeros(block)
     check_indices(block)
-    totals, positive, is_counted, detected, sums, low, high, untidy = _scan(indptr, indices, data, block.shape[1])
+    n_cells, n_genes = block.shape
+    totals, positive, is_counted = np.empty(n_cells), np.empty(n_cells, np.int32), np.empty(n_cells, bool)
+    detected, sums, last_cell = np.zeros(n_genes, np.int32), np.zeros(n_genes), np.full(n_genes, -1, np.int32)
+    low, high = np.full(n_genes, np.inf, np.float32), np.full(n_genes, -np.inf, np.float32)
+    untidy = _scan(indptr, indices, data, (totals, positive, is_counted), (detected, sums, low, high, last_cell))
     has_zero = detected < len(totals)
     low, high = np.where(has_zero, np.minimum(low, 0), low), np.where(has_zero, np.maximum(high, 0), high)
     rows = np.zeros(0, np.intp) if sampled is None else np.flatnonzero(sampled)
@@ -101,26 +105,23 @@ def _sampled(n_cells: int) -> Array:
     return sampled
 
 
-@numba.njit(cache=True, nogil=True)
-def _scan(indptr: Array, indices: Array, data: Array, n_genes: int) -> tuple[Any, ...]:
-    n_cells = len(indptr) - 1
-    totals, positive, is_counted = np.empty(n_cells), np.empty(n_cells, np.int32), np.empty(n_cells, np.bool_)
-    detected, last_cell = np.empty(n_genes, np.int32), np.empty(n_genes, np.int32)
-    sums, low, high = np.empty(n_genes), np.empty(n_genes, np.float32), np.empty(n_genes, np.float32)
-    for g in range(n_genes):
-        detected[g], last_cell[g], sums[g], low[g], high[g] = 0, -1, 0, np.inf, -np.inf
+@kernel()
+def _scan(indptr: Array, indices: Array, data: Array, by_cell: tuple[Array, ...], by_gene: tuple[Array, ...]) -> int:
+    """Fills in the arrays by cell and by gene, and counts the untidy entries."""
+    (totals, positive, is_counted), (detected, sums, low, high, last_cell) = by_cell, by_gene
     untidy = 0
-    for cell in range(n_cells):
+    for cell in range(len(totals)):
         total, above, odd = 0.0, 0, 0
         for i in range(np.uint32(indptr[cell]), np.uint32(indptr[cell + 1])):  # unsigned: no wraparound check
             gene, value = np.uint32(indices[i]), data[i]
             total += value
             detected[gene] += 1
             sums[gene] += value
-            low[gene], high[gene] = min(low[gene], value), max(high[gene], value)
+            low[gene] = value if value < low[gene] else low[gene]
+            high[gene] = value if value > high[gene] else high[gene]
             above += value > 0
             odd += abs(value) != np.floor(value)
             untidy += (value == 0) | (last_cell[gene] == cell)
             last_cell[gene] = cell
         totals[cell], positive[cell], is_counted[cell] = total, above, odd == 0
-    return totals, positive, is_counted, detected, sums, low, high, untidy
+    return untidy

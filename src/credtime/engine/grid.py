@@ -3,10 +3,10 @@
 Grid points are the midpoints of equal steps on [0, 1]. With lineages, the states are (lineage, step) in C order.
 """
 
-import numba
 import numpy as np
 
 from credtime.arrays import Array
+from credtime.kernel import kernel
 
 _NEARLY_ALL = 1 - 1e-6
 
@@ -54,7 +54,7 @@ def quantiles(weights: Array, levels: Array, edges: Array | None = None) -> Arra
     return result
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@kernel()
 def _invert(weights: Array, levels: Array, edges: Array, below: Array, states: Array, result: Array) -> None:
     (n_cells, n_steps), n_levels = weights.shape, levels.shape[1]
     for cell in range(n_cells):

@@ -4,7 +4,6 @@ from collections import defaultdict
 from dataclasses import replace
 from functools import partial
 
-import numba
 import numpy as np
 import pandas as pd
 
@@ -14,6 +13,7 @@ from credtime.engine.contract import Fitted
 from credtime.engine.folds import FittedFolds
 from credtime.engine.posterior import on_circle, phase
 from credtime.fit import Placement, affordable_draws, central_interval
+from credtime.kernel import kernel, subroutine
 from credtime.machine import one_blas_thread
 from credtime.progress import step
 
@@ -62,7 +62,9 @@ def _place_few(fitted: Fitted, repeats: int, cells: Cells) -> dict[str, Array]:
     fates = np.zeros((n_cells, fitted.n_chains, len(fitted.lineages)), np.float32)
     extras = defaultdict(list)
     # One draw from each stratum of a cell's posterior gives a steadier interval than free draws would.
-    offsets = _strata(cells.keys, fitted.n_versions) / repeats
+    offsets = np.empty((n_cells, fitted.n_versions))
+    _set_strata(cells.keys, offsets)
+    offsets /= repeats
     for version, posterior in enumerate(fitted.posterior(cells)):
         means[:, version] = posterior.mean()
         draws[:, version] = posterior.quantiles(np.arange(repeats) / repeats + offsets[:, version, None])
@@ -90,7 +92,7 @@ def _summarise(draws: Array, means: Array, closed: bool) -> dict[str, Array]:
     return {"time": time, "lower": lower, "upper": upper, "draws": draws, "by_chain": by_chain.astype(np.float32)}
 
 
-@numba.njit(cache=True, nogil=True)
+@subroutine()
 def _uniform(key: np.uint64, count: int) -> float:
     """SplitMix64, a generator whose every number follows from a seed and a count."""
     bits = key + np.uint64(count + 1) * _GOLDEN
@@ -99,26 +101,25 @@ def _uniform(key: np.uint64, count: int) -> float:
     return (np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(12)) + 0.5) * 2.0**-52
 
 
-@numba.njit(cache=True, nogil=True)
-def _strata(keys: Array, n_strata: int) -> Array:
-    """For each cell, one uniform number from each of these equal parts of [0, 1], in a random order."""
-    levels = np.empty((len(keys), n_strata))
+@kernel()
+def _set_strata(keys: Array, levels: Array) -> None:
+    """For each cell, one uniform number from each of as many equal parts of [0, 1] as it has levels, shuffled."""
+    n_strata = levels.shape[1]
     for cell in range(len(keys)):
         within = _uniform(~keys[cell], n_strata)
         for stratum in range(n_strata):
-            other = int(_uniform(~keys[cell], stratum) * (stratum + 1))
+            other = np.int64(_uniform(~keys[cell], stratum) * (stratum + 1))
             levels[cell, stratum] = levels[cell, other]
             levels[cell, other] = (stratum + within) / n_strata
-    return levels
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel()
 def _shuffle(draws: Array, keys: Array) -> None:
     """Shuffle each version's draws by the cell's key, so that cells are independent within a draw."""
     n_cells, n_versions, repeats = draws.shape
     for cell in range(n_cells):
         for version in range(n_versions):
-            row = draws[cell, version]
             for j in range(1, repeats):
-                other = int(_uniform(keys[cell], version * repeats + j) * (j + 1))
-                row[j], row[other] = row[other], row[j]
+                other = np.int64(_uniform(keys[cell], version * repeats + j) * (j + 1))
+                value = draws[cell, version, j]
+                draws[cell, version, j], draws[cell, version, other] = draws[cell, version, other], value

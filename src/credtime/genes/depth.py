@@ -6,7 +6,6 @@ all share that false trend, so it is measured on them and moved into the size fa
 
 from dataclasses import replace
 
-import numba
 import numpy as np
 from scipy import sparse
 from scipy.special import chdtri, exp1
@@ -19,6 +18,7 @@ from credtime.genes.families import FAMILIES
 from credtime.genes.nuisance import Nuisance
 from credtime.genes.pseudobulk import Pseudobulk, Values, for_each_gene
 from credtime.genes.times import Times
+from credtime.kernel import kernel
 
 _FEWEST_GENES = 20
 _SMALLEST_STEADY_SHARE = 0.3
@@ -86,7 +86,7 @@ def thinned_log(block: Block, size: Array) -> Block:
     """
     indptr, indices, data = nonzeros(block)
     logged = np.empty(len(data), np.float32)
-    _thinned_log(indptr, data, 1 / size.astype(float), logged)
+    _thinned_log(indptr, data, 1 / size.astype(float), np.empty(_LONGEST_SERIES + 1), logged)
     result = csr(indptr, indices, logged, block.shape[1])
     return result if sparse.issparse(block) else result.toarray()
 
@@ -96,19 +96,18 @@ def mean_thinned_log(rate: Array) -> Array:
     return exp1(rate) + np.log(rate) + np.euler_gamma
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-def _thinned_log(indptr: Array, data: Array, kept: Array, logged: Array) -> None:
-    series = np.empty(_LONGEST_SERIES + 1)
+@kernel(fastmath=True)
+def _thinned_log(indptr: Array, data: Array, kept: Array, series: Array, logged: Array) -> None:
     for cell in range(len(indptr) - 1):
         # The series Σ (1 − (1 − p)ʲ)/j stays unbiased past p = 1, and diverges past 2.
-        chance = min(kept[cell], 1.9)
+        chance = kept[cell] if kept[cell] < 1.9 else 1.9
         series[0], filled, lost = np.log(kept[cell] / chance), 0, 1.0
         for i in range(np.uint32(indptr[cell]), np.uint32(indptr[cell + 1])):
-            count = int(min(data[i], _LONGEST_SERIES))
+            count = np.int64(data[i]) if data[i] < _LONGEST_SERIES else _LONGEST_SERIES
             while filled < count:
-                filled, lost = filled + 1, lost * (1 - chance) if abs(lost) > 1e-20 else 0.0
+                filled, lost = filled + 1, lost * (1 - chance) if lost * lost > 1e-40 else 0.0
                 series[filled] = series[filled - 1] + (1 - lost) / filled
             logged[i] = series[count]
             if data[i] > _LONGEST_SERIES:
-                shift = 0.5 + max(lost, 0.0) / chance
+                shift = 0.5 + (lost > 0) * lost / chance
                 logged[i] += np.log((data[i] + shift) / (_LONGEST_SERIES + shift))

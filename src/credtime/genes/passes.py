@@ -11,6 +11,7 @@ from numba.extending import intrinsic
 
 from credtime.arrays import Array
 from credtime.blocks import Block, Blocks
+from credtime.kernel import kernel
 
 
 class Slots(NamedTuple):
@@ -111,7 +112,7 @@ def _add_four(_: Any, totals: Any, at: Any, weights: Any, row: Any, values: Any)
     return numba.void(totals, at, weights, row, values), generate
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel()
 def _add_values(
     indptr: Array,
     indices: Array,

@@ -4,15 +4,13 @@ LAPACK would take them one at a time, at a microsecond each. Here the genes lie 
 step of an elimination is done for many at once. The shapes stay genes × rows × columns.
 """
 
-import numba
 import numpy as np
 
 from credtime.arrays import Array
+from credtime.kernel import kernel
 
 _GENES_AT_ONCE = 128  # whose matrices stay in the processor's cache
 _SWEEPS = 4  # of Jacobi's rotations, which leave errors under 10⁻⁴ in six eigenvalues
-
-_kernel = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 
 
 def weighted_grams(weights: Array, left: Array, right: Array | None = None) -> Array:
@@ -75,7 +73,7 @@ def _genes_last(matrices: Array) -> Array:
     return np.array(matrices.transpose(1, 2, 0), float, order="C")
 
 
-@_kernel
+@kernel(fastmath=True)
 def _eliminate(matrix: Array, right: Array, factor: Array) -> None:
     """Gaussian elimination on the upper triangle, and then substitution back."""
     size, n_right, n_genes = right.shape
@@ -102,7 +100,7 @@ def _eliminate(matrix: Array, right: Array, factor: Array) -> None:
                         right[i, k, g] -= matrix[i, j, g] * right[j, k, g]
 
 
-@_kernel
+@kernel(fastmath=True)
 def _rotate(matrix: Array, cosine: Array, sine: Array) -> None:
     """Jacobi's method: each rotation zeroes one entry off the diagonal."""
     size, _, n_genes = matrix.shape

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 from scipy.special import ndtri
 
@@ -21,6 +20,7 @@ from credtime.genes.switches.sigmoid import (
     unit_sigmoids,
 )
 from credtime.genes.times import N_DRAWS
+from credtime.kernel import kernel
 
 CLEAR = 20  # a switch that explains less than this many times the noise's variance is wide on any grid
 
@@ -144,7 +144,7 @@ def _quantiles(weight: Array, levels: Array) -> Array:
     return quantiles
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@kernel()
 def _set_quantiles(weight: Array, levels: Array, order: Array, quantiles: Array) -> None:
     n_rows, n_bins = weight.shape
     for row in range(n_rows):
@@ -160,7 +160,7 @@ def _set_quantiles(weight: Array, levels: Array, order: Array, quantiles: Array)
             quantiles[row, order[j]] = at + (wanted - below) / weight[row, at]
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel()
 def _shuffle(values: Array, lots: Array, result: Array) -> None:
     for row in range(len(values)):
         for j in range(values.shape[1]):

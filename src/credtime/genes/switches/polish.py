@@ -3,17 +3,14 @@
 import math
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from credtime.arrays import Array
+from credtime.kernel import kernel, subroutine
 
 _MOST_STEPS = 30
 _DEEPEST = -10.0  # a logit below which the sigmoid is an exponential, and going on only inflates its height
 _HOPELESS = 250  # in tolerances, which is half a unit of log-likelihood
-
-_kernel = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-_helper = numba.njit(fastmath=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
 class Polished(NamedTuple):
@@ -58,7 +55,7 @@ def polish(
     return Polished(*best.T[:5], best[:, 5:])
 
 
-@_kernel
+@kernel(fastmath=True)
 def _polish(
     axis: Array,
     sums: Array,
@@ -118,13 +115,13 @@ def _polish(
                 new_onset = _clip(pivot - (logit + reach * a) / new_slope, earliest, latest)
 
 
-@_helper
+@subroutine(fastmath=True)
 def _clip(value: float, low: float, high: float) -> float:
     value = value if value > low else low
     return value if value < high else high
 
 
-@_helper
+@subroutine(fastmath=True)
 def _set_curve(axis: Array, onset: float, slope: float, periodic: bool, work: Array) -> None:
     """Write s, u and v to the rows of ``work``."""
     p, q, dp, dq, beyond = 1.0, -onset, 0.0, 1.0, onset - _clip(onset, 0.0, 1.0)
@@ -141,7 +138,7 @@ def _set_curve(axis: Array, onset: float, slope: float, periodic: bool, work: Ar
         work[2, i] = value * value * e * (since + beyond)
 
 
-@_helper
+@subroutine(fastmath=True)
 def _products(sums: Array, bands: Array, overlap: Array, gene: int, work: Array) -> tuple[float, ...]:
     """Of the gene's sums y with s, u and v; Σs; and the Gram matrix. Where the nuisance leaves nothing, ss is huge."""
     n, row, of_overlap = sums.shape[1], gene if len(bands) > 1 else 0, gene if len(overlap) > 1 else 0

@@ -10,6 +10,7 @@ import numpy as np
 
 from credtime.arrays import Array
 from credtime.engine import simd
+from credtime.kernel import kernel
 
 _TAIL = 8.0  # degrees of freedom of a cell's own noise scale
 _OVERRULED_AT = 8.0  # nats: the most that a hint counts for, so that a wrongly named cell goes where it belongs
@@ -129,7 +130,7 @@ def rank_edges(weights: Array) -> Array:
     return np.r_[0, np.cumsum(share) / share.sum()].clip(0, 1)
 
 
-@simd.kernel
+@kernel(fastmath=simd.FAST)
 def _weigh(values: Array, slope: Array, log_prior: Array, top: Array, total: Array) -> None:
     """The inner loops run along the cells, which are many, so that they are done several at a time."""
     n_states, n_cells = values.shape

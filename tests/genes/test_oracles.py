@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import integrate, optimize, sparse, stats
+from scipy import integrate, interpolate, optimize, sparse, stats
 from scipy.special import expit
 
 import credtime as ct
 from credtime.blocks import Blocks
 from credtime.genes import stacks
+from credtime.genes.curves import _warped
 from credtime.genes.depth import mean_thinned_log, thinned_log
 from credtime.genes.families import FAMILIES
 from credtime.genes.nuisance import Nuisance
@@ -244,3 +245,10 @@ def test_overlap_test_matches_enumeration():
     overlaps = np.array([np.isin(a + b, members).sum() for a, b in draws])
     expected, pvalues = overlap_test([members], chosen, stratum)
     assert (expected[0], pvalues[0]) == pytest.approx((overlaps.mean(), np.mean(overlaps >= 3)))
+
+
+@pytest.mark.parametrize("place", [[0, 0.7, 0.8, 0.82, 1], [0, 0.05, 0.5, 1, 1], [0, 0, 0, 1, 1]])
+def test_the_warp_of_a_lineage_is_scipys_monotone_cubic(place):
+    time, anchors = np.linspace(0, 1, 101), np.unique(place)
+    expected = interpolate.pchip_interpolate(anchors, (anchors + np.linspace(0, 1, len(anchors))) / 2, time)
+    np.testing.assert_allclose(_warped(time, np.array(place, float)), expected, atol=1e-12)

@@ -51,3 +51,10 @@ def subsample(names: pd.Index, size: int, seed: int) -> Array:
     keep = np.zeros(len(names), bool)
     keep[np.argsort(name_hash(names, seed), kind="stable")[:size]] = True
     return keep
+
+
+def every_nth(cells: Array, stride: int) -> Array:
+    """The mask with only every ``stride``-th of its cells."""
+    kept = np.zeros(len(cells), bool)
+    kept[np.flatnonzero(cells)[::stride]] = True
+    return kept

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from credtime.arrays import Array
-from credtime.blocks import Block, Blocks, nonzeros
+from credtime.blocks import Block, Blocks, csr, nonzeros
 from credtime.errors import InputError
 from credtime.kernel import kernel
 
@@ -54,17 +54,19 @@ def survey(values: Blocks) -> Survey:
 
 
 def survey_block(block: Block, sampled: Array | None = None) -> Survey:
-    indptr, indices, data = nonzeros(block)
-    check_indices(block)
     n_cells, n_genes = block.shape
     totals, positive, is_counted = np.empty(n_cells), np.empty(n_cells, np.int32), np.empty(n_cells, bool)
     detected, sums, last_cell = np.zeros(n_genes, np.int32), np.zeros(n_genes), np.full(n_genes, -1, np.int32)
     low, high = np.full(n_genes, np.inf, np.float32), np.full(n_genes, -np.inf, np.float32)
-    untidy = _scan(indptr, indices, data, (totals, positive, is_counted), (detected, sums, low, high, last_cell))
-    has_zero = detected < len(totals)
+    by_cell, rows = (totals, positive, is_counted), np.zeros(0, np.intp) if sampled is None else np.flatnonzero(sampled)
+    if sparse.issparse(block):
+        untidy = _scan(*nonzeros(check_indices(block)), by_cell, (detected, sums, low, high, last_cell)) > 0
+    else:
+        untidy = False
+        _scan_dense(block, by_cell, (detected, sums, low, high))
+    has_zero = detected < n_cells
     low, high = np.where(has_zero, np.minimum(low, 0), low), np.where(has_zero, np.maximum(high, 0), high)
-    rows = np.zeros(0, np.intp) if sampled is None else np.flatnonzero(sampled)
-    return Survey(totals, positive, is_counted, detected, sums, low, high, untidy > 0, sparse.csr_array(block[rows]))
+    return Survey(*by_cell, detected, sums, low, high, untidy, csr(*nonzeros(block[rows]), n_genes))
 
 
 def joined(parts: Iterable[Survey]) -> Survey:
@@ -125,3 +127,19 @@ def _scan(indptr: Array, indices: Array, data: Array, by_cell: tuple[Array, ...]
             last_cell[gene] = cell
         totals[cell], positive[cell], is_counted[cell] = total, above, odd == 0
     return untidy
+
+
+@kernel(fastmath={"reassoc"})
+def _scan_dense(block: Array, by_cell: tuple[Array, ...], by_gene: tuple[Array, ...]) -> None:
+    """As `_scan`, several times as fast, since a row's values are taken many at a time."""
+    (totals, positive, is_counted), (detected, sums, low, high) = by_cell, by_gene
+    for cell in range(len(block)):
+        total, above, odd = 0.0, 0, 0
+        for gene in range(block.shape[1]):
+            value = block[cell, gene]
+            total, above, odd = total + value, above + (value > 0), odd + (abs(value) != np.floor(value))
+            detected[gene] += value != 0
+            sums[gene] += value
+            low[gene] = value if value < low[gene] else low[gene]
+            high[gene] = value if value > high[gene] else high[gene]
+        totals[cell], positive[cell], is_counted[cell] = total, above, odd == 0

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -185,13 +185,16 @@ def _summaries(found: Columns, lineages: tuple[str, ...]) -> Columns:
     if len(lineages) == 1 or "direction" not in found:
         return {}
     significant = np.column_stack([benjamini_hochberg(column) for column in found["pval"].T]) < LEVEL
-    summaries = []
-    for directions in np.where(significant, found["direction"], "").tolist():
+
+    @cache
+    def in_words(directions: tuple[str, ...]) -> str:
         named: dict[str, list[str]] = {}
         for lineage, direction in zip(lineages, directions, strict=True):
             named.setdefault(direction, []).append(lineage)
-        summaries.append("; ".join(f"{direction}: {', '.join(on)}" for direction, on in named.items() if direction))
-    return {"summary": np.array(summaries, object)}
+        return "; ".join(f"{direction}: {', '.join(on)}" for direction, on in named.items() if direction)
+
+    rows = np.where(significant, found["direction"], "").tolist()
+    return {"summary": np.array([in_words(tuple(row)) for row in rows], object)}
 
 
 def _curves(data: GeneData, family: Family, found: Columns) -> Array:

@@ -12,7 +12,7 @@ from credtime.genes.regression import score_test
 from credtime.genes.shapes import Shape, contrasts
 from credtime.genes.times import Times
 
-_N_DRAWS = 20
+_N_DRAWS, _CELLS_FOR_AGREEMENT = 20, 2000
 
 
 def change_tests(times: Times, shape: Shape, bulk: Pseudobulk) -> Columns:
@@ -43,12 +43,13 @@ def share_significant(times: Times, shape: Shape, pvalues: Array) -> Array:
 def _agreement(times: Times, fold: int, shape: Shape) -> float:
     """The correlation of the main contrasts between a fold's time and its draws."""
     assert times.draws is not None
-    cells = times.some_cells(fold)
+    cells = times.some_cells(fold, _CELLS_FOR_AGREEMENT)
     if len(cells) < 2:
         return 1.0
     own = np.array_split(np.arange(times.draws.shape[1]), times.time.shape[1])[fold]
-    draws = np.nan_to_num(times.draws[np.ix_(cells, own[:: max(len(own) // _N_DRAWS, 1)])])
-    ranks = np.column_stack([times.time[cells, fold], draws]).argsort(axis=0).argsort(axis=0)
-    even = Bins(np.arange(len(cells), dtype=float), 0 * cells, 0 * cells, np.ones(len(cells)))
-    values = contrasts(even, shape, 2)[ranks]  # cells × (the time, then the draws) × contrasts
-    return float((values[:, 1:] * values[:, :1]).mean() / (values[:, 0] ** 2).mean())
+    draws = np.nan_to_num(times.draws[cells][:, own[:: max(len(own) // _N_DRAWS, 1)]])
+    draws = draws[np.argsort(times.time[cells, fold])].T.copy()
+    none = np.zeros(len(cells), int)
+    by_rank = contrasts(Bins(np.arange(len(cells), dtype=float), none, none, np.ones(len(cells))), shape, 2)
+    in_draws = by_rank.take(draws.argsort(axis=1), axis=0).mean(axis=0)
+    return float(np.vdot(in_draws, by_rank) / np.vdot(by_rank, by_rank))

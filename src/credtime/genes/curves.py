@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.interpolate import PchipInterpolator
 from scipy.ndimage import gaussian_filter1d
 
 from credtime.arrays import Array
@@ -12,7 +11,16 @@ from credtime.genes.columns import Columns, only_tested, side_by_side
 from credtime.genes.null import Z_95
 from credtime.genes.pseudobulk import Pseudobulk
 from credtime.genes.regression import regress
-from credtime.genes.stacks import inverse, quadratic_form, scaled, solve_with_determinant, weighted_grams
+from credtime.genes.stacks import (
+    applied,
+    inverse,
+    product,
+    quadratic_form,
+    scaled,
+    solve_with_determinant,
+    weighted_grams,
+    weighted_sums,
+)
 from credtime.genes.times import Times
 
 GRID = np.linspace(0, 1, 51)  # from the start of a lineage to its end
@@ -66,8 +74,9 @@ def fit_curve(times: Times, bulk: Pseudobulk, lineage: int) -> Curve:
     start, end = times.fold_ranges[bulk.fold, lineage]
     place = np.clip((bulk.bins.time - start) / (end - start), 0, 1)
     on_a_tree = bool(np.ptp(bulk.bins.group))
-    size, warp = basis_size(bulk.n_cells) + 2 * on_a_tree, _warp(place) if on_a_tree else np.asarray
-    design, on_grid = (spline_basis(warp(x), size, periodic=times.periodic) for x in (place, GRID))
+    size, both = basis_size(bulk.n_cells) + 2 * on_a_tree, np.concatenate([place, GRID])
+    basis = spline_basis(_warped(both, place) if on_a_tree else both, size, periodic=times.periodic)
+    design, on_grid = np.split(basis, [len(place)])
     design[:, 0] = on_grid[:, 0] = 1  # the intercept stands for the first
     rough = roughness(size, times.periodic)
     rough[0] = rough[:, 0] = 0
@@ -76,25 +85,24 @@ def fit_curve(times: Times, bulk: Pseudobulk, lineage: int) -> Curve:
     unit = np.ones(fit.spread.shape) if bulk.family.log_link else fit.spread * np.sqrt(fit.excess)
     weight, score = fit.residuals.weight / fit.excess * unit**2, fit.residuals.score / fit.excess * unit
     information = weighted_grams(weight, design)
-    moments = (weight * fit.predictor / unit + score) @ design
+    moments = weighted_sums(weight * fit.predictor / unit + score, design)
     stiffness = _best_stiffness(information, moments, rough)
-    covariance = np.ascontiguousarray(inverse(information + scaled(rough, stiffness)))
-    value = (covariance @ moments[..., None])[..., 0] @ on_grid.T * unit
-    products = (on_grid[:, :, None] * on_grid[:, None]).reshape(len(GRID), -1)
+    covariance = inverse(information + scaled(rough, stiffness))
+    value = applied(covariance, moments) @ on_grid.T * unit
     # Where the cells scatter more than the model says, as around an outlier, their own residuals count.
     observed = weighted_grams(fit.residuals.observed * (unit / fit.excess) ** 2, design)
-    sandwich = covariance @ np.ascontiguousarray(observed) @ covariance
+    sandwich = product(product(covariance, observed), covariance)
+    products = (on_grid[:, :, None] * on_grid[:, None]).reshape(len(GRID), -1)
     variance = np.maximum(*(np.abs(x.reshape(len(value), -1) @ products.T) for x in (covariance, sandwich))) * unit**2
     if times.draws is not None:
         shifts, _ = times.draw_errors(bulk.fold, start + GRID * (end - start))
-        variance += (np.gradient(value, GRID, axis=1) / (end - start)) ** 2 * gaussian_filter1d(
-            (shifts**2).mean(axis=1), 3
-        )
+        moved = gaussian_filter1d((shifts**2).mean(axis=1), 3)
+        variance += np.gradient(value, GRID[1] * (end - start), axis=1) ** 2 * moved
 
     judged = slice(0, len(GRID)) if times.periodic else _well_covered(place, bulk.bins.n_cells)
     peak, trough = (judged.start + extreme(value[:, judged], axis=1) for extreme in (np.argmax, np.argmin))
     across = on_grid[peak] - on_grid[trough]
-    influence = weight * ((covariance @ across[..., None])[..., 0] @ design.T)
+    influence = weight * (applied(covariance, across) @ design.T)
     range_variance = np.maximum(*(quadratic_form(x, across) for x in (covariance, sandwich))) * unit[:, 0] ** 2
     range_variance += bulk.nuisance_variance(influence)
     spread = fit.spread if bulk.family.log_link else unit**2
@@ -107,10 +115,22 @@ def bands(value: Array, variance: Array) -> tuple[Array, Array, Array]:
     return value, value - half, value + half
 
 
-def _warp(place: Array) -> PchipInterpolator:
+def _warped(time: Array, place: Array) -> Array:
     """Spread the knots half way towards the bins, of which a lineage's own stretch has many however short it is."""
     anchors = np.unique(np.r_[0, np.quantile(place, [0.25, 0.5, 0.75]), 1].round(3))
-    return PchipInterpolator(anchors, (anchors + np.linspace(0, 1, len(anchors))) / 2)
+    heights = (anchors + np.linspace(0, 1, len(anchors))) / 2
+    # Cubic pieces that keep rising (Fritsch and Butland 1984). SciPy's would take longer to import than to use.
+    width, secant = np.diff(anchors), np.diff(heights) / np.diff(anchors)
+    share = (width[1:] / (width[1:] + width[:-1]) + 1) / 3
+    first, last = (
+        np.maximum(d[0] + (d[0] - d[-1]) * h[0] / h.sum(), 0)
+        for d, h in ((secant[:2], width[:2]), (secant[:-3:-1], width[:-3:-1]))
+    )
+    slope = np.r_[first, 1 / (share / secant[:-1] + (1 - share) / secant[1:]), last]
+    at = anchors[1:-1].searchsorted(time)
+    x = (time - anchors[at]) / width[at]
+    bulge = (1 - x) * (slope[at] - secant[at]) - x * (slope[at + 1] - secant[at])
+    return heights[at] + width[at] * x * (secant[at] + (1 - x) * bulge)
 
 
 def _well_covered(place: Array, n_cells: Array) -> slice:

@@ -12,11 +12,12 @@ from credtime.data.coordinates import depth_columns
 from credtime.data.detection import steady_depth
 from credtime.data.expression import FEWEST_GENES_FOR_DEPTH, Expression
 from credtime.data.ranks import ranks
+from credtime.data.sampling import every_nth
 from credtime.engine.curve import spline_basis
 from credtime.genes.bins import MOST_BINS, cut
 from credtime.genes.depth import steady_size, thinned_log
 from credtime.genes.families import Family
-from credtime.genes.modules import module_activity
+from credtime.genes.modules import MOST_CELLS, module_activity
 from credtime.genes.nuisance import Nuisance
 from credtime.genes.pseudobulk import Values
 from credtime.genes.times import Times
@@ -97,8 +98,8 @@ def sizes_and_nuisance(
     common = np.sort(np.argsort(-detected, kind="stable")[:_COMMON_GENES])
     values, n_cells = expression.values.columns(common), int(pooled.inside.sum())
     # The steady genes share their trend, so a part of a large data set is enough to measure it.
-    rough, members = n_cells // _CELLS_FOR_DEPTH + 1, common[detected[common] >= 20]
-    fine = min(rough, _THINNEST)
+    rough, fine = n_cells // MOST_CELLS + 1, min(n_cells // _CELLS_FOR_DEPTH + 1, _THINNEST)
+    members = common[detected[common] >= 20]
 
     def sizes(stride: int) -> Array:
         if not expression.depth:
@@ -129,8 +130,8 @@ def _steady_detection(expression: Expression, genes: Array, pooled: Times, condi
     log_depth, inside = np.log(expression.relative_depth), pooled.inside
     groups = condition[inside]
     signal = np.column_stack([_signal(pooled, inside), groups[:, None] == np.unique(groups)[1:]])
-    stride, read = len(signal) // _CELLS_FOR_DETECTION + 1, np.zeros(len(inside), bool)
-    read[np.flatnonzero(inside)[::stride]] = True
+    stride = len(signal) // _CELLS_FOR_DETECTION + 1
+    read = every_nth(inside, stride)
     values = dense(expression.logged(genes, cells=read).load())
     log_depth[inside] += (signal - signal.mean(axis=0)) @ steady_depth(values, signal[::stride], log_depth[read])
     return np.exp(log_depth)

@@ -12,6 +12,7 @@ from scipy.special import chdtri, exp1
 
 from credtime.arrays import Array
 from credtime.blocks import Block, Blocks, csr, nonzeros
+from credtime.data.sampling import every_nth
 from credtime.genes.bins import MOST_BINS, cut
 from credtime.genes.columns import Columns
 from credtime.genes.families import FAMILIES
@@ -30,8 +31,7 @@ def steady_size(counts: Blocks, size: Array, times: Times, nuisance: Nuisance, c
 
     The curves are learnt from every ``stride``-th cell that has a time.
     """
-    used = np.zeros(len(size), bool)
-    used[np.flatnonzero(times.inside)[::stride]] = True
+    used = every_nth(times.inside, stride)
     time, group = times.time[:, 0], times.group[:, 0]
     few = replace(times, time=times.time[used], group=times.group[used], fold_of_gene=np.zeros(counts.n_genes, np.intp))
     most = int(np.clip(np.sqrt(used.sum() / (condition.max() + 1)) / 3, 4, MOST_BINS))
@@ -42,11 +42,9 @@ def steady_size(counts: Blocks, size: Array, times: Times, nuisance: Nuisance, c
     if np.count_nonzero(common) < _FEWEST_GENES:
         return size
     _, bins = cut(few, 0, most, nuisance.fewest_cells, condition[used])
-    trend, factor = (
-        _shared_trend(found["relative"][common], found["precision"][common], bins.n_cells),
-        np.ones(len(size)),
-    )
-    for number, sample in np.unique(np.column_stack([bins.group, bins.sample]), axis=0):
+    trend = _shared_trend(found["relative"][common], found["precision"][common], bins.n_cells)
+    factor = np.ones(len(size))
+    for number, sample in set(zip(bins.group.tolist(), bins.sample.tolist(), strict=True)):
         cells, rows = (group == number) & (condition == sample), (bins.group == number) & (bins.sample == sample)
         factor[cells] = np.interp(time[cells], bins.time[rows], trend[rows], period=1 if times.periodic else None)
     return size * np.clip(factor, 0.05, 20)
@@ -68,13 +66,15 @@ def _shared_trend(relative: Array, precision: Array, n_cells: Array) -> Array:
     """The curve of mean 1 to which most genes are proportional."""
     capped = np.minimum(precision, np.quantile(precision, 0.9))  # no few abundant genes decide
     trend = np.median(relative[precision >= np.median(precision)], axis=0) + 1e-9
-    squares = relative**2 @ n_cells
+    squares, by_chance, weights = relative**2 @ n_cells, chdtri(max(len(trend) - 1, 1), 0.05), None
+    fewest = int(_SMALLEST_STEADY_SHARE * len(relative))
     for _ in range(20):
         trend *= n_cells.sum() / (trend @ n_cells)
-        misfit = (squares - 2 * relative @ (trend * n_cells) + trend**2 @ n_cells) * precision
-        limit = max(chdtri(max(len(trend) - 1, 1), 0.05), np.quantile(misfit, _SMALLEST_STEADY_SHARE))
-        weights = capped * (misfit <= limit)
+        misfit = (squares - relative @ (2 * trend * n_cells) + trend**2 @ n_cells) * precision
+        weights, before = capped * (misfit <= max(by_chance, np.partition(misfit, fewest)[fewest])), weights
         trend = weights @ relative / weights.sum()
+        if before is not None and np.array_equal(weights, before):
+            break
     return trend
 
 

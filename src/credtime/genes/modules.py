@@ -14,13 +14,16 @@ import numpy as np
 from scipy.special import chdtri
 
 from credtime.arrays import Array
-from credtime.blocks import Block, Blocks, dense
+from credtime.blocks import Blocks, dense
 from credtime.data.cycle import varimax
 from credtime.data.pca import krylov_axes
+from credtime.data.sampling import every_nth
 from credtime.genes.algebra import extended, with_intercept
 from credtime.machine import in_parallel
+from credtime.products import product
 
-_MOST_CELLS = 4000
+MOST_CELLS = 4000
+
 _MOST_MODULES = 16
 _VALUES_IN_A_TILE = 2**20
 _CELLS_FOR_A_GRAM = 500
@@ -41,13 +44,11 @@ def module_activity(
 
     ``logged(genes, cells=mask)`` gives the values, and ``signal(mask)`` the columns under test.
     """
-    stride = -(-np.count_nonzero(cells) // _MOST_CELLS)
-    part = np.zeros(len(cells), bool)
-    part[np.flatnonzero(cells)[::stride]] = True
+    part = every_nth(cells, -(-np.count_nonzero(cells) // MOST_CELLS))
     known = with_intercept(nuisance[part])
     design = (extended(known, signal(part)) / np.sqrt(len(known))).astype(np.float32)
     values = np.concatenate(list(logged(genes, cells=part).map(dense)))
-    tiles = np.array_split(values, max(values.size // _VALUES_IN_A_TILE, 2), axis=1)
+    tiles = np.array_split(values, values.size // _VALUES_IN_A_TILE + 1, axis=1)
     effects, inverse = (
         np.concatenate(x) for x in zip(*in_parallel(partial(_to_residuals, design), tiles), strict=True)
     )
@@ -63,7 +64,7 @@ def module_activity(
     if not weights:
         return np.zeros((len(cells), 0))
     used = np.flatnonzero(np.any(weights, axis=0))
-    return logged(genes[used]).stack(partial(_project, np.column_stack(weights)[used]))
+    return logged(genes[used]).stack(partial(product, matrix=np.column_stack(weights)[used]))
 
 
 def _to_residuals(design: Array, values: Array) -> tuple[Array, Array]:
@@ -119,7 +120,3 @@ def _steady_weights(loading: Array, effects: Array, n_cells: int) -> Array:
     if barely_follows_time and steady @ steady > max(loading @ loading / 2, whole / 20):
         weights[members] = steady / np.maximum(1 - steady**2, 0.3)
     return weights
-
-
-def _project(weights: Array, block: Block) -> Array:
-    return np.asarray(block @ weights)

@@ -1,11 +1,9 @@
 """Where a gene's curve on one lineage parts from its curves on the others."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import maximum_filter1d
 
 from credtime.arrays import Array
 from credtime.genes.columns import Columns
@@ -61,7 +59,8 @@ class Courses:
         at = np.unique(np.rint(place * (len(GRID) - 1)).astype(int))
         others, matched = self._matched(lineage)
         there = (slice(None), others[:, None], np.rint(matched[:, at]).astype(int))
-        highest = self._highest_nearby[there]
+        nearby = np.clip(there[2] + np.arange(-_LAG, _LAG + 1)[:, None, None], 0, len(GRID) - 1)
+        highest = self.value[:, others[:, None], nearby].max(axis=1)
         rival_variance = np.take_along_axis(self.variance[there], highest.argmax(axis=1)[:, None], axis=1)[:, 0]
         own, sd = self.value[:, lineage, at], np.sqrt(self.variance[:, lineage, at] + rival_variance + doubt[:, None])
         margin, sd = own - highest.max(axis=1), sd + 1e-30
@@ -87,10 +86,6 @@ class Courses:
         doubt = np.sqrt((Z_95 * noise) ** 2 + (run * 2 / 3) ** 2 + (Z_95 * self.blur[lineage] / step) ** 2 + 1)
         middle, lower, upper = (self._time(lineage, np.clip(onset + x, 0, peak)) for x in (0, -doubt, doubt))
         return middle, lower, upper
-
-    @cached_property
-    def _highest_nearby(self) -> Array:
-        return maximum_filter1d(self.value, 2 * _LAG + 1, axis=2, mode="nearest")
 
     def _time(self, lineage: int, step: Array) -> Array:
         start, end = self.common_ranges[lineage]

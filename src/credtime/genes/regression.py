@@ -24,9 +24,15 @@ class Residuals(NamedTuple):
 
     @classmethod
     def at(cls, bulk: Pseudobulk, moments: Moments) -> "Residuals":
-        gain = moments.slope / moments.variance
-        observed = gain**2 * bulk.squared_error(moments.mean)
-        return cls(gain * (bulk.mean - moments.mean), gain * moments.slope, observed)
+        gain, observed, score = (
+            moments.slope / moments.variance,
+            bulk.squared_error(moments.mean),
+            bulk.mean - moments.mean,
+        )
+        observed *= gain
+        observed *= gain
+        score *= gain
+        return cls(score, gain * moments.slope, observed)
 
     def excess(self, n_cells: int, n_columns: float) -> Array:
         """Genes × 1: the squared residuals over their expectation, after a fit of this many columns."""
@@ -38,7 +44,7 @@ class Regression(NamedTuple):
     """A row for each gene."""
 
     coefficients: Array
-    predictor: Array
+    predictor: Array  # genes × bins, or genes × 1 where it is flat
     spread: Array
     excess: Array  # near 1, unless the spread is at a limit
     residuals: Residuals
@@ -69,7 +75,7 @@ def regress(bulk: Pseudobulk, design: Array, penalty: Array | None = None, n_fre
         return fit
     whole, genes = fit, np.arange(len(mean))
     for step in range(1 if family.linear else _MOST_STEPS):
-        gradient = fit.residuals.score @ design - fit.coefficients @ penalty / unit**2
+        gradient = weighted_sums(fit.residuals.score, design) - fit.coefficients @ penalty / unit**2
         information = weighted_grams(fit.residuals.weight, design)
         information += scaled(penalty, unit[:, 0] ** -2)
         change, spread = solve(information, gradient), fit.spread
@@ -78,7 +84,7 @@ def regress(bulk: Pseudobulk, design: Array, penalty: Array | None = None, n_fre
         if not moving.any():
             break
         if not family.linear:
-            length = np.abs(change @ design.T).max(axis=1, keepdims=True) / unit
+            length = np.abs(np.dot(design, change.T)).max(axis=0)[:, None] / unit
             change *= np.minimum(_LONGEST_STEP / np.maximum(length, 1e-9), 1)
             spread = family.next_spread(spread, fit.excess, moments, bulk.precision)
         bulk, genes, unit = bulk.of_genes(moving), genes[moving], unit[moving]
@@ -90,7 +96,7 @@ def regress(bulk: Pseudobulk, design: Array, penalty: Array | None = None, n_fre
 def _evaluated(
     bulk: Pseudobulk, design: Array, coefficients: Array, spread: Array, n_free: float
 ) -> tuple[Regression, Moments]:
-    predictor = np.dot(coefficients, design.T)  # for one column, `@` is several times slower
+    predictor = coefficients if design.shape[1] == 1 else coefficients @ design.T
     moments = bulk.family.moments(predictor, spread, bulk.precision)
     residuals = Residuals.at(bulk, moments)
     return Regression(coefficients, predictor, spread, residuals.excess(bulk.n_cells, n_free), residuals), moments

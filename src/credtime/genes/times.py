@@ -115,14 +115,14 @@ class Times:
         error = (self.draws[cells][:, columns] - self.origin) / self.span - time[:, None]
         error = self._wrapped(error if np.isfinite(error.sum()) else np.nan_to_num(error))
         squares = (self._wrapped(time - _PLACES[:, None]) / 0.04) ** 2
-        near = np.exp(-0.5 * (squares - squares.min(axis=1, keepdims=True)))
+        near = np.exp(np.maximum((squares.min(axis=1, keepdims=True) - squares) / 2, -40))
         near /= near.sum(axis=1, keepdims=True)
         return near @ error, np.sqrt(near @ error.var(axis=1))
 
-    def some_cells(self, fold: int) -> Array:
+    def some_cells(self, fold: int, most: int = _CELLS_FOR_DRAWS) -> Array:
         """Positions of enough of a fold's cells to tell how their draws scatter."""
         cells = np.flatnonzero(self.group[:, fold] >= 0)
-        return cells[:: len(cells) // _CELLS_FOR_DRAWS + 1]
+        return cells[:: len(cells) // most + 1]
 
     def _wrapped(self, difference: Array) -> Array:
         return (difference + 0.5) % 1 - 0.5 if self.periodic else difference

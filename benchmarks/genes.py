@@ -13,7 +13,7 @@ from anndata import AnnData
 
 import credtime as ct
 from benchmarks import peers, r_peers
-from benchmarks.common import SHARED, real, run_parts, show, timed
+from benchmarks.common import SHARED, real, run_parts, show, spearman, timed
 from benchmarks.gene_simulators import gaussian_switches, log_linear_counts
 from credtime.blocks import dense
 
@@ -97,6 +97,34 @@ def times_of_your_own() -> None:
     show("Times that credtime did not fit (targets: 0.07; no power lost)", rows)
 
 
+def weak_paths() -> None:
+    """After DPT, where the signal is so weak that its order is poor."""
+    cases: dict[str, Callable[..., AnnData]] = {
+        "noise": partial(ct.simulate.counts, 500, 1000, dynamic=0, modules=0),
+        "few genes": partial(ct.simulate.counts, 500, 1000, dynamic=0.1, strength=1.0, modules=0),
+        "many faint genes": partial(ct.simulate.counts, 500, 1000, dynamic=0.3, strength=0.6, modules=0),
+        "with modules": partial(ct.simulate.counts, 500, 500, dynamic=0.3, strength=0.8),
+        "log-linear, with modules": partial(log_linear_counts, 500, 300, level=-2.2),
+    }
+    rows = []
+    for name, simulate in cases.items():
+        runs = pd.DataFrame(_after_dpt(simulate(rng=seed)) for seed in range(20, 24))
+        rows.append({"data": name, **runs.mean(), "worst flat p < 0.05": runs["flat p < 0.05"].max()})
+    show("Changing genes found after DPT, and after trajectory", rows)
+
+
+def _after_dpt(adata: AnnData) -> dict[str, float]:
+    adata.obs["dpt_pseudotime"], flat = peers.dpt(adata.copy()), adata.var["kind"] == "flat"
+    ct.tl.trajectory(adata, root=adata.uns["root"], branches=1)
+    theirs, ours = ct.tl.switchde(adata, time_key="dpt_pseudotime"), ct.tl.switchde(adata)
+    return {
+        "DPT's ρ": spearman(adata.obs["dpt_pseudotime"], adata.obs["true_time"]),
+        "after DPT": np.mean(theirs["qval"][~flat] < 0.05),
+        "after trajectory": np.mean(ours["qval"][~flat] < 0.05),
+        "flat p < 0.05": np.mean(theirs["pval"][flat] < 0.05),
+    }
+
+
 def simulations() -> None:
     rows = []
     for name, simulate in SIMULATORS.items():
@@ -152,4 +180,4 @@ def speed() -> None:
 
 
 if __name__ == "__main__":
-    run_parts(against_r, speed, shuffled_times, times_of_your_own, simulations)
+    run_parts(against_r, speed, shuffled_times, times_of_your_own, weak_paths, simulations)

@@ -11,12 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial.distance import pdist
+from scipy.special import expit
 
 from credtime.arrays import Array
 from credtime.blocks import Blocks, dense
 from credtime.data.expression import Expression
 from credtime.data.genes import assign_folds, most_variable
-from credtime.data.pca import fold_loadings, gene_weights, gram_matrix, leading_axes
+from credtime.data.pca import fold_loadings, gene_weights, gram_matrix, leading_axes, noise_edge
 from credtime.data.ranks import ranks
 from credtime.data.sampling import subsample
 from credtime.genes.data import logged_values
@@ -26,9 +27,12 @@ from credtime.products import product
 
 _FEWEST_GENES, _FEWEST_CELLS = 3, 20
 _MOST_CELLS, _MOST_GENES = 3000, 2000
+_CELLS_FOR_A_GLANCE = 500
 _N_COMPONENTS = 20
 _STRONG = 15  # times the noise along the path. A gene's own say then adds under 7% to the variance of its score
-_LEAST_AGREEMENT = 0.45
+_LEAST_AGREEMENT, _BEYOND_CHANCE = 0.45, 4  # a correlation, and its standard errors
+_LEAST_RELIABILITY = 0.03
+_MEDIAN_SQUARE, _ODDS_AGAINST = 0.455, 2  # of a normal z-score; the log odds that a gene does not follow
 _AS_GOOD = 0.93  # the share of the genes' evidence that a prediction must keep to cost nothing
 
 
@@ -41,12 +45,13 @@ class Sample(NamedTuple):
     centred: Array  # cells × genes, times `weight`
     mean: Array
     weight: Array
+    sd: Array  # of `centred`
 
     @classmethod
-    def of(cls, expression: Expression, inside: Array, seed: int) -> "Sample":
+    def of(cls, expression: Expression, inside: Array, seed: int, most_cells: int = _MOST_CELLS) -> "Sample":
         cells = inside.copy()
-        if inside.sum() > _MOST_CELLS:
-            cells[inside] = subsample(expression.cells[inside], _MOST_CELLS, seed)
+        if inside.sum() > most_cells:
+            cells[inside] = subsample(expression.cells[inside], most_cells, seed)
         genes = np.flatnonzero(expression.survey.varies)
         values = logged_values(expression, genes, expression.size, cells).cached()
         if len(genes) > _MOST_GENES:
@@ -55,27 +60,33 @@ class Sample(NamedTuple):
         centred = dense(values.load())
         mean = centred.mean(axis=0)
         centred = centred - mean
-        weight = gene_weights(np.einsum("cg,cg->g", centred, centred) / len(centred)).astype(np.float32)
+        sd = _root_mean_square(centred)
+        weight = gene_weights(sd**2).astype(np.float32)
         centred *= weight
-        return cls(cells, genes, logged_values(expression, genes, expression.size), centred, mean, weight)
+        return cls(cells, genes, logged_values(expression, genes, expression.size), centred, mean, weight, sd * weight)
 
-    def is_strong(self, time: Array) -> bool:
+    def is_strong(self, time: Array, margin: float = 1) -> bool:
         """Whether so many genes follow the time that none has a say in it."""
         genes_per_cell = len(self.genes) / len(self.centred)
         excess = np.mean(self.z_scores(time[:, None]) ** 2) - 1
-        return bool(excess * genes_per_cell > _STRONG + 2 * np.sqrt(genes_per_cell))
+        return bool(excess * genes_per_cell > margin * (_STRONG + 2 * np.sqrt(genes_per_cell)))
 
     def among(self, cells: Array) -> "Sample":
         """With only the cells of this mask."""
         centred = self.centred[cells[self.cells]]
         shift = centred.mean(axis=0)
-        return self._replace(cells=self.cells & cells, centred=centred - shift, mean=self.mean + shift / self.weight)
+        centred -= shift
+        mean, sd = self.mean + shift / self.weight, _root_mean_square(centred)
+        return self._replace(cells=self.cells & cells, centred=centred, mean=mean, sd=sd)
 
     def z_scores(self, times: Array) -> Array:
         """Columns of ``times``, which has all cells, × genes: how far each gene follows the ranks of each."""
         centred = np.array([ranks(column) for column in times[self.cells].T], np.float32) - np.float32(0.5)
-        spread = np.sqrt(np.einsum("cg,cg->g", self.centred, self.centred) / len(self.centred))
-        return centred @ self.centred / (np.outer(np.linalg.norm(centred, axis=1), spread) + 1e-30)
+        return centred @ self.centred / (np.outer(np.linalg.norm(centred, axis=1), self.sd) + 1e-30)
+
+
+def _root_mean_square(values: Array) -> Array:
+    return np.sqrt(np.einsum("cg,cg->g", values, values) / len(values))
 
 
 def times_for_tests(expression: Expression, times: Times, condition: Array, fitted: bool, seed: int) -> Times | None:
@@ -85,7 +96,10 @@ def times_for_tests(expression: Expression, times: Times, condition: Array, fitt
     """
     if np.count_nonzero(expression.survey.varies) < _FEWEST_GENES or times.inside.sum() < _FEWEST_CELLS:
         return None
-    sample, time = Sample.of(expression, times.inside, seed), np.where(times.inside, times.time[:, 0], np.nan)
+    time, has_many = np.where(times.inside, times.time[:, 0], np.nan), times.inside.sum() > 3 * _CELLS_FOR_A_GLANCE
+    if has_many and Sample.of(expression, times.inside, seed, _CELLS_FOR_A_GLANCE).is_strong(time, margin=1.5):
+        return times
+    sample = Sample.of(expression, times.inside, seed)
     if sample.is_strong(time):
         return times
     found = _predicted_if_needed(expression, sample, time, condition, times.periodic, fitted, _AS_GOOD, seed)
@@ -149,7 +163,8 @@ def _predicted_if_needed(
     # A measured time knows more than the other genes do. In noise, genes know nothing of each other.
     left = np.mean(sample.z_scores(predicted)[fold[sample.genes], np.arange(len(scores))] ** 2) - 1
     # A time that has nothing to do with the genes is predicted by whichever programme it resembles by chance.
-    if left > excess and not periodic and _agreement(time[sample.cells], predicted[sample.cells]) < _LEAST_AGREEMENT:
+    least = min(_LEAST_AGREEMENT, _BEYOND_CHANCE / np.sqrt(len(sample.centred))) if fitted else _LEAST_AGREEMENT
+    if left > excess and not periodic and _agreement(time[sample.cells], predicted[sample.cells]) < least:
         return None
     could_be_noise = left < 0.5 + 4 * chance and _none_stands_out(scores, sample.weight)
     return (predicted, fold) if fitted or could_be_noise or left >= as_good * excess else None
@@ -175,15 +190,13 @@ def _predicted(
     fold, angle = fold_of_gene[sample.genes], 2 * np.pi * time[sample.cells]
     target = np.column_stack([np.cos(angle), np.sin(angle)]) if periodic else ranks(angle)[:, None]
     target = target - target.mean(axis=0)
-    weights, own_part = [], []
-    for loadings in _fold_loadings(sample.centred, fold, seed):
-        components, upper = np.linalg.qr((sample.centred @ loadings).astype(float))
-        explained = components.T @ target
-        weights.append(loadings @ np.linalg.solve(upper, explained) * sample.weight[:, None])
-        # A cell's own time would otherwise reach its prediction through the coefficients.
-        leverage = (components**2).sum(axis=1, keepdims=True)
-        own_part.append(leverage / np.maximum(1 - leverage, 0.05) * (target - components @ explained))
-    joint = np.hstack(weights).astype(np.float32)
+    squares, weights, own_part = np.square(sample.centred), [], []
+    for number, loadings in zip(np.unique(fold), _fold_loadings(sample.centred, fold, seed), strict=True):
+        rough = _from_components(sample, fold != number, loadings, target)
+        by_gene = _gene_weights(sample, fold != number, rough)
+        weights.append(by_gene * (sample.centred.T @ rough) * sample.weight[:, None])
+        own_part.append(squares @ by_gene * rough)  # a cell's own time would reach its prediction through the weights
+    joint = np.hstack(weights)
     predicted = sample.logged.stack(partial(product, matrix=joint)) - sample.mean @ joint
     predicted[sample.cells] -= np.hstack(own_part)
     if periodic:
@@ -193,6 +206,26 @@ def _predicted(
         for column, values in zip(result.T, predicted[cells].T, strict=True):
             column[cells[np.argsort(values)]] = np.sort(time[cells])
     return result, fold_of_gene
+
+
+def _from_components(sample: Sample, genes: Array, loadings: Array, target: Array) -> Array:
+    """The ``target`` as these genes' components predict it, each cell's from the other cells, scaled to length 1."""
+    components, upper = np.linalg.qr((sample.centred @ (loadings / np.linalg.norm(loadings, axis=0))).astype(float))
+    # A component that noise alone would give only repeats the noise in the target.
+    edge = len(components) * noise_edge(sample.sd[genes] ** 2, len(components))
+    reliability = np.sqrt(np.maximum(1 - edge / np.diag(upper) ** 2, 0))[:, None] + _LEAST_RELIABILITY
+    fitted, leverage = components @ (reliability * (components.T @ target)), components**2 @ reliability
+    fitted -= leverage / np.maximum(1 - leverage, 0.05) * (target - fitted)
+    return (fitted / (np.linalg.norm(fitted) + 1e-30)).astype(np.float32)
+
+
+def _gene_weights(sample: Sample, genes: Array, rough: Array) -> Array:
+    """Genes × 1: how likely each of these is to follow the ``rough`` prediction, over its variance."""
+    sd = sample.sd[genes] + 1e-9
+    evidence = np.square(sample.centred.T @ rough).sum(axis=1)[genes] / sd**2
+    weights = np.zeros((len(genes), 1), np.float32)
+    weights[genes, 0] = expit(evidence / (np.median(evidence) + 1e-30) * _MEDIAN_SQUARE / 2 - _ODDS_AGAINST) / sd**2
+    return weights
 
 
 def _fold_loadings(centred: Array, fold: Array, seed: int) -> list[Array]:

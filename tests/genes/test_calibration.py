@@ -74,6 +74,17 @@ def test_time_fitted_to_noise_finds_nothing():
     assert np.mean(held_out["pval"] < 0.05) < 0.07
 
 
+def test_a_principal_component_is_told_from_a_measured_time():
+    adata = ct.simulate.counts(1000, 300, strength=0.7, modules=0, depth_sd=0, rng=4)
+    logged, flat = np.log1p(adata.X.toarray()), adata.var["kind"] == "flat"
+    adata.obs["hours"] = np.linalg.svd(logged - logged.mean(axis=0), full_matrices=False)[0][:, 0]
+    for key, source in (("hours", "inferred"), ("true_time", "measured")):
+        table = ct.tl.trends(adata, time_key=key)
+        assert adata.uns["trends"]["settings"]["time_source"] == source
+        assert np.mean(table["pval"][flat] < 0.05) < 0.08  # two standard errors over 0.05
+        assert np.mean(table["qval"][~flat] < 0.05) > 0.5
+
+
 @pytest.mark.parametrize("test", [ct.tl.switchde, ct.tl.trends])
 def test_another_tools_time_on_noise_finds_nothing_under_any_name(test):
     adata = ct.simulate.counts(600, 1000, dynamic=0, modules=0, depth_sd=0, rng=1)

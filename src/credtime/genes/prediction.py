@@ -7,7 +7,7 @@ the time as the other genes' principal components predict it, unless the path is
 from dataclasses import replace
 from functools import partial
 from itertools import combinations
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.spatial.distance import pdist
@@ -33,7 +33,7 @@ _STRONG = 15  # times the noise along the path. A gene's own say then adds under
 _LEAST_AGREEMENT, _BEYOND_CHANCE = 0.45, 4  # a correlation, and its standard errors
 _LEAST_RELIABILITY = 0.03
 _MEDIAN_SQUARE, _ODDS_AGAINST = 0.455, 2  # of a normal z-score; the log odds that a gene does not follow
-_AS_GOOD = 0.93  # the share of the genes' evidence that a prediction must keep to cost nothing
+_CLOSELY, _OWN_NOISE = 0.7, 15  # a share of variance; standard errors of the evidence
 
 
 class Sample(NamedTuple):
@@ -102,7 +102,9 @@ def times_for_tests(expression: Expression, times: Times, condition: Array, fitt
     sample = Sample.of(expression, times.inside, seed)
     if sample.is_strong(time):
         return times
-    found = _predicted_if_needed(expression, sample, time, condition, times.periodic, fitted, _AS_GOOD, seed)
+    found = _predicted_if_needed(
+        expression, sample, time, condition, "fitted" if fitted else "unknown", times.periodic, seed
+    )
     if found is None:
         return times if fitted else None
     group = np.repeat(times.group, found[0].shape[1], axis=1)
@@ -123,7 +125,7 @@ def lineages_for_tests(expression: Expression, times: Times, seed: int) -> Times
         part = sample.among(np.isfinite(side))
         if part.cells.sum() < _FEWEST_CELLS or part.is_strong(side):
             continue
-        if found := _predicted_if_needed(expression, part, side, np.zeros(len(own)), False, False, np.inf, seed):
+        if found := _predicted_if_needed(expression, part, side, np.zeros(len(own)), "labels", False, seed):
             sides, fold = found
             if dealt is None:
                 time, group = (np.repeat(x, sides.shape[1], axis=1) for x in (times.time, times.group))
@@ -149,29 +151,32 @@ def _predicted_if_needed(
     sample: Sample,
     time: Array,
     condition: Array,
+    origin: Literal["fitted", "unknown", "labels"],
     periodic: bool,
-    fitted: bool,
-    as_good: float,
     seed: int,
 ) -> tuple[Array, Array] | None:
-    """The prediction, if the time is ``fitted``, may be fitted to noise, or is predicted ``as_good`` as it is."""
+    """The prediction, unless the time is best taken as it is. ``"labels"`` are dealt again only if they may be noise."""
     scores = sample.z_scores(time[:, None])[0]
-    excess, chance = np.mean(scores**2) - 1, np.sqrt(2 / len(scores))
-    if not fitted and excess < 3 * chance:  # whatever the time is, it inflates nothing
+    evidence, chance = np.mean(scores**2) - 1, np.sqrt(2 / len(scores))
+    if origin != "fitted" and evidence < 3 * chance:  # whatever the time is, it inflates nothing
         return None
     predicted, fold = _predicted(expression, sample, time, condition, periodic, seed)
     # A measured time knows more than the other genes do. In noise, genes know nothing of each other.
     left = np.mean(sample.z_scores(predicted)[fold[sample.genes], np.arange(len(scores))] ** 2) - 1
-    # A time that has nothing to do with the genes is predicted by whichever programme it resembles by chance.
-    least = min(_LEAST_AGREEMENT, _BEYOND_CHANCE / np.sqrt(len(sample.centred))) if fitted else _LEAST_AGREEMENT
-    if left > excess and not periodic and _agreement(time[sample.cells], predicted[sample.cells]) < least:
-        return None
+    if not periodic:
+        agreement = np.corrcoef([ranks(x[sample.cells]) for x in (time, predicted.mean(axis=1), *predicted.T)])[0, 1:]
+        # A time that has nothing to do with the genes is predicted by whichever programme it resembles by chance.
+        beyond_chance = _BEYOND_CHANCE / np.sqrt(len(sample.centred)) if origin == "fitted" else 1
+        if left > evidence and agreement[0] < min(_LEAST_AGREEMENT, beyond_chance):
+            return None
+        # Of the evidence for a measured time, a prediction keeps the share that it has of its variance. The rest of
+        # that for a fitted time was each gene's own noise.
+        share = np.mean(agreement[1:] ** 2)
+        if origin == "unknown" and share > _CLOSELY and left < share * (evidence - _OWN_NOISE * chance):
+            return predicted, fold
     could_be_noise = left < 0.5 + 4 * chance and _none_stands_out(scores, sample.weight)
-    return (predicted, fold) if fitted or could_be_noise or left >= as_good * excess else None
-
-
-def _agreement(time: Array, predicted: Array) -> float:
-    return float(np.corrcoef(ranks(time), ranks(predicted.mean(axis=1)))[0, 1])
+    costs_nothing = origin == "unknown" and left >= evidence
+    return (predicted, fold) if origin == "fitted" or could_be_noise or costs_nothing else None
 
 
 def _none_stands_out(scores: Array, weight: Array) -> bool:

@@ -155,7 +155,7 @@ def _predicted_if_needed(
     periodic: bool,
     seed: int,
 ) -> tuple[Array, Array] | None:
-    """The prediction, unless the time is best taken as it is. ``"labels"`` are dealt again only if they may be noise."""
+    """The prediction, unless the time is best taken as it is. ``"labels"`` are redealt only if they may be noise."""
     scores = sample.z_scores(time[:, None])[0]
     evidence, chance = np.mean(scores**2) - 1, np.sqrt(2 / len(scores))
     if origin != "fitted" and evidence < 3 * chance:  # whatever the time is, it inflates nothing

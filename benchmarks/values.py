@@ -40,11 +40,15 @@ def scaled_with_raw(adata: AnnData) -> None:
     sc.pp.scale(adata, max_value=10)
 
 
-def log_tpm(adata: AnnData) -> None:
+def tpm(adata: AnnData) -> None:
     """Dividing by made-up gene lengths leaves no way back to the counts."""
     lengths = np.random.default_rng(0).lognormal(0, 0.8, adata.n_vars)
     adata.X = sparse.csr_matrix(adata.X.multiply(1 / lengths), dtype=np.float32)
     sc.pp.normalize_total(adata, target_sum=1e6)
+
+
+def log_tpm(adata: AnnData) -> None:
+    tpm(adata)
     sc.pp.log1p(adata, base=2)
 
 
@@ -77,18 +81,22 @@ def orders(names: tuple[str, ...] = COUNTS) -> None:
 
 
 def depth() -> None:
-    """Ductal cells are dealt into two conditions at random, and one keeps 40% of its counts."""
-    adata = real("pancreas_e15")
-    adata = adata[adata.obs["cell_type"] == "Ductal"].copy()
-    random = np.random.default_rng(0)
-    shallow = random.random(adata.n_obs) < 0.5
-    adata.obs = adata.obs[[]].assign(shallow=shallow, time=random.random(adata.n_obs))
-    adata.X = random.binomial(adata.X.toarray().astype(int), np.where(shallow, 0.4, 1)[:, None]).astype(np.float32)
-    rows = []
-    for prepare in (None, corrected, logged, scaled, log_tpm, residuals):
-        pvalues = ct.tl.trends(prepared(adata, prepare), time_key="time", covariates="shallow")["pval_level"].dropna()
-        rows.append({"values": prepare.__name__ if prepare else "whole", "p < 0.05": np.mean(pvalues < 0.05)})
-    show("Genes that differ in level between conditions that differ only in depth", rows)
+    """Cells are dealt into two conditions at random, and one keeps 40% of its counts."""
+    pancreas, rows = real("pancreas_e15"), []
+    cases = {"ductal cells": pancreas[pancreas.obs["cell_type"] == "Ductal"], "pancreas, by stage": pancreas}
+    for name, cells in (cases | {"Paul": real("paul2015"), "worm": real("packer2019_worm_neurons")}).items():
+        random = np.random.default_rng(0)
+        shallow = random.random(cells.n_obs) < 0.5
+        time = cells.obs["truth"].astype(float) if cells is pancreas else random.random(cells.n_obs)
+        counts = random.binomial(cells.X.toarray().astype(int), np.where(shallow, 0.4, 1)[:, None])
+        adata = AnnData(counts.astype(np.float32), cells.obs[[]].assign(shallow=shallow, time=time), cells.var[[]])
+        level, course = ({"data": name, "test": test} for test in ("pval_level", "pval"))
+        for prepare in (None, corrected, logged, scaled, tpm, log_tpm, residuals):
+            table = ct.tl.trends(prepared(adata, prepare), time_key="time", covariates="shallow")
+            for row in (level, course):
+                row[prepare.__name__ if prepare else "whole"] = np.mean(table[row["test"]].dropna() < 0.05)
+        rows += [level, course]
+    show("Genes with p < 0.05 between conditions that differ only in depth", rows)
 
 
 def quick() -> None:

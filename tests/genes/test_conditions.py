@@ -153,3 +153,18 @@ def test_a_difference_is_placed_on_its_lineage(forked):
     assert table["effect_start"].median() > 0.5
     assert ct.pl.gene(forked, table["rank"].idxmin()).get_legend().get_texts()[1].get_text() == "treated"
     plt.close("all")
+
+
+@pytest.mark.parametrize("logged", [True, False])
+def test_conditions_of_tpm_that_differ_in_depth_differ_only_where_genes_do(logged):
+    adata, random = ct.simulate.counts(1000, 800, mean_count=1, rng=5), np.random.default_rng(6)
+    shallow = adata.obs["shallow"] = random.random(1000) < 0.5
+    halved = np.isin(np.arange(800), np.argsort(-adata.X.sum(axis=0).A1)[100:120])
+    kept = np.where(shallow[:, None], np.where(halved, 0.15, 0.35), 1)
+    tpm = random.binomial(adata.X.toarray().astype(int), kept) / random.lognormal(0, 0.8, 800)
+    tpm *= 1e6 / tpm.sum(axis=1, keepdims=True)
+    adata.X = np.log2(1 + tpm) if logged else tpm
+    table = ct.tl.trends(adata, time_key="true_time", measured=True, covariates="shallow")
+    assert np.mean(table["pval_level"][~halved] < 0.05) < 0.075  # three standard errors over 0.05
+    assert np.mean(table["pval"][~halved] < 0.05) < 0.075
+    assert np.mean(table["qval_level"][halved] < 0.05) > 0.8

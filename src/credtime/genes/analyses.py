@@ -66,7 +66,7 @@ def trends(data: GeneData, question: Question, family: Family, compared_by: Fami
 def switches(data: GeneData, question: Question, form: Form, zero_inflated: bool, seed: int) -> Columns:
     """The table's columns, and under ``"draws"`` joint draws of the switch times."""
     shape: Shape = "periodic" if form.periodic else "switch"
-    compared_by = FAMILIES["tobit" if data.scale == "log" else "nb"]
+    compared_by = data.family_of_samples
     found = _change(data, shape, FAMILIES["gaussian"])
     by_cell, merit, shrinkage = found["pval"], found["statistic"], found.pop("shrinkage")
     if question.donors is not None:
@@ -129,7 +129,8 @@ def _by_sample(data: GeneData, samples: Samples, condition: Array | None, least:
     times = times if condition is None else on_shared_times(times, condition)
     nuisance, known = data.nuisance.split_by(samples.of_cell)
     work = partial(sample_tests, times, samples, known, least)
-    return for_each_gene(work, data.values(family), times, nuisance, sample=samples.of_cell, most_bins=BINS_OF_A_SAMPLE)
+    values = data.comparable_values(family) if samples.covariates.shape[1] else data.values(family)
+    return for_each_gene(work, values, times, nuisance, sample=samples.of_cell, most_bins=BINS_OF_A_SAMPLE)
 
 
 def _with_conditions(data: GeneData, question: Question, family: Family, of_time: Columns) -> Columns:

@@ -16,10 +16,12 @@ from credtime.data.sampling import every_nth
 from credtime.engine.curve import spline_basis
 from credtime.genes.bins import MOST_BINS, cut
 from credtime.genes.depth import steady_size, thinned_log
-from credtime.genes.families import Family
+from credtime.genes.families import FAMILIES, Family
+from credtime.genes.gains import Gains, depth_gains
 from credtime.genes.modules import MOST_CELLS, module_activity
 from credtime.genes.nuisance import Nuisance
 from credtime.genes.pseudobulk import Values
+from credtime.genes.samples import means_by
 from credtime.genes.times import Times
 from credtime.progress import step
 
@@ -38,6 +40,7 @@ class GeneData:
     times: Times  # along which curves are fitted
     test_times: Times  # and genes are tested: the same, unless another tool fitted those to these genes
     nuisance: Nuisance
+    gains: Gains | None  # of conditions, where there are no counts to tell their depth
 
     @property
     def scale(self) -> Scale:
@@ -56,6 +59,11 @@ class GeneData:
     def logged(self) -> Blocks:
         return logged_values(self.expression, self.genes, self.size)
 
+    @property
+    def family_of_samples(self) -> Family:
+        """Zeros make the noise of logs follow their mean, which matters once curves are compared."""
+        return FAMILIES["tobit" if self.scale == "log" or self.expression.detection else "nb"]
+
     def values(self, family: Family) -> Values:
         """The counts for a family with a log link, and otherwise their logs."""
         floor = self.expression.survey.low[self.genes] * (self.scale == "log")
@@ -63,6 +71,13 @@ class GeneData:
         if family.log_link:
             return Values(self.expression.values.columns(self.genes), family, self.size, floor, source)
         return Values(self.logged, family, np.ones(len(self.size)), floor, source)
+
+    def comparable_values(self, family: Family) -> Values:
+        """As `values`, for a comparison of the conditions."""
+        values = self.values(family)
+        if self.gains is None or family.log_link:
+            return values
+        return values._replace(matrix=self.gains.evened(values.matrix, self.genes), source=())
 
 
 def is_thinned(expression: Expression) -> bool:
@@ -87,7 +102,8 @@ def logged_values(expression: Expression, genes: Array, size: Array, cells: Arra
 class Allowances(NamedTuple):
     size: Array
     nuisance: Nuisance
-    n_modules: int
+    n_modules: int = 0
+    gains: Gains | None = None
 
 
 def sizes_and_nuisance(
@@ -109,14 +125,19 @@ def sizes_and_nuisance(
         return size / np.median(size[pooled.inside])
 
     if n_cells < 10:
-        return Allowances(expression.size, nuisance, 0)
+        return Allowances(expression.size, nuisance)
+    gains, has_enough = None, len(members) >= FEWEST_GENES_FOR_DEPTH and n_cells >= 50
     if expression.detection:  # with no counts, depth shows as the genes detected, and acts on each in its own way
-        depth = expression.relative_depth
-        if len(members) >= FEWEST_GENES_FOR_DEPTH and n_cells >= 50:
-            depth = _steady_detection(expression, members, pooled, condition)
-        nuisance = nuisance.with_known(depth_columns(depth))
-    if not with_modules or len(members) < FEWEST_GENES_FOR_DEPTH or n_cells < 100:
-        return Allowances(sizes(fine), nuisance, 0)
+        depth = depth_columns(
+            _steady_detection(expression, members, pooled, condition) if has_enough else expression.relative_depth
+        )
+        if has_enough and condition.any() and expression.survey.low.min() >= 0:
+            gains = depth_gains(expression.logged(), pooled, condition)
+            apart = np.where(pooled.inside, condition + 1, 0)
+            depth -= means_by(apart, depth)[apart]  # what is left is within conditions
+        nuisance = nuisance.with_known(depth)
+    if not with_modules or not has_enough or n_cells < 100:
+        return Allowances(sizes(fine), nuisance, gains=gains)
     size = sizes(rough)
     with step("Looking for nuisance modules"):
         logged = partial(logged_values, expression, size=size)

@@ -101,10 +101,12 @@ class GeneInputs:
         about_cells = pooled.time, pooled.group, pooled.on_lineage, pooled.periodic, adjust, condition
         about_values = expression.layer, expression.scale, expression.left_out, expression.detection
         with one_blas_thread():
-            size, nuisance, n_modules = reused(make, "sizes", *about_cells, *about_values, with_modules, self.seed)
+            size, nuisance, n_modules, gains = reused(
+                make, "sizes", *about_cells, *about_values, with_modules, self.seed
+            )
         if n_modules:
             self.notes.append(f"The tests allow for {n_modules} module(s) of genes that vary apart from time.")
-        return GeneData(self.expression, self.genes, size, times, test_times, nuisance)
+        return GeneData(self.expression, self.genes, size, times, test_times, nuisance, gains)
 
     def _of_unknown_origin(self, times: Times, condition: Array) -> tuple[Times, str]:
         """The times to test against, and whether the given ones count as "measured" or as "inferred"."""

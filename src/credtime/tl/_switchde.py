@@ -75,10 +75,8 @@ def switchde(
     timing = inputs.timing
     if published and timing.period:
         raise InputError(f"{time_key!r} is a cycle, and the published sigmoid does not close. Set published=False.")
-    comparison, placed = (
-        read_comparison(adata, covariates, sample_key, timing.time),
-        read_lineage(adata, timing, lineage),
-    )
+    comparison = read_comparison(adata, covariates, sample_key, timing.time)
+    placed = read_lineage(adata, timing, lineage)
     question = comparison.question(inputs.least_effect(min_effect))
     inputs.notes.extend(comparison.notes)
     inputs.settings.update(comparison.settings, lineage=lineage, zero_inflated=zero_inflated, published=published)

@@ -81,19 +81,16 @@ def trends(
         raise InputError(
             "family='nb' needs counts, and the values are logs. Set layer= to the counts, or drop family=."
         )
-    # Zeros make the noise of log values depend on their mean, which matters once curves are compared.
-    compared_by = family or ("tobit" if scale == "log" else "nb")
-    family = family or ("nb" if scale == "counts" else "gaussian")
-    comparison, placed = (
-        read_comparison(adata, covariates, sample_key, timing.time),
-        read_lineage(adata, timing, lineage),
-    )
+    asked, family = family, family or ("nb" if scale == "counts" else "gaussian")
+    comparison = read_comparison(adata, covariates, sample_key, timing.time)
+    placed = read_lineage(adata, timing, lineage)
     question = comparison.question(inputs.least_effect(min_effect))
     inputs.notes.extend(comparison.notes)
     inputs.settings.update(comparison.settings, lineage=lineage, family=family)
     data = inputs.prepare(placed, covariates=comparison.matrix, condition=comparison.depth_groups)
+    compared_by = FAMILIES[asked] if asked else data.family_of_samples
     with step("Testing genes"), one_blas_thread():
-        columns, curves, chosen = analyses.trends(data, question, FAMILIES[family], FAMILIES[compared_by])
+        columns, curves, chosen = analyses.trends(data, question, FAMILIES[family], compared_by)
     table, ranges = gene_table(adata, inputs, columns), data.times.in_units(data.times.ranges)
     times = np.squeeze(ranges[:, :1] + GRID * np.diff(ranges))
     store_gene_test(adata, key_added, "trends", inputs, data, table, curve_matrices(curves, chosen), times=times)

@@ -65,7 +65,7 @@ def test_the_numbers_of_a_study_of_tumours_are_explained(show):
     page.get_by_label("Filter by Significant").select_option(label="no: under three sd from zero")
     assert set(page.locator("tr[data-gene] td:first-child").all_text_contents()) <= set(genes.index[held_back])
     assert "" not in page.locator("#checks td").all_text_contents()
-    assert "The 120 tumours" in render(Results.of(adata, "pseudotime", unit="tumour"), "", basis=None, color=None)
+    assert b"The 120 tumours" in render(Results.of(adata, "pseudotime", unit="tumour"), "", basis=None, color=None)
 
 
 @pytest.mark.parametrize(("matrices", "scale"), [("disk", "counts"), ("dask", "log")])
@@ -99,7 +99,7 @@ def test_cells_are_sampled_to_fit_and_every_gene_stays(show, matrices, scale, tm
 @pytest.mark.parametrize("key", ["pseudotime", "cycle", "ouija", "pseudogp", "mfa", "phenopath", "cgplvm"])
 def test_every_model_of_the_first_release_has_a_page(key):
     adata = ct.read(Path(__file__).parents[1] / "formats" / "format_1.h5ad")
-    page = render(Results.of(adata, key), "", basis=None, color=None)
+    page = render(Results.of(adata, key), "", basis=None, color=None).decode()
     assert f"ct.tl.{adata.uns[key]['model']}(adata" in page
     assert 'id="map"' in page
 
@@ -108,7 +108,7 @@ def test_an_unreliable_fit_claims_nothing():
     adata = anndata.AnnData(np.random.default_rng(0).poisson(2, (200, 80)).astype(np.float32))
     ct.tl.trajectory(adata, root="0")
     ct.tl.switchde(adata)
-    page = render(Results.of(adata, "pseudotime"), "", basis=None, color=None)
+    page = render(Results.of(adata, "pseudotime"), "", basis=None, color=None).decode()
     top = page[page.index('<section id="finding">') : page.index('<section id="explore">')]
     assert re.search("<h2>(No reliable trajectory|The 200 cells follow no common trajectory)", top)
     assert "tested genes" not in top

@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import os
 import platform
 import sys
 
@@ -19,6 +20,8 @@ def own_the_process() -> None:
     if not any(word.startswith("--scheduler") for word in sys.argv):
         # AnnData and xarray import Dask wherever they find it. None is Python's way to say that a module is absent.
         sys.modules.setdefault("dask", None)  # type: ignore[arg-type]
+    # BLAS's idle threads would spin for 2²⁶ cycles after each product, and take the cores from ours.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     if platform.libc_ver()[0] == "glibc":
         # Any thread may reuse the blocks that another has freed. Fresh pages cost more than reading a block does.
         for setting, value in _MALLOC.items():

@@ -100,7 +100,7 @@ class Workspace:
             files += [beside.submit(io.write_table, table, stage / name) for name, table in flat.items()]
             with step("Drawing the report"):
                 page = render(results, title, basis=self.basis, color=self.color, notes=said(), files=names)
-                (stage / REPORT).write_text(page, encoding="utf-8")
+                (stage / REPORT).write_bytes(page)
             with step("Writing"):
                 if self._from_r:
                     from credtime.io._r import write_r_table

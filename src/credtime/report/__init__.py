@@ -36,4 +36,4 @@ def write(
         >>> ct.report.write(adata, "report.html", basis="umap")
     """
     page = render(Results.of(adata, key, unit=unit), title, basis=basis, color=color)
-    Path(path).write_text(page, encoding="utf-8")
+    Path(path).write_bytes(page)

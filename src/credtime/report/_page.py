@@ -31,7 +31,7 @@ def render(
     color: str | None,
     notes: Sequence[str] = (),
     files: Sequence[str] = (),
-) -> str:
+) -> bytes:
     """The page. ``notes`` adds to the stored ones, and ``files`` names those that it is written with."""
     color = color and column(results.adata.obs, color, "color").name
     drivers = list(driver_sections(results))
@@ -50,7 +50,7 @@ def render(
     if not explorer.has_genes:
         sections = [_without_heat_maps(section) for section in sections]
 
-    return _template().render(
+    page = _template().generate(
         title=title,
         files=files,
         size=f"{counted(results.adata.n_obs, results.unit)}, {counted(results.adata.n_vars, 'gene')}",
@@ -68,6 +68,8 @@ def render(
         pack_of=lambda part: pack_ids[id(part)],
         **scripts(),
     )
+    # Joined as text, the megabytes of scripts and packs would be widened to the widest letter on the page.
+    return b"".join(piece.encode() for piece in page)
 
 
 @cache

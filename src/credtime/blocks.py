@@ -13,13 +13,14 @@ from scipy import sparse
 from credtime.arrays import Array
 from credtime.kernel import kernel
 from credtime.machine import in_parallel, require_memory
+from credtime.on_dask import computed, delayed, has_cluster, persisted, total
 from credtime.on_disk import StoredCsr
 
 Block: TypeAlias = Any  # a C-ordered float32 ndarray, or a float32 csr_array with int32 indices
 R = TypeVar("R")
 
 _CACHE_BYTES = 2**30
-_FAN_IN = 8
+_VALUES_IN_A_BLOCK = 1e6, 4e6  # the fewest and the most
 _SCATTERED = 16  # with one row wanted in so many, seeking each is quicker than reading them all
 _BLOCKS_IN_A_RUN = 4
 
@@ -46,14 +47,14 @@ class Blocks:
         n_cells, n_genes = matrix.shape
         if hasattr(matrix, "to_delayed"):
             matrix = matrix.rechunk({1: -1})
-            parts = [_delayed(_standard)(part) for part in matrix.to_delayed().ravel()]
+            parts = [delayed(_standard)(part) for part in matrix.to_delayed().ravel()]
             return cls(parts, np.cumsum([0, *matrix.chunks[0]]), n_genes, n_cells * n_genes, on_dask=True)
         if getattr(matrix, "format", "csr") != "csr":
             require_memory(16 * _stored(matrix), "Turning a matrix stored by gene into rows", "Save it as CSR.")
             matrix = (matrix if sparse.issparse(matrix) else matrix.to_memory()).tocsr()
         n_values = _stored(matrix)
         # Block edges depend on the data alone, so that sums do not change with the number of threads.
-        n_blocks = np.ceil(n_values / np.clip(n_values / 16, 1e6, 4e6))
+        n_blocks = np.ceil(n_values / np.clip(n_values / 16, *_VALUES_IN_A_BLOCK))
         edges = np.linspace(0, n_cells, int(np.clip(n_blocks, 1, max(n_cells, 1))) + 1).astype(np.int64)
         on_disk = not (sparse.issparse(matrix) or isinstance(matrix, np.ndarray))
         matrix = StoredCsr(matrix.group, n_genes) if hasattr(matrix, "group") else matrix
@@ -69,7 +70,7 @@ class Blocks:
         spans = zip(self.parts, pairwise(self.edges), strict=True)
         inputs = [(part, [x[a:b] for x in per_cell]) for part, (a, b) in spans]
         if self.on_dask:
-            return replace(self, parts=[_delayed(step)(part, *columns) for part, columns in inputs])
+            return replace(self, parts=[delayed(step)(part, *columns) for part, columns in inputs])
         return replace(self, parts=[_Step(step, part, columns) for part, columns in inputs])
 
     def columns(self, genes: Array) -> "Blocks":
@@ -87,7 +88,7 @@ class Blocks:
             return self
         rows = [np.flatnonzero(keep[a:b]) for a, b in pairwise(self.edges)]
         left = [at for at, some in enumerate(rows) if len(some)] or [0]
-        only = _delayed(_taken) if self.on_dask else _only
+        only = delayed(_taken) if self.on_dask else _only
         edges = np.cumsum([0, *(len(rows[at]) for at in left)])
         n_values = min(self.n_values, int(edges[-1]) * self.n_genes)
         return replace(self, parts=[only(self.parts[at], rows[at]) for at in left], edges=edges, n_values=n_values)
@@ -95,16 +96,13 @@ class Blocks:
     def map(self, work: Callable[..., R], *per_cell: Array) -> Iterator[R]:
         """The result for each block, in order."""
         tasks = self.then(work, *per_cell).parts
-        return iter(_compute(*tasks)) if self.on_dask else in_parallel(call, tasks, reads=self.on_disk)
+        return computed(tasks) if self.on_dask else in_parallel(call, tasks, reads=self.on_disk)
 
     def sum(self, work: Callable[..., R], *per_cell: Array) -> R:
         """Add up the blocks' results, each an array or a tuple of arrays. On a cluster only the total comes back."""
-        if not self.on_dask:
-            return reduce(_add, self.map(work, *per_cell))
-        tasks = self.then(work, *per_cell).parts
-        while len(tasks) > 1:
-            tasks = [_delayed(_add)(*tasks[i : i + _FAN_IN]) for i in range(0, len(tasks), _FAN_IN)]
-        return _compute(*tasks)[0]
+        if self.on_dask:
+            return total(_add, self.then(work, *per_cell).parts)
+        return reduce(_add, self.map(work, *per_cell))
 
     def add_up(self, add: Callable[..., R], *per_cell: Array) -> R:
         """As `sum`, for large results: ``add(totals, block, ...)`` adds a block to the totals, or to zeros for None."""
@@ -134,10 +132,8 @@ class Blocks:
 
     def cached(self) -> "Blocks":
         """For many passes: keep the prepared blocks where they fit, here or on the cluster's workers."""
-        if self.on_dask and _has_cluster():
-            import dask
-
-            return replace(self, parts=dask.persist(*self.parts))
+        if self.on_dask and has_cluster():
+            return replace(self, parts=persisted(self.parts))
         if 8 * self.n_values > _CACHE_BYTES:
             return self
         return replace(
@@ -276,24 +272,6 @@ def _columns(genes: Array, position: Array, block: Block) -> Block:
 def _room(n_cells: int, n_values: int) -> tuple[Array, Array, Array]:
     """For a kernel that always writes a value, and then advances or not: it has no branch to mispredict."""
     return np.zeros(n_cells + 1, np.int32), np.empty(n_values + 1, np.int32), np.empty(n_values + 1, np.float32)
-
-
-def _delayed(work: Callable[..., Any]) -> Any:
-    from dask import delayed
-
-    return delayed(work, pure=False)
-
-
-def _compute(*tasks: Any) -> tuple[Any, ...]:
-    import dask
-
-    return dask.compute(*tasks)
-
-
-def _has_cluster() -> bool:
-    import dask
-
-    return dask.config.get("scheduler", None) in ("dask.distributed", "distributed")
 
 
 @kernel()

@@ -1,35 +1,57 @@
-"""Named steps of a long job, which the command line shows as progress bars."""
+"""Named steps of a long job, shown as progress bars."""
 
 import logging
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, TypeVar
-
-if TYPE_CHECKING:
-    from rich.progress import Progress, TaskID
+from dataclasses import dataclass
+from typing import TypeAlias, TypeVar
 
 T = TypeVar("T")
+Move: TypeAlias = Callable[[int, int], None]  # takes the parts done, and all parts
+Display: TypeAlias = Callable[[str], AbstractContextManager[Move]]  # shows a bar with this description
+
+_LONG = 2.0  # seconds
 
 log = logging.getLogger("credtime")
-display: ContextVar["Progress | None"] = ContextVar("display", default=None)
-_task: ContextVar["TaskID | None"] = ContextVar("task", default=None)
+
+
+@contextmanager
+def _bar_if_long(description: str) -> Iterator[Move]:
+    """For a person at a terminal or in a notebook. The command line has bars of its own."""
+    if not ("ipykernel" in sys.modules or (sys.stderr and sys.stderr.isatty())):
+        yield lambda done, total: None
+        return
+    from tqdm import tqdm
+
+    layout = "{desc} {bar:30} {elapsed}"
+    with tqdm(desc=description, total=1, delay=_LONG, leave=False, miniters=0, bar_format=layout) as bar:
+        yield lambda done, total: bar.update(done / total - bar.n)
+
+
+@dataclass
+class _Bar:
+    move: Move
+    is_tracking: bool = False
+
+
+display: ContextVar[Display | None] = ContextVar("display", default=_bar_if_long)
+_bar: ContextVar[_Bar | None] = ContextVar("bar", default=None)
 
 
 @contextmanager
 def step(description: str) -> Iterator[None]:
-    """Show a bar for the enclosed work, if a display is set."""
-    bars = display.get()
-    if bars is None:
+    """Show a bar for the enclosed work."""
+    if (show := display.get()) is None:
         yield
         return
-    task = bars.add_task(description, total=None)
-    token = _task.set(task)
-    try:
-        yield
-    finally:
-        bars.remove_task(task)
-        _task.reset(token)
+    with show(description) as move:
+        token = _bar.set(_Bar(move))
+        try:
+            yield
+        finally:
+            _bar.reset(token)
 
 
 @contextmanager
@@ -44,10 +66,23 @@ def quiet() -> Iterator[None]:
         display.reset(token)
 
 
+@contextmanager
+def tracking() -> Iterator[Move]:
+    """What moves the current step's bar. Of loops within loops, only the outermost does."""
+    bar = _bar.get()
+    if bar is None or bar.is_tracking:
+        yield lambda done, total: None
+        return
+    bar.is_tracking = True
+    try:
+        yield lambda done, total: bar.move(done, total + 1)  # full only when the step ends
+    finally:
+        bar.is_tracking = False
+
+
 def tracked(items: Iterable[T], total: int) -> Iterator[T]:
     """Move the current step's bar as the items are consumed."""
-    bars, task = display.get(), _task.get()
-    for done, item in enumerate(items, 1):
-        if bars is not None and task is not None:
-            bars.update(task, total=total + 1, completed=done)  # full only when the step ends
-        yield item
+    with tracking() as move:
+        for done, item in enumerate(items, 1):
+            move(done, total)
+            yield item

@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 import credtime
 
 DOWNWARDS = """__main__ cli report pl tl io datasets simulate results inputs models genes engine data
-timing fit products blocks reuse on_disk machine kernel progress arguments errors arrays __init__ numba_cache
+timing fit products blocks reuse on_dask on_disk machine kernel progress arguments errors arrays __init__ numba_cache
 __version__""".split()  # noqa: SIM905
 
 

@@ -7,6 +7,7 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import NoReturn
 
 import typer
@@ -15,7 +16,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from credtime.cli._wording import as_options
 from credtime.errors import FitWarning, InputError
-from credtime.progress import display, log
+from credtime.progress import Move, display, log
 
 FAILED, BAD_INPUT, UNRELIABLE, INTERRUPTED = 1, 2, 3, 130
 
@@ -29,7 +30,7 @@ def terminal(*, quiet: bool) -> Iterator[None]:
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
     bars = Progress(*columns, console=console, transient=True, disable=quiet or not console.is_terminal)
     printer = _Printer(console, logging.WARNING if quiet else logging.INFO)
-    level, token = log.level, display.set(bars)
+    level, token = log.level, display.set(partial(_bar, bars))
     log.setLevel(logging.INFO)
     log.addHandler(printer)
     try:
@@ -80,6 +81,15 @@ class _Printer(logging.Handler):
         self.seen.append(text)
         if record.levelno >= self.shown_from:
             self.console.print(printable(as_options(text)), style="yellow" if warns else None)
+
+
+@contextmanager
+def _bar(bars: Progress, description: str) -> Iterator[Move]:
+    task = bars.add_task(description, total=None)
+    try:
+        yield lambda done, total: bars.update(task, completed=done, total=total)
+    finally:
+        bars.remove_task(task)
 
 
 @contextmanager

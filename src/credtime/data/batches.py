@@ -16,6 +16,7 @@ from credtime.data.cycle import without_ring
 from credtime.data.paths import bend, has_curve, has_path
 from credtime.data.pca import Spectrum, orthonormal
 from credtime.data.weighted import Weighted
+from credtime.data.whitening import column_whitening
 
 _STATES = 40
 _CELLS_IN_A_STATE = 25
@@ -42,7 +43,7 @@ class Effects:
 def learn_effects(weighted: Weighted, design: Array, seed: int, *, asked: bool) -> Effects:
     """The effects of a centred design. Where the user ``asked`` for it, doubt is settled in favour of removing."""
     is_label, weight = _labels(design), weighted.cell_weights[:, None]
-    to_unit = _whitening(design * weight)
+    to_unit = column_whitening(design * weight).astype(np.float32)
     contrasts = design @ to_unit
     differences = weighted.along(contrasts * weight) / len(design)
     within = weighted.covariance - differences.T @ differences
@@ -87,15 +88,6 @@ def describe_effects(effects: Effects, formula: str, *, asked: bool) -> str:
     if share < 0.9:
         result += " The rest is left in, since it follows differences between the cells of one batch."
     return f"{opening}: {result}" + ("" if asked else " Set adjust='' to turn this off.")
-
-
-def _whitening(columns: Array) -> Array:
-    """A matrix that makes the columns uncorrelated and of unit variance, less any that these cells lack."""
-    columns = columns.astype(np.float64)
-    scale = 1 / (np.linalg.norm(columns, axis=0) + 1e-30)
-    values, vectors = np.linalg.eigh(scale[:, None] * (columns.T @ columns) * scale)
-    kept = values > 1e-6
-    return (scale[:, None] * vectors[:, kept] * np.sqrt(len(columns) / values[kept])).astype(np.float32)
 
 
 def _labels(design: Array) -> Array:

@@ -42,7 +42,7 @@ def cut(times: Times, fold: int, most: int, fewest_cells: int, sample: Array | N
     by_group = members(group, len(times.on_lineage))
     n_inside, n_samples = sum(map(len, by_group)), 1 if sample is None else int(sample.max()) + 1
     bin_of_cell, parts, n_bins = np.full(len(time), -1, np.int32), [np.zeros((4, 0))], 0
-    for number, (cells, is_own) in enumerate(zip(by_group, times.own.any(axis=1), strict=True)):
+    for number, (cells, is_own) in enumerate(zip(by_group, map(np.any, times.own), strict=True)):
         if not len(cells):
             continue
         count = max(most * np.sqrt(len(cells) / n_inside), min(_BINS_OF_A_LINEAGE, most) if is_own else 2)

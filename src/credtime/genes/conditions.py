@@ -8,8 +8,8 @@ from scipy.special import stdtr
 
 from credtime.arrays import Array
 from credtime.engine.curve import spline_basis
-from credtime.genes.algebra import extended, with_intercept
 from credtime.genes.columns import TESTED, Columns, only_tested
+from credtime.genes.designs import extended, with_intercept
 from credtime.genes.families import Moments
 from credtime.genes.null import LEVEL
 from credtime.genes.pools import Pools

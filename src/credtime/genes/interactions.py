@@ -13,7 +13,7 @@ from scipy.special import digamma, polygamma, stdtr
 
 from credtime.arrays import Array
 from credtime.data.standardised import Slab, Standardised
-from credtime.genes.algebra import whitening
+from credtime.data.whitening import whitening
 
 _VALUES_AT_ONCE = 2**16
 _CELLS_FOR_A_DONOR = 20  # a donor with this many cells counts half as much as one with very many

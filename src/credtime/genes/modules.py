@@ -8,7 +8,7 @@ follow time only as far as their loadings predict. Its activity is then read fro
 """
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 from scipy.special import chdtri
@@ -18,7 +18,7 @@ from credtime.blocks import Blocks, dense
 from credtime.data.cycle import varimax
 from credtime.data.pca import krylov_axes
 from credtime.data.sampling import every_nth
-from credtime.genes.algebra import extended, with_intercept
+from credtime.genes.designs import extended, with_intercept
 from credtime.machine import in_parallel
 from credtime.products import product
 
@@ -44,7 +44,7 @@ def module_activity(
 
     ``logged(genes, cells=mask)`` gives the values, and ``signal(mask)`` the columns under test.
     """
-    part = every_nth(cells, -(-np.count_nonzero(cells) // MOST_CELLS))
+    part = every_nth(cells, int(cells.sum()) // MOST_CELLS + 1)
     known = with_intercept(nuisance[part])
     design = (extended(known, signal(part)) / np.sqrt(len(known))).astype(np.float32)
     values = np.concatenate(list(logged(genes, cells=part).map(dense)))
@@ -81,10 +81,12 @@ def _to_residuals(design: Array, values: Array) -> tuple[Array, Array]:
 def _loadings(tiles: list[Array], seed: int) -> Array:
     """Genes × factors, for the principal components of the residuals that stand above what noise would give."""
     n_cells, n_genes = len(tiles[0]), sum(tile.shape[1] for tile in tiles)
-    gram = sum(in_parallel(lambda tile: tile @ tile.T, tiles)) if n_cells <= _CELLS_FOR_A_GRAM else None
+    gram = tiles[0] @ tiles[0].T if len(tiles) == 1 and n_cells <= _CELLS_FOR_A_GRAM else None
 
     def times_gram(block: Array) -> Array:
-        return block @ gram if gram is not None else sum(in_parallel(lambda tile: block @ tile @ tile.T, tiles))
+        if gram is not None:
+            return block @ gram
+        return reduce(np.add, in_parallel(lambda tile: block @ tile @ tile.T, tiles))
 
     squares, axes = krylov_axes(times_gram, n_cells, _MOST_MODULES, _N_BLOCKS, seed)
     # The space is shallow, so its variances are low. One more product brings them, and the loadings, closer.

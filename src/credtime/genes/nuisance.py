@@ -13,8 +13,9 @@ import numpy as np
 from scipy.special import chdtri
 
 from credtime.arrays import Array
-from credtime.genes.algebra import standardised, whitening
+from credtime.data.whitening import whitening
 from credtime.genes.bins import Bins
+from credtime.genes.designs import standardised
 from credtime.genes.samples import means_by
 from credtime.genes.stacks import inverse, solve, weighted_sums
 from credtime.genes.times import members

@@ -72,9 +72,8 @@ def _add_block(
     padded[:, : columns.shape[1]] = columns
     totals = totals or (_aligned_zeros(n_slots + 1, n_genes, 4), _aligned_zeros(padded.shape[1] // 4, n_genes, 4))
     last = slot.max(axis=1, initial=-1)
-    order = np.argsort(last, kind="stable")[
-        np.count_nonzero(last < 0) :
-    ]  # neighbours write to the same, cached, memory
+    # In this order, one cell after another writes to the same, cached, memory.
+    order = np.argsort(last, kind="stable")[np.count_nonzero(last < 0) :]
     slot = np.ascontiguousarray(slot + 1, np.uint32)  # slot 0 takes what is left out, which spares the loop a branch
     is_dense = isinstance(block, np.ndarray)
     if is_dense:
@@ -91,8 +90,7 @@ def _aligned_zeros(*shape: int) -> Array:
     return memory[-memory.ctypes.data % 32 // 8 :][: np.prod(shape)].reshape(shape)
 
 
-@intrinsic
-def _add_four(_: Any, totals: Any, at: Any, weights: Any, row: Any, values: Any) -> Any:
+def _four_at_once(_: Any, totals: Any, at: Any, weights: Any, row: Any, values: Any) -> Any:
     """``totals[at] += weights[row] * values``, both seen as rows of four: one instruction, where numba has four."""
 
     def generate(context: Any, builder: Any, signature: Any, given: Any) -> None:
@@ -110,6 +108,9 @@ def _add_four(_: Any, totals: Any, at: Any, weights: Any, row: Any, values: Any)
         builder.store(builder.fadd(builder.load(address(0), align=8), product), address(0), align=8)
 
     return numba.void(totals, at, weights, row, values), generate
+
+
+_add_four: Any = intrinsic(_four_at_once)
 
 
 @kernel()

@@ -15,10 +15,10 @@ from credtime.data.recipe import Preparation, Prepared
 from credtime.data.replay import replay
 from credtime.data.standardised import Scaling, Slab, Standardised, standardise
 from credtime.data.transforms import as_groups, with_missing
+from credtime.data.whitening import whitening
 from credtime.engine.contract import State
 from credtime.errors import InputError, listing
 from credtime.fit import Finding
-from credtime.genes.algebra import whitening
 from credtime.machine import require_memory
 from credtime.models.alignment import shared_range
 from credtime.models.modules import over_noise

@@ -52,7 +52,8 @@ def polish(
     sums, bands, overlap, starts = (np.ascontiguousarray(x, float) for x in (sums, bands, overlap, starts))
     work = np.zeros((3, len(knots) + 1))
     _polish(axis, sums, bands, overlap, starts, n_starts, limits, tolerance, bool(periodic), work, best)
-    return Polished(*best.T[:5], best[:, 5:])
+    onset, slope, explained, height, total = best.T[:5]
+    return Polished(onset, slope, explained, height, total, best[:, 5:])
 
 
 @kernel(fastmath=True)

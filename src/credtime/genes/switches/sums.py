@@ -9,7 +9,7 @@ import numpy as np
 
 from credtime.arrays import Array
 from credtime.blocks import Blocks, dense
-from credtime.genes.algebra import whitening
+from credtime.data.whitening import whitening
 from credtime.genes.passes import Genes, Slots, SlotSums, slot_sums
 from credtime.genes.switches.axis import Axis
 from credtime.genes.times import Times

@@ -9,9 +9,9 @@ import numpy as np
 
 from credtime.arrays import Array
 from credtime.data.standardised import Slab
+from credtime.data.whitening import whitening
 from credtime.engine.curve import spline_basis
 from credtime.engine.starts import along_graph, best_first
-from credtime.genes.algebra import whitening
 from credtime.genes.interactions import regress, two_sided
 from credtime.models.alignment import consensus
 from credtime.models.cgplvm.model import N_SPLINES, Problem, Solution, ascend, begin, summaries

@@ -15,6 +15,7 @@ from credtime.data.cells import Cells
 from credtime.data.genes import GeneChoice
 from credtime.data.recipe import Preparation, Prepared
 from credtime.data.standardised import Scaling
+from credtime.data.whitening import column_whitening
 from credtime.engine import contract
 from credtime.engine.contract import Fitted, Hints, State, Summary
 from credtime.engine.convergence import check_chains
@@ -22,7 +23,6 @@ from credtime.engine.posterior import OnOwnGrid
 from credtime.fit import Diagnostics, Placement, affordable_draws
 from credtime.machine import require_memory
 from credtime.models.mfa import inference, selection, summary
-from credtime.models.mfa.batches import whitening
 from credtime.models.mfa.cells import Conditional, fates_of, log_density_terms
 from credtime.models.mfa.features import Features, learn_features, with_detections
 from credtime.models.mfa.model import Loadings, Model
@@ -159,7 +159,7 @@ class MFA(contract.Model):
         require_memory(size, f"Holding {few.sum():,} cells × {n_genes:,} genes", advice)
         # One layout, so that the chains do not depend on how the matrix was stored.
         logged = Blocks.of(dense(cells.matrix)) if few.all() else cells.blocks
-        to_batches = whitening(cells.design)
+        to_batches = column_whitening(cells.design)
         # BLAS rounds differently on more threads, and chains would grow that into different draws.
         with threadpool_limits(1 if self.gibbs else None, "blas"):
             with step("Finding the lineages"):

@@ -11,14 +11,6 @@ from credtime.models.mfa.genes import Chance, gaussian
 from credtime.models.mfa.model import Model, Parameters, Sums
 
 
-def whitening(design: Array) -> Array:
-    """Takes the centred columns of ``adjust`` to uncorrelated ones of unit variance, whatever their coding."""
-    spread = design.std(axis=0, dtype=float) + 1e-12
-    variance, axes = np.linalg.eigh(design.T.astype(float) @ design / np.outer(spread, spread) / len(design))
-    kept = variance > 1e-6
-    return axes[:, kept] / np.sqrt(variance[kept]) / spread[:, None]
-
-
 def shift_conditional(at: Parameters, data: Features, sums: Sums) -> tuple[Array, Array]:
     """The precision of the shifts less their prior's, over τ; and their precision × mean."""
     gram, products = data.batch_sums

@@ -1,24 +1,16 @@
-"""Small steps of linear algebra that the gene tests share."""
+"""Designs of uncorrelated columns."""
 
 import numpy as np
 
 from credtime.arrays import Array
-
-
-def whitening(gram: Array) -> Array:
-    """W such that Wᵀ·gram·W is the identity. Directions that hold nothing are dropped."""
-    variance, directions = np.linalg.eigh(gram)
-    kept = variance > 1e-9 * variance[-1:].max(initial=0)
-    return directions[:, kept] / np.sqrt(variance[kept])
+from credtime.data.whitening import column_whitening
 
 
 def standardised(columns: Array) -> Array:
     """Uncorrelated columns of mean 0 and variance 1 that span the same space beside an intercept."""
     centred = columns - columns.mean(axis=0)
-    spread = centred.std(axis=0)
-    varies = spread > 1e-9 * np.abs(columns).max(axis=0, initial=0)
-    centred = centred[:, varies] / spread[varies]
-    return centred @ whitening(centred.T @ centred / len(centred))
+    centred = centred[:, centred.std(axis=0) > 1e-9 * np.abs(columns).max(axis=0, initial=0)]
+    return centred @ column_whitening(centred)
 
 
 def with_intercept(*columns: Array) -> Array:

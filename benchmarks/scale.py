@@ -1,14 +1,18 @@
 """Whole commands at large size: time, peak memory, cores and start-up.
 
-``python -m benchmarks.scale [PART ...]``; the parts ``start_up`` and ``typical`` are quick.
+``python -m benchmarks.scale [PART ...]``; the parts ``start_up`` and ``typical`` are quick. To time another version in
+the same run, set ``CREDTIME_EARLIER`` to the folder that holds its package.
 """
 
-import json
+import compileall
 import os
 import subprocess
 import sys
 import tempfile
+from collections import defaultdict
+from collections.abc import Iterable
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +25,10 @@ from benchmarks import peers
 from benchmarks.common import in_new_process, rank_coverage, run_parts, show, simulated_file, spearman, timed
 
 EIGHT_LINEAGES: dict[str, Any] = {"branches": 8, "dynamic": 0.8, "strength": 2.5, "split": 0.2}
+
+VERSIONS = {"this": Path(ct.__file__).parents[1]}
+if "CREDTIME_EARLIER" in os.environ:
+    VERSIONS["earlier"] = Path(os.environ["CREDTIME_EARLIER"])
 
 # A child's peak memory starts from its parent's, so a small process stands between.
 _MEASURE = """
@@ -45,60 +53,85 @@ def make(n_cells: int, n_genes: int = 2000, **keywords: Any) -> tuple[Path, str,
     return path, adata.uns["root"], adata.obs["true_time"]
 
 
-def run(n_cells: int, *options: str, threads: int | None = None, **simulated: Any) -> dict[str, Any]:
+def credtime(*words: object, version: str = "this", **environment: str) -> dict[str, float]:
+    compileall.compile_dir(VERSIONS[version] / "credtime", quiet=1)  # as pip does on installing
+    return command("-m", "credtime", *words, PYTHONPATH=str(VERSIONS[version]), **environment)
+
+
+def run(n_cells: int, *, version: str = "this", threads: int | None = None, **simulated: Any) -> dict[str, Any]:
     path, root, truth = in_new_process(partial(make, n_cells, **simulated))[0]
-    environment = _held_to(threads) if threads else {}
+    environment = dict.fromkeys(("NUMBA_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads)) if threads else {}
+    read_once(path)
     with tempfile.TemporaryDirectory() as out:
-        cost = command("-m", "credtime", "run", path, "-o", out, "--root", root, "--quiet", *options, **environment)
+        cost = credtime("run", path, "-o", out, "--root", root, "--quiet", version=version, **environment)
         cells = pd.read_csv(f"{out}/cells.csv", usecols=lambda name: name == "pseudotime" or "_fate_" in name)
         report = Path(out, "report.html").stat().st_size / 1e6
     found = {"ρ": spearman(cells["pseudotime"], truth), "lineages": max(cells.shape[1] - 1, 1), "report MB": report}
-    return {"cells": n_cells, "options": " ".join(options), "input MB": path.stat().st_size / 1e6, **cost, **found}
+    return {"version": version, "cells": n_cells, "input MB": path.stat().st_size / 1e6, **cost, **found}
 
 
-def _held_to(threads: int) -> dict[str, str]:
-    return dict.fromkeys(("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads))
+def read_once(path: Path) -> None:
+    """So that no run finds more of the file in the system's cache than another."""
+    with path.open("rb") as file:
+        while file.read(2**24):
+            pass
+
+
+def quickest(rows: Iterable[dict[str, Any]]) -> dict[str, Any]:
+    return min(rows, key=lambda row: row["s"])
 
 
 def start_up() -> None:
-    with tempfile.TemporaryDirectory() as out, tempfile.TemporaryDirectory() as cache:
-        demo = ("-m", "credtime", "demo", "-o", out, "--quiet", "--overwrite")
-        rows = {
-            "import credtime": command("-c", "import credtime"),
-            "credtime --help": command("-m", "credtime", "--help"),
-            "credtime demo, first": command(*demo, NUMBA_CACHE_DIR=cache),
-            "credtime demo, again": command(*demo, NUMBA_CACHE_DIR=cache),
-        }
-    show("Start-up", [{"command": name, **cost} for name, cost in rows.items()])
+    """The best of three installations."""
+    costs = defaultdict(list)
+    for _, version in product(range(3), VERSIONS):
+        with tempfile.TemporaryDirectory() as out, tempfile.TemporaryDirectory() as cache:
+            costs["--help", version].append(credtime("--help", version=version))
+            for name in ("demo, first", "demo, again"):
+                costs[name, version].append(credtime("demo", "-o", out, "-q", version=version, NUMBA_CACHE_DIR=cache))
+    show(
+        "Start-up", [{"command": name, "version": version, **quickest(rows)} for (name, version), rows in costs.items()]
+    )
 
 
 def typical() -> None:
     """The whole command, from a cold process, against scanpy's pseudotime alone in a warm one."""
-    path = simulated_file(10_000, branches=4)
-    ours = min((run(10_000, branches=4) for _ in range(2)), key=lambda row: row["s"])
-    dpt = min(timed(peers.dpt, anndata.read_h5ad(path)).wall for _ in range(2))
-    show("credtime run", [ours | {"DPT, s": dpt, "times DPT": ours["s"] / dpt}])
+    rows = []
+    for n_cells in (2000, 10_000):
+        ours, path = quickest(run(n_cells, branches=4) for _ in range(3)), simulated_file(n_cells, branches=4)
+        dpt = min(timed(peers.dpt, anndata.read_h5ad(path)).wall for _ in range(3))
+        rows.append(ours | {"DPT, s": dpt, "times DPT": ours["s"] / dpt})
+    show("credtime run", rows)
 
 
 def large() -> None:
     run(1000, branches=2)  # compiles
-    rows = [
-        run(100_000, branches=4),
-        run(1_000_000, **EIGHT_LINEAGES),
-        run(1_000_000, "--branches", "1", **EIGHT_LINEAGES),
-    ]
-    show("credtime run; the last has 30,000 genes", [*rows, run(100_000, n_genes=30_000, mean_count=0.04)])
+    show(
+        "credtime run; the last has 30,000 genes",
+        [run(100_000, branches=4), run(100_000, n_genes=30_000, mean_count=0.04)],
+    )
+
+
+def million() -> None:
+    for version in VERSIONS:
+        run(1000, version=version, branches=2)  # compiles
+    show("credtime run", [run(1_000_000, version=version, **EIGHT_LINEAGES) for version in VERSIONS])
+
+
+def cores() -> None:
+    one, two = (run(1_000_000, threads=count, **EIGHT_LINEAGES)["s"] for count in (1, 2))
+    show("credtime run on a million cells", [{"one core, s": one, "two cores, s": two, "gain": one / two}])
 
 
 def huge() -> None:
     """Five copies of the million cells, joined on disk. It needs 20 GB there."""
     path, root, _ = in_new_process(partial(make, 1_000_000, **EIGHT_LINEAGES))[0]
+    rows = []
     with tempfile.TemporaryDirectory() as folder:
         in_new_process(repeated, path, five := Path(folder, "five.h5ad"), 5)
-        words = ("-o", f"{folder}/out", "--root", root, "--quiet")
-        rows = [
-            {"cells": f"{n} million", **command("-m", "credtime", "run", f, *words)} for n, f in ((1, path), (5, five))
-        ]
+        for name, file in {"a million": path, "five million": five}.items():
+            read_once(file)
+            rows.append({"cells": name, **credtime("run", file, "-o", f"{folder}/{name}", "--root", root, "--quiet")})
     show("credtime run", rows)
 
 
@@ -110,25 +143,6 @@ def repeated(path: Path, target: Path, times: int) -> None:
         anndata.io.write_elem(file, "X", adata.X, dataset_kwargs={"indptr_dtype": "int64"})
         for _ in range(times - 1):
             anndata.io.sparse_dataset(file["X"]).append(adata.X)
-
-
-def library_calls(path: Path) -> dict[str, float]:
-    adata = anndata.read_h5ad(path)
-    small = adata[:2000].copy()
-    ct.tl.trajectory(small)
-    ct.tl.switchde(small)
-    return {"trajectory": timed(peers.credtime, adata).wall, "switchde": timed(ct.tl.switchde, adata).wall}
-
-
-def cores() -> None:
-    path, seconds = in_new_process(partial(make, 1_000_000, **EIGHT_LINEAGES))[0][0], {}
-    for count in (1, 2):
-        threads = _held_to(count)
-        code = f"import json, benchmarks.scale as s; print(json.dumps(s.library_calls({str(path)!r})))"
-        calls = json.loads(subprocess.check_output([sys.executable, "-c", code], env=os.environ | threads))
-        seconds[f"{count} core, s"] = calls | {"credtime run": run(1_000_000, threads=count, **EIGHT_LINEAGES)["s"]}
-    table = pd.DataFrame(seconds).rename_axis("call")
-    show("A million cells", table.assign(gain=table.iloc[:, 0] / table.iloc[:, 1]).reset_index().to_dict("records"))
 
 
 def growth() -> None:
@@ -143,4 +157,4 @@ def growth() -> None:
 
 
 if __name__ == "__main__":
-    run_parts(start_up, typical, large, cores, growth, huge)
+    run_parts(start_up, typical, large, million, cores, growth, huge)

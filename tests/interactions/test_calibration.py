@@ -2,19 +2,21 @@
 
 import numpy as np
 import pytest
+from anndata import AnnData
 from scipy import stats
 
 import credtime as ct
+from benchmarks.situations import make
 from credtime.blocks import Blocks
 from credtime.data.standardised import standardise
 from credtime.models.modules import Axes, find_modules
 from credtime.models.phenopath.crowding import Crowding
-from credtime.models.phenopath.model import Moments
+from credtime.models.regression import Moments, moments_at
 
 
-def covered(adata):
+def covered(adata, cells=slice(None)):
     lower, upper = np.quantile(stats.rankdata(adata.obsm["pseudotime_draws"], axis=0), [0.025, 0.975], axis=1)
-    return adata.obs["true_time"].rank().between(lower, upper).mean()
+    return adata.obs["true_time"].rank().between(lower, upper)[cells].mean()
 
 
 @pytest.mark.parametrize("model", [ct.tl.phenopath, ct.tl.cgplvm])
@@ -25,6 +27,51 @@ def test_true_ranks_are_covered_by_default_and_not_as_published(model):
     assert covered(adata) < 0.92
     model(adata, covariates="x", root=adata.uns["root"])
     assert 0.93 <= covered(adata) <= 0.98
+
+
+@pytest.mark.parametrize("model", [ct.tl.phenopath, ct.tl.cgplvm])
+@pytest.mark.parametrize(
+    ("situations", "n_roots"),
+    [({"modules": 0.5, "uneven_depth": 0.9}, 1), ({"cycle": 2.0}, 10)],
+    ids=["depth", "cycle"],
+)
+def test_a_stronger_trend_is_not_taken_for_the_process(model, situations, n_roots):
+    case = make(situations, n_cells=800, n_genes=500, rng=31)
+    adata, root = case.adata, list(case.adata.obs_names[np.argsort(case.time)[:n_roots]])
+    adata.obs["x"], adata.obs["true_time"] = np.arange(800) % 2, case.time
+    model(adata, covariates="x", root=root, published=True)
+    assert abs(stats.spearmanr(adata.obs["pseudotime"], case.time).statistic) < 0.8
+    model(adata, covariates="x", root=root)
+    assert stats.spearmanr(adata.obs["pseudotime"], case.time).statistic > 0.88
+    shallowest = np.ravel(adata.X.sum(axis=1)) < np.quantile(np.ravel(adata.X.sum(axis=1)), 0.25)
+    assert covered(adata, shallowest) > 0.91
+    again = adata.copy()
+    ct.tl.project(again, reference=adata)
+    np.testing.assert_allclose(again.obs["pseudotime"], adata.obs["pseudotime"], atol=0.02)
+
+
+@pytest.mark.parametrize("model", [ct.tl.phenopath, ct.tl.cgplvm])
+def test_root_cells_choose_between_two_processes(model):
+    rng = np.random.default_rng(2)
+    times = rng.random((400, 2))
+    values = np.hstack([times[:, :1] * rng.normal(0, 3, 70), times[:, 1:] * rng.normal(0, 3, 40)])
+    adata = AnnData(rng.normal(values), {"x": np.arange(400) % 2})
+    for time in times.T:
+        model(adata, covariates="x", root=list(adata.obs_names[time < 0.05]))
+        assert stats.spearmanr(adata.obs["pseudotime"], time).statistic > 0.9
+
+
+def test_the_gain_of_modules_is_the_difference_of_two_normal_densities():
+    rng = np.random.default_rng(3)
+    data, design = standardise(Blocks.of(rng.normal(size=(30, 6)))), stats.zscore(rng.normal(size=(30, 2)))
+    coefficients, precision = rng.normal(size=(6, 2)), rng.gamma(3, size=6)
+    axes = Axes.along(data, rng.normal(size=(6, 2)))
+    left, modules = data.times(np.eye(6)) - design @ coefficients.T, axes.as_modules(precision)
+    plain, shared = (
+        stats.multivariate_normal(cov=np.diag(1 / precision) + extra).logpdf(left).sum()
+        for extra in (0, modules @ modules.T)
+    )
+    assert axes.gain(moments_at(data, design), coefficients, precision) == pytest.approx(shared - plain, 1e-4)
 
 
 def test_crowding_recovers_the_posterior_under_two_piles():

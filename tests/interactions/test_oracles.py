@@ -15,18 +15,9 @@ from credtime.genes.interactions import regress, two_sided
 from credtime.models.alignment import consensus
 from credtime.models.cgplvm import model as cgplvm
 from credtime.models.phenopath.gibbs import gibbs
-from credtime.models.phenopath.model import (
-    NOISE_RATE,
-    NOISE_SHAPE,
-    SHRINKAGE_SHAPE,
-    Genes,
-    Problem,
-    Times,
-    ascend,
-    features,
-    update_genes,
-)
+from credtime.models.phenopath.model import SHRINKAGE_SHAPE, Genes, Problem, Times, ascend, update_genes
 from credtime.models.phenopath.table import ratio_interval
+from credtime.models.regression import NOISE_RATE, NOISE_SHAPE, features
 
 
 def small_problem(values, x, scaling=None):

@@ -16,16 +16,15 @@ from credtime.data.replay import replay
 from credtime.data.standardised import Scaling, Slab, Standardised, standardise
 from credtime.data.transforms import as_groups, with_missing
 from credtime.data.whitening import whitening
-from credtime.engine.contract import State
+from credtime.engine.contract import Hints, State
 from credtime.errors import InputError, listing
 from credtime.fit import Finding
 from credtime.machine import require_memory
 from credtime.models.alignment import shared_range
 from credtime.models.modules import over_noise
-from credtime.models.phenopath.model import Likelihood, Moments
+from credtime.models.regression import Likelihood, Moments, regressed
 from credtime.models.survival import stored_survival
 
-FDR = 0.05
 FEWEST_IN_A_LEVEL = 5  # with fewer, a level's slope is too vague to test, and blurs the common one
 _LATE_ROOT = 0.3  # a share of the cells
 
@@ -130,7 +129,7 @@ class Standardiser:
         if n_donors:
             known = np.column_stack([np.ones(n_cells), cells.design / spread, main])
             members = np.eye(n_donors)[cells.known["donor"]]
-            overlap = np.linalg.lstsq(known.T @ known, known.T @ members)[0]
+            overlap = regressed(known, members)
             members -= known @ overlap  # so that the covariates keep their main effects
             gram = members.T @ members / n_cells
             whiten = whitening(gram) if gram.max() > 1e-9 else np.zeros((n_donors, 0))
@@ -165,21 +164,32 @@ class GeneEffects:
         modules = state.get("modules", np.zeros((len(state["precision"]), 0)))
         return cls(state["coefficients"], state["precision"], state["information"], state["explained"], modules)
 
-    def likelihood(self, present: Array, widening: float = 1.0) -> Likelihood:
+    def likelihood(self, present: Array) -> Likelihood:
         """For cells that have only these of the fit's genes."""
         doubt = self.information - self.coefficients.T @ over_noise(self.coefficients, self.precision, self.modules)
         weights = over_noise(self.coefficients[present], self.precision[present], self.modules[present])
-        information = (self.coefficients[present].T @ weights + doubt * present.mean()) / widening**2
-        return Likelihood(weights / widening**2, information, self.explained @ information)
+        information = self.coefficients[present].T @ weights + doubt * present.mean()
+        return Likelihood(weights, information, self.explained @ information)
 
 
-def cells_for_a_start(cells: Cells, data: Standardised) -> tuple[Standardised, Array]:
-    """Enough cells to find the trajectory, in memory and on their own scaling, and their mask."""
-    if len(cells) <= 1.5 * _CELLS_FOR_A_START:
-        return data, np.ones(len(cells), bool)
-    keep = np.zeros(len(cells), bool)
-    keep[cells.some(_CELLS_FOR_A_START)] = True
-    return standardise(data.rows(keep).values, data.nuisance[keep, 1:]), keep
+@dataclass(frozen=True)
+class Starters:
+    """Enough cells to find the trajectory, on their own scaling."""
+
+    cells: Cells
+    data: Standardised
+    mask: Array  # among all cells
+    root: Array | None
+    counts: bool  # the values are the logs of counts
+
+    @classmethod
+    def of(cls, cells: Cells, data: Standardised, hints: Hints, *, counts: bool) -> Self:
+        mask = np.ones(len(cells), bool)
+        if len(cells) > 1.5 * _CELLS_FOR_A_START:
+            mask = np.isin(np.arange(len(cells)), cells.some(_CELLS_FOR_A_START, hints.named))
+            cells = cells.take(mask)
+            data = standardise(cells.blocks, data.nuisance[mask, 1:])
+        return cls(cells, data, mask, hints.take(mask).root, counts)
 
 
 def full_table(prepared: Prepared, columns: Mapping[str, Array], sd: Array, rows_each: int = 1) -> pd.DataFrame:
@@ -197,11 +207,11 @@ def full_table(prepared: Prepared, columns: Mapping[str, Array], sd: Array, rows
 
 
 def root_findings(time: Array, root: Array | None) -> list[Finding]:
-    """These models follow the strongest trend, whatever the root. A root amid the order shows that it is another."""
+    """A root amid the order shows that the fit follows another trend than the user's process."""
     if root is None or (before := float(np.median(ranks(time)[root]))) < _LATE_ROOT + root.mean() / 2:
         return []
     message = (
-        f"{before:.0%} of the cells come before the root, so the strongest trend in these genes is not the process "
+        f"{before:.0%} of the cells come before the root, so the trend that was found is not the process "
         "that starts there. Choose its genes with mask_var=, or name the other trend in adjust=."
     )
     return [Finding("caution", "late_root", message)]

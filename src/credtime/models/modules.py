@@ -11,7 +11,7 @@ from scipy.linalg import eigh
 
 from credtime.arrays import Array
 from credtime.data.standardised import Standardised
-from credtime.models.phenopath.model import Moments
+from credtime.models.regression import Moments
 
 _MARGIN = 1.1  # over the largest variance that pure noise gives a direction
 
@@ -25,18 +25,39 @@ class Axes(NamedTuple):
     @classmethod
     def of(cls, data: Standardised, loadings: Array) -> "Axes":
         """From the loadings of the leading PCs. A gene weighs more the less noise they leave it."""
-        weights = np.linalg.qr(loadings / np.maximum(1 - np.sum(loadings**2, axis=1, keepdims=True), 0.05))[0]
-        scores = data.times(weights)
+        return cls.along(data, np.linalg.qr(loadings / np.maximum(1 - np.sum(loadings**2, axis=1)[:, None], 0.05))[0])
+
+    @classmethod
+    def along(cls, data: Standardised, weights: Array) -> "Axes":
+        scores = data.times(weights) if weights.size else np.zeros((0, 0))
         return cls(weights, scores.T @ scores)
+
+    def left_by(self, moments: Moments, coefficients: Array) -> Array:
+        """The `squares` of what the genes' curves leave."""
+        along, cross = self.weights.T @ coefficients, self.weights.T @ moments.cross
+        return self.squares - cross @ along.T - along @ cross.T + along @ moments.gram @ along.T
+
+    def as_modules(self, precision: Array) -> Array:
+        """W, where each direction is one module's loadings over the genes' noise."""
+        return self.weights / precision[:, None]
+
+    def gain(self, moments: Moments, coefficients: Array, precision: Array) -> float:
+        """What `as_modules` adds to the bound."""
+        inner = np.eye(len(self.squares)) + self.weights.T @ self.as_modules(precision)
+        explained = np.trace(np.linalg.solve(inner, self.left_by(moments, coefficients)))
+        return float(explained - moments.n_cells * np.linalg.slogdet(inner)[1]) / 2
+
+
+def noise_ceiling(n_cells: int, n_genes: int) -> float:
+    """The largest variance that independent genes of unit variance give any direction (Marchenko and Pastur)."""
+    return (1 + np.sqrt(n_genes / n_cells)) ** 2
 
 
 def find_modules(axes: Axes, moments: Moments, coefficients: Array, precision: Array) -> tuple[Array, float]:
     """W, genes × modules, and what it adds to the bound."""
-    along, cross = axes.weights.T @ coefficients, axes.weights.T @ moments.cross
-    left = axes.squares - cross @ along.T - along @ cross.T + along @ moments.gram @ along.T
-    noise = axes.weights / precision[:, None]
-    variance, directions = eigh(left / moments.n_cells, axes.weights.T @ noise)
-    strong = variance > _MARGIN * (1 + np.sqrt(len(precision) / moments.n_cells)) ** 2  # Marchenko and Pastur
+    noise = axes.as_modules(precision)
+    variance, directions = eigh(axes.left_by(moments, coefficients) / moments.n_cells, axes.weights.T @ noise)
+    strong = variance > _MARGIN * noise_ceiling(moments.n_cells, len(precision))
     excess = variance[strong] - 1
     return noise @ directions[:, strong] * np.sqrt(excess), moments.n_cells * np.sum(excess - np.log1p(excess)) / 2
 

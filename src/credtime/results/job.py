@@ -54,6 +54,10 @@ class Job:
     def given(self, root: CellSpec | None, data: Measurements) -> Self:
         return replace(self, data=data, hints=read_hints(self.adata, data.expression, root), root=root)
 
+    @property
+    def reads_counts(self) -> bool:
+        return self.data.expression is not None and self.data.expression.scale == "counts"
+
     def run(
         self,
         model: Model,

@@ -60,4 +60,5 @@ def cgplvm(
     conditions, known = read_conditions(adata, covariates, sample_key, adjust)
     job = job.read(root, layer, scale, mask_var)
     settings = {**conditions.settings, "published": published}
-    return job.run(CGPLVM(conditions, bool(published)), settings, mask_var=mask_var, adjust=adjust, known=known)
+    model = CGPLVM(conditions, bool(published), job.reads_counts)
+    return job.run(model, settings, mask_var=mask_var, adjust=adjust, known=known)

@@ -95,7 +95,7 @@ def phenopath(
     }
     settings |= {"dimensions": dimensions, "rank": rank, "inference": inference, "published": published}
     settings |= conditions.settings
-    model = PhenoPath(conditions, capture_time, dimensions, rank, inference, bool(published))
+    model = PhenoPath(conditions, capture_time, dimensions, rank, inference, bool(published), job.reads_counts)
     return job.run(model, settings, mask_var=mask_var, adjust=adjust, known=known)
 
 

@@ -14,21 +14,21 @@ from credtime.engine.contract import Fitted, Hints, Model, State, Summary
 from credtime.engine.posterior import OnGrid
 from credtime.errors import InputError
 from credtime.fit import Diagnostics, Placement
-from credtime.genes.null import benjamini_hochberg
+from credtime.genes.null import LEVEL, benjamini_hochberg
 from credtime.models.cgplvm.fit import apply_bases, best_fit, interaction_pvalues, learn_bases, widening
 from credtime.models.cgplvm.model import N_SPLINES, Problem, Solution, ascend, fit_curves, posteriors
 from credtime.models.conditions import (
-    FDR,
     PREPARATION,
     Conditions,
     GeneEffects,
     Standardiser,
-    cells_for_a_start,
+    Starters,
     full_table,
     root_findings,
     signal_findings,
     verdict_on_tests,
 )
+from credtime.models.shallow import by_depth, depth_power
 from credtime.progress import step
 
 _MOST_TERMS = 24
@@ -43,6 +43,7 @@ class FittedCGPLVM(Fitted):
     standardiser: Standardiser
     effects: GeneEffects
     widening: float
+    depth_power: float
     work: tuple[Problem, Solution] | None = None  # what a fresh fit keeps for its tests
 
     def read(self, obs: pd.DataFrame) -> dict[str, Array]:
@@ -52,8 +53,8 @@ class FittedCGPLVM(Fitted):
         present, covariates = cells.visible[self.genes_seen], cells.known["covariates"]
         main, terms = apply_bases(covariates, self.bases)
         slab = self.standardiser.slab(cells, main, present)
-        likelihood = self.effects.likelihood(present, self.widening)
-        parts = [weights for _, weights in posteriors(likelihood, self.n_steps, slab, terms)]
+        likelihood, wider = self.effects.likelihood(present), self.widening * by_depth(cells.size, self.depth_power)
+        parts = [weights for _, weights in posteriors(likelihood, self.n_steps, slab, terms, wider)]
         yield OnGrid(np.concatenate(parts), np.linspace(0, 1, self.n_steps + 1), extras={"covariates": covariates})
 
     def reversed(self) -> Self:
@@ -89,6 +90,7 @@ class FittedCGPLVM(Fitted):
             "bases": self.bases,
             "n_steps": self.n_steps,
             "widening": self.widening,
+            "depth_power": self.depth_power,
             "bound": self.work[1].bound,
             "shown": {**self.conditions.shown, **compared},
         }
@@ -98,6 +100,7 @@ class FittedCGPLVM(Fitted):
 class CGPLVM(Model):
     conditions: Conditions
     published: bool = False
+    counts: bool = False
 
     preparation = PREPARATION
     reads_all_cells = True
@@ -111,15 +114,18 @@ class CGPLVM(Model):
         _check_size(bases, len(cells) - n_adjusted, self.conditions.covariates["formula"])
         main, terms = apply_bases(covariates, bases)
         standardiser, data = Standardiser.learn(cells, main, self.conditions.donors)
-        problem, (few, learned) = Problem(data, terms, bases["bends"]), cells_for_a_start(cells, data)
-        start, seed = problem._replace(data=few, terms=terms[learned]), int(rng.integers(2**31))
-        solution, n_steps = best_fit(start, n_adjusted, seed, published=self.published)
-        if not learned.all():
+        problem, few = Problem(data, terms, bases["bends"]), Starters.of(cells, data, hints, counts=self.counts)
+        start, seed = problem._replace(data=few.data, terms=terms[few.mask]), int(rng.integers(2**31))
+        solution, n_steps = best_fit(start, few, seed, published=self.published)
+        if not few.mask.all():
             solution = ascend(problem, solution._replace(bound=[]), min(n_steps, 128), 2)._replace(bound=solution.bound)
         solution = solution._replace(curves=fit_curves(solution.moments, solution.kernel, problem.bends, lenient=True))
-        effects, wider = _effects(solution), 1.0 if self.published else widening(solution)
+        effects, wider, power = _effects(solution), 1.0, 0.0
+        if not self.published:
+            moving = effects.coefficients[:, :N_SPLINES].var(axis=1)
+            wider, power = widening(solution), depth_power(few.data, few.cells.size, effects.precision**2 * moving, rng)
         return FittedCGPLVM(
-            cells.visible, self.conditions, bases, n_steps, standardiser, effects, wider, (problem, solution)
+            cells.visible, self.conditions, bases, n_steps, standardiser, effects, wider, power, (problem, solution)
         )
 
     @classmethod
@@ -132,11 +138,12 @@ class CGPLVM(Model):
             standardiser=Standardiser.from_state(state),
             effects=GeneEffects.from_state(state),
             widening=float(state.get("widening", 1)),
+            depth_power=float(state.get("depth_power", 0)),
         )
 
     @classmethod
     def for_folds(cls, settings: State, state: State) -> Self:
-        return cls(Conditions.from_state(state), bool(settings.get("published")))
+        return cls(Conditions.from_state(state), bool(settings.get("published")), settings["scale"] == "counts")
 
 
 def _effects(solution: Solution) -> GeneEffects:
@@ -170,7 +177,7 @@ def _gene_columns(solution: Solution, pvalues: Array, sd: Array) -> dict[str, Ar
         columns[name] = sd * np.sqrt(np.maximum(np.sum(own @ gram[part, part] * own, axis=1), 0))
     pvalues = np.where(sd > 0, pvalues, np.nan)
     qvalues = benjamini_hochberg(pvalues)
-    significant = (qvalues <= FDR) & (curves.log_bayes_factor > 0)
+    significant = (qvalues <= LEVEL) & (curves.log_bayes_factor > 0)
     return columns | {
         "noise": sd / np.sqrt(curves.precision),
         "pval": pvalues,

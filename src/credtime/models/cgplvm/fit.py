@@ -8,23 +8,26 @@ from typing import Any
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.data.standardised import Slab
+from credtime.data.ranks import ranks
+from credtime.data.standardised import Slab, Standardised
 from credtime.data.whitening import whitening
 from credtime.engine.curve import spline_basis
 from credtime.engine.starts import along_graph, best_first
 from credtime.genes.interactions import regress, two_sided
 from credtime.models.alignment import consensus
 from credtime.models.cgplvm.model import N_SPLINES, Problem, Solution, ascend, begin, summaries
-from credtime.models.modules import Axes
-from credtime.models.phenopath.model import Likelihood, features
+from credtime.models.conditions import Starters
+from credtime.models.modules import Axes, noise_ceiling
+from credtime.models.process import FEWEST_GENES, N_AXES, Process, Trends, find_process, has_room_for_modules
+from credtime.models.regression import Likelihood, features, residuals
 
+_PCS = 5  # from which starts are made
 _COARSE = 48
+_ROUNDS, _WARY_ROUNDS = 8, 3  # of EM; given many, a curve snakes through whatever other trends there are
 _MOST_STEPS = 512
 _MOST_STEPS_TO_LEARN = 128
 _GENES_FOR_A_START = 500
-_MANY_GENES = 50
-_AXES = 16
-_UNEVEN_NOISE = 1.07  # counts are noisier in some cells than the model allows. Set on simulated counts
+_UNEVEN_NOISE = 1.12  # counts are noisier at some times than the model allows. Set on simulated counts
 _NEIGHBOURS = 10
 
 
@@ -70,30 +73,34 @@ def _raw_bases(matrix: Array, bases: Mapping[str, Any]) -> tuple[Array, Array]:
     return np.column_stack(splines), np.column_stack(powers)
 
 
-def best_fit(problem: Problem, n_adjusted: int, seed: int, *, published: bool) -> tuple[Solution, int]:
+def best_fit(problem: Problem, few: Starters, seed: int, *, published: bool) -> tuple[Solution, int]:
     """The best of several starts, and the number of grid steps that it needs."""
-    n_cells, n_genes = problem.data.shape
-    has_modules = n_genes >= _MANY_GENES and n_cells >= 4 * _AXES and not published
-    scores = problem.data.leading(min(_AXES if has_modules else 5, n_genes - 1), seed)
-    loadings = problem.data.transposed_times(scores) / len(scores)
-    strongest = np.sort(np.argsort(-np.sum(loadings[:, :5] ** 2, axis=1), kind="stable")[:_GENES_FOR_A_START])
-    few = problem._replace(data=problem.data.columns(strongest))
+    data, has_modules = problem.data, has_room_for_modules(problem.data) and not published
+    trends = Trends.of(data, data.leading(min(N_AXES if has_modules else _PCS, data.shape[1] - 1), seed))
+    scores, loadings = trends.scores[:, :_PCS], trends.loadings[:, :_PCS]
+    strongest = np.sort(np.argsort(-np.sum(loadings**2, axis=1), kind="stable")[:_GENES_FOR_A_START])
+    small = problem._replace(data=data.columns(strongest))
     if has_modules:  # and reading cells through these axes keeps a curve from gaining by one gene's zeros
-        few = few._replace(axes=Axes.of(few.data, loadings[strongest]))
-        problem = problem._replace(axes=Axes.of(problem.data, loadings))
-    scores, loadings = scores[:, :5], loadings[:, :5]
-    starts = _starts(few, scores, loadings[strongest], n_adjusted, seed)
-    best, start = _knockout(few, starts)
-    if len(loadings) >= _MANY_GENES and not _is_thin(best, loadings[strongest]):
-        best, start = _knockout(few, [starts[0], starts[-1]])
-    if len(loadings) < _MANY_GENES:
-        best = ascend(problem, best._replace(bound=[]), min(_steps_needed(best), _MOST_STEPS_TO_LEARN), 40)
-        return best, _steps_needed(best)
+        small = small._replace(axes=Axes.of(small.data, trends.loadings[strongest]))
+        problem = problem._replace(axes=Axes.of(data, trends.loadings))
+    is_contested = has_modules and trends.is_contested(problem.terms, few.root)
+    process = find_process(trends, few) if is_contested else Process(scores[:, 0], may_wind=True)
+    likeliest = _starts_along(small.data, process.time, few)
+    is_one_curve = False
+    if process.may_wind:
+        best, start = _knockout(small, likeliest + _other_starts(small, scores, loadings[strongest], seed), _ROUNDS)
+        if len(loadings) < FEWEST_GENES:
+            best = ascend(problem, best._replace(bound=[]), min(_steps_needed(best), _MOST_STEPS_TO_LEARN), 40)
+            return best, _steps_needed(best)
+        is_one_curve = _is_one_curve(best, trends.loadings[strongest])
+    rounds = _ROUNDS if is_one_curve else _WARY_ROUNDS
+    if not is_one_curve:
+        best, start = _knockout(small, likeliest, rounds)
     # Many genes outweigh the prior on time, and EM then slides the conditions apart to give each its own curves for
     # free. They also fix each cell's time within a few iterations. So put the conditions back, and stop early.
-    time = few.data.stack(partial(summaries, best.likelihood, _steps_needed(best), np.zeros(0)), few.terms)[:, 0]
-    time = _spread(_spread(time) - _explained(few.data.nuisance, _spread(time) - start))
-    best = ascend(problem, begin(problem, time, best.kernel), min(_steps_needed(best), _MOST_STEPS_TO_LEARN), 6)
+    time = small.data.stack(partial(summaries, best.likelihood, _steps_needed(best), np.zeros(0)), small.terms)[:, 0]
+    time = _spread(start + residuals(data.nuisance, _spread(time) - start))
+    best = ascend(problem, begin(problem, time, best.kernel), min(_steps_needed(best), _MOST_STEPS_TO_LEARN), rounds)
     best = best._replace(axes=None)
     return best, _steps_needed(best)
 
@@ -101,8 +108,8 @@ def best_fit(problem: Problem, n_adjusted: int, seed: int, *, published: bool) -
 def widening(solution: Solution) -> float:
     """How much larger the error of a cell's time is than the model says.
 
-    Part of the curves' steepness is their own noise, which each cell helped to make. That share adds to the error
-    three times over: it is noise, it passes for information, and EM feeds it back.
+    Part of the curves' steepness is their own noise, which each cell helped to make. That share adds to the error,
+    and also passes for information. The power was set on simulated counts.
     """
     slopes = np.diff(spline_basis(np.linspace(0, 1, 51), N_SPLINES), axis=0)
     steepness = np.kron(np.eye(len(solution.moments.gram) // N_SPLINES), slopes)
@@ -110,15 +117,15 @@ def widening(solution: Solution) -> float:
         np.sum(steepness @ matrix * steepness, axis=1).reshape(-1, len(slopes)).sum(axis=0)
         for matrix in (solution.curves.spread, solution.likelihood.information)
     )
-    return _UNEVEN_NOISE * float(1 + np.mean(noise / (whole + 1e-12))) ** 1.5
+    return _UNEVEN_NOISE * float(1 + np.mean(noise / (whole + 1e-12))) ** 0.75
 
 
-def _knockout(problem: Problem, starts: list[Array]) -> tuple[Solution, Array]:
-    """The best fit and its start. After each few iterations, the better third goes on."""
+def _knockout(problem: Problem, starts: list[Array], rounds: int) -> tuple[Solution, Array]:
+    """The best fit and its start. After each few ``rounds``, the better third goes on."""
 
     def improve(entry: tuple[Solution, Array]) -> tuple[Solution, Array]:
         solution, start = entry
-        return ascend(problem, solution, _COARSE, 8), start
+        return ascend(problem, solution, _COARSE, rounds), start
 
     tried = [(begin(problem, time), time) for time in starts]
     while len(tried) > 1:
@@ -127,7 +134,7 @@ def _knockout(problem: Problem, starts: list[Array]) -> tuple[Solution, Array]:
     return tried[0]
 
 
-def _is_thin(solution: Solution, loadings: Array) -> bool:
+def _is_one_curve(solution: Solution, loadings: Array) -> bool:
     """Whether the curves account for nearly all that the leading PCs hold above noise.
 
     If not, the data has other trends too, and the bound rewards a curve that snakes through them.
@@ -135,12 +142,8 @@ def _is_thin(solution: Solution, loadings: Array) -> bool:
     moments, strength = solution.moments, np.sum(loadings**2, axis=0)
     along = solution.curves.coefficients.T @ loadings / np.sqrt(strength + 1e-300)
     explained = np.sum(along * (moments.gram @ along)) / moments.n_cells
-    noise = np.mean(1 / solution.curves.precision) * (1 + np.sqrt(len(loadings) / moments.n_cells)) ** 2
+    noise = np.mean(1 / solution.curves.precision) * noise_ceiling(moments.n_cells, len(loadings))
     return bool(explained > 0.9 * np.sum(np.maximum(strength - noise, 0)))
-
-
-def _explained(columns: Array, values: Array) -> Array:
-    return columns @ np.linalg.lstsq(columns.T @ columns, columns.T @ values)[0]
 
 
 def _steps_needed(solution: Solution) -> int:
@@ -151,21 +154,22 @@ def _steps_needed(solution: Solution) -> int:
     return int(np.clip(2 ** np.ceil(np.log2(sharpness + 1)), 64, _MOST_STEPS))
 
 
-def _starts(problem: Problem, scores: Array, loadings: Array, n_adjusted: int, seed: int) -> list[Array]:
-    """The first and the last are along PC1."""
-    data = problem.data
-    n_angles, n_cuts = (8, 8) if len(loadings) < _MANY_GENES else (4, 0)
+def _starts_along(data: Standardised, trend: Array, few: Starters) -> list[Array]:
+    """The trend itself, and the same with each condition as far along as the genes' main effects suggest."""
+    score, first = residuals(data.nuisance, trend) / trend.std(), 1 + few.cells.design.shape[1]
+    slopes = data.transposed_times(score[:, None]) / len(score)
+    effects = (data.scaling.shift * data.scaling.inverse_sd)[first:].T
+    ahead = consensus(slopes, effects, np.full(effects.shape, len(score) ** -0.5), n_cells=len(score))
+    return [_spread(score), _spread(score + data.nuisance[:, first:] @ ahead.multiple[0])]
+
+
+def _other_starts(problem: Problem, scores: Array, loadings: Array, seed: int) -> list[Array]:
+    n_angles, n_cuts = (8, 8) if len(loadings) < FEWEST_GENES else (4, 0)
     # An interaction can be as strong as the trajectory, and then the leading PCs are mixtures of the two.
-    angles = np.pi * np.arange(n_angles) / n_angles
+    angles = np.pi * np.arange(1, n_angles) / n_angles
     starts = [np.cos(angle) * scores[:, 0] + np.sin(angle) * scores[:, 1] for angle in angles]
     starts += [_along_graph(scores, loadings), *_from_even_genes(problem, n_cuts, seed)]
-    starts = [start - _explained(data.nuisance, start) for start in starts]
-    # One start puts each condition as far along as the genes' main effects suggest.
-    effects = (data.scaling.shift * data.scaling.inverse_sd)[1 + n_adjusted :].T
-    ahead = consensus(loadings[:, :1], effects, np.full(effects.shape, len(scores) ** -0.5), n_cells=len(scores))
-    return [
-        _spread(start) for start in (*starts, scores[:, 0] + data.nuisance[:, 1 + n_adjusted :] @ ahead.multiple[0])
-    ]
+    return [_spread(residuals(problem.data.nuisance, start)) for start in starts]
 
 
 def _from_even_genes(problem: Problem, n_cuts: int, seed: int) -> list[Array]:
@@ -189,8 +193,8 @@ def _along_graph(scores: Array, loadings: Array) -> Array:
 
 
 def _spread(values: Array) -> Array:
-    ranks = (values.argsort().argsort() + 0.5) / len(values)
-    return (3 * ranks + (values - values.min()) / (np.ptp(values) + 1e-300)) / 4
+    """Times from 0 to 1 that are nearly even, but keep a trace of any gap."""
+    return (3 * ranks(values) + (values - values.min()) / (np.ptp(values) + 1e-300)) / 4
 
 
 def interaction_pvalues(

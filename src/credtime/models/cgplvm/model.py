@@ -20,7 +20,7 @@ from credtime.data.standardised import Slab, Standardised
 from credtime.engine.curve import spline_basis
 from credtime.engine.grid import midpoints, normalise, quantiles
 from credtime.models.modules import Axes, find_modules, over_noise, within
-from credtime.models.phenopath.model import NOISE_RATE, NOISE_SHAPE, Likelihood, Moments, features
+from credtime.models.regression import NOISE_RATE, NOISE_SHAPE, Likelihood, Moments, features, moments_at, moments_of
 
 N_SPLINES = 14
 
@@ -61,19 +61,10 @@ class Problem(NamedTuple):
     bends: Array  # for each of those functions: 0 if straight, 1 if quadratic, 2 if cubic
     axes: Axes | None = None  # without them, the modules stay as they are
 
-    def moments_at(self, time: Array) -> Moments:
-        design = features(self.terms, spline_basis(time, N_SPLINES))
-        return self._moments(self.data.transposed_times(design), design.T @ design, self.data.nuisance.T @ design)
-
     def sweep(self, likelihood: Likelihood, n_steps: int) -> tuple[Moments, float]:
         """The moments under each cell's posterior, and the cells' divergence from their even prior."""
         *sums, divergence = self.data.sum(partial(_sweep, likelihood, n_steps), self.terms)
-        return self._moments(*sums), float(divergence)
-
-    def _moments(self, cross: Array, gram: Array, shared: Array) -> Moments:
-        nuisance = self.data.nuisance
-        explained = np.linalg.lstsq(nuisance.T @ nuisance, shared)[0]
-        return Moments(cross, gram - shared.T @ explained, explained, len(nuisance) - len(shared), len(nuisance))
+        return moments_of(self.data.nuisance, *sums), float(divergence)
 
 
 class Solution(NamedTuple):
@@ -96,24 +87,27 @@ class Solution(NamedTuple):
 
 
 def begin(problem: Problem, time: Array, kernel: Kernel | None = None) -> Solution:
-    moments, kernel = problem.moments_at(time), kernel or Kernel()
+    moments, kernel = (
+        moments_at(problem.data, features(problem.terms, spline_basis(time, N_SPLINES))),
+        kernel or Kernel(),
+    )
     curves = fit_curves(moments, kernel, problem.bends)
     return _with_modules(problem, Solution(moments, curves, kernel, None, np.zeros((len(curves.precision), 0)), []))[0]
 
 
 def ascend(problem: Problem, solution: Solution, n_steps: int, most: int) -> Solution:
     """EM on a grid of ``n_steps``, with the shared kernel parameters chosen anew every few iterations."""
-    kernel, bounds = solution.kernel, list(solution.bound)
     for iteration in range(most):
         moments, divergence = problem.sweep(solution.likelihood, n_steps)
-        curves = fit_curves(moments, kernel, problem.bends)
-        if iteration % 10 == 4:
+        kernel, curves = solution.kernel, fit_curves(moments, solution.kernel, problem.bends)
+        if iteration % 10 == min(4, most - 1):
             kernel, curves = _best_kernel(moments, kernel, curves, problem.bends)
-        solution, gain = _with_modules(
-            problem, Solution(moments, curves, kernel, solution.axes, solution.modules, bounds)
-        )
-        bounds.append(curves.evidence + gain - divergence)
-        if iteration > 4 and bounds[-1] - bounds[-2] < 2e-4 * moments.n_cells:
+        tried, gain = _with_modules(problem, solution._replace(moments=moments, curves=curves, kernel=kernel))
+        bound = curves.evidence + gain - divergence
+        rise = bound - solution.bound[-1] if iteration else np.inf
+        if rise > 0:  # it can fall when a module sinks into the noise
+            solution = tried._replace(bound=[*solution.bound, bound])
+        if rise <= 0 or (iteration > 4 and rise < 2e-4 * moments.n_cells):
             break
     return solution
 
@@ -172,8 +166,10 @@ def summaries(likelihood: Likelihood, n_steps: int, levels: Array, slab: Slab, t
     return result
 
 
-def posteriors(likelihood: Likelihood, n_steps: int, slab: Slab, terms: Array) -> Iterator[tuple[slice, Array]]:
-    """The posterior over the grid, a few cells at a time. A cell's depends on no other cell."""
+def posteriors(
+    likelihood: Likelihood, n_steps: int, slab: Slab, terms: Array, wider: Array | None = None
+) -> Iterator[tuple[slice, Array]]:
+    """The posterior over the grid, a few cells at a time. ``wider`` multiplies the noise of each cell."""
     basis, n_terms = _grid_basis(n_steps), terms.shape[1]
     pull = (slab.times(likelihood.weights) + slab.nuisance @ likelihood.offset).reshape(-1, n_terms, N_SPLINES)
     information = likelihood.information.reshape(n_terms, N_SPLINES, n_terms, N_SPLINES)
@@ -181,6 +177,8 @@ def posteriors(likelihood: Likelihood, n_steps: int, slab: Slab, terms: Array) -
     for start in range(0, len(terms), _CELLS_AT_ONCE):
         cells = slice(start, start + _CELLS_AT_ONCE)
         known = np.hstack([np.einsum("nai,na->ni", pull[cells], terms[cells]), features(terms[cells], terms[cells])])
+        if wider is not None:
+            known /= wider[cells, None] ** 2
         yield cells, normalise(known @ np.vstack([basis.T, -squares / 2]))[0]
 
 

@@ -11,7 +11,6 @@ from credtime.arrays import Array
 from credtime.data.cells import Cells
 from credtime.data.design import numbers
 from credtime.data.recipe import Prepared
-from credtime.data.standardised import Standardised
 from credtime.engine.contract import Fitted, Hints, Model, State, Summary
 from credtime.engine.convergence import check_chains
 from credtime.engine.posterior import Normal, OnOwnGrid
@@ -22,11 +21,12 @@ from credtime.models.conditions import (
     Conditions,
     GeneEffects,
     Standardiser,
-    cells_for_a_start,
+    Starters,
     root_findings,
     signal_findings,
     verdict_on_tests,
 )
+from credtime.models.modules import Axes
 from credtime.models.phenopath.crowding import Crowding, widening
 from credtime.models.phenopath.draws import sampled_deviations, shared_doubt
 from credtime.models.phenopath.fit import (
@@ -37,11 +37,14 @@ from credtime.models.phenopath.fit import (
     blind_score,
     extend,
     interaction_tests,
-    leading_trends,
+    plain_problem,
     rough_fit,
 )
-from credtime.models.phenopath.model import features
+from credtime.models.phenopath.model import Problem, cell_times
+from credtime.models.phenopath.start import among_trends, leading_start
 from credtime.models.phenopath.table import interaction_table
+from credtime.models.regression import features, residuals
+from credtime.models.shallow import by_depth, depth_power
 from credtime.progress import step
 
 _GIBBS_CHAINS = 4
@@ -54,7 +57,7 @@ class Work(NamedTuple):
     model: "PhenoPath"
     fit: AlignedFit
     columns: Columns
-    few: Standardised
+    few: Problem  # of the cells that started the fit
     depth: Array | None  # how far each gene's log(1 + value / size) moves with the log of the size factor
     statistics: dict[str, Array]  # of the Gibbs sampler, once it has run
 
@@ -69,6 +72,7 @@ class FittedPhenoPath(Fitted):
     effects: GeneEffects
     prior: TimePrior
     crowding: Crowding | None  # none as published
+    depth_power: float
     work: Work | None = None
 
     n_versions = _ALIGNMENTS
@@ -85,9 +89,10 @@ class FittedPhenoPath(Fitted):
         columns = _columns(cells, slab.nuisance, main, capture)
         prior_mean, prior_variance = self.prior.of(columns)
         prior_variance[np.isnan(cells.known["capture"]).any(axis=1)] = 1
-        times = self.effects.likelihood(present).times(slab, columns.terms, prior_mean, prior_variance)
+        times = cell_times(self.effects.likelihood(present), slab, columns.terms, prior_mean, prior_variance)
         mean, sd = times.mean, np.sqrt(times.variance)
-        own = Normal(mean[:, 0], sd[:, 0]) if self.crowding is None else self.crowding.posterior(mean[:, 0], sd[:, 0])
+        error = sd[:, 0] * by_depth(cells.size, self.depth_power)
+        own = Normal(mean[:, 0], error) if self.crowding is None else self.crowding.posterior(mean[:, 0], error)
         extras = {"covariates": cells.known["covariates"]}
         if mean.shape[1] > 1:
             extras |= {"latent": np.column_stack([own.mean(), mean[:, 1:]]), "latent_sd": sd}
@@ -146,6 +151,7 @@ class FittedPhenoPath(Fitted):
             "units": units,
             "prior": self.prior._asdict(),
             "crowding": self.crowding and self.crowding._asdict(),
+            "depth_power": self.depth_power,
             "mixing": solution.genes.mixing[1:, 1:] / units["sd"] if self.work.model.rank else None,
             "bound": solution.bound,
             "statistics": self.work.statistics,
@@ -161,6 +167,7 @@ class PhenoPath(Model):
     rank: int | None = None
     inference: str = "variational"
     published: bool = False
+    counts: bool = False
 
     preparation = PREPARATION
     reads_all_cells = True
@@ -177,13 +184,24 @@ class PhenoPath(Model):
         standardiser, data = Standardiser.learn(cells, main, self.conditions.donors)
         columns = _columns(cells, data.nuisance, main, capture)
         depth = -np.expm1(-data.scaling.mean) * data.scaling.inverse_sd if np.ptp(cells.size) else None
-        few, learned = cells_for_a_start(cells, data)
-        few_columns, seed = Columns(*(part[learned] for part in columns)), int(rng.integers(2**31))
-        start, rivals = np.split(leading_trends(few, few_columns, self.dimensions, seed), [self.dimensions], axis=1)
-        rough = rough_fit(few, few_columns, start, self.rank)
-        fit = aligned_fit(rough if learned.all() else extend(rough, data, columns), data, columns, self.rank, depth)
-        work = Work(self, fit, columns, few, depth, {})
-        crowding = None if self.published else _crowding(fit, few, learned, rivals)
+        few, seed = Starters.of(cells, data, hints, counts=self.counts), int(rng.integers(2**31))
+        few_columns = Columns(*(part[few.mask] for part in columns))
+        start = leading_start(few, few_columns, self.dimensions, seed)
+        if self._models_modules:
+            start = among_trends(start, few, few_columns, seed)
+        plain = small = plain_problem(few.data, few_columns, self.dimensions, start.modules)
+        rough = rough_fit(small, start.times, self.rank)
+        if not few.mask.all():
+            modules = None if start.modules is None else Axes.along(data, start.modules.weights)
+            plain = plain_problem(data, columns, self.dimensions, modules)
+            rough = extend(rough, plain)
+        fit = aligned_fit(rough, plain, columns, self.rank, depth)
+        work = Work(self, fit, columns, small, depth, {})
+        crowding, power = None, 0.0
+        if not self.published:
+            genes = fit.solution.genes
+            power = depth_power(few.data, few.cells.size, (genes.precision * genes.coefficients[:, 0]) ** 2, rng)
+            crowding = _crowding(fit, few, start.rivals, by_depth(cells.size, power))
         return FittedPhenoPath(
             cells.visible,
             self.conditions,
@@ -193,6 +211,7 @@ class PhenoPath(Model):
             _effects(fit),
             fit.prior,
             crowding,
+            power,
             work,
         )
 
@@ -207,12 +226,19 @@ class PhenoPath(Model):
             effects=GeneEffects.from_state(state),
             prior=TimePrior(**state["prior"]),
             crowding=Crowding(**state["crowding"]) if "crowding" in state else None,
+            depth_power=float(state.get("depth_power", 0)),
         )
 
     @classmethod
     def for_folds(cls, settings: State, state: State) -> Self:
         conditions = Conditions.from_state(state)
-        return cls(conditions, state.get("capture_time"), int(settings["dimensions"]), settings.get("rank"))
+        options = {"published": bool(settings.get("published")), "counts": settings["scale"] == "counts"}
+        return cls(conditions, state.get("capture_time"), int(settings["dimensions"]), settings.get("rank"), **options)
+
+    @property
+    def _models_modules(self) -> bool:
+        """Capture times settle the trend, further dimensions hold its rivals, and the sampler is the thesis's."""
+        return not (self.published or self.capture_time or self.dimensions > 1 or self.inference == "gibbs")
 
     def _check_size(self, cells: Cells) -> None:
         n_terms, n_genes = cells.known["covariates"].shape[1], len(cells.genes)
@@ -238,17 +264,18 @@ def _columns(cells: Cells, nuisance: Array, main: Array, capture: Array) -> Colu
 
 def _effects(fit: AlignedFit) -> GeneEffects:
     genes, explained = fit.solution.genes, fit.solution.moments.explained
-    information, no_modules = genes.likelihood(explained).information, np.zeros((len(genes.precision), 0))
-    return GeneEffects(genes.coefficients, genes.precision, information, explained, no_modules)
+    modules = fit.problem.modules
+    loadings = np.zeros((len(genes.precision), 0)) if modules is None else modules.as_modules(genes.precision)
+    information = genes.likelihood(explained, modules).information
+    return GeneEffects(genes.coefficients, genes.precision, information, explained, loadings)
 
 
-def _crowding(fit: AlignedFit, few: Standardised, learned: Array, rivals: Array) -> Crowding:
-    """``rivals`` are the scores, in the ``few`` cells that are ``learned``, of the next strongest trends."""
+def _crowding(fit: AlignedFit, few: Starters, rivals: Array, shallowness: Array) -> Crowding:
     times, genes, problem = fit.solution.times, fit.solution.genes, fit.problem
-    modelled, per_noise = features(problem.terms[learned], times.mean[learned]), np.sqrt(genes.precision)
-    loadings = few.transposed_times(rivals - modelled @ np.linalg.lstsq(modelled, rivals)[0]) / len(rivals)
+    modelled, per_noise = features(problem.terms[few.mask], times.mean[few.mask]), np.sqrt(genes.precision)
+    loadings = few.data.transposed_times(residuals(modelled, rivals)) / len(rivals)
     wider = widening(per_noise * genes.coefficients[:, 0], per_noise[:, None] * loadings, len(times.mean))
-    sd, prior_sd = np.sqrt(times.variance[:, 0]), np.sqrt(problem.prior_variance[:, 0])
+    sd, prior_sd = shallowness * np.sqrt(times.variance[:, 0]), np.sqrt(problem.prior_variance[:, 0])
     return Crowding.learn(times.mean[:, 0], sd, problem.prior_mean[:, 0], prior_sd, wider)
 
 

@@ -13,8 +13,8 @@ from scipy.ndimage import gaussian_filter1d
 from credtime.arrays import Array
 from credtime.engine.posterior import OnOwnGrid
 
-_UNEVEN_NOISE = 1.14  # counts are noisier in some cells than the model allows. Set on simulated counts
-_NARROWEST_GAP = 0.25  # between a rival's variance and the trajectory's, below which the expansion fails
+_UNEVEN_NOISE = 1.07  # counts are noisier at some times than the model allows. Set on simulated counts
+_NARROWEST_GAP = 0.5  # between a rival's variance and the trajectory's, below which the expansion fails
 _MOST_CELLS = 2_000
 _ITERATIONS = 150
 _LEAST_FACTOR = 0.02  # so that a new cell can lie where none of the fit's did
@@ -47,7 +47,7 @@ class Crowding(NamedTuple):
         return cls(edges, np.r_[0, np.cumsum(factor * step, dtype=float)], widening)
 
     def reversed(self) -> "Crowding":
-        return Crowding(-self.time[::-1], -self.integral[::-1], self.widening)
+        return self._replace(time=-self.time[::-1], integral=-self.integral[::-1])
 
     def posterior(self, mean: Array, sd: Array) -> OnOwnGrid:
         """From each cell's posterior under the normal prior."""

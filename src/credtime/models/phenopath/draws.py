@@ -10,7 +10,8 @@ from credtime.engine.grid import midpoints
 from credtime.machine import in_parallel
 from credtime.models.phenopath.fit import Columns, TimePrior
 from credtime.models.phenopath.gibbs import gibbs
-from credtime.models.phenopath.model import Problem, Solution, features
+from credtime.models.phenopath.model import Problem, Solution
+from credtime.models.regression import features, residuals
 
 _WARM_UP, _THINNING = 30, 2
 
@@ -42,4 +43,4 @@ def sampled_deviations(
     draws, heights = zip(*in_parallel(chain, rng.spawn(n_chains)), strict=True)
     deviations = np.concatenate(draws).T - mean[:, :1]
     whole = np.hstack([problem.data.nuisance, features(problem.terms, mean)])
-    return deviations - whole @ np.linalg.lstsq(whole.T @ whole, whole.T @ deviations)[0], np.array(heights)
+    return residuals(whole, deviations), np.array(heights)

@@ -9,11 +9,12 @@ from credtime.arrays import Array
 from credtime.data.standardised import Standardised
 from credtime.genes.interactions import regress, two_sided
 from credtime.models.alignment import common_scaling, consensus, with_depth
-from credtime.models.phenopath.model import Genes, Problem, Solution, Times, ascend, features, least_squares
+from credtime.models.modules import Axes
+from credtime.models.phenopath.model import Genes, Problem, Solution, Times, ascend
+from credtime.models.regression import features, least_squares, regressed
 
 _ROUGH, _FINE = 1e-2, 1e-3
 _MOST_ITERATIONS = 500
-_RIVALS = 3
 _NARROWEST = 0.1  # the least spread of a condition's times, against the whole
 
 
@@ -50,7 +51,7 @@ class AlignedFit(NamedTuple):
     def rescaled(self, factor: Array, columns: Columns) -> "AlignedFit":
         """The same fit in other units of time: each dimension times its ``factor``."""
         prior = self.prior._replace(mean=self.prior.mean * factor, variance=self.prior.variance * factor**2)
-        problem = Problem(self.problem.data, columns.terms, *prior.of(columns))
+        problem = Problem(self.problem.data, columns.terms, *prior.of(columns), self.problem.modules)
         return AlignedFit(problem, _rescaled(self.solution, factor), prior, self.paced)
 
 
@@ -61,43 +62,35 @@ class Tests(NamedTuple):
     inflation: Array  # the robust variance of an interaction over that for independent noise
 
 
-def leading_trends(data: Standardised, columns: Columns, n_dimensions: int, seed: int) -> Array:
-    """The capture time and then the leading PCs: a start for each dimension, and after those a few rivals."""
-    capture = columns.capture
-    count = min(n_dimensions - capture.shape[1] + _RIVALS, min(data.shape) - 1)
-    return np.hstack([capture, data.leading(count, seed, capture if capture.size else None, spare=_RIVALS)])
-
-
-def rough_fit(data: Standardised, columns: Columns, start: Array, rank: int | None) -> Solution:
+def plain_problem(data: Standardised, columns: Columns, n_dimensions: int, modules: Axes | None) -> Problem:
     """With every condition spread alike."""
-    problem = _plain_problem(data, columns, start.shape[1])
-    return ascend(problem, Times.independent(start, 0.01), rank, tolerance=_ROUGH, most=50)
+    mean, variance = np.zeros((data.shape[0], n_dimensions)), np.ones((data.shape[0], n_dimensions))
+    if columns.capture.size:
+        mean[:, 0], variance[:, 0] = np.sqrt(0.75) * columns.capture[:, 0], 0.25
+    return Problem(data, columns.terms, mean, variance, modules)
 
 
-def extend(rough: Solution, data: Standardised, columns: Columns) -> Solution:
+def rough_fit(plain: Problem, start: Array, rank: int | None) -> Solution:
+    return ascend(plain, Times.independent(start, 0.01), rank, tolerance=_ROUGH, most=50)
+
+
+def extend(rough: Solution, plain: Problem) -> Solution:
     """Carry a fit on some of the cells to all of them, in one pass."""
-    problem = _plain_problem(data, columns, rough.times.mean.shape[1])
-    times, cross = problem.sweep(rough.genes.likelihood(np.zeros((data.nuisance.shape[1], len(rough.moments.gram)))))
-    return rough._replace(times=times, moments=problem.moments(times, cross))
+    nothing_explained = np.zeros((plain.data.nuisance.shape[1], len(rough.moments.gram)))
+    times, cross = plain.sweep(rough.genes.likelihood(nothing_explained, plain.modules))
+    return rough._replace(times=times, moments=plain.moments(times, cross))
 
 
-def aligned_fit(
-    rough: Solution,
-    data: Standardised,
-    columns: Columns,
-    rank: int | None,
-    depth: Array | None,
-) -> AlignedFit:
+def aligned_fit(rough: Solution, plain: Problem, columns: Columns, rank: int | None, depth: Array | None) -> AlignedFit:
     """Align the conditions, make that the prior of the times, and ascend to the end."""
-    solution = rough
+    solution, data = rough, plain.data
     times, prior = _align(solution, data, columns, depth, by_genes=True)
     paced = _paces_differ(times.mean[:, 0], columns)
     for attempt in range(3):
         if attempt or paced:
             times, prior = _align(solution, data, columns, depth, by_genes=not paced)
-        solution = ascend(
-            Problem(data, columns.terms, *prior.of(columns)), times, rank, tolerance=_FINE, most=_MOST_ITERATIONS
-        )
+        problem = Problem(data, columns.terms, *prior.of(columns), plain.modules)
+        solution = ascend(problem, times, rank, tolerance=_FINE, most=_MOST_ITERATIONS)
         aligned_this_axis = np.corrcoef(times.mean[:, 0], solution.times.mean[:, 0])[0, 1] > 0.95
         if aligned_this_axis:
             break
@@ -105,13 +98,11 @@ def aligned_fit(
     factor = 1 / np.sqrt(mean.var(axis=0) + solution.times.variance.mean(axis=0))
     # Where the shrinkage prior has stretched a condition away from its alignment, either may be right.
     drift = np.column_stack(
-        [np.linalg.lstsq(columns.terms * a[:, None], b)[0] for a, b in zip(times.mean.T, mean.T, strict=True)]
+        [regressed(columns.terms * before[:, None], after) for before, after in zip(times.mean.T, mean.T, strict=True)]
     )
     drift[0] = 0
     prior = prior._replace(stretch_sd=np.hypot(prior.stretch_sd, drift * factor))
-    return AlignedFit(Problem(data, columns.terms, *prior.of(columns)), solution, prior, paced).rescaled(
-        factor, columns
-    )
+    return AlignedFit(problem, solution, prior, paced).rescaled(factor, columns)
 
 
 def _rescaled(solution: Solution, factor: Array) -> Solution:
@@ -149,17 +140,18 @@ def nuisance_coefficients(data: Standardised, explained: Array, coefficients: Ar
     return data.scaling.shift * data.scaling.inverse_sd - explained @ coefficients.T
 
 
-def blind_score(fitted: AlignedFit, few: Standardised, capture: Array) -> Array:
+def blind_score(fitted: AlignedFit, few: Problem, capture: Array) -> Array:
     """What the interactions are tested against: a score that weighs the genes alike in every condition.
 
     The fitted times use other weights in each condition, chosen to make its slopes differ, so a test against them
     finds interactions in shuffled labels. These weights come from the nearest fit that has no interactions.
     """
     genes, width = fitted.solution.genes, fitted.solution.times.mean.shape[1]
-    start = Times.independent(few.times(_score_weights(genes, width)), 0.01)
-    plain = Problem(few, few.nuisance[:, :1], np.zeros(start.mean.shape), np.ones(start.mean.shape))
-    genes = ascend(plain, start, tolerance=_ROUGH / 2, most=50).genes
-    score = fitted.problem.data.times(_score_weights(genes, width))
+    start = Times.independent(few.data.times(_score_weights(genes, width, few.modules)), 0.01)
+    shape = start.mean.shape
+    alike = Problem(few.data, few.terms[:, :1], np.zeros(shape), np.ones(shape), few.modules)
+    genes = ascend(alike, start, tolerance=_ROUGH / 2, most=50).genes
+    score = fitted.problem.data.times(_score_weights(genes, width, few.modules))
     # Turned back onto the fitted dimensions, and with outliers drawn in so that none sets a slope alone.
     score = score @ np.linalg.lstsq(score, fitted.solution.times.mean)[0]
     if fitted.paced:
@@ -169,8 +161,8 @@ def blind_score(fitted: AlignedFit, few: Standardised, capture: Array) -> Array:
     return np.clip(score, low - reach, high + reach)
 
 
-def _score_weights(genes: Genes, width: int) -> Array:
-    weights = genes.precision[:, None] * genes.coefficients[:, :width]
+def _score_weights(genes: Genes, width: int, modules: Axes | None) -> Array:
+    weights = genes.over_noise(genes.coefficients[:, :width], modules)
     return weights @ np.linalg.pinv(genes.coefficients[:, :width].T @ weights)
 
 
@@ -194,13 +186,6 @@ def interaction_tests(
     degrees *= np.repeat(np.ptp(terms[keep, 1:], axis=0) > 0, width)
     plain = fit.noise[:, None] * np.diag(contrasts @ fit.covariance @ contrasts.T)
     return Tests(two_sided(effect, variance + doubt, degrees), np.where(degrees > 0, variance / (plain + 1e-300), 1))
-
-
-def _plain_problem(data: Standardised, columns: Columns, n_dimensions: int) -> Problem:
-    mean, variance = np.zeros((data.shape[0], n_dimensions)), np.ones((data.shape[0], n_dimensions))
-    if columns.capture.size:
-        mean[:, 0], variance[:, 0] = np.sqrt(0.75) * columns.capture[:, 0], 0.25
-    return Problem(data, columns.terms, mean, variance)
 
 
 def _align(
@@ -238,13 +223,13 @@ def _align(
     turn = np.linalg.solve(root.T, turn)
     times = Times(mean @ turn, np.einsum("ia,nij,jb->nab", turn, covariance, turn))
     known = columns.for_mean
-    prior_mean = np.linalg.lstsq(known.T @ known, known.T @ times.mean)[0]
+    prior_mean = regressed(known, times.mean)
     squares = (times.mean - known @ prior_mean) ** 2 + times.variance
     stretch_sd = np.einsum("ipi->pi", scaling.sd[:width].reshape(width, -1, width))
     whole = np.full((1, width), n_cells**-0.5)
     return times, TimePrior(
         prior_mean,
-        np.linalg.lstsq(terms.T @ terms, terms.T @ squares)[0],
+        regressed(terms, squares),
         np.vstack([whole, shift.sd[:width].T]),
         np.vstack([whole / np.sqrt(2), stretch_sd]),
     )

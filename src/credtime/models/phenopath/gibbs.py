@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.models.phenopath.model import NOISE_RATE, NOISE_SHAPE, SHRINKAGE_SHAPE, Genes, Likelihood, Problem, Times
+from credtime.models.phenopath.model import SHRINKAGE_SHAPE, Genes, Problem, Times
+from credtime.models.regression import NOISE_RATE, NOISE_SHAPE, Likelihood
 
 
 class State(NamedTuple):

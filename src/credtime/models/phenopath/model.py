@@ -1,6 +1,6 @@
 """PhenoPath, eq. 71, 72 and 96 of Campbell (2017), by variational inference.
 
-    y[n, g] = nuisance[n] @ a[g] + (terms[n] ⊗ z[n]) @ b[g] + noise
+    y[n, g] = nuisance[n] @ a[g] + (terms[n] ⊗ z[n]) @ b[g] + modules + noise
 
 ``terms`` is a one and then the covariates, so ``b[g]`` holds the slopes λ and then the interactions β. The main
 effects α are among the nuisance coefficients, whose flat prior is integrated out. Unlike the thesis, we update a
@@ -17,8 +17,9 @@ from scipy.special import gammaln
 
 from credtime.arrays import Array
 from credtime.data.standardised import Slab, Standardised
+from credtime.models.modules import Axes, over_noise
+from credtime.models.regression import NOISE_RATE, NOISE_SHAPE, Likelihood, Moments, features, least_squares
 
-NOISE_SHAPE, NOISE_RATE = 2.0, 0.02  # Gamma prior on the precision of a gene at unit variance
 SHRINKAGE_SHAPE = 0.5  # Gamma prior on the precision of an interaction, which makes the interaction Cauchy
 
 _HISTORY = 5
@@ -37,16 +38,6 @@ class Times(NamedTuple):
     @classmethod
     def independent(cls, mean: Array, variance: Array | float) -> "Times":
         return cls(mean, np.broadcast_to(variance, mean.shape)[:, :, None] * np.eye(mean.shape[1]))
-
-
-class Moments(NamedTuple):
-    """All that the genes need of the cells. The features are terms ⊗ z, less what the nuisance explains."""
-
-    cross: Array  # genes × features
-    gram: Array  # features × features, expected
-    explained: Array  # nuisance × features
-    degrees: float  # of freedom
-    n_cells: int
 
 
 @dataclass(frozen=True)
@@ -68,28 +59,16 @@ class Genes:
     def coefficients(self) -> Array:
         return self.free @ self.expand
 
-    def likelihood(self, explained: Array) -> "Likelihood":
-        weights = self.precision[:, None] * self.coefficients
-        information = self.coefficients.T @ weights + self.expand.T @ self.spread @ self.expand
+    def likelihood(self, explained: Array, modules: Axes | None = None) -> Likelihood:
+        coefficients = self.coefficients
+        weights = self.over_noise(coefficients, modules)
+        information = coefficients.T @ weights + self.expand.T @ self.spread @ self.expand
         return Likelihood(weights, information, explained @ information)
 
-
-class Likelihood(NamedTuple):
-    """All that the cells need of the genes."""
-
-    weights: Array  # genes × features
-    information: Array  # features × features
-    offset: Array  # nuisance × features
-
-    def times(self, slab: Slab, terms: Array, prior_mean: Array, prior_variance: Array) -> Times:
-        """Each cell's posterior, which depends on no other cell."""
-        n_terms, n_dimensions = terms.shape[1], prior_mean.shape[1]
-        pull = (slab.times(self.weights) + slab.nuisance @ self.offset).reshape(-1, n_terms, n_dimensions)
-        half = (terms @ self.information.reshape(n_terms, -1)).reshape(-1, n_dimensions, n_terms, n_dimensions)
-        precision = np.einsum("niaj,na->nij", half, terms) + np.eye(n_dimensions) / prior_variance[:, None]
-        covariance = 1 / precision if n_dimensions == 1 else np.linalg.inv(precision)
-        pull = np.einsum("nai,na->ni", pull, terms) + prior_mean / prior_variance
-        return Times(np.einsum("nij,nj->ni", covariance, pull), covariance)
+    def over_noise(self, coefficients: Array, modules: Axes | None) -> Array:
+        if modules is None:
+            return self.precision[:, None] * coefficients
+        return over_noise(coefficients, self.precision, modules.as_modules(self.precision))
 
 
 @dataclass(frozen=True)
@@ -100,6 +79,7 @@ class Problem:
     terms: Array  # cells × (1 + covariates)
     prior_mean: Array  # cells × dimensions
     prior_variance: Array
+    modules: Axes | None = None  # held fixed: a line cannot tell its own direction from a module's
 
     @cached_property
     def nuisance_inverse(self) -> Array:
@@ -126,6 +106,13 @@ class Problem:
             cross += part
         return Times(np.concatenate(means), np.concatenate(covariances)), cross
 
+    def update(self, moments: Moments, genes: Genes, times: Times) -> tuple[Genes, float]:
+        """The genes after one round, and the bound."""
+        genes, bound = update_genes(moments, genes)
+        if self.modules is not None:
+            bound += self.modules.gain(moments, genes.coefficients, genes.precision)
+        return genes, bound - self.divergence(times)
+
     def divergence(self, times: Times) -> float:
         """KL(posterior ‖ prior), summed over the cells."""
         squares = ((times.mean - self.prior_mean) ** 2 + times.variance) / self.prior_variance
@@ -142,21 +129,15 @@ class Solution(NamedTuple):
     converged: bool
 
 
-def features(terms: Array, basis: Array) -> Array:
-    """terms[n] ⊗ basis[n] for each cell."""
-    return (terms[:, :, None] * basis[:, None, :]).reshape(len(terms), terms.shape[1] * basis.shape[1])
-
-
-def least_squares(moments: Moments) -> tuple[Array, Array, Array]:
-    """Coefficients without shrinkage, each gene's noise variance, and the covariance for a noise variance of 1."""
-    covariance = np.linalg.inv(moments.gram + 1e-6 * np.eye(len(moments.gram)))
-    coefficients = moments.cross @ covariance
-    left = moments.n_cells - np.einsum("gk,gk->g", coefficients, moments.cross)
-    return (
-        coefficients,
-        np.maximum(left, 1e-6 * moments.n_cells) / max(moments.degrees - len(covariance), 1),
-        covariance,
-    )
+def cell_times(likelihood: Likelihood, slab: Slab, terms: Array, prior_mean: Array, prior_variance: Array) -> Times:
+    """Each cell's posterior, which depends on no other cell."""
+    n_terms, n_dimensions = terms.shape[1], prior_mean.shape[1]
+    pull = (slab.times(likelihood.weights) + slab.nuisance @ likelihood.offset).reshape(-1, n_terms, n_dimensions)
+    half = (terms @ likelihood.information.reshape(n_terms, -1)).reshape(-1, n_dimensions, n_terms, n_dimensions)
+    precision = np.einsum("niaj,na->nij", half, terms) + np.eye(n_dimensions) / prior_variance[:, None]
+    covariance = 1 / precision if n_dimensions == 1 else np.linalg.inv(precision)
+    pull = np.einsum("nai,na->ni", pull, terms) + prior_mean / prior_variance
+    return Times(np.einsum("nij,nj->ni", covariance, pull), covariance)
 
 
 def ascend(problem: Problem, times: Times, rank: int | None = None, *, tolerance: float, most: int) -> Solution:
@@ -167,13 +148,13 @@ def ascend(problem: Problem, times: Times, rank: int | None = None, *, tolerance
     """
     moments = problem.moments(times)
     genes = _first_genes(moments, problem.terms.shape[1], rank)
-    genes, bound = update_genes(moments, genes)
-    bounds = [bound - problem.divergence(times)]
+    genes, bound = problem.update(moments, genes, times)
+    bounds = [bound]
     history: list[tuple[Array, Array, Array]] = []
     converged = False
     for _ in range(most):
         before = times.mean
-        plain, cross = problem.sweep(genes.likelihood(moments.explained))
+        plain, cross = problem.sweep(genes.likelihood(moments.explained, problem.modules))
         history = [*history[1 - _HISTORY :], (plain.mean - before, plain.mean, cross)]
         candidates = [(plain, cross)]
         if len(history) > 1:
@@ -181,12 +162,11 @@ def ascend(problem: Problem, times: Times, rank: int | None = None, *, tolerance
             candidates.insert(0, (Times(mean, plain.covariance), extrapolated))
         for candidate, cross in candidates:
             tried = problem.moments(candidate, cross)
-            updated, bound = update_genes(tried, genes)
-            bound -= problem.divergence(candidate)
+            updated, bound = problem.update(tried, genes, candidate)
             if bound >= bounds[-1]:
                 break
             history = history[-1:]
-        else:  # a plain step can lose only to rounding
+        else:  # a plain step loses only once the fit is all but settled
             converged = True
             break
         times, moments, genes = candidate, tried, updated
@@ -195,13 +175,12 @@ def ascend(problem: Problem, times: Times, rank: int | None = None, *, tolerance
         if np.sqrt(np.mean(step**2)) < tolerance:
             converged = True
             break
-    divergence = problem.divergence(times)
     for _ in range(most):  # the shrinkage settles later than the times, and needs no further pass
-        updated, bound = update_genes(moments, genes)
-        if bound - divergence < bounds[-1] + tolerance * len(genes.free) / 5:
+        updated, bound = problem.update(moments, genes, times)
+        if bound < bounds[-1] + tolerance * len(genes.free) / 5:
             break
         genes = updated
-        bounds.append(bound - divergence)
+        bounds.append(bound)
     return Solution(times, moments, genes, bounds, converged)
 
 
@@ -234,7 +213,7 @@ def _log_normaliser(shape: float, rate: Array | float) -> Array:
 
 
 def _sweep(likelihood: Likelihood, slab: Slab, terms: Array, *prior: Array) -> tuple[Times, Array]:
-    times = likelihood.times(slab, terms, *prior)
+    times = cell_times(likelihood, slab, terms, *prior)
     return times, slab.transposed_times(features(terms, times.mean))
 
 

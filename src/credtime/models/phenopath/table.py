@@ -6,10 +6,11 @@ from scipy.special import ndtr, ndtri
 
 from credtime.arrays import Array
 from credtime.data.recipe import Prepared
-from credtime.genes.null import benjamini_hochberg
-from credtime.models.conditions import FDR, Conditions, full_table
+from credtime.genes.null import LEVEL, benjamini_hochberg
+from credtime.models.conditions import Conditions, full_table
 from credtime.models.phenopath.fit import AlignedFit, Tests, nuisance_coefficients
-from credtime.models.phenopath.model import Problem, least_squares
+from credtime.models.phenopath.model import Problem
+from credtime.models.regression import least_squares
 
 _THREE_SD = 2 * ndtr(-3)
 
@@ -48,7 +49,7 @@ def interaction_table(
         "beta_sd": np.sqrt(beta_variance) * unit,
         "pval": pvalues,
         "qval": qvalues,
-        "significant": (qvalues <= FDR) & strict,
+        "significant": (qvalues <= LEVEL) & strict,
         "crossover": np.divide(-alpha, beta, out=np.full(beta.shape, np.nan), where=beta != 0),
         "crossover_lower": lower,
         "crossover_upper": upper,

@@ -55,3 +55,12 @@ def test_what_is_imported_is_declared():
     packages = packages_distributions()
     foreign = imported - sys.stdlib_module_names - {"credtime"}
     assert [name for name in foreign if not declared & set(map(canonicalize_name, packages[name]))] == []
+
+
+def test_to_a_command_dask_is_absent_however_a_library_asks():
+    code = (
+        "import importlib.util, sys; from credtime.cli._process import own_the_process; own_the_process();"
+        "import anndata, xarray; xarray.DataArray([1], {'x': [0]});"
+        "print('dask' in sys.modules, importlib.util.find_spec('dask'))"
+    )
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "False None\n"

@@ -1,4 +1,7 @@
-"""credtime and its Python peers, each from stored values to a pseudotime, as their tutorials run them."""
+"""credtime and its Python peers, each from stored values to a pseudotime, as their tutorials run them.
+
+All have every core for their products and neighbours. ``n_jobs=1`` is set where a pool of processes is slower.
+"""
 
 import contextlib
 import io
@@ -61,6 +64,11 @@ def cellrank(adata: AnnData, ends: int | dict[str, list[str]] | None = None) -> 
         estimator.set_terminal_states(None if isinstance(ends, int) else ends)
         estimator.compute_fate_probabilities(use_petsc=False, show_progress_bar=False, n_jobs=1)
     return time
+
+
+def cellrank_finding_ends(adata: AnnData) -> np.ndarray:
+    """It is told only their number."""
+    return cellrank(adata, adata.obs["true_branch"].nunique())
 
 
 def slingshot_inputs(adata: AnnData) -> tuple[np.ndarray, np.ndarray, int]:

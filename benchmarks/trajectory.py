@@ -1,5 +1,6 @@
 """`trajectory` beside DPT, Palantir, CellRank and Slingshot: accuracy, coverage, time and peak memory."""
 
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -87,7 +88,8 @@ def warm_run(tool: str, path: Path, keywords: dict[str, Any]) -> dict[str, float
     small = adata[:9000].copy()  # large enough to compile scanpy's approximate neighbour search
     small.uns["root"] = small.obs["true_time"].idxmin()
     getattr(peers, tool)(small, **keywords)
-    run = timed(getattr(peers, tool), adata, **keywords)
+    runs = [timed(getattr(peers, tool), adata.copy(), **keywords) for _ in range(3)]
+    run = sorted(runs, key=lambda run: run.wall)[len(runs) // 2]
     return {"s": run.wall, "CPU s": run.cpu, "ρ": spearman(run.result, adata.obs["true_time"])}
 
 
@@ -115,10 +117,13 @@ def race(path: Path, tools: tuple[str, ...], **keywords: Any) -> list[dict[str, 
 
 
 def speed() -> None:
-    rivals = {2000: ("dpt", "slingshot"), 10_000: ("dpt", "palantir", "cellrank", "slingshot"), 100_000: ("dpt",)}
+    every = ("dpt", "palantir", "cellrank", "cellrank_finding_ends", "slingshot")
+    # Without SLEPc, CellRank finds its ends by a dense Schur decomposition, whose cost grows with the cells' cube.
+    in_reach = tuple(tool for tool in every if tool != "cellrank_finding_ends" or find_spec("slepc4py"))
+    rivals = {2000: every, 10_000: in_reach, 100_000: ("dpt",)}
     for n_cells, tools in rivals.items():
         rows = race(simulated_file(n_cells, branches=2), tools)
-        show(f"A fork from counts, warm: {n_cells:,} cells × 2,000 genes", rows)
+        show(f"A fork from counts, warm, the median of three runs: {n_cells:,} cells × 2,000 genes", rows)
 
 
 if __name__ == "__main__":

@@ -15,33 +15,16 @@ from credtime.data.cells import Cells
 from credtime.data.coordinates import N_COMPONENTS, LinearMap, all_points, depth_effect, principal
 from credtime.data.detection import detection_effect
 from credtime.data.embeddings import INTEGRATED, embedding_maps, is_predictable, removed_batch
-from credtime.data.gene_maps import GeneMaps, learn_gene_maps
+from credtime.data.gene_maps import GeneMaps, Ring, learn_gene_maps
 from credtime.data.genes import N_FOLDS
 from credtime.data.weighted import compact
 from credtime.errors import InputError, listing
-from credtime.fit import Finding
 
 if TYPE_CHECKING:
     from credtime.data.recipe import Measurements
 
 _DEPTH_CELLS = 3000
 _PREDICTORS = 50  # components from which an embedding is predicted
-
-
-@dataclass(frozen=True)
-class Ring:
-    """A cycle that the genes show."""
-
-    genes: list[str]  # the clearest first
-    plane: Array  # the sample's cells × 2, about the middle of the ring
-    depth: float  # of its hole in standard errors; under `cycle.PLAIN_HOLE`, it is known only by its genes' names
-    share: float  # of the variance that stands above the noise
-    beside: bool  # the other genes hold a process of their own
-    set_aside: bool  # the coordinates are made without its genes
-
-    @property
-    def phase(self) -> Array:
-        return np.arctan2(self.plane[:, 1], self.plane[:, 0]) / (2 * np.pi) % 1
 
 
 @dataclass(frozen=True)
@@ -52,7 +35,6 @@ class Components:
     given: list[str]  # those of them that are used as they are
     batch: str | None  # a formula for what an integrated embedding has removed
     notes: list[str]
-    findings: list[Finding]
     ring: Ring | None
     effects: Effects | None
 
@@ -77,7 +59,7 @@ def learn_components(
             notes.append(f"The genes do not account for {listing(given)}, so it is used as a measurement of its own.")
     raw = all_points(maps, sample.matrix, sample.side)
     turned, points = zip(*(principal(each, values, size) for each, values in zip(maps, raw, strict=True)), strict=True)
-    ring = None if given else _ring(genes, sample, names)
+    ring = None if given else genes.ring
     if genes.module_genes and not given:
         notes.append(
             f"Modules of genes that vary apart from the process, led by {listing(genes.module_genes)}, are set aside."
@@ -88,7 +70,7 @@ def learn_components(
             "set aside. Set cycle=True to follow the cycle instead."
         )
     sample = replace(sample, coordinates=points)
-    return Components(turned, sample, list(embeddings), given, batch, notes, [], ring, genes.effects)
+    return Components(turned, sample, list(embeddings), given, batch, notes, ring, genes.effects)
 
 
 def _gene_maps(
@@ -96,7 +78,7 @@ def _gene_maps(
 ) -> GeneMaps:
     if data.expression is None:
         nothing = LinearMap(np.zeros((0, 0)), np.zeros((sample.side.shape[1], 0)), np.zeros(0))
-        return GeneMaps([nothing] * N_FOLDS, 0, None, None, None, False)
+        return GeneMaps([nothing] * N_FOLDS, 0)
     depth = np.zeros((2, len(names)))
     if data.expression.scale == "counts" and data.expression.depth:
         depth = depth_effect(take_rows(sample.matrix, slice(0, _DEPTH_CELLS)), sample.size[:_DEPTH_CELLS])
@@ -107,13 +89,6 @@ def _gene_maps(
     if not all(len(each.offset) for each in found.maps):
         raise InputError("Nothing varies between the cells once adjust= is taken out. Use a coarser formula.")
     return found
-
-
-def _ring(genes: GeneMaps, sample: Cells, names: pd.Index) -> Ring | None:
-    if genes.cycle is None or genes.to_ring is None:
-        return None
-    cycle, plane = genes.cycle, genes.to_ring(sample.matrix, sample.side)
-    return Ring(list(names[cycle.genes]), plane, cycle.depth, cycle.share, cycle.rest is not None, genes.set_aside)
 
 
 def _choose_embeddings(

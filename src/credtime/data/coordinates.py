@@ -11,6 +11,7 @@ from credtime.machine import in_parallel
 from credtime.products import product
 
 N_COMPONENTS = 30
+_CELLS_TO_MAP = 2000
 _CELLS_AT_ONCE = 500  # keeps their values in the cache
 
 
@@ -53,9 +54,9 @@ class LinearMap:
 
 def all_points(maps: list[LinearMap], logged: Block, side: Array) -> list[Array]:
     """Each map's points, from one pass over the block."""
-    return np.split(
-        LinearMap.joined(maps)(logged, side), np.cumsum([len(mapping.offset) for mapping in maps])[:-1], axis=1
-    )
+    joined, ends = LinearMap.joined(maps), np.cumsum([len(mapping.offset) for mapping in maps])
+    parts = in_parallel(lambda rows: joined(take_rows(logged, rows), side[rows]), _in_parts(len(side), _CELLS_TO_MAP))
+    return np.split(np.concatenate(list(parts)), ends[:-1], axis=1)
 
 
 def depth_columns(size: Array) -> Array:
@@ -78,7 +79,7 @@ def depth_effect(logged: Block, size: Array) -> Array:
         slope = count * (np.log1p(1 / (cell_size + count - 1)) - 1 / (cell_size + count))
         return line[rows].T.astype(np.float32) @ csr(indptr, indices, slope, logged.shape[1])
 
-    parts = [slice(start, start + _CELLS_AT_ONCE) for start in range(0, len(size), _CELLS_AT_ONCE)]
+    parts = _in_parts(len(size), _CELLS_AT_ONCE)
     return np.linalg.solve(line.T @ line + np.diag([0, 1.0]), sum(in_parallel(slopes_times_line, parts)))
 
 
@@ -90,3 +91,8 @@ def principal(mapping: LinearMap, points: Array, size: int = N_COMPONENTS) -> tu
     if axes.size:
         axes /= (centred @ axes[:, 0]).std()
     return replace(mapping, offset=mapping.offset - mean).times(axes), (centred @ axes).astype(np.float32)
+
+
+def _in_parts(n_cells: int, size: int) -> list[slice]:
+    """At least one part, which may be empty."""
+    return [slice(start, start + size) for start in range(0, max(n_cells, 1), size)]

@@ -44,16 +44,12 @@ _FOLLOWS = 20  # the χ² on six degrees of freedom with which a gene follows th
 @dataclass(frozen=True)
 class Cycle:
     genes: Array  # positions, the clearest first
-    axes: Array  # weighted genes × 2: its plane
-    centre: Array  # in that plane
     depth: float  # of the hole in standard errors; under `PLAIN_HOLE`, the middle is not empty
-    share: float  # of the variance that stands above the noise
     rest: Spectrum | None  # of the other genes, if they hold a process of their own
 
 
 class _Candidate(NamedTuple):
     genes: Array
-    axes: Array
     hole: Hole
     is_disc: bool = False  # only a cycle if it runs beside a process
 
@@ -64,15 +60,14 @@ def find_cycle(weighted: Weighted, spectrum: Spectrum, names: pd.Index, seed: in
         return None
     points = weighted.scores(spectrum.axes, _CELLS)
     loop = None
-    for genes, axes, hole, is_disc in _candidates(weighted, spectrum, points, names):
+    for genes, hole, is_disc in _candidates(weighted, spectrum, points, names):
         rest = None
         if len(genes) < _MOST_BESIDE * len(names):
             rest = weighted.spectrum(seed, ~np.isin(np.arange(len(names)), genes))
             apart = _apart(weighted.scores(rest.axes, _CELLS), hole)
             is_process = has_curve(apart) or (hole.depth > PLAIN_HOLE and has_path(apart))
             rest = rest if is_process and not (is_disc and told_by(hole.plane, apart) > _TIED) else None
-        centre = (weighted.scores(axes, _CELLS) - hole.plane).mean(axis=0)
-        cycle = Cycle(genes, axes, centre, hole.depth, _share(points, hole), rest)
+        cycle = Cycle(genes, hole.depth, rest)
         if rest is not None:
             return cycle
         if len(genes) >= _MOST_BESIDE * len(names) and not is_disc:
@@ -100,7 +95,7 @@ def _rings_among(columns: Array, planes: list[tuple[int, int]], points: Array, d
 
 
 def _candidates(weighted: Weighted, spectrum: Spectrum, points: Array, names: pd.Index) -> Iterator[_Candidate]:
-    """Each cycle's genes, the axes of their plane, and the cells in it."""
+    """Each cycle's genes, and the cells in their plane."""
     # Components of like size mix a cycle with the process. Factors with few genes each take them apart again.
     turn = varimax(spectrum.axes[:, :_FACTORS])
     leading, factors = points[:, :_COMPONENTS], points[:, :_FACTORS] @ turn
@@ -111,10 +106,10 @@ def _candidates(weighted: Weighted, spectrum: Spectrum, points: Array, names: pd
             yield ring
     known = np.flatnonzero(names.astype(str).str.fullmatch(DIVISION))
     if len(known) >= _FEWEST_GENES:
-        axes, hole = _own_plane(weighted, known, weighted.covariance[np.ix_(known, known)])
-        genes = _followers(weighted, points, hole)
+        hole = _own_plane(weighted, known, weighted.covariance[np.ix_(known, known)])
+        genes = _followers(weighted, points, hole)[0]
         if np.isin(known, genes).sum() >= max(_FEWEST_GENES, len(known) / 2):
-            yield _Candidate(genes, axes, hole)
+            yield _Candidate(genes, hole)
     yield from _discs(weighted, points, factors, spectrum.axes[:, :_FACTORS] @ turn)
 
 
@@ -128,9 +123,9 @@ def _discs(weighted: Weighted, points: Array, factors: Array, loadings: Array) -
         return
     hole = Hole(0, unit[:, pairs[int(np.argmax(rounded))]])
     for _ in range(_REFINEMENTS):
-        if len(genes := _followers(weighted, points, hole)) < _FEWEST_GENES:
+        if (refined := _refined(weighted, points, hole)) is None:
             return
-        axes, hole = _own_plane(weighted, genes, weighted.along(_waves(hole))[:, genes])
+        genes, hole, _ = refined
     plane = hole.plane - hole.plane.mean(axis=0)
     # Noise can fill a ring's hole and still leave its cells near one radius, in a way that no two modules would.
     rim = Hole(rim_depth(plane), plane)
@@ -140,23 +135,26 @@ def _discs(weighted: Weighted, points: Array, factors: Array, loadings: Array) -
         and contingency(independent_sources(plane)).max() > _NO_MODULES
         and _is_cycle(weighted, points, genes, rim)
     ):
-        yield _Candidate(genes, axes, rim)
+        yield _Candidate(genes, rim)
     if min(roundness(plane), roundness(weighted.along(plane).T[genes], signed=False)) > _ROUND:
-        yield _Candidate(genes, axes, hole, is_disc=True)
+        yield _Candidate(genes, hole, is_disc=True)
 
 
 def _settled(weighted: Weighted, points: Array, hole: Hole) -> _Candidate | None:
     """Go back and forth between a ring and its genes. A stretch of a line or a tree that only looks closed opens up."""
     for _ in range(_REFINEMENTS):
-        genes = _followers(weighted, points, hole)
-        if len(genes) < _FEWEST_GENES:
+        if (refined := _refined(weighted, points, hole)) is None or refined.hole.depth <= PLAIN_HOLE:
             return None
-        axes, hole = _own_plane(weighted, genes, weighted.along(_waves(hole))[:, genes])
-        if hole.depth <= PLAIN_HOLE:
-            return None
-    if hole.depth < _FAINT * np.sqrt(len(points)) and len(genes) < _MOST_BESIDE * len(axes):
+        genes, hole, _ = refined
+    if hole.depth < _FAINT * np.sqrt(len(points)) and len(genes) < _MOST_BESIDE * len(weighted.covariance):
         return None
-    return _Candidate(genes, axes, hole) if _is_cycle(weighted, points, genes, hole) else None
+    return _Candidate(genes, hole) if _is_cycle(weighted, points, genes, hole) else None
+
+
+def _refined(weighted: Weighted, points: Array, hole: Hole) -> _Candidate | None:
+    """The genes that follow this phase, and the plane that they give it. None if they are too few."""
+    genes, courses = _followers(weighted, points, hole)
+    return _Candidate(genes, _own_plane(weighted, genes, courses)) if len(genes) >= _FEWEST_GENES else None
 
 
 def _is_cycle(weighted: Weighted, points: Array, genes: Array, hole: Hole) -> bool:
@@ -177,15 +175,14 @@ def _share(points: Array, hole: Hole) -> float:
     return float(np.square(_waves(hole).T @ centred).sum() / np.square(centred).sum())
 
 
-def _own_plane(weighted: Weighted, genes: Array, values: Array) -> tuple[Array, Hole]:
-    """The leading plane of ``values``, which has a column for each of these genes, and the cells in it."""
+def _own_plane(weighted: Weighted, genes: Array, values: Array) -> Hole:
+    """The cells in the leading plane of ``values``, which has a column for each of these genes."""
     axes = np.zeros((len(weighted.covariance), 2), np.float32)
     axes[genes] = np.linalg.svd(values, full_matrices=False)[2][:2].T
     plane = weighted.scores(axes, _CELLS)
-    sd = plane.std(axis=0) + 1e-30
-    axes, plane = axes / sd, plane / sd
+    plane /= plane.std(axis=0) + 1e-30
     hole = deepest_holes(plane, [(0, 1)], 1)[0]
-    return axes, hole if hole.depth > PLAIN_HOLE else Hole(hole.depth, plane)
+    return hole if hole.depth > PLAIN_HOLE else Hole(hole.depth, plane)
 
 
 def _waves(hole: Hole) -> Array:
@@ -201,15 +198,16 @@ def _apart(points: Array, hole: Hole) -> Array:
     return points[:, np.square(_waves(hole).T @ centred).sum(axis=0) < np.square(centred).sum(axis=0) / 2]
 
 
-def _followers(weighted: Weighted, points: Array, hole: Hole) -> Array:
-    """The genes that follow the phase more than they follow all else."""
+def _followers(weighted: Weighted, points: Array, hole: Hole) -> tuple[Array, Array]:
+    """The genes that follow the phase more than they follow all else, and how each follows its `_waves`."""
     waves, unit = _waves(hole), orthonormal(points - points.mean(axis=0))
     vectors, left, _ = np.linalg.svd(unit - waves @ (waves.T @ unit), full_matrices=False)
     others, variance = vectors[:, left > 0.7], np.diag(weighted.covariance) + 1e-30
-    shares = np.square(weighted.along(np.hstack([waves, others]))) / variance
-    by_phase, by_others = (part.sum(axis=0) for part in np.split(shares, [waves.shape[1]]))
+    courses, besides = np.split(weighted.along(np.hstack([waves, others])), [waves.shape[1]])
+    by_phase, by_others = (np.square(part).sum(axis=0) / variance for part in (courses, besides))
     order = np.argsort(-by_phase, kind="stable")
-    return order[(by_phase > np.maximum(_FOLLOWS, by_others - others.shape[1]))[order]]
+    genes = order[(by_phase > np.maximum(_FOLLOWS, by_others - others.shape[1]))[order]]
+    return genes, courses[:, genes]
 
 
 def varimax(loadings: Array) -> Array:

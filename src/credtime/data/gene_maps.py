@@ -10,7 +10,7 @@ from credtime.arrays import Array
 from credtime.data.batches import Effects, learn_effects
 from credtime.data.cells import Cells
 from credtime.data.coordinates import N_COMPONENTS, LinearMap
-from credtime.data.cycle import Cycle, find_cycle
+from credtime.data.cycle import find_cycle
 from credtime.data.modules import module_axes
 from credtime.data.pca import fold_loadings
 from credtime.data.weighted import Weighted
@@ -20,13 +20,21 @@ _SPARE = 10  # components beyond those above the noise, so that the last ones sh
 
 
 @dataclass(frozen=True)
+class Ring:
+    """A cycle that the genes show."""
+
+    genes: list[str]  # the clearest first
+    depth: float  # of its hole in standard errors; under `cycle.PLAIN_HOLE`, it is known only by its genes' names
+    beside: bool  # the other genes hold a process of their own
+    set_aside: bool  # the coordinates are made without its genes
+
+
+@dataclass(frozen=True)
 class GeneMaps:
     maps: list[LinearMap]  # for each fold
     size: int  # the components that are worth keeping
-    effects: Effects | None
-    cycle: Cycle | None
-    to_ring: LinearMap | None  # to the cycle's plane, about its middle
-    set_aside: bool
+    effects: Effects | None = None
+    ring: Ring | None = None
     n_signals: int = 0  # the components that stand above the noise
     module_genes: Sequence[str] = ()  # the leading gene of each module that is set aside
 
@@ -46,9 +54,9 @@ def learn_gene_maps(
         weighted = weighted.less(side[:, 2:], effects.by_column)
         effect[2:] = effects.by_column / weighted.gene_weights
 
-    def mapping(axes: Array, origin: Array | float = 0) -> LinearMap:
+    def mapping(axes: Array) -> LinearMap:
         loadings = weighted.gene_weights[:, None] * axes
-        return LinearMap(loadings, -effect @ loadings, (side_mean @ effect - weighted.mean) @ loadings - origin)
+        return LinearMap(loadings, -effect @ loadings, (side_mean @ effect - weighted.mean) @ loadings)
 
     spectrum, kept = weighted.spectrum(seed), np.ones(len(names), bool)
     cycle = find_cycle(weighted, spectrum, names, seed)
@@ -64,6 +72,8 @@ def learn_gene_maps(
         seed,
         np.hstack([modules, curved]),
     )
-    to_ring = None if cycle is None else mapping(cycle.axes, cycle.centre)
+    ring = None
+    if cycle is not None:
+        ring = Ring(list(names[cycle.genes]), cycle.depth, beside=cycle.rest is not None, set_aside=not kept.all())
     maps, leaders = list(map(mapping, axes)), list(dict.fromkeys(names[np.abs(modules).argmax(axis=0)]))
-    return GeneMaps(maps, size, effects, cycle, to_ring, not kept.all(), len(spectrum.variance), leaders)
+    return GeneMaps(maps, size, effects, ring, len(spectrum.variance), leaders)

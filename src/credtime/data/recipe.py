@@ -12,10 +12,11 @@ from credtime.arrays import Array
 from credtime.blocks import Block, Blocks
 from credtime.data.batches import describe_effects
 from credtime.data.cells import Cells
-from credtime.data.components import Ring, learn_components
+from credtime.data.components import learn_components
 from credtime.data.coordinates import LinearMap
 from credtime.data.design import Formula
 from credtime.data.expression import Expression
+from credtime.data.gene_maps import Ring
 from credtime.data.genes import GeneChoice, assign_folds, choose_genes, describe_expression
 from credtime.data.nuisance import Rows, learn_nuisance, replay_nuisance
 from credtime.data.sampling import cell_keys, first_by_key
@@ -199,7 +200,6 @@ def _with_components(prepared: Prepared, for_pca: Cells, wanted: Preparation) ->
         sample=replace(found.sample, maps=found.maps),
         settings=prepared.settings | {"use_rep": found.embeddings or None, "batch": found.batch},
         notes=notes,
-        findings=found.findings,
         ring=found.ring,
     )
 

@@ -141,7 +141,7 @@ def check_depth(time: Array, size: Array) -> tuple[dict[str, float], list[Findin
         f"The order follows sequencing depth (correlation {correlation:.2f}). If that is not biology, add the cells' "
         "log total counts to adjust=."
     )
-    return {"depth_correlation": correlation}, [Finding("caution", "depth", message)] * (abs(correlation) > 0.8)
+    return {"depth_correlation": correlation}, [Finding("caution", "depth", message)] if abs(correlation) > 0.8 else []
 
 
 def share_told(time: Array, columns: Array) -> float:

@@ -15,6 +15,10 @@ def midpoints(n_steps: int) -> Array:
     return (np.arange(n_steps) + 0.5) / n_steps
 
 
+def middles(edges: Array) -> Array:
+    return (edges[:-1] + edges[1:]) / 2
+
+
 def normalise(log_joint: Array) -> tuple[Array, Array]:
     """Turn log p(cell, state), cells × states, into p(state | cell) **in place**. Also returns log p(cell)."""
     top = log_joint.max(axis=1, keepdims=True)

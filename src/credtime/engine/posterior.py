@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from credtime.arrays import Array
-from credtime.engine.grid import quantiles
+from credtime.engine.grid import middles, quantiles
 
 
 class Posterior(Protocol):
@@ -39,10 +39,9 @@ class OnGrid:
     closed: bool = False
 
     def mean(self) -> Array:
-        middles = (self.edges[:-1] + self.edges[1:]) / 2
         if self.closed:
-            return phase(self.weights @ on_circle(middles))
-        return self.weights @ middles.astype(self.weights.dtype)
+            return phase(self.weights @ on_circle(middles(self.edges)))
+        return self.weights @ middles(self.edges).astype(self.weights.dtype)
 
     def quantiles(self, levels: Array) -> Array:
         return quantiles(self.weights, levels, self.edges)

@@ -47,6 +47,8 @@ def match_genes(var: pd.DataFrame, names: Sequence[str]) -> Array:
     """Positions of genes, or -1: by name, then by any text column of ``var`` (ids, symbols), then in any case."""
     wanted = pd.Index([str(name) for name in names], dtype=object)
     found = np.full(len(wanted), -1)
+    if wanted.empty:
+        return found
     aliases = [var[c] for c in var if not pd.api.types.is_numeric_dtype(var[c]) and var[c].nunique() > len(var) / 2]
     for spell in (partial(pd.Index, dtype=object), _loosely):
         for known in (var.index, *aliases):

@@ -11,6 +11,7 @@ from scipy.special import ndtr
 
 from credtime.arrays import Array
 from credtime.data.ranks import ranks
+from credtime.engine.grid import middles
 from credtime.models.trajectory.states import rank_edges
 from credtime.models.trajectory.tree import Tree
 
@@ -27,7 +28,7 @@ class Clock:
     @property
     def time(self) -> Array:
         """Of each state."""
-        return self.when @ (self.edges[:-1] + self.edges[1:]) / 2
+        return self.when @ middles(self.edges)
 
 
 def set_clock(tree: Tree, weights: Array, size: int, guide: Array | None = None, pull: float = 0) -> Clock:

@@ -7,7 +7,7 @@ import numpy as np
 
 from credtime.arrays import Array
 from credtime.engine.curve import best_coefficients, normal_equations, spline_basis
-from credtime.engine.grid import midpoints, normalise
+from credtime.engine.grid import middles, midpoints, normalise
 from credtime.models.trajectory.states import Cloud, States, apply_hint, rank_edges, weigh
 
 # (spline size, rounds). A stiff curve settles the direction before a flexible one could snake through clusters.
@@ -26,7 +26,7 @@ class Line:
 
     @property
     def time(self) -> Array:
-        return (self.edges[:-1] + self.edges[1:]) / 2
+        return middles(self.edges)
 
     def time_of(self, points: Array) -> Array:
         return self.states.posterior(points) @ self.time

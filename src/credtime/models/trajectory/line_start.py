@@ -45,7 +45,7 @@ def find_line(
     """One fold's line or loop, and how many of the cells' coordinates it reads. A line needs a root."""
     size = min(int(np.clip(len(cells) // 8, 2, _MOST_COORDINATES)), cells.points.shape[1])
     everyone = cloud_of(cells, size, closed)
-    few = np.flatnonzero((np.arange(len(cells)) < n_cells) | _some_of_each(hints.named, len(cells)))
+    few = cells.some(n_cells, hints.named)
     cloud, hints, graph = everyone.take(few), hints.take(few), weighted_graph(cells.points[few])
     pull = np.zeros(len(few)) if closed else _pull_to_root(graph, root_cells(hints))
     # Each fold also leaves out some cells, so that the spread of the folds includes the curve's own uncertainty.
@@ -85,13 +85,6 @@ def turned_alike(loops: Sequence[Line], points: Sequence[Array], hints: Hints) -
         return aligned
     at_root = np.sum([placed(loop, cells[hints.root]).sum() for loop, cells in zip(aligned, points, strict=True)])
     return [replace(loop, edges=loop.edges - phase(at_root)) for loop in aligned]
-
-
-def _some_of_each(groups: Sequence[Array], n_cells: int) -> Array:
-    chosen = np.zeros(n_cells, bool)
-    for group in groups:
-        chosen[np.flatnonzero(group)[:30]] = True
-    return chosen
 
 
 def _pull_to_root(graph: Graph, root: Array) -> Array:

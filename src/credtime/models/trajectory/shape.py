@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from credtime.data.components import Ring
 from credtime.data.cycle import PLAIN_HOLE
+from credtime.data.gene_maps import Ring
 from credtime.errors import listing
 from credtime.fit import Diagnostics, Finding
 from credtime.models.trajectory.islands import WIDE_GAP, Islands
@@ -18,7 +18,7 @@ _FEW_CELLS = 0.25
 
 def check_ring(ring: Ring | None, cycle: bool | None, may_loop: bool) -> tuple[bool, list[Finding]]:
     """Whether to fit a loop: where the user has not said, when the cells lie on a ring and follow nothing else."""
-    if cycle is not None or ring is None or ring.beside or ring.set_aside:
+    if cycle is not None or ring is None or ring.beside:
         return bool(cycle), []
     genes = f"a cycle of {len(ring.genes):,} genes ({listing(ring.genes[:5])}, ...)"
     if may_loop and ring.depth > PLAIN_HOLE:

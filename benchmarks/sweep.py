@@ -1,133 +1,223 @@
-"""Every public function at three sizes and in three layouts, beside one pass over its input.
+"""Every public function, plot, command and reader, on inputs of three odd shapes.
 
-``python -m benchmarks.sweep [CELLS ...]``; ``300`` is a quick run. Then every command, each in a new process.
-The readers are in ``benchmarks.readers``.
+``python -m benchmarks.sweep [quick | functions | commands | readers]``. Each table ends in its worst gap: the largest
+multiple of the yardstick, which for functions and commands is scanpy's way from the same counts to their components.
 """
 
 import io
-import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import anndata
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
+import scanpy as sc
 from anndata import AnnData
-from scipy import sparse
 
 import credtime as ct
-from benchmarks.common import show, simulated_file, timed
+from benchmarks import readers as reader_benchmark
+from benchmarks.common import run_parts, show, simulated_file, timed
 from benchmarks.scale import command
 
-N_GENES = 1000
-LAYOUTS = {"csr": sparse.csr_matrix, "csc": sparse.csc_matrix, "dense": sparse.csr_matrix.toarray}
+Calls = dict[str, Callable[[], Any]]
 
 
-def drawn(plot: Callable[..., Any], *args: Any, **keywords: Any) -> None:
-    plot(*args, **keywords)
-    plt.savefig(io.BytesIO(), format="png")
-    plt.close("all")
+class Shape(NamedTuple):
+    n_cells: int
+    n_genes: int
+    mean_count: float
+
+    def __str__(self) -> str:
+        return f"{self.n_cells:,} × {self.n_genes:,}"
+
+    def cells(self) -> AnnData:
+        settings = {"branches": 3, "donors": 8, "donor_sd": 0.08, "on_off_modules": 1, "rng": 4711}
+        adata = anndata.read_h5ad(simulated_file(self.n_cells, self.n_genes, mean_count=self.mean_count, **settings))
+        adata.obs["treated"] = adata.obs["donor"].cat.codes % 2 == 0
+        months = np.random.default_rng(0).weibull(1.5, adata.n_obs)
+        adata.obs["months"], adata.obs["died"] = np.minimum(months, 1), months < 1
+        return adata
 
 
-def reading_expression(a: AnnData) -> dict[str, Callable[[], Any]]:
-    """Calls whose cost depends on the layout, in an order in which each finds the results that it needs."""
+SMALL, WIDE, LONG = Shape(450, 350, 2.5), Shape(3300, 17_000, 0.06), Shape(70_000, 900, 0.25)
+YARDSTICK = "scanpy: logs and PCA"
+
+
+def components(adata: AnnData) -> None:
+    adata = AnnData(adata.X.copy())
+    sc.pp.normalize_total(adata)
+    sc.pp.log1p(adata)
+    sc.pp.highly_variable_genes(adata, n_top_genes=2000)
+    sc.pp.pca(adata)
+
+
+def markers(adata: AnnData) -> list[str]:
+    switches = adata.var["kind"] == "switch"
+    return list(adata.var_names[np.argsort(-adata.X.sum(axis=0).A1 * switches.to_numpy())[:12]])
+
+
+def fits(a: AnnData) -> Calls:
+    """In an order in which each finds the results that it needs. A name starts with that of its function."""
     root, tl = a.uns["root"], ct.tl
-    markers = list(a.var_names[a.var["kind"] == "switch"][:12])
+
+    def stored_as(matrix: Any) -> AnnData:
+        return AnnData(matrix, a.obs[["donor"]].copy(), a.var[[]])
+
+    by_gene, dense = stored_as(a.X.tocsc()), stored_as(a.X.toarray())
     return {
-        "one pass: log1p and sum": lambda: np.log1p(a.X.data if sparse.issparse(a.X) else a.X).sum(),
-        "trajectory": lambda: tl.trajectory(a, root=root, branches=1, key_added="line"),
-        "trajectory, tree": lambda: tl.trajectory(a, root=root),
-        "project": lambda: tl.project(a, reference=a, key_added="again"),
-        "switchde": lambda: tl.switchde(a, time_key="line"),
-        "trends": lambda: tl.trends(a, time_key="line"),
-        "trends, tree": lambda: tl.trends(a, key_added="on_tree"),
-        "drivers": lambda: tl.drivers(a),
-        "report": lambda: ct.report.write(a, Path(tempfile.gettempdir(), "credtime-benchmarks", "report.html")),
-        "ouija": lambda: tl.ouija(a, genes=markers, root=root, key_added="ouija"),
-        "mfa": lambda: tl.mfa(a, root=root, key_added="mfa"),
-        "phenopath": lambda: tl.phenopath(a, covariates="treated", root=root, key_added="phenopath"),
-        "cgplvm": lambda: tl.cgplvm(a, covariates="treated", root=root, key_added="cgplvm"),
+        "tl.trajectory": partial(tl.trajectory, a, root=root, branches=3),
+        "tl.trajectory, auto": partial(tl.trajectory, a, root=root, key_added="auto"),
+        "tl.trajectory, line": partial(tl.trajectory, a, root=root, branches=1, key_added="line"),
+        "tl.trajectory, cycle": partial(tl.trajectory, a, cycle=True, key_added="cycle"),
+        "tl.trajectory, CSC": partial(tl.trajectory, by_gene, root=root),
+        "tl.trajectory, dense": partial(tl.trajectory, dense, root=root),
+        "tl.trends, dense": partial(tl.trends, dense),
+        "tl.project": partial(tl.project, a, reference=a, key_added="again"),
+        "tl.ouija": partial(tl.ouija, a, genes=markers(a), root=root, key_added="ouija"),
+        "tl.pseudogp": partial(tl.pseudogp, a, use_rep="line_pca", root=root, key_added="gp"),
+        "tl.mfa": partial(tl.mfa, a, root=root, key_added="mfa"),
+        "tl.phenopath": partial(tl.phenopath, a, covariates="treated", root=root, key_added="pheno"),
+        "tl.phenopath, survival": partial(tl.phenopath, a, survival=("months", "died"), root=root, key_added="lives"),
+        "tl.cgplvm": partial(tl.cgplvm, a, covariates="treated", root=root, key_added="cgplvm"),
+        "tl.stability, 3 fits": partial(tl.stability, a, n_fits=3),
     }
 
 
-def the_rest(a: AnnData) -> dict[str, Callable[[], Any]]:
-    tl, pl, gene = ct.tl, ct.pl, a.var_names[a.var["kind"] == "switch"][0]
-    sets = {f"set{i}": list(a.var_names[i::20]) for i in range(20)}
+def questions(a: AnnData) -> Calls:
+    tl, sets = ct.tl, {f"set{i}": list(a.var_names[i :: a.n_vars // 15 + i]) for i in range(50)}
+    on_a_line = partial(tl.switchde, a, time_key="line")
     return {
-        "trajectory, cycle": lambda: tl.trajectory(a, cycle=True, key_added="cycle"),
-        "switchde, zero-inflated": lambda: tl.switchde(a, time_key="line", zero_inflated=True, key_added="zeros"),
-        "switchde, conditions": lambda: tl.switchde(a, time_key="line", covariates="treated", key_added="differ"),
-        "impute": lambda: tl.impute(a, genes=gene, key="zeros"),
-        "lineage_differences": lambda: tl.lineage_differences(a),
-        "cluster_trends": lambda: tl.cluster_trends(a, key="on_tree"),
-        "curves": lambda: tl.curves(a, key="drivers"),
-        "stability, 3 fits": lambda: tl.stability(a, n_fits=3),
-        "trends, another tool's time": lambda: tl.trends(a, time_key="true_time", measured=False, key_added="foreign"),
-        "trends, donors": lambda: tl.trends(a, covariates="treated", sample_key="donor", key_added="by_donor"),
-        "pseudogp": lambda: tl.pseudogp(a, use_rep="line_pca", root=a.uns["root"], key_added="gp"),
-        "predictive": lambda: tl.predictive(a, key="gp"),
-        "states": lambda: tl.states(a, time_key="line"),
-        "progression": lambda: tl.progression(a, covariates="treated", sample_key="donor"),
-        "gene_order": lambda: tl.gene_order(a),
-        "cell_order": lambda: tl.cell_order(a, cells=list(a.obs_names[:50])),
-        "enrichment": lambda: tl.enrichment(a, gene_sets=sets),
-        **{f"pl.{p.__name__}": lambda p=p: drawn(p, a) for p in (pl.trajectory, pl.intervals, pl.fates, pl.folds)},
-        **{f"pl.{p.__name__}": lambda p=p: drawn(p, a) for p in (pl.cascade, pl.switch_times, pl.strength)},
-        **{f"pl.{p.__name__}": lambda p=p: drawn(p, a) for p in (pl.tree, pl.drivers, pl.trend_groups)},
-        "pl.progression": lambda: drawn(pl.progression, a),
-        "pl.gene": lambda: drawn(pl.gene, a, gene),
-        "pl.consistency": lambda: drawn(pl.consistency, a, time_key="line"),
-        **{f"pl.{p.__name__}": lambda p=p: drawn(p, a, key="ouija") for p in (pl.trace, pl.markers)},
-        "pl.predictive": lambda: drawn(pl.predictive, a, key="gp"),
-        "pl.branch_genes": lambda: drawn(pl.branch_genes, a, key="mfa"),
-        **{f"pl.{p.__name__}": lambda p=p: drawn(p, a, key="phenopath") for p in (pl.interactions, pl.bound)},
-        "pl.gene_by_condition": lambda: drawn(pl.gene_by_condition, a, gene, key="phenopath"),
+        "tl.switchde": partial(tl.switchde, a),
+        "tl.switchde, line": partial(on_a_line, key_added="straight"),
+        "tl.switchde, zero-inflated": partial(on_a_line, zero_inflated=True, key_added="zeros"),
+        "tl.switchde, published": partial(on_a_line, published=True, key_added="published"),
+        "tl.switchde, after ouija": partial(tl.switchde, a, time_key="ouija", key_added="of_ouija"),
+        "tl.switchde, after mfa": partial(tl.switchde, a, time_key="mfa", key_added="of_mfa"),
+        "tl.trends": partial(tl.trends, a),
+        "tl.trends, Tobit": partial(tl.trends, a, family="tobit", key_added="tobit"),
+        "tl.trends, another tool's time": partial(tl.trends, a, time_key="true_time", measured=False, key_added="own"),
+        "tl.trends, conditions": partial(tl.trends, a, covariates="treated", key_added="differ"),
+        "tl.drivers": partial(tl.drivers, a),
+        "tl.lineage_differences": partial(tl.lineage_differences, a),
+        "tl.cluster_trends": partial(tl.cluster_trends, a),
+        "tl.curves": partial(tl.curves, a),
+        "tl.enrichment": partial(tl.enrichment, a, gene_sets=sets),
+        "tl.gene_order": partial(tl.gene_order, a),
+        "tl.impute": partial(tl.impute, a, genes=markers(a), key="zeros"),
+        "tl.patterns": partial(tl.patterns, a, key="cgplvm"),
+        "tl.predictive": partial(tl.predictive, a, key="gp"),
+        "tl.states": partial(tl.states, a, time_key="line"),
+        "tl.progression": partial(tl.progression, a, covariates="treated"),
+        "tl.cell_order": partial(tl.cell_order, a, cells=list(a.obs_names[:200])),
     }
 
 
-def forked(n_cells: int) -> AnnData:
-    adata = anndata.read_h5ad(simulated_file(n_cells, N_GENES, branches=2, donors=8, donor_sd=0.05, mean_count=0.3))
-    adata.obs["treated"] = adata.obs["donor"].cat.codes % 2 == 0
-    return adata
+def plots(a: AnnData) -> Calls:
+    """Each is drawn to a PNG."""
+    gene = markers(a)[0]
+    needs: dict[str, dict[str, Any]] = {
+        "gene": {"name": gene},
+        "gene_by_condition": {"gene": gene, "key": "pheno"},
+        "consistency": {"time_key": "line"},
+        **{name: {"key": "ouija"} for name in ("trace", "markers")},
+        **{name: {"key": "pheno"} for name in ("interactions", "bound")},
+        "predictive": {"key": "gp"},
+        "branch_genes": {"key": "mfa"},
+        "weibull": {"key": "lives"},
+    }
+
+    def draw(name: str) -> None:
+        getattr(ct.pl, name)(a, **needs.get(name, {}))
+        plt.savefig(io.BytesIO(), format="png")
+        plt.close("all")
+
+    return {f"pl.{name}": partial(draw, name) for name in ct.pl.__all__}
 
 
-def commands(sizes: list[int]) -> None:
-    table: dict[str, dict[str, Any]] = {}
-    for n_cells in sizes:
-        adata = forked(n_cells)
-        markers = ",".join(adata.var_names[adata.var["kind"] == "switch"][:12])
+def the_rest(a: AnnData, folder: Path) -> Calls:
+    simulate, (n_cells, n_genes) = ct.simulate, a.shape
+    few = min(n_genes, 200)  # the thesis's models are simulated densely
+    (folder / "sets.gmt").write_text("".join("\t".join([f"s{i}", "", *a.var_names[i::97]]) + "\n" for i in range(90)))
+    pd.DataFrame({"gene": markers(a)}).to_csv(folder / "markers.csv", index=False)
+    return {
+        "report.write": partial(ct.report.write, a, folder / "report.html"),
+        "io.write_table": lambda: ct.io.write_table(a.uns["drivers"]["table"], folder / "drivers.csv"),
+        "io.read_gene_sets": partial(ct.io.read_gene_sets, folder / "sets.gmt"),
+        "io.read_markers": partial(ct.io.read_markers, folder / "markers.csv"),
+        "simulate.counts": partial(simulate.counts, n_cells, n_genes, mean_count=0.1),
+        "simulate.markers": partial(simulate.markers, n_cells),
+        **{f"simulate.{n}": partial(getattr(simulate, n), n_cells, few) for n in ("mfa", "phenopath", "survival")},
+        "simulate.cgplvm": partial(simulate.cgplvm, n_cells),
+        **{f"datasets.{name}": getattr(ct.datasets, name) for name in ct.datasets.__all__},
+    }
+
+
+def not_swept(calls: Calls) -> set[str]:
+    """The public functions that no call is named after. `benchmarks.readers` has ``read``."""
+    public = {f"{part}.{name}" for part in ("tl", "pl", "io", "simulate") for name in getattr(ct, part).__all__}
+    return public - {"io.read"} - {name.split(",")[0] for name in calls}
+
+
+def functions(shapes: Sequence[Shape] = (SMALL, WIDE, LONG)) -> None:
+    table: dict[str, dict[str, float]] = {}
+    for shape in (SMALL, *shapes):  # the first round compiles and imports
+        adata = shape.cells()
+        with tempfile.TemporaryDirectory() as folder:
+            calls = {YARDSTICK: partial(components, adata)} | fits(adata) | questions(adata) | plots(adata)
+            calls |= the_rest(adata, Path(folder))
+            if missing := not_swept(calls):
+                raise SystemExit(f"The sweep lacks {', '.join(sorted(missing))}.")
+            for name, call in calls.items():
+                table.setdefault(name, {})[str(shape)] = timed(call).cpu
+    show_with_gaps("CPU seconds of each function", table)
+
+
+def commands(shapes: Sequence[Shape] = (SMALL, WIDE, LONG)) -> None:
+    table: dict[str, dict[str, float]] = {}
+    for shape in shapes:
+        adata = shape.cells()
         with tempfile.TemporaryDirectory() as folder:
             adata.write_h5ad(source := f"{folder}/cells.h5ad")
+            script = f"import scanpy as sc; a = sc.read({source!r}); sc.pp.normalize_total(a); sc.pp.log1p(a); "
+            script += "sc.pp.highly_variable_genes(a, n_top_genes=2000); sc.pp.pca(a)"
+            table.setdefault(YARDSTICK, {})[str(shape)] = command("-c", script)["CPU s"]
             run = f"run {source} --root {adata.uns['root']}"
             lines = {
                 "run": run,
                 "project": f"project {source} --reference {folder}/0",
                 "genes": f"genes {source} --time-key true_time",
                 "run, conditions": f"{run} --covariates treated",
-                "run, ouija": f"{run} --model ouija --markers {markers}",
+                "run, ouija": f"{run} --model ouija --markers {','.join(markers(adata))}",
                 **{f"run, {model}": f"{run} --model {model}" for model in ("pseudogp", "mfa")},
                 **{f"run, {m}": f"{run} --model {m} --covariates treated" for m in ("phenopath", "cgplvm")},
+                **({"demo": "demo"} if shape == SMALL else {}),
             }
             for at, (name, line) in enumerate(lines.items()):
                 cost = command("-m", "credtime", *line.split(), "-o", f"{folder}/{at}", "--quiet")
-                table.setdefault(name, {"command": name})[f"{n_cells:,}"] = cost["s"]
-    show("Seconds for a whole command", table.values())
+                table.setdefault(name, {})[str(shape)] = cost["CPU s"]
+    show_with_gaps("CPU seconds of each command, in a new process", table)
 
 
-def sweep(sizes: list[int]) -> None:
-    table: dict[str, dict[str, Any]] = {}
-    columns = [("cold", sizes[0], "csr"), *((f"{n:,} {layout}", n, layout) for n in sizes for layout in LAYOUTS)]
-    for label, n_cells, layout in columns:
-        adata = forked(n_cells)
-        adata.X = LAYOUTS[layout](adata.X)
-        for name, call in (reading_expression(adata) | (the_rest(adata) if layout == "csr" else {})).items():
-            table.setdefault(name, {"call": name})[label] = timed(call).wall
-    show(f"Seconds for {N_GENES:,} genes. 'cold' is the first call in a process", table.values())
+def show_with_gaps(title: str, table: dict[str, dict[str, float]]) -> None:
+    seconds = pd.DataFrame(table).T
+    gaps = (seconds / seconds.loc[YARDSTICK]).max(axis=1)
+    show(title, seconds.assign(**{"worst gap": gaps}).reset_index(names="call").to_dict("records"))
+
+
+def readers() -> None:
+    for shape in (WIDE, LONG):  # half of the cells, since the tables are written with every zero
+        reader_benchmark.compare(shape.n_cells // 2, shape.n_genes)
+
+
+def quick() -> None:
+    functions([SMALL])
+    commands([SMALL])
+    reader_benchmark.compare(SMALL.n_cells, SMALL.n_genes)
 
 
 if __name__ == "__main__":
-    cell_counts = [int(word) for word in sys.argv[1:]] or [300, 10_000, 100_000]
-    sweep(cell_counts)
-    commands(cell_counts)
+    run_parts(functions, commands, readers, quick)

@@ -21,7 +21,7 @@ R = TypeVar("R")
 
 _CACHE_BYTES = 2**30
 _VALUES_IN_A_BLOCK = 1e6, 4e6  # the fewest and the most
-_SCATTERED = 16  # with one row wanted in so many, seeking each is quicker than reading them all
+_SCATTERED = 100  # with one row wanted in so many, seeking each is quicker than reading them all
 _BLOCKS_IN_A_RUN = 4
 
 

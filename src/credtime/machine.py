@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from pathlib import Path
 from typing import TypeVar
@@ -62,6 +62,19 @@ def _in_order(pool: ThreadPoolExecutor, work: Callable[[T], R], items: Sequence[
     finally:
         for future in pending:
             future.cancel()
+
+
+@contextmanager
+def meanwhile(jobs: Sequence[Callable[[], object]]) -> Iterator[None]:
+    """Do the jobs beside the enclosed work, or after it where there is one thread. Each may use `in_parallel`."""
+    with one_blas_thread(), ThreadPoolExecutor(2) as pool:
+        waits = [pool.submit(job).result for job in jobs] if n_threads() > 1 else jobs
+        try:
+            yield
+            for wait in tracked(waits, len(waits)):
+                wait()
+        finally:
+            pool.shutdown(cancel_futures=True)
 
 
 def free_memory() -> int:

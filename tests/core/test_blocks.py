@@ -53,7 +53,7 @@ def test_backed_file_is_read_in_several_blocks(form, tmp_path):
     np.testing.assert_array_equal(blocks.stack(lambda block: block @ np.ones(500)), x.sum(axis=1))
 
 
-@pytest.mark.parametrize("share", [0, 0.01, 0.5])
+@pytest.mark.parametrize("share", [0, 0.003, 0.5])
 @pytest.mark.parametrize(("form", "store"), [("dense", None), ("csr", None), ("csr", "gzip"), ("csr", "zarr")])
 def test_chosen_rows_of_a_file_are_those_in_memory(form, store, share, tmp_path):
     rng = np.random.default_rng(0)

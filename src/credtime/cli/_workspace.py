@@ -1,7 +1,7 @@
 """A command's input and its output folder."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,9 +20,9 @@ from credtime.io._folder import ENRICHMENT, FOR_R, OUTPUTS, REPORT, RESULT, chec
 from credtime.io._orientation import Clues
 from credtime.io._read import R_TYPES, read_input
 from credtime.io._write import copies_matrices, drop_unwritable, result_bytes, write_result
-from credtime.machine import one_blas_thread, release_memory, require_memory
-from credtime.progress import log, step, tracked
-from credtime.report import Results, render
+from credtime.machine import meanwhile, release_memory, require_memory
+from credtime.progress import log, step
+from credtime.report import Results, Sample, render
 from credtime.reuse import forget
 
 
@@ -70,7 +70,7 @@ class Workspace:
             self._load(adata, layer or ("counts" if "counts" in adata.layers else "X"))
         log.info(f"Read {adata.n_obs:,} cells and {adata.n_vars:,} genes.")
         drop_unwritable(adata)
-        self.check(adata, N_DRAWS * fits)
+        self.check(adata, N_DRAWS if fits else 0)
         return adata
 
     def check(self, adata: AnnData, n_draws: int = N_DRAWS) -> None:
@@ -90,26 +90,23 @@ class Workspace:
         flat = tables(results)
         if not self.gene_sets:
             flat.pop(ENRICHMENT, None)
-        names = [REPORT, *flat, *([FOR_R] if self._from_r else []), RESULT]
+        writers = {RESULT: partial(write_result, adata)}
+        writers |= {name: partial(io.write_table, table) for name, table in flat.items()}
+        if self._from_r:
+            from credtime.io._r import write_r_table
+
+            writers[FOR_R] = partial(write_r_table, new_cell_columns(results))
+        names = [name for name in OUTPUTS if name in writers]
         if not copies_matrices(adata):
             log.info(f"{RESULT} holds the results without the large matrices, which stay in the input.")
         title = title or (self.source or self.out).absolute().name
-        with staging(self.out) as stage, one_blas_thread(), ThreadPoolExecutor(2) as beside:
-            # These mostly wait on the disk or on Arrow, so the report is drawn meanwhile.
-            files = [beside.submit(write_result, adata, stage / RESULT)]
-            files += [beside.submit(io.write_table, table, stage / name) for name, table in flat.items()]
-            with step("Drawing the report"):
-                page = render(results, title, basis=self.basis, color=self.color, notes=said(), files=names)
-                (stage / REPORT).write_bytes(page)
-            with step("Writing"):
-                if self._from_r:
-                    from credtime.io._r import write_r_table
-
-                    write_r_table(new_cell_columns(results), stage / FOR_R)
-                for file in tracked(files, len(files)):
-                    file.result()
-        lines = [*summary(results), f"Open {self.out / REPORT}"]
-        return Outcome(results.verdict, "\n".join([*lines, f"Beside it: {', '.join(names[1:])}"]))
+        lines = [*summary(results), f"Open {self.out / REPORT}", f"Beside it: {', '.join(names)}"]
+        with staging(self.out) as stage, step("Writing the results and the report"):
+            sample = Sample.of(results)  # now, since HDF5 reads nothing while it writes
+            shown: dict[str, Any] = {"basis": self.basis, "color": self.color, "notes": said(), "sample": sample}
+            with meanwhile([partial(write, stage / name) for name, write in writers.items()]):
+                (stage / REPORT).write_bytes(render(results, title, files=[REPORT, *names], **shown))
+        return Outcome(results.verdict, "\n".join(lines))
 
     def _load(self, adata: AnnData, layer: str) -> None:
         matrix = adata.X if layer == "X" else adata.layers.get(layer)

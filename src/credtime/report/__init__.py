@@ -7,8 +7,9 @@ from anndata import AnnData
 from credtime.io._files import Location
 from credtime.report._page import render
 from credtime.report._results import Results
+from credtime.report.explorer.sample import Sample
 
-__all__ = ["Results", "render", "write"]
+__all__ = ["Results", "Sample", "render", "write"]
 
 
 def write(

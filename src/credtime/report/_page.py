@@ -13,6 +13,7 @@ from credtime.report._packs import Packs
 from credtime.report._parts import Section, counted
 from credtime.report._results import Results
 from credtime.report.explorer.payload import pack_explorer
+from credtime.report.explorer.sample import Sample
 from credtime.report.sections.checks import check_sections
 from credtime.report.sections.conditions import condition_test, progression_sections
 from credtime.report.sections.drivers import driver_sections, group_sections
@@ -31,6 +32,7 @@ def render(
     color: str | None,
     notes: Sequence[str] = (),
     files: Sequence[str] = (),
+    sample: Sample | None = None,
 ) -> bytes:
     """The page. ``notes`` adds to the stored ones, and ``files`` names those that it is written with."""
     color = color and column(results.adata.obs, color, "color").name
@@ -46,7 +48,7 @@ def render(
     best = (
         table for section in sections for table in section.tables if table.genes is not None and np.size(table.genes)
     )
-    explorer = pack_explorer(results, packs, next(best, None), basis, color)
+    explorer = pack_explorer(results, sample or Sample.of(results), packs, next(best, None), basis, color)
     if not explorer.has_genes:
         sections = [_without_heat_maps(section) for section in sections]
 

@@ -35,13 +35,13 @@ class Explorer:
 
 
 def pack_explorer(
-    results: Results, packs: Packs, first: Listing | None, basis: str | None, color: str | None
+    results: Results, sample: Sample, packs: Packs, first: Listing | None, basis: str | None, color: str | None
 ) -> Explorer:
     """Expression takes the room that all else has left, so this is the last to be packed.
 
     The page opens on the top row of the ``first`` table of genes.
     """
-    sample, timing = Sample.of(results), results.timing
+    timing = results.timing
     cells, notices = describe_cells(results, sample.cells, color)
     page: dict[str, Any] = {"units": results.units, "timeLabel": results.time_label, "period": timing.period}
     page |= {"cells": cells, "timeRange": np.quantile(timing.time[timing.known], [0, 1])}

@@ -10,7 +10,7 @@ from credtime.arrays import Array
 from credtime.models.trajectory.states import distances
 from credtime.models.trajectory.tree import Tree, parting
 
-_GENEROUS, _MOST_LEAD = 3.0, 8  # programmes start slowly, so lineages part earlier than their later rate says
+_GENEROUS, _MOST_LEAD = 4.0, 8  # programmes start slowly, so lineages part earlier than their later rate says
 
 
 def segment_table(names: Sequence[str], support: Array, trees: Sequence[Tree], times: Sequence[Array]) -> pd.DataFrame:

@@ -84,9 +84,10 @@ def typical_depth(survey: Survey, scale: Scale) -> float:
 
 def typical_detection(survey: Survey, scale: Scale) -> float:
     """The median number of genes detected, where the values are not counts and many genes drop out."""
-    n_genes, typical = np.count_nonzero(survey.varies), float(np.median(survey.positive))
+    n_genes = np.count_nonzero(survey.varies)
     if scale == "counts" or n_genes < FEWEST_GENES_FOR_DEPTH:
         return 0.0
+    typical = float(np.median(survey.positive))
     if survey.low.min() >= 0:
         return typical if typical < (1 - _DROPOUTS) * n_genes else 0.0
     # After scaling, a gene's zeros are its lowest value. Residuals have no such floor, but most are negative.

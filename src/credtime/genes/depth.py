@@ -18,7 +18,7 @@ from credtime.genes.columns import Columns
 from credtime.genes.families import FAMILIES
 from credtime.genes.nuisance import Nuisance
 from credtime.genes.pseudobulk import Pseudobulk, Values, for_each_gene
-from credtime.genes.times import Times
+from credtime.genes.times import Times, members
 from credtime.kernel import kernel
 
 _FEWEST_GENES = 20
@@ -44,8 +44,10 @@ def steady_size(counts: Blocks, size: Array, times: Times, nuisance: Nuisance, c
     _, bins = cut(few, 0, most, nuisance.fewest_cells, condition[used])
     trend = _shared_trend(found["relative"][common], found["precision"][common], bins.n_cells)
     factor = np.ones(len(size))
+    by_group = members(group, len(times.on_lineage))
     for number, sample in set(zip(bins.group.tolist(), bins.sample.tolist(), strict=True)):
-        cells, rows = (group == number) & (condition == sample), (bins.group == number) & (bins.sample == sample)
+        cells = by_group[number][condition[by_group[number]] == sample]
+        rows = (bins.group == number) & (bins.sample == sample)
         factor[cells] = np.interp(time[cells], bins.time[rows], trend[rows], period=1 if times.periodic else None)
     return size * np.clip(factor, 0.05, 20)
 

@@ -10,6 +10,7 @@ from credtime.errors import InputError, listing
 from credtime.genes.groups import group_courses
 from credtime.genes.null import LEVEL
 from credtime.inputs.genes import Mask, read_mask
+from credtime.machine import one_blas_thread
 from credtime.results.curves import read_curves
 from credtime.results.gene_tables import check_result_key, read_table
 from credtime.results.stored import find_record, store
@@ -63,7 +64,8 @@ def cluster_trends(
         if lineage not in (None, name) or not len(chosen):
             continue
         chosen = chosen[np.argsort(-np.ptp(shapes[chosen], axis=1), kind="stable")]
-        groups = group_courses(shapes[chosen], n_groups)
+        with one_blas_thread():
+            groups = group_courses(shapes[chosen], n_groups)
         found = {"gene": adata.var_names[chosen], "lineage": name, "group": groups.of_gene + 1}
         rows.append(pd.DataFrame(found | {"correlation": groups.correlation}).sort_values("group", kind="stable"))
         for number, (size, course) in enumerate(zip(np.bincount(groups.of_gene), groups.courses, strict=True), 1):

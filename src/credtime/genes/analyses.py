@@ -9,7 +9,7 @@ import numpy as np
 from credtime.arrays import Array
 from credtime.genes import tables
 from credtime.genes.change import change_tests, share_significant
-from credtime.genes.columns import TESTED, Columns, only_tested
+from credtime.genes.columns import NO_SHARED_TIME, ONE_TIME, TESTED, TOO_FEW_CELLS, TOO_FEW_DONORS, Columns, only_tested
 from credtime.genes.conditions import BINS_OF_A_SAMPLE, on_shared_times, sample_tests
 from credtime.genes.curves import GRID, bands, lineage_curves
 from credtime.genes.data import GeneData
@@ -138,13 +138,13 @@ def _with_conditions(data: GeneData, question: Question, family: Family, of_time
     if question.conditions is None:
         return of_time
     found = _by_sample(data, question.conditions, question.condition, question.least, family)
-    apart = np.isin(found["status"], ["too few cells", "all cells at one time"])
-    status = np.where(apart, "conditions share no stretch of time", found["status"])
+    apart = np.isin(found["status"], [TOO_FEW_CELLS, ONE_TIME])
+    status = np.where(apart, NO_SHARED_TIME, found["status"])
     if "effect" in found:
         found["term"] = np.array(question.terms, object)[found["term"]]
         found["score"] = np.maximum(found["effect_lower"], -found["effect_upper"])
     found = only_tested(
-        found, np.where(np.isin(of_time["status"], [TESTED, "too few donors"]), status, of_time["status"])
+        found, np.where(np.isin(of_time["status"], [TESTED, TOO_FEW_DONORS]), status, of_time["status"])
     )
     return _as_of_the_shared_curve(of_time) | found
 

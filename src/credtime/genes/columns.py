@@ -9,7 +9,12 @@ from credtime.arrays import Array
 
 Columns: TypeAlias = dict[str, Array]
 
+# A gene's ``status``.
 TESTED = "tested"
+TOO_FEW_CELLS = "too few cells"
+ONE_TIME = "all cells at one time"
+TOO_FEW_DONORS = "too few donors"
+NO_SHARED_TIME = "conditions share no stretch of time"
 
 
 def blank(n_genes: int, like: Array) -> Array:

@@ -8,7 +8,7 @@ from scipy.special import stdtr
 
 from credtime.arrays import Array
 from credtime.engine.curve import spline_basis
-from credtime.genes.columns import TESTED, Columns, only_tested
+from credtime.genes.columns import NO_SHARED_TIME, TESTED, TOO_FEW_DONORS, Columns, only_tested
 from credtime.genes.designs import extended, with_intercept
 from credtime.genes.families import Moments
 from credtime.genes.null import LEVEL
@@ -86,11 +86,15 @@ class Departures:
         score, weight, observed = self._residuals
         sample, n_cells = renumbered(self.bulk.bins.sample), self.bulk.bins.n_cells
         member = indicator(sample)
-        centred = contrast - ((weight * contrast) @ member / (weight @ member))[:, sample]
-        information = (weight * centred**2) @ member + 1e-6 * (weight @ member).mean(axis=1, keepdims=True)
         plain = contrast - ((n_cells * contrast) @ member / (n_cells @ member))[sample]
         nuisance = (self.bulk.nuisance.T * n_cells * plain) @ member / ((n_cells * plain**2) @ member + 1e-9)
-        value, seen = (score * centred) @ member / information, (observed * centred**2) @ member / information**2
+        # Each sample's sums with the powers of the contrast, from which each gene's own centre is then taken out.
+        powers = [member * plain[:, None] ** power for power in range(3)]
+        (total, first, second), seen_sums = ([x @ power for power in powers] for x in (weight, observed))
+        centre = first / total
+        information = np.maximum(second - centre * first, 0) + 1e-6 * total.mean(axis=1, keepdims=True)
+        value = (score @ powers[1] - centre * (score @ powers[0])) / information
+        seen = np.maximum(seen_sums[2] - centre * (2 * seen_sums[1] - centre * seen_sums[0]), 0) / information**2
         return self._estimates(value, 1 / information, seen, nuisance.T)
 
     def _estimates(self, value: Array, modelled: Array, observed: Array, nuisance: Array) -> Estimates:
@@ -110,7 +114,7 @@ def sample_tests(times: Times, samples: Samples, known: Array, least: float, bul
         partial(_between_conditions, times, samples, known, least) if compares else partial(_along_time, times, known)
     )
     found = on_each_lineage(times, test, bulk)
-    reason = "conditions share no stretch of time" if samples.donor is None else "too few donors"
+    reason = NO_SHARED_TIME if samples.donor is None else TOO_FEW_DONORS
     return only_tested(found, np.where((found["status"] == TESTED) & np.isnan(found["pval"]), reason, found["status"]))
 
 

@@ -7,7 +7,7 @@ from scipy.ndimage import gaussian_filter1d
 
 from credtime.arrays import Array
 from credtime.engine.curve import spline_basis
-from credtime.genes.columns import Columns, only_tested, side_by_side
+from credtime.genes.columns import ONE_TIME, TOO_FEW_CELLS, Columns, only_tested, side_by_side
 from credtime.genes.null import Z_95
 from credtime.genes.pseudobulk import Pseudobulk
 from credtime.genes.regression import regress
@@ -60,7 +60,7 @@ def lineage_curves(times: Times, bulk: Pseudobulk) -> Columns:
     for lineage, on_lineage in enumerate(times.on_lineage.T):
         part = bulk.rows(on_lineage[bulk.bins.group])
         status, columns = part.status(), {}
-        if not np.isin(status, ["too few cells", "all cells at one time"]).any():
+        if not np.isin(status, [TOO_FEW_CELLS, ONE_TIME]).any():
             curve = fit_curve(times, part, lineage)
             columns = {"value": curve.value.astype(np.float32), "variance": curve.variance.astype(np.float32)}
             # A gene that is absent from a lineage has no trend on it, but its curve is worth drawing.

@@ -12,7 +12,7 @@ from scipy.special import ndtr
 
 from credtime.arrays import Array
 from credtime.genes.bins import Bins
-from credtime.genes.columns import TESTED, Columns, only_tested
+from credtime.genes.columns import TESTED, TOO_FEW_CELLS, Columns, only_tested
 from credtime.genes.null import LEVEL, SMALLEST_P, Z_95
 from credtime.genes.parting import Courses
 from credtime.genes.pools import Pools
@@ -78,7 +78,7 @@ def find_drivers(times: Times, least: float, fit_curves: Callable[[Pseudobulk], 
     curves, status = fit_curves(bulk), bulk.status()
     last, before, beside = (Pools(bulk, member) for member in _windows(times, bulk.bins))
     usable = np.broadcast_to(last.n_cells >= FEWEST_OWN_CELLS, (len(status), len(times.lineages)))
-    status = np.where(usable & (usable[0].sum() > 1), status[:, None], "too few cells").astype(object)
+    status = np.where(usable & (usable[0].sum() > 1), status[:, None], TOO_FEW_CELLS).astype(object)
     if not (status == TESTED).any() or "value" not in curves:
         return {"status": status}
     columns, doubt = _at_the_ends(bulk, last, before, beside, usable, least)

@@ -1,6 +1,6 @@
 """Each gene's mean in each bin, from one pass over the non-zeros."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ import numpy as np
 from credtime.arrays import Array
 from credtime.blocks import Blocks
 from credtime.genes.bins import MOST_BINS, Bins, cut
-from credtime.genes.columns import TESTED, Columns, joined, side_by_side
+from credtime.genes.columns import ONE_TIME, TESTED, TOO_FEW_CELLS, Columns, joined, side_by_side
 from credtime.genes.families import Family, Precision, Tobit
 from credtime.genes.nuisance import BinSums, Nuisance, NuisanceEffects, NuisanceMoments, estimate_effects
 from credtime.genes.passes import Genes, Slots, SlotSums, slot_sums
@@ -19,7 +19,7 @@ from credtime.genes.times import Times
 from credtime.machine import in_parallel
 from credtime.reuse import reused
 
-_SUMS_AT_ONCE = 2**22  # genes × bins in one pass
+_SUMS_AT_ONCE = 2**20, 2**22  # genes × bins in one pass over a small matrix, and over a large one
 _MATRIX_ENTRIES = 2**22  # genes × nuisance columns² in one piece of work
 _GENES_AT_ONCE = 1024
 _MOST_GENES_KEPT = 5000  # the sums of more would take hundreds of megabytes
@@ -92,9 +92,9 @@ class Pseudobulk:
     def status(self) -> Array:
         """Why each gene cannot be tested along these bins, or `TESTED`."""
         if self.n_cells < 6:
-            return np.full(len(self.genes), "too few cells", object)
+            return np.full(len(self.genes), TOO_FEW_CELLS, object)
         if np.ptp(self.bins.time) < 1e-9:
-            return np.full(len(self.genes), "all cells at one time", object)
+            return np.full(len(self.genes), ONE_TIME, object)
         (mean, variance), detected = self.overall, self.detected.sum(axis=1)
         reasons = {
             "all zero": detected == 0,
@@ -114,6 +114,16 @@ class _Layout(NamedTuple):
     nuisance: NuisanceMoments
 
 
+class _Batch(NamedTuple):
+    """Some genes of one fold."""
+
+    fold: int
+    layout: _Layout
+    genes: Array
+    sums: SlotSums
+    among_sums: Array  # the genes' positions
+
+
 def for_each_gene(
     work: Callable[[Pseudobulk], Columns],
     values: Values,
@@ -128,11 +138,9 @@ def for_each_gene(
     if values.source and values.matrix.n_genes <= _MOST_GENES_KEPT:
         passes = reused(partial(list, passes), "pseudobulk", *_sources(values, times, nuisance), sample, most_bins)
     parts: list[tuple[Array, Columns]] = []
-    for layouts, genes, sums in passes:
-        fold_of_gene, n_entries = times.fold_of_gene[genes], max(nuisance.columns.shape[1] ** 2, len(sums.sums))
-        at_once, folds = int(np.clip(_MATRIX_ENTRIES // n_entries, 16, _GENES_AT_ONCE)), np.unique(fold_of_gene)
-        batches = [at for fold in folds for at in _split(np.flatnonzero(fold_of_gene == fold), at_once)]
-        parts += in_parallel(partial(_work_on, work, values, layouts, fold_of_gene, genes, sums), batches)
+    for batches in passes:
+        parts += in_parallel(partial(_work_on, work, values), batches)
+        del batches  # before the next pass's sums are made
     return joined(values.matrix.n_genes, parts)
 
 
@@ -158,8 +166,8 @@ def _sources(values: Values, times: Times, nuisance: Nuisance) -> tuple[Any, ...
 
 def _pool(
     values: Values, times: Times, nuisance: Nuisance, sample: Array | None, most_bins: int
-) -> Iterator[tuple[list[_Layout], Array, SlotSums]]:
-    """For each pass over the cells: the folds' layouts, the genes and their sums."""
+) -> Iterator[list[_Batch]]:
+    """The batches of genes of each pass over the cells."""
     # Between the best weights for rare genes, the size itself, and for abundant ones, a constant.
     size = values.size.astype(float)
     weight = 2 * size / (1 + size)
@@ -172,10 +180,17 @@ def _pool(
     bin_of_cell, layouts = np.column_stack([bins for bins, _ in by_fold]), [layout for _, layout in by_fold]
     del by_fold
     n_bins = max(max(len(layout.bins) for layout in layouts), 1)
-    for genes in _split(np.arange(values.matrix.n_genes), max(_SUMS_AT_ONCE // n_bins, 1)):
-        fold, per_cell = times.fold_of_gene[genes], (bin_of_cell, weight, size, nuisance.columns)
-        sums = slot_sums(values.matrix.columns(genes), Genes(fold, fold), n_bins, _slots, *per_cell, counting=True)
-        yield layouts, genes, sums
+    at_once = int(np.clip(_MATRIX_ENTRIES // max(nuisance.columns.shape[1] ** 2, n_bins), 16, _GENES_AT_ONCE))
+    batches = [(fold, part) for fold, genes in times.folds() for part in _split(genes, at_once)]
+    # Fresh memory for the sums costs more than reading a small matrix again.
+    n_passes = values.matrix.n_genes * n_bins / np.clip(values.matrix.n_values / 5, *_SUMS_AT_ONCE)
+    for numbers in np.array_split(np.arange(len(batches)), min(int(n_passes) + 1, len(batches))):
+        genes = np.sort(np.concatenate([batches[number][1] for number in numbers]))
+        folds, per_cell = times.fold_of_gene[genes], (bin_of_cell, weight, size, nuisance.columns)
+        sums = slot_sums(values.matrix.columns(genes), Genes(folds, folds), n_bins, _slots, *per_cell, counting=True)
+        own = (batches[number] for number in numbers)
+        yield [_Batch(fold, layouts[fold], part, sums, genes.searchsorted(part)) for fold, part in own]
+        del sums
 
 
 def on_each_lineage(times: Times, test: Callable[[Pseudobulk], Columns], bulk: Pseudobulk) -> Columns:
@@ -201,18 +216,9 @@ def _layout(bin_of_cell: Array, bins: Bins, weight: Array, size: Array, nuisance
     return _Layout(bins, total, squares, poisson / total**2, nuisance.moments(bin_of_cell, bins, weight))
 
 
-def _work_on(
-    work: Callable[[Pseudobulk], Columns],
-    values: Values,
-    layouts: Sequence[_Layout],
-    fold_of_gene: Array,
-    genes: Array,
-    sums: SlotSums,
-    at: Array,
-) -> tuple[Array, Columns]:
-    fold, family = int(fold_of_gene[at[0]]), values.family
-    bins, weight, squared_weight, inverse_depth, nuisance = layouts[fold]
-    by_bin, products = sums.of(at)
+def _work_on(work: Callable[[Pseudobulk], Columns], values: Values, batch: _Batch) -> tuple[Array, Columns]:
+    family, (bins, weight, squared_weight, inverse_depth, nuisance) = values.family, batch.layout
+    by_bin, products = batch.sums.of(batch.among_sums)
     total, first, second, detected = np.ascontiguousarray(by_bin[:, : len(bins)].mT)
     mean = total / weight
     scatter = np.maximum(second - mean * (2 * first - mean * squared_weight), 0)
@@ -226,9 +232,9 @@ def _work_on(
     elif nuisance.mean.size:
         mean = mean - slope * (effects.coefficients @ nuisance.mean.T)
     if isinstance(family, Tobit):
-        mean = np.maximum(mean - values.floor[genes[at], None], 0)
+        mean = np.maximum(mean - values.floor[batch.genes, None], 0)
     precision = Precision((squared_weight / weight**2)[None], depth)
-    bulk = Pseudobulk(fold, genes[at], bins, family, mean, within, detected, precision, nuisance.mean, effects)
+    bulk = Pseudobulk(batch.fold, batch.genes, bins, family, mean, within, detected, precision, nuisance.mean, effects)
     return bulk.genes, work(bulk)
 
 

@@ -68,7 +68,9 @@ class Coefficients(NamedTuple):
     pval: Array  # genes: for all terms together
 
     def half_width(self, level: float) -> Array:
-        return self.sd * stdtrit(self.df, 1 - level / 2)
+        # A quantile of t takes microseconds, and its logarithm is smooth in one over the degrees of freedom.
+        nodes = np.linspace(1 / self.df.max(), 1 / self.df.min(), 48)
+        return self.sd * np.exp(np.interp(1 / self.df, nodes, np.log(stdtrit(1 / nodes, 1 - level / 2))))
 
 
 def regress_samples(

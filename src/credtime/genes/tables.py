@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from credtime.arrays import Array
-from credtime.genes.columns import TESTED, Columns
+from credtime.genes.columns import TESTED, TOO_FEW_CELLS, Columns
 from credtime.genes.null import LEVEL, SMALLEST_P, Z_95, benjamini_hochberg, simes
 
 ROBUST_SHARE = 0.95
@@ -114,7 +114,7 @@ def highest_lineage(found: Columns, lineages: Sequence[str], log2: bool) -> Colu
 
 def untested_lineages(found: Columns, lineages: Sequence[str]) -> list[str]:
     """A note for each lineage that some genes could not be compared on."""
-    share = (found["status"] == "too few cells").mean(axis=0)
+    share = (found["status"] == TOO_FEW_CELLS).mean(axis=0)
     return [
         f"Lineage {name!r} has too few cells of its own to be compared, for {part:.0%} of the genes."
         for name, part in zip(lineages, share, strict=True)

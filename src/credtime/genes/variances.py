@@ -14,8 +14,9 @@ def posterior_over_grid(log_likelihood: Array, first_guess: Array) -> Array:
     ``first_guess``, which also counts as one more gene.
     """
     likelihood = np.exp(log_likelihood - log_likelihood.max(axis=1, keepdims=True))
-    guess = prior = first_guess / first_guess.sum()
+    prior, count = first_guess / first_guess.sum(), len(likelihood) + 1
+    discounted, from_guess = likelihood / count, prior / count
     for _ in range(_ROUNDS):
-        prior = (prior * ((1 / (likelihood @ prior)) @ likelihood) + guess) / (len(likelihood) + 1)
+        prior = prior * np.dot(np.reciprocal(np.dot(likelihood, prior)), discounted) + from_guess
     posterior = likelihood * prior
     return posterior / posterior.sum(axis=1, keepdims=True)

@@ -49,9 +49,8 @@ def module_activity(
     design = (extended(known, signal(part)) / np.sqrt(len(known))).astype(np.float32)
     values = np.concatenate(list(logged(genes, cells=part).map(dense)))
     tiles = np.array_split(values, values.size // _VALUES_IN_A_TILE + 1, axis=1)
-    effects, inverse = (
-        np.concatenate(x) for x in zip(*in_parallel(partial(_to_residuals, design), tiles), strict=True)
-    )
+    by_tile = list(in_parallel(partial(_to_residuals, design), tiles))
+    effects, inverse = map(np.concatenate, zip(*by_tile, strict=True))
     loadings = _loadings(tiles, seed)
     if loadings.shape[1] > 1:  # modules of like size come out of a PCA mixed
         loadings = loadings @ varimax(loadings)
@@ -109,7 +108,7 @@ def _steady_weights(loading: Array, effects: Array, n_cells: int) -> Array:
     loading, effects = loading[members], effects[members]
     strong = np.abs(loading) >= np.median(np.abs(loading))
     leak = np.median(effects[strong] / loading[strong, None], axis=0)
-    squares, limit, steady = (effects**2).sum(axis=1), chdtri(effects.shape[1], 0.01), 0 * loading
+    squares, limit, steady = (effects**2).sum(axis=1), chdtri(effects.shape[1], 0.01), np.zeros(len(loading))
     for _ in range(8):
         misfit = squares + loading * (loading * (leak @ leak) - 2 * effects @ leak)
         steady, before = loading * (misfit < limit), steady

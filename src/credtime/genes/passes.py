@@ -141,7 +141,7 @@ def _add_values(
             terms = value, value, value * value, np.float64(value != 0) if counting else value * value
             _add_four(sums, place * n_genes + gene, weights, cell * weights.shape[1] + fold, terms)
             if n_fours:  # the first stands before the loop, whose upkeep would double the time
-                value = value if place else 0.0
+                value = value if place else np.float64(0)
                 _add_four(products, gene, columns, cell * n_fours, (value, value, value, value))
                 for j in range(1, n_fours):
                     _add_four(products, j * n_genes + gene, columns, cell * n_fours + j, (value, value, value, value))

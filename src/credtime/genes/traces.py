@@ -5,7 +5,8 @@ import numpy as np
 from credtime.arrays import Array
 from credtime.engine.curve import spline_basis
 from credtime.genes.curves import basis_size, roughness
-from credtime.genes.switches.sigmoid import Dictionary, Form, Problem
+from credtime.genes.switches.dictionary import Dictionary
+from credtime.genes.switches.sigmoid import Form, Problem
 
 
 def refit_curves(
@@ -31,4 +32,4 @@ def _sigmoids(values: Array, times: Array, knots: Array, form: Form) -> Array:
     cells, first, second = (
         np.array([np.bincount(at, values**power, len(knots)) for at in nearest]) for power in range(3)
     )
-    return Dictionary.of(knots, form).fit(Problem.weighted(first, second, cells, form)).at(knots, form.periodic)
+    return Dictionary.of(knots, form).fit(Problem.weighted(first, second, cells, knots, form)).at(knots, form.periodic)

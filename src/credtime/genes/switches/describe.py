@@ -12,8 +12,9 @@ from credtime.genes.columns import Columns, joined
 from credtime.genes.data import GeneData
 from credtime.genes.depth import mean_thinned_log
 from credtime.genes.null import Z_95
+from credtime.genes.switches.dictionary import Dictionary
 from credtime.genes.switches.onset import CLEAR, Spread, at_median_slope, extremes, fit_spread, shuffled
-from credtime.genes.switches.sigmoid import STEEPEST, Dictionary, Form, Problem, Sigmoids
+from credtime.genes.switches.sigmoid import STEEPEST, Form, Problem, Sigmoids
 from credtime.genes.switches.sums import Track
 from credtime.genes.times import N_DRAWS
 from credtime.machine import in_parallel
@@ -45,13 +46,14 @@ def fit_switches(data: GeneData, tracks: Sequence[Track], form: Form, fitter: Fi
 
 
 def fit_gaussian(dictionary: Dictionary, track: Track, genes: Array) -> tuple[Sigmoids, Spread, Columns]:
-    knots, form = dictionary.knots, dictionary.form
-    problem = Problem.of(track, track.sums(genes), form)
+    problem = Problem.of(track, track.sums(genes), dictionary.form)
     scores = dictionary.scores(problem)
-    best = dictionary.best(problem, scores, _FAINT * form.baseline)
-    variance = best.squares / max(track.residual_df - 3, 1)
-    spread = fit_spread(knots, problem, best, dictionary.on_grid(scores, best), variance, form)
-    fit = at_median_slope(knots, problem, best, spread, form)
+    if problem.form.baseline:  # the best of all is then only a stage on the way
+        best = dictionary.polished_if_clear(problem, scores, _FAINT)
+    else:
+        best = dictionary.polished(problem, scores)
+    spread = fit_spread(problem, best, dictionary.on_grid(scores, best), best.squares / max(track.residual_df - 3, 1))
+    fit = at_median_slope(problem, best, spread)
     variance = fit.squares / max(track.n_cells, 1)
     return fit, spread, {"sigma2": variance, "loglik": -track.n_cells / 2 * (np.log(2 * np.pi * variance) + 1)}
 

@@ -21,8 +21,9 @@ from credtime.genes.families import FAMILIES
 from credtime.genes.pseudobulk import for_each_gene
 from credtime.genes.shapes import Shape
 from credtime.genes.switches.describe import fit_switches
+from credtime.genes.switches.dictionary import Dictionary
 from credtime.genes.switches.onset import Spread, at_median_slope, fit_spread
-from credtime.genes.switches.sigmoid import Dictionary, Form, Problem, Sigmoids, cells_at_knots, refine
+from credtime.genes.switches.sigmoid import Form, Problem, Sigmoids, cells_at_knots, refine
 from credtime.genes.switches.sums import KnotLayout, Track, sum_along_time
 
 _NODES = np.linspace(np.log(1e-6), np.log(2500), 192)  # of log y², for the term log(1 − exp(−λy²))
@@ -76,9 +77,9 @@ def _fit(
     fits = [_climb(dictionary, data, np.full(len(seen), weight)) for weight in (1.0, 0.1)]
     best = np.where(fits[0][-1] >= fits[1][-1], *fits)
     fit, (rate, variance) = Sigmoids(*best[:5]), best[5:7]
-    problem = _weighted(data, _zero_weight(rate, variance), form)
-    spread = fit_spread(knots, problem, fit, dictionary.on_grid(dictionary.scores(problem), fit), variance, form)
-    fit = at_median_slope(knots, problem, fit, spread, form)
+    problem = _weighted(data, _zero_weight(rate, variance), dictionary)
+    spread = fit_spread(problem, fit, dictionary.on_grid(dictionary.scores(problem), fit), variance)
+    fit = at_median_slope(problem, fit, spread)
     rate, variance, loglik = _fit_noise(data, fit.at(knots, form.periodic), rate, variance)
     return fit, spread, {"sigma2": variance, "lambda": rate, "loglik": loglik, "imputed": _null_imputation(data)}
 
@@ -86,17 +87,17 @@ def _fit(
 def _climb(dictionary: Dictionary, data: _Data, weight: Array) -> Array:
     """Alternate the curve and the noise. Returns the rows of `Sigmoids`, then λ, σ² and the log-likelihood."""
     knots, form, state = dictionary.knots, dictionary.form, np.zeros((8, len(weight)))
-    state[:5] = dictionary.fit(_weighted(data, weight, form))
+    state[:5] = dictionary.fit(_weighted(data, weight, dictionary))
     state[5:7], state[7] = _first_noise(data), -np.inf
     active = np.arange(len(weight))
     for round_ in range(_MOST_ROUNDS):
         part, before = data.part(active), state[7, active]
         if round_:
-            problem = _weighted(part, _zero_weight(*state[5:7, active]), form)
+            problem = _weighted(part, _zero_weight(*state[5:7, active]), dictionary)
             starts = state[:2, active].T[:, None]
             if round_ == 2:  # the weights have settled, and may favour another basin
                 starts = np.hstack([starts, np.array(dictionary.fit(problem)[:2]).T[:, None]])
-            state[:5, active] = refine(knots, problem, form, starts)
+            state[:5, active] = refine(problem, starts)
         mean = Sigmoids(*state[:5, active]).at(knots, form.periodic)
         state[5:, active] = _fit_noise(part, mean, *state[5:7, active])
         active = active if round_ < 2 else active[state[7, active] - before > 0.005]
@@ -105,8 +106,9 @@ def _climb(dictionary: Dictionary, data: _Data, weight: Array) -> Array:
     return state
 
 
-def _weighted(data: _Data, zero_weight: Array, form: Form) -> Problem:
-    return Problem.weighted(data.first, data.second, data.seen + zero_weight[:, None] * data.zeros, form)
+def _weighted(data: _Data, zero_weight: Array, dictionary: Dictionary) -> Problem:
+    weights = data.seen + zero_weight[:, None] * data.zeros
+    return Problem.weighted(data.first, data.second, weights, dictionary.knots, dictionary.form)
 
 
 def _zero_weight(rate: Array, variance: Array) -> Array:

@@ -6,19 +6,10 @@ import numpy as np
 from scipy.special import ndtri
 
 from credtime.arrays import Array
+from credtime.engine.grid import quantiles
 from credtime.genes.stacks import inverse, quadratic_form
-from credtime.genes.switches.polish import polish
-from credtime.genes.switches.sigmoid import (
-    GENTLEST,
-    GRID_ONSETS,
-    GRID_SLOPES,
-    STEEPEST,
-    Form,
-    Problem,
-    Sigmoids,
-    refine,
-    unit_sigmoids,
-)
+from credtime.genes.switches.dictionary import GRID_ONSETS, GRID_SLOPES
+from credtime.genes.switches.sigmoid import GENTLEST, STEEPEST, Form, Problem, Sigmoids, gram_at, refine, unit_sigmoids
 from credtime.genes.times import N_DRAWS
 from credtime.kernel import kernel
 
@@ -37,21 +28,18 @@ class Spread(NamedTuple):
     likeliest: Array  # genes: roughly, the best onset at the median slope
 
 
-def fit_spread(knots: Array, problem: Problem, fit: Sigmoids, grid: Array, variance: Array, form: Form) -> Spread:
+def fit_spread(problem: Problem, fit: Sigmoids, grid: Array, variance: Array) -> Spread:
     """Quantiles given the times: from the grid of sigmoids, or from the curvature where the grid is too coarse."""
-    variance, onset_sd, slope_sd, change_sd = _curvature(knots, problem, fit, variance, form)
+    variance, onset_sd, slope_sd, change_sd = _curvature(problem, fit, variance)
     # Only sigmoids that go the gene's way count. On a cycle the others are the same curves, half a turn later.
     weight = grid * (np.sign(fit.height) / np.sqrt(2 * variance)).astype(grid.dtype)[:, None]
     np.square(weight.clip(0, np.inf, out=weight), out=weight)
     weight -= weight.max(axis=1, keepdims=True)
     weight = np.exp(weight.clip(-60, 0, out=weight), out=weight).reshape(-1, len(GRID_SLOPES), len(GRID_ONSETS))
-    by_onset, by_slope = (
-        np.einsum("gso->go", weight),
-        weight.reshape(-1, len(GRID_ONSETS)) @ np.ones(len(GRID_ONSETS), weight.dtype),
-    )
-    by_slope = by_slope.reshape(len(weight), -1)
+    by_onset = np.einsum("gso->go", weight)
+    by_slope = weight.reshape(-1, len(GRID_ONSETS)).dot(np.ones(len(GRID_ONSETS), weight.dtype)).reshape(len(grid), -1)
     step, start = 1 / len(GRID_ONSETS), np.zeros(len(weight), int)
-    if form.periodic:  # cut the circle opposite the estimate
+    if problem.form.periodic:  # cut the circle opposite the estimate
         start = np.round((fit.onset - 0.5) / step).astype(int)
         by_onset = np.take_along_axis(by_onset, (start[:, None] + np.arange(len(GRID_ONSETS))) % len(GRID_ONSETS), 1)
     onset, rows = _quantiles(by_onset, _LEVELS), _quantiles(by_slope, _SLOPE_LEVELS)
@@ -68,55 +56,51 @@ def fit_spread(knots: Array, problem: Problem, fit: Sigmoids, grid: Array, varia
     return Spread(onset, slope, change_sd, np.where(np.isfinite(onset_sd), fit.onset, likeliest))
 
 
-def at_median_slope(knots: Array, problem: Problem, fit: Sigmoids, spread: Spread, form: Form) -> Sigmoids:
+def at_median_slope(problem: Problem, fit: Sigmoids, spread: Spread) -> Sigmoids:
     """The best sigmoid of the posterior's median slope. The best of all is often a step between two noisy cells."""
-    if not form.baseline:
+    if not problem.form.baseline:
         return fit
     starts = np.column_stack([spread.likeliest, spread.slope[:, 2]])[:, None]
     is_faint = (problem.variation - fit.squares) * problem.n_cells < CLEAR * fit.squares
-    return refine(knots, problem, form, starts, keep_slope=True, looseness=np.where(is_faint, _LOOSENESS, 1))
+    return refine(problem, starts, keep_slope=True, looseness=np.where(is_faint, _LOOSENESS, 1))
 
 
-def _curvature(
-    knots: Array, problem: Problem, fit: Sigmoids, variance: Array, form: Form
-) -> tuple[Array, Array, Array, Array]:
+def _curvature(problem: Problem, fit: Sigmoids, variance: Array) -> tuple[Array, Array, Array, Array]:
     """The noise variance near the switch, and the standard errors of the onset, the log slope and the whole change."""
     variance = np.maximum(variance, 1e-12 * problem.squares + 1e-30)
     onset_sd, slope_sd = np.full(len(variance), np.inf), np.full(len(variance), np.inf)
     explained = np.maximum(problem.variation - fit.squares, 0) / variance
-    ends = extremes(fit, form)
-    levels = unit_sigmoids(ends, fit.onset, fit.slope, form.periodic)
+    ends = extremes(fit, problem.form)
+    levels = unit_sigmoids(ends, fit.onset, fit.slope, problem.form.periodic)
     # As if the shape were known, and half as much again since it is not.
     change_sd = 1.5 * np.abs(fit.height * (levels[:, 1] - levels[:, 0])) / np.sqrt(explained + 1e-9)
     clear = explained > CLEAR
     if not clear.any():
         return variance, onset_sd, slope_sd, change_sd
     overall = variance[clear]
-    variance[clear] *= _noise_near_the_switch(knots, problem, fit, clear, form)
-    # The covariance of the height, the logit and the slope, but for the last two's factors of the height.
-    starts = np.where(clear, [fit.onset, fit.slope], np.nan).T[:, None]
-    limits, arrays = np.zeros((len(clear), 4)), (problem.sums, problem.bands, problem.overlap)
-    gram = polish(knots, *arrays, starts, limits, form.periodic, np.full(len(clear), 1e300)).gram[clear]
+    variance[clear] *= _noise_near_the_switch(problem, fit, clear)
     onset, slope, height, ends, levels = (x[clear] for x in (*fit[:3], ends, levels))
-    gram = gram[:, [[0, 1, 2], [1, 3, 4], [2, 4, 5]]]
+    # The covariance of the height, the logit and the slope, but for the last two's factors of the height.
+    gram = gram_at(problem, fit, clear)
     scale = 1 / np.sqrt(np.abs(np.einsum("gii->gi", gram)) + 1e-100)
     scale = scale[:, :, None] * scale[:, None]
     covariance = inverse(gram * scale) * scale
-    pivot, zero = onset if form.periodic else np.clip(onset, 0, 1), np.zeros(len(onset))
-    of_onset = quadratic_form(covariance, np.column_stack([zero, zero + 1, onset - pivot]))
+    periodic = problem.form.periodic
+    pivot = onset if periodic else np.clip(onset, 0, 1)
+    of_onset = quadratic_form(covariance[:, 1:, 1:], np.column_stack([np.ones(len(onset)), onset - pivot]))
     for sd, unit in ((onset_sd, of_onset), (slope_sd, covariance[:, 2, 2])):
         sd[clear] = np.sqrt(np.abs(unit) * variance[clear]) / np.abs(height * slope)
-    bend = levels * (1 - levels)
-    since = np.array([-0.5, 0.5]) / np.pi if form.periodic else ends - pivot[:, None]
-    across = np.hstack([np.diff(x) for x in (levels, bend * (not form.periodic), bend * since)])
+    # How the two levels move with each of the three. On a cycle they are the extremes, which the onset only shifts.
+    bend, since = levels * (1 - levels), np.array([-0.5, 0.5]) / np.pi if periodic else ends - pivot[:, None]
+    across = np.hstack([np.diff(x) for x in (levels, np.zeros(bend.shape) if periodic else bend, bend * since)])
     change_sd[clear] = np.sqrt(np.abs(quadratic_form(covariance, across)) * np.maximum(overall, variance[clear]))
     return variance, onset_sd, slope_sd, change_sd
 
 
-def _noise_near_the_switch(knots: Array, problem: Problem, fit: Sigmoids, genes: Array, form: Form) -> Array:
+def _noise_near_the_switch(problem: Problem, fit: Sigmoids, genes: Array) -> Array:
     """As a multiple of that over all cells. Counts are noisier where they are higher, and these cells place it."""
     weights = problem.weights[genes] if len(problem.weights) > 1 else problem.weights
-    curve = unit_sigmoids(knots, fit.onset[genes], fit.slope[genes], form.periodic)
+    curve = unit_sigmoids(problem.knots, fit.onset[genes], fit.slope[genes], problem.form.periodic)
     mean = fit.baseline[genes, None] + fit.height[genes, None] * curve
     local = problem.second[genes] - mean * (2 * problem.first[genes] - mean * weights)
     focus = (curve * (1 - curve)) ** 2 + 1e-12
@@ -139,25 +123,7 @@ def extremes(fit: Sigmoids, form: Form) -> Array:
 
 def _quantiles(weight: Array, levels: Array) -> Array:
     """Rows × levels, in units of the bins of these histograms."""
-    quantiles = np.empty((len(weight), len(levels)))
-    _set_quantiles(np.ascontiguousarray(weight, float), levels, levels.argsort(), quantiles)
-    return quantiles
-
-
-@kernel()
-def _set_quantiles(weight: Array, levels: Array, order: Array, quantiles: Array) -> None:
-    n_rows, n_bins = weight.shape
-    for row in range(n_rows):
-        total = below = 0.0
-        for at in range(n_bins):
-            total += weight[row, at]
-        at = 0
-        for j in range(len(order)):
-            wanted = levels[order[j]] * total
-            while below + weight[row, at] < wanted and at < n_bins - 1:
-                below += weight[row, at]
-                at += 1
-            quantiles[row, order[j]] = at + (wanted - below) / weight[row, at]
+    return quantiles((weight / weight.sum(axis=1, keepdims=True)).astype(np.float32), np.tile(levels, (len(weight), 1)))
 
 
 @kernel()

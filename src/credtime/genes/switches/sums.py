@@ -16,7 +16,7 @@ from credtime.genes.times import Times
 from credtime.machine import in_parallel
 
 _CELLS_AT_ONCE = 2**16
-_VALUES_IN_A_CHUNK = 2**18
+_VALUES_IN_A_CHUNK = 2**17
 
 
 class KnotLayout(NamedTuple):
@@ -68,23 +68,17 @@ def sum_along_time(values: Blocks, layout: KnotLayout) -> list[Track]:
     if len(times.time) <= exact_up_to and len(times.time) <= 2 * len(np.unique(times.time[:, 0])):
         track = partial(_on_cells, dense(values.load()))  # their sums would be larger than the values
     else:
-        axes = [
-            Axis.of(time[group >= 0], n_knots, exact_up_to)
-            for time, group in zip(times.time.T, times.group.T, strict=True)
-        ]
+        by_fold = zip(times.time.T, times.group.T, strict=True)
+        axes = [Axis.of(time[group >= 0], n_knots, exact_up_to) for time, group in by_fold]
         track = partial(_on_knots, _interval_sums(values, axes, layout), axes)
 
     def of_fold(fold: int) -> list[Track]:
-        in_fold = times.fold_of_gene == fold
-        return [
-            track(
-                layout,
-                fold,
-                np.flatnonzero(in_fold & (layout.lineage_of_gene == lineage)),
-                times.cells_on(lineage, fold),
+        lineage_of_gene, tracks = np.where(times.fold_of_gene == fold, layout.lineage_of_gene, -1), []
+        for lineage in np.setdiff1d(lineage_of_gene, [-1]):
+            tracks.append(
+                track(layout, fold, np.flatnonzero(lineage_of_gene == lineage), times.cells_on(lineage, fold))
             )
-            for lineage in np.setdiff1d(layout.lineage_of_gene[in_fold], [-1])
-        ]
+        return tracks
 
     return [track for tracks in in_parallel(of_fold, [fold for fold, _ in times.folds()]) for track in tracks]
 
@@ -100,9 +94,8 @@ def _on_cells(values: Array, layout: KnotLayout, fold: int, genes: Array, cells:
         first = values.T[genes].astype(float)
         return KnotSums(first, first * first, first @ nuisance)
 
-    return Track(
-        fold, genes, *_rescaled(layout.times, time[cells]), len(cells), np.ones((1, len(cells))), nuisance, sums
-    )
+    knots = _rescaled(layout.times, time[cells])
+    return Track(fold, genes, *knots, len(cells), np.ones((1, len(cells))), nuisance, sums)
 
 
 def _on_knots(sums: SlotSums, axes: Sequence[Axis], layout: KnotLayout, fold: int, genes: Array, cells: Array) -> Track:

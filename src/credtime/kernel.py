@@ -19,4 +19,4 @@ def kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
 
 def subroutine(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     """A function that only kernels may call: from Python, it would crash."""
-    return numba.njit(no_cpython_wrapper=True, **_LEAN, **options)
+    return numba.njit(**_LEAN | {"no_cpython_wrapper": True}, **options)

@@ -7,9 +7,11 @@ import shutil
 import sys
 import tempfile
 import zlib
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 # The kernels of a default run, in the order of their first calls. `python -m scripts.kernels` writes it.
 KERNELS = Path(__file__).with_name("kernels.txt")
@@ -40,16 +42,11 @@ def compile_ahead() -> None:
     if n_cores == 1 or os.environ.get("NUMBA_NUM_THREADS") == "1" or _receipt().exists():
         return
     code = f"import {__name__} as cache; cache.compile_all()"
-    # -P keeps the user's folder off the path. If this process fails, the command compiles for itself.
-    helper = subprocess.Popen(
-        [sys.executable, "-P", "-c", code],
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
-    )
-    atexit.register(helper.wait)
-    atexit.register(helper.kill)
+    unseen: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+    with suppress(OSError):  # whatever stops this process, the command compiles for itself
+        helper = subprocess.Popen([sys.executable, "-P", "-c", code], **unseen)  # -P: never a module of the user's
+        atexit.register(helper.wait)
+        atexit.register(helper.kill)
 
 
 def compile_all() -> None:

@@ -72,7 +72,8 @@ class StoredVector:
     def _pieces(self, starts: Array, stops: Array) -> list[list[int]]:
         """The place in the file and the bytes of each stretch that holds a part of the runs."""
         assert self.chunk_at is not None
-        length, pieces = self.chunk_length, []
+        length = self.chunk_length
+        pieces: list[list[int]] = []
         for start, stop in zip(starts.tolist(), stops.tolist(), strict=True):
             while start < stop:
                 chunk, within = divmod(start, length)

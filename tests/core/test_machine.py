@@ -2,12 +2,14 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
 import credtime
-from credtime.machine import _memory_limits
+from credtime import numba_cache
+from credtime.machine import _memory_limits, in_parallel
 
 
 @pytest.mark.parametrize(
@@ -40,3 +42,32 @@ def test_kernels_load_where_no_cache_can_be_written(tmp_path):
     code = "import numba, credtime.blocks; print(credtime.__file__)"
     result = subprocess.run([sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True)
     assert result.stdout.startswith(str(package)), result.stderr
+
+
+def test_the_kernels_that_are_compiled_ahead_are_those_that_the_demo_calls():
+    code = "from scripts.kernels import called_kernels; print(called_kernels(), end='')"
+    called = subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parents[2], text=True)
+    assert called == numba_cache.KERNELS.read_text(), "Run python -m scripts.kernels"
+
+
+def test_a_kernel_that_was_compiled_ahead_is_loaded_when_called(tmp_path):
+    listed = tmp_path / "kernels.txt"
+    listed.write_text(next(line for line in numba_cache.KERNELS.read_text().splitlines() if " _renumber " in line))
+    ahead = f"import pathlib, credtime.numba_cache as c; c.KERNELS = pathlib.Path({str(listed)!r}); c.compile_all()"
+    call = (
+        "import numpy, scipy.sparse, credtime.blocks as b;"
+        "b.Blocks.of(scipy.sparse.eye_array(3, format='csr')).columns(numpy.array([1])).load();"
+        "assert b._renumber.stats.cache_hits and not b._renumber.stats.cache_misses"
+    )
+    for code in (ahead, call):
+        subprocess.run([sys.executable, "-c", code], env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}, check=True)
+    assert list(tmp_path.glob("*.compiled"))
+
+
+def test_results_do_not_pile_up_ahead_of_a_slow_taker(monkeypatch):
+    monkeypatch.setattr("credtime.machine.n_threads", lambda: 2)
+    started = []
+    for taken, item in enumerate(in_parallel(lambda item: started.append(item) or item, range(100))):
+        time.sleep(0.001)
+        assert item == taken
+        assert len(started) < taken + 20

@@ -23,11 +23,10 @@ class _WithoutDask(PathFinder):
 
 
 def own_the_process() -> None:
-    if sys.argv[1:2] in (["demo"], ["run"]) and not {"-h", "--help"} & set(sys.argv):
-        compile_ahead()
+    options = {word.partition("=")[0] for word in sys.argv}
     # Imports and numba make a million lasting objects, which need not be searched for cycles over and over.
     gc.set_threshold(1_000_000)
-    if not any(word.startswith("--scheduler") for word in sys.argv):
+    if "--scheduler" not in options:
         sys.meta_path[:] = [_WithoutDask if finder is PathFinder else finder for finder in sys.meta_path]
     # BLAS's idle threads would spin for 2²⁶ cycles after each product, and take the cores from ours.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
@@ -35,3 +34,5 @@ def own_the_process() -> None:
         # Any thread may reuse the blocks that another has freed. Fresh pages cost more than reading a block does.
         for setting, value in _MALLOC.items():
             ctypes.CDLL(None).mallopt(setting, value)
+    if sys.argv[1:2] in (["demo"], ["run"]) and options.isdisjoint({"-h", "--help", "--model"}):
+        compile_ahead()

@@ -9,7 +9,7 @@ import numpy as np
 f32 = np.float32
 FAST = {"contract", "reassoc", "nsz", "arcp"}
 kernel: Callable[..., Callable[..., Any]] = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=FAST)
-_inlined = numba.njit(cache=True, error_model="numpy", fastmath={"contract"}, forceinline=True, no_cfunc_wrapper=True)
+_inlined = numba.njit(cache=True, error_model="numpy", fastmath={"contract"}, forceinline=True)
 
 
 @_inlined

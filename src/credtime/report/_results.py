@@ -17,10 +17,10 @@ from credtime.fit import Diagnostics
 from credtime.genes.null import LEVEL
 from credtime.inputs.matrices import Matrix, candidate_layers, find_matrix, has_matrix
 from credtime.results import find_record, read_diagnostics, read_genes, read_timing
+from credtime.results.courses import INTERACTION_MODELS
 from credtime.timing import Timing
 
 GENE_TESTS = ("switchde", "trends", "lineage_differences")
-INTERACTION_MODELS = ("phenopath", "cgplvm")
 
 _WHOLE_TRANSCRIPTOME = 5_000
 _BULK_DETECTION = 0.6  # no single cell shows this share of a transcriptome

@@ -14,12 +14,12 @@ from credtime.errors import InputError, listing
 from credtime.models.cgplvm.model import N_SPLINES
 from credtime.results.stored import read_genes, read_record
 
-MODELS = ("phenopath", "cgplvm")
+INTERACTION_MODELS = ("phenopath", "cgplvm")
 
 
 def read_term(adata: AnnData, key: str, term: str | None) -> tuple[Mapping[str, Any], int, pd.DataFrame]:
     """The record, the position of a term, and its rows of the gene table. By default, the term with the most hits."""
-    record, genes = read_record(adata, key, *MODELS), read_genes(adata, key)
+    record, genes = read_record(adata, key, *INTERACTION_MODELS), read_genes(adata, key)
     terms = list(record["state"]["shown"]["terms"])
     if "term" in genes:
         genes = genes[genes["dimension"].to_numpy() == 0]

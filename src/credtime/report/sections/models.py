@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from credtime import tl
+from credtime.genes.precedence import precedence
 from credtime.report._charts import chart, clickable, dots, line, rows_height, shortened
 from credtime.report._colours import colours_of
 from credtime.report._parts import Figure, Listing, Section, counted, in_words
@@ -34,8 +35,8 @@ def model_sections(results: Results) -> Iterator[Section]:
 
 
 def _precedence(results: Results) -> Figure:
-    draws = np.asarray(results.timing.draws)[results.spread(_MOST_COMPARED)]
-    before = (draws[:, None] < draws).mean(axis=2) + np.eye(len(draws)) / 2
+    cells = results.spread(_MOST_COMPARED)
+    before = precedence(np.asarray(results.timing.draws)[cells], results.adata.obs_names[cells], None).to_numpy()
     colours = {"colorscale": [[0, BLUE], [0.5, "#f7f7f7"], [1, VERMILION]], "zmin": 0, "zmax": 1}
     scale = {"colorbar": {"thickness": 10, "outlinewidth": 0}, "hoverinfo": "z"}
     axis = {"title": f"{results.unit.capitalize()}s, early to late", "showticklabels": False, "ticks": ""}

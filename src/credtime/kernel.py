@@ -19,4 +19,5 @@ def kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
 
 def subroutine(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     """A function that only kernels may call: from Python, it would crash."""
-    return numba.njit(**_LEAN | {"no_cpython_wrapper": True}, **options)
+    options["no_cpython_wrapper"] = True
+    return numba.njit(**_LEAN, **options)

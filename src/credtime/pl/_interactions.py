@@ -18,7 +18,7 @@ from credtime.models.conditions import Conditions
 from credtime.models.weibull import kaplan_meier
 from credtime.pl import _style as style
 from credtime.pl._dots import log_expression
-from credtime.results.courses import MODELS, courses, fitted_positions, read_term
+from credtime.results.courses import INTERACTION_MODELS, courses, fitted_positions, read_term
 from credtime.results.stored import read_record
 
 
@@ -123,7 +123,7 @@ def bound(adata: AnnData, *, key: str = "pseudotime", ax: Axes | None = None) ->
     Example:
         >>> ax = ct.pl.bound(adata)
     """
-    values = read_record(adata, key, *MODELS)["state"]["bound"]
+    values = read_record(adata, key, *INTERACTION_MODELS)["state"]["bound"]
     ax = style.axes(ax)
     ax.plot(np.arange(1, len(values) + 1), values - values[-1], color=style.BLUE, marker="o", markersize=3)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))

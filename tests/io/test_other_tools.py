@@ -190,3 +190,10 @@ def test_views_of_files_that_anndata_left_on_disk_are_fitted_and_saved(tmp_path,
     fitted = anndata.read_h5ad(tmp_path / "fitted.h5ad")
     assert (adata.X[20:] != fitted.X).nnz == 0
     assert fitted.obs["pseudotime"].corr(fitted.obs["true_time"]) > 0.8
+
+
+def test_a_csv_with_a_column_for_each_of_many_cells_is_read(tmp_path):
+    cells = [f"AAACCTGAGAAGGCCT-{number}" for number in range(8000)]
+    rows = [["", *cells], *([gene, *["1"] * len(cells)] for gene in ("Ins1", "Gcg", "Sst"))]
+    (tmp_path / "wide.csv").write_text("".join(",".join(row) + "\n" for row in rows))
+    assert ct.read(tmp_path / "wide.csv").shape == (8000, 3)

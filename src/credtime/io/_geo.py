@@ -17,7 +17,7 @@ _DESCRIPTIONS = {"!sample_title": "title", "!sample_source_name_ch1": "source_na
 
 
 def is_series_matrix(path: Path) -> bool:
-    first = next(read_rows(path, "\t")[0], None) if extension(path) not in (".xlsx", ".xlsm") else None
+    first = next(read_rows(path)[0], None) if extension(path) not in (".xlsx", ".xlsm") else None
     return first is not None and first.fields[0].lower().startswith(("!series_", "!sample_"))
 
 

@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from functools import cache
 from pathlib import Path
 from typing import TypeVar
@@ -64,19 +64,6 @@ def _in_order(pool: ThreadPoolExecutor, work: Callable[[T], R], items: Sequence[
             future.cancel()
 
 
-@contextmanager
-def meanwhile(jobs: Sequence[Callable[[], object]]) -> Iterator[None]:
-    """Do the jobs beside the enclosed work, or after it where there is one thread. Each may use `in_parallel`."""
-    with one_blas_thread(), ThreadPoolExecutor(2) as pool:
-        waits = [pool.submit(job).result for job in jobs] if n_threads() > 1 else jobs
-        try:
-            yield
-            for wait in tracked(waits, len(waits)):
-                wait()
-        finally:
-            pool.shutdown(cancel_futures=True)
-
-
 def free_memory() -> int:
     """Bytes still available, within the limit of the container or the batch job where there is one."""
     in_use = psutil.Process().memory_info().rss
@@ -96,13 +83,6 @@ def _memory_limits(root: Path) -> Iterator[int]:
             limit = root / "sys/fs/cgroup" / controllers / folder / name
             if os.access(limit, os.R_OK) and (text := limit.read_text().strip()).isdigit():
                 yield int(text)
-
-
-def release_memory() -> None:
-    """Give back what threads have freed. The C library keeps it for them, and other work cannot use it."""
-    import pyarrow
-
-    pyarrow.system_memory_pool().release_unused()
 
 
 def require_memory(n_bytes: float, purpose: str, advice: str) -> None:

@@ -20,7 +20,7 @@ from credtime.io._folder import ENRICHMENT, FOR_R, OUTPUTS, REPORT, RESULT, chec
 from credtime.io._orientation import Clues
 from credtime.io._read import R_TYPES, read_input
 from credtime.io._write import copies_matrices, drop_unwritable, result_bytes, write_result
-from credtime.machine import meanwhile, release_memory, require_memory
+from credtime.machine import in_parallel, require_memory
 from credtime.progress import log, step
 from credtime.report import Results, Sample, render
 from credtime.reuse import forget
@@ -85,28 +85,30 @@ class Workspace:
     ) -> Outcome:
         adata.uns[key if fitted else test]["command"] = self.command
         forget()
-        release_memory()
         results = Results.of(adata, key, test)
         flat = tables(results)
         if not self.gene_sets:
             flat.pop(ENRICHMENT, None)
-        writers = {RESULT: partial(write_result, adata)}
-        writers |= {name: partial(io.write_table, table) for name, table in flat.items()}
+        writers = {name: partial(io.write_table, table) for name, table in flat.items()}
         if self._from_r:
             from credtime.io._r import write_r_table
 
             writers[FOR_R] = partial(write_r_table, new_cell_columns(results))
-        names = [name for name in OUTPUTS if name in writers]
+        names = [*writers, RESULT]
         if not copies_matrices(adata):
             log.info(f"{RESULT} holds the results without the large matrices, which stay in the input.")
-        title = title or (self.source or self.out).absolute().name
         lines = [*summary(results), f"Open {self.out / REPORT}", f"Beside it: {', '.join(names)}"]
         with staging(self.out) as stage, step("Writing the results and the report"):
-            sample = Sample.of(results)  # now, since HDF5 reads nothing while it writes
-            shown: dict[str, Any] = {"basis": self.basis, "color": self.color, "notes": said(), "sample": sample}
-            with meanwhile([partial(write, stage / name) for name, write in writers.items()]):
-                (stage / REPORT).write_bytes(render(results, title, files=[REPORT, *names], **shown))
+            # The report's cells are read first, since HDF5 reads nothing while it writes. The longest job leads.
+            report = partial(self._write_report, results, Sample.of(results), title, [REPORT, *names])
+            jobs = {RESULT: partial(write_result, adata), REPORT: report, **writers}
+            list(in_parallel(lambda name: jobs[name](stage / name), list(jobs)))
         return Outcome(results.verdict, "\n".join(lines))
+
+    def _write_report(self, results: Results, sample: Sample, title: str | None, files: list[str], path: Path) -> None:
+        title = title or (self.source or self.out).absolute().name
+        page = render(results, title, basis=self.basis, color=self.color, notes=said(), files=files, sample=sample)
+        path.write_bytes(page)
 
     def _load(self, adata: AnnData, layer: str) -> None:
         matrix = adata.X if layer == "X" else adata.layers.get(layer)

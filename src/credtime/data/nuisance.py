@@ -53,4 +53,4 @@ def _kinds(obs: pd.DataFrame, names: Iterable[str]) -> tuple[Array, Array]:
             if values.dtype.kind == "f" and (values % 1 > 0).any():
                 return np.arange(len(obs)), np.arange(len(obs))
             kind = pd.factorize(kind * (len(obs) + 1) + pd.factorize(values, use_na_sentinel=False)[0])[0]
-    return np.unique(kind, return_index=True)[1], kind
+    return np.flatnonzero(np.diff(np.maximum.accumulate(kind), prepend=-1)), kind  # numbered as they first appear

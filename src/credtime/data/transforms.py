@@ -141,7 +141,8 @@ class Evaluator:
 
 def as_groups(values: pd.Series) -> pd.Categorical:
     """Categories named by text, each of which has cells."""
-    found = pd.Categorical(values).remove_unused_categories()
+    found = pd.Categorical(values)
+    found = found.set_categories(found.categories[found.value_counts().to_numpy() > 0])
     names = [str(c).removesuffix(".0") if values.dtype.kind == "f" else str(c) for c in found.categories]
     merged, levels = pd.factorize(np.array(names, object))  # 1 and "1" are one level
     return pd.Categorical.from_codes(np.append(merged, -1)[found.codes], levels)

@@ -7,10 +7,10 @@ from anndata import AnnData
 from credtime.arguments import require_count
 from credtime.arrays import Array
 from credtime.errors import InputError, listing
-from credtime.genes.groups import group_courses
+from credtime.genes.groups import Groups, group_courses
 from credtime.genes.null import LEVEL
 from credtime.inputs.genes import Mask, read_mask
-from credtime.machine import one_blas_thread
+from credtime.machine import in_parallel
 from credtime.results.curves import read_curves
 from credtime.results.gene_tables import check_result_key, read_table
 from credtime.results.stored import find_record, store
@@ -57,15 +57,20 @@ def cluster_trends(
     (genes, _), curves = read_table(adata, key, "trends"), read_curves(adata, key)
     if lineage is not None and lineage not in curves.lineages:
         raise InputError(f"lineage={lineage!r} is not one of {listing(filter(None, curves.lineages))}.")
-    rows, means = [_empty(_TABLE)], [_empty(_CURVES)]
-    for at, name in enumerate(curves.lineages):
+
+    def grouped(at: int) -> tuple[Array, Groups | None]:
         shapes = np.log1p(curves.mean[:, at]) if curves.unit == "counts" else curves.mean[:, at]
-        chosen = np.flatnonzero((_changing(genes, name) if mask is None else mask) & (np.ptp(shapes, axis=1) > 0))
-        if lineage not in (None, name) or not len(chosen):
-            continue
+        wanted = _changing(genes, curves.lineages[at]) if mask is None else mask
+        chosen = np.flatnonzero(wanted & (np.ptp(shapes, axis=1) > 0))
         chosen = chosen[np.argsort(-np.ptp(shapes[chosen], axis=1), kind="stable")]
-        with one_blas_thread():
-            groups = group_courses(shapes[chosen], n_groups)
+        return chosen, group_courses(shapes[chosen], n_groups) if len(chosen) else None
+
+    rows, means = [_empty(_TABLE)], [_empty(_CURVES)]
+    asked = [at for at, name in enumerate(curves.lineages) if lineage in (None, name)]
+    for at, (chosen, groups) in zip(asked, in_parallel(grouped, asked), strict=True):
+        if groups is None:
+            continue
+        name = curves.lineages[at]
         found = {"gene": adata.var_names[chosen], "lineage": name, "group": groups.of_gene + 1}
         rows.append(pd.DataFrame(found | {"correlation": groups.correlation}).sort_values("group", kind="stable"))
         for number, (size, course) in enumerate(zip(np.bincount(groups.of_gene), groups.courses, strict=True), 1):

@@ -177,3 +177,13 @@ def test_real_fates(shared, name):
 def test_real_shapes(shared, name, shape):
     adata = anndata.read_h5ad(shared / "data" / f"{name}.h5ad")
     assert ct.tl.trajectory(adata, root=adata.obs_names[0]).diagnostics.shape == shape
+
+
+@pytest.mark.parametrize("seed", [77, 80])
+def test_a_faint_fork_gains_no_third_lineage_and_keeps_its_coverage(seed):
+    """The tail of a skewed module stands out from these cells nearly as far as an end would."""
+    adata = ct.simulate.counts(2000, 2000, branches=2, mean_count=0.1, rng=seed)
+    ct.tl.trajectory(adata, root=adata.uns["root"])
+    obs, rank = adata.obs, adata.obs["true_time"].rank(pct=True)
+    assert adata.obsm["pseudotime_fates"].shape[1] == 2
+    assert rank.between(obs["pseudotime_lower"], obs["pseudotime_upper"]).mean() > 0.93

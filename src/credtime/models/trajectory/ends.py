@@ -24,6 +24,8 @@ _STRAYS, _NEEDED = (2.7, 4.7), (4.4, 9.0)
 _LEADING = 30  # coordinates in which that is measured
 _LONG_ENOUGH = (0.33, 0.57)  # of the longest lineage: a shorter one may be variety among the root's cells
 _PASSING = 0.55  # the clarity that an end loses if it looks like a passing state
+# A lineage that gains its own cells little, in squared sd, may only cut the tail off a skewed module.
+_OWN_GAIN, _MERE_TAIL = (4.0, 7.0), 0.7
 _NOTICEABLE = 0.5  # the gain that may be dropped before the noise is measured again
 
 
@@ -140,6 +142,7 @@ class _Pruning:
         is_enough = len(cells) >= max(_FEWEST_CELLS, _SMALLEST_SHARE * n_cells)
         is_start = self.root[cells[:n_last]].sum() > n_last / 2
         clarity = self._clarity(cells[:n_last], rest, wanted) if is_enough and not is_start else 0.0
+        clarity *= float(np.interp(self.gains[lineage] * n_cells / max(len(cells), 1), _OWN_GAIN, (_MERE_TAIL, 1)))
         return End(self.means[route], cells, n_last, clarity, self.gains[lineage])
 
     def _clarity(self, last: Array, rest: Array, wanted: float) -> float:

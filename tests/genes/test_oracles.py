@@ -15,6 +15,7 @@ from credtime.genes import stacks
 from credtime.genes.curves import _warped
 from credtime.genes.depth import mean_thinned_log, thinned_log
 from credtime.genes.families import FAMILIES
+from credtime.genes.modules import _loadings
 from credtime.genes.nuisance import Nuisance
 from credtime.genes.null import benjamini_hochberg, chi_square_mixture_tail
 from credtime.genes.pseudobulk import Values, for_each_gene
@@ -252,3 +253,18 @@ def test_the_warp_of_a_lineage_is_scipys_monotone_cubic(place):
     time, anchors = np.linspace(0, 1, 101), np.unique(place)
     expected = interpolate.pchip_interpolate(anchors, (anchors + np.linspace(0, 1, len(anchors))) / 2, time)
     np.testing.assert_allclose(_warped(time, np.array(place, float)), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize(("n_cells", "n_tiles"), [(300, 1), (900, 3)])
+def test_loadings_of_modules_are_those_of_the_svd(n_cells, n_tiles):
+    random = np.random.default_rng(0)
+    loadings = random.normal(size=(3, 600)) * np.array([[0.3], [0.15], [0.1]])
+    values = stats.zscore(random.normal(size=(n_cells, 3)) @ loadings + random.normal(size=(n_cells, 600)))
+    found = _loadings(np.array_split(values.astype(np.float32), n_tiles, axis=1), 0)
+    _, roots, axes = np.linalg.svd(values, full_matrices=False)
+    kept = roots**2 / n_cells > 1.35 * (1 + np.sqrt(600 / n_cells)) ** 2
+    expected = axes[kept].T * np.sqrt(roots[kept] ** 2 / n_cells - 1)
+    assert found.shape == expected.shape
+    assert kept.sum() >= 2
+    # Noise moves each loading by 1/√cells, which is over 0.03.
+    np.testing.assert_allclose(found[:, ::-1] * np.sign(np.sum(found[:, ::-1] * expected, axis=0)), expected, atol=0.03)

@@ -173,9 +173,9 @@ def speed() -> None:
     ]
     rows = []
     for name, test, adata, theirs in cases:
-        ours = adata.n_vars / min(timed(test, adata, time_key="true_time").cpu for _ in range(4))
-        row = {"test": name, "genes a CPU second": round(ours), "peer": theirs.rate}
-        rows.append(row | {"ratio": round(ours / theirs.rate), "peer's speed": theirs.source})
+        ours = min(timed(test, adata, time_key="true_time").wall for _ in range(8))
+        row = {"test": name, "seconds": ours, "peer's": adata.n_vars / theirs.rate}
+        rows.append(row | {"ratio": round(adata.n_vars / ours / theirs.rate), "peer's speed": theirs.source})
     show("Speed of the whole call, against R's switchde (target 100; 150 on 228 cells)", rows)
 
 

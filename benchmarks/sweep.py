@@ -5,6 +5,7 @@ multiple of the yardstick, which for functions and commands is scanpy's way from
 """
 
 import io
+import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -220,4 +221,4 @@ def quick() -> None:
 
 
 if __name__ == "__main__":
-    run_parts(functions, commands, readers, quick)
+    quick() if sys.argv[1:] == ["quick"] else run_parts(functions, commands, readers)

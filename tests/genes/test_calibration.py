@@ -158,3 +158,9 @@ def test_agrees_with_the_r_package(shared):
     assert published.loc["NDC80", ["mu0", "t0"]].tolist() == pytest.approx([2.73, 17.61], abs=0.02)
     default = ct.tl.switchde(adata, time_key="monocle_pseudotime")
     assert np.mean(default["qval"][reference["pval"] < 1e-5] < 0.05) >= 0.95
+
+
+def test_flat_genes_stay_flat_where_most_genes_change():
+    adata = ct.simulate.counts(20_000, 400, dynamic=0.85, mean_count=2, rng=7)
+    table = ct.tl.trends(adata, time_key="true_time", measured=True)
+    assert np.mean(table["pval"][adata.var["kind"] == "flat"] < 0.05) < 0.14  # three standard errors, of 60 genes

@@ -22,7 +22,7 @@ from credtime.genes.times import Times, members
 from credtime.kernel import kernel
 
 _FEWEST_GENES = 20
-_SMALLEST_STEADY_SHARE = 0.3
+_SMALLEST_STEADY_SHARE = 0.1  # of the genes, which count as steady even where many cells show that none quite is
 _LONGEST_SERIES = 128
 
 

@@ -17,6 +17,7 @@ from credtime.fit import N_DRAWS, Diagnostics, Finding, Placement
 
 _MOST_DRAWS = 2000
 _FEWEST_CURVES = 40
+_MOST_PLACINGS, _MOST_VALUES = 500_000, 20_000_000  # cells × versions, and that times the features
 _UNINFORMED_WIDTH = 0.75
 
 
@@ -53,7 +54,8 @@ class SampledCurves(Fitted):
 
     @property
     def n_versions(self) -> int:  # type: ignore[override]
-        return self.n_chains * min(max(500_000 // self.n_cells, _FEWEST_CURVES) // self.n_chains, self.draws.shape[1])
+        affordable = min(_MOST_PLACINGS // self.n_cells, _MOST_VALUES // (self.n_cells * len(self.features)))
+        return self.n_chains * min(max(affordable, _FEWEST_CURVES) // self.n_chains, self.draws.shape[1])
 
     @property
     def n_draws(self) -> int:  # type: ignore[override]

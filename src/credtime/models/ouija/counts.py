@@ -8,6 +8,7 @@ table with a row for each gene and exposure, and a cell costs one row of it for 
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,18 @@ EXPOSURE_STEP = 0.1
 _LARGEST_ODDS = 1e15
 
 
+class _Layout(NamedTuple):
+    """The table's rows and the counts that are not zero, each in the order of the genes."""
+
+    spans: Array  # where each gene's rows start, and where its counts do
+    genes: Array
+    exposure: Array  # of each row
+    group: Array  # of each cell; those of a group have the same exposures
+    group_rows: Array  # genes × groups
+    places: Array  # each count's cell, and its row
+    counts: Array
+
+
 @dataclass(frozen=True)
 class Counts:
     """Some genes of a panel. Means and values are those of the whole panel."""
@@ -28,9 +41,12 @@ class Counts:
     y: Array  # cells × these genes
     exposure: Array  # cells × these genes: the expected count where the curve is 1
 
-    def add_log_likelihood(self, values: Array, mean: Array, joint: Array) -> Array:
-        """Add to ``joint``, cells × states, all that depends on the state. Returns what `add_gradient` needs."""
-        return _add_log_likelihood(*self._layout, values, mean, joint)
+    def add_log_likelihood(self, values: Array, mean: Array, joint: Array, *, keep: bool) -> Array:
+        """Add to ``joint``, cells × states, all that depends on the state.
+
+        With ``keep``, it returns what `add_gradient` needs.
+        """
+        return _add_log_likelihood(*self._layout, values, mean, joint, keep)
 
     def add_gradient(
         self, values: Array, mean: Array, tables: Array, weights: Array, by_mean: Array, gradient: Array
@@ -49,20 +65,23 @@ class Counts:
         return np.rint(np.log(self.exposure, dtype=float) / EXPOSURE_STEP).astype(np.int64)
 
     @cached_property
-    def _layout(self) -> tuple[Array, ...]:
-        """Each row's gene and log exposure; the rows of each group of like cells; each cell's group and counts."""
+    def _layout(self) -> _Layout:
         steps = self._steps - self._steps.min()
         n_genes, span = len(self.genes), steps.max() + 1
         signature = steps @ np.random.default_rng(0).integers(2**62, size=n_genes)
         _, first, group = np.unique(signature, return_index=True, return_inverse=True)
-        keys, rows = np.unique(steps[first] + span * np.arange(n_genes), return_inverse=True)
-        rows = rows.reshape(len(first), n_genes)
-        cell, gene = np.nonzero(self.y)
-        starts = np.searchsorted(cell, np.arange(len(self.y) + 1))
-        log_exposure = (keys % span + self._steps.min()) * EXPOSURE_STEP
+        keys, rows = np.unique(steps[first].T + span * np.arange(n_genes)[:, None], return_inverse=True)
+        rows, (gene, cell), edges = rows.reshape(n_genes, len(first)), np.nonzero(self.y.T), np.arange(n_genes + 1)
         # Unsigned indices spare numba its check for negative ones.
-        indices = (x.astype(np.uint32) for x in (rows, group, starts, rows[group[cell], gene]))
-        return self.genes[keys // span], log_exposure, *indices, self.y[cell, gene].astype(f32)
+        return _Layout(
+            spans=np.uint32([np.searchsorted(keys // span, edges), np.searchsorted(gene, edges)]),
+            genes=self.genes,
+            exposure=np.exp((keys % span + self._steps.min()) * EXPOSURE_STEP).astype(f32),
+            group=group.astype(np.uint32),
+            group_rows=rows.astype(np.uint32),
+            places=np.uint32([cell, rows[gene, group[cell]]]),
+            counts=self.y[cell, gene].astype(f32),
+        )
 
     @cached_property
     def _distinct(self) -> tuple[Array, Array, Array]:
@@ -84,56 +103,55 @@ def draw_counts(values: Array, mean: Array, rng: np.random.Generator) -> Array:
 
 @kernel
 def _add_log_likelihood(
-    gene: Array,
-    log_exposure: Array,
-    group_rows: Array,
+    spans: Array,
+    genes: Array,
+    exposure: Array,
     group: Array,
-    starts: Array,
-    rows: Array,
+    group_rows: Array,
+    places: Array,
     counts: Array,
     values: Array,
     mean: Array,
     joint: Array,
+    keep: bool,
 ) -> Array:
-    """Returns the tables of log p, r·log(1 − p) and the odds p / (1 − p)."""
-    n_states = mean.shape[1]
-    tables = np.empty((3, len(gene), n_states), f32)
-    per_count, at_zero, odds = tables[0], tables[1], tables[2]
-    own_odds, shape = np.empty(n_states, f32), f32(0)
-    for row in range(len(gene)):
-        if row == 0 or gene[row] != gene[row - 1]:
-            shape = f32(math.exp(-values[NOISE, gene[row]]))
-            for s in range(n_states):
-                own_odds[s] = min(max(mean[gene[row], s] / shape, 1 / _LARGEST_ODDS), _LARGEST_ODDS)
-        exposure = f32(math.exp(log_exposure[row]))
+    """A gene at a time, whose rows stay in the cache. Returns the tables of r·log(1 − p) and the odds p / (1 − p)."""
+    n_states, n_groups = mean.shape[1], group_rows.shape[1]
+    tables = np.empty((2, len(exposure) if keep else n_groups, n_states), f32)
+    per_count, blank = np.empty((n_groups, n_states), f32), np.zeros((n_groups, n_states), f32)
+    at_zero, odds, own_odds = tables[0], tables[1], np.empty(n_states, f32)
+    for j, g in enumerate(genes):
+        first, shape = spans[0, j], f32(math.exp(-values[NOISE, g]))
+        skipped = np.uint32(0 if keep else first)
         for s in range(n_states):
-            odds[row, s] = own_odds[s] * exposure
-            at_zero[row, s] = -shape * log1p(odds[row, s])
-            per_count[row, s] = -log1p(f32(1) / odds[row, s])
-    blank = np.zeros((len(group_rows), n_states), f32)
-    for i in range(len(group_rows)):
-        for row in group_rows[i]:
+            own_odds[s] = min(max(mean[g, s] / shape, 1 / _LARGEST_ODDS), _LARGEST_ODDS)
+        for row in range(first, spans[0, j + 1]):
+            for s in range(n_states):
+                exposed = odds[row - skipped, s] = own_odds[s] * exposure[row]
+                at_zero[row - skipped, s] = -shape * log1p(exposed)
+                per_count[row - first, s] = -log1p(f32(1) / exposed)
+        for i in range(n_groups):
+            row = group_rows[j, i] - skipped
             for s in range(n_states):
                 blank[i, s] += at_zero[row, s]
-    for cell in range(len(group)):
-        own = group[cell]
-        for s in range(n_states):
-            joint[cell, s] += blank[own, s]
-        for i in range(starts[cell], starts[cell + 1]):
-            row, count = rows[i], counts[i]
+        for i in range(spans[1, j], spans[1, j + 1]):
+            cell, row, count = places[0, i], places[1, i] - first, counts[i]
             for s in range(n_states):
                 joint[cell, s] += count * per_count[row, s]
+    for cell, own in enumerate(group):
+        for s in range(n_states):
+            joint[cell, s] += blank[own, s]
     return tables
 
 
 @kernel
 def _add_gradient(
-    gene: Array,
-    log_exposure: Array,
-    group_rows: Array,
+    spans: Array,
+    genes: Array,
+    exposure: Array,
     group: Array,
-    starts: Array,
-    rows: Array,
+    group_rows: Array,
+    places: Array,
     counts: Array,
     values: Array,
     mean: Array,
@@ -142,35 +160,35 @@ def _add_gradient(
     by_mean: Array,
     gradient: Array,
 ) -> None:
-    n_states, at_zero, odds = mean.shape[1], tables[1], tables[2]
-    in_group = np.zeros((len(group_rows), n_states), f32)
-    summed, cells = np.zeros(odds.shape, f32), np.zeros(odds.shape, f32)
-    for cell in range(len(group)):
-        own = group[cell]
+    n_states, n_groups, at_zero, odds = mean.shape[1], group_rows.shape[1], tables[0], tables[1]
+    in_group = np.zeros((n_groups, n_states), f32)
+    for cell, own in enumerate(group):
         for s in range(n_states):
             in_group[own, s] += weights[cell, s]
-        for i in range(starts[cell], starts[cell + 1]):
-            row, count = rows[i], counts[i]
+    # For one gene: the expected counts and cells at each of its rows and states, and then its gradients by state.
+    summed, cells = np.zeros((n_groups, n_states), f32), np.zeros((n_groups, n_states), f32)
+    by_log_mean, by_noise = np.zeros(n_states, f32), np.zeros(n_states, f32)
+    for j, g in enumerate(genes):
+        first, shape = spans[0, j], f32(math.exp(-values[NOISE, g]))
+        for i in range(spans[1, j], spans[1, j + 1]):
+            cell, row, count = places[0, i], places[1, i] - first, counts[i]
             for s in range(n_states):
                 summed[row, s] += count * weights[cell, s]
-    for i in range(len(group_rows)):
-        for row in group_rows[i]:
+        for i in range(n_groups):
+            row = group_rows[j, i] - first
             for s in range(n_states):
                 cells[row, s] += in_group[i, s]
-    by_log_mean, by_noise, shape = np.zeros(n_states, f32), np.zeros(n_states, f32), f32(0)
-    for row in range(len(gene)):
-        g = gene[row]
-        if row == 0 or g != gene[row - 1]:
-            shape = f32(math.exp(-values[NOISE, g]))
-        for s in range(n_states):
-            pull = (summed[row, s] - cells[row, s] * shape * odds[row, s]) / (f32(1) + odds[row, s])
-            by_log_mean[s] += pull
-            by_noise[s] += pull - cells[row, s] * at_zero[row, s]
-        if row == len(gene) - 1 or g != gene[row + 1]:
+        for row in range(first, spans[0, j + 1]):
+            own = row - first
             for s in range(n_states):
-                by_mean[g, s] += by_log_mean[s] / mean[g, s]
-                gradient[NOISE, g] += by_noise[s]
-                by_log_mean[s] = by_noise[s] = 0
+                pull = (summed[own, s] - cells[own, s] * shape * odds[row, s]) / (f32(1) + odds[row, s])
+                by_log_mean[s] += pull
+                by_noise[s] += pull - cells[own, s] * at_zero[row, s]
+                summed[own, s] = cells[own, s] = 0
+        for s in range(n_states):
+            by_mean[g, s] += by_log_mean[s] / mean[g, s]
+            gradient[NOISE, g] += by_noise[s]
+            by_log_mean[s] = by_noise[s] = 0
 
 
 @kernel

@@ -72,7 +72,7 @@ class Markers:
         time, log_prior = _grid(self.n_states)
         mean, reached = curves(values, self.transient, time)
         weights, by_mean, gradient = np.zeros((len(self.y), len(time)), f32), np.zeros(mean.shape), 0 * values
-        tables = [noise.add_log_likelihood(values, mean, weights) for noise in self._noises]
+        tables = [noise.add_log_likelihood(values, mean, weights, keep=True) for noise in self._noises]
         total = _normalise(weights, log_prior, self._blank)
         for noise, own in zip(self._noises, tables, strict=True):
             total += noise.add_gradient(values, mean, own, weights, by_mean, gradient)
@@ -90,7 +90,7 @@ class Markers:
         time, log_prior = _grid(self.n_states)
         mean, weights = curves(values, self.transient, time)[0], np.zeros((len(self.y), len(time)), f32)
         for noise in self._noises:
-            noise.add_log_likelihood(values, mean, weights)
+            noise.add_log_likelihood(values, mean, weights, keep=False)
         if power != 1:
             weights *= f32(power)
         _normalise(weights, log_prior, self._blank)

@@ -36,7 +36,8 @@ class Student:
     y: Array
     family: str
 
-    def add_log_likelihood(self, values: Array, mean: Array, joint: Array) -> Array:
+    def add_log_likelihood(self, values: Array, mean: Array, joint: Array, *, keep: bool) -> Array:
+        """The tables are small, and are kept either way."""
         tables = _tables(self._variant, self.genes, values, mean)
         _add_log_likelihood(*self._seen, tables, joint)
         return tables

@@ -5,7 +5,8 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from typing import TypeVar
@@ -23,6 +24,7 @@ R = TypeVar("R")
 _WORKER = "credtime-worker"
 _AHEAD = 4  # items for each thread, which bounds the results that wait to be taken
 _controller = cache(ThreadpoolController)
+_may_share = ContextVar("may_share", default=True)
 
 
 def n_threads() -> int:
@@ -37,12 +39,23 @@ def one_blas_thread() -> AbstractContextManager[object]:
     return _controller().limit(limits=1, user_api="blas")
 
 
+@contextmanager
+def threads_if(worthwhile: bool) -> Iterator[None]:
+    """Keep `in_parallel` to one thread otherwise. Kernels of a few microseconds only queue for the GIL on two."""
+    before = _may_share.set(worthwhile)
+    try:
+        yield
+    finally:
+        _may_share.reset(before)
+
+
 def in_parallel(work: Callable[[T], R], items: Sequence[T], *, reads: bool = False) -> Iterator[R]:
     """Map over threads, in order. BLAS is held to one thread so that the two do not compete.
 
     For work that ``reads`` from disk there is one more thread, which fetches the next item while the cores are busy.
     """
-    if len(items) < 2 or n_threads() < 2 or threading.current_thread().name.startswith(_WORKER):
+    is_alone = not _may_share.get() or threading.current_thread().name.startswith(_WORKER)
+    if len(items) < 2 or n_threads() < 2 or is_alone:
         yield from tracked(map(work, items), len(items))
         return
     n_workers = n_threads() + reads

@@ -271,7 +271,9 @@ def test_jumps_keep_a_cells_posterior_with_the_coefficients_integrated_out(name)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "masked"), [("trunk", False), ("trunk", True), ("published", False)])
+@pytest.mark.parametrize(
+    ("name", "masked"), [("trunk", False), ("trunk", True), ("published", False), ("signed", False)]
+)
 def test_a_sweep_keeps_the_joint_distribution(name, masked):
     """A check of the whole sweep that needs no mixing.
 
@@ -282,6 +284,9 @@ def test_a_sweep_keeps_the_joint_distribution(name, masked):
     for _ in range(300):
         state = draw_all(model, n_cells, rng, masked)
         at, data = as_parameters(state), as_features(state)
+        if model.signs is not None:  # a stated sign acts as a noisy reading of the slope
+            readings = rng.normal(state["coefficients"][:, model.slopes], SIGN_PRECISION**-0.5)
+            model = replace(model, signs=np.where(np.isnan(model.signs), np.nan, readings))
         for _ in range(5):
             before = at
             found = inference.sweep(model, data, at, rng, TORN)

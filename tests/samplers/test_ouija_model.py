@@ -1,5 +1,6 @@
 """Ouija's density against SciPy, its gradient against finite differences, and its sampler by calibration."""
 
+import os
 from dataclasses import replace
 from functools import partial
 
@@ -27,7 +28,7 @@ from credtime.models.ouija.curves import (
 from credtime.models.ouija.model import FAILED_SHARE, Markers, Modality, observe
 from credtime.models.ouija.prior import Beliefs, Prior
 
-REPLICATES = 24
+REPLICATES = int(os.environ.get("CREDTIME_REPLICATES", 50))
 FAMILIES = ["published", "hurdle", "counts", "counts+continuous", "hurdle+counts"]
 
 
@@ -195,6 +196,8 @@ def test_posterior_is_calibrated(families, sampler, monkeypatch):
         free[8:10] = np.log(rng.gamma(shape, 1 / rate) * rng.dirichlet([share, share]))
         truth, time = prior.values(free), stats.truncnorm.rvs(-0.5, 0.5, 0.5, 1, n_cells, random_state=rng)
         y = observe(modalities, truth, mean_curves(truth, transient, time) * exposure, rng)
+        if not y.any():  # `ouija` refuses such data, and a choice that looks only at the data keeps the ranks uniform
+            continue
         markers = Markers(modalities, transient, np.float32(y), exposure)
         curves = fit.fit_curves(markers, beliefs, rng)
         draws, markers = np.concatenate(curves.values)[::5], replace(markers, n_states=curves.n_states)
@@ -205,5 +208,7 @@ def test_posterior_is_calibrated(families, sampler, monkeypatch):
     ranks = np.array(ranks)
     # Correct code fails each check about once in 2,000 seeds. The cells' ranks are nearly independent, so are pooled.
     assert min(stats.kstest(column, "uniform").pvalue for column in ranks[:, :5].T) > 5e-4
-    assert stats.kstest(ranks[:, 5:].ravel(), "uniform").statistic < 0.08
-    assert np.mean(np.abs(ranks[:, :4] - 0.5) < 0.45) == pytest.approx(0.9, abs=0.09)
+    assert stats.kstest(ranks[:, 5:].ravel(), "uniform").statistic < 0.01 + 0.34 / np.sqrt(
+        REPLICATES
+    )  # ranks step by 0.01
+    assert np.mean(np.abs(ranks[:, :4] - 0.5) < 0.45) == pytest.approx(0.9, abs=0.44 / np.sqrt(REPLICATES))

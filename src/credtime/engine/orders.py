@@ -1,6 +1,6 @@
 """Orders of cells on a grid of time, and whether several fits agree on one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -53,6 +53,12 @@ def moments(weights: Array) -> tuple[Array, Array]:
     time = midpoints(weights.shape[1])
     mean = weights @ time
     return mean, np.sqrt(np.einsum("cs,cs->c", weights, (time - mean[:, None]) ** 2))
+
+
+def facing_like(draws: Array, best: Array, mirror: Callable[[Array], Array]) -> Array:
+    """Chain × draw of curves, each running the way that ``best`` does. With little signal, a chain can turn round."""
+    backwards = (draws * (best - mirror(best))).sum(axis=(2, 3)) < 0
+    return np.where(backwards[:, :, None, None], mirror(draws), draws)
 
 
 def compare_orders(times: Sequence[Array], heights: Sequence[float], *, directed: bool) -> Search:

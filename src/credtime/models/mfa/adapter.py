@@ -152,11 +152,9 @@ class MFA(contract.Model):
     def fit(self, cells: Cells, hints: Hints, rng: np.random.Generator) -> FittedMFA:
         n_cells, n_genes, seed = len(cells), len(cells.genes), int(rng.integers(2**31))
         few = np.isin(np.arange(n_cells), cells.some(n_cells if self.gibbs else MOST_CELLS_IN_MEMORY, hints.named))
-        size, advice = (
-            40.0 * (1 + self.zero_inflated) * few.sum() * n_genes,
-            "Use inference='variational', or fewer genes.",
-        )
-        require_memory(size, f"Holding {few.sum():,} cells × {n_genes:,} genes", advice)
+        size = 40.0 * few.sum() * n_genes * (2 if self.zero_inflated else 1)
+        purpose = f"Holding {few.sum():,} cells × {n_genes:,} genes"
+        require_memory(size, purpose, "Use inference='variational', or fewer genes.")
         # One layout, so that the chains do not depend on how the matrix was stored.
         logged = Blocks.of(dense(cells.matrix)) if few.all() else cells.blocks
         to_batches = column_whitening(cells.design)

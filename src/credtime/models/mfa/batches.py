@@ -7,7 +7,7 @@ import numpy as np
 
 from credtime.arrays import Array
 from credtime.models.mfa.features import Features
-from credtime.models.mfa.genes import Chance, gaussian
+from credtime.models.mfa.genes import Chance, gaussian, normal
 from credtime.models.mfa.model import Model, Parameters, Sums
 
 
@@ -29,11 +29,8 @@ def update_shifts(model: Model, at: Parameters, data: Features, sums: Sums, rand
         return at._replace(shifts=shifts, shift_doubt=doubt)
     strength, axes = np.linalg.eigh(gram[0])  # all genes share it, so on its axes every shift stands alone
     variance = 1 / (at.precision[:, :, None] * strength + 1 / model.batch_variance)
-    turned = linear @ axes * variance
-    if random is None:
-        return at._replace(shifts=turned @ axes.T, shift_doubt=variance @ strength)
-    turned += np.sqrt(variance) * random.standard_normal(variance.shape)
-    return at._replace(shifts=turned @ axes.T, shift_doubt=np.zeros(at.precision.shape))
+    doubt = variance @ strength if random is None else np.zeros(at.precision.shape)
+    return at._replace(shifts=normal(linear @ axes * variance, variance, random) @ axes.T, shift_doubt=doubt)
 
 
 def without_shifts(at: Parameters, data: Features, sums: Sums) -> tuple[Sums, Array]:

@@ -40,7 +40,7 @@ def judge_ends(model: Model, start: Start, arm: Array, position: Array, separati
     members = [order[arm[order] == own] for own in range(model.n_arms)[model.lineages]]
     filled = np.array([len(cells) >= fewest for cells in members])
     if model.branches == 1 or not filled.all():
-        return Ends(separation[1:] * filled, 1.0 * filled)
+        return Ends(separation[1:] * filled, filled.astype(float))
     own = _own_shares(start.graph, order[:fewest] if start.root is None else start.root, members)
     if start.root is not None or not model.has_trunk:
         return Ends(separation[1:], own[1:])

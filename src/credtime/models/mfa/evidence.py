@@ -5,6 +5,7 @@ a module. So each fit is only the start for a model that has no such need. Its l
 PCs, and its noise has a full covariance.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +30,7 @@ class CurvedFork(NamedTuple):
 
 def fit_curved(scores: Array, arm: Array, position: Array, branches: int) -> CurvedFork:
     """By EM, from cells on these arms, of which 0 is the trunk."""
-    some = np.argsort(position, kind="stable")[:: -(-len(scores) // _MOST_CELLS)]
+    some = np.argsort(position, kind="stable")[:: math.ceil(len(scores) / _MOST_CELLS)]
     points, arm, time = scores[some] - scores[some].mean(axis=0), arm[some], ranks(position[some])
     split, spread = min(float(np.mean(arm == 0)), 0.9), points.var(axis=0) + 1e-12
     basis = _basis(branches, split)

@@ -33,7 +33,8 @@ class Features:
 
     @property
     def n_fitted(self) -> int:
-        return self.values.shape[1] // (1 + (self.masked and not self.detections))
+        n_features = self.values.shape[1]
+        return n_features // 2 if self.masked and not self.detections else n_features
 
     @cached_property
     def batch_sums(self) -> tuple[Array, Array]:

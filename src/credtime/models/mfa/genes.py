@@ -13,7 +13,7 @@ from scipy.special import digamma, gammaincinv
 from credtime.arrays import Array
 from credtime.models.mfa.model import SIGN_PRECISION, Model, Parameters, Sums
 
-Chance: TypeAlias = np.random.Generator | None
+Chance: TypeAlias = np.random.Generator | None  # None asks for expectations in place of draws
 
 _SMALLEST_RATE = 1e-4
 _SMALLEST_BATCH_VARIANCE = 1e-3
@@ -46,10 +46,10 @@ def update_genes(model: Model, at: Parameters, sums: Sums, squares: Array, rando
     if random is None:
         spread = _expected_spread(model, at, variance)
     else:
-        shared = mean + np.sqrt(variance) * random.standard_normal(mean.shape)
+        shared = normal(mean, variance, random)
         spread = np.sum((coefficients[:, :, model.lineages] - shared[:, :, None]) ** 2, axis=2)
     tie = _gamma(*tie_conditional(model, spread), random)
-    return at._replace(precision=precision, tie=tie, level=_normal(*level_conditional(model, at), random))
+    return at._replace(precision=precision, tie=tie, level=normal(*level_conditional(model, at), random))
 
 
 def update_population(model: Model, at: Parameters, cells: Array, random: Chance) -> Parameters:
@@ -60,7 +60,7 @@ def update_population(model: Model, at: Parameters, cells: Array, random: Chance
     else:  # by inversion, so that the stream of random numbers does not depend on the counts
         shares = np.maximum(gammaincinv(counts, random.random(counts.shape)), 1e-300)
         log_shares = np.log(shares / shares.sum(axis=1, keepdims=True))
-    offset = _normal(*offset_conditional(cells), random) if model.has_trunk else at.offset
+    offset = normal(*offset_conditional(cells), random) if model.has_trunk else at.offset
     return at._replace(log_shares=log_shares, offset=offset)
 
 
@@ -190,7 +190,8 @@ def _expected_spread(model: Model, at: Parameters, variance: Array) -> Array:
     return np.einsum("cgii->cg", block) + together + model.branches * variance
 
 
-def _normal(mean: Array, variance: Array, random: Chance) -> Array:
+def normal(mean: Array, variance: Array, random: Chance) -> Array:
+    """A draw, or the expectation."""
     return mean if random is None else mean + np.sqrt(variance) * random.standard_normal(mean.shape)
 
 

@@ -19,6 +19,7 @@ from credtime.progress import tracked
 TOLERANCE = 2e-3  # on the change in the fitted lines, relative to their length
 
 _GENE_ROUNDS = 12
+_JUMP_EVERY = 2  # sweeps
 
 
 @dataclass(frozen=True)
@@ -126,13 +127,13 @@ def sample(
     """Run chains from a variational fit, on cells in memory."""
     model, at = optimum.model, Parameters(*(np.repeat(x, n_chains, axis=0) for x in optimum.at))
     torn = Torn.among(conditional(model, data, loadings_on(model, data, optimum.at)))
-    for _ in range(thin * keep // 5):
-        at = sweep(model, data, at, random, torn).after
+    for step in range(thin * keep // 5):
+        at = sweep(model, data, at, random, torn if step % _JUMP_EVERY == 0 else None).after
     time = np.empty((data.values.shape[0], n_chains, keep), np.float32)
     (split, heights), shares = np.empty((2, n_chains, keep)), np.empty((n_chains, keep, model.branches))
     totals, fates = [np.zeros(x.shape) for x in at], np.zeros((len(time), n_chains, model.branches))
     for step in tracked(range(thin * keep), thin * keep):
-        found, i = sweep(model, data, at, random, torn), step // thin
+        found, i = sweep(model, data, at, random, torn if step % _JUMP_EVERY == 0 else None), step // thin
         if step % thin == 0:
             time[:, :, i], split[:, i], shares[:, i] = found.time, -at.offset, np.exp(at.log_shares)
             heights[:, i] = log_density(model, at, *without_shifts(at, data, found.sums))

@@ -67,8 +67,11 @@ def jump(
     precision, linear = coefficient_conditional(model, at, gram_of(model, sums.seen), sums.products)
     covariance = _inverses(np.moveaxis(precision, 1, 3).copy())
     mean, seen = np.einsum("cijg,cgj->cig", covariance, linear), np.broadcast_to(seen, values.shape[1:])
-    singles = (np.array(x, f32, order="C") for x in (mean, covariance, at.precision, values, seen, designs))
-    accepted = _try_in_turn(*singles, needed)
+    by_chain = (
+        np.array(x, f32, order="C") for x in (mean, covariance, at.precision, values, np.moveaxis(designs, 2, 0))
+    )
+    seen = np.ascontiguousarray(seen, f32)
+    accepted = np.column_stack([_try_in_turn(seen, *own) for own in zip(*by_chain, needed.T.copy(), strict=True)])
     return np.where(accepted, new_arm, arm), np.where(accepted, new_position, position)
 
 
@@ -94,27 +97,26 @@ def _inverses(matrices: Array) -> Array:
 
 @kernel
 def _try_in_turn(
-    means: Array, covariances: Array, precision: Array, values: Array, seen: Array, designs: Array, needed: Array
+    seen: Array, mean: Array, covariance: Array, precision: Array, values: Array, designs: Array, needed: Array
 ) -> Array:
-    """Take each cell out of the coefficients' posterior, and put it back at the new place if that gains enough."""
-    n_chains, size, n_genes = means.shape
-    accepted, weight = np.zeros(needed.shape, np.bool_), np.empty(n_genes, f32)
-    reach, error, spread = np.empty((2, size, n_genes), f32), np.empty((2, n_genes), f32), np.empty((2, n_genes), f32)
-    for chain in range(n_chains):
-        mean, covariance = means[chain], covariances[chain]
-        for cell in range(len(needed)):
+    """For one chain: move each cell within the coefficients' posterior, if the new place gains enough."""
+    size, n_genes = mean.shape
+    accepted, weight = np.zeros(len(needed), np.bool_), np.empty(n_genes, f32)
+    reach, error, spread = np.empty((2, size, n_genes), f32), np.empty((2, n_genes), f32), np.empty((3, n_genes), f32)
+    for cell in range(len(needed)):
+        for to in range(2):
+            _predict(mean, covariance, designs[to, cell], values[cell], reach[to], spread[to], error[to])
+        for g in range(n_genes):
+            weight[g], spread[2, g] = precision[g] * seen[cell, g], 0
+        for i in range(size):
+            factor = designs[1, cell, i]
             for g in range(n_genes):
-                weight[g] = precision[chain, g] * seen[cell, g]
-            _predict(mean, covariance, designs[0, cell, chain], values[chain, cell], reach[0], spread[0], error[0])
+                spread[2, g] += reach[0, i, g] * factor
+        accepted[cell] = _gain(spread, error, weight) > needed[cell]
+        if accepted[cell]:
             _observe(mean, covariance, reach[0], spread[0], error[0], weight, f32(-1))
-            for to in range(2):
-                _predict(
-                    mean, covariance, designs[to, cell, chain], values[chain, cell], reach[to], spread[to], error[to]
-                )
-            gain = _surprise(spread[0], error[0], weight) - _surprise(spread[1], error[1], weight)
-            accepted[cell, chain] = gain > needed[cell, chain]
-            to = int(accepted[cell, chain])
-            _observe(mean, covariance, reach[to], spread[to], error[to], weight, f32(1))
+            _predict(mean, covariance, designs[1, cell], values[cell], reach[1], spread[1], error[1])
+            _observe(mean, covariance, reach[1], spread[1], error[1], weight, f32(1))
     return accepted
 
 
@@ -156,10 +158,17 @@ def _observe(
 
 
 @kernel
-def _surprise(spread: Array, error: Array, weight: Array) -> float:
-    """Minus the log predictive density, less a constant."""
-    total = 0.0
+def _gain(spread: Array, error: Array, weight: Array) -> float:
+    """The log predictive density at the new place over that at the old, with the cell itself left out of the genes.
+
+    ``spread`` has the variances of the fitted value at the two places, and then their covariance.
+    """
+    total = f32(0)
     for g in range(len(weight)):
-        share = max(weight[g] * spread[g], f32(0))
-        total += weight[g] * error[g] * error[g] / (f32(1) + share) + log1p(share)
+        inflation = f32(1) / max(f32(1) - weight[g] * spread[0, g], f32(1e-6))
+        pull = weight[g] * inflation * spread[2, g]
+        share = max(weight[g] * (spread[1, g] + pull * spread[2, g]), f32(0))
+        new_error = error[1, g] + pull * error[0, g]
+        total += weight[g] * (inflation * error[0, g] * error[0, g] - new_error * new_error / (f32(1) + share))
+        total += log1p(max(inflation - f32(1), f32(0))) - log1p(share)
     return total / 2

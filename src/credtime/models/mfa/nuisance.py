@@ -10,6 +10,7 @@ import numpy as np
 
 from credtime.arrays import Array
 from credtime.data.standardised import Slab
+from credtime.models.modules import noise_ceiling
 
 _MOST_DIRECTIONS = 12
 _POWER_STEPS = 3
@@ -40,7 +41,7 @@ class Damping:
         directions = directions @ turn
         total = (values @ (weight * directions).astype(np.float32)).var(axis=0)
         # Where the curves explain most of a direction, what is left is mostly the error in the times.
-        strong = variance > np.maximum(_MARGIN * (1 + np.sqrt(n_genes / n_cells)) ** 2, _LEAST_SHARE * total)
+        strong = variance > np.maximum(_MARGIN * noise_ceiling(n_cells, n_genes), _LEAST_SHARE * total)
         directions = directions[:, strong]
         return cls(weight * directions, directions * (1 - variance[strong] ** -0.5) / weight)
 

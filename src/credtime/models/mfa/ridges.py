@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.models.mfa.genes import Chance, prior_linear, prior_precision
+from credtime.models.mfa.genes import Chance, normal, prior_linear, prior_precision
 from credtime.models.mfa.model import Model, Parameters
 
 _LONGEST_STEP = 0.5
@@ -72,9 +72,7 @@ def slide_conditional(model: Model, at: Parameters, cells: Array) -> tuple[Array
 
 def slide(model: Model, at: Parameters, cells: Array, random: Chance) -> tuple[Parameters, Array]:
     """An exact update of those shifts."""
-    shift, variance = slide_conditional(model, at, cells)
-    if random is not None:
-        shift = shift + np.sqrt(variance) * random.standard_normal(shift.shape)
+    shift = normal(*slide_conditional(model, at, cells), random)
     change = np.tile(np.eye(2 * model.branches), (len(shift), 1, 1))
     change[:, model.intercept_of + model.branches, model.intercept_of] = -shift
     squares = np.einsum("cgij,cik,cjl->cgkl", at.squares, change, change, optimize=True)

@@ -118,4 +118,4 @@ def prior_findings(optimum: Optimum, genes: pd.Index) -> list[Finding]:
 
 
 def _arms(model: Model) -> list[str]:
-    return [TRUNK] * model.has_trunk + list(model.names)
+    return [TRUNK, *model.names] if model.has_trunk else list(model.names)

@@ -162,7 +162,7 @@ class FittedOuija(SampledCurves):
         model, unit = self.model, self._unit
         means = np.array([mean_curves(curve, model.transient, time) for curve in curves])
         exposure = np.concatenate(
-            [panel.unit if panel.family == "counts" else 0 * panel.unit + 1 for panel in self.panels]
+            [panel.unit if panel.family == "counts" else np.ones_like(panel.unit) for panel in self.panels]
         )
         noisy = [
             observe(model.modalities, curve, exposure * mean, rng) for curve, mean in zip(curves, means, strict=True)

@@ -10,8 +10,9 @@ from credtime.arrays import Array
 from credtime.engine import hmc
 from credtime.engine.grid import midpoints
 from credtime.engine.optimise import Density, Gaussian, Peak, climb, climb_many, laplace, laplace_in_blocks
-from credtime.engine.orders import MOST_STATES, Search, compare_orders, moments, states_for
+from credtime.engine.orders import MOST_STATES, Search, compare_orders, facing_like, moments, states_for
 from credtime.engine.starts import first_guesses
+from credtime.machine import threads_if
 from credtime.models.ouija import gibbs
 from credtime.models.ouija.curves import BASELINE, HEIGHT, ONSET, RATE, RATE_UNIT, mirrored
 from credtime.models.ouija.model import Markers
@@ -25,7 +26,13 @@ MOST_GENES_FOR_HMC = 50
 _SEARCH_CELLS = 384
 _MOST_STATES_TO_LEARN = 64
 # By the most cells × genes. With few, a gradient is cheap and the posterior far from Gaussian.
-_EFFORTS = {8_000: hmc.Effort(50, 125, 30), 35_000: hmc.Effort(25, 45, 14), np.inf: hmc.Effort(20, 40, 10)}
+_EFFORTS = {
+    3_000: hmc.Effort(50, 125, 30),
+    8_000: hmc.Effort(40, 100, 24),
+    35_000: hmc.Effort(25, 45, 14),
+    np.inf: hmc.Effort(20, 40, 10),
+}
+_WORTH_THREADS = 12_000  # cells × genes
 
 
 @dataclass(frozen=True)
@@ -49,13 +56,12 @@ def fit_curves(markers: Markers, beliefs: Beliefs, rng: np.random.Generator) -> 
     best = prior.values(peak.position)
     spread = _narrowest(few, best)
     sample = _by_hmc if len(markers.transient) <= MOST_GENES_FOR_HMC else _by_gibbs
-    with step("Sampling the curves"):
+    with step("Sampling the curves"), threads_if(markers.y.size > _WORTH_THREADS):
         n_states = 32 if 2 * spread > 1 / 32 else _MOST_STATES_TO_LEARN
         draws, statistics = sample(replace(markers, n_states=n_states), prior, peak.position, rng)
     values = np.array([[prior.values(free) for free in chain] for chain in draws])
-    if not beliefs.set_direction:  # with little signal, a chain can cross to the mirror image
-        backwards = (values * (best - mirrored(best, markers.transient))).sum(axis=(2, 3)) < 0
-        values[backwards] = mirrored(values[backwards], markers.transient)
+    if not beliefs.set_direction:
+        values = facing_like(values, best, partial(mirrored, transient=markers.transient))
     return Curves(values, states_for(0.75 * spread), search, statistics)
 
 
@@ -100,7 +106,8 @@ def _search(markers: Markers, prior: Prior, beliefs: Beliefs, rng: np.random.Gen
     n_starts = int(np.clip(2000 / markers.y.shape[1], 8, 24))
     guesses = first_guesses(markers.logs, n_starts, rng)
     starts = [prior.nearest(_start(markers, prior, beliefs, time, i, rng)) for i, time in enumerate(guesses)]
-    peaks = climb_many(partial(prior.log_density, markers), starts, n_starts // 4, 20)
+    with threads_if(markers.y.size > _WORTH_THREADS):
+        peaks = climb_many(partial(prior.log_density, markers), starts, n_starts // 4, 20)
     times = [_times(markers, prior.values(peak.position)) for peak in peaks]
     return peaks[0], compare_orders(times, [peak.height for peak in peaks], directed=beliefs.set_direction)
 

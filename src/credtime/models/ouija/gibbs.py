@@ -62,7 +62,7 @@ class Chain:
         for i in range(_GENE_STEPS):
             heights = self._move_genes(heights, state, rng, leap=i % 2 == 0)
         shared = (self.prior.gene < 0) & ~_is_pool(self.prior)
-        for _ in range(_SHARED_STEPS * shared.any()):
+        for _ in range(_SHARED_STEPS if shared.any() else 0):
             z = self.z + shared * rng.standard_normal(len(shared)) * 2 / np.sqrt(shared.sum())
             offered = self._heights(z, state)
             if offered.sum() - heights.sum() > -rng.standard_exponential():

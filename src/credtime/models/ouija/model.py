@@ -71,7 +71,11 @@ class Markers:
         """With the times summed out and up to a constant, and its gradient by ``values``."""
         time, log_prior = _grid(self.n_states)
         mean, reached = curves(values, self.transient, time)
-        weights, by_mean, gradient = np.zeros((len(self.y), len(time)), f32), np.zeros(mean.shape), 0 * values
+        weights, by_mean, gradient = (
+            np.zeros((len(self.y), len(time)), f32),
+            np.zeros(mean.shape),
+            np.zeros_like(values),
+        )
         tables = [noise.add_log_likelihood(values, mean, weights, keep=True) for noise in self._noises]
         total = _normalise(weights, log_prior, self._blank)
         for noise, own in zip(self._noises, tables, strict=True):

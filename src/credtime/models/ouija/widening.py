@@ -14,7 +14,7 @@ from credtime.data.pca import principal_scores
 from credtime.engine.curve import spline_basis
 from credtime.engine.grid import midpoints, normalise
 from credtime.engine.orders import even_ranks
-from credtime.models.modules import over_noise
+from credtime.models.modules import noise_ceiling, over_noise
 
 # For what is shared too faintly to be found, such as the error of a cell's depth. Set on simulations.
 _LEAST_FOR_COUNTS = 1.17
@@ -57,7 +57,7 @@ def _fit_factors(logs: Array, time: Array, rng: np.random.Generator) -> _Factore
     weights = normalise(-0.5 * (_STEPS * (time[:, None] - midpoints(_STEPS)) / 2) ** 2)[0]
     directions = rng.standard_normal((n_markers, min(n_markers // _MARKERS_A_FACTOR, _MOST_FACTORS)))
     loadings, squares = np.zeros((n_markers, 0)), np.einsum("cg,cg->g", logs, logs)
-    edge = _MARGIN * (1 + np.sqrt(n_markers / n_cells)) ** 2  # Marchenko and Pastur
+    edge = _MARGIN * noise_ceiling(n_cells, n_markers)
     for _ in range(_ITERATIONS):
         sums = weights.T @ logs
         gram = basis.T * weights.sum(axis=0) @ basis + 1e-3 * np.eye(_SPLINES)

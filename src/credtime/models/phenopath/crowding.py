@@ -5,6 +5,7 @@ a normal prior would report that noise as an order. The prior is therefore multi
 all the cells, which is empirical Bayes by deconvolution.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -32,7 +33,7 @@ class Crowding(NamedTuple):
     @classmethod
     def learn(cls, mean: Array, sd: Array, prior_mean: Array, prior_sd: Array, widening: float) -> "Crowding":
         """By EM, from the cells' normal posteriors and priors."""
-        some = np.argsort(mean)[:: -(-len(mean) // _MOST_CELLS)]
+        some = np.argsort(mean)[:: math.ceil(len(mean) / _MOST_CELLS)]
         typical, sd = widening * float(np.median(sd)), widening * sd
         low, high = np.quantile(mean, [0.002, 0.998]) + np.array([-2, 2]) * typical
         edges = np.linspace(low, high, int(np.clip(4 * (high - low) / typical, 32, 160)) + 1)

@@ -22,6 +22,7 @@ from credtime.engine.orders import (
     Search,
     compare_orders,
     even_ranks,
+    facing_like,
     moments,
     states_for,
     time_prior,
@@ -79,9 +80,7 @@ def fit_curves(model: Model, axis: Array, rng: np.random.Generator) -> Curves:
     run = partial(sample, model, midpoints(model.n_states)[start], burn=120, draws=125, thin=4)
     with step("Sampling the curves"):
         chains = list(in_parallel(run, rng.spawn(N_CHAINS)))
-    draws = np.array([chain.curves for chain in chains])
-    backwards = (draws * (best - mirrored(best))).sum(axis=(2, 3)) < 0  # with little signal, a chain can turn round
-    draws[backwards] = mirrored(draws[backwards])
+    draws = facing_like(np.array([chain.curves for chain in chains]), best, mirrored)
     return Curves(draws, states_for(0.6 * spread), search, np.array([chain.log_density for chain in chains]))
 
 

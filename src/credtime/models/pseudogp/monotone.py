@@ -53,8 +53,9 @@ def turn_over(root: Array, solved: Array, z: Array, level: float) -> None:
     fill_whitened(root, solved, curve, offered)
     for j in range(len(z)):
         gain += (z[j] ** 2 - offered[j] ** 2) / 2
-    for j in range(len(z) if math.log(level) < gain else 0):
-        z[j] = offered[j]
+    if math.log(level) < gain:
+        for j in range(len(z)):
+            z[j] = offered[j]
 
 
 @kernel
@@ -78,8 +79,9 @@ def bounce(root: Array, solved: Array, z: Array, velocity: Array) -> None:
         for j in range(size):
             position[j], speed[j] = cos * position[j] + sin * speed[j], cos * speed[j] - sin * position[j]
         if wall < 0:
-            for j in range(size if is_monotone(root, solved, position) else 0):
-                z[j] = position[j]
+            if is_monotone(root, solved, position):
+                for j in range(size):
+                    z[j] = position[j]
             return
         into, left = 0.0, left - until
         for j in range(size):

@@ -175,7 +175,10 @@ def full_passes_against_batches(n_cells: int = 40_000) -> Iterator[Row]:
     plain = learn_features(read_expression(adata, None, None).logged(), np.zeros((n_cells, 0)), zero_inflated=False)
     few = np.arange(n_cells) < 4_000
     root = adata.obs["true_time"].to_numpy()[few] < 0.02
-    unknown, begun = BranchGenes(["a", "b"], np.full((500, 3), np.nan)), Start.of(plain.in_memory(few), root, 2, 0)
+    unknown, begun = (
+        BranchGenes(["a", "b"], np.full((500, 3), np.nan)),
+        Start.of(plain.in_memory(few), root, 2, None, 0),
+    )
     start = selection.candidate(Model(2, True, 0.5, 0.05, learns_rate=True), begun, unknown, 0)
     model, data = start.optimum.model, plain.damped(start.data.damping)
 

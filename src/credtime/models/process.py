@@ -10,7 +10,7 @@ import numpy as np
 from numpy.polynomial.legendre import legvander
 
 from credtime.arrays import Array
-from credtime.data.coordinates import depth_columns, depth_effect
+from credtime.data.coordinates import depth_columns
 from credtime.data.paths import contingency, independent_sources
 from credtime.data.pca import principal_scores
 from credtime.data.ranks import ranks
@@ -19,6 +19,7 @@ from credtime.engine.grid import gaussian_log_likelihood, midpoints, normalise
 from credtime.models.conditions import Starters
 from credtime.models.modules import noise_ceiling
 from credtime.models.regression import features, residuals
+from credtime.models.shallow import DepthShift
 
 N_AXES = 16
 FEWEST_GENES, FEWEST_CELLS = 2 * N_AXES, 4 * N_AXES  # in less, a module cannot be told from a few genes' noise
@@ -27,7 +28,6 @@ _RIVAL = 0.25  # of the first PC's variance; a weaker trend neither replaces it 
 _STARTS = 3  # PCs, and as many independent sources
 _STEPS, _ROUNDS = 16, 8
 _TIED = 0.3  # mean square contingency; modules reach 0.2
-_DEPTH_CELLS = 1000
 # What counts besides the log of a trend's variance: its gain over a Gaussian cloud, the share of it that follows
 # depth, and for each of a few root cells the square of their lateness. One cell says little, as its place is noisy.
 _FOR_SHAPE, _FOR_DEPTH, _FOR_ROOT_CELL, _MOST_ROOT_CELLS = 0.75, 0.5, 0.3, 10
@@ -73,15 +73,13 @@ def find_process(trends: Trends, few: Starters) -> Process:
     data, cells, root = few.data, few.cells, few.root
     n_signals = max(np.count_nonzero(trends.sd**2 > trends.noise), 2)
     points, axes = (trends.scores * trends.sd)[:, :n_signals], (trends.loadings / trends.sd)[:, :n_signals]
-    depth = residuals(data.nuisance, depth_columns(cells.size))
-    if few.counts and np.ptp(cells.size):
-        some = cells.take(cells.some(_DEPTH_CELLS))
-        points = points - depth @ (depth_effect(some.matrix, some.size) * data.scaling.inverse_sd @ axes)
+    if few.counts and (shift := DepthShift.of(cells, slice(None), data.scaling)):
+        points = residuals(data.nuisance, shift.taken_from(points, axes))
     points = (points @ np.linalg.eigh(points.T @ points)[1][:, ::-1]).astype(np.float32)
     sources = independent_sources(points)
     sources = sources[:, np.argsort(-np.linalg.norm(points.T @ sources, axis=0))]
 
-    of_depth = residuals(data.nuisance, np.column_stack([depth, depth_columns(cells.size).prod(axis=1)]))
+    of_depth = residuals(data.nuisance, legvander(depth_columns(cells.size)[:, 0], 3)[:, 1:])
 
     def merit(curve: tuple[Array, float]) -> float:
         time, gain = curve

@@ -1,14 +1,37 @@
-"""A shallow cell says less about its time than a deep one, though the genes' noise is fitted to all cells alike."""
+"""What uneven depth does to the logs of counts: it shifts them, and leaves a shallow cell less to say of its time."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.data.coordinates import depth_columns
-from credtime.data.standardised import Standardised
+from credtime.data.cells import Cells
+from credtime.data.coordinates import depth_columns, depth_effect
+from credtime.data.standardised import Scaling, Standardised
 
+_CELLS = 1000
 _PROBES = 8
 _FLATTER = 1.5  # besides being noisier, the logs of few counts move less with time
 _POISSON = 0.5  # the power where all noise is that of counting
+
+
+class DepthShift(NamedTuple):
+    """How sequencing alone moves the standardised logs of counts. It holds no biology, even where cells grow."""
+
+    columns: Array  # cells × 2, centred
+    effect: Array  # 2 × genes
+
+    @classmethod
+    def of(cls, cells: Cells, rows: Array | slice, scaling: Scaling) -> "DepthShift | None":
+        """For these ``rows`` of the cells. None where the cells have no depth."""
+        if not np.ptp(cells.size):
+            return None
+        some, columns = cells.take(cells.some(_CELLS)), depth_columns(cells.size[rows])
+        return cls(columns - columns.mean(axis=0), depth_effect(some.matrix, some.size) * scaling.inverse_sd)
+
+    def taken_from(self, points: Array, axes: Array) -> Array:
+        """The cells' scores on ``axes``, genes × directions, without it."""
+        return points - self.columns @ (self.effect @ axes)
 
 
 def depth_power(data: Standardised, size: Array, information: Array, rng: np.random.Generator) -> float:

@@ -95,6 +95,7 @@ def mfa(
         zero_inflated=bool(zero_inflated),
         branch_prior=branch_prior,
         gibbs=inference == "gibbs",
+        counts=job.reads_counts,
         genes=genes,
     )
     settings = {

@@ -28,6 +28,7 @@ from credtime.models.mfa.features import Features, learn_features, with_detectio
 from credtime.models.mfa.model import Loadings, Model
 from credtime.models.mfa.priors import BranchGenes
 from credtime.models.mfa.start import Start
+from credtime.models.shallow import DepthShift, by_depth, depth_power
 from credtime.progress import step
 
 MOST_CELLS_IN_MEMORY = 4_000
@@ -59,6 +60,7 @@ class FittedMFA(Fitted):
     scaling: Scaling
     positive: Scaling | None
     widening: float
+    depth_power: float
     evidence: pd.DataFrame | None = None
     directed: bool = False
     work: Work | None = None
@@ -74,8 +76,12 @@ class FittedMFA(Fitted):
         found = Conditional.of(self.model, terms, log_shares)
         mean, start, step_size, weights = found.on_grid()
         fates = fates_of(self.model, found.weights, log_shares)[:, 0]
-        first, step_size = self.widening * (start - mean), self.widening * step_size
+        wider = self._wider(cells)
+        first, step_size = wider * (start - mean), wider * step_size
         yield OnOwnGrid(mean - self.loadings.offset[0], first, step_size, weights, fates, {"terms": terms})
+
+    def _wider(self, cells: Cells) -> Array:
+        return self.widening * by_depth(cells.size, self.depth_power)
 
     def reversed(self) -> Self:
         return self
@@ -87,9 +93,8 @@ class FittedMFA(Fitted):
         draws = chains.time.reshape(len(cells), -1)
         mean, fates = draws.mean(axis=1, keepdims=True), pd.DataFrame(chains.fates, columns=self.lineages)
         terms = inference.read_cells(self.work.data, inference.loadings_on(self.model, self.work.data, chains.mean))
-        return Placement.from_draws(
-            mean + self.widening * (draws - mean), _CHAINS, fates=fates, extras={"terms": terms}
-        )
+        draws = mean + self._wider(cells).astype(np.float32)[:, None] * (draws - mean)
+        return Placement.from_draws(draws, _CHAINS, fates=fates, extras={"terms": terms})
 
     def slots(self, placed: Placement) -> dict[str, Any]:
         return {"tables": {"branches": self.evidence}}
@@ -123,6 +128,7 @@ class FittedMFA(Fitted):
             "split": -float(self.loadings.offset[0]) if self.model.has_trunk else None,
             "signs": settings.signs[:, [0, *(1 + list(settings.lineages).index(name) for name in self.lineages)]],
             "widening": self.widening,
+            "depth_power": self.depth_power,
             "loadings": self.loadings._asdict(),
             "scaling": vars(self.scaling),
             "positive": self.positive and vars(self.positive),
@@ -141,6 +147,7 @@ class MFA(contract.Model):
     zero_inflated: bool = False
     branch_prior: Sequence[float] | None = None
     gibbs: bool = False
+    counts: bool = False
     genes: GeneChoice = GeneChoice()  # noqa: RUF009  (it is frozen)
 
     reads_all_cells = True
@@ -164,7 +171,8 @@ class MFA(contract.Model):
                 batches, detections = cells.design @ to_batches, not self.published
                 data = learn_features(logged, batches, zero_inflated=self.zero_inflated, detections=detections)
                 root, known = None if hints.root is None else hints.root[few], self._known(cells, data)
-                start = Start.of(data.in_memory(few), root, 2 if self.automatic else len(self.lineages), seed)
+                branches, depth = 2 if self.automatic else len(self.lineages), self._depth(cells, few, data)
+                start = Start.of(data.in_memory(few), root, branches, depth, seed)
                 chosen, evidence = self._choose(start, known, seed)
             with step("Fitting all cells"):
                 data = chosen.data if few.all() else data.damped(chosen.data.damping)
@@ -179,6 +187,7 @@ class MFA(contract.Model):
             scaling=data.values.scaling,
             positive=data.positive,
             widening=selection.widening(chosen),
+            depth_power=0.0 if self.published else _depth_power(chosen, cells.size[few], rng),
             evidence=evidence,
             directed=known.settles_the_trunk,
             work=Work(self, start, chosen, data, chains, convergence, dropout),
@@ -194,13 +203,20 @@ class MFA(contract.Model):
             scaling=Scaling(**state["scaling"]),
             positive=Scaling(**state["positive"]) if "positive" in state else None,
             widening=float(state["widening"]),
+            depth_power=float(state.get("depth_power", 0)),
             evidence=state.get("evidence"),
         )
 
     @classmethod
     def for_folds(cls, settings: State, state: State) -> Self:
         options = {name: settings[name] for name in ("published", "zero_inflated", "branch_prior") if name in settings}
-        return cls(list(state["lineages"]), state["signs"], keeps_all=True, **options)
+        return cls(
+            list(state["lineages"]), state["signs"], keeps_all=True, counts=settings["scale"] == "counts", **options
+        )
+
+    def _depth(self, cells: Cells, few: Array, data: Features) -> DepthShift | None:
+        is_plain = self.counts and not (self.published or self.zero_inflated)
+        return DepthShift.of(cells, few, data.values.scaling) if is_plain else None
 
     def _known(self, cells: Cells, data: Features) -> BranchGenes:
         signs = np.full((len(cells.visible), self.signs.shape[1]), np.nan)
@@ -216,6 +232,12 @@ class MFA(contract.Model):
             return selection.by_evidence(model, start, known, seed)
         choose = selection.candidate if self.keeps_all or self.published else selection.with_most_lineages
         return choose(model, start, known, seed), None
+
+
+def _depth_power(chosen: selection.Candidate, size: Array, rng: np.random.Generator) -> float:
+    at = chosen.optimum.at
+    slopes = at.coefficients[0, :, chosen.optimum.model.slopes]
+    return depth_power(chosen.data.values, size, at.precision[0] ** 2 * np.sum(slopes**2, axis=1), rng)
 
 
 def _on_all_cells(chosen: selection.Candidate, data: Features) -> inference.Optimum:

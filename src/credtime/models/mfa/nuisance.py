@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from credtime.arrays import Array
+from credtime.data.paths import contingency, independent_sources
 from credtime.data.standardised import Slab
 from credtime.models.modules import noise_ceiling
 
@@ -16,6 +17,10 @@ _MOST_DIRECTIONS = 12
 _POWER_STEPS = 3
 _LEAST_SHARE = 0.3
 _MARGIN = 1.2  # over the largest eigenvalue of pure noise
+_FEWEST_CELLS = 200  # in which independence can be judged
+_INDEPENDENT, _TIED = 0.05, 0.15  # mean square contingency; an on/off module changes the noise of the rest
+_TWO_STATES, _EVEN, _RARE = 1.6, 2.3, 5  # kurtosis: under the second, cells spread evenly; over the third, a few apart
+_COMPARABLE = 0.5  # of the sd, within which a module and the process must lie
 
 
 @dataclass(frozen=True)
@@ -61,6 +66,24 @@ class Damping:
         """What damping adds to each gene's Σy² over this block."""
         scores = slab.times(self.read)
         return np.sum(self.write * (self.write @ (scores.T @ scores) - 2 * slab.transposed_times(scores)), axis=1)
+
+
+def without_modules(scores: Array) -> Array:
+    """Principal components for a start, with each module shrunk to the size of the last of them.
+
+    The parts of a fork depend on each other, and a straight process is spread evenly. A module is neither.
+    """
+    if scores.shape[1] < 3 or len(scores) < _FEWEST_CELLS:
+        return scores
+    sources = independent_sources(scores)
+    along, kurtosis = sources.T @ scores / len(scores), np.mean(sources**4, axis=0)
+    sd = np.linalg.norm(along, axis=1)
+    dependence = contingency(sources).max(axis=1)
+    of_process = (dependence > _TIED) | ((kurtosis > _TWO_STATES) & (kurtosis < _EVEN))
+    process_sd = np.max(sd * of_process)
+    is_module = ~of_process & ((kurtosis < _TWO_STATES) | ((dependence < _INDEPENDENT) & (kurtosis < _RARE)))
+    is_module &= (sd > _COMPARABLE * process_sd) & (process_sd > _COMPARABLE * sd)
+    return scores - (sources * is_module * np.maximum(1 - scores[:, -1].std() / sd, 0)) @ along
 
 
 def _less(values: Array, outer: Array, inner: Array) -> Array:

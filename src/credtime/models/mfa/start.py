@@ -12,6 +12,8 @@ from credtime.data.standardised import Scaling, Standardised, standardise
 from credtime.engine.graph import Graph
 from credtime.models.mfa.features import Features
 from credtime.models.mfa.model import Model
+from credtime.models.mfa.nuisance import without_modules
+from credtime.models.shallow import DepthShift
 
 _COMPONENTS = 10
 _STARTS = 16
@@ -32,7 +34,7 @@ class Start:
     signal: float  # the first PC's variance, over the most that pure noise would give
 
     @classmethod
-    def of(cls, data: Features, root: Array | None, branches: int, seed: int) -> "Start":
+    def of(cls, data: Features, root: Array | None, branches: int, depth: DepthShift | None, seed: int) -> "Start":
         raw = values = np.array(data.dense(np.zeros(0))[0])
         if data.batches.size:
             gram, products = data.batch_sums
@@ -41,12 +43,12 @@ class Start:
         scores = net.leading(min(_COMPONENTS, len(values) - 1), seed)
         loadings = net.transposed_times(scores) / len(scores)
         length = np.linalg.norm(loadings, axis=0) + 1e-12
-        options = [scores * length]
+        options = [scores * length if depth is None else depth.taken_from(scores * length, loadings / length)]
         if data.batches.size:
             # Batches that differ in stage lie on one fork only if the part of their shifts along it is left in.
             options.append(options[0] + (raw - values) @ (loadings / length))
             options.sort(key=lambda points: star(points, max(branches, 2), None, np.random.default_rng(seed))[2])
-        scores = options[0]
+        scores = without_modules(options[0])
         variance = np.einsum("ij,ij->j", values, values, dtype=float) / len(values)
         noise = (np.sqrt(variance.max()) + np.sqrt(variance.sum() / len(values))) ** 2  # Marchenko and Pastur
         near = None if root is None else _around_root(scores, root)

@@ -79,7 +79,9 @@ class GeneInputs:
 
         In a test ``of_lineages``, it is they that must be held out. The ``published`` model allows only for ``adjust``.
         """
-        times, pooled = replace(placed.by_fold, fold_of_gene=placed.by_fold.fold_of_gene[self.genes]), placed.pooled
+        times, pooled = placed
+        if len(self.genes) < len(times.fold_of_gene):  # or else it keeps what it worked out for an earlier test
+            times = replace(times, fold_of_gene=times.fold_of_gene[self.genes])
         condition = np.zeros(len(times.time), np.intp) if condition is None else condition
         test_times, source = times, "fit"
         unknown_origin = times.time.shape[1] == 1 and not self.timing.held_out[self.genes].all()

@@ -72,15 +72,12 @@ def sum_along_time(values: Blocks, layout: KnotLayout) -> list[Track]:
         axes = [Axis.of(time[group >= 0], n_knots, exact_up_to) for time, group in by_fold]
         track = partial(_on_knots, _interval_sums(values, axes, layout), axes)
 
-    def of_fold(fold: int) -> list[Track]:
-        lineage_of_gene, tracks = np.where(times.fold_of_gene == fold, layout.lineage_of_gene, -1), []
-        for lineage in np.setdiff1d(lineage_of_gene, [-1]):
-            tracks.append(
-                track(layout, fold, np.flatnonzero(lineage_of_gene == lineage), times.cells_on(lineage, fold))
-            )
-        return tracks
+    def of_class(fold: int, lineage: int) -> Track:
+        genes = np.flatnonzero((times.fold_of_gene == fold) & (layout.lineage_of_gene == lineage))
+        return track(layout, fold, genes, times.cells_on(lineage, fold))
 
-    return [track for tracks in in_parallel(of_fold, [fold for fold, _ in times.folds()]) for track in tracks]
+    classes = sorted(set(zip(times.fold_of_gene.tolist(), layout.lineage_of_gene.tolist(), strict=True)))
+    return list(in_parallel(lambda pair: of_class(*pair), [pair for pair in classes if pair[1] >= 0]))
 
 
 def _on_cells(values: Array, layout: KnotLayout, fold: int, genes: Array, cells: Array) -> Track:

@@ -360,3 +360,30 @@ def test_real_forks(shared, name, column, first, second):
     assert fit(adata).diagnostics["rhat_max"] < 1.15
     known = adata.obs[column].isin(first + second).to_numpy()
     assert right(adata, adata.obs[column].isin(second), known)[known].mean() > 0.95
+
+
+def forked_counts(rng, lineages, n_genes, *, trunk=1.5, depth_sd=0.5, module_sd=0.0):
+    """Straight in the log of the mean, with a split at 0.4. Gene i of the last third rises on lineage i % lineages."""
+    rng = np.random.default_rng(rng)
+    time, lineage, gene = rng.random((500, 1)), rng.integers(lineages, size=(500, 1)), np.arange(n_genes)
+    level = rng.normal(0.5, 1, n_genes) + (gene < n_genes / 3) * rng.normal(0, trunk, n_genes) * (time - 0.5)
+    level += (gene >= 2 * n_genes / 3) * (gene % lineages == lineage) * 3 * np.maximum(time - 0.4, 0)
+    level += rng.normal(0, module_sd, time.shape) * (rng.random(n_genes) < 0.1) + rng.normal(0, depth_sd, time.shape)
+    adata = anndata.AnnData(np.float32(rng.poisson(np.exp(level) * rng.gamma(6, 1 / 6, level.shape))))
+    return adata, time[:, 0], lineage[:, 0]
+
+
+@pytest.mark.parametrize("nuisance", [{"depth_sd": 0.9}, {"module_sd": 0.8}], ids=["depth", "module"])
+@pytest.mark.parametrize("lineages", [1, 2])
+def test_a_nuisance_is_neither_a_lineage_nor_time(nuisance, lineages):
+    adata, time, _ = forked_counts(0, lineages, 300, **nuisance)
+    found = ct.tl.mfa(adata, root=adata.obs_names[time.argmin()], branches="auto", inference="variational")
+    assert found.diagnostics["lineages"] == lineages
+    assert np.corrcoef(adata.obs["pseudotime"], time)[0, 1] > 0.9
+
+
+def test_known_genes_keep_a_fork_whose_trunk_is_faint():
+    adata, time, lineage = forked_counts(1, 2, 120, trunk=0.8)
+    known = {"even": ["80", "82", "84"], "odd": ["81", "83", "85"]}
+    ct.tl.mfa(adata, branches=list(known), branch_genes=known, inference="variational")
+    assert ((adata.obs["pseudotime_lineage"] == "odd") == lineage)[time > 0.8].all()

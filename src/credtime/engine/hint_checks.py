@@ -12,6 +12,7 @@ from credtime.errors import listing
 from credtime.fit import Finding
 
 _LATE = 0.4  # of the order that is left after the root's own cells
+LATE_ROOT, _SURELY_LATE = 0.3, 0.1  # shares of the cells that come before the root's times, and before its intervals
 _STRAYS = 0.15  # the share of a root's cells that may come late
 _MOST_STAGES, _FEWEST_IN_A_STAGE = 12, 10
 _SHORTCUT = 0.75  # another order of the stages must cut the steps that it replaces to this share
@@ -29,6 +30,17 @@ def check_hints(hints: Hints, time: Array, lower: Array, points: Array, rows: Ar
     if hints.capture is not None and hints.root is not None and not findings:
         findings += _check_root_against_capture(hints.root, hints.capture, time)
     return findings
+
+
+def check_root_comes_first(root: Array | None, time: Array, lower: Array, advice: str) -> list[Finding]:
+    """For a model that is free to put the root anywhere. A noisy cell is not late unless its whole interval is."""
+    if root is None:
+        return []
+    before = float(np.median(ranks(time)[root]))
+    if before < LATE_ROOT + root.mean() / 2 or np.mean(time < np.median(lower[root])) < _SURELY_LATE:
+        return []
+    message = f"{before:.0%} of the cells come before the root, so the fit does not start there. {advice}"
+    return [Finding("caution", "late_root", message)]
 
 
 def _check_roots(root: Array, parts: Mapping[str, Array], earliest: Array) -> list[Finding]:

@@ -37,10 +37,10 @@ class Consensus(NamedTuple):
         return np.einsum("gi,eij,gj->ge", slopes, self.covariance, slopes)
 
 
-def consensus(slopes: Array, effects: Array, sd: Array, say: Array | None = None, *, n_cells: int) -> Consensus:
+def consensus(slopes: Array, effects: Array, sd: Array, votes: Array | None = None, *, n_cells: int) -> Consensus:
     """Robust regression of each column of ``effects`` on ``slopes``, over genes, with standard errors ``sd``.
 
-    Huber's loss finds the majority among the genes weighted by ``say``, and the biweight then drops those far from it.
+    Huber's loss finds the majority among the genes weighted by ``votes``, and the biweight drops those far from it.
     """
     n_slopes, n_effects = slopes.shape[1], effects.shape[1]
     identity = np.eye(n_slopes)
@@ -56,7 +56,7 @@ def consensus(slopes: Array, effects: Array, sd: Array, say: Array | None = None
         multiple = np.linalg.solve(gram(weights) + identity, x.transpose(0, 2, 1) @ (weights * y)[:, :, None])
         return multiple[:, :, 0].T, np.abs(y - (x @ multiple)[:, :, 0])
 
-    votes = np.ones(y.shape) if say is None else say[top].T
+    votes = np.ones(y.shape) if votes is None else votes[top].T
     multiple, miss = solve(votes)
     for _ in range(25):
         multiple, miss = solve(votes * _HUBER / np.maximum(miss, _HUBER))

@@ -10,7 +10,6 @@ import pandas as pd
 from credtime.arrays import Array
 from credtime.data.cells import Cells
 from credtime.data.genes import GeneChoice
-from credtime.data.ranks import ranks
 from credtime.data.recipe import Preparation, Prepared
 from credtime.data.replay import replay
 from credtime.data.standardised import Scaling, Slab, Standardised, standardise
@@ -26,7 +25,7 @@ from credtime.models.regression import Likelihood, Moments, regressed
 from credtime.models.survival import stored_survival
 
 FEWEST_IN_A_LEVEL = 5  # with fewer, a level's slope is too vague to test, and blurs the common one
-_LATE_ROOT = 0.3  # a share of the cells
+ROOT_ADVICE = "Name more early cells as the root, choose genes with mask_var=, or name the other trend in adjust=."
 
 PREPARATION = Preparation(
     genes=GeneChoice(most=None, most_of_mask=None, fewest_cells=5), n_sample=500, components=False
@@ -204,17 +203,6 @@ def full_table(prepared: Prepared, columns: Mapping[str, Array], sd: Array, rows
     full |= {"status": status, "used": np.repeat(prepared.status == "ok", rows_each)}
     names = prepared.data.gene_names.repeat(rows_each)
     return pd.DataFrame({name: values.ravel() for name, values in full.items()}, names)
-
-
-def root_findings(time: Array, root: Array | None) -> list[Finding]:
-    """A root amid the order shows that the fit follows another trend than the user's process."""
-    if root is None or (before := float(np.median(ranks(time)[root]))) < _LATE_ROOT + root.mean() / 2:
-        return []
-    message = (
-        f"{before:.0%} of the cells come before the root, so the trend that was found is not the process "
-        "that starts there. Choose its genes with mask_var=, or name the other trend in adjust=."
-    )
-    return [Finding("caution", "late_root", message)]
 
 
 def signal_findings(

@@ -55,6 +55,7 @@ def impute(weibull: Weibull, time: Array, event: Array, limit: Array) -> Imputed
     """Each true time: as seen for an event, and otherwise a Weibull cut to between ``time`` and ``limit``."""
     result = np.tile(np.where(event, time, 1.0), (4, 1))
     result[0] = np.log(result[0])
+    # Patients often share a time and a limit. As complex numbers, the distinct pairs take one sort to find.
     cases, which = np.unique(time[~event] + 1j * np.minimum(limit[~event], 1e300), return_inverse=True)
     levels = midpoints(len(weibull.shape))  # the draws are in random order, so this is a Latin hypercube
     parts = []

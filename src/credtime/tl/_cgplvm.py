@@ -34,7 +34,8 @@ def cgplvm(
     Args:
         adata: Cells, or samples, by genes.
         covariates: A formula over ``obs``, such as ``"dose + genotype"``.
-        root: An early cell, ``"column=value"`` or an early gene. It only sets the direction.
+        root: An early cell, ``"column=value"`` or an early gene. It sets the direction, and helps to tell the
+            process from other trends.
         sample_key: The column that names each cell's donor. The donors are then the replicates of the tests. By
             default a column named like one, if a covariate is constant within it. ``""`` prevents that.
         published: Keep the posterior of the thesis, which takes genes as independent. Its intervals are too narrow

@@ -53,15 +53,16 @@ def phenopath(
         survival: The columns ``(time, event)``. Log survival time, imputed where censored, becomes a covariate.
         sample_key: The column that names each cell's donor. The donors are then the replicates. By default a
             column named like one, if a covariate is constant within it. ``""`` prevents that.
-        root: An early cell, ``"column=value"`` or an early gene. It only sets the direction.
+        root: An early cell, ``"column=value"`` or an early gene. It sets the direction, and helps to tell the
+            process from other trends.
         capture_time: A numeric column that starts the fit, sets its direction and informs each cell's prior.
         age: A column of ages in years at the start of follow-up. No imputed life then passes 115 years.
         time_unit: That of the survival times, needed with ``age``.
         dimensions: Latent dimensions. The first is the pseudotime.
         rank: With many covariates, let them interact through only this many learned combinations.
         inference: ``"gibbs"`` draws the times by sampling, as a slow check on the variational fit.
-        published: Keep the normal prior on times, as in the thesis. Its intervals are too narrow where genes level
-            off.
+        published: Follow the strongest trend, with independent genes and a normal prior on times, as in the
+            thesis. Its intervals are too narrow on counts.
         layer: The layer to read, ``"X"`` or ``"raw"``. By default the one from which counts can be had.
         mask_var: The genes to use; by default the highly variable ones if they are marked, and otherwise all.
         adjust: A formula of nuisance columns, which shift genes but do not interact.

@@ -11,6 +11,7 @@ from credtime.arrays import Array
 from credtime.data.cells import Cells
 from credtime.data.recipe import Prepared
 from credtime.engine.contract import Fitted, Hints, Model, State, Summary
+from credtime.engine.hint_checks import check_root_comes_first
 from credtime.engine.posterior import OnGrid
 from credtime.errors import InputError
 from credtime.fit import Diagnostics, Placement
@@ -19,12 +20,12 @@ from credtime.models.cgplvm.fit import apply_bases, best_fit, interaction_pvalue
 from credtime.models.cgplvm.model import N_SPLINES, Problem, Solution, ascend, fit_curves, posteriors
 from credtime.models.conditions import (
     PREPARATION,
+    ROOT_ADVICE,
     Conditions,
     GeneEffects,
     Standardiser,
     Starters,
     full_table,
-    root_findings,
     signal_findings,
     verdict_on_tests,
 )
@@ -74,7 +75,7 @@ class FittedCGPLVM(Fitted):
         explained, doubts = signal_findings(problem.data, solution.moments, solution.curves.coefficients, 1, n_terms)
         measures = {"bound": solution.bound[-1], "variance_explained": explained, **solution.kernel._asdict()}
         measures |= {"modules": solution.modules.shape[1], "widening": self.widening}
-        doubts += root_findings(placed.time, hints.root)
+        doubts += check_root_comes_first(hints.root, placed.time, placed.lower, ROOT_ADVICE)
         diagnostics = Diagnostics([*findings, *doubts, *verdict_on_tests(genes)], measures)
         return Summary(diagnostics, genes, self.conditions.notes)
 

@@ -108,7 +108,7 @@ class FittedMFA(Fitted):
         findings = summary.lineage_findings(
             chosen, None if settings.automatic else len(settings.lineages), self.evidence
         )
-        findings += summary.shape_findings(start, placed.time, hints.root)
+        findings += summary.shape_findings(start, placed, hints.root)
         findings += summary.prior_findings(chosen.optimum, prepared.data.gene_names[prepared.used])
         measures = {"lineages": model.branches, "widening": self.widening, **dropout}
         if model.branches > 1:

@@ -34,17 +34,20 @@ class Ends(NamedTuple):
         return ((self.separation >= _APART) & (self.own_share >= _DEAD_END)) | (len(self.separation) == 1)
 
 
-def judge_ends(model: Model, start: Start, arm: Array, position: Array, separation: Array) -> Ends:
-    """``separation`` is that of a `CurvedFork`."""
+def judge_ends(model: Model, start: Start, arm: Array, position: Array, separation: Array, *, directed: bool) -> Ends:
+    """``separation`` is that of a `CurvedFork`. ``directed`` says that a root or known genes settle the trunk."""
     order, fewest = np.argsort(position, kind="stable"), max(int(_SMALLEST_SHARE * len(arm)), _FEWEST_CELLS)
     members = [order[arm[order] == own] for own in range(model.n_arms)[model.lineages]]
     filled = np.array([len(cells) >= fewest for cells in members])
     if model.branches == 1 or not filled.all():
         return Ends(separation[1:] * filled, filled.astype(float))
+    # Shallow cells stray further, so an end that is made of them is measured in their own counting noise.
+    shallowness = [min(start.log_depth[_tip(cells)].mean(), 0) for cells in members]
+    separation = separation * np.exp(np.r_[0, shallowness] / 2)
     own = _own_shares(start.graph, order[:fewest] if start.root is None else start.root, members)
-    if start.root is not None or not model.has_trunk:
+    if directed or not model.has_trunk:
         return Ends(separation[1:], own[1:])
-    # Without a root, two lineages and no trunk to speak of are just one bent line.
+    # Otherwise two lineages and no trunk to speak of are just one bent line.
     return Ends(separation[1:], np.minimum(own[1:], own[0] * (separation[0] >= _TRUNK_APART)))
 
 

@@ -63,7 +63,7 @@ def jump(
     gain += _log_proposal(torn, here, position) - _log_proposal(torn, there, new_position)
     # From a third place there would be no way back.
     needed = np.where(arm == torn.arm[here], -random.standard_exponential(gain.shape) - gain, np.inf)
-    designs = [design_of(model, moments_at(model, *place)) for place in (states, (new_arm, new_position))]
+    designs = np.array([design_of(model, moments_at(model, *place)) for place in (states, (new_arm, new_position))])
     precision, linear = coefficient_conditional(model, at, gram_of(model, sums.seen), sums.products)
     covariance = _inverses(np.moveaxis(precision, 1, 3).copy())
     mean, seen = np.einsum("cijg,cgj->cig", covariance, linear), np.broadcast_to(seen, values.shape[1:])
@@ -171,4 +171,4 @@ def _gain(spread: Array, error: Array, weight: Array) -> float:
         new_error = error[1, g] + pull * error[0, g]
         total += weight[g] * (inflation * error[0, g] * error[0, g] - new_error * new_error / (f32(1) + share))
         total += log1p(max(inflation - f32(1), f32(0))) - log1p(share)
-    return total / 2
+    return float(total) / 2

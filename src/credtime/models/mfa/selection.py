@@ -9,6 +9,7 @@ from scipy.special import softmax
 from credtime.arrays import Array
 from credtime.data.ranks import ranks
 from credtime.engine.curve import spline_basis
+from credtime.engine.hint_checks import LATE_ROOT
 from credtime.models.mfa.cells import moments_at
 from credtime.models.mfa.ends import Ends, judge_ends
 from credtime.models.mfa.evidence import fit_curved
@@ -18,8 +19,6 @@ from credtime.models.mfa.model import Anchor, Model
 from credtime.models.mfa.nuisance import Damping
 from credtime.models.mfa.priors import BranchGenes
 from credtime.models.mfa.start import Start, bent_line, positions, star
-
-LATE_ROOT = 0.3  # the share of cells before the root at which it no longer counts as a start
 
 _DAMPING_ROUNDS = 3
 _PASSES_A_ROUND = 5
@@ -137,5 +136,6 @@ def _fit(
         fitted = np.linalg.lstsq(smooth_courses(moments, plain.batches), scores)[0]
         scores = scores - plain.batches @ fitted[-plain.batches.shape[1] :]
     curved = fit_curved(scores, arm + (not model.has_trunk), position, model.branches)
-    ends = judge_ends(model, start, arm, position, curved.separation)
+    directed = start.root is not None or known.settles_the_trunk
+    ends = judge_ends(model, start, arm, position, curved.separation, directed=directed)
     return Candidate(optimum, data, moments, ends, curved.log_evidence)

@@ -32,6 +32,7 @@ class Start:
     root: Array | None  # the positions of the cells around the root
     graph: Graph
     signal: float  # the first PC's variance, over the most that pure noise would give
+    log_depth: Array  # centred; zeros where the values are not counts
 
     @classmethod
     def of(cls, data: Features, root: Array | None, branches: int, depth: DepthShift | None, seed: int) -> "Start":
@@ -52,7 +53,8 @@ class Start:
         variance = np.einsum("ij,ij->j", values, values, dtype=float) / len(values)
         noise = (np.sqrt(variance.max()) + np.sqrt(variance.sum() / len(values))) ** 2  # Marchenko and Pastur
         near = None if root is None else _around_root(scores, root)
-        return cls(data, values, scores, near, Graph.of(scores), float(length[0] ** 2 / noise))
+        log_depth = np.zeros(len(scores)) if depth is None else depth.columns[:, 0]
+        return cls(data, values, scores, near, Graph.of(scores), float(length[0] ** 2 / noise), log_depth)
 
     @property
     def root_point(self) -> Array | None:

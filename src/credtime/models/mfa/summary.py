@@ -6,17 +6,17 @@ import numpy as np
 import pandas as pd
 
 from credtime.arrays import Array
-from credtime.data.ranks import ranks
 from credtime.data.recipe import Prepared
 from credtime.engine.graph import WIDE_GAP
+from credtime.engine.hint_checks import check_root_comes_first
 from credtime.errors import listing
-from credtime.fit import Diagnostics, Finding
+from credtime.fit import Diagnostics, Finding, Placement
 from credtime.models.mfa.dropout import dropout_rate
 from credtime.models.mfa.features import Features, learn_features
 from credtime.models.mfa.inference import Optimum, fit_genes
 from credtime.models.mfa.model import Model
 from credtime.models.mfa.priors import TRUNK
-from credtime.models.mfa.selection import LATE_ROOT, Candidate, smooth_courses
+from credtime.models.mfa.selection import Candidate, smooth_courses
 from credtime.models.mfa.start import Start
 
 _FLAT = 0.01
@@ -82,7 +82,7 @@ def lineage_findings(fit: Candidate, asked: int | None, evidence: pd.DataFrame |
     return []
 
 
-def shape_findings(start: Start, time: Array, root: Array | None) -> list[Finding]:
+def shape_findings(start: Start, placed: Placement, root: Array | None) -> list[Finding]:
     found = []
     if start.signal < _FAINT:
         message = (
@@ -96,13 +96,8 @@ def shape_findings(start: Start, time: Array, root: Array | None) -> list[Findin
             "their place on the fork is a guess. Leave out unrelated cell types, or set adjust= for batches."
         )
         found.append(Finding("caution", "gap", message))
-    if root is not None and (before := float(np.median(ranks(time)[root]))) > LATE_ROOT:
-        message = (
-            f"{before:.0%} of the cells come before the root, so the fork does not start there. "
-            "Check root=, or use ct.tl.trajectory, whose lineages can bend."
-        )
-        found.append(Finding("caution", "late_root", message))
-    return found
+    advice = "Check root=, or use ct.tl.trajectory, whose lineages can bend."
+    return found + check_root_comes_first(root, placed.time, placed.lower, advice)
 
 
 def prior_findings(optimum: Optimum, genes: pd.Index) -> list[Finding]:

@@ -74,12 +74,12 @@ class Counts:
         rows, (gene, cell), edges = rows.reshape(n_genes, len(first)), np.nonzero(self.y.T), np.arange(n_genes + 1)
         # Unsigned indices spare numba its check for negative ones.
         return _Layout(
-            spans=np.uint32([np.searchsorted(keys // span, edges), np.searchsorted(gene, edges)]),
+            spans=np.array([np.searchsorted(keys // span, edges), np.searchsorted(gene, edges)], np.uint32),
             genes=self.genes,
             exposure=np.exp((keys % span + self._steps.min()) * EXPOSURE_STEP).astype(f32),
             group=group.astype(np.uint32),
             group_rows=rows.astype(np.uint32),
-            places=np.uint32([cell, rows[gene, group[cell]]]),
+            places=np.array([cell, rows[gene, group[cell]]], np.uint32),
             counts=self.y[cell, gene].astype(f32),
         )
 

@@ -13,16 +13,17 @@ from credtime.data.design import numbers
 from credtime.data.recipe import Prepared
 from credtime.engine.contract import Fitted, Hints, Model, State, Summary
 from credtime.engine.convergence import check_chains
+from credtime.engine.hint_checks import check_root_comes_first
 from credtime.engine.posterior import Normal, OnOwnGrid
 from credtime.errors import InputError
 from credtime.fit import Diagnostics, Finding, Placement, affordable_draws
 from credtime.models.conditions import (
     PREPARATION,
+    ROOT_ADVICE,
     Conditions,
     GeneEffects,
     Standardiser,
     Starters,
-    root_findings,
     signal_findings,
     verdict_on_tests,
 )
@@ -34,7 +35,7 @@ from credtime.models.phenopath.fit import (
     Columns,
     TimePrior,
     aligned_fit,
-    blind_score,
+    common_score,
     extend,
     interaction_tests,
     plain_problem,
@@ -126,12 +127,12 @@ class FittedPhenoPath(Fitted):
         with step("Testing the interactions"):
             time = columns.capture[:, 0] if fit.paced else fit.solution.times.mean[:, 0]
             keep, findings = self.conditions.comparable(cells, time)
-            score, n_known = blind_score(fit, few, columns.capture), cells.design.shape[1] + columns.terms.shape[1]
+            score, n_known = common_score(fit, few, columns.capture), cells.design.shape[1] + columns.terms.shape[1]
             tests = interaction_tests(fit, score, n_known, keep, self.conditions.replicates(cells), depth)
             genes = interaction_table(prepared, self.conditions, fit, tests, self.units["sd"])
         measures, doubts = _check_fit(fit)
         measures["widening"] = 1.0 if self.crowding is None else self.crowding.widening
-        doubts += root_findings(placed.time, hints.root)
+        doubts += check_root_comes_first(hints.root, placed.time, placed.lower, ROOT_ADVICE)
         diagnostics = Diagnostics([*findings, *doubts, *verdict_on_tests(genes), *self.conditions.findings], measures)
         if model.inference == "gibbs":
             own = placed.draws - shared_doubt(fit.solution.times.mean[:, 0], columns, fit.prior, placed.draws.shape[1])

@@ -140,7 +140,7 @@ def nuisance_coefficients(data: Standardised, explained: Array, coefficients: Ar
     return data.scaling.shift * data.scaling.inverse_sd - explained @ coefficients.T
 
 
-def blind_score(fitted: AlignedFit, few: Problem, capture: Array) -> Array:
+def common_score(fitted: AlignedFit, few: Problem, capture: Array) -> Array:
     """What the interactions are tested against: a score that weighs the genes alike in every condition.
 
     The fitted times use other weights in each condition, chosen to make its slopes differ, so a test against them
@@ -175,7 +175,7 @@ def interaction_tests(
     design = features(terms, score / (score.std(axis=0) + 1e-30))
     fit = regress(data, design, data.nuisance[:, :n_known], keep, donors)
     contrasts = np.eye(design.shape[1])[width:]
-    effect, doubt = fit.coefficients[:, width:], 0.0 * fit.coefficients[:, width:]
+    effect, doubt = fit.coefficients[:, width:], np.zeros(1)
     if not fitted.paced:
         sd = None if donors is None else np.sqrt(fit.errors(contrasts).variance)
         common = common_scaling(fit.coefficients, fit.noise, fit.covariance, terms, depth, sd)
@@ -191,6 +191,7 @@ def interaction_tests(
 def _align(
     solution: Solution, data: Standardised, columns: Columns, depth: Array | None, *, by_genes: bool
 ) -> tuple[Times, TimePrior]:
+    """The times with each condition shifted and stretched as most genes suggest, and their spread as a prior."""
     (mean, covariance), terms = solution.times, columns.terms
     (n_cells, width), n_shifts = mean.shape, columns.shifts.shape[1]
     coefficients, noise, spread = least_squares(solution.moments)
@@ -204,21 +205,20 @@ def _align(
     shift = consensus(
         with_depth(slopes, depth)[real], main[real], np.sqrt(main_variance[real] + 1e-12), n_cells=n_cells
     )
-    warp = np.einsum(
-        "ipj,np->nij", by_genes * scaling.shrunk(n_cells)[:width].reshape(width, -1, width), terms[:, 1:]
-    ) + np.eye(width)
+    stretches, shifts = scaling.shrunk(n_cells)[:width], shift.shrunk(n_cells)[:width]
+    if not by_genes:
+        stretches, shifts = np.zeros_like(stretches), np.zeros_like(shifts)
+    warp = np.einsum("ipj,np->nij", stretches.reshape(width, -1, width), terms[:, 1:]) + np.eye(width)
     diagonal = np.arange(width)
     warp[:, diagonal, diagonal] = np.maximum(warp[:, diagonal, diagonal], _NARROWEST)
-    mean = np.einsum("nij,nj->ni", warp, mean) + by_genes * columns.shifts @ shift.shrunk(n_cells)[:width].T
+    mean = np.einsum("nij,nj->ni", warp, mean) + columns.shifts @ shifts.T
     mean -= mean.mean(axis=0)
     covariance = np.einsum("nij,njk,nlk->nil", warp, covariance, warp)
     # Uncorrelated dimensions of unit variance, the one that moves the genes most first.
     root = np.linalg.cholesky(mean.T @ mean / n_cells + covariance.mean(axis=0))
-    turn = (
-        np.linalg.eigh(root.T @ (slopes.T / noise) @ slopes @ root)[1][:, ::-1]
-        if not columns.capture.size
-        else np.eye(width)
-    )
+    turn: Array = np.eye(width)
+    if not columns.capture.size:
+        turn = np.linalg.eigh(root.T @ (slopes.T / noise) @ slopes @ root)[1][:, ::-1]
     turn = turn * np.where(np.sum(slopes @ root @ turn, axis=0) < 0, -1, 1)
     turn = np.linalg.solve(root.T, turn)
     times = Times(mean @ turn, np.einsum("ia,nij,jb->nab", turn, covariance, turn))

@@ -51,11 +51,12 @@ class Genes:
     rate: Array  # of the Gamma prior, for each column of interactions
     mixing: Array  # free terms × terms: the identity, or [1, ξ] of eq. 96
 
-    @property
+    @cached_property
     def expand(self) -> Array:
+        """From the free coefficients to all."""
         return np.kron(self.mixing, np.eye(self.free.shape[1] // len(self.mixing)))
 
-    @property
+    @cached_property
     def coefficients(self) -> Array:
         return self.free @ self.expand
 

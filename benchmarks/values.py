@@ -52,6 +52,11 @@ def log_tpm(adata: AnnData) -> None:
     sc.pp.log1p(adata, base=2)
 
 
+def scaled_log_tpm(adata: AnnData) -> None:
+    log_tpm(adata)
+    sc.pp.scale(adata, max_value=10)
+
+
 def residuals(adata: AnnData) -> None:
     sc.experimental.pp.normalize_pearson_residuals(adata)
 
@@ -91,7 +96,7 @@ def depth() -> None:
         counts = random.binomial(cells.X.toarray().astype(int), np.where(shallow, 0.4, 1)[:, None])
         adata = AnnData(counts.astype(np.float32), cells.obs[[]].assign(shallow=shallow, time=time), cells.var[[]])
         level, course = ({"data": name, "test": test} for test in ("pval_level", "pval"))
-        for prepare in (None, corrected, logged, scaled, tpm, log_tpm, residuals):
+        for prepare in (None, corrected, logged, scaled, tpm, log_tpm, scaled_log_tpm, residuals):
             table = ct.tl.trends(prepared(adata, prepare), time_key="time", covariates="shallow")
             for row in (level, course):
                 row[prepare.__name__ if prepare else "whole"] = np.mean(table[row["test"]].dropna() < 0.05)

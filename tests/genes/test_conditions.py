@@ -155,15 +155,18 @@ def test_a_difference_is_placed_on_its_lineage(forked):
     plt.close("all")
 
 
-@pytest.mark.parametrize("logged", [True, False])
-def test_conditions_of_tpm_that_differ_in_depth_differ_only_where_genes_do(logged):
+@pytest.mark.parametrize("kind", ["tpm", "logged", "scaled", "residuals"])
+def test_conditions_with_no_counts_that_differ_in_depth_differ_only_where_genes_do(kind):
     adata, random = ct.simulate.counts(1000, 800, mean_count=1, rng=5), np.random.default_rng(6)
     shallow = adata.obs["shallow"] = random.random(1000) < 0.5
     halved = np.isin(np.arange(800), np.argsort(-adata.X.sum(axis=0).A1)[100:120])
     kept = np.where(shallow[:, None], np.where(halved, 0.15, 0.35), 1)
-    tpm = random.binomial(adata.X.toarray().astype(int), kept) / random.lognormal(0, 0.8, 800)
+    counts = random.binomial(adata.X.toarray().astype(int), kept)
+    tpm, mean = counts / random.lognormal(0, 0.8, 800), np.outer(counts.sum(axis=1), counts.sum(axis=0) / counts.sum())
     tpm *= 1e6 / tpm.sum(axis=1, keepdims=True)
-    adata.X = np.log2(1 + tpm) if logged else tpm
+    logged, residuals = np.log2(1 + tpm), (counts - mean) / np.sqrt(mean + mean**2 / 100 + 1e-9)
+    scaled = (logged - logged.mean(axis=0)) / (logged.std(axis=0) + 1e-9)
+    adata.X = {"tpm": tpm, "logged": logged, "scaled": scaled, "residuals": residuals}[kind]
     table = ct.tl.trends(adata, time_key="true_time", measured=True, covariates="shallow")
     assert np.mean(table["pval_level"][~halved] < 0.05) < 0.075  # three standard errors over 0.05
     assert np.mean(table["pval"][~halved] < 0.05) < 0.075

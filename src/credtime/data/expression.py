@@ -50,6 +50,12 @@ class Expression:
         """How deeply each cell was read: its `size`, or with no counts the relative number of genes detected."""
         return np.maximum(self.survey.positive, 1) / self.detection if self.detection else self.size
 
+    @property
+    def floor(self) -> Array:
+        """What scaling has turned each gene's zeros into, or 0 where the values show no such level."""
+        lowest = np.minimum(self.survey.low, 0).astype(np.float32)
+        return lowest if lowest.any() and _has_floor((self.library or self).survey) else np.zeros_like(lowest)
+
     def of_genes(self, position: Array, var: pd.DataFrame) -> "Expression":
         """The genes at these positions, with the totals of all. Position -1 leaves a feature out."""
         return replace(
@@ -91,8 +97,12 @@ def typical_detection(survey: Survey, scale: Scale) -> float:
     if survey.low.min() >= 0:
         return typical if typical < (1 - _DROPOUTS) * n_genes else 0.0
     # After scaling, a gene's zeros are its lowest value. Residuals have no such floor, but most are negative.
+    return typical if _has_floor(survey) or typical < _SKEWED * n_genes else 0.0
+
+
+def _has_floor(survey: Survey) -> bool:
     at_floor = (survey.sample[:20].toarray() == survey.low)[:, survey.varies]
-    return typical if at_floor.sum() > _DROPOUTS * at_floor.size or typical < _SKEWED * n_genes else 0.0
+    return bool(at_floor.sum() > _DROPOUTS * at_floor.size)
 
 
 def amplified(gain: float, block: Block) -> Block:

@@ -131,8 +131,8 @@ def sizes_and_nuisance(
         depth = depth_columns(
             _steady_detection(expression, members, pooled, condition) if has_enough else expression.relative_depth
         )
-        if has_enough and condition.any() and expression.survey.low.min() >= 0:
-            gains = depth_gains(expression.logged(), pooled, condition)
+        if has_enough and condition.any():
+            gains = depth_gains(expression.logged(), pooled, condition, expression.floor)
             apart = np.where(pooled.inside, condition + 1, 0)
             depth -= means_by(apart, depth)[apart]  # what is left is within conditions
         nuisance = nuisance.with_known(depth)

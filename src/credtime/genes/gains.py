@@ -1,4 +1,4 @@
-"""Conditions that differ in depth, where the values are logs from which no counts can be had.
+"""Conditions that differ in depth, where the values are logs or residuals from which no counts can be had.
 
 A cell that detects more genes may be another kind of cell, so a gene's own slope on detection does not say what
 sequencing does to it. But sequencing acts alike on genes that are seen as often, and as high. So a condition's means
@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from credtime.arrays import Array
-from credtime.blocks import Block, Blocks, csr
+from credtime.blocks import Block, Blocks, csr, dense
 from credtime.genes.bins import cut
 from credtime.genes.passes import Genes, Slots, slot_sums
 from credtime.genes.times import Times
@@ -28,13 +28,16 @@ class Gains(NamedTuple):
 
     slot: Array  # cells: a number for their stretch of time and their condition
     factor: Array  # slots × genes
+    floor: Array  # each gene's level where it is not detected, which no gain moves
 
     def evened(self, logged: Blocks, genes: Array) -> Blocks:
         """``logged`` has the genes at these positions."""
-        return logged.then(partial(_divided, self.factor[:, genes]), self.slot)
+        floor = self.floor[genes]
+        return _less(_less(logged, floor).then(partial(_divided, self.factor[:, genes]), self.slot), -floor)
 
 
-def depth_gains(logged: Blocks, pooled: Times, condition: Array) -> Gains:
+def depth_gains(logged: Blocks, pooled: Times, condition: Array, floor: Array) -> Gains:
+    logged = _less(logged, floor)
     (stretch, stretches), n_conditions = cut(pooled, 0, _N_STRETCHES, _CELLS_IN_A_STRETCH), int(condition.max()) + 1
     slot, one_class = np.where(stretch >= 0, stretch * n_conditions + condition, -1), np.zeros(logged.n_genes, int)
     shape, no_columns = (len(stretches), n_conditions), np.zeros((len(slot), 0))
@@ -52,14 +55,14 @@ def depth_gains(logged: Blocks, pooled: Times, condition: Array) -> Gains:
         weight = precision * share / np.maximum(1 - share, 1e-9) * (share < 1)
         fitted = traits @ _robust_coefficients(excess[:, some], traits[:, some], weight[:, some])
         factor[:, number] = np.clip(1 + fitted, 0.1, 10)
-    return Gains(slot, factor.reshape(-1, logged.n_genes))
+    return Gains(slot, factor.reshape(-1, logged.n_genes), floor)
 
 
 def _traits(share: Array, height: Array, square: Array) -> Array:
     """From the share of values that are not zero, and the mean and the mean square of those."""
     powers, spread = share[..., None] ** np.arange(_N_POWERS), np.sqrt(np.maximum(square - height**2, 0))
     few = powers[..., : share.shape[1] // _GENES_FOR_A_POWER + 1]
-    return np.concatenate([powers, few / (height[..., None] + 1), few * spread[..., None]], axis=2)
+    return np.concatenate([powers, few / (np.abs(height[..., None]) + 1), few * spread[..., None]], axis=2)
 
 
 def _robust_coefficients(excess: Array, traits: Array, precision: Array) -> Array:
@@ -73,6 +76,14 @@ def _robust_coefficients(excess: Array, traits: Array, precision: Array) -> Arra
         )
         of_gene = 1 / np.hypot(1, misfit / (3 * np.median(misfit) + 1e-30))
     return coefficients
+
+
+def _less(logged: Blocks, floor: Array) -> Blocks:
+    return logged.then(partial(_shifted, floor)) if floor.any() else logged
+
+
+def _shifted(floor: Array, block: Block) -> Block:
+    return dense(block) - floor
 
 
 def _slots(slot: Array, columns: Array) -> Slots:

@@ -204,6 +204,7 @@ def test_a_root_inside_an_arm_is_held_early_or_reported():
     assert ("late_root" in codes(result)) == (adata.obs["pseudotime"].rank(pct=True)[middle] > 0.3)
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_zero_inflation_helps_under_dropout():
     plain, inflated = (ct.simulate.mfa(dropout=0.06, rng=8) for _ in range(2))
     fit(plain, **QUICK)

@@ -106,7 +106,7 @@ def gram_of(model: Model, seen: Array) -> Array:
     size = model.n_intercepts + model.n_arms
     c, k = model.intercept_of, np.arange(model.n_intercepts, size)
     gram = np.zeros((*seen.shape[:2], size, size))
-    gram[:, :, k, k] = seen[:, :, 0]
+    gram[:, :, k, k] = np.maximum(seen[:, :, 0], 0)  # for a gene never seen on an arm, rounding can leave less
     gram[:, :, c, k] = gram[:, :, k, c] = seen[:, :, 1]
     gram[:, :, c, c] = seen[:, :, 2].sum(axis=2, keepdims=True) if model.has_trunk else seen[:, :, 2]
     return gram

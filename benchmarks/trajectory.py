@@ -126,5 +126,11 @@ def speed() -> None:
         show(f"A fork from counts, warm, the median of three runs: {n_cells:,} cells × 2,000 genes", rows)
 
 
+def deeper() -> None:
+    """As `speed`, with over twice as many values that are not zero."""
+    for n_cells in (2000, 10_000):
+        show(f"{n_cells:,} deeper cells", race(simulated_file(n_cells, branches=2, mean_count=0.5), ("dpt",)))
+
+
 if __name__ == "__main__":
-    run_parts(accuracy, halves, coverage, speed)
+    run_parts(accuracy, halves, coverage, speed, deeper)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import spatial, stats
+from scipy import spatial, special, stats
 
 from credtime.blocks import Blocks
 from credtime.data.cells import Cells
@@ -17,8 +17,8 @@ from credtime.engine.grid import midpoints
 from credtime.engine.place import place
 from credtime.models.trajectory.fates import path_shares
 from credtime.models.trajectory.fitted import FittedFold
-from credtime.models.trajectory.states import Cloud, States
-from credtime.models.trajectory.tree import Tree
+from credtime.models.trajectory.states import Cloud, States, apply_hint, weigh
+from credtime.models.trajectory.tree import Tree, lay_out
 
 
 @pytest.mark.parametrize(("n_points", "k", "copies"), [(700, 8, 1), (5, 5, 1), (300, 280, 1), (20, 8, 30)])
@@ -115,6 +115,26 @@ def test_states_are_weighed_as_scipy_weighs_them(small_tree):
     points, states = np.random.default_rng(8).normal(1, 1, (20, 2)).astype(np.float32), small_tree.states
     squares = spatial.distance.cdist(points, states.means, "mahalanobis", VI=np.linalg.inv(states.covariance)) ** 2
     np.testing.assert_allclose(states.misfit(points), squares, rtol=1e-4, atol=1e-4)
+
+
+def test_the_weighing_kernel_and_a_hint_are_one_softmax():
+    rng = np.random.default_rng(10)
+    misfit, precision, prior = rng.uniform(0, 200, (301, 37)), rng.uniform(0, 2, 301), rng.dirichlet(np.ones(37))
+    log_joint = np.log(prior) - precision[:, None] * misfit / 2
+    weights, evidence = weigh(misfit, precision, prior)
+    np.testing.assert_allclose(evidence, special.logsumexp(log_joint, axis=1), atol=1e-4)
+    cost = rng.uniform(0, 8, (50, 37))
+    apply_hint(weights, np.arange(50), cost)
+    log_joint[:50] -= cost
+    np.testing.assert_allclose(weights, special.softmax(log_joint, axis=1), atol=1e-4)
+
+
+def test_paths_are_laid_out_in_even_steps_and_share_their_beginning():
+    paths = [np.array([[0, 0], [1, 0], [10, 0], [10, 10.0]]), np.array([[0, 0], [10, 0], [10, -10.0]])]
+    tree = lay_out(paths, np.eye(2), stride=1)
+    np.testing.assert_allclose(tree.paths[0], [(min(i, 10), max(i - 10, 0)) for i in range(21)], atol=1e-5)
+    np.testing.assert_allclose(tree.paths[1][-1], [10, -10], atol=1e-5)
+    assert tree.on.all(axis=1).sum() in (11, 12)  # they can be told apart a step after the corner
 
 
 def test_an_unpenalised_round_of_em_gives_weighted_means_and_their_scatter(small_tree):

@@ -9,20 +9,20 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from scipy import sparse
 
-from credtime.arrays import Array
+from credtime.arrays import Array, aligned_zeros
 from credtime.blocks import Block, nonzeros
 from credtime.kernel import kernel
 from credtime.machine import in_parallel
 
 _PANEL = 80  # columns whose running sums fit in the processor's registers
-_CACHE_LINE = 16  # in values
 
 
 def product(block: Block, matrix: Array) -> Array:
     """``block @ matrix``."""
     if not sparse.issparse(block) or matrix.dtype != np.float32:
         return np.asarray(block @ matrix)
-    result, panel = np.zeros((block.shape[0], matrix.shape[1]), np.float32), _aligned_panel(len(matrix))
+    result = np.zeros((block.shape[0], matrix.shape[1]), np.float32)
+    panel = aligned_zeros((len(matrix), _PANEL), np.float32)
     for start in range(0, matrix.shape[1], _PANEL):
         width = min(_PANEL, matrix.shape[1] - start)
         panel[:, :width] = matrix[:, start : start + width]
@@ -41,7 +41,7 @@ def sparse_gram(parts: Sequence[Block], weights: Sequence[Array]) -> Array:
         total = np.zeros((stop, stop - start), np.float32)
         for part, weight in zip(parts, weights, strict=True):
             indptr, indices, data = nonzeros(part)
-            own, panel = slice(indptr[start], indptr[stop]), _aligned_panel(len(weight))
+            own, panel = slice(indptr[start], indptr[stop]), aligned_zeros((len(weight), _PANEL), np.float32)
             column = np.repeat(np.arange(stop - start), np.diff(indptr[start : stop + 1]))
             panel.ravel()[indices[own] * _PANEL + column] = data[own] * weight.take(indices[own])
             _add_product(indptr, indices, data, panel, total, 0, stop - start)
@@ -49,13 +49,6 @@ def sparse_gram(parts: Sequence[Block], weights: Sequence[Array]) -> Array:
 
     list(in_parallel(fill, range(0, size, _PANEL)[::-1]))  # the largest first, so that the threads end together
     return gram
-
-
-def _aligned_panel(n_rows: int) -> Array:
-    """Zeros whose rows start on a cache line, so that no load spans two."""
-    memory = np.zeros(n_rows * _PANEL + _CACHE_LINE, np.float32)
-    first = -(memory.ctypes.data // memory.itemsize) % _CACHE_LINE
-    return memory[first : first + n_rows * _PANEL].reshape(n_rows, _PANEL)
 
 
 @intrinsic

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from credtime.arrays import Array
+from credtime.arrays import Array, in_parts
 from credtime.blocks import Block, csr, nonzeros, take_rows
 from credtime.data.pca import leading_axes
 from credtime.machine import in_parallel
@@ -55,7 +55,8 @@ class LinearMap:
 def all_points(maps: list[LinearMap], logged: Block, side: Array) -> list[Array]:
     """Each map's points, from one pass over the block."""
     joined, ends = LinearMap.joined(maps), np.cumsum([len(mapping.offset) for mapping in maps])
-    parts = in_parallel(lambda rows: joined(take_rows(logged, rows), side[rows]), _in_parts(len(side), _CELLS_TO_MAP))
+    spans = in_parts(max(len(side), 1), _CELLS_TO_MAP)  # no cells still give points of the right width
+    parts = in_parallel(lambda rows: joined(take_rows(logged, rows), side[rows]), spans)
     return np.split(np.concatenate(list(parts)), ends[:-1], axis=1)
 
 
@@ -79,7 +80,7 @@ def depth_effect(logged: Block, size: Array) -> Array:
         slope = count * (np.log1p(1 / (cell_size + count - 1)) - 1 / (cell_size + count))
         return line[rows].T.astype(np.float32) @ csr(indptr, indices, slope, logged.shape[1])
 
-    parts = _in_parts(len(size), _CELLS_AT_ONCE)
+    parts = in_parts(len(size), _CELLS_AT_ONCE)
     return np.linalg.solve(line.T @ line + np.diag([0, 1.0]), sum(in_parallel(slopes_times_line, parts)))
 
 
@@ -91,8 +92,3 @@ def principal(mapping: LinearMap, points: Array, size: int = N_COMPONENTS) -> tu
     if axes.size:
         axes /= (centred @ axes[:, 0]).std()
     return replace(mapping, offset=mapping.offset - mean).times(axes), (centred @ axes).astype(np.float32)
-
-
-def _in_parts(n_cells: int, size: int) -> list[slice]:
-    """At least one part, which may be empty."""
-    return [slice(start, start + size) for start in range(0, max(n_cells, 1), size)]

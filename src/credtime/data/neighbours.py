@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from credtime.arrays import Array
+from credtime.arrays import Array, in_parts
 from credtime.kernel import kernel
 from credtime.machine import in_parallel
 
@@ -20,12 +20,11 @@ def nearest(queries: Array, points: Array, k: int) -> Array:
     left = np.hstack([queries, np.ones((len(queries), 1))], dtype=np.float32)
     found = np.zeros((len(queries), k), np.intp)
 
-    def fill(start: int) -> None:
-        rows = slice(start, start + _ROWS_AT_ONCE)
+    def fill(rows: slice) -> None:
         values = (left[rows] @ right).reshape(-1, right.shape[1] // n_groups, n_groups)
         _find_smallest(values, np.empty(n_groups, np.float32), np.empty(k, np.float32), found[rows])
 
-    list(in_parallel(fill, range(0, len(queries), _ROWS_AT_ONCE)))
+    list(in_parallel(fill, in_parts(len(queries), _ROWS_AT_ONCE)))
     return found
 
 

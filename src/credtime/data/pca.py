@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from credtime.arrays import Array
+from credtime.data.whitening import whitening
 from credtime.machine import in_parallel
 
 _EXACT_UP_TO = 300
@@ -43,6 +44,11 @@ def noise_edge(variance: Array, n_cells: int) -> float:
     variance = np.maximum(variance.astype(np.float64), 1e-30)
     trial = np.linspace(0.02, 0.999, 60) / variance.max()
     return float((1 / trial + (variance / (1 - np.outer(trial, variance))).sum(axis=1) / n_cells).min())
+
+
+def noise_ceiling(n_cells: int, n_genes: int) -> float:
+    """The largest variance that independent genes of unit variance give any direction (Marchenko and Pastur)."""
+    return (1 + np.sqrt(n_genes / n_cells)) ** 2
 
 
 def gene_weights(variance: Array) -> Array:
@@ -90,9 +96,7 @@ def krylov_axes(
     for _ in range(n_blocks):
         for _ in range(2):  # the second time removes what rounding left
             block = block - block @ span.T @ span
-            values, turn = np.linalg.eigh((block @ block.T).astype(np.float64))
-            kept = values > 1e-6 * values.max(initial=0)
-            block = (turn[:, kept] / np.sqrt(values[kept])).T.astype(block.dtype) @ block
+            block = whitening((block @ block.T).astype(np.float64), 1e-6).T.astype(block.dtype) @ block
         span, block = np.vstack([span, block]), times_gram(block)
         image = np.vstack([image, block])
     values, rotation = np.linalg.eigh((span @ image.T).astype(np.float64))
@@ -113,6 +117,4 @@ def _without(gram: Array, avoid: Array, size: int, seed: int, kept: Array) -> Ar
 def orthonormal(columns: Array) -> Array:
     """A basis of what these columns span."""
     columns = columns.astype(np.float64)
-    values, vectors = np.linalg.eigh(columns.T @ columns)
-    kept = np.flatnonzero(values > 1e-10 * values.max(initial=0))[::-1]
-    return (columns @ (vectors[:, kept] / np.sqrt(values[kept]))).astype(np.float32)
+    return (columns @ whitening(columns.T @ columns, 1e-10)[:, ::-1]).astype(np.float32)

@@ -3,9 +3,12 @@
 `trajectory` and `pseudogp` share this file, and differ in the prior on the coefficients and in the noise.
 """
 
+from functools import cache
+
 import numpy as np
 
 from credtime.arrays import Array
+from credtime.engine.grid import midpoints
 
 
 def spline_basis(time: Array, size: int, *, periodic: bool = False) -> Array:
@@ -17,6 +20,12 @@ def spline_basis(time: Array, size: int, *, periodic: bool = False) -> Array:
     distance = np.abs(offset)
     outer, inner = np.maximum(2 - distance, 0), np.maximum(1 - distance, 0)
     return (outer * outer * outer - 4 * inner * inner * inner) / 6  # NumPy's ** 3 is several times slower
+
+
+@cache
+def grid_basis(n_steps: int, size: int, *, periodic: bool = False) -> Array:
+    """`spline_basis` at the `midpoints` of a grid. Do not write to it."""
+    return spline_basis(midpoints(n_steps), size, periodic=periodic)
 
 
 def normal_equations(basis: Array, occupancy: Array, sums: Array) -> tuple[Array, Array]:

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from credtime.arrays import Array
+from credtime.arrays import Array, in_parts
 from credtime.data.cells import Cells
 from credtime.engine.contract import Fitted
 from credtime.engine.folds import FittedFolds
@@ -51,8 +51,7 @@ def _room_for(name: str, values: Array, n_cells: int) -> Array:
 
 
 def _place_block(fitted: Fitted, repeats: int, cells: Cells) -> list[dict[str, Array]]:
-    starts = range(0, len(cells), _CELLS_AT_ONCE)
-    return [_place_few(fitted, repeats, cells.take(slice(start, start + _CELLS_AT_ONCE))) for start in starts]
+    return [_place_few(fitted, repeats, cells.take(rows)) for rows in in_parts(len(cells), _CELLS_AT_ONCE)]
 
 
 def _place_few(fitted: Fitted, repeats: int, cells: Cells) -> dict[str, Array]:

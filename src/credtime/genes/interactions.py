@@ -11,7 +11,7 @@ import numba
 import numpy as np
 from scipy.special import digamma, polygamma, stdtr
 
-from credtime.arrays import Array
+from credtime.arrays import Array, in_parts
 from credtime.data.standardised import Slab, Standardised
 from credtime.data.whitening import whitening
 
@@ -100,7 +100,7 @@ def _weighted_squares(projection: Array, slab: Slab, basis: Array, weights: Arra
 def _chunks(slab: Slab) -> list[slice]:
     n_cells, n_genes = slab.block.shape
     size = max(_VALUES_AT_ONCE // n_genes, 32)
-    return [slice(start, start + size) for start in range(0, n_cells, size)]
+    return in_parts(n_cells, size)
 
 
 def _by_donor(basis: Array, sums: Array, donors: Array, sd: Array, contrasts: Array) -> Errors:

@@ -16,7 +16,7 @@ from scipy.special import chdtri
 from credtime.arrays import Array
 from credtime.blocks import Blocks, dense
 from credtime.data.cycle import varimax
-from credtime.data.pca import krylov_axes
+from credtime.data.pca import krylov_axes, noise_ceiling
 from credtime.data.sampling import every_nth
 from credtime.genes.designs import extended, with_intercept
 from credtime.machine import in_parallel
@@ -89,10 +89,10 @@ def _loadings(tiles: list[Array], seed: int) -> Array:
 
     squares, axes = krylov_axes(times_gram, n_cells, _MOST_MODULES, _N_BLOCKS, seed)
     # The space is shallow, so its variances are low. One more product brings them, and the loadings, closer.
-    axes = axes[:, squares > n_cells * (1 + np.sqrt(n_genes / n_cells)) ** 2].astype(np.float32)
+    axes = axes[:, squares > n_cells * noise_ceiling(n_cells, n_genes)].astype(np.float32)
     loadings = np.hstack([axes.T @ tile for tile in tiles]).T.astype(float)
     variance = np.square(loadings).sum(axis=0) / n_cells
-    kept = variance > 1.35 * (1 + np.sqrt(n_genes / n_cells)) ** 2
+    kept = variance > 1.35 * noise_ceiling(n_cells, n_genes)
     return loadings[:, kept] * np.sqrt((1 - 1 / variance[kept]) / n_cells)
 
 

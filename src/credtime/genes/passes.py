@@ -9,7 +9,7 @@ import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic
 
-from credtime.arrays import Array
+from credtime.arrays import Array, aligned_zeros
 from credtime.blocks import Block, Blocks
 from credtime.kernel import kernel
 
@@ -70,7 +70,10 @@ def _add_block(
     (n_cells, n_genes), (slot, weights, columns) = block.shape, place(*per_cell)
     padded = np.zeros((n_cells, -(-columns.shape[1] // 4) * 4))
     padded[:, : columns.shape[1]] = columns
-    totals = totals or (_aligned_zeros(n_slots + 1, n_genes, 4), _aligned_zeros(padded.shape[1] // 4, n_genes, 4))
+    totals = totals or (
+        aligned_zeros((n_slots + 1, n_genes, 4), float),
+        aligned_zeros((padded.shape[1] // 4, n_genes, 4), float),
+    )
     last = slot.max(axis=1, initial=-1)
     # In this order, one cell after another writes to the same, cached, memory.
     order = np.argsort(last, kind="stable")[np.count_nonzero(last < 0) :]
@@ -82,12 +85,6 @@ def _add_block(
         rows = block.indptr.astype(np.int64), block.indices, block.data
     _add_values(*rows, is_dense, counting, order, lookup, slot, np.ascontiguousarray(weights, float), padded, *totals)
     return totals
-
-
-def _aligned_zeros(*shape: int) -> Array:
-    """No four sums lie across two cache lines."""
-    memory = np.zeros(np.prod(shape) + 3)
-    return memory[-memory.ctypes.data % 32 // 8 :][: np.prod(shape)].reshape(shape)
 
 
 def _four_at_once(_: Any, totals: Any, at: Any, weights: Any, row: Any, values: Any) -> Any:

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 import pandas as pd
 
-from credtime.arrays import Array
+from credtime.arrays import Array, in_parts
 from credtime.machine import in_parallel
 
 _STILL_OPEN = 0.3  # a cell is on each lineage that is at least this likely, relative to its likeliest
@@ -141,7 +141,7 @@ def lineage_groups(fates: Array, time: Array, parted: Array) -> tuple[Array, Arr
     is on every lineage that has not yet ``parted`` from its likeliest.
     """
     n_cells, _, n_lineages = fates.shape
-    spans = [slice(start, start + _CELLS_AT_ONCE) for start in range(0, n_cells, _CELLS_AT_ONCE)]
+    spans = in_parts(n_cells, _CELLS_AT_ONCE)
     shares = sum(in_parallel(lambda span: _with_mean(fates[span]).sum(axis=2), spans)) / n_cells
     find = partial(_patterns, parted, np.maximum(shares, 0.015) ** -0.75)
     found = list(in_parallel(lambda span: find(_with_mean(fates[span]), time[span].T), spans))

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.linalg import eigh
 
 from credtime.arrays import Array
+from credtime.data.pca import noise_ceiling
 from credtime.data.standardised import Standardised
 from credtime.models.regression import Moments
 
@@ -46,11 +47,6 @@ class Axes(NamedTuple):
         inner = np.eye(len(self.squares)) + self.weights.T @ self.as_modules(precision)
         explained = np.trace(np.linalg.solve(inner, self.left_by(moments, coefficients)))
         return float(explained - moments.n_cells * np.linalg.slogdet(inner)[1]) / 2
-
-
-def noise_ceiling(n_cells: int, n_genes: int) -> float:
-    """The largest variance that independent genes of unit variance give any direction (Marchenko and Pastur)."""
-    return (1 + np.sqrt(n_genes / n_cells)) ** 2
 
 
 def find_modules(axes: Axes, moments: Moments, coefficients: Array, precision: Array) -> tuple[Array, float]:

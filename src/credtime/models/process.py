@@ -12,12 +12,11 @@ from numpy.polynomial.legendre import legvander
 from credtime.arrays import Array
 from credtime.data.coordinates import depth_columns
 from credtime.data.paths import contingency, independent_sources
-from credtime.data.pca import principal_scores
+from credtime.data.pca import noise_ceiling, principal_scores
 from credtime.data.ranks import ranks
 from credtime.data.standardised import Standardised
 from credtime.engine.grid import gaussian_log_likelihood, midpoints, normalise
 from credtime.models.conditions import Starters
-from credtime.models.modules import noise_ceiling
 from credtime.models.regression import features, residuals
 from credtime.models.shallow import DepthShift
 

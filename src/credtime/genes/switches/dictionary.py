@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from credtime.arrays import Array
+from credtime.engine.grid import middles
 from credtime.genes.switches.sigmoid import GENTLEST, STEEPEST, Form, Problem, Sigmoids, refine, unit_sigmoids
 
 GRID_ONSETS = (np.arange(32) + 0.5) / 32
@@ -32,16 +33,16 @@ class Dictionary:
     def of(cls, knots: Array, form: Form) -> "Dictionary":
         # Only the published fit reports its best step, which noise may put in any gap.
         stride = -(-len(knots) // _MOST_STEPS) if form.baseline else 1
-        middles = (knots[1:] + knots[:-1])[::stride] / 2
+        gaps = middles(knots)[::stride]
         steep = np.clip(8 / (stride * np.diff(knots)[::stride] + 1e-9), GENTLEST, STEEPEST)
-        onset = np.r_[np.tile(GRID_ONSETS, len(GRID_SLOPES)), middles][None]
+        onset = np.r_[np.tile(GRID_ONSETS, len(GRID_SLOPES)), gaps][None]
         slope = np.r_[np.repeat(GRID_SLOPES, len(GRID_ONSETS)), steep][None]
         if not form.baseline:  # a falling curve is then no longer a rising one upside down
             far_slope, logit = (x.ravel() for x in np.meshgrid(np.geomspace(0.03, 40, 14), [-6, 0, 1.5, 3, 5]))
             far_onset = np.where(logit > 0, 0, 1) - logit / far_slope
             onset = np.hstack([[far_onset, 1 - far_onset], np.repeat(onset, 2, axis=0)])
             slope = np.outer([1, -1], np.r_[far_slope, slope[0]])
-        end = onset.shape[1] - len(middles)
+        end = onset.shape[1] - len(gaps)
         grid = slice(end - GRID_ONSETS.size * GRID_SLOPES.size, end)
         return cls(knots, form, onset, slope, grid, unit_sigmoids(knots, onset.ravel(), slope.ravel(), form.periodic))
 

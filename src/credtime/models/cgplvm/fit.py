@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from credtime.arrays import Array
+from credtime.data.pca import noise_ceiling
 from credtime.data.ranks import ranks
 from credtime.data.standardised import Slab, Standardised
 from credtime.data.whitening import whitening
@@ -17,7 +18,7 @@ from credtime.genes.interactions import regress, two_sided
 from credtime.models.alignment import consensus
 from credtime.models.cgplvm.model import N_SPLINES, Problem, Solution, ascend, begin, summaries
 from credtime.models.conditions import Starters
-from credtime.models.modules import Axes, noise_ceiling
+from credtime.models.modules import Axes
 from credtime.models.process import FEWEST_GENES, N_AXES, Process, Trends, find_process, has_room_for_modules
 from credtime.models.regression import Likelihood, features, residuals
 

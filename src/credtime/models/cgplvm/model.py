@@ -15,9 +15,9 @@ import numpy as np
 from scipy.linalg import block_diag
 from scipy.special import logsumexp
 
-from credtime.arrays import Array
+from credtime.arrays import Array, in_parts
 from credtime.data.standardised import Slab, Standardised
-from credtime.engine.curve import spline_basis
+from credtime.engine.curve import grid_basis, spline_basis
 from credtime.engine.grid import midpoints, normalise, quantiles
 from credtime.models.modules import Axes, find_modules, over_noise, within
 from credtime.models.regression import NOISE_RATE, NOISE_SHAPE, Likelihood, Moments, features, moments_at, moments_of
@@ -170,12 +170,11 @@ def posteriors(
     likelihood: Likelihood, n_steps: int, slab: Slab, terms: Array, wider: Array | None = None
 ) -> Iterator[tuple[slice, Array]]:
     """The posterior over the grid, a few cells at a time. ``wider`` multiplies the noise of each cell."""
-    basis, n_terms = _grid_basis(n_steps), terms.shape[1]
+    basis, n_terms = grid_basis(n_steps, N_SPLINES), terms.shape[1]
     pull = (slab.times(likelihood.weights) + slab.nuisance @ likelihood.offset).reshape(-1, n_terms, N_SPLINES)
     information = likelihood.information.reshape(n_terms, N_SPLINES, n_terms, N_SPLINES)
     squares = np.einsum("aibt,ti->abt", information @ basis.T, basis).reshape(-1, n_steps)
-    for start in range(0, len(terms), _CELLS_AT_ONCE):
-        cells = slice(start, start + _CELLS_AT_ONCE)
+    for cells in in_parts(len(terms), _CELLS_AT_ONCE):
         known = np.hstack([np.einsum("nai,na->ni", pull[cells], terms[cells]), features(terms[cells], terms[cells])])
         if wider is not None:
             known /= wider[cells, None] ** 2
@@ -183,7 +182,7 @@ def posteriors(
 
 
 def _sweep(likelihood: Likelihood, n_steps: int, slab: Slab, terms: Array) -> tuple[Array, Array, Array, Array]:
-    basis, n_terms = _grid_basis(n_steps), terms.shape[1]
+    basis, n_terms = grid_basis(n_steps, N_SPLINES), terms.shape[1]
     expected, occupancy = np.empty((len(terms), N_SPLINES)), np.zeros((n_terms**2, n_steps))
     divergence = len(terms) * np.log(n_steps)
     for cells, weights in posteriors(likelihood, n_steps, slab, terms):
@@ -208,11 +207,6 @@ def _best_kernel(moments: Moments, kernel: Kernel, curves: Curves, bends: Array)
 
 
 @cache
-def _grid_basis(n_steps: int) -> Array:
-    return spline_basis(midpoints(n_steps), N_SPLINES)
-
-
-@cache
 def _root(length: float) -> Array:
     """The squared exponential kernel less its constant, at unit variance, as spline coefficients × directions."""
     grid = midpoints(100)
@@ -221,4 +215,4 @@ def _root(length: float) -> Array:
     kernel -= kernel.mean(axis=1, keepdims=True)
     values, vectors = np.linalg.eigh(kernel / np.trace(kernel))
     kept = values > 1e-6
-    return np.linalg.lstsq(_grid_basis(100), vectors[:, kept] * np.sqrt(100 * values[kept]))[0]
+    return np.linalg.lstsq(grid_basis(100, N_SPLINES), vectors[:, kept] * np.sqrt(100 * values[kept]))[0]

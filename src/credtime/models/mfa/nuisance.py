@@ -10,8 +10,8 @@ import numpy as np
 
 from credtime.arrays import Array
 from credtime.data.paths import contingency, independent_sources
+from credtime.data.pca import noise_ceiling
 from credtime.data.standardised import Slab
-from credtime.models.modules import noise_ceiling
 
 _MOST_DIRECTIONS = 12
 _POWER_STEPS = 3

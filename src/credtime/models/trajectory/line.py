@@ -1,12 +1,11 @@
 """One lineage, open or closed: a penalised spline with a uniform prior on time."""
 
 from dataclasses import dataclass, replace
-from functools import cache
 
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.engine.curve import best_coefficients, normal_equations, spline_basis
+from credtime.engine.curve import best_coefficients, grid_basis, normal_equations
 from credtime.engine.grid import middles, midpoints, normalise
 from credtime.models.trajectory.states import Cloud, States, apply_hint, rank_edges, weigh
 
@@ -80,17 +79,12 @@ def _expect(points: Array, states: States, pull: Array) -> tuple[Array, float]:
 def _maximise(cloud: Cloud, weights: Array, penalty: Array, closed: bool, monotone: bool) -> States:
     """The best curve and noise, laid on a grid whose steps are shorter than the noise."""
     size, (occupancy, sums) = len(penalty), cloud.totals(weights)
-    basis = _grid_basis(len(occupancy), size, closed)
+    basis = grid_basis(len(occupancy), size, periodic=closed)
     gram, moments = normal_equations(basis, occupancy, sums)
     coefficients = best_coefficients(gram + penalty, moments, monotone=monotone)
     covariance = cloud.noise_about(basis @ coefficients, occupancy, sums, min(size, 10))
     strides = np.diff(basis @ coefficients, axis=0)
     pace = np.sqrt(np.einsum("ij,ji->i", strides, np.linalg.solve(covariance, strides.T)))
     n_steps = int(np.clip(8 * np.ceil(1.2 * pace.mean() * len(basis) / 8), _FEWEST_STEPS, _MOST_STEPS))
-    means = _grid_basis(n_steps, size, closed) @ coefficients
+    means = grid_basis(n_steps, size, periodic=closed) @ coefficients
     return States(means, covariance, np.full(n_steps, 1 / n_steps))
-
-
-@cache
-def _grid_basis(n_steps: int, size: int, closed: bool) -> Array:
-    return spline_basis(midpoints(n_steps), size, periodic=closed)

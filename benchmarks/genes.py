@@ -15,7 +15,7 @@ import credtime as ct
 from benchmarks import peers, r_peers
 from benchmarks.common import SHARED, real, run_parts, show, spearman, timed
 from benchmarks.gene_simulators import gaussian_switches, log_linear_counts
-from credtime.blocks import dense
+from credtime.runtime.blocks import dense
 
 R_GENES_A_SECOND = {"228 cells": 390, "228 cells, zero-inflated": 21, "10,000 cells": 26}
 TESTS: dict[str, Callable[..., pd.DataFrame]] = {

@@ -11,9 +11,9 @@ import pandas as pd
 import credtime as ct
 from benchmarks import r_peers
 from benchmarks.common import SHARED, rank_coverage, real, run_parts, show, spearman, timed
-from credtime.blocks import Blocks
-from credtime.data.standardised import standardise
-from credtime.models.phenopath.model import Problem, Times, ascend, update_genes
+from credtime.models.interactions.phenopath.model import Problem, Times, ascend, update_genes
+from credtime.prepare.standardised import standardise
+from credtime.runtime.blocks import Blocks
 
 SURVIVAL = ("survival_time", "event")
 R_SECONDS_AN_ITERATION = {"example": 3.4 / 153, "820 × 7,533": 1.77}  # recorded

@@ -18,7 +18,7 @@ from anndata import AnnData
 import credtime as ct
 from benchmarks import r_peers
 from benchmarks.common import SHARED, Timed, effective_draws, rank_coverage, real, run_parts, show, spearman, timed
-from credtime.blocks import dense
+from credtime.runtime.blocks import dense
 
 STRENGTH = {"CDK1": -10, "ID1": -10, "MYOG": 10, "MEF2C": 10, "MYH3": 10}
 STAN_JOINT_SD = {"ouija": 0.014, "pseudogp": 0.020}  # of the mean time of all cells

@@ -7,7 +7,7 @@ import numba
 from numba.core.dispatcher import Dispatcher
 
 from credtime.cli._commands import app
-from credtime.numba_cache import KERNELS
+from credtime.runtime.numba_cache import KERNELS
 
 
 def called_kernels() -> str:

@@ -2,7 +2,7 @@
 
 import lazy_loader
 
-from credtime import numba_cache
+from credtime.runtime import numba_cache
 
 __version__ = "0.2.0"
 

@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from credtime.arrays import Array
-from credtime.machine import in_parallel, require_memory
+from credtime.runtime.machine import in_parallel, require_memory
 
 UNDECIDED = "undecided"  # the lineage of a cell whose fate is not sure
 N_DRAWS = 200

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from credtime import InputError, read
-from credtime.blocks import Blocks, dense, nonzeros
-from credtime.data.survey import survey, tidy
-from credtime.on_disk import StoredVector
-from credtime.products import product
+from credtime.numerics.products import product
+from credtime.prepare.values.survey import survey, tidy
+from credtime.runtime.blocks import Blocks, dense, nonzeros
+from credtime.runtime.disk import StoredVector
 
 
 def matrix(seed, shape=(60, 17)):

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from credtime import InputError
-from credtime.data.design import design
-from credtime.data.replay import describe_design, replay, replay_or_average
+from credtime.prepare.formula.design import design
+from credtime.prepare.formula.replay import describe_design, replay, replay_or_average
 
 FLAG = np.arange(12) % 3 == 0
 

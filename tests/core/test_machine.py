@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 import credtime
-from credtime import numba_cache
-from credtime.machine import _memory_limits, in_parallel
+from credtime.runtime import numba_cache
+from credtime.runtime.machine import _memory_limits, in_parallel
 
 
 @pytest.mark.parametrize(
@@ -39,7 +39,7 @@ def test_kernels_load_where_no_cache_can_be_written(tmp_path):
     environment = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(blocked)) | {
         "PYTHONPATH": str(tmp_path)
     }
-    code = "import numba, credtime.blocks; print(credtime.__file__)"
+    code = "import numba, credtime.runtime.blocks; print(credtime.__file__)"
     result = subprocess.run([sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True)
     assert result.stdout.startswith(str(package)), result.stderr
 
@@ -53,9 +53,11 @@ def test_the_kernels_that_are_compiled_ahead_are_those_that_the_demo_calls():
 def test_a_kernel_that_was_compiled_ahead_is_loaded_when_called(tmp_path):
     listed = tmp_path / "kernels.txt"
     listed.write_text(next(line for line in numba_cache.KERNELS.read_text().splitlines() if " _renumber " in line))
-    ahead = f"import pathlib, credtime.numba_cache as c; c.KERNELS = pathlib.Path({str(listed)!r}); c.compile_all()"
+    ahead = (
+        f"import pathlib, credtime.runtime.numba_cache as c; c.KERNELS = pathlib.Path({str(listed)!r}); c.compile_all()"
+    )
     call = (
-        "import numpy, scipy.sparse, credtime.blocks as b;"
+        "import numpy, scipy.sparse, credtime.runtime.blocks as b;"
         "b.Blocks.of(scipy.sparse.eye_array(3, format='csr')).columns(numpy.array([1])).load();"
         "assert b._renumber.stats.cache_hits and not b._renumber.stats.cache_misses"
     )
@@ -65,7 +67,7 @@ def test_a_kernel_that_was_compiled_ahead_is_loaded_when_called(tmp_path):
 
 
 def test_results_do_not_pile_up_ahead_of_a_slow_taker(monkeypatch):
-    monkeypatch.setattr("credtime.machine.n_threads", lambda: 2)
+    monkeypatch.setattr("credtime.runtime.machine.n_threads", lambda: 2)
     started = []
     for taken, item in enumerate(in_parallel(lambda item: started.append(item) or item, range(100))):
         time.sleep(0.001)

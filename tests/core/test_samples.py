@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from credtime.data.design import design
 from credtime.inputs.samples import batch_columns, replicate_columns
+from credtime.prepare.formula.design import design
 
 CELL = np.arange(120)
 

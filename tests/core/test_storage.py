@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import credtime as ct
-from credtime import progress
-from credtime.blocks import Blocks
+from credtime.runtime import progress
+from credtime.runtime.blocks import Blocks
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::UserWarning")]
 
@@ -63,7 +63,7 @@ def in_memory(folder):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr("credtime.blocks._VALUES_IN_A_BLOCK", (5e4, 5e4))
+    monkeypatch.setattr("credtime.runtime.blocks._VALUES_IN_A_BLOCK", (5e4, 5e4))
 
 
 @pytest.mark.parametrize("form", OPENED)

@@ -10,11 +10,11 @@ from anndata import AnnData
 from scipy import sparse, stats
 
 import credtime as ct
-from credtime.blocks import dense
-from credtime.data.genes import describe_expression
 from credtime.inputs.expression import read_expression
 from credtime.inputs.features import other_features
 from credtime.inputs.reference import read_new_cells
+from credtime.prepare.genes import describe_expression
+from credtime.runtime.blocks import dense
 
 RANDOM = np.random.default_rng(0)
 RATES = RANDOM.lognormal(-1, 1.5, 400) * RANDOM.lognormal(0, 0.5, (150, 1))

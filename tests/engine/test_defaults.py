@@ -7,7 +7,7 @@ from scipy import stats
 
 import credtime as ct
 from benchmarks.situations import make
-from credtime.results.timing import held_out_timing
+from credtime.store.timing import held_out_timing
 
 pytestmark = pytest.mark.filterwarnings("ignore::credtime.FitWarning")
 

@@ -10,7 +10,7 @@ from scipy import stats
 
 import credtime as ct
 from credtime.models.registry import MODELS
-from credtime.results.timing import held_out_timing
+from credtime.store.timing import held_out_timing
 
 HERE = Path(__file__).parent
 

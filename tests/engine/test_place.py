@@ -7,11 +7,11 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from credtime.data.cells import Cells
-from credtime.data.sampling import cell_keys
 from credtime.engine.contract import Fitted
 from credtime.engine.place import place
 from credtime.engine.posterior import Normal, OnGrid
+from credtime.prepare.cells import Cells
+from credtime.prepare.sampling import cell_keys
 
 BETA = stats.beta(2, 5)
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from credtime.blocks import dense
 from credtime.engine.contract import Fitted, Model
 from credtime.engine.posterior import Normal
+from credtime.runtime.blocks import dense
 
 
 @dataclass(frozen=True)

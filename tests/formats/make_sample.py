@@ -4,7 +4,7 @@ import warnings
 from pathlib import Path
 
 import credtime as ct
-from credtime.results.migration import FORMAT_VERSION
+from credtime.store.migration import FORMAT_VERSION
 
 
 def sample():

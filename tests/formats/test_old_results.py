@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import credtime as ct
-from credtime.results.migration import FORMAT_VERSION
+from credtime.store.migration import FORMAT_VERSION
 
 FILES = sorted(Path(__file__).parent.glob("format_*.h5ad"))
 pytestmark = pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)

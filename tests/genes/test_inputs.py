@@ -10,8 +10,8 @@ import pytest
 from scipy import sparse
 
 import credtime as ct
-from credtime import blocks, machine
 from credtime.errors import InputError
+from credtime.runtime import blocks, machine
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

@@ -10,20 +10,20 @@ from scipy import integrate, interpolate, optimize, sparse, stats
 from scipy.special import expit
 
 import credtime as ct
-from credtime.blocks import Blocks
-from credtime.genes import stacks
+from credtime.genes.core import stacks
+from credtime.genes.core.depth import mean_thinned_log, thinned_log
+from credtime.genes.core.families import FAMILIES
+from credtime.genes.core.modules import _loadings
+from credtime.genes.core.nuisance import Nuisance
+from credtime.genes.core.null import benjamini_hochberg, chi_square_mixture_tail
+from credtime.genes.core.pseudobulk import Values, for_each_gene
+from credtime.genes.core.regression import regress
+from credtime.genes.core.samples import Estimates, Noise, regress_samples
+from credtime.genes.core.times import Times
 from credtime.genes.curves import _warped
-from credtime.genes.depth import mean_thinned_log, thinned_log
-from credtime.genes.families import FAMILIES
-from credtime.genes.modules import _loadings
-from credtime.genes.nuisance import Nuisance
-from credtime.genes.null import benjamini_hochberg, chi_square_mixture_tail
-from credtime.genes.pseudobulk import Values, for_each_gene
-from credtime.genes.regression import regress
-from credtime.genes.samples import Estimates, Noise, regress_samples
 from credtime.genes.sets import overlap_test
 from credtime.genes.switches.sums import KnotLayout, sum_along_time
-from credtime.genes.times import Times
+from credtime.runtime.blocks import Blocks
 
 
 @pytest.mark.parametrize("df", [1, 2, 6])

@@ -7,11 +7,11 @@ from scipy import stats
 
 import credtime as ct
 from benchmarks.situations import make
-from credtime.blocks import Blocks
-from credtime.data.standardised import standardise
+from credtime.models.interactions.phenopath.crowding import Crowding
+from credtime.models.interactions.regression import Moments, moments_at
 from credtime.models.modules import Axes, find_modules
-from credtime.models.phenopath.crowding import Crowding
-from credtime.models.regression import Moments, moments_at
+from credtime.prepare.standardised import standardise
+from credtime.runtime.blocks import Blocks
 
 
 def covered(adata, cells=slice(None)):

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import credtime as ct
-from credtime.data.design import design
-from credtime.data.replay import describe_design, replay
 from credtime.errors import InputError
+from credtime.prepare.formula.design import design
+from credtime.prepare.formula.replay import describe_design, replay
 
 both = pytest.mark.parametrize("model", [ct.tl.phenopath, ct.tl.cgplvm], ids=["phenopath", "cgplvm"])
 

@@ -7,17 +7,17 @@ import pytest
 from scipy import integrate, stats
 from scipy.linalg import block_diag, fractional_matrix_power
 
-from credtime.blocks import Blocks
-from credtime.data.standardised import Scaling, Slab, standardise
 from credtime.engine.curve import spline_basis
 from credtime.engine.grid import midpoints
 from credtime.genes.interactions import regress, two_sided
-from credtime.models.alignment import consensus
-from credtime.models.cgplvm import model as cgplvm
-from credtime.models.phenopath.gibbs import gibbs
-from credtime.models.phenopath.model import SHRINKAGE_SHAPE, Genes, Problem, Times, ascend, update_genes
-from credtime.models.phenopath.table import ratio_interval
-from credtime.models.regression import NOISE_RATE, NOISE_SHAPE, features
+from credtime.models.interactions.alignment import consensus
+from credtime.models.interactions.cgplvm import model as cgplvm
+from credtime.models.interactions.phenopath.gibbs import gibbs
+from credtime.models.interactions.phenopath.model import SHRINKAGE_SHAPE, Genes, Problem, Times, ascend, update_genes
+from credtime.models.interactions.phenopath.table import ratio_interval
+from credtime.models.interactions.regression import NOISE_RATE, NOISE_SHAPE, features
+from credtime.prepare.standardised import Scaling, Slab, standardise
+from credtime.runtime.blocks import Blocks
 
 
 def small_problem(values, x, scaling=None):

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from credtime.blocks import Blocks
-from credtime.data.standardised import Slab, standardise
+from credtime.prepare.standardised import Slab, standardise
+from credtime.runtime.blocks import Blocks
 
 LAYOUTS = {
     "dense": np.asarray,

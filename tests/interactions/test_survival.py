@@ -6,7 +6,7 @@ from scipy import stats
 
 import credtime as ct
 from credtime.errors import InputError
-from credtime.models.weibull import Weibull, fit_weibull, impute, kaplan_meier
+from credtime.models.interactions.weibull import Weibull, fit_weibull, impute, kaplan_meier
 
 COLUMNS = ("survival_time", "event")
 

@@ -7,7 +7,7 @@ import pytest
 from scipy import io, sparse
 
 import credtime as ct
-from credtime.blocks import Blocks, dense
+from credtime.runtime.blocks import Blocks, dense
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import credtime as ct
-from credtime.blocks import Blocks, dense
 from credtime.io._hidden import HiddenFolder
+from credtime.runtime.blocks import Blocks, dense
 
 pytestmark = pytest.mark.filterwarnings("ignore:Writing zarr v2")
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from credtime.blocks import Blocks
-from credtime.data.standardised import Slab
 from credtime.models.mfa import features
 from credtime.models.mfa.nuisance import Damping
+from credtime.prepare.standardised import Slab
+from credtime.runtime.blocks import Blocks
 
 
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])

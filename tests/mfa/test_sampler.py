@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from credtime.blocks import Blocks
-from credtime.data.standardised import Scaling, standardise
 from credtime.models.mfa import batches, genes, inference, jumps, ridges
 from credtime.models.mfa.cells import moments_at
 from credtime.models.mfa.features import Features
 from credtime.models.mfa.model import SIGN_PRECISION, Anchor, Model, Parameters, loadings_of
+from credtime.prepare.standardised import Scaling, standardise
+from credtime.runtime.blocks import Blocks
 
 N_GENES = 3
 TRUNK = Model(2, True, shape=3.0, rate=2.0, shared=1.5, trunk=0.7, noise=(4.0, 3.0), batch_variance=0.6)

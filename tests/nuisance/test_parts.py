@@ -4,14 +4,14 @@ import pytest
 from scipy import stats
 from scipy.special import expit
 
-from credtime.data.batches import learn_effects
-from credtime.data.design import design
-from credtime.data.nuisance import learn_nuisance, replay_nuisance
-from credtime.data.paths import has_path
-from credtime.data.pca import Spectrum, gene_weights, noise_edge
-from credtime.data.rings import deepest_holes, goes_around, mutual_neighbours
-from credtime.data.weighted import Weighted
 from credtime.models.ouija.panel import Panel
+from credtime.numerics.pca import Spectrum, gene_weights, noise_edge
+from credtime.prepare.formula.design import design
+from credtime.prepare.nuisance.batches import learn_effects
+from credtime.prepare.nuisance.columns import learn_nuisance, replay_nuisance
+from credtime.prepare.nuisance.paths import has_path
+from credtime.prepare.nuisance.rings import deepest_holes, goes_around, mutual_neighbours
+from credtime.prepare.weighted import Weighted
 
 
 def curve(rng, time, n_genes=300):

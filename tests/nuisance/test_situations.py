@@ -8,9 +8,9 @@ import credtime as ct
 from benchmarks.common import spearman
 from benchmarks.gauntlet import Run
 from benchmarks.situations import make
-from credtime.data.cycle import PLAIN_HOLE
-from credtime.data.recipe import Preparation, Recipe
 from credtime.inputs.measurements import read_measurements
+from credtime.prepare.nuisance.cycle import PLAIN_HOLE
+from credtime.prepare.recipe import Preparation, Recipe
 
 
 def codes(fit):

@@ -11,7 +11,7 @@ from matplotlib.image import imread
 from playwright.sync_api import expect
 
 import credtime as ct
-from credtime.results.curves import read_curves
+from credtime.store.curves import read_curves
 
 pytestmark = pytest.mark.slow
 

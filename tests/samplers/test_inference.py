@@ -5,10 +5,10 @@ import pytest
 from scipy import stats
 
 import credtime as ct
-from credtime.engine import hmc
-from credtime.engine.convergence import check_chains
-from credtime.engine.optimise import Gaussian, climb, climb_many, laplace, laplace_in_blocks
-from credtime.engine.orders import compare_orders
+from credtime.engine.sampling import hmc
+from credtime.engine.sampling.convergence import check_chains
+from credtime.engine.sampling.optimise import Gaussian, climb, climb_many, laplace, laplace_in_blocks
+from credtime.engine.sampling.orders import compare_orders
 
 
 def gaussian(precision):

@@ -10,7 +10,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import special, stats
 
-from credtime.engine import simd
 from credtime.engine.grid import draw, midpoints
 from credtime.models.ouija import fit
 from credtime.models.ouija.curves import (
@@ -27,6 +26,7 @@ from credtime.models.ouija.curves import (
 )
 from credtime.models.ouija.model import FAILED_SHARE, Markers, Modality, observe
 from credtime.models.ouija.prior import Beliefs, Prior
+from credtime.numerics import simd
 
 REPLICATES = int(os.environ.get("CREDTIME_REPLICATES", 50))
 FAMILIES = ["published", "hurdle", "counts", "counts+continuous", "hurdle+counts"]

@@ -102,7 +102,7 @@ def test_too_few_cells(adata):
 
 
 def test_a_job_too_large_is_refused_with_its_size(adata, monkeypatch):
-    monkeypatch.setattr("credtime.machine.free_memory", lambda: 1000)
+    monkeypatch.setattr("credtime.runtime.machine.free_memory", lambda: 1000)
     with pytest.raises(ct.InputError, match=r"would need .* GiB"):
         ct.tl.trajectory(adata)
 

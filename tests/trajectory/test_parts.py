@@ -5,13 +5,6 @@ import pandas as pd
 import pytest
 from scipy import spatial, special, stats
 
-from credtime.blocks import Blocks
-from credtime.data.cells import Cells
-from credtime.data.coordinates import depth_effect
-from credtime.data.genes import assign_folds, most_variable
-from credtime.data.neighbours import nearest
-from credtime.data.pca import fold_loadings
-from credtime.data.ranks import ranks
 from credtime.engine.graph import Graph
 from credtime.engine.grid import midpoints
 from credtime.engine.place import place
@@ -19,6 +12,13 @@ from credtime.models.trajectory.fates import path_shares
 from credtime.models.trajectory.fitted import FittedFold
 from credtime.models.trajectory.states import Cloud, States, apply_hint, weigh
 from credtime.models.trajectory.tree import Tree, lay_out
+from credtime.numerics.neighbours import nearest
+from credtime.numerics.pca import fold_loadings
+from credtime.numerics.ranks import ranks
+from credtime.prepare.cells import Cells
+from credtime.prepare.coordinates import depth_effect
+from credtime.prepare.genes import assign_folds, most_variable
+from credtime.runtime.blocks import Blocks
 
 
 @pytest.mark.parametrize(("n_points", "k", "copies"), [(700, 8, 1), (5, 5, 1), (300, 280, 1), (20, 8, 30)])

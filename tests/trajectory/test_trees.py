@@ -75,7 +75,7 @@ def test_a_tree_is_stored_projected_and_drawn(four, tmp_path):
 
 
 def test_the_default_map_pulls_the_ends_apart(four):
-    from credtime.results.layout import tree_map
+    from credtime.store.layout import tree_map
 
     case, _ = four
     late = np.flatnonzero(case.progress > 0.7)

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from credtime.errors import InputError
-from credtime.progress import log
+from credtime.runtime.progress import log
 
 _SECONDS_TO_ANSWER = 4
 _SECONDS_FOR_A_WORKER = 10

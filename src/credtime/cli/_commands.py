@@ -190,7 +190,7 @@ def _carry_out(command: str, options: dict[str, Any]) -> None:
         from credtime.cli import _jobs
         from credtime.cli._cluster import cluster
         from credtime.cli._wording import as_typed
-        from credtime.reuse import reusing
+        from credtime.runtime.reuse import reusing
 
         given["command"] = as_typed(command, given)
         job: Callable[..., _jobs.Outcome] = getattr(_jobs, command)

@@ -13,8 +13,8 @@ from credtime.cli._keywords import accepted
 from credtime.errors import InputError, listing
 from credtime.inputs.comparison import read_comparison
 from credtime.inputs.genes import match_genes
-from credtime.progress import log, step
-from credtime.results import find_record, read_diagnostics
+from credtime.runtime.progress import log, step
+from credtime.store import find_record, read_diagnostics
 
 _ABOUT_THE_VALUES = ("layer", "scale", "adjust", "mask_var", "min_effect")
 

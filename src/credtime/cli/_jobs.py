@@ -7,12 +7,12 @@ from credtime import datasets, io, tl
 from credtime.cli._genes import GeneTests, if_possible
 from credtime.cli._keywords import accepted, share_out
 from credtime.cli._workspace import Outcome, Workspace
-from credtime.data.design import column
 from credtime.errors import InputError, listing
 from credtime.inputs.expression import read_expression
 from credtime.io._folder import RESULT
-from credtime.progress import log, step
-from credtime.results import read_record
+from credtime.prepare.formula.design import column
+from credtime.runtime.progress import log, step
+from credtime.store import read_record
 
 __all__ = ["Outcome", "demo", "genes", "project", "run"]
 
@@ -42,7 +42,7 @@ def run(*, model: str, key: str, seed: int, test: str | None = None, **options: 
         chosen = None
     tests = GeneTests.checked(adata, chosen, for_test, workspace.gene_sets)
     if model == "pseudogp" and "use_rep" not in for_model and "X_pca" not in adata.obsm and adata.X is not None:
-        from credtime.results.plane import components
+        from credtime.store.plane import components
 
         log.info("The input has no obsm['X_pca'], so two principal components are made. --use-rep names another.")
         adata.obsm["X_pca"] = components(read_expression(adata, options.get("layer"), options.get("scale")))

@@ -8,7 +8,7 @@ import sys
 from importlib.machinery import ModuleSpec, PathFinder
 from typing import Any
 
-from credtime.numba_cache import compile_ahead
+from credtime.runtime.numba_cache import compile_ahead
 
 # The numbers of M_TRIM_THRESHOLD, M_MMAP_THRESHOLD and M_ARENA_MAX in glibc's malloc.h, and their values.
 _MALLOC = {-1: 2**28, -3: 2**25, -8: 1}

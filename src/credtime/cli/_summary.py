@@ -2,9 +2,9 @@
 
 import pandas as pd
 
-from credtime.genes.null import LEVEL
+from credtime.genes.core.null import LEVEL
 from credtime.report import Results
-from credtime.results.gene_tables import changing_genes
+from credtime.store.gene_tables import changing_genes
 
 _MOST_GENES = 6
 _SHAPES = {"line": "one line, with no fork", "loop": "a loop"}

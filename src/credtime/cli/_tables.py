@@ -6,7 +6,7 @@ import pandas as pd
 
 from credtime.io._folder import CELLS, DRIVERS, ENRICHMENT, GENES, GROUPS, PROGRESSION, TREE
 from credtime.report import Results
-from credtime.results import read_genes
+from credtime.store import read_genes
 
 _Column: TypeAlias = tuple[str, pd.Series]
 

@@ -16,7 +16,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from credtime.cli._wording import as_options
 from credtime.errors import FitWarning, InputError
-from credtime.progress import Move, display, log
+from credtime.runtime.progress import Move, display, log
 
 FAILED, BAD_INPUT, UNRELIABLE, INTERRUPTED = 1, 2, 3, 130
 

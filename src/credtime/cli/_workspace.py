@@ -11,7 +11,6 @@ from credtime import io
 from credtime.cli._summary import summary
 from credtime.cli._tables import new_cell_columns, tables
 from credtime.cli._terminal import said
-from credtime.data.design import column
 from credtime.errors import InputError, listing
 from credtime.fit import N_DRAWS
 from credtime.io._containers import MOST_BYTES_IN_MEMORY, loaded, size
@@ -20,10 +19,11 @@ from credtime.io._folder import ENRICHMENT, FOR_R, OUTPUTS, REPORT, RESULT, chec
 from credtime.io._orientation import Clues
 from credtime.io._read import R_TYPES, read_input
 from credtime.io._write import copies_matrices, drop_unwritable, result_bytes, write_result
-from credtime.machine import in_parallel, require_memory
-from credtime.progress import log, step
+from credtime.prepare.formula.design import column
 from credtime.report import Results, Sample, render
-from credtime.reuse import forget
+from credtime.runtime.machine import in_parallel, require_memory
+from credtime.runtime.progress import log, step
+from credtime.runtime.reuse import forget
 
 
 class Outcome(NamedTuple):

@@ -4,15 +4,15 @@ import numpy as np
 from scipy import sparse
 
 from credtime.arrays import Array
-from credtime.blocks import Block, squared
-from credtime.data.cells import Cells
-from credtime.data.coordinates import depth_columns
-from credtime.data.pca import orthonormal
-from credtime.data.ranks import ranks
 from credtime.engine.contract import Fitted, Hints
 from credtime.engine.curve import spline_basis
 from credtime.engine.hint_checks import check_hints
 from credtime.fit import ARBITRARY_DIRECTION, Diagnostics, Finding, Placement
+from credtime.numerics.pca import orthonormal
+from credtime.numerics.ranks import ranks
+from credtime.prepare.cells import Cells
+from credtime.prepare.coordinates import depth_columns
+from credtime.runtime.blocks import Block, squared
 
 _CONFOUNDED = 0.5
 

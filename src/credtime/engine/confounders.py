@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from credtime.arrays import Array
-from credtime.data.batches import effects_on_points
-from credtime.data.design import columns_read
-from credtime.data.formula import quote
-from credtime.data.ranks import ranks
-from credtime.data.recipe import Prepared
 from credtime.fit import Finding
+from credtime.numerics.ranks import ranks
+from credtime.prepare.formula.design import columns_read
+from credtime.prepare.formula.grammar import quote
+from credtime.prepare.nuisance.batches import effects_on_points
+from credtime.prepare.recipe import Prepared
 
 # Columns that ought to follow the order: times, labels and the results of other tools.
 _EXPECTED = re.compile(

@@ -10,10 +10,10 @@ import pandas as pd
 import xarray as xr
 
 from credtime.arrays import Array
-from credtime.data.cells import Cells
-from credtime.data.recipe import Preparation, Prepared
 from credtime.engine.posterior import Posterior
 from credtime.fit import N_DRAWS, Diagnostics, Placement
+from credtime.prepare.cells import Cells
+from credtime.prepare.recipe import Preparation, Prepared
 
 State: TypeAlias = Mapping[str, Any]  # nested mappings of arrays, tables, numbers and text, with nothing by cell
 

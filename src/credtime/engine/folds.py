@@ -8,11 +8,11 @@ from typing import Any, Self
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.data.cells import Cells
-from credtime.data.ranks import ranks
 from credtime.engine.contract import Fitted, Hints, Model, State
 from credtime.engine.posterior import Posterior
-from credtime.machine import in_parallel
+from credtime.numerics.ranks import ranks
+from credtime.prepare.cells import Cells
+from credtime.runtime.machine import in_parallel
 
 
 @dataclass(frozen=True)

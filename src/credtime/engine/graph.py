@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from credtime.arrays import Array
-from credtime.data.neighbours import nearest
+from credtime.numerics.neighbours import nearest
 
 WIDE_GAP = 1.5  # a `Graph.gap` worth reporting
 _NEIGHBOURS = 20

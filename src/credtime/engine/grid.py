@@ -6,7 +6,7 @@ Grid points are the midpoints of equal steps on [0, 1]. With lineages, the state
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.kernel import kernel
+from credtime.runtime.kernel import kernel
 
 _NEARLY_ALL = 1 - 1e-6
 

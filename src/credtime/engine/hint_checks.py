@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from credtime.arrays import Array
-from credtime.data.ranks import ranks
 from credtime.engine.contract import Hints
 from credtime.errors import listing
 from credtime.fit import Finding
+from credtime.numerics.ranks import ranks
 
 _LATE = 0.4  # of the order that is left after the root's own cells
 LATE_ROOT, _SURELY_LATE = 0.3, 0.1  # shares of the cells that come before the root's times, and before its intervals

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from credtime.arrays import Array, in_parts
-from credtime.data.cells import Cells
 from credtime.engine.contract import Fitted
 from credtime.engine.folds import FittedFolds
 from credtime.engine.posterior import on_circle, phase
 from credtime.fit import Placement, affordable_draws, central_interval
-from credtime.kernel import kernel, subroutine
-from credtime.machine import one_blas_thread
-from credtime.progress import step
+from credtime.prepare.cells import Cells
+from credtime.runtime.kernel import kernel, subroutine
+from credtime.runtime.machine import one_blas_thread
+from credtime.runtime.progress import step
 
 _CELLS_AT_ONCE = 2048  # keeps cells × states in the cache
 _MOST_EXACT_BYTES = 2**28

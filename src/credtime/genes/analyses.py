@@ -9,16 +9,24 @@ import numpy as np
 from credtime.arrays import Array
 from credtime.genes import tables
 from credtime.genes.change import change_tests, share_significant
-from credtime.genes.columns import NO_SHARED_TIME, ONE_TIME, TESTED, TOO_FEW_CELLS, TOO_FEW_DONORS, Columns, only_tested
 from credtime.genes.conditions import BINS_OF_A_SAMPLE, on_shared_times, sample_tests
+from credtime.genes.core.columns import (
+    NO_SHARED_TIME,
+    ONE_TIME,
+    TESTED,
+    TOO_FEW_CELLS,
+    TOO_FEW_DONORS,
+    Columns,
+    only_tested,
+)
+from credtime.genes.core.data import GeneData
+from credtime.genes.core.families import FAMILIES, Family, Tobit
+from credtime.genes.core.null import LEVEL, benjamini_hochberg, simes
+from credtime.genes.core.pseudobulk import Pseudobulk, for_each_gene, shared
+from credtime.genes.core.samples import Samples
+from credtime.genes.core.shapes import Shape
 from credtime.genes.curves import GRID, bands, lineage_curves
-from credtime.genes.data import GeneData
 from credtime.genes.drivers import find_drivers
-from credtime.genes.families import FAMILIES, Family, Tobit
-from credtime.genes.null import LEVEL, benjamini_hochberg, simes
-from credtime.genes.pseudobulk import Pseudobulk, for_each_gene, shared
-from credtime.genes.samples import Samples
-from credtime.genes.shapes import Shape
 from credtime.genes.switches.describe import fit_gaussian, fit_switches
 from credtime.genes.switches.dropout import dropout_pvalues, dropout_switches
 from credtime.genes.switches.sigmoid import Form

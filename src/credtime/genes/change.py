@@ -4,13 +4,13 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from credtime.arrays import Array
-from credtime.genes.bins import Bins
-from credtime.genes.columns import Columns
-from credtime.genes.null import LEVEL, benjamini_hochberg
-from credtime.genes.pseudobulk import Pseudobulk, on_each_lineage
-from credtime.genes.regression import score_test
-from credtime.genes.shapes import Shape, contrasts
-from credtime.genes.times import Times
+from credtime.genes.core.bins import Bins
+from credtime.genes.core.columns import Columns
+from credtime.genes.core.null import LEVEL, benjamini_hochberg
+from credtime.genes.core.pseudobulk import Pseudobulk, on_each_lineage
+from credtime.genes.core.regression import score_test
+from credtime.genes.core.shapes import Shape, contrasts
+from credtime.genes.core.times import Times
 
 _N_DRAWS, _CELLS_FOR_AGREEMENT = 20, 2000
 

@@ -8,14 +8,14 @@ from scipy.special import stdtr
 
 from credtime.arrays import Array
 from credtime.engine.curve import spline_basis
-from credtime.genes.columns import NO_SHARED_TIME, TESTED, TOO_FEW_DONORS, Columns, only_tested
-from credtime.genes.designs import extended, with_intercept
-from credtime.genes.families import Moments
-from credtime.genes.null import LEVEL
-from credtime.genes.pools import Pools
-from credtime.genes.pseudobulk import Pseudobulk, on_each_lineage
-from credtime.genes.regression import Residuals, regress
-from credtime.genes.samples import (
+from credtime.genes.core.columns import NO_SHARED_TIME, TESTED, TOO_FEW_DONORS, Columns, only_tested
+from credtime.genes.core.designs import extended, with_intercept
+from credtime.genes.core.families import Moments
+from credtime.genes.core.null import LEVEL
+from credtime.genes.core.pools import Pools
+from credtime.genes.core.pseudobulk import Pseudobulk, on_each_lineage
+from credtime.genes.core.regression import Residuals, regress
+from credtime.genes.core.samples import (
     Coefficients,
     Estimates,
     Noise,
@@ -25,8 +25,8 @@ from credtime.genes.samples import (
     regress_samples,
     renumbered,
 )
-from credtime.genes.shapes import few_shapes
-from credtime.genes.times import Times
+from credtime.genes.core.shapes import few_shapes
+from credtime.genes.core.times import Times
 
 BINS_OF_A_SAMPLE = 16
 

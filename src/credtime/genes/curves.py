@@ -7,11 +7,11 @@ from scipy.ndimage import gaussian_filter1d
 
 from credtime.arrays import Array
 from credtime.engine.curve import spline_basis
-from credtime.genes.columns import ONE_TIME, TOO_FEW_CELLS, Columns, only_tested, side_by_side
-from credtime.genes.null import Z_95
-from credtime.genes.pseudobulk import Pseudobulk
-from credtime.genes.regression import regress
-from credtime.genes.stacks import (
+from credtime.genes.core.columns import ONE_TIME, TOO_FEW_CELLS, Columns, only_tested, side_by_side
+from credtime.genes.core.null import Z_95
+from credtime.genes.core.pseudobulk import Pseudobulk
+from credtime.genes.core.regression import regress
+from credtime.genes.core.stacks import (
     applied,
     inverse,
     product,
@@ -21,7 +21,7 @@ from credtime.genes.stacks import (
     weighted_grams,
     weighted_sums,
 )
-from credtime.genes.times import Times
+from credtime.genes.core.times import Times
 
 GRID = np.linspace(0, 1, 51)  # from the start of a lineage to its end
 

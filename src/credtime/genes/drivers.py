@@ -11,14 +11,14 @@ import numpy as np
 from scipy.special import ndtr
 
 from credtime.arrays import Array
-from credtime.genes.bins import Bins
-from credtime.genes.columns import TESTED, TOO_FEW_CELLS, Columns, only_tested
-from credtime.genes.null import LEVEL, SMALLEST_P, Z_95
+from credtime.genes.core.bins import Bins
+from credtime.genes.core.columns import TESTED, TOO_FEW_CELLS, Columns, only_tested
+from credtime.genes.core.null import LEVEL, SMALLEST_P, Z_95
+from credtime.genes.core.pools import Pools
+from credtime.genes.core.pseudobulk import Pseudobulk
+from credtime.genes.core.stacks import quadratic_form
+from credtime.genes.core.times import Times
 from credtime.genes.parting import Courses
-from credtime.genes.pools import Pools
-from credtime.genes.pseudobulk import Pseudobulk
-from credtime.genes.stacks import quadratic_form
-from credtime.genes.times import Times
 
 FEWEST_OWN_CELLS = 8
 

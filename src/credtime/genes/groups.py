@@ -6,7 +6,7 @@ import numpy as np
 from scipy.cluster.hierarchy import fcluster, ward
 
 from credtime.arrays import Array
-from credtime.genes.samples import means_by
+from credtime.genes.core.samples import means_by
 
 _MOST_FOR_A_START = 1000
 _MOST_GROUPS = 10

@@ -12,8 +12,8 @@ import numpy as np
 from scipy.special import digamma, polygamma, stdtr
 
 from credtime.arrays import Array, in_parts
-from credtime.data.standardised import Slab, Standardised
-from credtime.data.whitening import whitening
+from credtime.numerics.whitening import whitening
+from credtime.prepare.standardised import Slab, Standardised
 
 _VALUES_AT_ONCE = 2**16
 _CELLS_FOR_A_DONOR = 20  # a donor with this many cells counts half as much as one with very many

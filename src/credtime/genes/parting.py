@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.genes.columns import Columns
+from credtime.genes.core.columns import Columns
+from credtime.genes.core.null import Z_95
+from credtime.genes.core.pseudobulk import Pseudobulk
+from credtime.genes.core.times import Times
 from credtime.genes.curves import GRID
-from credtime.genes.null import Z_95
-from credtime.genes.pseudobulk import Pseudobulk
-from credtime.genes.times import Times
 
 _LOOKS = np.array([0.15, 0.3, 0.45, 0.6, 0.75])  # along a lineage's own stretch
 _LAG = 6  # steps of the grid by which the lineages' clocks may differ

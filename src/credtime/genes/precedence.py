@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from credtime.arrays import Array
-from credtime.machine import require_memory
+from credtime.runtime.machine import require_memory
 
 MOST_BY_DEFAULT = 2_000
 

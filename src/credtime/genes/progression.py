@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import stdtr, stdtrit
 
 from credtime.arrays import Array
-from credtime.blocks import dense
-from credtime.genes.samples import Samples, indicator, means_by
+from credtime.genes.core.samples import Samples, indicator, means_by
+from credtime.runtime.blocks import dense
 
 _CELLS_FOR_A_DONOR = 20  # past a few dozen cells, what limits a sample is its donor
 

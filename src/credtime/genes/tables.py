@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import ndtr
 
 from credtime.arrays import Array
-from credtime.genes.columns import TESTED, TOO_FEW_CELLS, Columns
-from credtime.genes.null import LEVEL, SMALLEST_P, Z_95, benjamini_hochberg, simes
+from credtime.genes.core.columns import TESTED, TOO_FEW_CELLS, Columns
+from credtime.genes.core.null import LEVEL, SMALLEST_P, Z_95, benjamini_hochberg, simes
 
 ROBUST_SHARE = 0.95
 

@@ -9,12 +9,12 @@ from anndata import AnnData
 
 from credtime.arguments import as_names
 from credtime.arrays import Array
-from credtime.blocks import dense
-from credtime.data.design import column
-from credtime.data.expression import Expression
 from credtime.errors import InputError, listing, nearest
 from credtime.inputs.expression import read_expression
 from credtime.inputs.genes import match_genes
+from credtime.prepare.formula.design import column
+from credtime.prepare.values.expression import Expression
+from credtime.runtime.blocks import dense
 
 CellSpec: TypeAlias = str | Sequence[str]
 

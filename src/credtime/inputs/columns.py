@@ -5,9 +5,9 @@ import pandas as pd
 from anndata import AnnData
 
 from credtime.arrays import Array
-from credtime.data.design import column, numbers
 from credtime.errors import InputError, listing
 from credtime.inputs.time_labels import times_of
+from credtime.prepare.formula.design import column, numbers
 
 _MOST_LABELS = 10_000
 _TOTAL_COUNTS = ("total_counts", "n_counts", "nCount_RNA", "nUMI", "n_umi", "total_umis", "sum")

@@ -7,13 +7,13 @@ import pandas as pd
 from anndata import AnnData
 
 from credtime.arrays import Array
-from credtime.blocks import dense
-from credtime.data.design import Design, Formula, groups
 from credtime.errors import InputError, listing
 from credtime.genes.analyses import Question
-from credtime.genes.samples import Samples, indicator, means_by, renumbered
+from credtime.genes.core.samples import Samples, indicator, means_by, renumbered
 from credtime.inputs.gene_tests import timed_design
 from credtime.inputs.samples import Grouping, groupings, is_nested, replicate_columns
+from credtime.prepare.formula.design import Design, Formula, groups
+from credtime.runtime.blocks import dense
 
 _MOST_CONDITIONS = 12
 _MOST_SAMPLES = 2_000

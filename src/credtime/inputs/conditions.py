@@ -9,12 +9,12 @@ import pandas as pd
 from anndata import AnnData
 
 from credtime.arrays import Array
-from credtime.data.design import Design, Formula, design, groups, numbers
-from credtime.data.replay import describe_design
 from credtime.errors import InputError, listing
 from credtime.inputs.samples import is_nested, replicate_columns
-from credtime.models.conditions import FEWEST_IN_A_LEVEL, Conditions
-from credtime.models.survival import Survival, TimeUnit, read_survival
+from credtime.models.interactions.conditions import FEWEST_IN_A_LEVEL, Conditions
+from credtime.models.interactions.survival import Survival, TimeUnit, read_survival
+from credtime.prepare.formula.design import Design, Formula, design, groups, numbers
+from credtime.prepare.formula.replay import describe_design
 
 
 def read_conditions(

@@ -7,8 +7,8 @@ from anndata import AnnData
 
 from credtime.arguments import as_names
 from credtime.arrays import Array
-from credtime.blocks import dense
 from credtime.errors import InputError, listing
+from credtime.runtime.blocks import dense
 
 
 def read_embeddings(adata: AnnData, use_rep: str | Sequence[str]) -> dict[str, Array]:

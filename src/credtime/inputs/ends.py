@@ -10,13 +10,13 @@ from anndata import AnnData
 
 from credtime.arguments import as_names
 from credtime.arrays import Array
-from credtime.data.design import column
-from credtime.data.expression import Expression
 from credtime.engine.contract import Hints
 from credtime.errors import InputError, listing
 from credtime.inputs.cells import CellSpec, find_cells
 from credtime.inputs.genes import match_genes
 from credtime.models.trajectory.plan import MOST_LINEAGES
+from credtime.prepare.formula.design import column
+from credtime.prepare.values.expression import Expression
 
 Ends: TypeAlias = str | Sequence[CellSpec] | Mapping[str, CellSpec]
 

@@ -13,19 +13,25 @@ from anndata import AnnData
 
 from credtime.arguments import require_choice
 from credtime.arrays import Array, Scale
-from credtime.blocks import Block, Blocks, dense, nonzeros
-from credtime.data.expression import FEWEST_GENES_FOR_DEPTH, Expression, amplified, typical_depth, typical_detection
-from credtime.data.kinds import Kind, tell_kind
-from credtime.data.recovery import LINEAR, Recovery, recover
-from credtime.data.survey import Survey, check_indices, survey, tidy
 from credtime.errors import InputError
 from credtime.inputs.columns import find_total_counts
 from credtime.inputs.features import describe_features, other_features
 from credtime.inputs.genes import Mask, named_genes
 from credtime.inputs.lazy import make_writable
 from credtime.inputs.matrices import CYTOMETRY, RAW, Matrix, candidate_layers, find_matrix, has_matrix
-from credtime.progress import step
-from credtime.reuse import reused
+from credtime.prepare.values.expression import (
+    FEWEST_GENES_FOR_DEPTH,
+    Expression,
+    amplified,
+    typical_depth,
+    typical_detection,
+)
+from credtime.prepare.values.kinds import Kind, tell_kind
+from credtime.prepare.values.recovery import LINEAR, Recovery, recover
+from credtime.prepare.values.survey import Survey, check_indices, survey, tidy
+from credtime.runtime.blocks import Block, Blocks, dense, nonzeros
+from credtime.runtime.progress import step
+from credtime.runtime.reuse import reused
 
 FEWEST_CELLS = 10
 MOST_GENES = 500_000

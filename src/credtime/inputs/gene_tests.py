@@ -10,20 +10,20 @@ import numpy as np
 from anndata import AnnData
 
 from credtime.arrays import Array, Scale
-from credtime.data.design import Design, Formula, design
-from credtime.data.expression import Expression
-from credtime.data.sampling import Seed, as_seed
 from credtime.errors import InputError, listing
-from credtime.genes.data import GeneData, sizes_and_nuisance
-from credtime.genes.prediction import lineages_for_tests, times_for_tests
-from credtime.genes.times import Times
+from credtime.genes.core.data import GeneData, sizes_and_nuisance
+from credtime.genes.core.prediction import lineages_for_tests, times_for_tests
+from credtime.genes.core.times import Times
 from credtime.inputs.expression import FEWEST_CELLS, read_as_fitted
 from credtime.inputs.genes import Mask, read_mask
 from credtime.inputs.lineages import Placed
 from credtime.inputs.samples import batch_columns
-from credtime.machine import one_blas_thread
-from credtime.progress import step
-from credtime.reuse import reused
+from credtime.prepare.formula.design import Design, Formula, design
+from credtime.prepare.sampling import Seed, as_seed
+from credtime.prepare.values.expression import Expression
+from credtime.runtime.machine import one_blas_thread
+from credtime.runtime.progress import step
+from credtime.runtime.reuse import reused
 from credtime.timing import Timing
 
 _NAME_OF_A_FITTED_TIME = re.compile(r"pseudo|ptime|dpt|latent|palantir|sling|monocle|velo|cytotrace", re.IGNORECASE)

@@ -10,9 +10,9 @@ from anndata import AnnData
 
 from credtime.arguments import as_names
 from credtime.arrays import Array
-from credtime.data.genes import numbered
-from credtime.data.lookup import first_positions
 from credtime.errors import InputError, listing, nearest
+from credtime.numerics.lookup import first_positions
+from credtime.prepare.genes import numbered
 
 Mask: TypeAlias = str | Sequence[str] | Sequence[bool] | Array | pd.Series | None
 

@@ -4,11 +4,11 @@ import numpy as np
 from anndata import AnnData
 
 from credtime.arguments import as_names
-from credtime.data.expression import Expression
 from credtime.engine.contract import Hints
 from credtime.inputs.cells import CellSpec, find_cells
 from credtime.inputs.columns import read_capture
 from credtime.inputs.genes import match_genes
+from credtime.prepare.values.expression import Expression
 
 _MOST_PARTS = 6  # the parts of a root as short as this are checked against each other
 

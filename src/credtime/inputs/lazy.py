@@ -5,7 +5,7 @@ from typing import Any
 
 from anndata import AnnData
 
-from credtime.progress import log
+from credtime.runtime.progress import log
 
 
 def make_writable(adata: AnnData) -> None:

@@ -9,12 +9,12 @@ import pandas as pd
 from anndata import AnnData
 
 from credtime.arrays import Array
-from credtime.data.design import column
 from credtime.errors import InputError, listing
 from credtime.fit import UNDECIDED
-from credtime.genes.times import Times, lineage_groups
+from credtime.genes.core.times import Times, lineage_groups
 from credtime.models.trajectory.segments import segment_lineages
-from credtime.reuse import reused
+from credtime.prepare.formula.design import column
+from credtime.runtime.reuse import reused
 from credtime.timing import Timing
 
 Compared: TypeAlias = Sequence[str | Sequence[str]]

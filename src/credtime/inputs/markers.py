@@ -8,11 +8,11 @@ from anndata import AnnData
 
 from credtime.arguments import as_names
 from credtime.arrays import Array
-from credtime.data.expression import Expression
 from credtime.errors import InputError, listing
 from credtime.fit import Finding
 from credtime.inputs.genes import Mask, find_genes, read_mask
 from credtime.models.ouija.prior import Beliefs
+from credtime.prepare.values.expression import Expression
 
 Priors: TypeAlias = Mapping[str, float | tuple[float, float]]
 

@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from anndata import AnnData
 
 from credtime.arrays import Scale
-from credtime.data.embeddings import INTEGRATED
-from credtime.data.recipe import Measurements, Recipe
 from credtime.errors import InputError, listing
 from credtime.inputs.embeddings import read_embeddings
 from credtime.inputs.expression import read_expression
@@ -15,6 +13,8 @@ from credtime.inputs.genes import Mask
 from credtime.inputs.matrices import candidate_layers
 from credtime.inputs.reference import read_new_cells
 from credtime.inputs.samples import batch_columns
+from credtime.prepare.embeddings import INTEGRATED
+from credtime.prepare.recipe import Measurements, Recipe
 
 
 def integrated_embeddings(adata: AnnData) -> list[str]:

@@ -9,11 +9,11 @@ import pandas as pd
 from anndata import AnnData
 
 from credtime.arrays import Array
-from credtime.blocks import Blocks, dense
 from credtime.errors import InputError, listing, nearest
 from credtime.inputs.features import other_features
 from credtime.inputs.genes import find_genes
 from credtime.models.ouija.modalities import Measured
+from credtime.runtime.blocks import Blocks, dense
 
 _MODALITY, _TABLE, _FEATURE = "credtime modality", "credtime table", "credtime feature"
 _MOST_FEATURES = 2_000

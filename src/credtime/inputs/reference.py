@@ -10,16 +10,16 @@ import pandas as pd
 from anndata import AnnData
 
 from credtime.arrays import Array, Scale
-from credtime.blocks import Blocks
-from credtime.data.detection import presence
-from credtime.data.expression import Expression
-from credtime.data.kinds import LARGEST_LOG
-from credtime.data.recovery import INVERSES, Recovery
 from credtime.errors import InputError, listing
 from credtime.inputs.expression import read_expression
 from credtime.inputs.genes import distinct_positions
 from credtime.inputs.matrices import RAW, has_matrix
-from credtime.products import product
+from credtime.numerics.products import product
+from credtime.prepare.nuisance.detection import presence
+from credtime.prepare.values.expression import Expression
+from credtime.prepare.values.kinds import LARGEST_LOG
+from credtime.prepare.values.recovery import INVERSES, Recovery
+from credtime.runtime.blocks import Blocks
 
 
 @dataclass(frozen=True)

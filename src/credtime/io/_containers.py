@@ -19,9 +19,9 @@ from credtime.io._loom import read_loom
 from credtime.io._mudata import read_mudata
 from credtime.io._tenx import read_10x_h5
 from credtime.io._tidy import tidy
-from credtime.machine import in_parallel, require_memory
-from credtime.on_disk import StoredVector
-from credtime.progress import log
+from credtime.runtime.disk import StoredVector
+from credtime.runtime.machine import in_parallel, require_memory
+from credtime.runtime.progress import log
 
 Matrices: TypeAlias = Literal["auto", "memory", "disk", "dask"]
 

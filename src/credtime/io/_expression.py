@@ -17,7 +17,7 @@ from credtime.io._names import describes_cells, describes_genes
 from credtime.io._numbers import NumberReader, is_missing, is_number
 from credtime.io._orientation import Clues, genes_are_in_rows
 from credtime.io._rows import Table, name, read_table
-from credtime.progress import log
+from credtime.runtime.progress import log
 
 MOST_VALUES = 500_000_000
 

@@ -11,8 +11,8 @@ from anndata import AnnData
 from credtime.arrays import Array
 from credtime.inputs.matrices import CYTOMETRY
 from credtime.io._files import reading
-from credtime.machine import require_memory
-from credtime.progress import log
+from credtime.runtime.machine import require_memory
+from credtime.runtime.progress import log
 
 _NOT_A_MARKER = re.compile(
     r"time|[fs]sc?([\W_].*)?|(event|cell)[\W_]?(length|#|number)|center|offset|width|residual|file[\W_]?num\w*",

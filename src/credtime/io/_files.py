@@ -13,8 +13,8 @@ from isal import igzip
 from isal.igzip_lib import IsalError
 
 from credtime.errors import InputError, listing, nearest
-from credtime.machine import require_memory
-from credtime.progress import log
+from credtime.runtime.machine import require_memory
+from credtime.runtime.progress import log
 
 Location: TypeAlias = str | os.PathLike[str]
 

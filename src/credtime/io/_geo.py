@@ -11,7 +11,7 @@ from credtime.io._files import extension
 from credtime.io._metadata import Metadata
 from credtime.io._numbers import NumberReader, is_missing
 from credtime.io._rows import Row, name, read_rows
-from credtime.progress import log
+from credtime.runtime.progress import log
 
 _DESCRIPTIONS = {"!sample_title": "title", "!sample_source_name_ch1": "source_name"}
 

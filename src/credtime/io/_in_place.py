@@ -18,7 +18,7 @@ from anndata.io import sparse_dataset
 
 from credtime.errors import InputError
 from credtime.io._hidden import HiddenFolder
-from credtime.progress import log
+from credtime.runtime.progress import log
 
 _held: set[Path] = set()
 

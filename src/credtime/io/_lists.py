@@ -10,7 +10,7 @@ from credtime.errors import InputError, listing
 from credtime.io._files import Location, existing, extension
 from credtime.io._numbers import NumberReader, is_missing
 from credtime.io._rows import Row, essence, name, read_rows
-from credtime.progress import log
+from credtime.runtime.progress import log
 
 _GENE_HEADINGS = ("gene", "genes", "gene_symbol", "symbol", "gene_name", "marker", "markers", "gene_id", "target")
 _SET_HEADINGS = ("set", "gene_set", "geneset", "gs_name", "term", "pathway", "source", "name")

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from credtime.arrays import Array
-from credtime.data.lookup import first_positions
 from credtime.errors import InputError, listing
 from credtime.io._numbers import NumberReader, is_missing, is_number
 from credtime.io._rows import essence, name, read_table
-from credtime.progress import log
+from credtime.numerics.lookup import first_positions
+from credtime.runtime.progress import log
 
 _PUNCTUATION = re.compile(r"\W")
 _LEADING_ZERO = re.compile(r"0\d")

@@ -9,9 +9,9 @@ import pandas as pd
 from anndata import AnnData
 from anndata.io import read_elem
 
-from credtime.data.lookup import rows_for
 from credtime.io._files import choose_assay
 from credtime.io._tidy import tidy
+from credtime.numerics.lookup import rows_for
 
 
 def read_mudata(path: Path, store: Any, assay: str | None, read_modality: Callable[[Any], AnnData]) -> AnnData:

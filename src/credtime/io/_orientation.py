@@ -7,7 +7,7 @@ from pathlib import Path
 from credtime.errors import InputError, listing
 from credtime.io._metadata import without_r_changes
 from credtime.io._names import gene_likeness
-from credtime.progress import log
+from credtime.runtime.progress import log
 
 _CLEAR_SHARE = 0.02
 

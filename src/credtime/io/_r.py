@@ -12,12 +12,12 @@ from anndata import AnnData
 from scipy import sparse
 
 from credtime.arrays import Array
-from credtime.data.lookup import rows_for
 from credtime.errors import InputError, listing
 from credtime.io._files import choose_assay, limit_size, reading
 from credtime.io._r_values import ADVICE, RValue, parse_r_file
-from credtime.machine import require_memory
-from credtime.progress import log
+from credtime.numerics.lookup import rows_for
+from credtime.runtime.machine import require_memory
+from credtime.runtime.progress import log
 
 MOST_R_BYTES = 16 * 2**30
 

@@ -19,7 +19,7 @@ from rdata.parser._xdr import ParserXDR
 
 from credtime.arrays import Array
 from credtime.errors import InputError
-from credtime.machine import require_memory
+from credtime.runtime.machine import require_memory
 
 ADVICE = "In R, keep fewer cells or layers (Seurat's DietSeurat), or save it as h5ad, which can stay on disk."
 

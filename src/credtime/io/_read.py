@@ -19,7 +19,7 @@ from credtime.io._geo import is_series_matrix, read_series_matrix
 from credtime.io._market import read_market, read_market_folder
 from credtime.io._metadata import Metadata
 from credtime.io._orientation import Clues
-from credtime.progress import log
+from credtime.runtime.progress import log
 
 R_TYPES = (".rds", ".rda", ".rdata", ".robj")
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from credtime.errors import InputError, listing
 from credtime.io._files import MOST_TEXT_BYTES, MOST_XLSX_BYTES, extension, limit_size, open_text, reading
 from credtime.io._numbers import is_number
-from credtime.progress import log
+from credtime.runtime.progress import log
 
 _HEAD = 40  # rows that the layout is told from
 _ESCAPED = re.compile(r"^'(?=\s*[=+\-@]|[\t\r])")

@@ -7,7 +7,7 @@ from anndata import AnnData
 
 from credtime.errors import listing
 from credtime.io._files import reading, require_room
-from credtime.progress import log
+from credtime.runtime.progress import log
 
 _GENES = "Gene Expression"
 

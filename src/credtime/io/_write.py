@@ -18,8 +18,8 @@ from anndata.io import write_elem
 from credtime.io._containers import loaded, size
 from credtime.io._files import Location
 from credtime.io._tidy import tidy
-from credtime.machine import in_parallel
-from credtime.progress import log
+from credtime.runtime.machine import in_parallel
+from credtime.runtime.progress import log
 
 MOST_COPIED_BYTES = 256 * 2**20
 

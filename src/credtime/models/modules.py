@@ -10,9 +10,9 @@ import numpy as np
 from scipy.linalg import eigh
 
 from credtime.arrays import Array
-from credtime.data.pca import noise_ceiling
-from credtime.data.standardised import Standardised
-from credtime.models.regression import Moments
+from credtime.models.interactions.regression import Moments
+from credtime.numerics.pca import noise_ceiling
+from credtime.prepare.standardised import Standardised
 
 _MARGIN = 1.1  # over the largest variance that pure noise gives a direction
 

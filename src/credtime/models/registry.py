@@ -12,8 +12,8 @@ MODELS = {
     "ouija": "credtime.models.ouija.adapter:Ouija",
     "pseudogp": "credtime.models.pseudogp.adapter:PseudoGP",
     "mfa": "credtime.models.mfa.adapter:MFA",
-    "phenopath": "credtime.models.phenopath.adapter:PhenoPath",
-    "cgplvm": "credtime.models.cgplvm.adapter:CGPLVM",
+    "phenopath": "credtime.models.interactions.phenopath.adapter:PhenoPath",
+    "cgplvm": "credtime.models.interactions.cgplvm.adapter:CGPLVM",
 }
 
 

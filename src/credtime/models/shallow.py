@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.data.cells import Cells
-from credtime.data.coordinates import depth_columns, depth_effect
-from credtime.data.standardised import Scaling, Standardised
+from credtime.prepare.cells import Cells
+from credtime.prepare.coordinates import depth_columns, depth_effect
+from credtime.prepare.standardised import Scaling, Standardised
 
 _CELLS = 1000
 _PROBES = 8

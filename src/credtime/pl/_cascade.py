@@ -10,15 +10,15 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from credtime.arrays import Array
-from credtime.genes.null import LEVEL
+from credtime.genes.core.null import LEVEL
 from credtime.genes.switches.describe import switch_curves
 from credtime.genes.traces import refit_curves
 from credtime.inputs.genes import find_genes, match_genes
 from credtime.pl import _style as style
 from credtime.pl._gene_rows import chosen_genes, height, name_rows, say_none
-from credtime.results.curves import default_key, has_curves, read_curves
-from credtime.results.gene_cells import read_gene_cells
-from credtime.results.gene_tables import read_table
+from credtime.store.curves import default_key, has_curves, read_curves
+from credtime.store.gene_cells import read_gene_cells
+from credtime.store.gene_tables import read_table
 
 _N_TIMES = 200
 _GAP = 0.06  # between lineages, as a share of the longest

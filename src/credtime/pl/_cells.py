@@ -14,9 +14,9 @@ from credtime.errors import InputError
 from credtime.fit import UNDECIDED
 from credtime.pl import _style as style
 from credtime.pl._dots import OUTLINE, colour_cells, read_colours, time_label
-from credtime.results.plane import Plane, curve_through, find_plane
-from credtime.results.stored import DECIDED, read_record
-from credtime.results.timing import read_timing
+from credtime.store.plane import Plane, curve_through, find_plane
+from credtime.store.stored import DECIDED, read_record
+from credtime.store.timing import read_timing
 
 _TRACES = 20
 _MOST_BARS = 600

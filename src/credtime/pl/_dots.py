@@ -10,13 +10,13 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from credtime.arrays import Array
-from credtime.blocks import dense
-from credtime.data.design import column
 from credtime.errors import InputError, nearest
 from credtime.inputs.expression import read_as_fitted
 from credtime.inputs.genes import match_genes
 from credtime.pl import _style as style
-from credtime.results.stored import read_settings
+from credtime.prepare.formula.design import column
+from credtime.runtime.blocks import dense
+from credtime.store.stored import read_settings
 
 OUTLINE = [patheffects.withStroke(linewidth=4, foreground="white")]
 

@@ -11,15 +11,15 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FixedLocator, NullLocator
 
 from credtime.arrays import Array
-from credtime.data.design import column
 from credtime.errors import InputError
 from credtime.genes.switches.describe import switch_curves
 from credtime.genes.traces import refit_curves
 from credtime.inputs.genes import find_genes
 from credtime.pl import _style as style
-from credtime.results.curves import Curves, default_key, has_curves, read_curves
-from credtime.results.gene_cells import GeneCells, read_gene_cells
-from credtime.results.gene_tables import read_table
+from credtime.prepare.formula.design import column
+from credtime.store.curves import Curves, default_key, has_curves, read_curves
+from credtime.store.gene_cells import GeneCells, read_gene_cells
+from credtime.store.gene_tables import read_table
 
 _MOST_PANELS = 36
 

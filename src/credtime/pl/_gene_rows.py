@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from credtime.arrays import Array
 from credtime.inputs.genes import find_genes
 from credtime.pl import _style as style
-from credtime.results.gene_tables import changing_genes
+from credtime.store.gene_tables import changing_genes
 
 _MOST_LABELS = 60
 

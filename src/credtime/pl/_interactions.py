@@ -11,15 +11,15 @@ from matplotlib.ticker import LogLocator, MaxNLocator, StrMethodFormatter
 
 from credtime.arguments import require_choice
 from credtime.arrays import Array
-from credtime.data.design import numbers
 from credtime.errors import InputError
 from credtime.inputs.genes import find_genes
-from credtime.models.conditions import Conditions
-from credtime.models.weibull import kaplan_meier
+from credtime.models.interactions.conditions import Conditions
+from credtime.models.interactions.weibull import kaplan_meier
 from credtime.pl import _style as style
 from credtime.pl._dots import log_expression
-from credtime.results.courses import INTERACTION_MODELS, courses, fitted_positions, read_term
-from credtime.results.stored import read_record
+from credtime.prepare.formula.design import numbers
+from credtime.store.courses import INTERACTION_MODELS, courses, fitted_positions, read_term
+from credtime.store.stored import read_record
 
 
 def interactions(

@@ -8,7 +8,7 @@ from matplotlib.patches import Patch
 from credtime.arguments import require_count
 from credtime.errors import InputError
 from credtime.pl import _style as style
-from credtime.results.stored import read_genes, read_record
+from credtime.store.stored import read_genes, read_record
 
 
 def branch_genes(adata: AnnData, *, key: str = "pseudotime", n_genes: int = 20, ax: Axes | None = None) -> Axes:

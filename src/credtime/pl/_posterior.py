@@ -20,9 +20,9 @@ from credtime.errors import InputError, listing, nearest
 from credtime.fit import central_interval
 from credtime.models.states import expected_ranks
 from credtime.pl import _style as style
-from credtime.results.draws import consistency_matrix, read_draws
-from credtime.results.fits import read_observed
-from credtime.results.stored import find_record, read_record
+from credtime.store.draws import consistency_matrix, read_draws
+from credtime.store.fits import read_observed
+from credtime.store.stored import find_record, read_record
 
 _MOST_MARKERS = 16
 _MOST_CELLS = 3_000

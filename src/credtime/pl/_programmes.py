@@ -11,11 +11,11 @@ from matplotlib.axes import Axes
 from credtime.arguments import as_names
 from credtime.errors import InputError, listing
 from credtime.fit import UNDECIDED
-from credtime.genes.null import LEVEL
+from credtime.genes.core.null import LEVEL
 from credtime.pl import _style as style
 from credtime.pl._gene_rows import height, name_rows, say_none
-from credtime.results.gene_tables import read_table
-from credtime.results.stored import read_settings
+from credtime.store.gene_tables import read_table
+from credtime.store.stored import read_settings
 
 _MOST_COLUMNS = 4
 

@@ -11,16 +11,16 @@ from matplotlib.colorbar import Colorbar
 from matplotlib.figure import Figure
 
 from credtime.arrays import Array
-from credtime.results.palette import BLUE as BLUE
-from credtime.results.palette import GREEN as GREEN
-from credtime.results.palette import GREY as GREY
-from credtime.results.palette import INK as INK
-from credtime.results.palette import ORANGE as ORANGE
-from credtime.results.palette import PALE as PALE
-from credtime.results.palette import PALETTE as PALETTE
-from credtime.results.palette import PINK as PINK
-from credtime.results.palette import SKY as SKY
-from credtime.results.palette import VERMILION as VERMILION
+from credtime.store.palette import BLUE as BLUE
+from credtime.store.palette import GREEN as GREEN
+from credtime.store.palette import GREY as GREY
+from credtime.store.palette import INK as INK
+from credtime.store.palette import ORANGE as ORANGE
+from credtime.store.palette import PALE as PALE
+from credtime.store.palette import PALETTE as PALETTE
+from credtime.store.palette import PINK as PINK
+from credtime.store.palette import SKY as SKY
+from credtime.store.palette import VERMILION as VERMILION
 
 SEQUENTIAL, DIVERGING, CYCLIC = "viridis", "RdBu_r", "twilight"
 

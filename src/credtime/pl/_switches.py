@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 from credtime.arrays import Array
 from credtime.pl import _style as style
 from credtime.pl._gene_rows import chosen_genes, height, name_rows, say_none
-from credtime.results.gene_tables import read_table
+from credtime.store.gene_tables import read_table
 
 
 def switch_times(

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from credtime.arrays import Array
-from credtime.results.palette import GREY
+from credtime.store.palette import GREY
 
 Chart: TypeAlias = dict[str, Any]
 Trace: TypeAlias = dict[str, Any]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from credtime.fit import UNDECIDED
-from credtime.results.palette import PALETTE
+from credtime.store.palette import PALETTE
 
 
 def colours_of(levels: Sequence[str], lineages: Sequence[str] = ()) -> list[str]:

@@ -7,7 +7,7 @@ from functools import cache
 import jinja2
 import numpy as np
 
-from credtime.data.design import column
+from credtime.prepare.formula.design import column
 from credtime.report._libraries import scripts
 from credtime.report._packs import Packs
 from credtime.report._parts import Section, counted

@@ -10,14 +10,14 @@ import pandas as pd
 from anndata import AnnData
 
 from credtime.arrays import Array
-from credtime.blocks import Blocks, dense
-from credtime.data.design import column
-from credtime.data.lookup import first_positions
 from credtime.fit import Diagnostics
-from credtime.genes.null import LEVEL
+from credtime.genes.core.null import LEVEL
 from credtime.inputs.matrices import Matrix, candidate_layers, find_matrix, has_matrix
-from credtime.results import find_record, read_diagnostics, read_genes, read_timing
-from credtime.results.courses import INTERACTION_MODELS
+from credtime.numerics.lookup import first_positions
+from credtime.prepare.formula.design import column
+from credtime.runtime.blocks import Blocks, dense
+from credtime.store import find_record, read_diagnostics, read_genes, read_timing
+from credtime.store.courses import INTERACTION_MODELS
 from credtime.timing import Timing
 
 GENE_TESTS = ("switchde", "trends", "lineage_differences")

@@ -12,9 +12,9 @@ from scipy.special import expit
 
 from credtime.arguments import require_choice
 from credtime.arrays import Array
-from credtime.data.sampling import Seed
 from credtime.errors import InputError
-from credtime.machine import in_parallel
+from credtime.prepare.sampling import Seed
+from credtime.runtime.machine import in_parallel
 from credtime.simulate._assemble import assemble, check_counts, check_shares
 
 _VALUES_AT_ONCE = 4_000_000

@@ -4,8 +4,8 @@ import numpy as np
 from anndata import AnnData
 from scipy.special import expit
 
-from credtime.data.sampling import Seed
 from credtime.errors import InputError
+from credtime.prepare.sampling import Seed
 from credtime.simulate._assemble import assemble, check_counts, check_shares
 
 

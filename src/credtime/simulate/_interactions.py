@@ -9,8 +9,8 @@ from scipy import sparse
 
 from credtime.arguments import require_choice
 from credtime.arrays import Array
-from credtime.data.sampling import Seed
 from credtime.errors import InputError
+from credtime.prepare.sampling import Seed
 from credtime.simulate._assemble import assemble, check_counts
 
 _CLASSES = ("covariate", "time", "interaction", "all")

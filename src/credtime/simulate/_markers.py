@@ -9,7 +9,7 @@ from scipy.special import expit, ndtr
 
 from credtime.arguments import require_choice
 from credtime.arrays import Array
-from credtime.data.sampling import Seed
+from credtime.prepare.sampling import Seed
 from credtime.simulate._assemble import assemble, check_counts, check_shares
 
 Shape: TypeAlias = Literal["sigmoid", "cloglog", "probit", "threshold"]

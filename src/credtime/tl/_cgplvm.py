@@ -3,14 +3,14 @@
 from anndata import AnnData
 
 from credtime.arrays import Scale
-from credtime.data.design import Formula
-from credtime.data.sampling import Seed
 from credtime.fit import Fit
 from credtime.inputs.cells import CellSpec
 from credtime.inputs.conditions import read_conditions
 from credtime.inputs.genes import Mask
-from credtime.models.cgplvm.adapter import CGPLVM
-from credtime.results.job import Job
+from credtime.models.interactions.cgplvm.adapter import CGPLVM
+from credtime.pipeline import Job
+from credtime.prepare.formula.design import Formula
+from credtime.prepare.sampling import Seed
 
 
 def cgplvm(

@@ -7,13 +7,13 @@ from anndata import AnnData
 from credtime.arguments import require_count
 from credtime.arrays import Array
 from credtime.errors import InputError, listing
+from credtime.genes.core.null import LEVEL
 from credtime.genes.groups import Groups, group_courses
-from credtime.genes.null import LEVEL
 from credtime.inputs.genes import Mask, read_mask
-from credtime.machine import in_parallel
-from credtime.results.curves import read_curves
-from credtime.results.gene_tables import check_result_key, read_table
-from credtime.results.stored import find_record, store
+from credtime.runtime.machine import in_parallel
+from credtime.store.curves import read_curves
+from credtime.store.gene_tables import check_result_key, read_table
+from credtime.store.stored import find_record, store
 from credtime.tl._trends import trends
 
 _TABLE = {"gene": object, "lineage": object, "group": int, "correlation": float}

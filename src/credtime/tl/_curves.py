@@ -7,8 +7,8 @@ import pandas as pd
 from anndata import AnnData
 
 from credtime.inputs.genes import find_genes
-from credtime.machine import require_memory
-from credtime.results.curves import read_curves
+from credtime.runtime.machine import require_memory
+from credtime.store.curves import read_curves
 
 
 def curves(adata: AnnData, *, genes: str | Sequence[str] | None = None, key: str | None = None) -> pd.DataFrame:

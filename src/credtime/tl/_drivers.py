@@ -6,18 +6,18 @@ import pandas as pd
 from anndata import AnnData
 
 from credtime.arrays import Array, Scale
-from credtime.data.design import Formula
-from credtime.data.sampling import Seed
 from credtime.genes import analyses, tables
-from credtime.genes.columns import Columns
-from credtime.genes.data import GeneData
+from credtime.genes.core.columns import Columns
+from credtime.genes.core.data import GeneData
 from credtime.inputs.gene_tests import GeneInputs, GeneOptions
 from credtime.inputs.genes import Mask
 from credtime.inputs.lineages import Compared, read_compared
-from credtime.machine import one_blas_thread
-from credtime.progress import step
-from credtime.results.curves import curve_matrices
-from credtime.results.gene_tables import start_gene_test, store_gene_test
+from credtime.prepare.formula.design import Formula
+from credtime.prepare.sampling import Seed
+from credtime.runtime.machine import one_blas_thread
+from credtime.runtime.progress import step
+from credtime.store.curves import curve_matrices
+from credtime.store.gene_tables import start_gene_test, store_gene_test
 
 
 def drivers(

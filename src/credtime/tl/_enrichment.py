@@ -10,16 +10,16 @@ from anndata import AnnData
 
 from credtime.arguments import as_names
 from credtime.arrays import Array, Scale
-from credtime.blocks import Block
-from credtime.data.ranks import ranks
 from credtime.errors import InputError, listing
-from credtime.genes.null import benjamini_hochberg
+from credtime.genes.core.null import benjamini_hochberg
 from credtime.genes.sets import overlap_test
 from credtime.inputs.expression import read_as_fitted
 from credtime.inputs.genes import Mask, match_genes, read_mask
-from credtime.results.gene_tables import check_result_key
-from credtime.results.selections import GENE_RESULTS, Selected, offered_by, selections
-from credtime.results.stored import find_record, store
+from credtime.numerics.ranks import ranks
+from credtime.runtime.blocks import Block
+from credtime.store.gene_tables import check_result_key
+from credtime.store.selections import GENE_RESULTS, Selected, offered_by, selections
+from credtime.store.stored import find_record, store
 
 GeneSets: TypeAlias = str | PathLike[str] | Mapping[str, Iterable[str]]
 

@@ -10,9 +10,9 @@ from credtime.errors import InputError
 from credtime.genes.switches.describe import switch_curves
 from credtime.inputs.genes import find_genes
 from credtime.inputs.lineages import read_lineage
-from credtime.results.curves import read_values
-from credtime.results.gene_tables import read_table
-from credtime.results.timing import read_timing
+from credtime.store.curves import read_values
+from credtime.store.gene_tables import read_table
+from credtime.store.timing import read_timing
 
 
 def impute(adata: AnnData, *, genes: str | Sequence[str] | None = None, key: str = "switchde") -> pd.DataFrame:

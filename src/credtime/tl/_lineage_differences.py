@@ -4,14 +4,14 @@ import pandas as pd
 from anndata import AnnData
 
 from credtime.arrays import Scale
-from credtime.data.design import Formula
-from credtime.data.sampling import Seed
 from credtime.genes import tables
 from credtime.inputs.gene_tests import GeneOptions
 from credtime.inputs.genes import Mask
 from credtime.inputs.lineages import Compared
-from credtime.results.curves import curve_matrices
-from credtime.results.gene_tables import gene_table, start_gene_test, store_gene_test
+from credtime.prepare.formula.design import Formula
+from credtime.prepare.sampling import Seed
+from credtime.store.curves import curve_matrices
+from credtime.store.gene_tables import gene_table, start_gene_test, store_gene_test
 from credtime.tl._drivers import compare_lineages
 
 

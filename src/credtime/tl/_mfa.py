@@ -8,17 +8,17 @@ from anndata import AnnData
 
 from credtime.arguments import require_choice
 from credtime.arrays import Scale
-from credtime.data.design import Formula
-from credtime.data.expression import Expression
-from credtime.data.genes import FEWEST_GENES, GeneChoice
-from credtime.data.sampling import Seed
 from credtime.errors import InputError, listing
 from credtime.fit import Fit
 from credtime.inputs.branch_genes import Branches, GenesOfBranches, lineage_names, read_branch_genes
 from credtime.inputs.cells import CellSpec
 from credtime.inputs.genes import Mask
 from credtime.models.mfa import adapter
-from credtime.results.job import Job
+from credtime.pipeline import Job
+from credtime.prepare.formula.design import Formula
+from credtime.prepare.genes import FEWEST_GENES, GeneChoice
+from credtime.prepare.sampling import Seed
+from credtime.prepare.values.expression import Expression
 
 _RARE = 0.02  # at unit variance, the few cells that have a rarer gene would be far outliers
 

@@ -7,8 +7,6 @@ from anndata import AnnData
 
 from credtime.arguments import as_names
 from credtime.arrays import Scale
-from credtime.data.design import Formula
-from credtime.data.sampling import Seed
 from credtime.errors import InputError
 from credtime.fit import Fit
 from credtime.inputs.cells import CellSpec
@@ -18,7 +16,9 @@ from credtime.inputs.modalities import by_modality, read_modalities, with_tables
 from credtime.models.ouija.adapter import Ouija
 from credtime.models.ouija.model import Family
 from credtime.models.ouija.prior import Beliefs
-from credtime.results.job import Job
+from credtime.pipeline import Job
+from credtime.prepare.formula.design import Formula
+from credtime.prepare.sampling import Seed
 
 
 def ouija(

@@ -6,9 +6,9 @@ from anndata import AnnData
 
 from credtime.arguments import require_count
 from credtime.arrays import Array
-from credtime.results.courses import courses, fitted_positions, read_term
-from credtime.results.gene_tables import check_result_key
-from credtime.results.stored import store
+from credtime.store.courses import courses, fitted_positions, read_term
+from credtime.store.gene_tables import check_result_key
+from credtime.store.stored import store
 
 _MOST_PATTERNS = 8
 _MOST_IN_TREE = 3_000

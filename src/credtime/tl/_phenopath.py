@@ -9,17 +9,17 @@ from anndata import AnnData
 
 from credtime.arguments import require_choice, require_count
 from credtime.arrays import Scale
-from credtime.data.design import Formula
-from credtime.data.sampling import Seed
 from credtime.errors import InputError
 from credtime.fit import Fit
 from credtime.inputs.cells import CellSpec
 from credtime.inputs.columns import read_capture
 from credtime.inputs.conditions import read_conditions
 from credtime.inputs.genes import Mask
-from credtime.models.phenopath.adapter import PhenoPath
-from credtime.models.survival import TimeUnit
-from credtime.results.job import Job
+from credtime.models.interactions.phenopath.adapter import PhenoPath
+from credtime.models.interactions.survival import TimeUnit
+from credtime.pipeline import Job
+from credtime.prepare.formula.design import Formula
+from credtime.prepare.sampling import Seed
 
 
 def phenopath(

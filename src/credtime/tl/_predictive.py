@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike
 
 from credtime.arguments import require_count
 from credtime.arrays import Array
-from credtime.data.sampling import Seed, as_seed
 from credtime.errors import InputError
-from credtime.machine import require_memory
-from credtime.results.fits import read_curves_drawn
+from credtime.prepare.sampling import Seed, as_seed
+from credtime.runtime.machine import require_memory
+from credtime.store.fits import read_curves_drawn
 
 
 def predictive(

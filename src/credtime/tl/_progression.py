@@ -9,15 +9,15 @@ import pandas as pd
 from anndata import AnnData
 
 from credtime.arrays import Array
-from credtime.data.design import Formula
 from credtime.errors import InputError, warn
 from credtime.fit import UNDECIDED
-from credtime.genes.null import benjamini_hochberg
+from credtime.genes.core.null import benjamini_hochberg
 from credtime.genes.progression import shifts
 from credtime.inputs.comparison import read_comparison
-from credtime.results.gene_tables import check_result_key
-from credtime.results.stored import DECIDED, store
-from credtime.results.timing import read_timing
+from credtime.prepare.formula.design import Formula
+from credtime.store.gene_tables import check_result_key
+from credtime.store.stored import DECIDED, store
+from credtime.store.timing import read_timing
 from credtime.timing import Timing
 
 _N_DRAWS = 40

@@ -4,15 +4,15 @@ from os import PathLike
 
 from anndata import AnnData
 
-from credtime.data.lookup import rows_for
-from credtime.data.sampling import Seed, as_seed
 from credtime.engine.place import place
 from credtime.fit import Fit
 from credtime.inputs.expression import require_cells
 from credtime.inputs.reference import like_layer
 from credtime.models.registry import MODELS
-from credtime.results.fits import read_cells, restore
-from credtime.results.stored import check_key, read_diagnostics, read_genes, read_record, store_fit
+from credtime.numerics.lookup import rows_for
+from credtime.prepare.sampling import Seed, as_seed
+from credtime.store.fits import read_cells, restore
+from credtime.store.stored import check_key, read_diagnostics, read_genes, read_record, store_fit
 
 
 def project(

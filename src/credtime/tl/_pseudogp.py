@@ -9,13 +9,13 @@ from anndata import AnnData
 
 from credtime.arguments import require_count
 from credtime.arrays import Array
-from credtime.data.sampling import Seed
 from credtime.errors import InputError
 from credtime.fit import Fit
 from credtime.inputs.cells import CellSpec
 from credtime.inputs.embeddings import read_embeddings
 from credtime.models.pseudogp.adapter import PseudoGP
-from credtime.results.job import Job
+from credtime.pipeline import Job
+from credtime.prepare.sampling import Seed
 
 _MOST_DIMS = 10
 

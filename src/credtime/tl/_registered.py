@@ -7,13 +7,13 @@ from typing import Any
 from anndata import AnnData
 
 from credtime.arrays import Scale
-from credtime.data.design import Formula
-from credtime.data.sampling import Seed
 from credtime.fit import Fit
 from credtime.inputs.cells import CellSpec
 from credtime.inputs.genes import Mask
 from credtime.models.registry import model_class
-from credtime.results.job import Job
+from credtime.pipeline import Job
+from credtime.prepare.formula.design import Formula
+from credtime.prepare.sampling import Seed
 
 
 def public_function(name: str) -> Callable[..., Fit]:

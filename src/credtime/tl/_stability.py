@@ -13,14 +13,14 @@ from anndata import AnnData
 from credtime import tl
 from credtime.arguments import require_count
 from credtime.arrays import Array
-from credtime.data.ranks import ranks
-from credtime.data.sampling import Seed, as_seed
 from credtime.engine.posterior import on_circle, phase
 from credtime.errors import FitWarning, InputError
 from credtime.inputs.cells import find_cells
 from credtime.models.registry import MODELS
-from credtime.progress import quiet, step, tracked
-from credtime.results.stored import read_record
+from credtime.numerics.ranks import ranks
+from credtime.prepare.sampling import Seed, as_seed
+from credtime.runtime.progress import quiet, step, tracked
+from credtime.store.stored import read_record
 
 _MOST_CELLS = 20_000  # in one refit: no model learns its curves from many more
 _NAMED_CELLS = 3  # of the root and of each end, kept in every subsample

@@ -10,8 +10,8 @@ from credtime.arguments import require_count
 from credtime.errors import InputError
 from credtime.inputs.expression import require_cells
 from credtime.models.states import boundaries, expected_ranks
-from credtime.results.draws import consistency_matrix, read_draws
-from credtime.results.stored import check_key, store
+from credtime.store.draws import consistency_matrix, read_draws
+from credtime.store.stored import check_key, store
 
 
 @dataclass(frozen=True)

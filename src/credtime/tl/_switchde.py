@@ -4,8 +4,6 @@ import pandas as pd
 from anndata import AnnData
 
 from credtime.arrays import Scale
-from credtime.data.design import Formula
-from credtime.data.sampling import Seed
 from credtime.errors import InputError
 from credtime.genes import analyses
 from credtime.genes.switches.sigmoid import Form
@@ -13,9 +11,11 @@ from credtime.inputs.comparison import read_comparison
 from credtime.inputs.gene_tests import GeneOptions
 from credtime.inputs.genes import Mask
 from credtime.inputs.lineages import read_lineage
-from credtime.machine import one_blas_thread
-from credtime.progress import step
-from credtime.results.gene_tables import gene_table, start_gene_test, store_gene_test
+from credtime.prepare.formula.design import Formula
+from credtime.prepare.sampling import Seed
+from credtime.runtime.machine import one_blas_thread
+from credtime.runtime.progress import step
+from credtime.store.gene_tables import gene_table, start_gene_test, store_gene_test
 
 
 def switchde(

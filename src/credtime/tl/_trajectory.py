@@ -8,11 +8,6 @@ import numpy as np
 from anndata import AnnData
 
 from credtime.arrays import Scale
-from credtime.data.design import Formula
-from credtime.data.genes import GeneChoice
-from credtime.data.ranks import ranks
-from credtime.data.recipe import Preparation, Recipe
-from credtime.data.sampling import Seed, as_seed
 from credtime.engine.checks import judge
 from credtime.engine.confounders import check_columns
 from credtime.engine.folds import GeneFolds
@@ -25,15 +20,20 @@ from credtime.inputs.expression import require_cells
 from credtime.inputs.genes import Mask, read_mask
 from credtime.inputs.hints import read_hints
 from credtime.inputs.measurements import integrated_embeddings, read_measurements
-from credtime.machine import one_blas_thread
 from credtime.models.trajectory.capture import CAPTURE
 from credtime.models.trajectory.fitted import FittedTrajectory
 from credtime.models.trajectory.model import Trajectory
 from credtime.models.trajectory.names import Names
 from credtime.models.trajectory.shape import check_ring
-from credtime.progress import step
-from credtime.results.stored import check_key, store_fit
-from credtime.results.writing import fit_state, gene_table
+from credtime.numerics.ranks import ranks
+from credtime.prepare.formula.design import Formula
+from credtime.prepare.genes import GeneChoice
+from credtime.prepare.recipe import Preparation, Recipe
+from credtime.prepare.sampling import Seed, as_seed
+from credtime.runtime.machine import one_blas_thread
+from credtime.runtime.progress import step
+from credtime.store.stored import check_key, store_fit
+from credtime.store.writing import fit_state, gene_table
 
 FEWEST_CELLS = 20
 _SAMPLE = 4000  # cells that the curves learn from

@@ -13,18 +13,18 @@ import numba
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.blocks import Block, Blocks, csr, nonzeros
 from credtime.genes.change import change_tests
-from credtime.genes.columns import Columns
-from credtime.genes.data import GeneData
-from credtime.genes.families import FAMILIES
-from credtime.genes.pseudobulk import for_each_gene
-from credtime.genes.shapes import Shape
+from credtime.genes.core.columns import Columns
+from credtime.genes.core.data import GeneData
+from credtime.genes.core.families import FAMILIES
+from credtime.genes.core.pseudobulk import for_each_gene
+from credtime.genes.core.shapes import Shape
 from credtime.genes.switches.describe import fit_switches
 from credtime.genes.switches.dictionary import Dictionary
 from credtime.genes.switches.onset import Spread, at_median_slope, fit_spread
 from credtime.genes.switches.sigmoid import Form, Problem, Sigmoids, cells_at_knots, refine
 from credtime.genes.switches.sums import KnotLayout, Track, sum_along_time
+from credtime.runtime.blocks import Block, Blocks, csr, nonzeros
 
 _NODES = np.linspace(np.log(1e-6), np.log(2500), 192)  # of log y², for the term log(1 − exp(−λy²))
 _RATES = 1e-6, 1e8

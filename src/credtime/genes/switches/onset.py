@@ -7,11 +7,11 @@ from scipy.special import ndtri
 
 from credtime.arrays import Array
 from credtime.engine.grid import quantiles
-from credtime.genes.stacks import inverse, quadratic_form
+from credtime.genes.core.stacks import inverse, quadratic_form
+from credtime.genes.core.times import N_DRAWS
 from credtime.genes.switches.dictionary import GRID_ONSETS, GRID_SLOPES
 from credtime.genes.switches.sigmoid import GENTLEST, STEEPEST, Form, Problem, Sigmoids, gram_at, refine, unit_sigmoids
-from credtime.genes.times import N_DRAWS
-from credtime.kernel import kernel
+from credtime.runtime.kernel import kernel
 
 CLEAR = 20  # a switch that explains less than this many times the noise's variance is wide on any grid
 

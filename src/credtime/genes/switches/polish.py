@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.kernel import kernel, subroutine
+from credtime.runtime.kernel import kernel, subroutine
 
 _MOST_STEPS = 30
 _DEEPEST = -10.0  # a logit below which the sigmoid is an exponential, and going on only inflates its height

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.blocks import Blocks, dense
-from credtime.data.whitening import whitening
-from credtime.genes.passes import Genes, Slots, SlotSums, slot_sums
+from credtime.genes.core.passes import Genes, Slots, SlotSums, slot_sums
+from credtime.genes.core.times import Times
 from credtime.genes.switches.axis import Axis
-from credtime.genes.times import Times
-from credtime.machine import in_parallel
+from credtime.numerics.whitening import whitening
+from credtime.runtime.blocks import Blocks, dense
+from credtime.runtime.machine import in_parallel
 
 _CELLS_AT_ONCE = 2**16
 _VALUES_IN_A_CHUNK = 2**17

@@ -10,18 +10,11 @@ import xarray as xr
 from threadpoolctl import threadpool_limits
 
 from credtime.arrays import Array
-from credtime.blocks import Blocks, dense
-from credtime.data.cells import Cells
-from credtime.data.genes import GeneChoice
-from credtime.data.recipe import Preparation, Prepared
-from credtime.data.standardised import Scaling
-from credtime.data.whitening import column_whitening
 from credtime.engine import contract
 from credtime.engine.contract import Fitted, Hints, State, Summary
-from credtime.engine.convergence import check_chains
 from credtime.engine.posterior import OnOwnGrid
+from credtime.engine.sampling.convergence import check_chains
 from credtime.fit import Diagnostics, Placement, affordable_draws
-from credtime.machine import require_memory
 from credtime.models.mfa import inference, selection, summary
 from credtime.models.mfa.cells import Conditional, fates_of, log_density_terms
 from credtime.models.mfa.features import Features, learn_features, with_detections
@@ -29,7 +22,14 @@ from credtime.models.mfa.model import Loadings, Model
 from credtime.models.mfa.priors import BranchGenes
 from credtime.models.mfa.start import Start
 from credtime.models.shallow import DepthShift, by_depth, depth_power
-from credtime.progress import step
+from credtime.numerics.whitening import column_whitening
+from credtime.prepare.cells import Cells
+from credtime.prepare.genes import GeneChoice
+from credtime.prepare.recipe import Preparation, Prepared
+from credtime.prepare.standardised import Scaling
+from credtime.runtime.blocks import Blocks, dense
+from credtime.runtime.machine import require_memory
+from credtime.runtime.progress import step
 
 MOST_CELLS_IN_MEMORY = 4_000
 

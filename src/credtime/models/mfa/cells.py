@@ -9,10 +9,10 @@ import numpy as np
 from scipy.special import log_ndtr, ndtri_exp
 
 from credtime.arrays import Array
-from credtime.data.standardised import Slab
 from credtime.engine import grid
 from credtime.models.mfa import features
 from credtime.models.mfa.model import Loadings, Model, Sums
+from credtime.prepare.standardised import Slab
 
 _LOG_ROOT_2PI = 0.5 * np.log(2 * np.pi)
 _STEPS = 64

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.data.ranks import ranks
 from credtime.engine.curve import spline_basis
 from credtime.engine.grid import gaussian_log_likelihood, midpoints, normalise
+from credtime.numerics.ranks import ranks
 
 _STEPS = 32
 _SHARED_SPLINES, _OWN_SPLINES = 10, 5

@@ -10,10 +10,10 @@ import numpy as np
 from scipy import sparse
 
 from credtime.arrays import Array
-from credtime.blocks import Block, Blocks, csr, nonzeros
-from credtime.data.standardised import Scaling, Slab, Standardised, standardise
-from credtime.machine import require_memory
 from credtime.models.mfa.nuisance import Damping
+from credtime.prepare.standardised import Scaling, Slab, Standardised, standardise
+from credtime.runtime.blocks import Block, Blocks, csr, nonzeros
+from credtime.runtime.machine import require_memory
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.data.standardised import Slab
 from credtime.models.mfa.batches import update_shifts, without_shifts
 from credtime.models.mfa.cells import Conditional, fates_of, log_density_terms, moments_at, sums_of
 from credtime.models.mfa.features import Features
@@ -14,7 +13,8 @@ from credtime.models.mfa.genes import Chance, first_guess, learn_priors, log_den
 from credtime.models.mfa.jumps import Torn, jump
 from credtime.models.mfa.model import Loadings, Model, Parameters, Sums, loadings_of
 from credtime.models.mfa.ridges import rescale, slide
-from credtime.progress import tracked
+from credtime.prepare.standardised import Slab
+from credtime.runtime.progress import tracked
 
 TOLERANCE = 2e-3  # on the change in the fitted lines, relative to their length
 

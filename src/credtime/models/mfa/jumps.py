@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.engine.simd import f32, kernel, log1p
 from credtime.models.mfa.cells import Conditional, design_of, moments_at
 from credtime.models.mfa.genes import coefficient_conditional, gram_of
 from credtime.models.mfa.model import Model, Parameters, Sums
+from credtime.numerics.simd import f32, kernel, log1p
 
 _MOST_CELLS = 200
 _DISTANT = 0.5  # in time, whose prior has an sd of 1

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.data.paths import contingency, independent_sources
-from credtime.data.pca import noise_ceiling
-from credtime.data.standardised import Slab
+from credtime.numerics.pca import noise_ceiling
+from credtime.prepare.nuisance.paths import contingency, independent_sources
+from credtime.prepare.standardised import Slab
 
 _MOST_DIRECTIONS = 12
 _POWER_STEPS = 3

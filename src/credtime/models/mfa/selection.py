@@ -7,7 +7,6 @@ import pandas as pd
 from scipy.special import softmax
 
 from credtime.arrays import Array
-from credtime.data.ranks import ranks
 from credtime.engine.curve import spline_basis
 from credtime.engine.hint_checks import LATE_ROOT
 from credtime.models.mfa.cells import moments_at
@@ -19,6 +18,7 @@ from credtime.models.mfa.model import Anchor, Model
 from credtime.models.mfa.nuisance import Damping
 from credtime.models.mfa.priors import BranchGenes
 from credtime.models.mfa.start import Start, bent_line, positions, star
+from credtime.numerics.ranks import ranks
 
 _DAMPING_ROUNDS = 3
 _PASSES_A_ROUND = 5

@@ -6,14 +6,14 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from credtime.arrays import Array
-from credtime.blocks import Blocks
-from credtime.data.ranks import ranks
-from credtime.data.standardised import Scaling, Standardised, standardise
 from credtime.engine.graph import Graph
 from credtime.models.mfa.features import Features
 from credtime.models.mfa.model import Model
 from credtime.models.mfa.nuisance import without_modules
 from credtime.models.shallow import DepthShift
+from credtime.numerics.ranks import ranks
+from credtime.prepare.standardised import Scaling, Standardised, standardise
+from credtime.runtime.blocks import Blocks
 
 _COMPONENTS = 10
 _STARTS = 16

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from credtime.arrays import Array
-from credtime.data.recipe import Prepared
 from credtime.engine.graph import WIDE_GAP
 from credtime.engine.hint_checks import check_root_comes_first
 from credtime.errors import listing
@@ -18,6 +17,7 @@ from credtime.models.mfa.model import Model
 from credtime.models.mfa.priors import TRUNK
 from credtime.models.mfa.selection import Candidate, smooth_courses
 from credtime.models.mfa.start import Start
+from credtime.prepare.recipe import Prepared
 
 _FLAT = 0.01
 _FAINT = 1.15  # pure noise stays below this `Start.signal`

@@ -9,12 +9,9 @@ import numpy as np
 import pandas as pd
 
 from credtime.arrays import Array
-from credtime.blocks import dense
-from credtime.data.cells import Cells
-from credtime.data.recipe import Preparation, Prepared
 from credtime.engine.contract import Hints, Model, State, Summary
-from credtime.engine.orders import Search
-from credtime.engine.sampled import SampledCurves, check_times, sample_notes
+from credtime.engine.sampling.orders import Search
+from credtime.engine.sampling.sampled import SampledCurves, check_times, sample_notes
 from credtime.errors import InputError, listing
 from credtime.fit import Diagnostics, Placement
 from credtime.models.ouija.curves import mean_curves, mirrored
@@ -32,6 +29,9 @@ from credtime.models.ouija.summary import (
     named_parameters,
 )
 from credtime.models.ouija.widening import widening
+from credtime.prepare.cells import Cells
+from credtime.prepare.recipe import Preparation, Prepared
+from credtime.runtime.blocks import dense
 
 _NOISES = {
     "counts": "negative binomial",

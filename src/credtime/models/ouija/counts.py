@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.engine.simd import f32, kernel, log1p
 from credtime.models.ouija.curves import NOISE
+from credtime.numerics.simd import f32, kernel, log1p
 
 EXPOSURE_STEP = 0.1
 

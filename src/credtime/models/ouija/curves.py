@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.engine.simd import kernel
+from credtime.numerics.simd import kernel
 
 # log height, strength / 10 (for a peak, log sharpness), logit of the switch time, log baseline, log noise,
 # the intercept and slope of the dropout's logit, and the log of the variance at a mean of zero

@@ -7,17 +7,17 @@ import numpy as np
 from scipy import special
 
 from credtime.arrays import Array
-from credtime.engine import hmc
 from credtime.engine.grid import midpoints
-from credtime.engine.optimise import Density, Gaussian, Peak, climb, climb_many, laplace, laplace_in_blocks
-from credtime.engine.orders import MOST_STATES, Search, compare_orders, facing_like, moments, states_for
-from credtime.engine.starts import first_guesses
-from credtime.machine import threads_if
+from credtime.engine.sampling import hmc
+from credtime.engine.sampling.optimise import Density, Gaussian, Peak, climb, climb_many, laplace, laplace_in_blocks
+from credtime.engine.sampling.orders import MOST_STATES, Search, compare_orders, facing_like, moments, states_for
+from credtime.engine.sampling.starts import first_guesses
 from credtime.models.ouija import gibbs
 from credtime.models.ouija.curves import BASELINE, HEIGHT, ONSET, RATE, RATE_UNIT, mirrored
 from credtime.models.ouija.model import Markers
 from credtime.models.ouija.prior import Beliefs, Prior
-from credtime.progress import step
+from credtime.runtime.machine import threads_if
+from credtime.runtime.progress import step
 
 N_CHAINS = 4
 # More markers fix each cell's time well enough for Gibbs sampling, whose steps do not shrink with their number.

@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.engine.optimise import Gaussian
-from credtime.machine import in_parallel
+from credtime.engine.sampling.optimise import Gaussian
 from credtime.models.ouija.model import Markers
 from credtime.models.ouija.prior import Prior
+from credtime.runtime.machine import in_parallel
 
 _GENE_STEPS = 10  # for each draw of the times, which costs about as much as four of them
 _SHARED_STEPS = 2

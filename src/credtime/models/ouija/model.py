@@ -13,11 +13,11 @@ import numpy as np
 
 from credtime.arrays import Array
 from credtime.engine.grid import midpoints
-from credtime.engine.orders import time_prior
-from credtime.engine.simd import exp, f32, kernel
+from credtime.engine.sampling.orders import time_prior
 from credtime.models.ouija.counts import Counts, draw_counts
 from credtime.models.ouija.curves import add_curve_gradient, curves
 from credtime.models.ouija.student import Student, draw_student
+from credtime.numerics.simd import exp, f32, kernel
 
 Family: TypeAlias = Literal["published", "hurdle", "counts", "continuous"]
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.data.batches import effects_on_points
 from credtime.models.ouija.counts import EXPOSURE_STEP
 from credtime.models.ouija.model import Family
+from credtime.prepare.nuisance.batches import effects_on_points
 
 _LIKE_STATES = 0.25  # the variance between batches that is state, over that which is their effect
 _LEAST_KEPT = 0.05  # of a value, when a nuisance effect is taken off: what was seen must not become a zero

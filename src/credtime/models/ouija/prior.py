@@ -14,7 +14,6 @@ import numpy as np
 from scipy import special
 
 from credtime.arrays import Array
-from credtime.engine.simd import kernel
 from credtime.models.ouija.curves import (
     BASELINE,
     DROP,
@@ -28,6 +27,7 @@ from credtime.models.ouija.curves import (
     RATE_UNIT,
 )
 from credtime.models.ouija.model import Markers, Modality
+from credtime.numerics.simd import kernel
 
 # A parameter's prior is normal on itself, on its expit or on its exponential, or else Gamma on its exponential.
 _NORMAL, _UNIT, _POSITIVE, _GAMMA = range(4)

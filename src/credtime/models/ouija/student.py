@@ -13,8 +13,8 @@ import numpy as np
 from scipy import special
 
 from credtime.arrays import Array
-from credtime.engine.simd import f32, kernel, log1p
 from credtime.models.ouija.curves import DROP, DROP_SLOPE, FLOOR, NOISE
+from credtime.numerics.simd import f32, kernel, log1p
 
 DEGREES = 10
 

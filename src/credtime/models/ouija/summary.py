@@ -7,8 +7,8 @@ import pandas as pd
 from scipy.special import expit
 
 from credtime.arrays import Array
-from credtime.engine.convergence import check_chains
-from credtime.engine.orders import Search
+from credtime.engine.sampling.convergence import check_chains
+from credtime.engine.sampling.orders import Search
 from credtime.fit import Diagnostics, Finding, central_interval
 from credtime.models.ouija.curves import BASELINE, HEIGHT, ONSET, RATE, RATE_UNIT
 

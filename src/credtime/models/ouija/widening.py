@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.data.pca import noise_ceiling, principal_scores
 from credtime.engine.curve import spline_basis
 from credtime.engine.grid import midpoints, normalise
-from credtime.engine.orders import even_ranks
+from credtime.engine.sampling.orders import even_ranks
 from credtime.models.modules import over_noise
+from credtime.numerics.pca import noise_ceiling, principal_scores
 
 # For what is shared too faintly to be found, such as the error of a cell's depth. Set on simulations.
 _LEAST_FOR_COUNTS = 1.17

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from credtime.arrays import Array
-from credtime.data.cells import Cells
-from credtime.data.recipe import Preparation, Prepared
 from credtime.engine.contract import Hints, Model, State, Summary
-from credtime.engine.orders import Search
-from credtime.engine.sampled import SampledCurves, check_times, sample_notes
+from credtime.engine.sampling.orders import Search
+from credtime.engine.sampling.sampled import SampledCurves, check_times, sample_notes
 from credtime.fit import Diagnostics, Finding, Placement
 from credtime.models.pseudogp import model as process
+from credtime.prepare.cells import Cells
+from credtime.prepare.recipe import Preparation, Prepared
 
 _MOST_CELLS = 4_000
 _ADVICE = "Look at ct.pl.predictive, and try another embedding or smoothing=."

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.engine.simd import exp, f32, kernel
 from credtime.models.pseudogp.monotone import bounce, fill_curve, fill_whitened, is_monotone, turn_over
+from credtime.numerics.simd import exp, f32, kernel
 
 JITTER = 0.01  # that the R package adds to each variance
 N_WARPS = 3

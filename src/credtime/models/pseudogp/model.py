@@ -14,10 +14,9 @@ from typing import NamedTuple
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.data.pca import principal_scores
 from credtime.engine.curve import spline_basis
 from credtime.engine.grid import gaussian_log_likelihood, midpoints, normalise
-from credtime.engine.orders import (
+from credtime.engine.sampling.orders import (
     MOST_STATES,
     Search,
     compare_orders,
@@ -27,10 +26,11 @@ from credtime.engine.orders import (
     states_for,
     time_prior,
 )
-from credtime.engine.starts import along_graph, first_guesses
-from credtime.machine import in_parallel
+from credtime.engine.sampling.starts import along_graph, first_guesses
 from credtime.models.pseudogp import kernels
-from credtime.progress import step
+from credtime.numerics.pca import principal_scores
+from credtime.runtime.machine import in_parallel
+from credtime.runtime.progress import step
 
 N_CHAINS = 4
 N_SPLINES = 14

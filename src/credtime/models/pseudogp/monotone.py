@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.engine.simd import kernel
+from credtime.numerics.simd import kernel
 
 _MOST_BOUNCES = 3_000
 

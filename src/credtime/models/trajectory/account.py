@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from credtime.arrays import Array
-from credtime.data.cells import Cells
 from credtime.engine.contract import Hints
 from credtime.errors import listing
 from credtime.fit import ARBITRARY_DIRECTION, Diagnostics
@@ -20,6 +19,7 @@ from credtime.models.trajectory.plan import Plan
 from credtime.models.trajectory.segments import line_table, segment_table, split_table
 from credtime.models.trajectory.shape import check_islands
 from credtime.models.trajectory.tree import Tree
+from credtime.prepare.cells import Cells
 
 
 class Account:

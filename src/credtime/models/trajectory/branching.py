@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.data.cells import Cells
-from credtime.data.neighbours import nearest
 from credtime.models.trajectory.capture import CAPTURE, cloud_of
 from credtime.models.trajectory.clock import Clock, set_clock
 from credtime.models.trajectory.consensus import Candidate
 from credtime.models.trajectory.ends import REACH, STRIDE, Search
 from credtime.models.trajectory.states import Cloud
 from credtime.models.trajectory.tree import Tree, lay_out, refine
+from credtime.numerics.neighbours import nearest
+from credtime.prepare.cells import Cells
 
 # (stride in noise sd, reach, rounds). Stiff curves settle in the middle of the cells before finer ones follow them.
 _SCHEDULE = ((STRIDE, REACH, 3), (STRIDE, 0.09, 3), (1.0, 0.07, 3))

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from credtime.data.cells import Cells
 from credtime.models.trajectory.states import Cloud
+from credtime.prepare.cells import Cells
 
 CAPTURE = "capture_rank"  # its name in `Cells.known`
 _CAPTURE_SD = 0.12  # of a capture time's rank about the cell's own, at the least

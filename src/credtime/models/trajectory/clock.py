@@ -10,10 +10,10 @@ import numpy as np
 from scipy.special import ndtr
 
 from credtime.arrays import Array
-from credtime.data.ranks import ranks
 from credtime.engine.grid import middles
 from credtime.models.trajectory.states import rank_edges
 from credtime.models.trajectory.tree import Tree
+from credtime.numerics.ranks import ranks
 
 _STEPS = 96
 _DRIFT = 0.025  # sd by which a lineage's time may be off under either reading

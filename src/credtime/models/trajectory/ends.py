@@ -10,11 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.machine import in_parallel
 from credtime.models.trajectory.islands import Islands
 from credtime.models.trajectory.skeleton import Skeleton
 from credtime.models.trajectory.states import Cloud, squared_distances, squared_norms, whitening
 from credtime.models.trajectory.tree import Tree, floored, lay_out, refine
+from credtime.runtime.machine import in_parallel
 
 STRIDE, REACH = 1.5, 0.12  # of the search's curves: coarse, and too stiff to bend out to a cluster beside them
 _FEWEST_CELLS, _SMALLEST_SHARE = 6, 0.003

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from credtime.arrays import Array
-from credtime.data.cells import Cells
 from credtime.engine.contract import Fitted, State
 from credtime.engine.folds import FittedFolds
 from credtime.engine.grid import normalise
@@ -17,6 +16,7 @@ from credtime.fit import Diagnostics, Placement
 from credtime.models.trajectory.capture import cloud_of
 from credtime.models.trajectory.line import Line
 from credtime.models.trajectory.states import States
+from credtime.prepare.cells import Cells
 
 _TABLES = ("tree", "ends")  # stored beside the state, where users find them
 

@@ -7,10 +7,6 @@ from itertools import combinations
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.blocks import dense
-from credtime.data.breadth import Breadth
-from credtime.data.cells import Cells
-from credtime.data.ranks import ranks
 from credtime.engine.contract import Hints
 from credtime.engine.curve import spline_basis
 from credtime.engine.graph import Graph
@@ -19,6 +15,10 @@ from credtime.errors import InputError
 from credtime.models.trajectory.capture import cloud_of
 from credtime.models.trajectory.line import Line, fit_line
 from credtime.models.trajectory.states import Cloud
+from credtime.numerics.ranks import ranks
+from credtime.prepare.breadth import Breadth
+from credtime.prepare.cells import Cells
+from credtime.runtime.blocks import dense
 
 _MOST_COORDINATES = 15
 LINE_CELLS = 3000

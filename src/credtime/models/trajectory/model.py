@@ -7,12 +7,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.data.cells import Cells
-from credtime.data.ranks import ranks
 from credtime.engine.contract import Fitted, Hints, Model, State
 from credtime.engine.folds import pointed_alike, rough_time
 from credtime.fit import Diagnostics
-from credtime.machine import in_parallel
 from credtime.models.trajectory.account import Account
 from credtime.models.trajectory.branching import FoundTree, fit_tree
 from credtime.models.trajectory.capture import cloud_of
@@ -25,6 +22,9 @@ from credtime.models.trajectory.line_start import LINE_CELLS, find_line, turned_
 from credtime.models.trajectory.names import Names
 from credtime.models.trajectory.plan import Plan, agree_on_ends
 from credtime.models.trajectory.segments import segment_lineages, segment_of_states
+from credtime.numerics.ranks import ranks
+from credtime.prepare.cells import Cells
+from credtime.runtime.machine import in_parallel
 
 _SETTLED = 0.01  # a `_discord`
 _STEADY_ORDER, _AS_STEADY = 0.93, 0.05  # correlations between the folds' times

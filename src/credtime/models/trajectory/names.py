@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from credtime.arrays import Array
-from credtime.blocks import dense
-from credtime.data.cells import Cells
 from credtime.engine.contract import Hints
 from credtime.fit import UNDECIDED
+from credtime.prepare.cells import Cells
+from credtime.runtime.blocks import dense
 
 _RESERVED = ("trunk", UNDECIDED)
 _BACKGROUND_CELLS = 1000

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from credtime.data.cells import Cells
 from credtime.engine.contract import Hints
 from credtime.models.trajectory.consensus import Candidate, gather_ends, named_end
 from credtime.models.trajectory.ends import Search, find_ends
+from credtime.prepare.cells import Cells
 
 MOST_LINEAGES = 64
 _ASKED_FOR = 0.8  # the clarity that is enough for a lineage when the user gives their number

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from credtime.data.cycle import PLAIN_HOLE
-from credtime.data.gene_maps import Ring
 from credtime.errors import listing
 from credtime.fit import Diagnostics, Finding
 from credtime.models.trajectory.islands import WIDE_GAP, Islands
 from credtime.models.trajectory.tree import Tree
+from credtime.prepare.gene_maps import Ring
+from credtime.prepare.nuisance.cycle import PLAIN_HOLE
 
 _ROW = 1.2  # an `Islands.span`: unrelated types give about 1, and three stages from 1.4 to 2
 _COMMON_WAY = 0.22  # a `_trunk_progress`: a trunk that is one island gives almost 0

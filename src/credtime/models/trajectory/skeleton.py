@@ -7,8 +7,8 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from credtime.arrays import Array
-from credtime.data.neighbours import nearest
 from credtime.models.trajectory.states import distances, squared_distances, squared_norms
+from credtime.numerics.neighbours import nearest
 
 _NEIGHBOURS = 8
 _CELLS_PER_GROUP = 30

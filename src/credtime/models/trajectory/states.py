@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.engine import simd
-from credtime.kernel import kernel
+from credtime.numerics import simd
+from credtime.runtime.kernel import kernel
 
 _TAIL = 8.0  # degrees of freedom of a cell's own noise scale
 _OVERRULED_AT = 8.0  # nats: the most that a hint counts for, so that a wrongly named cell goes where it belongs

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.machine import in_parallel
 from credtime.report._packs import Packs, deflated_codes
 from credtime.report.explorer.expression import CHUNK
+from credtime.runtime.machine import in_parallel
 
 N_TIMES = 33  # for curves that are computed for the page
 

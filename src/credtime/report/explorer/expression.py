@@ -7,10 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from credtime.arrays import Array
-from credtime.blocks import Block, dense
-from credtime.data.expression import Expression
-from credtime.machine import in_parallel
+from credtime.prepare.values.expression import Expression
 from credtime.report._packs import Packs, deflated_codes
+from credtime.runtime.blocks import Block, dense
+from credtime.runtime.machine import in_parallel
 
 CHUNK = 64  # genes that are unpacked together
 

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from credtime.data.lookup import rows_for
-from credtime.genes.null import LEVEL
+from credtime.genes.core.null import LEVEL
+from credtime.numerics.lookup import rows_for
 from credtime.report._packs import packed_column
 from credtime.report._results import Results
-from credtime.results.courses import INTERACTION_MODELS
+from credtime.store.courses import INTERACTION_MODELS
 
 _CLAIMS = {"switchde": "Switch", "trends": "Change along time", "lineage_differences": "Difference between lineages"}
 _TESTED = ("tested", "ok", "fitted", "")

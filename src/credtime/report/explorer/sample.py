@@ -8,13 +8,13 @@ from anndata import AnnData
 from scipy import sparse
 
 from credtime.arrays import Array
-from credtime.blocks import Blocks
-from credtime.data.expression import Expression
 from credtime.errors import InputError
 from credtime.inputs.expression import read_as_fitted
 from credtime.inputs.features import other_features
 from credtime.inputs.matrices import RAW, Matrix
+from credtime.prepare.values.expression import Expression
 from credtime.report._results import Results
+from credtime.runtime.blocks import Blocks
 
 MOST_CELLS = 20_000
 _MOST_BYTES = 200_000_000  # more would not fit in the page, so they are not read

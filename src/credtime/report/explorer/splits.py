@@ -16,8 +16,8 @@ from credtime.report._parts import in_words
 from credtime.report._results import Results
 from credtime.report.explorer.curves import N_TIMES, Courses, Split
 from credtime.report.explorer.terms import interaction_terms, term_split
-from credtime.results import DECIDED
-from credtime.results.curves import WITH_CURVES, has_curves, read_curves, read_size
+from credtime.store import DECIDED
+from credtime.store.curves import WITH_CURVES, has_curves, read_curves, read_size
 
 _MOST_OTHERS = 3
 

@@ -8,7 +8,7 @@ from credtime.arrays import Array
 from credtime.report._colours import colours_of
 from credtime.report._results import Results
 from credtime.report.explorer.curves import N_TIMES, Courses, Split
-from credtime.results.courses import INTERACTION_MODELS, courses, fitted_positions
+from credtime.store.courses import INTERACTION_MODELS, courses, fitted_positions
 
 _MOST_TERMS = 8
 

@@ -11,9 +11,9 @@ from credtime.errors import InputError
 from credtime.report._charts import Chart, bars, chart, line, shortened
 from credtime.report._results import Results
 from credtime.report.explorer.sample import Sample
-from credtime.results.layout import tree_layout
-from credtime.results.palette import INK
-from credtime.results.plane import Plane, components, curve_through, stored_plane, used_genes
+from credtime.store.layout import tree_layout
+from credtime.store.palette import INK
+from credtime.store.plane import Plane, components, curve_through, stored_plane, used_genes
 
 _BARE = {"showticklabels": False, "ticks": ""}
 _MAP = re.compile(r".*(umap|tsne|phate|draw_graph|spatial)", re.IGNORECASE)

@@ -9,7 +9,7 @@ from credtime.report._charts import bars, chart, dots, line
 from credtime.report._colours import colours_of
 from credtime.report._parts import Figure, Section
 from credtime.report._results import Results
-from credtime.results.palette import BLUE, GREY, INK
+from credtime.store.palette import BLUE, GREY, INK
 
 _MOST_CELLS = 150
 _SAMPLERS = ("ouija", "pseudogp", "mfa", "phenopath")

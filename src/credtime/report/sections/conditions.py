@@ -5,15 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from credtime.genes.null import LEVEL
+from credtime.genes.core.null import LEVEL
 from credtime.report._charts import bars, chart, dots, forest, rows_height
 from credtime.report._colours import colours_of
 from credtime.report._parts import Figure, Listing, Section, counted, in_words, plain_term
 from credtime.report._results import Results
 from credtime.report.explorer.splits import split_of
 from credtime.report.sections.genes import MOST_ROWS, advice, gene_rows, heat_map, leading_genes, titled
-from credtime.results.gene_tables import by_evidence
-from credtime.results.palette import BLUE, GREY, VERMILION
+from credtime.store.gene_tables import by_evidence
+from credtime.store.palette import BLUE, GREY, VERMILION
 
 _COLUMNS = [
     "lineage",

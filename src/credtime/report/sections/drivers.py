@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from credtime.genes.null import LEVEL
+from credtime.genes.core.null import LEVEL
 from credtime.report._charts import chart, forest, line, rows_height
 from credtime.report._colours import colours_of
 from credtime.report._parts import Figure, Listing, Section, counted, in_words, with_intervals

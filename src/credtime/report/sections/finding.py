@@ -12,7 +12,7 @@ from credtime.report._packs import as_labels
 from credtime.report._parts import in_words
 from credtime.report._results import Results
 from credtime.report.explorer.cells import is_label, label_column
-from credtime.results import find_record
+from credtime.store import find_record
 
 _MEANINGS = {
     "good": "No check found a reason to doubt this fit.",

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from credtime.arrays import Array
-from credtime.genes.null import LEVEL
+from credtime.genes.core.null import LEVEL
 from credtime.report._charts import forest, rows_height
 from credtime.report._parts import Figure, Gene, Listing, Section, counted, with_intervals
 from credtime.report._results import Results
 from credtime.report.explorer.splits import split_of
-from credtime.results.gene_tables import by_evidence
-from credtime.results.palette import BLUE, GREEN, VERMILION
+from credtime.store.gene_tables import by_evidence
+from credtime.store.palette import BLUE, GREEN, VERMILION
 
 MOST_ROWS = 20  # of a figure
 _N_LEADING = 5

@@ -6,15 +6,15 @@ import numpy as np
 import pandas as pd
 
 from credtime.arrays import Array
-from credtime.genes.null import LEVEL
-from credtime.models.weibull import kaplan_meier
+from credtime.genes.core.null import LEVEL
+from credtime.models.interactions.weibull import kaplan_meier
 from credtime.report._charts import band, bars, chart, clickable, dots, line
 from credtime.report._colours import colours_of
 from credtime.report._parts import Figure, Listing, Section, counted
 from credtime.report._results import Results
 from credtime.report.explorer.terms import interaction_terms, term_in_words
 from credtime.report.sections.genes import leading_genes
-from credtime.results.palette import BLUE, GREY, VERMILION
+from credtime.store.palette import BLUE, GREY, VERMILION
 
 _MOST_CLICKABLE = 500
 _MOST_FIGURES = 4

@@ -11,7 +11,7 @@ from credtime.report._packs import as_labels
 from credtime.report._parts import Card, Gene, Listing, Section, counted, in_words, with_intervals
 from credtime.report._results import Results
 from credtime.report.explorer.cells import is_label, label_column
-from credtime.results import DECIDED
+from credtime.store import DECIDED
 
 _MOST_FORKS = 4  # in the summary
 

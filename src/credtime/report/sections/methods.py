@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from credtime import __version__, tl
-from credtime.genes.null import LEVEL
+from credtime.genes.core.null import LEVEL
 from credtime.report._glossary import describe_method, usual_order
 from credtime.report._parts import in_words
 from credtime.report._results import Results
 from credtime.report.sections.finding import reworded
-from credtime.results.courses import INTERACTION_MODELS
+from credtime.store.courses import INTERACTION_MODELS
 
 _THESIS = "Campbell KR (2017). Probabilistic modelling of genomic trajectories. DPhil thesis, University of Oxford."
 _FDR = (

@@ -12,7 +12,7 @@ from credtime.report._parts import Figure, Listing, Section, counted, in_words
 from credtime.report._results import Results
 from credtime.report.sections.genes import MOST_ROWS, heat_map, leading_genes, switch_times
 from credtime.report.sections.interactions import interaction_sections
-from credtime.results.palette import BLUE, GREY, INK, VERMILION
+from credtime.store.palette import BLUE, GREY, INK, VERMILION
 
 _MOST_COMPARED = 80
 _MOST_DOTS = 5_000

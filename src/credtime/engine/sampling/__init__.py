@@ -1,0 +1,1 @@
+"""Starts, optimisers and samplers for the models that draw their curves."""

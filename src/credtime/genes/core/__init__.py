@@ -1,0 +1,1 @@
+"""The regression that all gene tests share."""

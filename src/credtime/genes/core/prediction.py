@@ -1,0 +1,244 @@
+"""A time that another tool fitted to these genes, made fit for testing them.
+
+Such a time follows each gene's noise a little, which makes p-values too small. So each fold of genes is tested against
+the time as the other genes' principal components predict it, unless the path is too strong for one gene to matter.
+"""
+
+from dataclasses import replace
+from functools import partial
+from itertools import combinations
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.spatial.distance import pdist
+from scipy.special import expit
+
+from credtime.arrays import Array
+from credtime.genes.core.data import logged_values
+from credtime.genes.core.samples import means_by
+from credtime.genes.core.times import Times
+from credtime.numerics.pca import fold_loadings, gene_weights, gram_matrix, leading_axes, noise_edge
+from credtime.numerics.products import product
+from credtime.numerics.ranks import ranks
+from credtime.prepare.genes import assign_folds, most_variable
+from credtime.prepare.sampling import subsample
+from credtime.prepare.values.expression import Expression
+from credtime.runtime.blocks import Blocks, dense
+
+_FEWEST_GENES, _FEWEST_CELLS = 3, 20
+_MOST_CELLS, _MOST_GENES = 3000, 2000
+_CELLS_FOR_A_GLANCE = 500
+_N_COMPONENTS = 20
+_STRONG = 15  # times the noise along the path. A gene's own say then adds under 7% to the variance of its score
+_LEAST_AGREEMENT, _BEYOND_CHANCE = 0.45, 4  # a correlation, and its standard errors
+_LEAST_RELIABILITY = 0.03
+_MEDIAN_SQUARE, _ODDS_AGAINST = 0.455, 2  # of a normal z-score; the log odds that a gene does not follow
+_CLOSELY, _OWN_NOISE = 0.7, 15  # a share of variance; standard errors of the evidence
+
+
+class Sample(NamedTuple):
+    """Some of the cells, by the most variable genes."""
+
+    cells: Array  # a mask
+    genes: Array
+    logged: Blocks  # of all cells
+    centred: Array  # cells × genes, times `weight`
+    mean: Array
+    weight: Array
+    sd: Array  # of `centred`
+
+    @classmethod
+    def of(cls, expression: Expression, inside: Array, seed: int, most_cells: int = _MOST_CELLS) -> "Sample":
+        cells = inside.copy()
+        if inside.sum() > most_cells:
+            cells[inside] = subsample(expression.cells[inside], most_cells, seed)
+        genes = np.flatnonzero(expression.survey.varies)
+        values = logged_values(expression, genes, expression.size, cells).cached()
+        if len(genes) > _MOST_GENES:
+            chosen = most_variable(values, expression.genes[genes], _MOST_GENES, seed)
+            genes, values = genes[chosen], values.columns(chosen)
+        centred = dense(values.load())
+        mean = centred.mean(axis=0)
+        centred = centred - mean
+        sd = _root_mean_square(centred)
+        weight = gene_weights(sd**2).astype(np.float32)
+        centred *= weight
+        return cls(cells, genes, logged_values(expression, genes, expression.size), centred, mean, weight, sd * weight)
+
+    def is_strong(self, time: Array, margin: float = 1) -> bool:
+        """Whether so many genes follow the time that none has a say in it."""
+        genes_per_cell = len(self.genes) / len(self.centred)
+        excess = np.mean(self.z_scores(time[:, None]) ** 2) - 1
+        return bool(excess * genes_per_cell > margin * (_STRONG + 2 * np.sqrt(genes_per_cell)))
+
+    def among(self, cells: Array) -> "Sample":
+        """With only the cells of this mask."""
+        centred = self.centred[cells[self.cells]]
+        shift = centred.mean(axis=0)
+        centred -= shift
+        mean, sd = self.mean + shift / self.weight, _root_mean_square(centred)
+        return self._replace(cells=self.cells & cells, centred=centred, mean=mean, sd=sd)
+
+    def z_scores(self, times: Array) -> Array:
+        """Columns of ``times``, which has all cells, × genes: how far each gene follows the ranks of each."""
+        centred = np.array([ranks(column) for column in times[self.cells].T], np.float32) - np.float32(0.5)
+        return centred @ self.centred / (np.outer(np.linalg.norm(centred, axis=1), self.sd) + 1e-30)
+
+
+def _root_mean_square(values: Array) -> Array:
+    return np.sqrt(np.einsum("cg,cg->g", values, values) / len(values))
+
+
+def times_for_tests(expression: Expression, times: Times, condition: Array, fitted: bool, seed: int) -> Times | None:
+    """Times that no gene has a say in, with a fold for every gene of ``expression`` unless they are ``times`` itself.
+
+    None where the time is best taken as measured, which it never is if it is known to be ``fitted``.
+    """
+    if np.count_nonzero(expression.survey.varies) < _FEWEST_GENES or times.inside.sum() < _FEWEST_CELLS:
+        return None
+    time, has_many = np.where(times.inside, times.time[:, 0], np.nan), times.inside.sum() > 3 * _CELLS_FOR_A_GLANCE
+    if has_many and Sample.of(expression, times.inside, seed, _CELLS_FOR_A_GLANCE).is_strong(time, margin=1.5):
+        return times
+    sample = Sample.of(expression, times.inside, seed)
+    if sample.is_strong(time):
+        return times
+    found = _predicted_if_needed(
+        expression, sample, time, condition, "fitted" if fitted else "unknown", times.periodic, seed
+    )
+    if found is None:
+        return times if fitted else None
+    group = np.repeat(times.group, found[0].shape[1], axis=1)
+    return replace(times, time=found[0], group=group, fold_of_gene=found[1], draws=None)
+
+
+def lineages_for_tests(expression: Expression, times: Times, seed: int) -> Times | None:
+    """Lineages that no gene has a say in, with a fold for every gene. None where the given ones will do.
+
+    Where two may have been told apart by noise, as clusters can be, their cells are dealt again by the other genes.
+    """
+    own = np.append(np.where(times.own.any(axis=1), times.own.argmax(axis=1), -1), -1)[times.group[:, 0]]
+    if np.count_nonzero(expression.survey.varies) < _FEWEST_GENES or np.sum(own >= 0) < _FEWEST_CELLS:
+        return None
+    sample, dealt = Sample.of(expression, own >= 0, seed), None
+    for pair in _nearest_pairs(sample, own):
+        side = np.where(np.isin(own, pair), own == pair[1], np.nan)
+        part = sample.among(np.isfinite(side))
+        if part.cells.sum() < _FEWEST_CELLS or part.is_strong(side):
+            continue
+        if found := _predicted_if_needed(expression, part, side, np.zeros(len(own)), "labels", False, seed):
+            sides, fold = found
+            if dealt is None:
+                time, group = (np.repeat(x, sides.shape[1], axis=1) for x in (times.time, times.group))
+                dealt = replace(times, time=time, group=group, fold_of_gene=fold)
+            for number, lineage in enumerate(pair):
+                dealt.group[sides == number] = times.own[:, lineage].argmax()
+    return dealt
+
+
+def _nearest_pairs(sample: Sample, own: Array) -> list[tuple[int, int]]:
+    """Pairs of lineages, the most alike first, each lineage being in one at most."""
+    present, codes = np.unique(own[sample.cells], return_inverse=True)
+    pairs: list[tuple[int, int]] = []
+    distances = pdist(means_by(codes, sample.centred))
+    for first, second in np.array(list(combinations(present, 2)))[np.argsort(distances)].tolist():
+        if not any(first in pair or second in pair for pair in pairs):
+            pairs.append((first, second))
+    return pairs
+
+
+def _predicted_if_needed(
+    expression: Expression,
+    sample: Sample,
+    time: Array,
+    condition: Array,
+    origin: Literal["fitted", "unknown", "labels"],
+    periodic: bool,
+    seed: int,
+) -> tuple[Array, Array] | None:
+    """The prediction, unless the time is best taken as it is. ``"labels"`` are redealt only if they may be noise."""
+    scores = sample.z_scores(time[:, None])[0]
+    evidence, chance = np.mean(scores**2) - 1, np.sqrt(2 / len(scores))
+    if origin != "fitted" and evidence < 3 * chance:  # whatever the time is, it inflates nothing
+        return None
+    predicted, fold = _predicted(expression, sample, time, condition, periodic, seed)
+    # A measured time knows more than the other genes do. In noise, genes know nothing of each other.
+    left = np.mean(sample.z_scores(predicted)[fold[sample.genes], np.arange(len(scores))] ** 2) - 1
+    if not periodic:
+        agreement = np.corrcoef([ranks(x[sample.cells]) for x in (time, predicted.mean(axis=1), *predicted.T)])[0, 1:]
+        # A time that has nothing to do with the genes is predicted by whichever programme it resembles by chance.
+        beyond_chance = _BEYOND_CHANCE / np.sqrt(len(sample.centred)) if origin == "fitted" else 1
+        if left > evidence and agreement[0] < min(_LEAST_AGREEMENT, beyond_chance):
+            return None
+        # Of the evidence for a measured time, a prediction keeps the share that it has of its variance. The rest of
+        # that for a fitted time was each gene's own noise.
+        share = np.mean(agreement[1:] ** 2)
+        if origin == "unknown" and share > _CLOSELY and left < share * (evidence - _OWN_NOISE * chance):
+            return predicted, fold
+    could_be_noise = left < 0.5 + 4 * chance and _none_stands_out(scores, sample.weight)
+    costs_nothing = origin == "unknown" and left >= evidence
+    return (predicted, fold) if origin == "fitted" or could_be_noise or costs_nothing else None
+
+
+def _none_stands_out(scores: Array, weight: Array) -> bool:
+    """Whether the z-scores are normal, if wide: a time that was fitted to noise is followed a little by every gene."""
+    # A fit leans most on the genes that vary most, so each is set beside its like.
+    alike = np.array_split(scores[np.argsort(weight)], max(min(len(scores) // 40, 5), 1))
+    scaled = np.concatenate([part / np.sqrt(np.mean(part**2) + 1e-12) for part in alike])
+    return bool(2 / np.pi / np.abs(scaled).mean() ** 2 < 1 + 1.8 / np.sqrt(len(scores)))
+
+
+def _predicted(
+    expression: Expression, sample: Sample, time: Array, condition: Array, periodic: bool, seed: int
+) -> tuple[Array, Array]:
+    """Cells × folds of times that each ``condition`` has in ``time``, put in a new order, and every gene's fold."""
+    fold_of_gene, inside = assign_folds(expression.genes, sample.genes, seed), np.isfinite(time)
+    fold, angle = fold_of_gene[sample.genes], 2 * np.pi * time[sample.cells]
+    target = np.column_stack([np.cos(angle), np.sin(angle)]) if periodic else ranks(angle)[:, None]
+    target = target - target.mean(axis=0)
+    squares, weights, own_part = np.square(sample.centred), [], []
+    for number, loadings in zip(np.unique(fold), _fold_loadings(sample.centred, fold, seed), strict=True):
+        rough = _from_components(sample, fold != number, loadings, target)
+        by_gene = _gene_weights(sample, fold != number, rough)
+        weights.append(by_gene * (sample.centred.T @ rough) * sample.weight[:, None])
+        own_part.append(squares @ by_gene * rough)  # a cell's own time would reach its prediction through the weights
+    joint = np.hstack(weights)
+    predicted = sample.logged.stack(partial(product, matrix=joint)) - sample.mean @ joint
+    predicted[sample.cells] -= np.hstack(own_part)
+    if periodic:
+        return np.arctan2(predicted[:, 1::2], predicted[:, ::2]) / (2 * np.pi) % 1, fold_of_gene
+    result = np.full(predicted.shape, np.nan)
+    for cells in (np.flatnonzero(inside & (condition == one)) for one in np.unique(condition)):
+        for column, values in zip(result.T, predicted[cells].T, strict=True):
+            column[cells[np.argsort(values)]] = np.sort(time[cells])
+    return result, fold_of_gene
+
+
+def _from_components(sample: Sample, genes: Array, loadings: Array, target: Array) -> Array:
+    """The ``target`` as these genes' components predict it, each cell's from the other cells, scaled to length 1."""
+    components, upper = np.linalg.qr((sample.centred @ (loadings / np.linalg.norm(loadings, axis=0))).astype(float))
+    # A component that noise alone would give only repeats the noise in the target.
+    edge = len(components) * noise_edge(sample.sd[genes] ** 2, len(components))
+    reliability = np.sqrt(np.maximum(1 - edge / np.diag(upper) ** 2, 0))[:, None] + _LEAST_RELIABILITY
+    fitted, leverage = components @ (reliability * (components.T @ target)), components**2 @ reliability
+    fitted -= leverage / np.maximum(1 - leverage, 0.05) * (target - fitted)
+    return (fitted / (np.linalg.norm(fitted) + 1e-30)).astype(np.float32)
+
+
+def _gene_weights(sample: Sample, genes: Array, rough: Array) -> Array:
+    """Genes × 1: how likely each of these is to follow the ``rough`` prediction, over its variance."""
+    sd = sample.sd[genes] + 1e-9
+    evidence = np.square(sample.centred.T @ rough).sum(axis=1)[genes] / sd**2
+    weights = np.zeros((len(genes), 1), np.float32)
+    weights[genes, 0] = expit(evidence / (np.median(evidence) + 1e-30) * _MEDIAN_SQUARE / 2 - _ODDS_AGAINST) / sd**2
+    return weights
+
+
+def _fold_loadings(centred: Array, fold: Array, seed: int) -> list[Array]:
+    """For each fold, genes × components of the other genes, from the smaller of the two Gram matrices."""
+    size, others = int(np.clip(len(centred) // 10, 1, _N_COMPONENTS)), fold != np.unique(fold)[:, None]
+    if len(centred) < centred.shape[1]:
+        grams = [part @ part.T for part in (centred[:, ~kept] for kept in others)]
+        whole = sum(grams)
+        axes = (leading_axes(whole - gram, size, seed).astype(np.float32) for gram in grams)
+        return [centred.T @ of_cells * kept[:, None] for of_cells, kept in zip(axes, others, strict=True)]
+    return fold_loadings(gram_matrix(centred), list(others), size, seed)

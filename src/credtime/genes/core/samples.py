@@ -1,0 +1,170 @@
+"""Regressions on samples, each of which gives one estimate for every gene.
+
+A sample is a donor's cells under one condition. An estimate's variance is that of its cells plus one between donors,
+which genes learn from each other. Where cells are the replicates, a sample is a condition and has only the first.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.special import fdtrc, stdtrit
+
+from credtime.arrays import Array
+from credtime.genes.core import stacks
+from credtime.genes.core.null import SMALLEST_P
+from credtime.genes.core.variances import posterior_over_grid
+
+# The candidates for an estimate's variance: a share of what its cells give, plus one between donors.
+_OF_CELLS = np.r_[0.5, 0.7, np.ones(19)]
+_BETWEEN_DONORS = np.r_[0, 0, 0, np.geomspace(0.02, 8, 18)] ** 2
+_MOST_DENSE = 64
+_GENES_PER_PRIOR = 150
+_MOST_BORROWED = 40  # degrees of freedom; genes are correlated, so their variances look more alike than they are
+
+
+@dataclass(frozen=True)
+class Samples:
+    """What is compared, and what the replicates are."""
+
+    of_cell: Array  # numbers from 0
+    covariates: Array  # samples × terms
+    donor: Array | None  # of each sample; None where cells are the replicates
+
+    def blocks(self, present: Array) -> Array:
+        """Samples that share an intercept: each donor's where covariates vary inside donors, and otherwise all."""
+        if self.donor is None:
+            return np.zeros(len(present), np.intp)
+        donor, tested = renumbered(self.donor[present]), self.covariates[present]
+        paired = np.abs(tested - means_by(donor, tested)[donor]).max(initial=0) > 1e-6
+        return donor if paired else np.zeros_like(donor)
+
+
+class Estimates(NamedTuple):
+    """Genes × samples."""
+
+    value: Array
+    variance: Array  # from the noise between cells, under the model
+    observed: Array  # and from the cells' own residuals
+    nuisance: Array  # samples × columns: how the value moves with the nuisance's effects
+
+
+class Noise(NamedTuple):
+    """What a regression needs to know of each gene."""
+
+    by_donor: bool
+    unit: Array  # genes: the size of a large difference between donors
+    df: float  # with which the noise between cells is known
+    nuisance_covariance: Array
+
+
+class Coefficients(NamedTuple):
+    """Genes × terms. NaN for a term that cannot be estimated."""
+
+    value: Array
+    sd: Array
+    df: Array  # genes × 1
+    pval: Array  # genes: for all terms together
+
+    def half_width(self, level: float) -> Array:
+        # A quantile of t takes microseconds, and its logarithm is smooth in one over the degrees of freedom.
+        nodes = np.linspace(1 / self.df.max(), 1 / self.df.min(), 48)
+        return self.sd * np.exp(np.interp(1 / self.df, nodes, np.log(stdtrit(1 / nodes, 1 - level / 2))))
+
+
+def regress_samples(
+    estimates: Estimates, noise: Noise, block: Array | None, known: Array, tested: Array
+) -> Coefficients:
+    """Weighted least squares of ``tested``, beside ``known`` and an intercept for each ``block``."""
+    n_genes, n_samples = estimates.value.shape
+    value, sd = np.full((2, n_genes, tested.shape[1]), np.nan)
+    design, terms, n_blocks = _usable_columns(block, known, tested, noise.by_donor)
+    df, count = n_samples - n_blocks - design.shape[1], len(terms)
+    if not count or df < noise.by_donor:
+        return Coefficients(value, sd, np.ones((n_genes, 1)), np.full(n_genes, np.nan))
+    # Donors differ, so a sample of many cells weighs at most twice what a typical one does.
+    typical = np.median(estimates.variance, axis=1, keepdims=True)
+    weight = 1 / (estimates.variance + typical * noise.by_donor)
+    columns = np.stack([_within(block, weight, np.broadcast_to(column, weight.shape)) for column in design.T], axis=1)
+    outcome, weighted = _within(block, weight, estimates.value), columns * weight[:, None]
+    inverse = np.ascontiguousarray(stacks.inverse(weighted @ columns.mT))
+    influence = inverse @ weighted
+    coefficients = influence @ outcome[..., None]
+    if noise.by_donor:
+        squares = (weight * (outcome - (coefficients.mT @ columns)[:, 0]) ** 2).sum(axis=1)
+        scale, degrees = _shared_scale(squares, df, weight, estimates.variance, noise.unit)
+        covariance = inverse[:, :count, :count] * scale[:, None, None]
+        degrees = 1 / (1 / degrees + 1 / max(noise.df, df * 4))
+    else:
+        own, degrees = influence[:, :count], np.full(n_genes, noise.df)
+        moved = own @ estimates.nuisance
+        covariance = (own * np.maximum(estimates.observed, estimates.variance)[:, None]) @ own.mT
+        covariance += moved @ noise.nuisance_covariance @ moved.mT
+    found = coefficients[:, :count, 0]
+    value[:, terms], sd[:, terms] = found, np.sqrt(np.einsum("gii->gi", covariance))
+    ratio = (found * stacks.solve(covariance, found)).sum(axis=1) / count
+    return Coefficients(value, sd, degrees[:, None], np.maximum(fdtrc(count, degrees, np.abs(ratio)), SMALLEST_P))
+
+
+def best_of(pvalues: list[Array], weights: Array) -> Array:
+    """Šidák's combination, in which each test gets this share of the level. A NaN test gives up its share."""
+    table = np.column_stack(pvalues)
+    share = np.where(np.isnan(table), np.nan, weights)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        share /= np.nansum(share, axis=1, keepdims=True)
+        return np.fmin.reduce(-np.expm1(np.log1p(-table) / share), axis=1)
+
+
+def indicator(codes: Array) -> Any:
+    """Rows × codes, which are numbers from 0. It is sparse where it is large."""
+    shape = len(codes), int(codes.max()) + 1
+    if shape[1] <= _MOST_DENSE and shape[0] <= 100 * _MOST_DENSE:
+        return np.eye(shape[1])[codes]
+    return sparse.csr_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)), shape)
+
+
+def means_by(codes: Array, columns: Array) -> Array:
+    return indicator(codes).T @ columns / np.maximum(np.bincount(codes), 1)[:, None]
+
+
+def renumbered(codes: Array) -> Array:
+    return np.unique(codes, return_inverse=True)[1]
+
+
+def _within(block: Array | None, weight: Array, values: Array) -> Array:
+    """Less the weighted mean of each block."""
+    if block is None:
+        return values
+    member = indicator(block)
+    return values - ((weight * values) @ member / (weight @ member))[:, block]
+
+
+def _usable_columns(block: Array | None, known: Array, tested: Array, by_donor: bool) -> tuple[Array, list[int], int]:
+    """The tested and then the known columns that add to those before them, which terms those are, and the blocks."""
+    both = np.hstack([tested, known])
+    rest = _within(block, np.ones((1, len(both))), both.T).T.copy()
+    kept = []
+    for j, column in enumerate(rest.T):
+        if column @ column > 1e-10 * (both[:, j] @ both[:, j]):
+            kept.append(j)
+            rest[:, j + 1 :] -= np.outer(column, column @ rest[:, j + 1 :] / (column @ column))
+    terms, n_blocks = [j for j in kept if j < tested.shape[1]], 0 if block is None else int(block.max()) + 1
+    # Batches that hold one donor each are the donors, whose differences are the noise.
+    if by_donor and len(both) - n_blocks - len(kept) < 2:
+        kept = terms
+    return both[:, kept], terms, n_blocks
+
+
+def _shared_scale(squares: Array, df: int, weight: Array, variance: Array, unit: Array) -> tuple[Array, Array]:
+    """What to multiply one over the weights by, and the degrees of freedom of a t distribution that allows for it."""
+    of_cells, between = (weight * variance).mean(axis=1), weight.mean(axis=1) * unit**2
+    scales = np.outer(of_cells, _OF_CELLS) + np.outer(between, _BETWEEN_DONORS)
+    log_likelihood = -(df * np.log(scales) + squares[:, None] / scales) / 2
+    posterior = np.zeros(scales.shape)
+    for alike in np.array_split(np.argsort(between), max(len(squares) // _GENES_PER_PRIOR, 1)):
+        posterior[alike] = posterior_over_grid(log_likelihood[alike], np.ones(len(_OF_CELLS)))
+    logs = np.log(scales)
+    doubt = (posterior * (logs - (posterior * logs).sum(axis=1, keepdims=True)) ** 2).sum(axis=1)
+    degrees = np.clip(2 / np.maximum(doubt, 1e-9) + 1, df, df + _MOST_BORROWED)
+    return 1 / (posterior / scales).sum(axis=1), degrees

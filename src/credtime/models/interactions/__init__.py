@@ -1,0 +1,1 @@
+"""Models in which covariates change the genes' courses: `phenopath` and `cgplvm`."""

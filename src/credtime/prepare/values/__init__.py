@@ -1,0 +1,1 @@
+"""What a matrix's values are, and the counts behind them."""

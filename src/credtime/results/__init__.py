@@ -1,6 +1,0 @@
-"""Results in an AnnData. Plots, the report and the command line read them through the names here."""
-
-from credtime.results.stored import DECIDED, find_record, read_diagnostics, read_genes, read_record
-from credtime.results.timing import read_timing
-
-__all__ = ["DECIDED", "find_record", "read_diagnostics", "read_genes", "read_record", "read_timing"]

@@ -1,0 +1,1 @@
+"""How work is run: blocks of cells, files on disk, Dask, threads, memory and progress."""

@@ -1,0 +1,107 @@
+"""The cores and the memory that a job may use."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from functools import cache
+from pathlib import Path
+from typing import TypeVar
+
+import psutil
+import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS before the controller looks for it)
+from threadpoolctl import ThreadpoolController
+
+from credtime.errors import InputError
+from credtime.runtime.progress import tracked
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_WORKER = "credtime-worker"
+_AHEAD = 4  # items for each thread, which bounds the results that wait to be taken
+_controller = cache(ThreadpoolController)
+_may_share = ContextVar("may_share", default=True)
+
+
+def n_threads() -> int:
+    """The usable cores, or ``NUMBA_NUM_THREADS`` where it is set."""
+    import numba  # reading a file does not need it
+
+    return int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """Between small products, BLAS's idle threads spin, and take the cores from ours."""
+    return _controller().limit(limits=1, user_api="blas")
+
+
+@contextmanager
+def threads_if(worthwhile: bool) -> Iterator[None]:
+    """Keep `in_parallel` to one thread otherwise. Kernels of a few microseconds only queue for the GIL on two."""
+    before = _may_share.set(worthwhile)
+    try:
+        yield
+    finally:
+        _may_share.reset(before)
+
+
+def in_parallel(work: Callable[[T], R], items: Sequence[T], *, reads: bool = False) -> Iterator[R]:
+    """Map over threads, in order. BLAS is held to one thread so that the two do not compete.
+
+    For work that ``reads`` from disk there is one more thread, which fetches the next item while the cores are busy.
+    """
+    is_alone = not _may_share.get() or threading.current_thread().name.startswith(_WORKER)
+    if len(items) < 2 or n_threads() < 2 or is_alone:
+        yield from tracked(map(work, items), len(items))
+        return
+    n_workers = n_threads() + reads
+    with one_blas_thread(), ThreadPoolExecutor(n_workers, _WORKER) as pool:
+        yield from tracked(_in_order(pool, work, items, _AHEAD * n_workers), len(items))
+
+
+def _in_order(pool: ThreadPoolExecutor, work: Callable[[T], R], items: Sequence[T], ahead: int) -> Iterator[R]:
+    pending: deque[Future[R]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+def free_memory() -> int:
+    """Bytes still available, within the limit of the container or the batch job where there is one."""
+    in_use = psutil.Process().memory_info().rss
+    return int(min([psutil.virtual_memory().available, *(limit - in_use for limit in _memory_limits(Path("/")))]))
+
+
+def _memory_limits(root: Path) -> Iterator[int]:
+    """The limits of this process's control group and of all above it. SLURM sets its own a few levels up."""
+    membership = root / "proc/self/cgroup"
+    for line in membership.read_text().splitlines() if membership.is_file() else ():
+        _, controllers, group = line.split(":", 2)
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        own = Path(group.lstrip("/"))
+        for folder in (own, *own.parents):
+            name = "memory.limit_in_bytes" if controllers else "memory.max"
+            limit = root / "sys/fs/cgroup" / controllers / folder / name
+            if os.access(limit, os.R_OK) and (text := limit.read_text().strip()).isdigit():
+                yield int(text)
+
+
+def require_memory(n_bytes: float, purpose: str, advice: str) -> None:
+    """Refuse a job before it starts, with the size that it would need."""
+    free = free_memory()
+    if n_bytes > free:
+        raise InputError(
+            f"{purpose} would need {n_bytes / 2**30:,.1f} GiB of memory, and {free / 2**30:,.1f} GiB is free. {advice}"
+        )

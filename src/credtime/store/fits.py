@@ -1,0 +1,45 @@
+"""A stored fit brought back to life, and cells read as it read its own."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from anndata import AnnData
+
+from credtime.arrays import Array
+from credtime.engine.contract import Fitted
+from credtime.engine.sampling.sampled import SampledCurves
+from credtime.errors import InputError
+from credtime.inputs.measurements import read_like
+from credtime.inputs.modalities import read_stored_modalities
+from credtime.models.registry import MODELS, model_class
+from credtime.prepare.cells import Cells
+from credtime.prepare.recipe import Measurements, Recipe
+from credtime.store.stored import read_record
+
+
+def restore(record: Mapping[str, Any]) -> Fitted:
+    return model_class(record["model"]).restore(record["state"])
+
+
+def read_cells(
+    adata: AnnData, record: Mapping[str, Any], fitted: Fitted, layer: str | None = None, seed: int = 0
+) -> tuple[Cells, Measurements]:
+    recipe, known = Recipe.from_state(record["state"]["recipe"]), fitted.read(adata.obs)
+    known |= read_stored_modalities(adata, record["state"].get("modalities", {}))
+    data = read_like(adata, recipe, layer, model_class(record["model"]).spare_genes)
+    return recipe.apply(data, seed).knowing(**known), data
+
+
+def read_curves_drawn(adata: AnnData, key: str) -> SampledCurves:
+    """The fit under ``key``, which must be of a model that draws its curves."""
+    record = read_record(adata, key, "pseudogp", *MODELS)
+    fitted = restore(record)
+    if not isinstance(fitted, SampledCurves):
+        raise InputError(f"The fit under {key!r} is of {record['model']}. Run ct.tl.pseudogp or ct.tl.ouija first.")
+    return fitted
+
+
+def read_observed(adata: AnnData, key: str, cells: Array) -> Array:
+    """The data of a mask of cells, cells × features, on the scale of `ct.tl.predictive`."""
+    fitted = read_curves_drawn(adata, key)
+    return fitted.observed(read_cells(adata, read_record(adata, key), fitted)[0].take(cells))

@@ -1,0 +1,56 @@
+"""Some cells' values of some genes, laid along the lineages of a stored gene test."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from anndata import AnnData
+
+from credtime.arrays import Array
+from credtime.genes.core.times import Times
+from credtime.inputs.lineages import read_compared, read_lineage
+from credtime.store.curves import read_size, read_values
+from credtime.store.stored import read_record
+from credtime.store.timing import read_timing
+
+_MOST_CELLS = 10_000
+_N_DRAWS = 20
+
+
+@dataclass(frozen=True)
+class GeneCells:
+    """A row for each of the ``cells``, which is a mask."""
+
+    cells: Array
+    values: Array  # cells × genes
+    times: Array  # cells × (the time, then some of its draws)
+    lineages: tuple[str, ...]
+    on_lineage: Array  # cells × lineages
+    period: float | None
+
+
+def read_gene_cells(adata: AnnData, key: str, genes: Array, *, logged: bool) -> GeneCells:
+    """Enough cells for a picture. The values are as `read_values` gives them."""
+    record = read_record(adata, key)
+    settings = record["settings"]
+    timing = read_timing(adata, settings["time_key"])
+    placed: Times
+    if "fork" in settings or "lineages" in settings or "lineage_key" in settings:
+        labels, compared = settings.get("lineage_key"), None
+        if "lineages" in settings and len(record["state"]["lineages"]) > 1:  # format 1 names none there
+            compared = _sides(record["state"]["lineages"], read_compared(adata, timing, None, labels).lineages)
+        placed = read_compared(adata, timing, compared, labels, settings.get("fork")).pooled
+    else:
+        placed = read_lineage(adata, timing, settings.get("lineage")).pooled
+    inside, cells = np.flatnonzero(placed.inside & np.isfinite(read_size(adata, key))), np.zeros(adata.n_obs, bool)
+    cells[np.random.default_rng(0).permutation(inside)[:_MOST_CELLS]] = True
+    times = timing.time[cells, None]
+    if timing.draws is not None:
+        times = np.hstack([times, timing.draws[:, :: max(timing.draws.shape[1] // _N_DRAWS, 1)][cells][:, :_N_DRAWS]])
+    values = read_values(adata, key, genes, cells, logged=logged)
+    return GeneCells(cells, values, times, placed.lineages, placed.on_lineage[placed.group[cells, 0]], timing.period)
+
+
+def _sides(names: Array, single: tuple[str, ...]) -> list[list[str]]:
+    """Lineages that were compared as one are named by their names, joined."""
+    merged = [str(name).split(", ") for name in names]
+    return [parts if set(parts) <= set(single) else [", ".join(parts)] for parts in merged]

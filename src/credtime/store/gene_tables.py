@@ -1,0 +1,93 @@
+"""The results of gene tests in an AnnData: writing them, and reading them back."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from credtime.arrays import Array
+from credtime.errors import InputError
+from credtime.genes.core.columns import Columns, joined
+from credtime.genes.core.data import GeneData
+from credtime.genes.core.null import LEVEL
+from credtime.inputs.expression import require_cells
+from credtime.inputs.gene_tests import GeneInputs, GeneOptions, read_gene_inputs
+from credtime.store.stored import check_key, find_record, is_fit, read_record, read_settings, store
+from credtime.store.timing import held_out_timing
+
+
+def check_result_key(adata: AnnData, key: str, time_key: str) -> None:
+    require_cells(adata)
+    check_key(key)
+    if key == time_key or is_fit(find_record(adata, key)):
+        raise InputError(f"key_added={key!r} would replace the times or a fit. Give another name.")
+
+
+def start_gene_test(adata: AnnData, key: str, options: GeneOptions) -> GeneInputs:
+    """Check the arguments of a test that will be stored under ``key``, with the fit that it follows."""
+    check_result_key(adata, key, options.time_key)
+    timing = held_out_timing(adata, options.time_key)
+    return read_gene_inputs(adata, options, timing, read_settings(adata, options.time_key))
+
+
+def gene_table(adata: AnnData, inputs: GeneInputs, columns: Columns) -> pd.DataFrame:
+    """A row for every gene, tested or not."""
+    full = joined(adata.n_vars, [(inputs.genes, columns)])
+    full["status"][full["status"] == ""] = "not in mask_var"
+    full["status"][inputs.expression.left_out] = "not a gene"
+    return pd.DataFrame(full | {"held_out": inputs.timing.held_out}, index=adata.var_names)
+
+
+def store_gene_test(
+    adata: AnnData,
+    key: str,
+    model: str,
+    inputs: GeneInputs,
+    data: GeneData,
+    table: pd.DataFrame,
+    matrices: Mapping[str, Array],
+    **extra: Any,
+) -> None:
+    """A table with a row for each gene goes to ``varm[key]``, and any other to ``uns[key]["table"]``.
+
+    Each of the ``matrices`` has a row for each tested gene, and goes to ``varm[key_name]``.
+    """
+    by_gene = table.index.equals(adata.var_names)
+    varm: dict[str, Any] = joined(adata.n_vars, [(inputs.genes, {f"{key}_{k}": v for k, v in matrices.items()})])
+    if by_gene:
+        varm[key] = table.rename(columns=lambda name: name.replace("/", "_"))
+    # For plots and imputation: each cell's size factor, or NaN where it was left out.
+    size = np.where(data.times.inside, data.size, np.nan).astype(np.float32)[:, None]
+    state = {"lineages": list(data.times.lineages), "ranges": data.times.in_units(data.times.ranges)}
+    record = {
+        "model": model,
+        "state": state | {"thinned_by": data.thinned_by},
+        "table": None if by_gene else table.copy(),
+    }
+    record |= {"n_cells_left_out": int((~inputs.timing.known).sum()), **extra}
+    settings, notes = inputs.settings | {"thinned": data.thinned}, list(dict.fromkeys(inputs.notes))
+    store(adata, key, {"varm": varm, "obsm": {f"{key}_size": size}}, record, settings=settings, notes=notes)
+
+
+def read_table(adata: AnnData, key: str, *models: str) -> tuple[pd.DataFrame, Mapping[str, Any]]:
+    """The table of a stored gene test, and its record."""
+    record = read_record(adata, key, *models)
+    if "table" in record:
+        return record["table"], record
+    if key not in adata.varm:
+        raise InputError(f"varm[{key!r}] is gone. Run ct.tl.{record['model']} again.")
+    return adata.varm[key], record
+
+
+def by_evidence(table: pd.DataFrame) -> Array:
+    """Positions of a table's genes, best first. A table of format 1 has only its p-values to go by."""
+    return np.argsort(table["rank" if "rank" in table else "pval"].to_numpy(), kind="stable")
+
+
+def changing_genes(table: pd.DataFrame, most: int) -> Array:
+    """Positions of the genes that change significantly with time, best first."""
+    suffix = "_time" if "pval_time" in table else ""
+    order = np.argsort(table["pval_time"].to_numpy(), kind="stable") if suffix else by_evidence(table)
+    return order[table[f"qval{suffix}"].to_numpy()[order] < LEVEL][:most]

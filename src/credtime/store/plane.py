@@ -1,0 +1,104 @@
+"""Two coordinates for each cell, and smooth curves through them."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from anndata import AnnData
+
+from credtime.arrays import Array
+from credtime.engine.curve import spline_basis
+from credtime.errors import InputError, listing
+from credtime.inputs.expression import read_as_fitted
+from credtime.inputs.matrices import candidate_layers
+from credtime.numerics.pca import gram_matrix, leading_axes
+from credtime.numerics.products import product
+from credtime.prepare.genes import most_variable
+from credtime.prepare.sampling import subsample
+from credtime.prepare.values.expression import Expression
+from credtime.runtime.blocks import dense
+from credtime.store.layout import has_tree, tree_map
+from credtime.store.stored import read_settings
+
+_PCA_CELLS, _PCA_GENES = 3_000, 1_000
+_KNOTS, _STEPS = 9, 80
+
+
+class Plane(NamedTuple):
+    cells: Array  # positions of the cells that are shown
+    points: Array  # those cells × 2
+    labels: tuple[str, str]
+
+
+def find_plane(adata: AnnData, key: str, basis: str | None, cells: Array) -> Plane:
+    """A stored plane of the cells at these positions, or else their principal components."""
+    if (plane := stored_plane(adata, key, basis, cells)) is not None:
+        return plane
+    if not candidate_layers(adata) or adata.n_vars < 2:
+        raise InputError(f"There is nothing to draw the cells on. Set basis= to one of {listing(adata.obsm)}.")
+    expression = read_as_fitted(adata, read_settings(adata, key), fewest_cells=1)
+    return Plane(cells, components(expression, used_genes(adata, key))[cells], ("PC 1", "PC 2"))
+
+
+def stored_plane(adata: AnnData, key: str, basis: str | None, cells: Array, from_tree: bool = True) -> Plane | None:
+    """The named embedding; else the user's UMAP, the tree's own map or the fit's components, if there is one."""
+    wants_tree = basis == "tree" or (basis is None and from_tree and "X_umap" not in adata.obsm)
+    if wants_tree and has_tree(adata, key):
+        return Plane(cells, tree_map(adata, key, cells), ("Tree map 1", "Tree map 2"))
+    if basis is None:
+        settings = read_settings(adata, key)
+        fitted_on = np.ravel([] if f"{key}_pca" in adata.obsm else settings.get("use_rep", []))
+        usual = [*fitted_on, "X_umap", f"{key}_pca", "X_pca"]
+        name = next((name for name in usual if name in adata.obsm and _has_two_columns(adata, name)), None)
+        if name is None:
+            return None
+    else:
+        name = basis if basis in adata.obsm else f"X_{basis}"
+        if name not in adata.obsm or not _has_two_columns(adata, name):
+            raise InputError(f"basis={basis!r} is not an embedding in obsm, which holds {listing(adata.obsm)}.")
+    values = adata.obsm[name]
+    points = np.asarray(dense(getattr(values, "values", values)[cells][:, :2]), float)
+    placed = np.isfinite(points).all(axis=1)
+    title = {f"{key}_pca": "PC", "X_pca": "PC", "X_umap": "UMAP", "X_tsne": "t-SNE"}.get(name, name.removeprefix("X_"))
+    return Plane(cells[placed], points[placed], (f"{title} 1", f"{title} 2"))
+
+
+def used_genes(adata: AnnData, key: str) -> Array | None:
+    """The positions of the genes that the fit used, where it has enough of them for a plane."""
+    used = np.flatnonzero(adata.varm[f"{key}_genes"]["used"]) if f"{key}_genes" in adata.varm else ()
+    return np.asarray(used) if len(used) > 1 else None
+
+
+def curve_through(points: Array, time: Array, weight: Array, period: float | None) -> Array:
+    """The weighted mean position of the cells at each time, as steps × 2."""
+    if period:
+        phase, steps = time / period % 1, np.linspace(0, 1, _STEPS)
+    else:
+        # Time by rank puts the knots where the cells are.
+        order = np.argsort(time)
+        phase = np.empty(len(time))
+        phase[order] = (np.cumsum(weight[order]) - weight[order] / 2) / weight.sum()
+        steps = np.linspace(0.01, 0.99, _STEPS)
+    basis = spline_basis(phase, _KNOTS, periodic=bool(period))
+    bends = np.diff(np.eye(_KNOTS), 2, axis=0)
+    precision = basis.T @ (weight[:, None] * basis) + (0 if period else 0.3) * bends.T @ bends
+    coefficients = np.linalg.lstsq(precision, basis.T @ (weight[:, None] * points))[0]
+    return spline_basis(steps, _KNOTS, periodic=bool(period)) @ coefficients
+
+
+def components(expression: Expression, genes: Array | None = None) -> Array:
+    """Cells × the two leading principal components of these genes, or of the most variable, learnt on a sample."""
+    genes = np.arange(len(expression.genes)) if genes is None else genes
+    sampled = subsample(expression.cells, _PCA_CELLS, 0)
+    if len(genes) > _PCA_GENES:
+        genes = genes[most_variable(expression.logged(genes).rows(sampled), expression.genes[genes], _PCA_GENES, 0)]
+    values = dense(expression.logged(genes).rows(sampled).load())
+    mean = values.mean(axis=0)
+    axes = leading_axes(gram_matrix(values - mean), 2)
+    if axes.shape[1] < 2:
+        raise InputError("The genes vary in fewer than two directions, so they give no embedding. Add genes.")
+    return expression.logged(genes).stack(partial(product, matrix=axes)) - mean @ axes
+
+
+def _has_two_columns(adata: AnnData, name: str) -> bool:
+    return len(adata.obsm[name].shape) == 2 and adata.obsm[name].shape[1] > 1

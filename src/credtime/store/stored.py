@@ -1,0 +1,236 @@
+"""The layout of results in an AnnData: writing it, clearing it and reading it back."""
+
+import json
+import warnings
+from collections.abc import Mapping, Sequence
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from anndata import AnnData, ImplicitModificationWarning
+
+from credtime import __version__
+from credtime.arrays import Array
+from credtime.errors import InputError, listing, warn
+from credtime.fit import UNDECIDED, Diagnostics, Finding, Fit, Placement
+from credtime.runtime.progress import log
+from credtime.store.migration import FORMAT_VERSION, migrated
+
+DECIDED = 0.9  # a cell is labelled with a lineage when its fate is at least this sure
+
+_SLOTS = ("obs", "obsm", "var", "varm")
+_version = cache(version)  # each look-up parses a file
+
+
+def check_key(key: str) -> None:
+    """Refuse, before any work, a ``key_added`` that h5ad cannot store."""
+    if not isinstance(key, str) or not key or "/" in key:
+        raise InputError(f"key_added={key!r} cannot be stored. Give a name without '/', such as 'pseudotime'.")
+
+
+def store_fit(
+    adata: AnnData,
+    key: str,
+    *,
+    model: str,
+    cells: Placement,
+    genes: pd.DataFrame,
+    diagnostics: Diagnostics,
+    settings: Mapping[str, Any],
+    notes: Sequence[str],
+    state: Mapping[str, Any],
+    parameters: xr.Dataset | None = None,
+    obs: Mapping[str, Any] | None = None,
+    obsm: Mapping[str, Any] | None = None,
+    tables: Mapping[str, Any] | None = None,
+) -> Fit:
+    """Replace whatever an earlier fit left under ``key``. This is a model's only write, and its last act.
+
+    ``genes`` has a boolean column ``used``, and with gene folds an integer column ``fold``. ``settings`` has
+    ``layer``, ``scale`` and ``adjust`` for the gene tests to inherit, and ``period`` for a cycle. ``state`` is what
+    `project` and the plots need, with nothing in it by cell: that goes in ``obs`` and ``obsm``, each entry as
+    ``key_name``, where it survives subsetting. ``parameters`` joins the posterior, and ``tables`` the record.
+    """
+    draws = cells.draws.reshape(adata.n_obs, cells.n_chains, -1).transpose(1, 2, 0)
+    coords = {"chain": range(draws.shape[0]), "draw": range(draws.shape[1]), "cell": adata.obs_names.to_numpy(object)}
+    posterior = xr.Dataset({"pseudotime": (("chain", "draw", "cell"), draws)}, coords)
+    if parameters is not None:
+        posterior = posterior.assign(parameters.data_vars)
+    by_cell = {"draws": cells.draws, "folds": cells.by_fold, **(obsm or {})}
+    if cells.fates is not None:
+        names = [str(name).replace("/", "_") for name in cells.fates.columns]
+        by_cell["fates"] = fates = pd.DataFrame(cells.fates.to_numpy(), adata.obs_names, names, copy=False)
+        likeliest = np.full(adata.n_obs, len(names), np.int16)
+        decided, lineage = np.nonzero(fates.to_numpy() >= DECIDED)
+        likeliest[decided] = lineage
+        obs = {"lineage": pd.Categorical.from_codes(likeliest, [*names, UNDECIDED]), **(obs or {})}
+    if cells.fates_by_fold is not None:
+        by_cell["fold_fates"] = cells.fates_by_fold.reshape(adata.n_obs, -1)
+    one_row_each = genes.index.equals(adata.var_names)
+    record = {
+        "model": model,
+        "n_chains": cells.n_chains,
+        "n_cells": adata.n_obs,
+        "diagnostics": {
+            "verdict": diagnostics.verdict,
+            "shape": diagnostics.shape,
+            "findings": {field: [getattr(f, field) for f in diagnostics.findings] for field in Finding._fields},
+            "measures": diagnostics.measures,
+        },
+        "state": state,
+        **(tables or {}),
+        "genes": None if one_row_each else genes,
+    }
+    columns = {"lower": cells.lower, "upper": cells.upper, **(obs or {})}
+    slots = {
+        "obs": {key: cells.time} | {f"{key}_{name}": values for name, values in columns.items()},
+        "obsm": {f"{key}_{name}": values for name, values in by_cell.items() if values is not None},
+        "varm": {f"{key}_genes": genes} if one_row_each else {},
+    }
+    # Warnings come first: where they are raised as errors, the AnnData must stay as it was.
+    for finding in diagnostics.findings:
+        if finding.level == "note":
+            log.info(finding.message)
+        else:
+            warn(finding.message)
+    # Monocle and others call their times "pseudotime" too. Ours always come with an interval.
+    foreign = adata.obs[key].copy() if key in adata.obs and f"{key}_lower" not in adata.obs else None
+    if foreign is not None:
+        notes = [*notes, f"The column {key!r} that obs already had is kept as {key + '_before'!r}."]
+    store(adata, key, slots, record, settings=settings, notes=notes)
+    if foreign is not None:
+        adata.obs[f"{key}_before"] = foreign.array
+    return Fit(model, posterior, genes, diagnostics, dict(settings), tuple(notes), _sample_stats(state))
+
+
+def _sample_stats(state: Mapping[str, Any]) -> xr.Dataset | None:
+    if not (statistics := state.get("statistics")):
+        return None
+    n_chains, n_draws = statistics["lp"].shape
+    variables = {name: (("chain", "draw"), values) for name, values in statistics.items()}
+    return xr.Dataset(variables, {"chain": range(n_chains), "draw": range(n_draws)})
+
+
+def store(
+    adata: AnnData,
+    key: str,
+    slots: Mapping[str, Mapping[str, Any]],
+    record: Mapping[str, Any],
+    *,
+    settings: Mapping[str, Any],
+    notes: Sequence[str],
+) -> None:
+    """Write any result: entries for ``obs``, ``obsm``, ``var`` and ``varm``, and ``record`` as ``uns[key]``.
+
+    ``record["model"]`` names the function. A result whose ``settings["time_key"]`` names a fit goes with that fit.
+    """
+    versions = {"credtime": __version__} | {name: _version(name) for name in ("numpy", "numba", "anndata")}
+    written = {slot: list(entries) for slot, entries in slots.items()}
+    common = {"format_version": FORMAT_VERSION, "versions": versions, "settings": settings, "notes": notes}
+    entry = _storable({**record, **common, "slots": written})
+    earlier = adata.uns.get(key)
+    if _is_ours(earlier) and earlier["model"] != record["model"]:
+        warn(f"The {earlier['model']} result under {key!r} is replaced. Set key_added= to keep both.")
+    for note in notes:
+        log.info(note)
+    with warnings.catch_warnings(action="ignore", category=ImplicitModificationWarning):
+        adata.uns = dict(adata.uns)  # a view becomes an object of its own here, and its parent is left alone
+        _clear(adata, key)
+        for slot, entries in slots.items():
+            for name, values in entries.items():
+                getattr(adata, slot)[name] = values
+        adata.uns[key] = entry
+
+
+def attach(adata: AnnData, key: str, **slots: Mapping[str, Array]) -> None:
+    """Add entries for ``obsm`` or ``varm``, each as ``key_name``, to the fit under ``key``. They go when it goes."""
+    record = adata.uns[key]
+    written = dict(record["slots"])
+    with warnings.catch_warnings(action="ignore", category=ImplicitModificationWarning):
+        adata.uns = dict(adata.uns)  # a view becomes an object of its own
+        for slot, entries in slots.items():
+            named = {f"{key}_{name}": values for name, values in entries.items()}
+            getattr(adata, slot).update(named)
+            written[slot] = _storable([*written.get(slot, ()), *named])
+        adata.uns[key] = {**record, "slots": written}
+
+
+def find_record(adata: AnnData, key: str) -> Mapping[str, Any] | None:
+    """What credtime stored in ``uns[key]``, if anything, in today's format. Settings that were None are absent."""
+    record = adata.uns.get(key)
+    if not _is_ours(record):
+        return None
+    if record["format_version"] > FORMAT_VERSION:
+        raise InputError(
+            f"uns[{key!r}] has format {record['format_version']}, and this credtime reads up to {FORMAT_VERSION}. "
+            "Upgrade credtime."
+        )
+    return migrated(record)
+
+
+def read_record(adata: AnnData, key: str, *models: str) -> Mapping[str, Any]:
+    """The record under ``key``, which must exist and, if ``models`` are named, come from one of them."""
+    record = find_record(adata, key)
+    if record is None or (models and record["model"] not in models):
+        found = listing(f"{name} ({entry['model']})" for name, entry in adata.uns.items() if _is_ours(entry))
+        tool = models[0] if models else "trajectory"
+        raise InputError(f"There is no such result under {key!r}. Run ct.tl.{tool} first. Stored results: {found}.")
+    return record
+
+
+def read_settings(adata: AnnData, key: str) -> Mapping[str, Any]:
+    """The settings of the result under ``key``. A column of times from elsewhere has none."""
+    record = find_record(adata, key)
+    return {} if record is None else record["settings"]
+
+
+def is_fit(record: Mapping[str, Any] | None) -> bool:
+    """Whether a model stored this record, and not a test or a summary of a fit."""
+    return record is not None and "n_chains" in record
+
+
+def read_diagnostics(record: Mapping[str, Any]) -> Diagnostics:
+    stored = record["diagnostics"]
+    rows: Any = zip(*(map(str, stored["findings"][field]) for field in Finding._fields), strict=True)
+    return Diagnostics([Finding(*row) for row in rows], dict(stored["measures"]), stored.get("shape"))
+
+
+def read_genes(adata: AnnData, key: str) -> pd.DataFrame:
+    """The gene table of the fit under ``key``."""
+    record = read_record(adata, key)
+    return record["genes"] if "genes" in record else adata.varm[f"{key}_genes"]
+
+
+def _is_ours(entry: object) -> Any:
+    return isinstance(entry, Mapping) and "format_version" in entry and "credtime" in entry.get("versions", {})
+
+
+def _clear(adata: AnnData, key: str) -> None:
+    dependants = [k for k, entry in adata.uns.items() if _is_ours(entry) and entry["settings"].get("time_key") == key]
+    record = adata.uns.pop(key, None)
+    if _is_ours(record):
+        for slot in _SLOTS:
+            for name in record["slots"].get(slot, ()):
+                adata.uns.pop(f"{name}_colors", None)  # scanpy's palette for categories that are gone
+                if name in getattr(adata, slot):
+                    del getattr(adata, slot)[name]
+    for name in dependants:
+        _clear(adata, name)
+
+
+def _storable(value: Any) -> Any:
+    """The value as it comes back from an h5ad file, so that fresh and reloaded results read alike."""
+    if isinstance(value, Mapping):
+        if all(isinstance(name, str) and name and "/" not in name for name in value):
+            return {name: _storable(item) for name, item in value.items() if item is not None}
+        return json.dumps({str(name): item for name, item in value.items()}, default=str)
+    if isinstance(value, list | tuple | pd.Index | pd.Series | np.ndarray):
+        try:
+            array: Array = np.asarray(value)
+        except ValueError:  # ragged
+            return json.dumps(list(value), default=str)
+        return array.astype(str).astype(object) if array.dtype.kind in "OUST" else array
+    return value

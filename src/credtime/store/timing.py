@@ -1,0 +1,72 @@
+"""The `Timing` of a stored fit, or of any column of times."""
+
+from dataclasses import replace
+
+import numpy as np
+from anndata import AnnData
+
+from credtime.errors import InputError
+from credtime.inputs.columns import read_times
+from credtime.store.stored import find_record, read_genes, read_record
+from credtime.timing import Timing
+
+
+def read_timing(adata: AnnData, time_key: str) -> Timing:
+    """Read ``obs[time_key]``, with the folds, draws and fates of the fit that wrote it."""
+    if time_key == "pseudotime" and time_key not in adata.obs:
+        raise InputError("There is no obs['pseudotime']. Run ct.tl.trajectory first, or name your own with time_key=.")
+    time = read_times(adata, time_key, "time_key")
+    known = time[np.isfinite(time)]
+    if not len(known) or known.min() == known.max():
+        raise InputError(f"time_key: column {time_key!r} is constant or empty. Give a column that orders the cells.")
+    one_fold = np.zeros(adata.n_vars, np.intp)
+    record = find_record(adata, time_key)
+    draws = adata.obsm.get(f"{time_key}_draws")
+    if record is None or draws is None or _was_edited(adata, time_key):
+        # Nothing tells which genes another tool used, so none is claimed to be held out.
+        return Timing(time, time[:, None], one_fold, np.zeros(adata.n_vars, bool))
+    genes = read_genes(adata, time_key)
+    unseen = ~adata.var_names.isin(genes.index[genes["used"].to_numpy(bool)])
+    folds, fates = adata.obsm.get(f"{time_key}_folds"), adata.obsm.get(f"{time_key}_fates")
+    if folds is None:
+        by_fold, fold_of_gene, held_out, fold_fates = time[:, None], one_fold, unseen, fates
+    else:
+        by_fold = np.asarray(folds) if len(known) == len(time) else np.where(np.isfinite(time)[:, None], folds, np.nan)
+        fold_of_gene = genes["fold"].to_numpy(np.intp)
+        held_out, fold_fates = (fold_of_gene >= 0) | unseen, adata.obsm.get(f"{time_key}_fold_fates")
+    return Timing(
+        time,
+        by_fold,
+        np.maximum(fold_of_gene, 0),
+        held_out,
+        np.asarray(draws),
+        lineages=() if fates is None else tuple(map(str, fates.columns)),
+        fates_by_fold=None if fates is None else np.asarray(fold_fates).reshape(*by_fold.shape, -1),
+        period=record["settings"].get("period"),
+        tree=record.get("tree"),
+    )
+
+
+def held_out_timing(adata: AnnData, time_key: str) -> Timing:
+    """The `Timing` for a gene test. A model that was fitted without gene folds gets them here."""
+    timing = read_timing(adata, time_key)
+    if timing.draws is None:
+        return timing
+    if timing.n_folds == 1:
+        from credtime.store.refits import with_refits  # slow to import, and `trajectory` never needs it
+
+        return with_refits(adata, time_key, timing)
+    if not len(read_record(adata, time_key)["state"]["recipe"]["given"]):
+        return timing
+    # An embedding that every fold used as it is does not say which genes it was made from.
+    fates = None if timing.fates_by_fold is None else timing.fates_by_fold.mean(axis=1, keepdims=True)
+    one_fold, none = np.zeros(adata.n_vars, np.intp), np.zeros(adata.n_vars, bool)
+    return replace(timing, by_fold=timing.time[:, None], fold_of_gene=one_fold, held_out=none, fates_by_fold=fates)
+
+
+def _was_edited(adata: AnnData, key: str) -> bool:
+    """Whether other times were written over the fit's. Blanking some cells with NaN does not count."""
+    if f"{key}_lower" not in adata.obs or f"{key}_upper" not in adata.obs:
+        return True
+    time, lower, upper = (adata.obs[f"{key}{suffix}"].to_numpy(float) for suffix in ("", "_lower", "_upper"))
+    return bool((((time < lower) | (time > upper)) & (lower <= upper) & np.isfinite(time)).any())

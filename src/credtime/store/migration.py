@@ -10,7 +10,7 @@ from credtime.prepare.genes import assign_folds
 from credtime.prepare.standardised import Scaling
 from credtime.store.old_trajectory import trajectory_of_format_1
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Record: TypeAlias = Mapping[str, Any]
 
@@ -114,4 +114,5 @@ STEPS: Mapping[int, list[Callable[[Record], Record]]] = {
         _mfa_batches,
         _ouija_modalities,
     ],
+    2: [],
 }

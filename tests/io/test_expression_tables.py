@@ -120,9 +120,17 @@ def test_annotations_in_rows_or_columns_are_not_expression(tmp_path, text, separ
 def test_real_gene_lists_look_more_like_genes_than_their_cells_do(shared):
     for path in (shared / "data").glob("*.h5ad"):
         adata = ct.read(path, matrices="disk")
-        if not adata.var_names[0].startswith("PBANKA"):
+        if adata.var_names.str.isdigit().all():  # cells are numbered as often as genes are
+            with pytest.raises(ct.InputError, match="genes_in"):
+                genes_are_in_rows(path, adata.var_names, adata.obs_names, "", Clues())
+        else:
             assert genes_are_in_rows(path, adata.var_names, adata.obs_names, "", Clues())
         assert not any(map(describes_cells, adata.var_names))
+
+
+@pytest.mark.parametrize("gene", ["Actb__chr5", "ACTB|60", "60|ACTB"])
+def test_a_symbol_that_is_joined_to_more_still_looks_like_a_gene(tmp_path, gene):
+    assert list(read(tmp_path, f",a,b\n{gene},1,2\nother,3,4\n").obs_names) == ["a", "b"]
 
 
 def test_the_limits_refuse_at_once(tmp_path, monkeypatch):

@@ -12,6 +12,7 @@ _GENE = re.compile(
     -?\d{1,3}([a-z]{1,2}\d{0,2})?$""",
     re.VERBOSE,
 )
+_JOINED = re.compile(r"__|\|")  # a symbol with its chromosome or its id, as in 'Actb__chr5' and 'ACTB|60'
 _CELL = re.compile(r"[acgt]{12}|^(cell|sample|gsm|srr|err)[\W_]?\d")
 
 # Headings are matched in lower case, without punctuation.
@@ -35,7 +36,8 @@ _PUNCTUATION = re.compile(r"[\W_]")
 
 def gene_likeness(name: str) -> int:
     """1 for what looks like a gene, -1 for what looks like a cell, and otherwise 0."""
-    return bool(_GENE.match(name.casefold())) - bool(_CELL.search(name.casefold()))
+    parts = _JOINED.split(name.casefold())
+    return any(map(_GENE.match, parts)) - bool(_CELL.search(name.casefold()))
 
 
 def describes_genes(heading: str) -> bool:

@@ -120,7 +120,7 @@ def test_annotations_in_rows_or_columns_are_not_expression(tmp_path, text, separ
 def test_real_gene_lists_look_more_like_genes_than_their_cells_do(shared):
     for path in (shared / "data").glob("*.h5ad"):
         adata = ct.read(path, matrices="disk")
-        if adata.var_names.str.isdigit().all():  # cells are numbered as often as genes are
+        if adata.var_names.str.isdigit().mean() > 0.9:  # cells are numbered as often as genes are
             with pytest.raises(ct.InputError, match="genes_in"):
                 genes_are_in_rows(path, adata.var_names, adata.obs_names, "", Clues())
         else:

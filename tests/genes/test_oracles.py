@@ -19,7 +19,7 @@ from credtime.genes.core.null import benjamini_hochberg, chi_square_mixture_tail
 from credtime.genes.core.pseudobulk import Values, for_each_gene
 from credtime.genes.core.regression import regress
 from credtime.genes.core.samples import Estimates, Noise, regress_samples
-from credtime.genes.core.times import Times
+from credtime.genes.core.times import Times, lineage_groups
 from credtime.genes.curves import _warped
 from credtime.genes.sets import overlap_test
 from credtime.genes.switches.sums import KnotLayout, sum_along_time
@@ -268,3 +268,9 @@ def test_loadings_of_modules_are_those_of_the_svd(n_cells, n_tiles):
     assert kept.sum() >= 2
     # Noise moves each loading by 1/√cells, which is over 0.03.
     np.testing.assert_allclose(found[:, ::-1] * np.sign(np.sum(found[:, ::-1] * expected, axis=0)), expected, atol=0.03)
+
+
+def test_each_of_64_lineages_keeps_its_own_cells():
+    lineage = np.arange(640) % 64
+    group, on_lineage = lineage_groups(np.eye(64)[lineage][:, None], np.ones((640, 2)), np.full((64, 64), -np.inf))
+    np.testing.assert_array_equal(on_lineage[group[:, 0]], np.eye(64, dtype=bool)[lineage])

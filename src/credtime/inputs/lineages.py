@@ -19,7 +19,7 @@ from credtime.timing import Timing
 
 Compared: TypeAlias = Sequence[str | Sequence[str]]
 
-MOST_LINEAGES = 60
+MOST_LINEAGES = 64
 
 _FEWEST_ON_A_SIDE = 60
 

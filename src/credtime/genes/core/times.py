@@ -147,7 +147,7 @@ def lineage_groups(fates: Array, time: Array, parted: Array) -> tuple[Array, Arr
     found = list(in_parallel(lambda span: find(_with_mean(fates[span]), time[span].T), spans))
     codes, position = np.unique(np.concatenate([codes for _, codes, _ in found]), return_inverse=True)
     count = np.bincount(position, np.concatenate([count for *_, count in found]))
-    group_of_code, common = _common_patterns((codes[:, None] >> np.arange(n_lineages)) & 1 > 0, count)
+    group_of_code, common = _common_patterns(codes[:, None] & _bits(n_lineages) > 0, count)
     return np.hstack([group_of_code[codes.searchsorted(own)][which] for which, own, _ in found]).T, common
 
 
@@ -164,11 +164,16 @@ def _patterns(parted: Array, rarity: Array, fates: Array, time: Array) -> tuple[
     top, weighted = fates.max(axis=1), fates * rarity[:, :, None]
     is_open = fates >= _STILL_OPEN * top[:, None]
     is_open |= weighted >= _STILL_OPEN * weighted.max(axis=1, keepdims=True)
-    likeliest, codes = fates.argmax(axis=1), np.zeros(time.shape, np.int64)
-    for lineage, until in enumerate(parted):
-        codes += (is_open[:, lineage] | (time < until[likeliest])) * np.int64(1 << lineage)
+    likeliest, codes = fates.argmax(axis=1), np.zeros(time.shape, np.uint64)
+    for lineage, (until, bit) in enumerate(zip(parted, _bits(len(parted)), strict=True)):
+        codes += (is_open[:, lineage] | (time < until[likeliest])) * bit
     which, distinct = pd.factorize(codes.ravel())
     return which.astype(np.min_scalar_type(len(distinct))).reshape(codes.shape), distinct, np.bincount(which)
+
+
+def _bits(n_lineages: int) -> Array:
+    """One for each lineage, of which there are at most 64."""
+    return np.uint64(1) << np.arange(n_lineages, dtype=np.uint64)
 
 
 def _common_patterns(patterns: Array, count: Array) -> tuple[Array, Array]:

@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 import credtime
 
 DOWNWARDS = """__main__ cli report pl tl io datasets simulate pipeline store inputs models genes engine prepare
-timing fit numerics runtime arguments errors arrays __init__ __version__""".split()  # noqa: SIM905
+timing fit labels symbols numerics runtime arguments errors arrays __init__ __version__""".split()  # noqa: SIM905
 
 
 def test_imports_run_one_way():

@@ -8,6 +8,7 @@ from scipy.special import ndtr
 from credtime.arrays import Array
 from credtime.genes.core.columns import TESTED, TOO_FEW_CELLS, Columns
 from credtime.genes.core.null import LEVEL, SMALLEST_P, Z_95, benjamini_hochberg, simes
+from credtime.labels import lineage_column
 
 ROBUST_SHARE = 0.95
 
@@ -54,8 +55,11 @@ def on_one_lineage(by_lineage: Columns, lineages: Sequence[str], chosen: Array, 
     columns["lineage"] = np.where(columns["status"] == TESTED, np.array(lineages, object)[chosen], "")
     for at, lineage in enumerate(lineages):
         pvalues = by_lineage["pval"][:, at]
-        columns |= {f"pval_{lineage}": pvalues, f"qval_{lineage}": benjamini_hochberg(pvalues)}
-        columns |= {f"{name}_{lineage}": by_lineage[name][:, at] for name in each if name in by_lineage}
+        columns |= {
+            lineage_column("pval", lineage): pvalues,
+            lineage_column("qval", lineage): benjamini_hochberg(pvalues),
+        }
+        columns |= {lineage_column(name, lineage): by_lineage[name][:, at] for name in each if name in by_lineage}
     return columns
 
 

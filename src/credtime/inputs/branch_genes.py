@@ -8,8 +8,8 @@ from anndata import AnnData
 
 from credtime.arrays import Array
 from credtime.errors import InputError, listing, nearest
-from credtime.fit import UNDECIDED
 from credtime.inputs.genes import find_genes
+from credtime.labels import RESERVED, storable_name
 from credtime.models.mfa.priors import TRUNK
 
 Branches: TypeAlias = int | Literal["auto"] | Sequence[str]
@@ -29,9 +29,10 @@ def lineage_names(branches: Branches) -> list[str]:
             f"branches={branches!r} is not 'auto', a whole number from 1 to {MOST_BRANCHES} or a list of names. "
             "Give the most that you expect: lineages that the data does not support are left out."
         )
-    if len({*names, TRUNK, UNDECIDED}) < len(names) + 2 or any("/" in name for name in names):
+    if len({*names, *RESERVED}) < len(names) + len(RESERVED) or any(storable_name(name) != name for name in names):
         raise InputError(
-            f"branches={names!r} must be distinct names without '/', other than {TRUNK!r} and {UNDECIDED!r}."
+            f"branches={names!r} must be distinct names that a file can hold, without '/', and other than "
+            f"{listing(RESERVED)}."
         )
     return [str(name) for name in names]
 

@@ -6,6 +6,7 @@ from itertools import combinations
 from typing import TypeAlias
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 
 from credtime.arguments import as_names
@@ -14,6 +15,7 @@ from credtime.engine.contract import Hints
 from credtime.errors import InputError, listing
 from credtime.inputs.cells import CellSpec, find_cells
 from credtime.inputs.genes import match_genes
+from credtime.labels import storable_name
 from credtime.models.trajectory.plan import MOST_LINEAGES
 from credtime.prepare.formula.design import column
 from credtime.prepare.values.expression import Expression
@@ -48,20 +50,20 @@ def with_ends(adata: AnnData, hints: Hints, ends: Ends | None, expression: Expre
 def label_column(adata: AnnData, labels: str | None, root: CellSpec | None, ends: Ends | None) -> str | None:
     """The column that names lineages: the one given, or else the first with text that ``root`` or ``ends`` uses."""
     if labels is not None:
-        column(adata.obs, labels, "labels")
-        return labels
+        return str(column(adata.obs, labels, "labels").name)
     specs = _words_of([*([] if root is None else [root]), *_by_name(ends).values()])
-    used = [spec.split("=", 1)[0].strip() for spec in specs if "=" in spec]
-    return next((name for name in used if name in adata.obs and _holds_words(adata, name)), None)
+    typed = [spec.split("=", 1)[0].strip() for spec in specs if "=" in spec[1:]]
+    known = {str(name).casefold() for name in adata.obs}
+    used = [column(adata.obs, name, "root") for name in typed if name.casefold() in known]
+    return next((str(values.name) for values in used if _holds_words(values)), None)
 
 
 def _words_of(specs: Iterable[CellSpec]) -> list[str]:
     return [name for spec in specs for name in as_names(spec)[:100]]
 
 
-def _holds_words(adata: AnnData, name: str) -> bool:
+def _holds_words(values: pd.Series) -> bool:
     """Numbered clusters would make poor names."""
-    values = adata.obs[name]
     return values.dtype.kind == "O" and values.dropna()[:1000].astype(str).str.match(r"[^\W\d]").any()
 
 
@@ -80,7 +82,7 @@ def _by_name(ends: Ends | None) -> dict[str, CellSpec]:
     else:
         specs = [] if ends is None else [ends] if isinstance(ends, str) else list(ends)
         pairs = [(_name_of(spec, number), spec) for number, spec in enumerate(specs, 1)]
-    named = {name.replace("/", "_"): spec for name, spec in pairs}  # h5ad takes a slash for a path
+    named = {storable_name(name): spec for name, spec in pairs}
     if len(named) < len(pairs):
         raise InputError(f"ends has a name twice: {listing(name for name, _ in pairs)}. Give a mapping of names.")
     return named

@@ -22,6 +22,7 @@ from credtime.prepare.nuisance.columns import Rows, learn_nuisance, replay_nuisa
 from credtime.prepare.sampling import cell_keys, first_by_key
 from credtime.prepare.values.expression import Expression
 from credtime.runtime.blocks import Block, Blocks
+from credtime.symbols import gene_symbols
 
 _PCA_CELLS = 10_000
 _CELLS_IN_A_BLOCK = 4096
@@ -38,6 +39,11 @@ class Measurements:
     candidates: Mapping[str, Array] = field(default_factory=dict)  # integrated ones, used if the genes bear them out
     position: Array | None = None  # in new cells, of each of a recipe's genes, or -1
     batches: str = ""  # a formula of the columns that name batches, to adjust for unless the user says otherwise
+
+    @property
+    def symbols(self) -> pd.Index:
+        """The genes as people know them: for messages, for names of lineages, and to recognise well-known genes."""
+        return self.gene_names if self.expression is None else gene_symbols(self.expression.var)
 
 
 @dataclass(frozen=True)
@@ -189,7 +195,7 @@ class Recipe:
 
 def _with_components(prepared: Prepared, for_pca: Cells, wanted: Preparation) -> Prepared:
     data, asked, formula = prepared.data, wanted.adjust is not None, prepared.settings["adjust"]
-    names = data.gene_names[prepared.used]
+    names = data.symbols[prepared.used]
     found = learn_components(prepared.sample, for_pca, data, names, wanted.seed, asked=asked, closed=wanted.closed)
     recipe, notes = replace(prepared.recipe, maps=found.maps, given=found.given), prepared.notes + found.notes
     if formula and found.effects:

@@ -10,6 +10,7 @@ from credtime.errors import InputError, listing
 from credtime.genes.core.null import LEVEL
 from credtime.genes.groups import Groups, group_courses
 from credtime.inputs.genes import Mask, read_mask
+from credtime.labels import lineage_column
 from credtime.runtime.machine import in_parallel
 from credtime.store.curves import read_curves
 from credtime.store.gene_tables import check_result_key, read_table
@@ -87,7 +88,7 @@ def cluster_trends(
 
 def _changing(genes: pd.DataFrame, lineage: str) -> Array:
     """After a test of conditions, the curves are the shared ones, and so is the test that they change."""
-    names = ("qval_time", f"qval_{lineage}".replace("/", "_"), "qval")
+    names = ("qval_time", lineage_column("qval", lineage), "qval")
     return (genes[next(name for name in names if name in genes)] < LEVEL).to_numpy()
 
 

@@ -8,17 +8,16 @@ import pandas as pd
 
 from credtime.arrays import Array
 from credtime.engine.contract import Hints
-from credtime.fit import UNDECIDED
+from credtime.labels import distinct_names
 from credtime.prepare.cells import Cells
 from credtime.runtime.blocks import dense
 
-_RESERVED = ("trunk", UNDECIDED)
 _BACKGROUND_CELLS = 1000
 
 
 @dataclass(frozen=True)
 class Names:
-    """Of the sample's cells, and of the recipe's genes."""
+    """Of the sample's cells, and the symbols of the recipe's genes."""
 
     cells: pd.Index = field(default_factory=lambda: pd.Index([]))
     genes: pd.Index = field(default_factory=lambda: pd.Index([]))
@@ -36,7 +35,7 @@ def name_groups(
     wanted = ["" if hints.labels is None else _commonest(hints.labels[group]) for group in groups]
     wanted[: len(hints.ends)] = hints.ends
     typical = [group[np.square(places[group] - places[group].mean(axis=0)).sum(axis=1).argmin()] for group in groups]
-    return pd.DataFrame({"cell": names.cells[typical], "marker": markers}, _distinct(wanted, markers))
+    return pd.DataFrame({"cell": names.cells[typical], "marker": markers}, distinct_names(wanted, markers))
 
 
 def _best_markers(cells: Cells, groups: Sequence[Array], n_rivals: int) -> Array:
@@ -53,16 +52,3 @@ def _best_markers(cells: Cells, groups: Sequence[Array], n_rivals: int) -> Array
 def _commonest(labels: Array) -> str:
     counts = pd.Series(labels).dropna().astype(str).value_counts()
     return "" if counts.empty else str(counts.index[0])
-
-
-def _distinct(wanted: Sequence[str], markers: Sequence[str]) -> list[str]:
-    """Each group's wanted name or, with none, its marker. The first keeps a name that several want."""
-    names: list[str] = []
-    for number, (label, marker) in enumerate(zip(wanted, map(str, markers), strict=True), 1):
-        name = (label or marker or f"lineage_{number}").replace("/", "_")  # h5ad takes a slash for a path
-        if name in (*names, *_RESERVED) and label and marker:
-            name += "_" + marker.replace("/", "_")
-        while name in (*names, *_RESERVED):
-            name += f"_{number}"
-        names.append(name)
-    return names

@@ -1,12 +1,14 @@
 """One tree for the folds' trees: the groups of lineages that stay together, and when they part."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.cluster import hierarchy
 
 from credtime.arrays import Array
+from credtime.labels import TRUNK, segment_name
 from credtime.models.trajectory.states import distances
 from credtime.models.trajectory.tree import Tree, parting
 
@@ -16,10 +18,12 @@ _GENEROUS, _MOST_LEAD = 4.0, 8  # programmes start slowly, so lineages part earl
 def segment_table(names: Sequence[str], support: Array, trees: Sequence[Tree], times: Sequence[Array]) -> pd.DataFrame:
     """A row for each segment, parents first. ``support`` is each end's, and ``times`` each fold's states'."""
     groups = _common_groups(trees, times)
-    rows = []
+    rows: list[tuple[Any, ...]] = []
 
     def descend(group: tuple[int, ...], parent: str, start: Array) -> None:
-        name, children = _segment_name([names[i] for i in group], not parent), _children(group, groups)
+        taken = [*names, *(row[0] for row in rows)]
+        name = segment_name([names[i] for i in group], taken) if parent else TRUNK
+        children = _children(group, groups)
         if children:
             end = _fork_time([child[0] for child in children], trees, times).clip(start[0], None)
         else:
@@ -109,9 +113,3 @@ def _fork_time(lineages: Sequence[int], trees: Sequence[Tree], times: Sequence[A
             found.append(np.interp(steps, np.arange(len(route)), time[route]))
     fork, earliest, latest = np.transpose(found)
     return np.array([np.median(fork), earliest.min(), latest.max()])
-
-
-def _segment_name(lineages: Sequence[str], is_trunk: bool) -> str:
-    if is_trunk:
-        return "trunk"
-    return " + ".join(lineages) if len(lineages) <= 3 else f"{lineages[0]} + {len(lineages) - 1} more"

@@ -14,7 +14,7 @@ from scipy import stats
 
 import credtime as ct
 from benchmarks.common import SHARED, run_parts, show, spearman
-from benchmarks.situations import STRENGTHS, make
+from benchmarks.situations import STRENGTHS, Case, make
 
 _KINDS_OF_VALUES = {"normalised", "logged", "scaled"}
 _N_PAIRS = 48
@@ -37,27 +37,36 @@ class Run:
     seed: int
     situations: dict[str, float] = field(default_factory=dict)
 
+    @property
+    def label(self) -> str:
+        return ", ".join(f"{name} {strength:g}" for name, strength in self.situations.items()) or "clean"
+
+    def case(self) -> Case:
+        return make(self.situations, rng=self.seed, **SHAPES[self.shape])
+
     def __call__(self) -> dict[str, Any]:
-        case = make(self.situations, rng=self.seed, **SHAPES[self.shape])
-        fit, obs = ct.tl.trajectory(case.adata, root=case.root), case.adata.obs
-        rank = (stats.rankdata(case.time) - 0.5) / len(case.time)
-        covered = np.mean((obs["pseudotime_lower"] <= rank) & (rank <= obs["pseudotime_upper"]))
-        hits = (ct.tl.switchde(case.adata)["qval"].reindex(case.adata.var_names) < 0.05).to_numpy()
-        rho, false = spearman(case.time, obs["pseudotime"]), (hits & ~case.changing).sum() / max(hits.sum(), 1)
-        fates = case.adata.obsm.get("pseudotime_fates")
-        return {
-            "situations": ", ".join(f"{name} {strength:g}" for name, strength in self.situations.items()) or "clean",
-            "shape": self.shape,
-            "seed": self.seed,
-            "lineages": 1 if fates is None else fates.shape[1],
-            "ρ": rho,
-            "covered": covered,
-            "hits": hits.sum(),
-            "false": false,
-            "right": bool(rho > 0.9 and covered > 0.9 and false < 0.1),
-            "verdict": fit.diagnostics.verdict,
-            "findings": " ".join(finding.code for finding in fit.diagnostics.findings if finding.level != "note"),
-        }
+        return {"situations": self.label, "shape": self.shape, "seed": self.seed, **judge(self.case())}
+
+
+def judge(case: Case) -> dict[str, Any]:
+    adata = case.adata.copy()
+    fit, obs = ct.tl.trajectory(adata, root=case.root), adata.obs
+    rank = (stats.rankdata(case.time) - 0.5) / len(case.time)
+    covered = np.mean((obs["pseudotime_lower"] <= rank) & (rank <= obs["pseudotime_upper"]))
+    hits = (ct.tl.switchde(adata)["qval"].reindex(adata.var_names) < 0.05).to_numpy()
+    rho, false = spearman(case.time, obs["pseudotime"]), (hits & ~case.changing).sum() / max(hits.sum(), 1)
+    fates = adata.obsm.get("pseudotime_fates")
+    return {
+        "lineages": 1 if fates is None else fates.shape[1],
+        "ρ": rho,
+        "covered": covered,
+        "hits": hits.sum(),
+        "false": false,
+        "found": hits[case.changing].mean(),
+        "right": bool(rho > 0.9 and covered > 0.9 and false < 0.1),
+        "verdict": fit.diagnostics.verdict,
+        "findings": " ".join(finding.code for finding in fit.diagnostics.findings if finding.level != "note"),
+    }
 
 
 def planned(seed: int = 2) -> list[Run]:

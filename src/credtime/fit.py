@@ -56,6 +56,10 @@ class Diagnostics(Mapping[str, Any]):
     def messages(self) -> list[str]:
         return [finding.message for finding in self.findings]
 
+    def has(self, code: str) -> bool:
+        """Whether any finding has this code."""
+        return any(finding.code == code for finding in self.findings)
+
     def __add__(self, other: "Diagnostics") -> "Diagnostics":
         findings, measures = [*self.findings, *other.findings], {**self.measures, **other.measures}
         return Diagnostics(findings, measures, self.shape or other.shape)

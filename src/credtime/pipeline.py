@@ -1,4 +1,4 @@
-"""One call of a model's public function: check, read, fit and store."""
+"""The one driver of every model: read, prepare, fit, place, check and store."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,20 +8,22 @@ import numpy as np
 from anndata import AnnData
 
 from credtime.arrays import Array, Scale
-from credtime.engine.contract import Hints, Model
+from credtime.engine.checks import check_fit
+from credtime.engine.contract import Fitted, Hints, Model
 from credtime.engine.folds import oriented
-from credtime.engine.hint_checks import check_hints
 from credtime.engine.place import place
-from credtime.fit import ARBITRARY_DIRECTION, Diagnostics, Finding, Fit, affordable_draws
+from credtime.errors import listing
+from credtime.fit import Diagnostics, Finding, Fit, affordable_draws
 from credtime.inputs.cells import CellSpec
-from credtime.inputs.expression import require_cells
+from credtime.inputs.expression import FEWEST_CELLS, require_cells
 from credtime.inputs.genes import Mask, read_mask
 from credtime.inputs.hints import read_hints
-from credtime.inputs.measurements import read_measurements
+from credtime.inputs.measurements import integrated_embeddings, read_measurements
 from credtime.prepare.formula.design import Formula, design
 from credtime.prepare.nuisance.plain_batches import choose_batches
 from credtime.prepare.recipe import Measurements, Preparation, Prepared, Recipe
 from credtime.prepare.sampling import Seed, as_seed
+from credtime.runtime.machine import one_blas_thread
 from credtime.runtime.progress import step
 from credtime.store.stored import check_key, store_fit
 from credtime.store.writing import fit_state, gene_table
@@ -40,19 +42,26 @@ class Job:
     root: CellSpec | None = None
 
     @classmethod
-    def begin(cls, adata: AnnData, name: str, key_added: str, rng: Seed) -> Self:
+    def begin(cls, adata: AnnData, name: str, key_added: str, rng: Seed, fewest_cells: int = FEWEST_CELLS) -> Self:
         """Refuse, before any work, what could not be stored."""
         check_key(key_added)
-        require_cells(adata)
+        require_cells(adata, fewest_cells)
         affordable_draws(adata.n_obs, 1)
         return cls(adata, name, key_added, as_seed(rng), Measurements(adata.obs, adata.var_names, None))
 
-    def read(self, root: CellSpec | None, layer: str | None, scale: Scale | None, named: Mask = None) -> Self:
+    def read(
+        self,
+        root: CellSpec | None,
+        layer: str | None,
+        scale: Scale | None,
+        named: Mask = None,
+        capture_time: str | None = None,
+    ) -> Self:
         """Check the expression values, and find the root. ``named`` has the features that the user chose."""
-        return self.given(root, read_measurements(self.adata, layer, scale, named=named))
+        return self.given(root, read_measurements(self.adata, layer, scale, named=named), capture_time)
 
-    def given(self, root: CellSpec | None, data: Measurements) -> Self:
-        return replace(self, data=data, hints=read_hints(self.adata, data.expression, root), root=root)
+    def given(self, root: CellSpec | None, data: Measurements, capture_time: str | None = None) -> Self:
+        return replace(self, data=data, hints=read_hints(self.adata, data.expression, root, capture_time), root=root)
 
     @property
     def reads_counts(self) -> bool:
@@ -71,32 +80,39 @@ class Job:
         findings: Sequence[Finding] = (),
     ) -> Fit:
         """``panel`` has the very genes to use, in place of a choice within ``mask_var``."""
-        hints, rng, wanted = self.hints, np.random.default_rng(self.seed), model.preparation
+        hints = self.hints
+        rng = np.random.default_rng(self.seed)
         chooses_genes = panel is None and self.data.expression is not None
         mask, mask_notes = read_mask(self.adata, mask_var, highly_variable=True) if chooses_genes else (None, [])
-        genes = replace(wanted.genes, mask=mask, panel=panel)
-        with step("Reading the genes"):
-            wanted = replace(wanted, seed=self.seed, genes=genes, adjust=adjust, named=hints.named)
-            prepared = self._prepare(wanted, known or {})
-        cells, sample, sample_hints = prepared.cells, prepared.sample, hints.take(prepared.sample.position)
-        with step(f"Fitting {self.name}"):
-            fitted = model.fit(cells, hints, rng) if model.reads_all_cells else model.fit(sample, sample_hints, rng)
-            fitted = oriented(fitted, sample, sample_hints).sized_for(len(cells))
-        placed = fitted.sampled(cells, rng) or place(fitted, cells)
-        summary, slots = fitted.summarise(prepared, placed, hints), fitted.slots(placed)
-        findings = [*prepared.findings, *findings]
-        findings += check_hints(hints, placed.time, placed.lower, np.zeros((len(sample), 0)), sample.position)
-        if hints.root is None and hints.capture is None and not fitted.directed:
-            findings.append(ARBITRARY_DIRECTION)
-        names = self.adata.var_names
+        genes = replace(model.preparation.genes, mask=mask, panel=panel)
+        wanted = replace(model.preparation, seed=self.seed, genes=genes, adjust=adjust, named=hints.named)
+
+        # BLAS rounds differently on more threads, and a sampler would grow that into different draws.
+        with one_blas_thread():
+            with step("Finding components" if wanted.components else "Reading the genes"):
+                prepared = self._prepare(wanted, known or {})
+            settings = {**prepared.settings, "root": self.root, "mask_var": mask_var, "rng": self.seed, **settings}
+            with step(f"Fitting {self.name}"):
+                fitted = _fit(model.adapted(prepared), prepared, hints, rng)
+            prepared = _with_coordinates(prepared, fitted.n_coordinates)
+            placed = fitted.sampled(prepared.cells, rng) or place(fitted, prepared.cells)
+            with step("Checking the fit"):
+                summary = fitted.summarise(prepared, placed, hints)
+                by_gene, checked = check_fit(fitted, placed, prepared, hints, settings)
+
+        of_input = Diagnostics([*prepared.findings, *findings, *self._unused_embeddings(settings)], {})
+        table = summary.genes
+        if table is None:
+            table = gene_table(self.adata.var_names, prepared, fitted, hints, by_gene)
+        slots = fitted.slots(placed)
         return store_fit(
             self.adata,
             self.key,
             model=self.name,
             cells=placed,
-            genes=gene_table(names, prepared, fitted, hints, {}) if summary.genes is None else summary.genes,
-            diagnostics=summary.diagnostics + Diagnostics(findings, {}),
-            settings={**prepared.settings, "root": self.root, "mask_var": mask_var, "rng": self.seed, **settings},
+            genes=table,
+            diagnostics=fitted.conclude(of_input + checked + summary.diagnostics),
+            settings=settings | {"period": 1.0 if fitted.closed else None},
             notes=[*prepared.notes, *mask_notes, *notes, *summary.notes],
             state=fit_state(prepared.recipe, fitted),
             parameters=summary.parameters,
@@ -111,3 +127,25 @@ class Job:
         choice = choose_batches(data.expression, batches, known.get("covariates"), self.seed)
         prepared = Recipe.learn(data if choice.adjusts else replace(data, batches=""), wanted).knowing(known)
         return prepared._replace(findings=choice.findings)
+
+    def _unused_embeddings(self, settings: Mapping[str, Any]) -> list[Finding]:
+        if "use_rep" not in settings:  # the model takes no embedding
+            return []
+        unused = [key for key in integrated_embeddings(self.adata) if key not in (settings["use_rep"] or ())]
+        message = f"The integrated embedding {listing(unused)} was not used. Set use_rep= (--use-rep) to fit it."
+        return [Finding("note", "unused_embedding", message)] if unused else []
+
+
+def _fit(model: Model, prepared: Prepared, hints: Hints, rng: np.random.Generator) -> Fitted:
+    sample = prepared.sample
+    of_sample = hints.take(sample.position)
+    fitted = model.fit(prepared.cells, hints, rng) if model.reads_all_cells else model.fit(sample, of_sample, rng)
+    return oriented(fitted, sample, of_sample).sized_for(len(prepared.cells))
+
+
+def _with_coordinates(prepared: Prepared, counts: Sequence[int]) -> Prepared:
+    """Place the cells with, and store, only those of each fold's coordinates that the fit reads."""
+    if not counts:
+        return prepared
+    recipe = prepared.recipe.first(counts)
+    return prepared._replace(recipe=recipe, cells=replace(prepared.cells, maps=recipe.maps))

@@ -103,4 +103,4 @@ def test_a_trend_that_does_not_start_at_the_root_is_reported():
     middle = (adata.obs["true_time"] - adata.obs["true_time"].median()).abs().idxmin()
     for root, expected in ((middle, True), (adata.uns["root"], False)):
         findings = ct.tl.phenopath(adata, covariates="x", root=root).diagnostics.findings
-        assert any(finding.code == "late_root" for finding in findings) == expected
+        assert any(finding.code == "root_inside" for finding in findings) == expected

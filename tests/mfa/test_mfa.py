@@ -103,7 +103,7 @@ def test_a_spare_lineage_is_reported_and_left_out(branches, rooted):
     adata = ct.simulate.mfa(branches=branches, transient=0.2, rng=3)
     with pytest.warns(FitWarning) as caught:
         fit(adata, branches=branches + 2, root=adata.uns["root"] if rooted else None, **QUICK)
-    assert f"supports {branches} of the {branches + 2}" in str(caught[0].message)
+    assert any(f"supports {branches} of the {branches + 2}" in str(each.message) for each in caught)
     assert fates(adata).shape[1] == branches
     assert abs(rho(adata)) > 0.97
 
@@ -201,7 +201,7 @@ def test_a_root_inside_an_arm_is_held_early_or_reported():
     adata = ct.simulate.mfa(rng=7)
     middle = (adata.obs["true_time"] - 0.45).abs().idxmin()
     result = fit(adata, root=middle, **QUICK)
-    assert ("late_root" in codes(result)) == (adata.obs["pseudotime"].rank(pct=True)[middle] > 0.3)
+    assert ("root_inside" in codes(result)) == (adata.obs["pseudotime"].rank(pct=True)[middle] > 0.3)
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")

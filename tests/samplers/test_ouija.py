@@ -95,7 +95,7 @@ def test_priors_set_the_direction_and_a_root_overrules_them():
 
 def test_noise_is_not_passed_off_as_an_order():
     adata = anndata.AnnData(np.random.default_rng(0).gamma(20, 0.2, (60, 4)))
-    assert {"no_root", "wide_intervals"} <= set(codes(ct.tl.ouija(adata)))
+    assert {"no_root", "wide"} <= set(codes(ct.tl.ouija(adata)))
 
 
 @pytest.mark.parametrize("form", ["csr", "csc view", "dask", "on disk", "two threads"])

@@ -60,6 +60,8 @@ class Fitted(ABC):
     n_versions: int = 1
     n_draws: int = N_DRAWS  # for each cell, where memory allows
     n_chains: int = 1  # each an equal run of the versions
+    n_coordinates: Sequence[int] = ()  # how many of each fold's it reads, if not all
+    advice: ClassVar[Mapping[str, str]] = {}  # what to try with this model, by the code of a common finding
 
     @abstractmethod
     def posterior(self, cells: Cells) -> Iterator[Posterior]:
@@ -79,6 +81,14 @@ class Fitted(ABC):
     def summarise(self, prepared: Prepared, placed: Placement, hints: Hints) -> Summary:
         """Called once, on a fresh fit of all the genes. ``placed`` and ``hints`` cover every cell."""
         return Summary(self.checks())
+
+    def conclude(self, diagnostics: Diagnostics) -> Diagnostics:
+        """The model's last word on all that was found, by the common checks and by its own."""
+        findings = [
+            finding._replace(message=f"{finding.message} {self.advice.get(finding.code, '')}".strip())
+            for finding in diagnostics.findings
+        ]
+        return replace(diagnostics, findings=findings)
 
     def read(self, obs: pd.DataFrame) -> dict[str, Array]:
         """`Cells.known` for new cells."""
@@ -112,6 +122,10 @@ class Model(ABC):
     def preparation(self) -> Preparation:
         """What it asks of the recipe. The seed, ``adjust``, the mask and the named cells are filled in."""
         return Preparation(components=False)
+
+    def adapted(self, prepared: Prepared) -> "Model":
+        """The model to fit, now that the recipe has looked at the data."""
+        return self
 
     @abstractmethod
     def fit(self, cells: Cells, hints: Hints, rng: np.random.Generator) -> Fitted: ...

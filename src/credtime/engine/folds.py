@@ -69,8 +69,8 @@ def rough_time(fitted: Fitted, cells: Cells) -> Array:
 
 def oriented(fitted: Fitted, cells: Cells, hints: Hints) -> Fitted:
     """The fit, pointed away from the root, as judged on cells in memory."""
-    if hints.root is None and hints.capture is None:
-        return fitted
+    if isinstance(fitted, FittedFolds) or (hints.root is None and hints.capture is None):
+        return fitted  # `Model.reconcile` has pointed the folds
     return fitted.reversed() if runs_backwards(rough_time(fitted, cells), hints) else fitted
 
 

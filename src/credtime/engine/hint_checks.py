@@ -6,41 +6,48 @@ import numpy as np
 import pandas as pd
 
 from credtime.arrays import Array
-from credtime.engine.contract import Hints
+from credtime.engine.confounders import leading_points
+from credtime.engine.contract import Fitted, Hints
 from credtime.errors import listing
-from credtime.fit import Finding
+from credtime.fit import ARBITRARY_DIRECTION, Finding
 from credtime.numerics.ranks import ranks
+from credtime.prepare.recipe import Prepared
 
 _LATE = 0.4  # of the order that is left after the root's own cells
-LATE_ROOT, _SURELY_LATE = 0.3, 0.1  # shares of the cells that come before the root's times, and before its intervals
+LATE_ROOT = 0.3  # the share of the cells that may come before the root
 _STRAYS = 0.15  # the share of a root's cells that may come late
 _MOST_STAGES, _FEWEST_IN_A_STAGE = 12, 10
 _SHORTCUT = 0.75  # another order of the stages must cut the steps that it replaces to this share
 _AXES = 10
 
 
-def check_hints(hints: Hints, time: Array, lower: Array, points: Array, rows: Array) -> list[Finding]:
-    """For an open curve. ``points`` are the coordinates, from genes alone, of the cells at ``rows``."""
-    findings = []
-    if hints.root is not None:
-        earliest = np.searchsorted(np.sort(time), lower[hints.root]) / len(time)  # as a share, on any model's scale
-        findings += _check_roots(hints.root, hints.root_parts, earliest)
+def check_direction(hints: Hints, fitted: Fitted) -> list[Finding]:
+    if hints.capture is not None or fitted.directed:
+        return []
+    if hints.root is None and (fitted.closed or not hints.ends):
+        return [ARBITRARY_DIRECTION]
+    message = "The root sets phase 0, but the direction around the cycle is arbitrary. capture_time= sets it."
+    return [Finding("note", "cycle_direction", message)] if fitted.closed else []
+
+
+def check_hints(hints: Hints, time: Array, earliest: Array, prepared: Prepared) -> list[Finding]:
+    """For an open curve. ``earliest`` is the share of the order before the interval of each of the root's cells."""
+    findings = [] if hints.root is None else _check_roots(hints.root, hints.root_parts, earliest)
     if hints.capture is not None:
-        findings += _check_capture(hints.capture[rows], time[rows], points[:, :_AXES], hints.root is not None)
+        rows, points = prepared.sample.position, leading_points(prepared)[:, :_AXES]
+        findings += _check_capture(hints.capture[rows], time[rows], points, hints.root is not None)
     if hints.capture is not None and hints.root is not None and not findings:
         findings += _check_root_against_capture(hints.root, hints.capture, time)
-    return findings
+    return findings if hints.root is None else _check_root(hints.root, time, earliest) + findings
 
 
-def check_root_comes_first(root: Array | None, time: Array, lower: Array, advice: str) -> list[Finding]:
-    """For a model that is free to put the root anywhere. A noisy cell is not late unless its whole interval is."""
-    if root is None:
+def _check_root(root: Array, time: Array, earliest: Array) -> list[Finding]:
+    """A noisy cell is not late unless its interval also leaves out the first half of what it may follow."""
+    before = float(np.mean(time < np.median(time[root])))
+    if before < LATE_ROOT + root.mean() / 2 or np.median(earliest) < LATE_ROOT / 2:
         return []
-    before = float(np.median(ranks(time)[root]))
-    if before < LATE_ROOT + root.mean() / 2 or np.mean(time < np.median(lower[root])) < _SURELY_LATE:
-        return []
-    message = f"{before:.0%} of the cells come before the root, so the fit does not start there. {advice}"
-    return [Finding("caution", "late_root", message)]
+    message = f"The root is not at an end: {before:.0%} of the cells come before it. Check the root."
+    return [Finding("caution", "root_inside", message)]
 
 
 def _check_roots(root: Array, parts: Mapping[str, Array], earliest: Array) -> list[Finding]:

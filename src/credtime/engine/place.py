@@ -10,8 +10,8 @@ import pandas as pd
 from credtime.arrays import Array, in_parts
 from credtime.engine.contract import Fitted
 from credtime.engine.folds import FittedFolds
-from credtime.engine.posterior import on_circle, phase
 from credtime.fit import Placement, affordable_draws, central_interval
+from credtime.numerics.circle import on_circle, phase, wrapped
 from credtime.prepare.cells import Cells
 from credtime.runtime.kernel import kernel, subroutine
 from credtime.runtime.machine import one_blas_thread
@@ -83,7 +83,7 @@ def _summarise(draws: Array, means: Array, closed: bool) -> dict[str, Array]:
         draws %= 1
         draws[draws == 1] = 0  # a tiny negative number rounds up
         by_chain, time = phase(on_circle(means).mean(axis=2)), phase(on_circle(means).mean(axis=(1, 2)))
-        lower, upper = (time + central_interval((draws - time[:, None] + 0.5) % 1 - 0.5)) % 1
+        lower, upper = (time + central_interval(wrapped(draws - time[:, None]))) % 1
     else:
         by_chain, time = means.mean(axis=2), means.mean(axis=(1, 2))
         lower, upper = central_interval(draws)

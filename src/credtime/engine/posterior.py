@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
-import numpy as np
 from scipy.special import ndtri
 
 from credtime.arrays import Array
 from credtime.engine.grid import middles, quantiles
+from credtime.numerics.circle import on_circle, phase
 
 
 class Posterior(Protocol):
@@ -77,12 +77,3 @@ class Normal:
 
     def quantiles(self, levels: Array) -> Array:
         return self.centre[:, None] + self.sd[:, None] * ndtri(levels)
-
-
-def on_circle(time: Array) -> Array:
-    return np.exp(2j * np.pi * time.astype(np.float64))
-
-
-def phase(point: Array) -> Array:
-    """The inverse of `on_circle`, on [0, 1)."""
-    return np.angle(point) / (2 * np.pi) % 1

@@ -1,7 +1,6 @@
 """`phenopath`: how conditions, phenotypes and survival change a trajectory."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -12,7 +11,6 @@ from credtime.arrays import Scale
 from credtime.errors import InputError
 from credtime.fit import Fit
 from credtime.inputs.cells import CellSpec
-from credtime.inputs.columns import read_capture
 from credtime.inputs.conditions import read_conditions
 from credtime.inputs.genes import Mask
 from credtime.models.interactions.phenopath.adapter import PhenoPath
@@ -84,9 +82,8 @@ def phenopath(
     job = Job.begin(adata, "phenopath", key_added, rng)
     _check_options(dimensions, rank, inference, survival, age)
     conditions, known = read_conditions(adata, covariates, sample_key, adjust, survival, age, time_unit, job.seed)
-    capture = None if capture_time is None else read_capture(adata, capture_time)
-    job = job.read(root, layer, scale, mask_var)
-    job = replace(job, hints=replace(job.hints, capture=capture))
+    job = job.read(root, layer, scale, mask_var, capture_time)
+    capture = job.hints.capture
     known["capture"] = np.zeros((adata.n_obs, 0)) if capture is None else capture[:, None]
     settings: dict[str, object] = {
         "survival": survival,

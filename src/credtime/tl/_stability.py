@@ -13,10 +13,10 @@ from anndata import AnnData
 from credtime import tl
 from credtime.arguments import require_count
 from credtime.arrays import Array
-from credtime.engine.posterior import on_circle, phase
 from credtime.errors import FitWarning, InputError
 from credtime.inputs.cells import find_cells
 from credtime.models.registry import MODELS
+from credtime.numerics.circle import on_circle, phase, wrapped
 from credtime.numerics.ranks import ranks
 from credtime.prepare.sampling import Seed, as_seed
 from credtime.runtime.progress import quiet, step, tracked
@@ -85,7 +85,7 @@ def stability(
             times[chosen, column], agreement = _aligned(time, stored[chosen], closed, "root" in keywords)
             lineages = part.obsm[f"{key}_fates"].shape[1] if f"{key}_fates" in part.obsm else 1
             rows.append({"agreement": agreement, "lineages": lineages, "verdict": fit.diagnostics.verdict})
-    moved = (times - stored[:, None] + 0.5) % 1 if closed else times
+    moved = wrapped(times - stored[:, None]) if closed else times
     spread = pd.DataFrame(moved, adata.obs_names).std(axis=1)
     return Stability(pd.DataFrame(rows).rename_axis("refit"), pd.DataFrame(times, adata.obs_names), spread)
 

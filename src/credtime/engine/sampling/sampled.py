@@ -12,13 +12,12 @@ from credtime.arrays import Array
 from credtime.engine.contract import Fitted
 from credtime.engine.posterior import OnGrid
 from credtime.engine.sampling.convergence import check_chains
-from credtime.fit import N_DRAWS, Diagnostics, Finding, Placement
+from credtime.fit import N_DRAWS, Diagnostics, Placement
 from credtime.prepare.cells import Cells
 
 _MOST_DRAWS = 2000
 _FEWEST_CURVES = 40
 _MOST_PLACINGS, _MOST_VALUES = 500_000, 20_000_000  # cells × versions, and that times the features
-_UNINFORMED_WIDTH = 0.75
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,14 +82,10 @@ class SampledCurves(Fitted):
         return xr.Dataset(variables, {dim: np.asarray(self.features, object)})
 
 
-def check_times(placed: Placement, advice: str) -> Diagnostics:
-    """Whether the chains agree about the cells, and whether the cells were ordered at all."""
+def check_times(placed: Placement) -> Diagnostics:
+    """Whether the chains agree about the cells."""
     measures, doubts = check_chains(placed.draws.reshape(len(placed.time), placed.n_chains, -1).transpose(1, 2, 0))
-    width = float(np.median(placed.upper - placed.lower))
-    if width > _UNINFORMED_WIDTH:
-        message = f"The cells are hardly ordered: a typical interval spans {width:.0%} of the trajectory. {advice}"
-        doubts.append(Finding("caution", "wide_intervals", message))
-    return Diagnostics(doubts, measures | {"median_width": width})
+    return Diagnostics(doubts, measures)
 
 
 def sample_notes(sample: Cells, placed: Placement) -> list[str]:

@@ -25,7 +25,7 @@ from credtime.prepare.standardised import Scaling, Slab, Standardised, standardi
 from credtime.runtime.machine import require_memory
 
 FEWEST_IN_A_LEVEL = 5  # with fewer, a level's slope is too vague to test, and blurs the common one
-ROOT_ADVICE = "Name more early cells as the root, choose genes with mask_var=, or name the other trend in adjust=."
+ADVICE = {"root_inside": "Name more early cells, choose genes with mask_var=, or name the other trend in adjust=."}
 
 PREPARATION = Preparation(
     genes=GeneChoice(most=None, most_of_mask=None, fewest_cells=5), n_sample=500, components=False

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from threadpoolctl import threadpool_limits
 
 from credtime.arrays import Array
 from credtime.engine import contract
@@ -65,6 +64,8 @@ class FittedMFA(Fitted):
     directed: bool = False
     work: Work | None = None
 
+    advice: ClassVar = {"root_inside": "If it is right, use ct.tl.trajectory, whose lineages can bend."}
+
     @property
     def lineages(self) -> Sequence[str]:  # type: ignore[override]
         return self.model.names
@@ -108,7 +109,7 @@ class FittedMFA(Fitted):
         findings = summary.lineage_findings(
             chosen, None if settings.automatic else len(settings.lineages), self.evidence
         )
-        findings += summary.shape_findings(start, placed, hints.root)
+        findings += summary.shape_findings(start)
         findings += summary.prior_findings(chosen.optimum, prepared.data.gene_names[prepared.used])
         measures = {"lineages": model.branches, "widening": self.widening, **dropout}
         if model.branches > 1:
@@ -165,19 +166,17 @@ class MFA(contract.Model):
         # One layout, so that the chains do not depend on how the matrix was stored.
         logged = Blocks.of(dense(cells.matrix)) if few.all() else cells.blocks
         to_batches = column_whitening(cells.design)
-        # BLAS rounds differently on more threads, and chains would grow that into different draws.
-        with threadpool_limits(1 if self.gibbs else None, "blas"):
-            with step("Finding the lineages"):
-                batches, detections = cells.design @ to_batches, not self.published
-                data = learn_features(logged, batches, zero_inflated=self.zero_inflated, detections=detections)
-                root, known = None if hints.root is None else hints.root[few], self._known(cells, data)
-                branches, depth = 2 if self.automatic else len(self.lineages), self._depth(cells, few, data)
-                start = Start.of(data.in_memory(few), root, branches, depth, seed)
-                chosen, evidence = self._choose(start, known, seed)
-            with step("Fitting all cells"):
-                data = chosen.data if few.all() else data.damped(chosen.data.damping)
-                optimum = chosen.optimum if few.all() else _on_all_cells(chosen, data)
-                chains, convergence = _sample(optimum, data, rng) if self.gibbs else (None, summary.settling(optimum))
+        with step("Finding the lineages"):
+            batches, detections = cells.design @ to_batches, not self.published
+            data = learn_features(logged, batches, zero_inflated=self.zero_inflated, detections=detections)
+            root, known = None if hints.root is None else hints.root[few], self._known(cells, data)
+            branches, depth = 2 if self.automatic else len(self.lineages), self._depth(cells, few, data)
+            start = Start.of(data.in_memory(few), root, branches, depth, seed)
+            chosen, evidence = self._choose(start, known, seed)
+        with step("Fitting all cells"):
+            data = chosen.data if few.all() else data.damped(chosen.data.damping)
+            optimum = chosen.optimum if few.all() else _on_all_cells(chosen, data)
+            chains, convergence = _sample(optimum, data, rng) if self.gibbs else (None, summary.settling(optimum))
         loadings = inference.loadings_on(optimum.model, data, optimum.at if chains is None else chains.mean)
         dropout = summary.dropout(dense(logged.rows(few).load()), chosen) if self.zero_inflated else {}
         return FittedMFA(

@@ -7,9 +7,8 @@ import pandas as pd
 
 from credtime.arrays import Array
 from credtime.engine.graph import WIDE_GAP
-from credtime.engine.hint_checks import check_root_comes_first
 from credtime.errors import listing
-from credtime.fit import Diagnostics, Finding, Placement
+from credtime.fit import Diagnostics, Finding
 from credtime.models.mfa.dropout import dropout_rate
 from credtime.models.mfa.features import Features, learn_features
 from credtime.models.mfa.inference import Optimum, fit_genes
@@ -82,7 +81,7 @@ def lineage_findings(fit: Candidate, asked: int | None, evidence: pd.DataFrame |
     return []
 
 
-def shape_findings(start: Start, placed: Placement, root: Array | None) -> list[Finding]:
+def shape_findings(start: Start) -> list[Finding]:
     found = []
     if start.signal < _FAINT:
         message = (
@@ -96,8 +95,7 @@ def shape_findings(start: Start, placed: Placement, root: Array | None) -> list[
             "their place on the fork is a guess. Leave out unrelated cell types, or set adjust= for batches."
         )
         found.append(Finding("caution", "gap", message))
-    advice = "Check root=, or use ct.tl.trajectory, whose lineages can bend."
-    return found + check_root_comes_first(root, placed.time, placed.lower, advice)
+    return found
 
 
 def prior_findings(optimum: Optimum, genes: pd.Index) -> list[Finding]:

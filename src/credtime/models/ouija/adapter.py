@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -146,6 +146,8 @@ class FittedOuija(SampledCurves):
     directed: bool = False
     against_priors: bool = False
 
+    advice: ClassVar = {"wide": ADVICE}
+
     @property
     def features(self) -> Array:
         return self.model.names
@@ -176,7 +178,7 @@ class FittedOuija(SampledCurves):
     def summarise(self, prepared: Prepared, placed: Placement, hints: Hints) -> Summary:
         assert self.search is not None
         model, parameters = self.model, self._parameters(np.concatenate(self.draws))
-        diagnostics = check_times(placed, ADVICE) + check_curves(self.draws, self.search, self.statistics)
+        diagnostics = check_times(placed) + check_curves(self.draws, self.search, self.statistics)
         findings = [ROOT_AGAINST_PRIORS] if self.against_priors else []
         findings += [SHARED_FACTOR] if self.widening > _DOUBTFUL_WIDENING else []
         names, others = prepared.data.gene_names, model.names[model.n_genes :]

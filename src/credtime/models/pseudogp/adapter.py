@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,6 @@ from credtime.prepare.cells import Cells
 from credtime.prepare.recipe import Preparation, Prepared
 
 _MOST_CELLS = 4_000
-_ADVICE = "Look at ct.pl.predictive, and try another embedding or smoothing=."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +27,8 @@ class FittedPseudoGP(SampledCurves):
     centre: Array
     spread: Array
     search: Search | None = None
+
+    advice: ClassVar = {"wide": "Look at ct.pl.predictive, and try another embedding or smoothing=."}
 
     @property
     def features(self) -> Array:
@@ -61,7 +62,7 @@ class FittedPseudoGP(SampledCurves):
         used = self.versions(self.draws)
         parameters = {"lambda": used[..., -1], "variance": used[..., -2] * self.spread**2}
         return Summary(
-            check_times(placed, _ADVICE) + Diagnostics(findings, self.search.measures),
+            check_times(placed) + Diagnostics(findings, self.search.measures),
             # An embedding does not say which genes it was made from, so all count as seen.
             pd.DataFrame({"used": True}, prepared.data.gene_names),
             sample_notes(prepared.sample, placed),

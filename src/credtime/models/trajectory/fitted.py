@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from credtime.engine.contract import Fitted, State
 from credtime.engine.folds import FittedFolds
 from credtime.engine.grid import normalise
 from credtime.engine.posterior import OnGrid
-from credtime.fit import Diagnostics, Placement
+from credtime.fit import ARBITRARY_DIRECTION, Diagnostics, Placement
 from credtime.models.trajectory.capture import cloud_of
 from credtime.models.trajectory.line import Line
 from credtime.models.trajectory.states import States
@@ -76,11 +76,13 @@ class FittedFold(Fitted):
 class FittedTrajectory(FittedFolds):
     """The folds' fits, with the account of their lineages: their names, and the tables of them."""
 
+    advice: ClassVar = {"root_inside": "If lineages leave it in several directions, leave out branches=1."}
+
     def __init__(self, fits: Sequence[FittedFold], account: Mapping[str, Any], diagnostics: Diagnostics) -> None:
         super().__init__([replace(fit, n_segments=len(account.get("tree", ()))) for fit in fits])
         self.account, self.diagnostics = account, diagnostics
         self.lineages = [str(name) for name in account["lineages"]]
-        self.sizes = [fit.size for fit in fits]
+        self.n_coordinates = [fit.size for fit in fits]
 
     @classmethod
     def from_state(cls, state: State) -> "FittedTrajectory":
@@ -100,6 +102,16 @@ class FittedTrajectory(FittedFolds):
 
     def checks(self) -> Diagnostics:
         return self.diagnostics
+
+    def conclude(self, diagnostics: Diagnostics) -> Diagnostics:
+        """Where there is no trajectory, its shape needs no comment."""
+        findings, shape = diagnostics.findings, diagnostics.shape
+        if self.diagnostics.has(ARBITRARY_DIRECTION.code):  # its own finding names candidates for a root
+            findings = [finding for finding in findings if finding != ARBITRARY_DIRECTION]
+        if diagnostics.has("no_trajectory"):
+            findings = [finding for finding in findings if finding.code not in ("fork", "uncertain_shape", "lineages")]
+            shape = "none"
+        return super().conclude(Diagnostics(findings, diagnostics.measures, shape))
 
     def pool_fates(self, by_chain: Array) -> Array:
         odds = super().pool_fates(by_chain)

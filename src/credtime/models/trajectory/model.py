@@ -8,8 +8,8 @@ import numpy as np
 
 from credtime.arrays import Array
 from credtime.engine.contract import Fitted, Hints, Model, State
-from credtime.engine.folds import pointed_alike, rough_time
-from credtime.fit import Diagnostics
+from credtime.engine.folds import GeneFolds, pointed_alike, rough_time
+from credtime.fit import Diagnostics, Finding
 from credtime.models.trajectory.account import Account
 from credtime.models.trajectory.branching import FoundTree, fit_tree
 from credtime.models.trajectory.capture import cloud_of
@@ -22,10 +22,13 @@ from credtime.models.trajectory.line_start import LINE_CELLS, find_line, turned_
 from credtime.models.trajectory.names import Names
 from credtime.models.trajectory.plan import Plan, agree_on_ends
 from credtime.models.trajectory.segments import segment_lineages, segment_of_states
+from credtime.models.trajectory.shape import check_ring
 from credtime.numerics.ranks import ranks
 from credtime.prepare.cells import Cells
+from credtime.prepare.recipe import Preparation, Prepared
 from credtime.runtime.machine import in_parallel
 
+_SAMPLE = 4000  # cells that the curves learn from
 _SETTLED = 0.01  # a `_discord`
 _STEADY_ORDER, _AS_STEADY = 0.93, 0.05  # correlations between the folds' times
 _SAME_WAY = 0.85  # the correlation between the times on a tree and on a line
@@ -48,14 +51,27 @@ class FreshFold(FittedFold):
 
 @dataclass(frozen=True)
 class Trajectory(Model):
-    """Fit it as ``GeneFolds(Trajectory(...))``."""
+    """It is fitted once without each fold of genes."""
 
     branches: int | str = "auto"
-    closed: bool = False
+    cycle: bool | None = None
     monotone: bool = False
+    may_loop: bool = False
+    # The rest is set by `adapted`.
+    closed: bool = False
+    of_ring: Sequence[Finding] = ()
     names: Names = field(default_factory=Names)
 
     spare_genes: ClassVar[float] = 0.1
+
+    @property
+    def preparation(self) -> Preparation:
+        return Preparation(n_sample=_SAMPLE, closed=bool(self.cycle))
+
+    def adapted(self, prepared: Prepared) -> Model:
+        closed, of_ring = check_ring(prepared.ring, self.cycle, self.may_loop)
+        names = Names(prepared.data.obs.index[prepared.sample.position], prepared.data.gene_names[prepared.used])
+        return GeneFolds(replace(self, closed=closed, of_ring=of_ring, names=names))
 
     def plan(self, folds: Sequence[Cells], hints: Hints, rng: np.random.Generator) -> Sequence[Hints]:
         planned = PlannedHints(**vars(hints))
@@ -76,7 +92,11 @@ class Trajectory(Model):
         return FreshFold(found.tree.states, found.clock.edges, size, cells.visible, found=found)
 
     def reconcile(self, fits: Sequence[Any], folds: Sequence[Cells], hints: Sequence[Any]) -> FittedTrajectory:
-        planned: PlannedHints = hints[0]
+        fitted = self._joined(fits, folds, hints[0])
+        fitted.diagnostics = Diagnostics(self.of_ring, {}) + fitted.diagnostics
+        return fitted
+
+    def _joined(self, fits: Sequence[Any], folds: Sequence[Cells], planned: PlannedHints) -> FittedTrajectory:
         if planned.plan is None:
             return FittedTrajectory(_one_phase(fits, folds, planned), {"lineages": []}, Diagnostics([], {}, "loop"))
         account = Account(planned.plan, folds[0].without(None), planned, self.names, stand_in=planned.stand_in)

@@ -9,7 +9,6 @@ import pandas as pd
 
 from credtime.arrays import Array
 from credtime.engine.contract import Fitted, Hints, Model, State, Summary
-from credtime.engine.hint_checks import check_root_comes_first
 from credtime.engine.posterior import OnGrid
 from credtime.errors import InputError
 from credtime.fit import Diagnostics, Placement
@@ -17,8 +16,8 @@ from credtime.genes.core.null import LEVEL, benjamini_hochberg
 from credtime.models.interactions.cgplvm.fit import apply_bases, best_fit, interaction_pvalues, learn_bases, widening
 from credtime.models.interactions.cgplvm.model import N_SPLINES, Problem, Solution, ascend, fit_curves, posteriors
 from credtime.models.interactions.conditions import (
+    ADVICE,
     PREPARATION,
-    ROOT_ADVICE,
     Conditions,
     GeneEffects,
     Standardiser,
@@ -46,6 +45,8 @@ class FittedCGPLVM(Fitted):
     widening: float
     depth_power: float
     work: tuple[Problem, Solution] | None = None  # what a fresh fit keeps for its tests
+
+    advice = ADVICE
 
     def read(self, obs: pd.DataFrame) -> dict[str, Array]:
         return self.conditions.read(obs)
@@ -75,7 +76,6 @@ class FittedCGPLVM(Fitted):
         explained, doubts = signal_findings(problem.data, solution.moments, solution.curves.coefficients, 1, n_terms)
         measures = {"bound": solution.bound[-1], "variance_explained": explained, **solution.kernel._asdict()}
         measures |= {"modules": solution.modules.shape[1], "widening": self.widening}
-        doubts += check_root_comes_first(hints.root, placed.time, placed.lower, ROOT_ADVICE)
         diagnostics = Diagnostics([*findings, *doubts, *verdict_on_tests(genes)], measures)
         return Summary(diagnostics, genes, self.conditions.notes)
 

@@ -9,14 +9,13 @@ import pandas as pd
 
 from credtime.arrays import Array
 from credtime.engine.contract import Fitted, Hints, Model, State, Summary
-from credtime.engine.hint_checks import check_root_comes_first
 from credtime.engine.posterior import Normal, OnOwnGrid
 from credtime.engine.sampling.convergence import check_chains
 from credtime.errors import InputError
 from credtime.fit import Diagnostics, Finding, Placement, affordable_draws
 from credtime.models.interactions.conditions import (
+    ADVICE,
     PREPARATION,
-    ROOT_ADVICE,
     Conditions,
     GeneEffects,
     Standardiser,
@@ -77,6 +76,7 @@ class FittedPhenoPath(Fitted):
     work: Work | None = None
 
     n_versions = _ALIGNMENTS
+    advice = ADVICE
 
     def read(self, obs: pd.DataFrame) -> dict[str, Array]:
         capture = np.full((len(obs), len(self.units["capture_sd"])), np.nan)
@@ -132,7 +132,6 @@ class FittedPhenoPath(Fitted):
             genes = interaction_table(prepared, self.conditions, fit, tests, self.units["sd"])
         measures, doubts = _check_fit(fit)
         measures["widening"] = 1.0 if self.crowding is None else self.crowding.widening
-        doubts += check_root_comes_first(hints.root, placed.time, placed.lower, ROOT_ADVICE)
         diagnostics = Diagnostics([*findings, *doubts, *verdict_on_tests(genes), *self.conditions.findings], measures)
         if model.inference == "gibbs":
             own = placed.draws - shared_doubt(fit.solution.times.mean[:, 0], columns, fit.prior, placed.draws.shape[1])

@@ -9,6 +9,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 import credtime
+from credtime.models.registry import MODELS
 
 DOWNWARDS = """__main__ cli report pl tl io datasets simulate pipeline store inputs models genes engine prepare
 timing fit labels symbols numerics runtime arguments errors arrays __init__ __version__""".split()  # noqa: SIM905
@@ -63,3 +64,13 @@ def test_to_a_command_dask_is_absent_however_a_library_asks():
         "print('dask' in sys.modules, importlib.util.find_spec('dask'))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "False None\n"
+
+
+def test_models_reach_the_commands_plots_and_report_through_the_registry():
+    root, found = Path(credtime.__file__).parent, []
+    for path in (path for layer in ("cli", "pl", "report") for path in (root / layer).rglob("*.py")):
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            # "trajectory" is also the default model, and a column of a gene table.
+            if isinstance(node, ast.Constant) and node.value in set(MODELS) - {"trajectory"}:
+                found.append((path.name, node.value))
+    assert found == []

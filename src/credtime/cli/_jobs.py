@@ -5,11 +5,12 @@ from typing import Any
 
 from credtime import datasets, io, tl
 from credtime.cli._genes import GeneTests, if_possible
-from credtime.cli._keywords import accepted, share_out
+from credtime.cli._keywords import share_out
 from credtime.cli._workspace import Outcome, Workspace
 from credtime.errors import InputError, listing
 from credtime.inputs.expression import read_expression
 from credtime.io._folder import RESULT
+from credtime.models.registry import Trait, has_trait
 from credtime.prepare.formula.design import column
 from credtime.runtime.progress import log, step
 from credtime.store import read_record
@@ -29,7 +30,7 @@ def demo(**options: Any) -> Outcome:
 
 def run(*, model: str, key: str, seed: int, test: str | None = None, **options: Any) -> Outcome:
     workspace = Workspace.take(options)
-    tests_own_genes = "covariates" in accepted(model)
+    tests_own_genes = has_trait(model, Trait.INTERACTIONS)
     if tests_own_genes and test not in (None, "none"):
         raise InputError(f"--test does not apply to --model {model}, which tests its own genes. Use 'credtime genes'.")
     chosen = None if tests_own_genes or test == "none" else test or "switchde"
@@ -41,13 +42,14 @@ def run(*, model: str, key: str, seed: int, test: str | None = None, **options: 
         log.info("The input has no expression values, so no genes are tested.")
         chosen = None
     tests = GeneTests.checked(adata, chosen, for_test, workspace.gene_sets)
-    if model == "pseudogp" and "use_rep" not in for_model and "X_pca" not in adata.obsm and adata.X is not None:
+    needs_components = has_trait(model, Trait.EMBEDDING) and "use_rep" not in for_model
+    if needs_components and "X_pca" not in adata.obsm and adata.X is not None:
         from credtime.store.plane import components
 
         log.info("The input has no obsm['X_pca'], so two principal components are made. --use-rep names another.")
         adata.obsm["X_pca"] = components(read_expression(adata, options.get("layer"), options.get("scale")))
     getattr(tl, model)(adata, **for_model, key_added=key, rng=seed)
-    if model in ("ouija", "pseudogp"):
+    if has_trait(model, Trait.DRAWN_CURVES):
         if_possible("Finding states", tl.states, adata, time_key=key)
     if tests_own_genes and read_record(adata, key)["settings"].keys() & {"covariates", "survival"}:
         if_possible("Grouping the genes", tl.patterns, adata, key=key)

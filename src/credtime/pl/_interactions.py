@@ -15,10 +15,11 @@ from credtime.errors import InputError
 from credtime.inputs.genes import find_genes
 from credtime.models.interactions.conditions import Conditions
 from credtime.models.interactions.weibull import kaplan_meier
+from credtime.models.registry import Trait, has_trait, models_with
 from credtime.pl import _style as style
 from credtime.pl._dots import log_expression
 from credtime.prepare.formula.design import numbers
-from credtime.store.courses import INTERACTION_MODELS, courses, fitted_positions, read_term
+from credtime.store.courses import courses, fitted_positions, read_term
 from credtime.store.stored import read_record
 
 
@@ -38,7 +39,7 @@ def interactions(
         >>> ax = ct.pl.interactions(adata, term="condition")
     """
     record, at, genes = read_term(adata, key, term)
-    linear = record["model"] == "phenopath"
+    linear = not has_trait(record["model"], Trait.SPLINES)
     genes = genes[genes["used"].to_numpy(bool)]
     x, y = (genes[name].to_numpy() for name in (("lambda", "beta") if linear else ("trajectory", "interaction")))
     hits = genes["significant"].to_numpy(bool)
@@ -123,7 +124,7 @@ def bound(adata: AnnData, *, key: str = "pseudotime", ax: Axes | None = None) ->
     Example:
         >>> ax = ct.pl.bound(adata)
     """
-    values = read_record(adata, key, *INTERACTION_MODELS)["state"]["bound"]
+    values = read_record(adata, key, *models_with(Trait.INTERACTIONS))["state"]["bound"]
     ax = style.axes(ax)
     ax.plot(np.arange(1, len(values) + 1), values - values[-1], color=style.BLUE, marker="o", markersize=3)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -146,7 +147,7 @@ def weibull(
     Example:
         >>> ax = ct.pl.weibull(adata, kind="imputed")
     """
-    state = read_record(adata, key, "phenopath")["state"].get("survival")
+    state = read_record(adata, key, *models_with(Trait.INTERACTIONS))["state"].get("survival")
     if state is None:
         raise InputError(
             f"The fit under {key!r} has no survival times. Run ct.tl.phenopath with survival=(time, event)."

@@ -7,6 +7,7 @@ from matplotlib.patches import Patch
 
 from credtime.arguments import require_count
 from credtime.errors import InputError
+from credtime.models.registry import Trait, models_with
 from credtime.pl import _style as style
 from credtime.store.stored import read_genes, read_record
 
@@ -25,7 +26,8 @@ def branch_genes(adata: AnnData, *, key: str = "pseudotime", n_genes: int = 20, 
         >>> fit = ct.tl.mfa(adata, root=adata.uns["root"])
         >>> ax = ct.pl.branch_genes(adata)
     """
-    lineages = [str(name) for name in read_record(adata, key, "mfa")["state"]["lineages"]]
+    record = read_record(adata, key, *models_with(Trait.BRANCH_SCORES))
+    lineages = [str(name) for name in record["state"]["lineages"]]
     if len(lineages) < 2:
         raise InputError(f"The fit under {key!r} has one lineage, so no gene branches. Plot it with ct.pl.trajectory.")
     require_count("n_genes", n_genes)

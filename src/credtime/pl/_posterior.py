@@ -18,6 +18,7 @@ from credtime.arguments import as_names, require_choice
 from credtime.arrays import Array
 from credtime.errors import InputError, listing, nearest
 from credtime.fit import central_interval
+from credtime.models.registry import Trait, has_trait, models_with
 from credtime.models.states import expected_ranks
 from credtime.pl import _style as style
 from credtime.store.draws import consistency_matrix, read_draws
@@ -64,7 +65,7 @@ def trace(
         from arviz_stats.base import array_stats
 
         chains, label = array_stats.autocorr(chains)[:, : chains.shape[1] // 3], "autocorrelation of the log posterior"
-    ax, word = style.axes(ax, (6.0, 3.2)), "fold" if record["model"] == "trajectory" else "chain"
+    ax, word = style.axes(ax, (6.0, 3.2)), "fold" if f"{key}_folds" in record["slots"]["obsm"] else "chain"
     for i, chain in enumerate(chains):
         ax.plot(chain, color=style.colour(i), linewidth=0.8, alpha=0.8, label=f"{word} {i + 1}")
     style.legend(ax, ncols=5, loc="lower center", bbox_to_anchor=(0.5, 1.0))
@@ -123,10 +124,10 @@ def predictive(
         >>> ct.tl.pseudogp(adata, use_rep="X_pca")
         >>> ct.pl.predictive(adata, time=[0.5, 0.7])
     """
-    model = read_record(adata, key, "pseudogp", "ouija")["model"]
+    model = read_record(adata, key, *models_with(Trait.DRAWN_CURVES))["model"]
     drawn = tl.predictive(adata, key=key)
     names = drawn.get_index("feature")
-    usual = np.arange(min(len(names), 2 if model == "pseudogp" else 1))
+    usual = np.arange(min(len(names), 2 if has_trait(model, Trait.EMBEDDING) else 1))
     chosen = usual if features is None else _positions(names, as_names(features), "features")
     if len(chosen) not in (1, 2) or (time is not None and len(chosen) == 1):
         raise InputError(f"features: name one or two of {listing(names)}, and two if time= is given.")
@@ -167,7 +168,7 @@ def markers(
     Example:
         >>> ct.pl.markers(adata)
     """
-    state = read_record(adata, key, "ouija")["state"]
+    state = read_record(adata, key, *models_with(Trait.MARKERS))["state"]
     names, switches = pd.Index(state["genes"]), np.asarray(state["switch_draws"])
     (lower, upper), middle = central_interval(switches.T), switches.mean(axis=0)
     surest = np.argsort(upper - lower)[:_MOST_MARKERS]

@@ -13,11 +13,11 @@ from credtime.arrays import Array
 from credtime.fit import Diagnostics
 from credtime.genes.core.null import LEVEL
 from credtime.inputs.matrices import Matrix, candidate_layers, find_matrix, has_matrix
+from credtime.models.registry import Trait, has_trait
 from credtime.numerics.lookup import first_positions
 from credtime.prepare.formula.design import column
 from credtime.runtime.blocks import Blocks, dense
 from credtime.store import find_record, read_diagnostics, read_genes, read_timing
-from credtime.store.courses import INTERACTION_MODELS
 from credtime.timing import Timing
 
 GENE_TESTS = ("switchde", "trends", "lineage_differences")
@@ -55,6 +55,9 @@ class Results:
     @property
     def model(self) -> str | None:
         return None if self.fit is None else str(self.fit["model"])
+
+    def has(self, trait: Trait) -> bool:
+        return has_trait(self.model, trait)
 
     @property
     def settings(self) -> Mapping[str, Any]:
@@ -154,7 +157,7 @@ class Results:
         """What a row is. Tumours and other bulk samples are told from cells by how many genes they show."""
         if self.named_unit or "survival" in self.settings:
             return self.named_unit or "sample"
-        is_array_panel = self.model in INTERACTION_MODELS and self.setting("scale") == "log"
+        is_array_panel = self.has(Trait.INTERACTIONS) and self.setting("scale") == "log"
         if self.matrix is None or not (self.adata.n_vars >= _WHOLE_TRANSCRIPTOME or is_array_panel):
             return "cell"
         values = dense(Blocks.of(self.matrix.values[:50]).load())
@@ -169,7 +172,7 @@ class Results:
         if self.lineages:
             parts[0] += f" on {len(self.lineages)} lineages"
         tables = [self.varm[key] for key in self.tests]
-        if self.model in INTERACTION_MODELS and not self.is_projected:
+        if self.has(Trait.INTERACTIONS) and not self.is_projected:
             tables.insert(0, self.fitted_genes())
         if tables and "qval" in (table := tables[0]) and table["qval"].notna().any():
             chosen = table["significant"].isin([True]) if "significant" in table else table["qval"] < LEVEL

@@ -11,15 +11,14 @@ from credtime.arrays import Array
 from credtime.engine.curve import spline_basis
 from credtime.errors import InputError, listing
 from credtime.models.interactions.cgplvm.model import N_SPLINES
+from credtime.models.registry import Trait, has_trait, models_with
 from credtime.numerics.lookup import first_positions
 from credtime.store.stored import read_genes, read_record
-
-INTERACTION_MODELS = ("phenopath", "cgplvm")
 
 
 def read_term(adata: AnnData, key: str, term: str | None) -> tuple[Mapping[str, Any], int, pd.DataFrame]:
     """The record, the position of a term, and its rows of the gene table. By default, the term with the most hits."""
-    record, genes = read_record(adata, key, *INTERACTION_MODELS), read_genes(adata, key)
+    record, genes = read_record(adata, key, *models_with(Trait.INTERACTIONS)), read_genes(adata, key)
     terms = list(record["state"]["shown"]["terms"])
     if "term" in genes:
         genes = genes[genes["dimension"].to_numpy() == 0]
@@ -42,7 +41,7 @@ def courses(record: Mapping[str, Any], term: int, genes: Array, time: Array) -> 
     state = record["state"]
     main, varying = state["shown"]["main"][term], state["shown"]["varying"][term]
     coefficients, scaling = state["coefficients"][genes], state["scaling"]
-    if record["model"] == "cgplvm":
+    if has_trait(record["model"], Trait.SPLINES):
         basis = spline_basis(time, N_SPLINES)
     else:
         basis = np.outer(time, np.arange(record["settings"]["dimensions"]) == 0)

@@ -11,7 +11,7 @@ from credtime.engine.sampling.sampled import SampledCurves
 from credtime.errors import InputError
 from credtime.inputs.measurements import read_like
 from credtime.inputs.modalities import read_stored_modalities
-from credtime.models.registry import MODELS, model_class
+from credtime.models.registry import MODELS, Trait, model_class, models_with
 from credtime.prepare.cells import Cells
 from credtime.prepare.recipe import Measurements, Recipe
 from credtime.store.stored import read_record
@@ -32,7 +32,7 @@ def read_cells(
 
 def read_curves_drawn(adata: AnnData, key: str) -> SampledCurves:
     """The fit under ``key``, which must be of a model that draws its curves."""
-    record = read_record(adata, key, "pseudogp", *MODELS)
+    record = read_record(adata, key, *models_with(Trait.DRAWN_CURVES), *MODELS)
     fitted = restore(record)
     if not isinstance(fitted, SampledCurves):
         raise InputError(f"The fit under {key!r} is of {record['model']}. Run ct.tl.pseudogp or ct.tl.ouija first.")

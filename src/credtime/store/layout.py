@@ -33,7 +33,7 @@ def has_tree(adata: AnnData, key: str) -> bool:
 
 def tree_layout(adata: AnnData, key: str, cells: Array) -> TreeLayout:
     """The tree over time, with the cells at these positions."""
-    record = read_record(adata, key, "trajectory")
+    record = read_record(adata, key)
     if "tree" not in record or f"{key}_fates" not in adata.obsm:
         raise InputError(
             f"The fit under {key!r} has no tree: it is a loop, or was made with branches=1. Use ct.pl.trajectory."

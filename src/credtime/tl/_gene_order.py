@@ -9,6 +9,7 @@ from anndata import AnnData
 from credtime.errors import InputError, listing
 from credtime.genes.precedence import MOST_BY_DEFAULT, precedence
 from credtime.inputs.genes import find_genes
+from credtime.models.registry import Trait, has_trait, models_with
 from credtime.store.gene_tables import changing_genes, read_table
 from credtime.store.stored import find_record, read_record
 
@@ -32,11 +33,11 @@ def gene_order(adata: AnnData, *, genes: Sequence[str] | None = None, key: str |
         >>> ct.tl.gene_order(adata, genes=["CDK1", "MYOG"]).loc["CDK1", "MYOG"]
     """
     if key is None:
-        marker_fit = (find_record(adata, "pseudotime") or {}).get("model") == "ouija"
+        marker_fit = has_trait((find_record(adata, "pseudotime") or {}).get("model"), Trait.MARKERS)
         key = "pseudotime" if marker_fit and "switchde" not in adata.uns else "switchde"
-    record = read_record(adata, key, "switchde", "ouija")
+    record = read_record(adata, key, "switchde", *models_with(Trait.MARKERS))
     asked = None if genes is None else find_genes(adata, genes, "genes")
-    if record["model"] == "ouija":
+    if has_trait(record["model"], Trait.MARKERS):
         names, draws = pd.Index(record["state"]["genes"]), np.asarray(record["state"]["switch_draws"]).T
         chosen = np.arange(len(names)) if asked is None else names.get_indexer(adata.var_names[asked])
         if asked is not None and (chosen < 0).any():

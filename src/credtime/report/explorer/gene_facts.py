@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from credtime.genes.core.null import LEVEL
+from credtime.models.registry import Trait
 from credtime.numerics.lookup import rows_for
 from credtime.report._packs import packed_column
 from credtime.report._results import Results
-from credtime.store.courses import INTERACTION_MODELS
 
 _CLAIMS = {"switchde": "Switch", "trends": "Change along time", "lineage_differences": "Difference between lineages"}
 _TESTED = ("tested", "ok", "fitted", "")
@@ -30,9 +30,9 @@ def describe_genes(results: Results) -> dict[str, Any]:
             facts.setdefault("Level between conditions: q =", table["qval_level"])
         if model == "switchde" and not results.lineages and moment is None:
             moment = _moment(table.where(table.get("qval_time", table["qval"]) < LEVEL), "t0", "the switch time")
-    if results.model in (*INTERACTION_MODELS, "ouija") and not results.is_projected:
+    if (results.has(Trait.INTERACTIONS) or results.has(Trait.MARKERS)) and not results.is_projected:
         own = _row_for_each_gene(results)
-        if results.model == "ouija":
+        if results.has(Trait.MARKERS):
             moment = _moment(own, "t0", "the switch or peak time")
         else:
             tables = {results.key: own} | tables

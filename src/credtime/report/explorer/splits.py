@@ -11,6 +11,7 @@ from credtime import tl
 from credtime.arrays import Array
 from credtime.fit import central_interval
 from credtime.genes.switches.describe import switch_curves
+from credtime.models.registry import Trait
 from credtime.report._colours import colours_of
 from credtime.report._parts import in_words
 from credtime.report._results import Results
@@ -104,7 +105,7 @@ def _stored_courses(results: Results, key: str) -> Courses:
 
 
 def _model_courses(results: Results) -> Courses | None:
-    if results.model == "ouija":
+    if results.has(Trait.MARKERS):
         return _marker_courses(results)
     # A switch is fitted on a scale of its own, so it is drawn only where there are no dots to set it beside.
     keys = [key for key in results.tests if results.following[key]["model"] == "switchde"]

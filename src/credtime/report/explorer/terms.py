@@ -5,17 +5,18 @@ from typing import Any
 import numpy as np
 
 from credtime.arrays import Array
+from credtime.models.registry import Trait
 from credtime.report._colours import colours_of
 from credtime.report._results import Results
 from credtime.report.explorer.curves import N_TIMES, Courses, Split
-from credtime.store.courses import INTERACTION_MODELS, courses, fitted_positions
+from credtime.store.courses import courses, fitted_positions
 
 _MOST_TERMS = 8
 
 
 def interaction_terms(results: Results) -> list[str]:
     """The terms that have curves in the page, in the order of their splits: that of their surest genes."""
-    if results.model not in INTERACTION_MODELS or results.is_projected:
+    if not results.has(Trait.INTERACTIONS) or results.is_projected:
         return []
     terms, table = list(_shown(results)["terms"]), results.fitted_genes()
     if "term" in table and table["pval"].notna().any():

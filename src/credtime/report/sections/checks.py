@@ -12,7 +12,6 @@ from credtime.report._results import Results
 from credtime.store.palette import BLUE, GREY, INK
 
 _MOST_CELLS = 150
-_SAMPLERS = ("ouija", "pseudogp", "mfa", "phenopath")
 
 
 def check_sections(results: Results) -> Iterator[Section]:
@@ -20,9 +19,9 @@ def check_sections(results: Results) -> Iterator[Section]:
         return
     cells = results.spread(_MOST_CELLS)
     figures = [_intervals(results, cells)]
-    if results.model == "trajectory" and results.timing.by_fold.shape[1] > 1:
+    if results.timing.n_folds > 1:
         figures.append(_folds(results, cells))
-    if results.model in _SAMPLERS and results.fit["n_chains"] > 1 and not results.is_projected:
+    elif results.fit["n_chains"] > 1 and not results.is_projected:
         figures.append(_chains(results, cells))
     explanation = "The verdict rests on checks such as these. They test the fit, and cannot test the biology."
     yield Section("Checks", "", explanation, figures)

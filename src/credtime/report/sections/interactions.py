@@ -19,7 +19,6 @@ from credtime.store.palette import BLUE, GREY, VERMILION
 _MOST_CLICKABLE = 500
 _MOST_FIGURES = 4
 _MOST_BARS = 400
-_HELD_BACK = {"phenopath": "under three sd from zero", "cgplvm": "evidence against"}
 
 
 def interaction_sections(results: Results) -> Iterator[Section]:
@@ -37,7 +36,9 @@ def _interactions(results: Results) -> Section:
     at, table = results.positions(table.index)[order], table.iloc[order]
     found = table["significant"].isin([True]).to_numpy()
     held_back = (table["qval"] <= LEVEL).to_numpy() & ~found
-    calls = [found, held_back, table["qval"].isna()], ["yes", f"no: {_HELD_BACK[model]}", ""]
+    by_bayes_factor = "log_bayes_factor" in table
+    reason = "evidence against" if by_bayes_factor else "under three sd from zero"
+    calls = [found, held_back, table["qval"].isna()], ["yes", f"no: {reason}", ""]
     shown = table.drop(columns="used").assign(significant=np.select(*calls, f"no: q over {LEVEL}"))
     if "term" in shown:
         shown["term"] = shown["term"].map(
@@ -55,7 +56,7 @@ def _interactions(results: Results) -> Section:
     explanation = "Click a row to see the gene under each condition."
     if held_back.any():
         rule = "is less than three standard deviations from zero, which the model also asks for"
-        rule = rule if model == "phenopath" else "is not favoured by the Bayes factor, which the model also asks for"
+        rule = "is not favoured by the Bayes factor, which the model also asks for" if by_bayes_factor else rule
         explanation += (
             f" Not called significant: {counted(held_back.sum(), 'more row')} with q up to {LEVEL}, "
             f"in which the interaction {rule}."

@@ -11,11 +11,11 @@ import numpy as np
 
 from credtime import __version__, tl
 from credtime.genes.core.null import LEVEL
+from credtime.models.registry import Trait
 from credtime.report._glossary import describe_method, usual_order
 from credtime.report._parts import in_words
 from credtime.report._results import Results
 from credtime.report.sections.finding import reworded
-from credtime.store.courses import INTERACTION_MODELS
 
 _THESIS = "Campbell KR (2017). Probabilistic modelling of genomic trajectories. DPhil thesis, University of Oxford."
 _FDR = (
@@ -59,7 +59,7 @@ def methods(results: Results) -> Methods:
             sentences[-1] += f" [{len(references)}]."
         if model == results.model:
             sentences += _about_the_fit(results)
-    if results.tests or results.keys("drivers") or results.model in INTERACTION_MODELS:
+    if results.tests or results.keys("drivers") or results.has(Trait.INTERACTIONS):
         references.append(_FDR)
         sentences += _about_the_tests(results)
         sentences.append(f"The false discovery rate was controlled at {LEVEL:.0%} [{len(references)}].")
@@ -101,7 +101,7 @@ def _about_the_fit(results: Results) -> list[str]:
     sentences += [
         re.split(r"(?<=\.) (?=[A-Z])", note)[0] for note in results.records[results.key]["notes"] if "set aside" in note
     ]
-    if results.model in ("trajectory", "mfa"):
+    if results.timing.lineages or results.records[results.key]["diagnostics"].get("shape"):
         tree = f"a tree with {len(results.lineages)} lineages ({in_words(results.lineages, 40)})"
         shapes = {"line": "a single path", "loop": "a loop", "tree": tree, "none": "that there is no trajectory"}
         sentences.append(f"The result was {shapes[results.shape]}.")

@@ -6,6 +6,7 @@ import numpy as np
 
 from credtime import tl
 from credtime.genes.precedence import precedence
+from credtime.models.registry import Trait
 from credtime.report._charts import chart, clickable, dots, line, rows_height, shortened
 from credtime.report._colours import colours_of
 from credtime.report._parts import Figure, Listing, Section, counted, in_words
@@ -20,8 +21,9 @@ _N_CURVES = 30
 
 
 def model_sections(results: Results) -> Iterator[Section]:
-    if results.model in _OWN and not results.is_projected:
-        yield from _OWN[results.model](results)
+    for trait, sections in _OF_TRAIT.items():
+        if results.has(trait) and not results.is_projected:
+            yield from sections(results)
     for key in results.keys("states") if results.fit else ():
         table = results.following[key]["table"].rename_axis("state").reset_index()
         units = results.units
@@ -76,7 +78,7 @@ def _markers(results: Results) -> Iterator[Section]:
         f"The order rests on {counted(len(table), 'marker')}.",
         "Each switches on, switches off or peaks once. Click a row to see its fitted curve.",
         figures,
-        [Listing("markers", table.rename_axis("gene").reset_index(), "ouija", at)],
+        [Listing("markers", table.rename_axis("gene").reset_index(), str(results.model), at)],
         {"Earliest first": leading_genes(results, at)},
     )
 
@@ -114,15 +116,14 @@ def _branch_genes(results: Results) -> Iterator[Section]:
         "The genes are ranked by how much the lineages differ in them.",
         "Click a row to see the gene.",
         figures,
-        [Listing("branch genes", table[columns].rename_axis("gene").reset_index(), "mfa", at)],
+        [Listing("branch genes", table[columns].rename_axis("gene").reset_index(), str(results.model), at)],
         {"Led by": leading_genes(results, at)},
     )
 
 
-_OWN: dict[str | None, Callable[[Results], Iterator[Section]]] = {
-    "ouija": _markers,
-    "pseudogp": _curves,
-    "mfa": _branch_genes,
-    "phenopath": interaction_sections,
-    "cgplvm": interaction_sections,
+_OF_TRAIT: dict[Trait, Callable[[Results], Iterator[Section]]] = {
+    Trait.MARKERS: _markers,
+    Trait.EMBEDDING | Trait.DRAWN_CURVES: _curves,
+    Trait.BRANCH_SCORES: _branch_genes,
+    Trait.INTERACTIONS: interaction_sections,
 }

@@ -15,6 +15,7 @@ from credtime.inputs.comparison import read_comparison
 from credtime.inputs.genes import match_genes
 from credtime.runtime.progress import log, step
 from credtime.store import find_record, read_diagnostics
+from credtime.store.slots import own_fates
 
 _ABOUT_THE_VALUES = ("layer", "scale", "adjust", "mask_var", "min_effect")
 
@@ -82,7 +83,7 @@ def if_possible(description: str, analysis: Callable[..., Any], adata: AnnData, 
 
 
 def _is_tree(adata: AnnData, key: str) -> bool:
-    record, fates = find_record(adata, key), adata.obsm.get(f"{key}_fates")
+    record, fates = find_record(adata, key), own_fates(adata, key)
     if record is None or fates is None or fates.shape[1] < 2:
         return False
     return read_diagnostics(record).shape != "none"

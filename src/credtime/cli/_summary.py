@@ -5,6 +5,7 @@ import pandas as pd
 from credtime.genes.core.null import LEVEL
 from credtime.report import Results
 from credtime.store.gene_tables import changing_genes
+from credtime.store.slots import decided_lineages, own_fates
 
 _MOST_GENES = 6
 _SHAPES = {"line": "one line, with no fork", "loop": "a loop"}
@@ -34,7 +35,7 @@ def _forks(tree: pd.DataFrame | None) -> list[str]:
 
 def _fates(results: Results) -> list[str]:
     """A row for each lineage, in columns."""
-    decided = results.adata.obs[f"{results.key}_lineage"].value_counts()
+    decided = decided_lineages(own_fates(results.adata, results.key)).value_counts()
     columns = {"Fate": list(results.lineages), "Decided cells": [f"{decided.get(n, 0):,}" for n in results.lineages]}
     for key in results.keys("drivers")[:1]:
         table = results.following[key]["table"]

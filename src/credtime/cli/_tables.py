@@ -7,6 +7,7 @@ import pandas as pd
 from credtime.io._folder import CELLS, DRIVERS, ENRICHMENT, GENES, GROUPS, PROGRESSION, TREE
 from credtime.report import Results
 from credtime.store import read_genes
+from credtime.store.slots import own_fates
 
 _Column: TypeAlias = tuple[str, pd.Series]
 
@@ -63,7 +64,9 @@ def _own_columns(results: Results) -> list[_Column]:
 
 
 def _fates(results: Results) -> list[_Column]:
-    fates = results.adata.obsm.get(f"{results.key}_fates", {})
+    fates = own_fates(results.adata, results.key)
+    if fates is None:
+        return []
     return [(f"{results.key}_fate_{name}", values) for name, values in fates.items()]
 
 

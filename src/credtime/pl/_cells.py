@@ -15,7 +15,8 @@ from credtime.fit import UNDECIDED
 from credtime.pl import _style as style
 from credtime.pl._dots import OUTLINE, colour_cells, read_colours, time_label
 from credtime.store.plane import Plane, curve_through, find_plane
-from credtime.store.stored import DECIDED, read_record
+from credtime.store.slots import DECIDED, own_entry, own_fates
+from credtime.store.stored import read_record
 from credtime.store.timing import read_timing
 
 _TRACES = 20
@@ -124,9 +125,9 @@ def fates(
         >>> ct.pl.fates(adata)
     """
     record = read_record(adata, key)
-    if f"{key}_fates" not in adata.obsm:
+    table = own_fates(adata, key)
+    if table is None:
         raise InputError(f"The fit under {key!r} has one lineage, so there are no fates. Fit with branches='auto'.")
-    table = adata.obsm[f"{key}_fates"]
     if lineage is not None:
         require_choice("lineage", str(lineage), table.columns)
     chance = table.to_numpy()
@@ -164,7 +165,7 @@ def folds(adata: AnnData, *, key: str = "pseudotime", ax: Axes | None = None) ->
         >>> ct.pl.folds(adata)
     """
     model = read_record(adata, key)["model"]
-    if f"{key}_folds" not in adata.obsm:
+    if own_entry(adata, key, "obsm", "folds") is None:
         raise InputError(f"The {model} fit under {key!r} has no gene folds. ct.tl.trajectory makes them.")
     by_fold = np.asarray(adata.obsm[f"{key}_folds"])
     cells = style.thin(adata.n_obs, style.MOST_POINTS // by_fold.shape[1])
@@ -184,7 +185,7 @@ def _plane_axes(ax: Axes | None, plane: Plane) -> Axes:
 
 
 def _lineage_weights(adata: AnnData, key: str, cells: Array) -> dict[str, Array]:
-    table = adata.obsm.get(f"{key}_fates")
+    table = own_fates(adata, key)
     if table is None or table.shape[1] == 1:
         return {"": np.ones(len(cells))}
     weights = {str(name): table[name].to_numpy(float)[cells] for name in table}

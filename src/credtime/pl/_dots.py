@@ -16,6 +16,7 @@ from credtime.inputs.genes import match_genes
 from credtime.pl import _style as style
 from credtime.prepare.formula.design import column
 from credtime.runtime.blocks import dense
+from credtime.store.slots import own_fates
 from credtime.store.stored import read_settings
 
 OUTLINE = [patheffects.withStroke(linewidth=4, foreground="white")]
@@ -27,7 +28,8 @@ def time_label(key: str) -> str:
 
 def read_colours(adata: AnnData, key: str, color: str, cells: Array) -> tuple[pd.Series, dict[str, Any]]:
     """These cells' values in a column of ``obs``, a gene or a fate, and the ``scale`` for `colour_cells`."""
-    fates = adata.obsm.get(f"{key}_fates", {})
+    fates = own_fates(adata, key)
+    fates = {} if fates is None else fates
     if color in adata.obs:
         return column(adata.obs, color, "color").iloc[cells], {}
     # A lineage that is named after its marker shows the gene. `pl.fates` shows its fate.

@@ -20,6 +20,7 @@ from credtime.pl import _style as style
 from credtime.pl._dots import log_expression
 from credtime.prepare.formula.design import numbers
 from credtime.store.courses import courses, fitted_positions, read_term
+from credtime.store.slots import own_entry
 from credtime.store.stored import read_record
 
 
@@ -83,7 +84,7 @@ def gene_by_condition(
     if fitted[0] < 0:
         raise InputError(f"gene={gene!r} was not fitted; its status in the gene table says why. Choose another.")
     time, values = adata.obs[key].to_numpy(), log_expression(adata, key, position)
-    matrix = adata.obsm.get(f"{key}_covariates")
+    matrix = own_entry(adata, key, "obsm", "covariates")
     if matrix is None:  # cells that format 1 projected
         matrix = Conditions.from_state(record["state"]).read(adata.obs)["covariates"]
     ax = style.axes(ax)
@@ -153,7 +154,7 @@ def weibull(
             f"The fit under {key!r} has no survival times. Run ct.tl.phenopath with survival=(time, event)."
         )
     require_choice("kind", kind, ("fit", "imputed"))
-    if kind == "imputed" and f"{key}_survival" not in adata.obs:
+    if kind == "imputed" and own_entry(adata, key, "obs", "survival") is None:
         raise InputError(f"There is no obs['{key}_survival']. Plot the data that was fitted, not projected cells.")
     ax = style.axes(ax)
     if kind == "fit":

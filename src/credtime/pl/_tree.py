@@ -12,6 +12,7 @@ from credtime.fit import UNDECIDED
 from credtime.pl import _style as style
 from credtime.pl._dots import OUTLINE, colour_cells, read_colours, time_label
 from credtime.store.layout import tree_layout
+from credtime.store.slots import decided_lineages, own_fates
 from credtime.store.stored import read_record
 
 # Pale and outlined, so that it shows both over cells and where there are none.
@@ -60,6 +61,4 @@ def tree(adata: AnnData, *, key: str = "pseudotime", color: str | None = None, a
 
 def _lineages(adata: AnnData, key: str, cells: Array) -> pd.Series:
     """With no value for an undecided cell."""
-    return (
-        adata.obs[f"{key}_lineage"].iloc[cells].astype("category").cat.set_categories(list(adata.obsm[f"{key}_fates"]))
-    )
+    return pd.Series(decided_lineages(own_fates(adata, key).iloc[cells]).remove_categories(UNDECIDED))

@@ -18,6 +18,7 @@ from credtime.numerics.lookup import first_positions
 from credtime.prepare.formula.design import column
 from credtime.runtime.blocks import Blocks, dense
 from credtime.store import find_record, read_diagnostics, read_genes, read_timing
+from credtime.store.slots import entries_of
 from credtime.timing import Timing
 
 GENE_TESTS = ("switchde", "trends", "lineage_differences")
@@ -103,8 +104,10 @@ class Results:
         return self.fit.get("tree") if self.fit is not None and self.lineages and self.shape == "tree" else None
 
     def own(self, name: str) -> pd.Series | None:
-        """A column that the fit wrote beside the times, such as ``"lower"``."""
-        return None if self.fit is None else self.adata.obs.get(f"{self.key}_{name}")
+        """A column that was written beside the fit's times, such as ``"lower"`` or ``"state"``."""
+        column = f"{self.key}_{name}"
+        is_written = any(("obs", column) in entries_of(record) for record in self.records.values())
+        return self.adata.obs.get(column) if self.fit is not None and is_written else None
 
     def fitted_genes(self) -> pd.DataFrame:
         return read_genes(self.adata, self.key)

@@ -10,6 +10,7 @@ from scipy.special import ndtri
 from credtime.arrays import Array
 from credtime.errors import InputError
 from credtime.prepare.sampling import name_hash
+from credtime.store.slots import own_entry, own_fates
 from credtime.store.stored import find_record, read_record
 
 _BEND = 0.06  # the time over which a segment moves from its parent's height to its own
@@ -28,13 +29,13 @@ class TreeLayout(NamedTuple):
 
 
 def has_tree(adata: AnnData, key: str) -> bool:
-    return len((find_record(adata, key) or {}).get("tree", ())) > 1 and f"{key}_fates" in adata.obsm
+    return len((find_record(adata, key) or {}).get("tree", ())) > 1 and own_fates(adata, key) is not None
 
 
 def tree_layout(adata: AnnData, key: str, cells: Array) -> TreeLayout:
     """The tree over time, with the cells at these positions."""
     record = read_record(adata, key)
-    if "tree" not in record or f"{key}_fates" not in adata.obsm:
+    if "tree" not in record or own_fates(adata, key) is None:
         raise InputError(
             f"The fit under {key!r} has no tree: it is a loop, or was made with branches=1. Use ct.pl.trajectory."
         )
@@ -52,7 +53,7 @@ def tree_layout(adata: AnnData, key: str, cells: Array) -> TreeLayout:
     for segment, row in tree.iterrows():
         when = np.union1d(np.linspace(row["start"], min(row["start"] + _BEND, row["end"]), 12), row["end"])
         curves[segment] = np.column_stack([when, along(segment, when)])
-    segments, heights = _segments(adata, key, cells), np.zeros(len(cells))
+    segments, heights = _segments(adata, key, tree, cells), np.zeros(len(cells))
     for segment in tree.index:
         heights[segments == segment] = along(segment, time[segments == segment])
     tips = {name: np.array([tree.at[name, "end"], height[name]]) for name in adata.obsm[f"{key}_fates"]}
@@ -89,11 +90,13 @@ def _heights(tree: pd.DataFrame) -> pd.Series:
     return height
 
 
-def _segments(adata: AnnData, key: str, cells: Array) -> Array:
-    """Format 1 stores none, and each cell is then drawn along its likeliest lineage."""
-    if f"{key}_segment" in adata.obs:
-        return adata.obs[f"{key}_segment"].iloc[cells].to_numpy(object)
-    return adata.obsm[f"{key}_fates"].iloc[cells].idxmax(axis=1).to_numpy(object)
+def _segments(adata: AnnData, key: str, tree: pd.DataFrame, cells: Array) -> Array:
+    """Format 1 stores none, and the user may have relabelled them. A cell is then drawn along its likeliest lineage."""
+    fates, stored = own_fates(adata, key), own_entry(adata, key, "obs", "segment")
+    likeliest = fates.columns.to_numpy(object)[fates.to_numpy()[cells].argmax(axis=1)]
+    if stored is None:
+        return likeliest
+    return np.where(stored.iloc[cells].isin(tree.index), stored.iloc[cells].to_numpy(object), likeliest)
 
 
 def _scatter(adata: AnnData, cells: Array) -> Array:

@@ -25,6 +25,7 @@ from credtime.runtime.blocks import Block
 from credtime.runtime.progress import log, step
 from credtime.store.fits import read_cells, restore
 from credtime.store.migration import Record
+from credtime.store.slots import own_entry
 from credtime.store.stored import attach, read_record
 from credtime.timing import Timing
 
@@ -48,7 +49,7 @@ def with_refits(adata: AnnData, key: str, timing: Timing) -> Timing:
     record = read_record(adata, key)
     if record["model"] not in MODELS:
         return timing
-    if f"{key}_refits" not in adata.obsm or f"{key}_refit_folds" not in adata.varm:
+    if own_entry(adata, key, "obsm", "refits") is None or own_entry(adata, key, "varm", "refit_folds") is None:
         try:
             with step("Fitting the gene folds"):
                 folds = (_of_genes if "expression" in record["state"]["recipe"] else _of_embeddings)(adata, record)

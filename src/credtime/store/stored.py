@@ -15,19 +15,18 @@ from anndata import AnnData, ImplicitModificationWarning
 from credtime import __version__
 from credtime.arrays import Array
 from credtime.errors import InputError, listing, warn
-from credtime.fit import UNDECIDED, Diagnostics, Finding, Fit, Placement
+from credtime.fit import Diagnostics, Finding, Fit, Placement
+from credtime.labels import storable_name
 from credtime.runtime.progress import log
 from credtime.store.migration import FORMAT_VERSION, migrated
+from credtime.store.slots import Room, decided_lineages, entries_of, is_ours
 
-DECIDED = 0.9  # a cell is labelled with a lineage when its fate is at least this sure
-
-_SLOTS = ("obs", "obsm", "var", "varm")
 _version = cache(version)  # each look-up parses a file
 
 
 def check_key(key: str) -> None:
     """Refuse, before any work, a ``key_added`` that h5ad cannot store."""
-    if not isinstance(key, str) or not key or "/" in key:
+    if not isinstance(key, str) or storable_name(key) != key:
         raise InputError(f"key_added={key!r} cannot be stored. Give a name without '/', such as 'pseudotime'.")
 
 
@@ -61,12 +60,9 @@ def store_fit(
         posterior = posterior.assign(parameters.data_vars)
     by_cell = {"draws": cells.draws, "folds": cells.by_fold, **(obsm or {})}
     if cells.fates is not None:
-        names = [str(name).replace("/", "_") for name in cells.fates.columns]
+        names = [storable_name(str(name)) for name in cells.fates.columns]
         by_cell["fates"] = fates = pd.DataFrame(cells.fates.to_numpy(), adata.obs_names, names, copy=False)
-        likeliest = np.full(adata.n_obs, len(names), np.int16)
-        decided, lineage = np.nonzero(fates.to_numpy() >= DECIDED)
-        likeliest[decided] = lineage
-        obs = {"lineage": pd.Categorical.from_codes(likeliest, [*names, UNDECIDED]), **(obs or {})}
+        obs = {"lineage": decided_lineages(fates), **(obs or {})}
     if cells.fates_by_fold is not None:
         by_cell["fold_fates"] = cells.fates_by_fold.reshape(adata.n_obs, -1)
     one_row_each = genes.index.equals(adata.var_names)
@@ -96,13 +92,7 @@ def store_fit(
             log.info(finding.message)
         else:
             warn(finding.message)
-    # Monocle and others call their times "pseudotime" too. Ours always come with an interval.
-    foreign = adata.obs[key].copy() if key in adata.obs and f"{key}_lower" not in adata.obs else None
-    if foreign is not None:
-        notes = [*notes, f"The column {key!r} that obs already had is kept as {key + '_before'!r}."]
-    store(adata, key, slots, record, settings=settings, notes=notes)
-    if foreign is not None:
-        adata.obs[f"{key}_before"] = foreign.array
+    notes = store(adata, key, slots, record, settings=settings, notes=notes)
     return Fit(model, posterior, genes, diagnostics, dict(settings), tuple(notes), _sample_stats(state))
 
 
@@ -122,46 +112,57 @@ def store(
     *,
     settings: Mapping[str, Any],
     notes: Sequence[str],
-) -> None:
+) -> list[str]:
     """Write any result: entries for ``obs``, ``obsm``, ``var`` and ``varm``, and ``record`` as ``uns[key]``.
 
     ``record["model"]`` names the function. A result whose ``settings["time_key"]`` names a fit goes with that fit.
+    An entry of the user's that is in the way is kept under another name. Returns the notes, which then say so.
     """
     versions = {"credtime": __version__} | {name: _version(name) for name in ("numpy", "numba", "anndata")}
     written = {slot: list(entries) for slot, entries in slots.items()}
+    room = Room.plan(adata, [("uns", key), *entries_of({"slots": written})], replacing=key)
+    notes = [*notes, *room.notes]
+    labelled = {name: values for name, values in slots.get("obs", {}).items() if isinstance(values, pd.Categorical)}
+    categories = {name: values.categories for name, values in labelled.items()}
     common = {"format_version": FORMAT_VERSION, "versions": versions, "settings": settings, "notes": notes}
-    entry = _storable({**record, **common, "slots": written})
+    entry = _storable({**record, **common, "slots": written, "categories": categories or None})
     earlier = adata.uns.get(key)
-    if _is_ours(earlier) and earlier["model"] != record["model"]:
+    if is_ours(earlier) and earlier["model"] != record["model"]:
         warn(f"The {earlier['model']} result under {key!r} is replaced. Set key_added= to keep both.")
     for note in notes:
         log.info(note)
     with warnings.catch_warnings(action="ignore", category=ImplicitModificationWarning):
         adata.uns = dict(adata.uns)  # a view becomes an object of its own here, and its parent is left alone
-        _clear(adata, key)
+        room.make(adata)
         for slot, entries in slots.items():
             for name, values in entries.items():
                 getattr(adata, slot)[name] = values
         adata.uns[key] = entry
+    return notes
 
 
 def attach(adata: AnnData, key: str, **slots: Mapping[str, Array]) -> None:
     """Add entries for ``obsm`` or ``varm``, each as ``key_name``, to the fit under ``key``. They go when it goes."""
     record = adata.uns[key]
-    written = dict(record["slots"])
+    named = {(slot, f"{key}_{name}"): values for slot, entries in slots.items() for name, values in entries.items()}
+    new = [entry for entry in named if entry not in entries_of(record)]
+    room, written = Room.plan(adata, new), dict(record["slots"])
+    for slot, name in new:
+        written[slot] = _storable([*written.get(slot, ()), name])
+    for note in room.notes:
+        log.info(note)
     with warnings.catch_warnings(action="ignore", category=ImplicitModificationWarning):
         adata.uns = dict(adata.uns)  # a view becomes an object of its own
-        for slot, entries in slots.items():
-            named = {f"{key}_{name}": values for name, values in entries.items()}
-            getattr(adata, slot).update(named)
-            written[slot] = _storable([*written.get(slot, ()), *named])
+        room.make(adata)
+        for (slot, name), values in named.items():
+            getattr(adata, slot)[name] = values
         adata.uns[key] = {**record, "slots": written}
 
 
 def find_record(adata: AnnData, key: str) -> Mapping[str, Any] | None:
     """What credtime stored in ``uns[key]``, if anything, in today's format. Settings that were None are absent."""
     record = adata.uns.get(key)
-    if not _is_ours(record):
+    if not is_ours(record):
         return None
     if record["format_version"] > FORMAT_VERSION:
         raise InputError(
@@ -175,7 +176,7 @@ def read_record(adata: AnnData, key: str, *models: str) -> Mapping[str, Any]:
     """The record under ``key``, which must exist and, if ``models`` are named, come from one of them."""
     record = find_record(adata, key)
     if record is None or (models and record["model"] not in models):
-        found = listing(f"{name} ({entry['model']})" for name, entry in adata.uns.items() if _is_ours(entry))
+        found = listing(f"{name} ({entry['model']})" for name, entry in adata.uns.items() if is_ours(entry))
         tool = models[0] if models else "trajectory"
         raise InputError(f"There is no such result under {key!r}. Run ct.tl.{tool} first. Stored results: {found}.")
     return record
@@ -202,23 +203,6 @@ def read_genes(adata: AnnData, key: str) -> pd.DataFrame:
     """The gene table of the fit under ``key``."""
     record = read_record(adata, key)
     return record["genes"] if "genes" in record else adata.varm[f"{key}_genes"]
-
-
-def _is_ours(entry: object) -> Any:
-    return isinstance(entry, Mapping) and "format_version" in entry and "credtime" in entry.get("versions", {})
-
-
-def _clear(adata: AnnData, key: str) -> None:
-    dependants = [k for k, entry in adata.uns.items() if _is_ours(entry) and entry["settings"].get("time_key") == key]
-    record = adata.uns.pop(key, None)
-    if _is_ours(record):
-        for slot in _SLOTS:
-            for name in record["slots"].get(slot, ()):
-                adata.uns.pop(f"{name}_colors", None)  # scanpy's palette for categories that are gone
-                if name in getattr(adata, slot):
-                    del getattr(adata, slot)[name]
-    for name in dependants:
-        _clear(adata, name)
 
 
 def _storable(value: Any) -> Any:

@@ -7,6 +7,7 @@ from anndata import AnnData
 
 from credtime.errors import InputError
 from credtime.inputs.columns import read_times
+from credtime.store.slots import has_its_own_times, own_entry, own_fates
 from credtime.store.stored import find_record, read_genes, read_record
 from credtime.timing import Timing
 
@@ -21,13 +22,13 @@ def read_timing(adata: AnnData, time_key: str) -> Timing:
         raise InputError(f"time_key: column {time_key!r} is constant or empty. Give a column that orders the cells.")
     one_fold = np.zeros(adata.n_vars, np.intp)
     record = find_record(adata, time_key)
-    draws = adata.obsm.get(f"{time_key}_draws")
-    if record is None or draws is None or _was_edited(adata, time_key):
+    draws = own_entry(adata, time_key, "obsm", "draws")
+    if record is None or draws is None or not has_its_own_times(adata, time_key):
         # Nothing tells which genes another tool used, so none is claimed to be held out.
         return Timing(time, time[:, None], one_fold, np.zeros(adata.n_vars, bool))
     genes = read_genes(adata, time_key)
     unseen = ~adata.var_names.isin(genes.index[genes["used"].to_numpy(bool)])
-    folds, fates = adata.obsm.get(f"{time_key}_folds"), adata.obsm.get(f"{time_key}_fates")
+    folds, fates = own_entry(adata, time_key, "obsm", "folds"), own_fates(adata, time_key)
     if folds is None:
         by_fold, fold_of_gene, held_out, fold_fates = time[:, None], one_fold, unseen, fates
     else:
@@ -62,11 +63,3 @@ def held_out_timing(adata: AnnData, time_key: str) -> Timing:
     fates = None if timing.fates_by_fold is None else timing.fates_by_fold.mean(axis=1, keepdims=True)
     one_fold, none = np.zeros(adata.n_vars, np.intp), np.zeros(adata.n_vars, bool)
     return replace(timing, by_fold=timing.time[:, None], fold_of_gene=one_fold, held_out=none, fates_by_fold=fates)
-
-
-def _was_edited(adata: AnnData, key: str) -> bool:
-    """Whether other times were written over the fit's. Blanking some cells with NaN does not count."""
-    if f"{key}_lower" not in adata.obs or f"{key}_upper" not in adata.obs:
-        return True
-    time, lower, upper = (adata.obs[f"{key}{suffix}"].to_numpy(float) for suffix in ("", "_lower", "_upper"))
-    return bool((((time < lower) | (time > upper)) & (lower <= upper) & np.isfinite(time)).any())

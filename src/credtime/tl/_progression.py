@@ -16,7 +16,8 @@ from credtime.genes.progression import shifts
 from credtime.inputs.comparison import read_comparison
 from credtime.prepare.formula.design import Formula
 from credtime.store.gene_tables import check_result_key
-from credtime.store.stored import DECIDED, store
+from credtime.store.slots import DECIDED
+from credtime.store.stored import store
 from credtime.store.timing import read_timing
 from credtime.timing import Timing
 

@@ -11,6 +11,7 @@ from credtime.errors import InputError
 from credtime.inputs.expression import require_cells
 from credtime.models.states import boundaries, expected_ranks
 from credtime.store.draws import consistency_matrix, read_draws
+from credtime.store.slots import own_fates
 from credtime.store.stored import check_key, store
 
 
@@ -68,7 +69,7 @@ def states(
     by_state = pd.Series(draws.mean(axis=1, dtype=float)).groupby(labels, observed=True)
     table = by_state.agg(n_cells="size", start="min", median="median", end="max")
     table.index = pd.Index(list(labels.categories), name="state")
-    notes = ["States follow time alone, so lineages share them."] if f"{time_key}_fates" in adata.obsm else []
+    notes = ["States follow time alone, so lineages share them."] if own_fates(adata, time_key) is not None else []
     if n_states and len(found) < n_states:
         notes.append(f"Only {len(found)} of the {n_states} states have any cells.")
     result = States(pd.Series(labels, adata.obs_names, name=key), table, consistency_matrix(adata, time_key, ranks)[1])

@@ -11,7 +11,6 @@ from scipy.special import expit
 
 import credtime as ct
 from credtime.genes.core import stacks
-from credtime.genes.core.depth import mean_thinned_log, thinned_log
 from credtime.genes.core.families import FAMILIES
 from credtime.genes.core.modules import _loadings
 from credtime.genes.core.nuisance import Nuisance
@@ -23,6 +22,7 @@ from credtime.genes.core.times import Times, lineage_groups
 from credtime.genes.curves import _warped
 from credtime.genes.sets import overlap_test
 from credtime.genes.switches.sums import KnotLayout, sum_along_time
+from credtime.prepare.nuisance.depth import mean_thinned_log, thinned_log
 from credtime.runtime.blocks import Blocks
 
 

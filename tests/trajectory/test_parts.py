@@ -16,8 +16,8 @@ from credtime.numerics.neighbours import nearest
 from credtime.numerics.pca import fold_loadings
 from credtime.numerics.ranks import ranks
 from credtime.prepare.cells import Cells
-from credtime.prepare.coordinates import depth_effect
 from credtime.prepare.genes import assign_folds, most_variable
+from credtime.prepare.nuisance.depth import depth_effect
 from credtime.runtime.blocks import Blocks
 
 

@@ -13,10 +13,10 @@ from credtime.engine.curve import spline_basis
 from credtime.engine.hint_checks import check_direction, check_hints
 from credtime.fit import Diagnostics, Finding, Placement
 from credtime.numerics.circle import on_circle
-from credtime.numerics.pca import orthonormal
 from credtime.numerics.ranks import ranks
+from credtime.numerics.whitening import orthonormal
 from credtime.prepare.cells import Cells
-from credtime.prepare.coordinates import depth_columns
+from credtime.prepare.nuisance.depth import depth_columns
 from credtime.prepare.recipe import Prepared
 from credtime.runtime.blocks import Block, squared
 

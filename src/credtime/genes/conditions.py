@@ -9,24 +9,16 @@ from scipy.special import stdtr
 from credtime.arrays import Array
 from credtime.engine.curve import spline_basis
 from credtime.genes.core.columns import NO_SHARED_TIME, TESTED, TOO_FEW_DONORS, Columns, only_tested
-from credtime.genes.core.designs import extended, with_intercept
 from credtime.genes.core.families import Moments
 from credtime.genes.core.null import LEVEL
 from credtime.genes.core.pools import Pools
 from credtime.genes.core.pseudobulk import Pseudobulk, on_each_lineage
 from credtime.genes.core.regression import Residuals, regress
-from credtime.genes.core.samples import (
-    Coefficients,
-    Estimates,
-    Noise,
-    Samples,
-    best_of,
-    indicator,
-    regress_samples,
-    renumbered,
-)
+from credtime.genes.core.samples import Coefficients, Estimates, Noise, Samples, best_of, regress_samples
 from credtime.genes.core.shapes import few_shapes
 from credtime.genes.core.times import Times
+from credtime.numerics.groups import indicator, renumbered
+from credtime.numerics.whitening import extended, with_intercept
 
 BINS_OF_A_SAMPLE = 16
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.cluster.hierarchy import fcluster, ward
 
 from credtime.arrays import Array
-from credtime.genes.core.samples import means_by
+from credtime.numerics.groups import group_means
 
 _MOST_FOR_A_START = 1000
 _MOST_GROUPS = 10
@@ -29,7 +29,7 @@ def group_courses(curves: Array, n_groups: int | None) -> Groups:
     groups = _settled(shapes, shapes.mean(axis=0, keepdims=True))
     tree = ward(first) if most > 1 else None
     for count in range(most if n_groups else 2, most + 1) if most > 1 else ():
-        finer = _settled(shapes, means_by(fcluster(tree, count, "maxclust") - 1, first))
+        finer = _settled(shapes, group_means(first, fcluster(tree, count, "maxclust") - 1))
         if not n_groups and _has_twins(finer.courses):
             break
         groups = finer
@@ -51,7 +51,7 @@ def _settled(shapes: Array, courses: Array) -> Groups:
         nearest = np.unique((shapes @ _standardised(courses).T).argmax(axis=1), return_inverse=True)[1]
         if np.array_equal(nearest, of_gene):
             break
-        of_gene, courses = nearest, means_by(nearest, shapes)
+        of_gene, courses = nearest, group_means(shapes, nearest)
     return Groups(of_gene, (shapes * _standardised(courses)[of_gene]).mean(axis=1), courses)
 
 

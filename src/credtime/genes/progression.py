@@ -6,7 +6,8 @@ import numpy as np
 from scipy.special import stdtr, stdtrit
 
 from credtime.arrays import Array
-from credtime.genes.core.samples import Samples, indicator, means_by
+from credtime.genes.core.samples import Samples
+from credtime.numerics.groups import group_means, indicator
 from credtime.runtime.blocks import dense
 
 _CELLS_FOR_A_DONOR = 20  # past a few dozen cells, what limits a sample is its donor
@@ -26,7 +27,7 @@ def shifts(values: Array, cells: Array, covariates: Array, samples: Samples | No
     null, weight = np.ones((len(tested), 1)), np.ones(len(tested))
     if samples is not None and cells.any():
         present, sample, count = np.unique(samples.of_cell[cells], return_inverse=True, return_counts=True)
-        values, tested = means_by(sample, values), means_by(sample, tested)
+        values, tested = group_means(values, sample), group_means(tested, sample)
         null, weight = dense(indicator(samples.blocks(present))), count / (count + _CELLS_FOR_A_DONOR)
     found = []
     for j in range(tested.shape[1]):

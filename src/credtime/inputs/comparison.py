@@ -9,9 +9,10 @@ from anndata import AnnData
 from credtime.arrays import Array
 from credtime.errors import InputError, listing
 from credtime.genes.analyses import Question
-from credtime.genes.core.samples import Samples, indicator, means_by, renumbered
+from credtime.genes.core.samples import Samples
 from credtime.inputs.gene_tests import timed_design
 from credtime.inputs.samples import Grouping, groupings, is_nested, replicate_columns
+from credtime.numerics.groups import group_means, indicator, renumbered
 from credtime.prepare.formula.design import Design, Formula, groups
 from credtime.runtime.blocks import dense
 
@@ -72,8 +73,8 @@ class Comparison:
                 f"sample_key={self.sample_key!r} with covariates={self.covariates.formula!r} makes "
                 f"{of_cell.max() + 1:,} samples. Name a column of donors, and covariates that take few values in each."
             )
-        donor = None if self.donor is None else means_by(of_cell[known], self.donor[known, None])[:, 0].round()
-        return Samples(of_cell, means_by(of_cell[known], matrix[known]), donor)
+        donor = None if self.donor is None else group_means(self.donor[known, None], of_cell[known])[:, 0].round()
+        return Samples(of_cell, group_means(matrix[known], of_cell[known]), donor)
 
     def question(self, least: float) -> Question:
         count = self.n_donors

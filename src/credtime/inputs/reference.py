@@ -15,7 +15,7 @@ from credtime.inputs.expression import read_expression
 from credtime.inputs.genes import distinct_positions
 from credtime.inputs.matrices import RAW, has_matrix
 from credtime.numerics.products import product
-from credtime.prepare.nuisance.detection import presence
+from credtime.prepare.nuisance.depth import presence
 from credtime.prepare.values.expression import Expression
 from credtime.prepare.values.kinds import LARGEST_LOG
 from credtime.prepare.values.recovery import INVERSES, Recovery

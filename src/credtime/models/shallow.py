@@ -6,7 +6,7 @@ import numpy as np
 
 from credtime.arrays import Array
 from credtime.prepare.cells import Cells
-from credtime.prepare.coordinates import depth_columns, depth_effect
+from credtime.prepare.nuisance.depth import depth_columns, depth_effect
 from credtime.prepare.standardised import Scaling, Standardised
 
 _CELLS = 1000

@@ -7,14 +7,14 @@ from functools import partial
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.numerics.whitening import whitening
+from credtime.numerics.whitening import orthonormal, whitening
 from credtime.runtime.machine import in_parallel
 
 _EXACT_UP_TO = 300
 _BLOCK = 16  # directions that are multiplied at once
 _ROWS_AT_ONCE = 2000
 _SIZES = (40, 110)  # the second is tried only if the first holds little noise
-_CLEAR_OF_NOISE = 1.1
+CLEAR_OF_NOISE = 1.1  # times the most that noise gives, from which a component counts
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Spectrum:
             for _ in range(6):  # the genes' own noise is what the components above it leave
                 left = np.diag(covariance) - np.square(axes[:, :count]) @ variance[:count]
                 noise = noise_edge(left / (1 - count / n_cells) / (1 - count / len(left)), n_cells)
-                count = min(int((variance > _CLEAR_OF_NOISE * noise).sum()), len(left) // 2)
+                count = min(int((variance > CLEAR_OF_NOISE * noise).sum()), len(left) // 2)
             if count < size - 5:
                 break
         return cls(axes[:, :count], variance[:count], noise)
@@ -112,9 +112,3 @@ def _without(gram: Array, avoid: Array, size: int, seed: int, kept: Array) -> Ar
     loadings = np.zeros((len(gram), axes.shape[1]), np.float32)
     loadings[kept] = axes
     return loadings
-
-
-def orthonormal(columns: Array) -> Array:
-    """A basis of what these columns span."""
-    columns = columns.astype(np.float64)
-    return (columns @ whitening(columns.T @ columns, 1e-10)[:, ::-1]).astype(np.float32)

@@ -8,7 +8,8 @@ from typing import TypeVar
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.prepare.coordinates import LinearMap, all_points, depth_columns
+from credtime.prepare.coordinates import LinearMap, all_points
+from credtime.prepare.nuisance.depth import depth_columns
 from credtime.prepare.sampling import first_by_key
 from credtime.runtime.blocks import Block, Blocks, nonzeros, take_rows
 

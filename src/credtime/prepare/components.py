@@ -11,12 +11,12 @@ import pandas as pd
 from credtime.arrays import Array
 from credtime.errors import InputError, listing
 from credtime.prepare.cells import Cells
-from credtime.prepare.coordinates import N_COMPONENTS, LinearMap, all_points, depth_effect, principal
+from credtime.prepare.coordinates import N_COMPONENTS, LinearMap, all_points, principal
 from credtime.prepare.embeddings import INTEGRATED, embedding_maps, is_predictable, removed_batch
 from credtime.prepare.gene_maps import GeneMaps, Ring, learn_gene_maps
 from credtime.prepare.genes import N_FOLDS
 from credtime.prepare.nuisance.batches import Effects
-from credtime.prepare.nuisance.detection import detection_effect
+from credtime.prepare.nuisance.depth import depth_effect, detection_effect
 from credtime.prepare.weighted import compact
 from credtime.runtime.blocks import dense, take_rows
 

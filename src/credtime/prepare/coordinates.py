@@ -7,12 +7,11 @@ import numpy as np
 from credtime.arrays import Array, in_parts
 from credtime.numerics.pca import leading_axes
 from credtime.numerics.products import product
-from credtime.runtime.blocks import Block, csr, nonzeros, take_rows
+from credtime.runtime.blocks import Block, take_rows
 from credtime.runtime.machine import in_parallel
 
 N_COMPONENTS = 30
 _CELLS_TO_MAP = 2000
-_CELLS_AT_ONCE = 500  # keeps their values in the cache
 
 
 @dataclass(frozen=True)
@@ -58,30 +57,6 @@ def all_points(maps: list[LinearMap], logged: Block, side: Array) -> list[Array]
     spans = in_parts(max(len(side), 1), _CELLS_TO_MAP)  # no cells still give points of the right width
     parts = in_parallel(lambda rows: joined(take_rows(logged, rows), side[rows]), spans)
     return np.split(np.concatenate(list(parts)), ends[:-1], axis=1)
-
-
-def depth_columns(size: Array) -> Array:
-    log_size = np.clip(np.log(size), -2, 2)
-    return np.column_stack([log_size, log_size**2 / 2])
-
-
-def depth_effect(logged: Block, size: Array) -> Array:
-    """How each gene's log(1 + count / size) moves with `depth_columns` when only the sequencing changes.
-
-    Regressing on depth would also remove biology, since depth often follows the process. Under binomial thinning,
-    d E[f(x)] / d log(depth) = x·(f(x) − f(x − 1)) − x / (x + size), which holds no biology.
-    """
-    line = np.column_stack([np.ones(len(size)), depth_columns(size)[:, 0]])
-
-    def slopes_times_line(rows: slice) -> Array:
-        indptr, indices, data = nonzeros(take_rows(logged, rows))
-        cell_size = np.repeat(size[rows].astype(np.float32), np.diff(indptr))
-        count = np.maximum(np.expm1(data) * cell_size, 1)
-        slope = count * (np.log1p(1 / (cell_size + count - 1)) - 1 / (cell_size + count))
-        return line[rows].T.astype(np.float32) @ csr(indptr, indices, slope, logged.shape[1])
-
-    parts = in_parts(len(size), _CELLS_AT_ONCE)
-    return np.linalg.solve(line.T @ line + np.diag([0, 1.0]), sum(in_parallel(slopes_times_line, parts)))
 
 
 def principal(mapping: LinearMap, points: Array, size: int = N_COMPONENTS) -> tuple[LinearMap, Array]:

@@ -12,6 +12,7 @@ import pandas as pd
 
 from credtime.arrays import Array
 from credtime.numerics.pca import leading_axes, principal_scores
+from credtime.numerics.whitening import residuals
 from credtime.prepare.coordinates import LinearMap, all_points, principal
 from credtime.prepare.formula.grammar import quote
 from credtime.prepare.nuisance.batches import effects_on_points
@@ -68,7 +69,7 @@ def is_predictable(embedding: Array, components: Array) -> bool:
     centred = embedding - embedding.mean(axis=0, dtype=np.float64)
     target = centred @ leading_axes(centred.T @ centred, _AXES)
     freedom = max(len(target) - components.shape[1] - 1, 1)
-    rest = np.square(_residuals(target, components)).sum() / freedom
+    rest = np.square(residuals(target, components)).sum() / freedom
     return bool(rest < (1 - _PREDICTABLE) * np.square(target).sum() / len(target))
 
 
@@ -106,11 +107,6 @@ def _predict(base: LinearMap, predictors: Array, target: Array) -> LinearMap:
     return replace(base, offset=base.offset - mean).times(np.linalg.lstsq(predictors - mean, target)[0])
 
 
-def _residuals(values: Array, predictors: Array) -> Array:
-    span = np.linalg.qr(np.column_stack([np.ones(len(values)), predictors]))[0]
-    return values - span @ (span.T @ values)
-
-
 def _is_derived(name: str, columns: Array, predictors: Array, held_out: Array, *, has_signal: bool) -> bool:
     """Whether to replace an embedding by its prediction, as is safe wherever the genes predict it.
 
@@ -121,7 +117,7 @@ def _is_derived(name: str, columns: Array, predictors: Array, held_out: Array, *
     parts = [columns, *columns.T[:_AXES, :, None]]  # in a diffusion map, only the first few follow the process
     if not may_be_measured and any(np.ptp(part) and is_predictable(part, predictors) for part in parts):
         return True
-    rest, genes = _residuals(principal_scores(columns, _AXES), predictors), _residuals(held_out, predictors)
+    rest, genes = residuals(principal_scores(columns, _AXES), predictors), residuals(held_out, predictors)
     rest, genes = (x / (np.linalg.norm(x, axis=0) + 1e-30) for x in (rest, genes))
     freedom = max(len(rest) - predictors.shape[1] - 1, 1)
     excess = freedom * np.square(genes.T @ rest) - 1

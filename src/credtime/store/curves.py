@@ -10,10 +10,10 @@ from anndata import AnnData
 
 from credtime.arrays import Array
 from credtime.errors import InputError
-from credtime.genes.core.depth import thinned_log
 from credtime.genes.curves import GRID
 from credtime.inputs.expression import read_as_fitted
 from credtime.inputs.matrices import has_matrix
+from credtime.prepare.nuisance.depth import thinned_log
 from credtime.runtime.blocks import dense
 from credtime.runtime.machine import require_memory
 from credtime.store.stored import find_record, read_record

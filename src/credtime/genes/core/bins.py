@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.genes.core.times import Times, members
+from credtime.genes.core.times import Times
+from credtime.numerics.groups import members
+from credtime.numerics.ranks import ranks
 
 MOST_BINS = 48
 
@@ -29,11 +31,10 @@ class Bins:
 
     def ranks(self) -> Array:
         """Each bin's place among the cells, from 0 to 1."""
-        _, which = np.unique(self.time.round(9), return_inverse=True)
-        count = np.bincount(which, self.n_cells)
+        weights = self.n_cells / self.n_cells.sum()
         if np.ptp(self.group):  # on a tree half goes by bins, so that a rare lineage's own stretch is not lost
-            count = count / count.sum() + np.bincount(which) / len(which)
-        return ((np.cumsum(count) - count / 2) / count.sum())[which]
+            weights += 1 / len(self)
+        return ranks(self.time.round(9), weights)
 
 
 def cut(times: Times, fold: int, most: int, fewest_cells: int, sample: Array | None = None) -> tuple[Array, Bins]:

@@ -9,17 +9,16 @@ import numpy as np
 from credtime.arrays import Array, Scale
 from credtime.engine.curve import spline_basis
 from credtime.genes.core.bins import MOST_BINS, cut
-from credtime.genes.core.depth import steady_size, thinned_log
+from credtime.genes.core.depth import steady_size
 from credtime.genes.core.families import FAMILIES, Family
 from credtime.genes.core.gains import Gains, depth_gains
 from credtime.genes.core.modules import MOST_CELLS, module_activity
 from credtime.genes.core.nuisance import Nuisance
 from credtime.genes.core.pseudobulk import Values
-from credtime.genes.core.samples import means_by
 from credtime.genes.core.times import Times
+from credtime.numerics.groups import group_means
 from credtime.numerics.ranks import ranks
-from credtime.prepare.coordinates import depth_columns
-from credtime.prepare.nuisance.detection import steady_depth
+from credtime.prepare.nuisance.depth import depth_columns, steady_depth, thinned_log
 from credtime.prepare.sampling import every_nth
 from credtime.prepare.values.expression import FEWEST_GENES_FOR_DEPTH, Expression
 from credtime.runtime.blocks import Blocks, dense
@@ -134,7 +133,7 @@ def sizes_and_nuisance(
         if has_enough and condition.any():
             gains = depth_gains(expression.logged(), pooled, condition, expression.floor)
             apart = np.where(pooled.inside, condition + 1, 0)
-            depth -= means_by(apart, depth)[apart]  # what is left is within conditions
+            depth -= group_means(depth, apart)[apart]  # what is left is within conditions
         nuisance = nuisance.with_known(depth)
     if not with_modules or not has_enough or n_cells < 100:
         return Allowances(sizes(fine), nuisance, gains=gains)

@@ -7,8 +7,7 @@ all share that false trend, so it is measured on them and moved into the size fa
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
-from scipy.special import chdtri, exp1
+from scipy.special import chdtri
 
 from credtime.arrays import Array
 from credtime.genes.core.bins import MOST_BINS, cut
@@ -16,14 +15,13 @@ from credtime.genes.core.columns import Columns
 from credtime.genes.core.families import FAMILIES
 from credtime.genes.core.nuisance import Nuisance
 from credtime.genes.core.pseudobulk import Pseudobulk, Values, for_each_gene
-from credtime.genes.core.times import Times, members
+from credtime.genes.core.times import Times
+from credtime.numerics.groups import members
 from credtime.prepare.sampling import every_nth
-from credtime.runtime.blocks import Block, Blocks, csr, nonzeros
-from credtime.runtime.kernel import kernel
+from credtime.runtime.blocks import Blocks
 
 _FEWEST_GENES = 20
 _SMALLEST_STEADY_SHARE = 0.1  # of the genes, which count as steady even where many cells show that none quite is
-_LONGEST_SERIES = 128
 
 
 def steady_size(counts: Blocks, size: Array, times: Times, nuisance: Nuisance, condition: Array, stride: int) -> Array:
@@ -78,38 +76,3 @@ def _shared_trend(relative: Array, precision: Array, n_cells: Array) -> Array:
         if before is not None and np.array_equal(weights, before):
             break
     return trend
-
-
-def thinned_log(block: Block, size: Array) -> Block:
-    """The expected value of 1 + 1/2 + … + 1/y, where y keeps each of a cell's counts with probability 1/size.
-
-    The mean of log(1 + count/size) rises with depth, so a flat gene seems to change wherever depth does. The mean of
-    this one is `mean_thinned_log` of the gene's rate, whatever the size.
-    """
-    indptr, indices, data = nonzeros(block)
-    logged = np.empty(len(data), np.float32)
-    _thinned_log(indptr, data, 1 / size.astype(float), np.empty(_LONGEST_SERIES + 1), logged)
-    result = csr(indptr, indices, logged, block.shape[1])
-    return result if sparse.issparse(block) else result.toarray()
-
-
-def mean_thinned_log(rate: Array) -> Array:
-    """For Poisson counts of mean size × rate. It is near the rate where that is low, and log(rate) + γ where high."""
-    return exp1(rate) + np.log(rate) + np.euler_gamma
-
-
-@kernel(fastmath=True)
-def _thinned_log(indptr: Array, data: Array, kept: Array, series: Array, logged: Array) -> None:
-    for cell in range(len(indptr) - 1):
-        # The series Σ (1 − (1 − p)ʲ)/j stays unbiased past p = 1, and diverges past 2.
-        chance = kept[cell] if kept[cell] < 1.9 else 1.9
-        series[0], filled, lost = np.log(kept[cell] / chance), 0, 1.0
-        for i in range(np.uint32(indptr[cell]), np.uint32(indptr[cell + 1])):
-            count = np.int64(data[i]) if data[i] < _LONGEST_SERIES else _LONGEST_SERIES
-            while filled < count:
-                filled, lost = filled + 1, lost * (1 - chance) if lost * lost > 1e-40 else 0.0
-                series[filled] = series[filled - 1] + (1 - lost) / filled
-            logged[i] = series[count]
-            if data[i] > _LONGEST_SERIES:
-                shift = 0.5 + (lost > 0) * lost / chance
-                logged[i] += np.log((data[i] + shift) / (_LONGEST_SERIES + shift))

@@ -14,9 +14,9 @@ import numpy as np
 from scipy.special import chdtri
 
 from credtime.arrays import Array
-from credtime.genes.core.designs import extended, with_intercept
 from credtime.numerics.pca import krylov_axes, noise_ceiling
 from credtime.numerics.products import product
+from credtime.numerics.whitening import extended, with_intercept
 from credtime.prepare.nuisance.cycle import varimax
 from credtime.prepare.sampling import every_nth
 from credtime.runtime.blocks import Blocks, dense

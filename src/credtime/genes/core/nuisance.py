@@ -14,12 +14,10 @@ from scipy.special import chdtri
 
 from credtime.arrays import Array
 from credtime.genes.core.bins import Bins
-from credtime.genes.core.designs import standardised
-from credtime.genes.core.samples import means_by
 from credtime.genes.core.stacks import inverse, solve, weighted_sums
-from credtime.genes.core.times import members
 from credtime.genes.core.variances import posterior_over_grid
-from credtime.numerics.whitening import whitening
+from credtime.numerics.groups import group_means, members
+from credtime.numerics.whitening import whitened, whitening
 
 # The variance of one batch's effect on a gene's log mean. Without evidence it is next to nothing.
 _VARIANCES = np.geomspace(0.003, 2, 15) ** 2
@@ -56,14 +54,14 @@ class Nuisance:
         some = adjust[inside[:: len(inside) // _CELLS_FOR_SCALING + 1]]
         centre, weights = some.mean(axis=0), _on_one_scale(some)
         if weights.shape[1] > _MOST_ADJUSTED:
-            means = (means_by(bin_of_cell + 1, adjust)[1:] - centre) @ weights
+            means = (group_means(adjust, bin_of_cell + 1)[1:] - centre) @ weights
             between = means.T @ (np.bincount(bin_of_cell[inside])[:, None] * means)
             weights = weights @ np.linalg.eigh(between)[1][:, -_MOST_ADJUSTED:]
         parts = np.array_split(adjust, len(adjust) // _CELLS_FOR_SCALING + 1)
         return cls(np.vstack([((part - centre) @ weights).astype(np.float32) for part in parts]), weights.shape[1])
 
     def with_known(self, columns: Array) -> "Nuisance":
-        return Nuisance(np.hstack([self.columns, standardised(columns).astype(np.float32)]), self.n_adjusted)
+        return Nuisance(np.hstack([self.columns, whitened(columns).astype(np.float32)]), self.n_adjusted)
 
     @property
     def fewest_cells(self) -> int:
@@ -80,7 +78,7 @@ class Nuisance:
 
     def split_by(self, sample: Array) -> tuple["Nuisance", Array]:
         """The part that varies within samples, and samples × columns of the part that does not."""
-        means = means_by(sample, self.adjusted)
+        means = group_means(self.adjusted, sample)
         total = self.adjusted.T.astype(float) @ self.adjusted
         within, directions = np.linalg.eigh(total - means.T @ (np.bincount(sample)[:, None] * means))
         varies = within > 0.01 * np.diag(directions.T @ total @ directions)

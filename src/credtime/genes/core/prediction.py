@@ -15,8 +15,8 @@ from scipy.special import expit
 
 from credtime.arrays import Array
 from credtime.genes.core.data import logged_values
-from credtime.genes.core.samples import means_by
 from credtime.genes.core.times import Times
+from credtime.numerics.groups import group_means
 from credtime.numerics.pca import fold_loadings, gene_weights, gram_matrix, leading_axes, noise_edge
 from credtime.numerics.products import product
 from credtime.numerics.ranks import ranks
@@ -139,7 +139,7 @@ def _nearest_pairs(sample: Sample, own: Array) -> list[tuple[int, int]]:
     """Pairs of lineages, the most alike first, each lineage being in one at most."""
     present, codes = np.unique(own[sample.cells], return_inverse=True)
     pairs: list[tuple[int, int]] = []
-    distances = pdist(means_by(codes, sample.centred))
+    distances = pdist(group_means(sample.centred, codes))
     for first, second in np.array(list(combinations(present, 2)))[np.argsort(distances)].tolist():
         if not any(first in pair or second in pair for pair in pairs):
             pairs.append((first, second))

@@ -5,21 +5,20 @@ which genes learn from each other. Where cells are the replicates, a sample is a
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 from scipy.special import fdtrc, stdtrit
 
 from credtime.arrays import Array
 from credtime.genes.core import stacks
 from credtime.genes.core.null import SMALLEST_P
 from credtime.genes.core.variances import posterior_over_grid
+from credtime.numerics.groups import group_means, indicator, renumbered
 
 # The candidates for an estimate's variance: a share of what its cells give, plus one between donors.
 _OF_CELLS = np.r_[0.5, 0.7, np.ones(19)]
 _BETWEEN_DONORS = np.r_[0, 0, 0, np.geomspace(0.02, 8, 18)] ** 2
-_MOST_DENSE = 64
 _GENES_PER_PRIOR = 150
 _MOST_BORROWED = 40  # degrees of freedom; genes are correlated, so their variances look more alike than they are
 
@@ -37,7 +36,7 @@ class Samples:
         if self.donor is None:
             return np.zeros(len(present), np.intp)
         donor, tested = renumbered(self.donor[present]), self.covariates[present]
-        paired = np.abs(tested - means_by(donor, tested)[donor]).max(initial=0) > 1e-6
+        paired = np.abs(tested - group_means(tested, donor)[donor]).max(initial=0) > 1e-6
         return donor if paired else np.zeros_like(donor)
 
 
@@ -114,22 +113,6 @@ def best_of(pvalues: list[Array], weights: Array) -> Array:
     with np.errstate(divide="ignore", invalid="ignore"):
         share /= np.nansum(share, axis=1, keepdims=True)
         return np.fmin.reduce(-np.expm1(np.log1p(-table) / share), axis=1)
-
-
-def indicator(codes: Array) -> Any:
-    """Rows × codes, which are numbers from 0. It is sparse where it is large."""
-    shape = len(codes), int(codes.max()) + 1
-    if shape[1] <= _MOST_DENSE and shape[0] <= 100 * _MOST_DENSE:
-        return np.eye(shape[1])[codes]
-    return sparse.csr_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)), shape)
-
-
-def means_by(codes: Array, columns: Array) -> Array:
-    return indicator(codes).T @ columns / np.maximum(np.bincount(codes), 1)[:, None]
-
-
-def renumbered(codes: Array) -> Array:
-    return np.unique(codes, return_inverse=True)[1]
 
 
 def _within(block: Array | None, weight: Array, values: Array) -> Array:

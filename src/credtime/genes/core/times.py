@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from credtime.arrays import Array, in_parts
+from credtime.numerics.groups import members
 from credtime.runtime.machine import in_parallel
 
 _STILL_OPEN = 0.3  # a cell is on each lineage that is at least this likely, relative to its likeliest
@@ -126,12 +127,6 @@ class Times:
 
     def _wrapped(self, difference: Array) -> Array:
         return (difference + 0.5) % 1 - 0.5 if self.periodic else difference
-
-
-def members(label: Array, n_labels: int) -> list[Array]:
-    """The positions of the cells that have each label. Those with −1 have none."""
-    order = np.argsort(label.astype(np.min_scalar_type(-n_labels - 1)), kind="stable")  # small integers sort quickest
-    return np.split(order, np.cumsum(np.bincount(label + 1, minlength=n_labels + 1)))[1:-1]
 
 
 def lineage_groups(fates: Array, time: Array, parted: Array) -> tuple[Array, Array]:

@@ -10,13 +10,13 @@ from scipy.special import logit
 from credtime.arrays import Array
 from credtime.genes.core.columns import Columns, joined
 from credtime.genes.core.data import GeneData
-from credtime.genes.core.depth import mean_thinned_log
 from credtime.genes.core.null import Z_95
 from credtime.genes.core.times import N_DRAWS
 from credtime.genes.switches.dictionary import Dictionary
 from credtime.genes.switches.onset import CLEAR, Spread, at_median_slope, extremes, fit_spread, shuffled
 from credtime.genes.switches.sigmoid import STEEPEST, Form, Problem, Sigmoids
 from credtime.genes.switches.sums import Track
+from credtime.prepare.nuisance.depth import mean_thinned_log
 from credtime.runtime.machine import in_parallel
 
 _FAINT = 0.8 * CLEAR  # on the grid; no polishing would make such a switch clear

@@ -16,7 +16,7 @@ from credtime.models.interactions.regression import features, residuals
 from credtime.models.shallow import DepthShift
 from credtime.numerics.pca import noise_ceiling, principal_scores
 from credtime.numerics.ranks import ranks
-from credtime.prepare.coordinates import depth_columns
+from credtime.prepare.nuisance.depth import depth_columns
 from credtime.prepare.nuisance.paths import contingency, independent_sources
 from credtime.prepare.standardised import Standardised
 

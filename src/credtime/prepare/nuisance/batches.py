@@ -12,8 +12,8 @@ import numpy as np
 from scipy import linalg, sparse, special
 
 from credtime.arrays import Array
-from credtime.numerics.pca import Spectrum, orthonormal
-from credtime.numerics.whitening import column_whitening
+from credtime.numerics.pca import Spectrum
+from credtime.numerics.whitening import column_whitening, orthonormal
 from credtime.prepare.nuisance.cycle import without_ring
 from credtime.prepare.nuisance.paths import bend, has_curve, has_path
 from credtime.prepare.weighted import Weighted

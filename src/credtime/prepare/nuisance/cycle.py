@@ -14,8 +14,9 @@ import numpy as np
 import pandas as pd
 
 from credtime.arrays import Array
-from credtime.numerics.pca import Spectrum, leading_axes, orthonormal
-from credtime.prepare.nuisance.paths import contingency, has_curve, has_path, independent_sources, told_by
+from credtime.numerics.pca import Spectrum, leading_axes
+from credtime.numerics.whitening import orthonormal
+from credtime.prepare.nuisance.paths import contingency, has_curve, has_path, independent_sources, knn_r2
 from credtime.prepare.nuisance.rings import Hole, deepest_holes, goes_around, mutual_neighbours, rim_depth, roundness
 from credtime.prepare.weighted import Weighted
 
@@ -36,7 +37,7 @@ _FAINT = 0.14  # a hole's depth over the root of the number of cells; the ends o
 _MOST_BESIDE = 0.7  # a cycle with a larger share of the genes is the process
 # Of what varies in a cycle's genes, the share that follows its phase. A loop of most genes may also have exits.
 _PURE, _PURE_LOOP = 0.8, 0.7
-_LARGE, _ROUND, _TIED = 0.05, 0.25, 0.5  # of a disc: variance over the first component's, `roundness` and `told_by`
+_LARGE, _ROUND, _TIED = 0.05, 0.25, 0.5  # of a disc: variance over the first component's, `roundness` and `knn_r2`
 _NO_MODULES = 0.08  # `contingency`
 _FOLLOWS = 20  # the χ² on six degrees of freedom with which a gene follows the phase
 
@@ -66,7 +67,7 @@ def find_cycle(weighted: Weighted, spectrum: Spectrum, names: pd.Index, seed: in
             rest = weighted.spectrum(seed, ~np.isin(np.arange(len(names)), genes))
             apart = _apart(weighted.scores(rest.axes, _CELLS), hole)
             is_process = has_curve(apart) or (hole.depth > PLAIN_HOLE and has_path(apart))
-            rest = rest if is_process and not (is_disc and told_by(hole.plane, apart) > _TIED) else None
+            rest = rest if is_process and not (is_disc and knn_r2(hole.plane, apart) > _TIED) else None
         cycle = Cycle(genes, hole.depth, rest)
         if rest is not None:
             return cycle

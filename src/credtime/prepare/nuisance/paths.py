@@ -4,7 +4,7 @@ import numpy as np
 
 from credtime.arrays import Array
 from credtime.numerics.neighbours import nearest
-from credtime.numerics.pca import orthonormal
+from credtime.numerics.whitening import orthonormal
 
 _CELLS = 1500
 _NEIGHBOURS = 15
@@ -26,11 +26,11 @@ def bend(points: Array) -> float:
     if points.shape[1] < 2 or len(points) < 3 * _NEIGHBOURS:
         return 0.0
     return max(
-        told_by(points[:, [axis]], np.delete(points, axis, axis=1)) for axis in range(points[:, :_LEADING].shape[1])
+        knn_r2(points[:, [axis]], np.delete(points, axis, axis=1)) for axis in range(points[:, :_LEADING].shape[1])
     )
 
 
-def told_by(values: Array, others: Array) -> float:
+def knn_r2(values: Array, others: Array) -> float:
     """The most of any column's typical squared deviation that a cell's neighbours in the ``others`` account for."""
     values, others = values[:_CELLS], np.ascontiguousarray(others[:_CELLS, :_PREDICTORS], np.float32)
     guess = values[nearest(others, others, _NEIGHBOURS + 1)[:, 1:]].mean(axis=1)

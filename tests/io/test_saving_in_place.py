@@ -4,10 +4,15 @@ import contextlib
 import gc
 import os
 import pickle
+import subprocess
+import sys
+from pathlib import Path
 
 import anndata
+import h5py
 import numpy as np
 import pytest
+import zarr
 
 import credtime as ct
 from credtime.io._hidden import HiddenFolder
@@ -46,25 +51,63 @@ def test_the_whole_and_then_a_part_are_saved(tmp_path, kind, matrices):
 
 
 @pytest.mark.parametrize("kind", ["h5ad", "zarr"])
-def test_other_writers_lose_nothing(tmp_path, kind):
+def test_anndatas_functions_save_a_copy_in_place(tmp_path, kind):
     path = saved(tmp_path, kind)
-    copy = ct.read(path, matrices="dask").copy()
+    copy = ct.read(path, matrices="dask")[::2].copy()
     gc.collect()
-    with contextlib.suppress(OSError):  # HDF5's refusal
-        getattr(anndata.io, f"write_{kind}")(path, copy)
-    assert_holds(ct.read(path), COUNTS)
+    getattr(anndata.io, f"write_{kind}")(path, adata=copy)
+    assert_holds(ct.read(path), COUNTS[::2])
 
 
-def test_a_disk_without_hard_links(tmp_path, monkeypatch):
-    def refuse(*_):
-        raise PermissionError
+@pytest.mark.parametrize(("kind", "opened"), [("h5ad", h5py.File), ("zarr", zarr.open_group)])
+def test_other_writers_are_refused_until_the_object_is_gone(tmp_path, kind, opened):
+    path = saved(tmp_path, kind)
+    adata = ct.read(path, matrices="disk")
+    with pytest.raises((OSError, ct.InputError), match=r"already open|still reads"):
+        opened(path, mode="w")
+    assert_holds(adata, COUNTS)
+    del adata
+    gc.collect()
+    assert not list(opened(path, mode="w"))
 
+
+def test_annotations_of_an_open_store_can_be_rewritten_but_not_its_matrices(tmp_path):
     path = saved(tmp_path, "zarr")
-    with monkeypatch.context() as patch:
-        patch.setattr(os, "link", refuse)
-        adata = ct.read(path, matrices="disk")
-    adata.write_zarr(path)
-    assert_holds(ct.read(path), COUNTS)
+    adata = ct.read(path, matrices="disk")
+    group = zarr.open_group(path, mode="r+", use_consolidated=False)
+    anndata.io.write_elem(group, "obs", adata.obs.assign(time=1))
+    with pytest.raises(ct.InputError, match="still reads"):
+        anndata.io.write_elem(group, "X", adata.X)
+    assert_holds(adata, COUNTS)
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_disk_that_cannot_exchange_folders(tmp_path, monkeypatch, fails):
+    def rename(source, target):
+        if fails and source.stem == "new":
+            raise OSError("no room")
+        return plain(source, target)
+
+    path, plain = saved(tmp_path, "zarr"), Path.rename
+    monkeypatch.setattr("credtime.io._in_place._exchanged", lambda *_: False)
+    monkeypatch.setattr(Path, "rename", rename)
+    adata = ct.read(path, matrices="disk")
+    with pytest.raises(OSError, match="no room") if fails else contextlib.nullcontext():
+        adata[10:].write_zarr(path)
+    assert_holds(ct.read(path), COUNTS if fails else COUNTS[10:])
+    assert_holds(adata, COUNTS)
+    assert list(tmp_path.glob("cells*")) == [path]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.parametrize("ending", ["fails", "killed"])
+@pytest.mark.parametrize("kind", ["h5ad", "zarr"])
+def test_a_save_that_stops_anywhere_leaves_the_old_or_the_new_data(tmp_path, kind, ending):
+    script = Path(__file__).with_name("stopped_saves.py")
+    printed = subprocess.check_output([sys.executable, script, tmp_path / f"cells.{kind}", ending], text=True)
+    assert len(printed.split()) == 20
+    assert set(printed.split()) == {"old", "new"}
 
 
 def test_workers_do_not_take_a_new_file_for_the_old(tmp_path):

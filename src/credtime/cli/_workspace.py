@@ -16,8 +16,7 @@ from credtime.fit import N_DRAWS
 from credtime.io._containers import MOST_BYTES_IN_MEMORY, loaded, size
 from credtime.io._files import extension, reading
 from credtime.io._folder import ENRICHMENT, FOR_R, OUTPUTS, REPORT, RESULT, check_folder, require_disk, staging
-from credtime.io._orientation import Clues
-from credtime.io._read import R_TYPES, read_input
+from credtime.io._read import R_TYPES
 from credtime.io._write import copies_matrices, drop_unwritable, result_bytes, write_result
 from credtime.prepare.formula.design import column
 from credtime.report import Results, Sample, render
@@ -65,8 +64,8 @@ class Workspace:
         assert self.source is not None
         with step("Reading"):
             matrices: Any = "dask" if self.scheduler else "disk"
-            clues = Clues(self.genes_in, genes=genes, root=root)
-            adata = read_input(self.source, self.obs, clues, self.assay, matrices, may_be_saved=False)
+            clues = {"genes_in": self.genes_in, "root": root, "genes": genes}
+            adata = io.read(self.source, obs=self.obs, assay=self.assay, matrices=matrices, **clues)
             self._load(adata, layer or ("counts" if "counts" in adata.layers else "X"))
         log.info(f"Read {adata.n_obs:,} cells and {adata.n_vars:,} genes.")
         drop_unwritable(adata)

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from credtime.errors import InputError, listing
 from credtime.io._files import reading
-from credtime.io._in_place import HeldMatrix, hold_h5ad, lasting_zarr
+from credtime.io._in_place import HeldMatrix, protect
 from credtime.io._loom import read_loom
 from credtime.io._mudata import read_mudata
 from credtime.io._tenx import read_10x_h5
@@ -49,18 +49,22 @@ def read_hdf5(path: Path, matrices: Matrices, assay: str | None) -> AnnData:
     return read_10x_h5(path, tenx, n_bytes)
 
 
-def read_zarr(path: Path, matrices: Matrices, *, may_be_saved: bool) -> AnnData:
+def read_zarr(path: Path, matrices: Matrices) -> AnnData:
     import zarr
 
+    from credtime.io._zarr import Snapshot
+
     with reading(path, "a Zarr store"):
-        store = zarr.open_group(path.resolve(), mode="r")
+        snapshot = Snapshot(path.resolve())
+        store = zarr.open_group(snapshot, mode="r")
         if "obs" not in store or "var" not in store:
             raise InputError(f"{path} holds {listing(store)}, and no AnnData. Write it with AnnData.write_zarr.")
         for element in filter(_is_sparse, _stored_matrices(store)):
             _check_chunks(path, element)
         matrices = _settled(path, store, matrices)
-        lasting = matrices != "memory" and may_be_saved
-        return _read_store(path, lasting_zarr(path.resolve()) if lasting else store, matrices)
+        if matrices != "memory":
+            snapshot.hold()
+        return _read_store(path, store, matrices)
 
 
 def _check_chunks(path: Path, element: Any) -> None:
@@ -112,9 +116,9 @@ def _read_store(path: Path, store: Any, matrices: Matrices) -> AnnData:
     if matrices == "memory" or old:
         require_memory(sum(map(size, _stored_matrices(store))), f"Reading {path}", "Set matrices='disk'.")
     if old:
-        return anndata.read_h5ad(path) if isinstance(store, h5py.File) else anndata.read_zarr(path)
+        return anndata.read_h5ad(path) if isinstance(store, h5py.File) else anndata.read_zarr(store)
     if matrices != "memory" and isinstance(store, h5py.Group):
-        hold_h5ad(path)
+        protect(path)
     parts = _annotations(store)
     for name in _MATRIX_GROUPS:
         if name in store:

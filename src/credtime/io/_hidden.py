@@ -2,17 +2,21 @@
 
 import shutil
 import tempfile
+import weakref
 from contextlib import suppress
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import BaseFileLock, FileLock
 
 _PREFIX = ".credtime-"
 _LOCK = ".lock"
 
 
 class HiddenFolder:
-    """A new folder inside ``parent``. It holds a lock, which the system releases when the process ends."""
+    """A new folder inside ``parent``. It holds a lock, which the system releases when the process ends.
+
+    It lasts until ``remove`` is called, or nothing refers to it any more.
+    """
 
     def __init__(self, parent: Path) -> None:
         for folder in parent.glob(f"{_PREFIX}*/"):
@@ -23,10 +27,7 @@ class HiddenFolder:
         self.path = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
         self._lock = FileLock(self.path / _LOCK, thread_local=False)
         self._lock.acquire()
-
-    def remove(self) -> None:
-        self._lock.release()
-        shutil.rmtree(self.path, ignore_errors=True)
+        self.remove = weakref.finalize(self, _remove, self.path, self._lock)
 
     def __enter__(self) -> Path:
         inside = self.path / "files"
@@ -35,3 +36,8 @@ class HiddenFolder:
 
     def __exit__(self, *_: object) -> None:
         self.remove()
+
+
+def _remove(folder: Path, lock: BaseFileLock) -> None:
+    lock.release()
+    shutil.rmtree(folder, ignore_errors=True)

@@ -1,51 +1,105 @@
-"""Matrices that stay on disk must outlive a save to their own path, since AnnData's writers clear the path first.
+"""Saving an AnnData to the path from which its matrices are still being read.
 
-A Zarr store is cleared by deleting its files, so its matrices are read through hard links to those files. An h5ad file
-is cleared by emptying it, which HDF5 refuses while it is open. So it is held open, and a save goes through a new file.
+AnnData's writers clear the path first. For such a path they are made to write beside it, and what they wrote is swapped
+in once it is complete. The earlier file lasts, out of sight, for as long as something reads it.
 """
 
+import ctypes
 import os
 import shutil
-import tempfile
+import sys
 import weakref
+from collections.abc import Callable
 from functools import cache, wraps
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
+import anndata.io
 import h5py
-from anndata import AnnData
-from anndata.io import sparse_dataset
 
 from credtime.errors import InputError
 from credtime.io._hidden import HiddenFolder
-from credtime.runtime.progress import log
 
-_held: set[Path] = set()
+MATRIX_SLOTS = ("X", "raw", "layers", "obsp", "varp")
 
+open_stores: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+_protected: set[Path] = set()
 
-def lasting_zarr(path: Path) -> Any:
-    """The store as it is now, whatever is saved to its path later. Hard links take no space."""
-    import zarr
-
-    if not os.access(path, os.W_OK):
-        return zarr.open_group(path, mode="r")
-    # Beside the store, links are possible and a cluster's workers can see them.
-    hidden = HiddenFolder(path.parent if os.access(path.parent, os.W_OK) else Path(tempfile.gettempdir()))
-    shutil.copymode(path, hidden.path)
-    try:
-        twin = shutil.copytree(path, hidden.path / "linked", copy_function=os.link)
-    except OSError:
-        log.warning(f"{path} cannot be linked on this disk, so it is copied to {hidden.path} while it is in use.")
-        twin = shutil.copytree(path, hidden.path / "copied")
-    group = zarr.open_group(twin, mode="r")
-    weakref.finalize(group.store, hidden.remove)
-    return group
+_AT_FDCWD, _EXCHANGE = -100, 2  # from Linux's fcntl.h and fs.h. RENAME_SWAP is 2 on macOS too
 
 
-def hold_h5ad(path: Path) -> None:
-    """From here on, ``AnnData.write_h5ad`` replaces this file with a new one, and leaves the open one whole."""
-    _held.add(path.resolve())
-    _save_through_new_files()
+def protect(path: Path) -> None:
+    """From here on, a save to this path leaves the earlier data or the new data, whole."""
+    _protected.add(path.resolve())
+    _wrap_writers()
+
+
+@cache
+def _wrap_writers() -> None:
+    """AnnData's methods call these. A subclass would not do, since subsets and copies are plain AnnData."""
+    anndata.io.write_h5ad = _staged(anndata.io.write_h5ad, _swap_file)
+    anndata.io.write_zarr = _staged(anndata.io.write_zarr, _swap_folder)
+
+
+def _staged(write: Callable[..., None], swap: Callable[[Path, Path, HiddenFolder], None]) -> Callable[..., None]:
+    @wraps(write)
+    def staged_write(*args: Any, **keywords: Any) -> None:
+        call = signature(write).bind(*args, **keywords)
+        where, adata = call.args
+        target = Path(where).resolve() if isinstance(where, str | os.PathLike) else None
+        edits_in_place = adata.isbacked or keywords.get("use") is not None
+        if target is None or target not in _protected or edits_in_place or not os.access(target, os.W_OK):
+            return write(*args, **keywords)
+        hidden = HiddenFolder(target.parent)
+        try:
+            new = hidden.path / f"new{target.suffix}"
+            write(new, adata, **call.kwargs)
+            _flush(new)
+            shutil.copymode(target, new)
+            swap(new, target, hidden)
+        finally:
+            if not any(store.lease is hidden for store in list(open_stores.values())):
+                hidden.remove()
+
+    return staged_write
+
+
+def _flush(path: Path) -> None:
+    """Otherwise a power cut could keep the swap and lose the data."""
+    for file in filter(Path.is_file, (path, *path.rglob("*"))):
+        with file.open("r+b") as opened:
+            os.fsync(opened)
+
+
+def _swap_file(new: Path, target: Path, _: HiddenFolder) -> None:
+    new.replace(target)
+
+
+def _swap_folder(new: Path, target: Path, hidden: HiddenFolder) -> None:
+    """The earlier store takes the new one's hidden place, and its readers follow it."""
+    if not _exchanged(new, target):
+        # In plain sight, since nothing may clean it away if the process is killed between the next two steps.
+        earlier = target.rename(target.with_name(f"{target.stem}-before-saving-{os.getpid()}{target.suffix}"))
+        try:
+            new.rename(target)
+        except BaseException:
+            earlier.rename(target)
+            raise
+        earlier.rename(new)
+    for store in list(open_stores.values()):
+        if store.root == target:
+            store.root, store.lease = new, hidden
+
+
+def _exchanged(one: Path, other: Path) -> bool:
+    """Swap two folders in one step, where the system and the disk can."""
+    if sys.platform == "win32":
+        return False
+    libc, first, second = ctypes.CDLL(None), os.fsencode(one), os.fsencode(other)
+    if hasattr(libc, "renameat2"):
+        return bool(libc.renameat2(_AT_FDCWD, first, _AT_FDCWD, second, _EXCHANGE) == 0)
+    return hasattr(libc, "renamex_np") and libc.renamex_np(first, second, _EXCHANGE) == 0
 
 
 class HeldMatrix:
@@ -72,21 +126,4 @@ class HeldMatrix:
 
 
 def _sliceable(element: Any) -> Any:
-    return sparse_dataset(element, should_cache_indptr=False) if isinstance(element, h5py.Group) else element
-
-
-@cache
-def _save_through_new_files() -> None:
-    plain = AnnData.write_h5ad
-
-    @wraps(plain)
-    def write_h5ad(self: AnnData, filename: Any = None, **keywords: Any) -> None:
-        target = None if filename is None or self.isbacked else Path(filename).resolve()
-        if target is None or target not in _held or not os.access(target, os.W_OK):
-            return plain(self, filename, **keywords)
-        with HiddenFolder(target.parent) as folder:
-            plain(self, folder / target.name, **keywords)
-            shutil.copymode(target, folder / target.name)
-            (folder / target.name).replace(target)
-
-    AnnData.write_h5ad = AnnData.write = write_h5ad
+    return anndata.io.sparse_dataset(element, should_cache_indptr=False) if isinstance(element, h5py.Group) else element

@@ -65,13 +65,6 @@ def read(
         require_choice("genes_in", genes_in, ("rows", "columns"))
     require_choice("matrices", matrices, get_args(Matrices))
     clues = Clues(genes_in, genes=as_names(genes), root=as_names(root))
-    return read_input(path, obs, clues, assay, matrices, may_be_saved=True)
-
-
-def read_input(
-    path: Location, obs: Location | None, clues: Clues, assay: str | None, matrices: Matrices, *, may_be_saved: bool
-) -> AnnData:
-    """`read`, for callers who may know that nothing will be saved to ``path``."""
     file = existing(path)
     if extension(file) in _OTHER_FORMATS:
         raise InputError(f"{file}: credtime does not read {extension(file)} files. {_OTHER_FORMATS[extension(file)]}")
@@ -79,7 +72,7 @@ def read_input(
         raise InputError(f"assay= is for R and h5mu files, and {file} is neither. Set layer= to choose a layer.")
     metadata = None if obs is None else Metadata.read(existing(obs))
     with warnings.catch_warnings(action="ignore"):  # about repeated names and old layouts, which are both read
-        adata = _read_container(file, assay, matrices, may_be_saved)
+        adata = _read_container(file, assay, matrices)
         if adata is None:
             adata = _read_text(file, replace(clues, cells=() if metadata is None else metadata.possible_names()))
         elif clues.genes_in is not None:
@@ -93,11 +86,11 @@ def read_input(
     return adata
 
 
-def _read_container(path: Path, assay: str | None, matrices: Matrices, may_be_saved: bool) -> AnnData | None:
+def _read_container(path: Path, assay: str | None, matrices: Matrices) -> AnnData | None:
     """Any format that says which side holds the genes."""
     if path.is_dir():
         is_zarr = extension(path) == ".zarr" or any((path / name).exists() for name in ("zarr.json", ".zgroup"))
-        return read_zarr(path, matrices, may_be_saved=may_be_saved) if is_zarr else None
+        return read_zarr(path, matrices) if is_zarr else None
     if extension(path) in R_TYPES:
         from credtime.io._r import read_r
 

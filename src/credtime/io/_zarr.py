@@ -1,0 +1,122 @@
+"""A Zarr store as it was when it was opened, as an open file is on a POSIX system."""
+
+import asyncio
+import gc
+import os
+from collections.abc import AsyncIterator, Iterable, Iterator
+from functools import cache, wraps
+from pathlib import Path
+from typing import Any
+
+from zarr.abc.store import Store
+from zarr.storage import LocalStore
+
+from credtime.errors import InputError
+from credtime.io._in_place import MATRIX_SLOTS, open_stores, protect
+
+
+class Snapshot(Store):
+    """The files that the folder held. A save to its path moves them aside, and sets ``root`` to their new place."""
+
+    supports_writes = supports_deletes = supports_partial_writes = False
+    supports_listing = True
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(read_only=True)
+        self.path = self.root = path
+        self.files = {file.relative_to(path).as_posix(): _stamp(file) for file in _files(path)}
+        self.lease: object = None  # keeps the folder that the files were moved to
+
+    def hold(self) -> None:
+        """For a store whose matrices stay on disk."""
+        open_stores[id(self)] = self
+        protect(self.path)
+        _refuse_to_clear_open_stores()
+
+    async def get(self, key: str, prototype: Any = None, byte_range: Any = None) -> Any:
+        if key not in self.files:
+            return None
+        return await LocalStore(self.root, read_only=True).get(key, prototype, byte_range)
+
+    async def get_partial_values(self, prototype: Any, key_ranges: Iterable[tuple[str, Any]]) -> list[Any]:
+        return await asyncio.gather(*(self.get(key, prototype, byte_range) for key, byte_range in key_ranges))
+
+    async def exists(self, key: str) -> bool:
+        return key in self.files
+
+    async def list_prefix(self, prefix: str) -> AsyncIterator[str]:
+        for key in self.files:
+            if key.startswith(prefix):
+                yield key
+
+    async def list_dir(self, prefix: str) -> AsyncIterator[str]:
+        for name in dict.fromkeys(key.partition("/")[0] for key in self.below(prefix)):
+            yield name
+
+    def list(self) -> AsyncIterator[str]:
+        return self.list_prefix("")
+
+    def below(self, folder: str) -> Iterator[str]:
+        """The files in a folder of the store and in its subfolders, named from there."""
+        prefix = f"{folder.strip('/')}/".lstrip("/")
+        return (key.removeprefix(prefix) for key in self.files if key.startswith(prefix))
+
+    async def set(self, key: str, value: Any) -> None:
+        self._check_writable()
+
+    async def delete(self, key: str) -> None:
+        self._check_writable()
+
+    def __eq__(self, other: object) -> bool:
+        return self is other
+
+    def __str__(self) -> str:
+        return self.path.as_uri()
+
+
+def _files(path: Path) -> Iterator[Path]:
+    for entry in os.scandir(path):
+        if entry.is_dir():
+            yield from _files(Path(entry))
+        elif entry.is_file():
+            yield Path(entry)
+
+
+def _stamp(file: Path) -> tuple[int, int]:
+    status = file.stat()
+    return status.st_size, status.st_mtime_ns
+
+
+@cache
+def _refuse_to_clear_open_stores() -> None:
+    """HDF5 will not empty a file that is open. Zarr would, for any writer that goes round `protect`."""
+
+    def refusing(remove: Any) -> Any:
+        @wraps(remove)
+        async def remove_unless_open(store: LocalStore, *args: str, **keywords: str) -> None:
+            folder = store.root.joinpath(*args, *keywords.values()).resolve()
+            if _is_in_use(folder):
+                gc.collect()  # an AnnData that was let go may linger in a cycle
+            if _is_in_use(folder):
+                raise InputError(
+                    f"{folder} cannot be cleared, since an AnnData still reads its matrices from there. "
+                    "Save with adata.write_zarr(path), or load them first with adata = adata.to_memory()."
+                )
+            await remove(store, *args, **keywords)
+
+        return remove_unless_open
+
+    for name in ("clear", "delete_dir"):
+        setattr(LocalStore, name, refusing(getattr(LocalStore, name)))
+
+
+def _is_in_use(folder: Path) -> bool:
+    """Annotations are in memory, so they may be rewritten in place."""
+    for store in list(open_stores.values()):
+        if store.root.is_relative_to(folder):
+            return True
+        if folder.is_relative_to(store.root):
+            inside = folder.relative_to(store.root)
+            if inside.parts[0] in MATRIX_SLOTS and any(store.below(inside.as_posix())):
+                return True
+    return False

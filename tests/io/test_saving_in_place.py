@@ -6,6 +6,7 @@ import os
 import pickle
 import subprocess
 import sys
+from copy import deepcopy
 from pathlib import Path
 
 import anndata
@@ -21,6 +22,7 @@ from credtime.runtime.blocks import Blocks, dense
 pytestmark = pytest.mark.filterwarnings("ignore:Writing zarr v2")
 
 COUNTS = ct.simulate.counts(40, 12).X.toarray()
+PICKLED = [("h5ad", "dask"), ("zarr", "dask"), ("zarr", "disk")]  # h5py refuses to be pickled
 
 
 def saved(tmp_path, kind):
@@ -110,14 +112,49 @@ def test_a_save_that_stops_anywhere_leaves_the_old_or_the_new_data(tmp_path, kin
     assert set(printed.split()) == {"old", "new"}
 
 
-def test_workers_do_not_take_a_new_file_for_the_old(tmp_path):
-    path = saved(tmp_path, "h5ad")
-    adata = ct.read(path, matrices="dask")
-    on_a_worker = pickle.loads(pickle.dumps(adata.X))
-    np.testing.assert_array_equal(on_a_worker.compute().toarray(), COUNTS)
-    adata[::-1].write_h5ad(path)
+@pytest.mark.parametrize(("kind", "matrices"), PICKLED)
+def test_a_pickle_from_before_a_save_raises_and_harms_nothing(tmp_path, kind, matrices):
+    path = saved(tmp_path, kind)
+    adata = ct.read(path, matrices=matrices)
+    pickled = pickle.dumps(adata)
+    getattr(adata[10:], f"write_{kind}")(path)
+    stale = pickle.loads(pickled)
+    for use in (stale.to_memory, lambda: getattr(stale, f"write_{kind}")(path)):
+        with pytest.raises(ct.InputError, match="Read it again"):
+            use()
+    assert_holds(ct.read(path), COUNTS[10:])
+
+
+@pytest.mark.parametrize(("kind", "matrices"), PICKLED)
+def test_a_deep_copy_outlives_the_original_and_a_save(tmp_path, kind, matrices):
+    path = saved(tmp_path, kind)
+    twin = deepcopy(ct.read(path, matrices=matrices))
+    gc.collect()
+    getattr(twin[10:], f"write_{kind}")(path)
+    twin = deepcopy(twin)
+    gc.collect()
+    assert_holds(twin, COUNTS)
+    assert_holds(ct.read(path), COUNTS[10:])
+
+
+@pytest.mark.parametrize("kind", ["h5ad", "zarr"])
+def test_another_process_saves_a_pickle_in_place(tmp_path, kind):
+    path = saved(tmp_path, kind)
+    pickled = pickle.dumps(ct.read(path, matrices="dask"))
+    gc.collect()
+    code = f"import pickle, sys; pickle.load(sys.stdin.buffer)[10:].write_{kind}(sys.argv[1])"
+    subprocess.run([sys.executable, "-c", code, path], input=pickled, check=True)
+    assert_holds(ct.read(path), COUNTS[10:])
+
+
+@pytest.mark.parametrize("matrices", ["disk", "dask"])
+@pytest.mark.parametrize("lost", ["X/data", "X/indices", "X/indptr", "layers/dense"])
+def test_a_chunk_that_is_lost_while_in_use_raises(tmp_path, lost, matrices):
+    path = saved(tmp_path, "zarr")
+    adata = ct.read(path, matrices=matrices)
+    next(file for file in (path / lost).rglob("0*") if file.is_file()).unlink()
     with pytest.raises(ct.InputError, match="Read it again"):
-        on_a_worker.compute()
+        assert_holds(adata, COUNTS)
 
 
 def test_only_abandoned_folders_are_removed(tmp_path):

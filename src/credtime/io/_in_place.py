@@ -10,6 +10,7 @@ import shutil
 import sys
 import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, wraps
 from inspect import signature
 from pathlib import Path
@@ -102,27 +103,48 @@ def _exchanged(one: Path, other: Path) -> bool:
     return hasattr(libc, "renamex_np") and libc.renamex_np(first, second, _EXCHANGE) == 0
 
 
+def stamp(file: Path) -> tuple[int, int]:
+    """What tells a file from a later one at its path, on any machine that sees it."""
+    status = file.stat()
+    return status.st_size, status.st_mtime_ns
+
+
+def changed(path: Path) -> InputError:
+    return InputError(f"{path} was saved again, moved or deleted after it was read. Read it again with ct.read.")
+
+
 class HeldMatrix:
-    """A matrix of an h5ad file, for Dask to slice. It holds the file open, and other processes open it by name."""
+    """A matrix of an h5ad file, for Dask to slice. It holds the file open, and so does a copy in another process."""
 
     ndim = 2
 
     def __init__(self, element: Any) -> None:
         self._matrix = _sliceable(element)
         self.shape, self.dtype = self._matrix.shape, self._matrix.dtype
-        self._path, self._name = element.file.filename, element.name
-        self._saved_at = os.path.getmtime(self._path)
+        self._path, self._name = Path(element.file.filename), element.name
+        self._stamp = stamp(self._path)
 
     def __getitem__(self, index: Any) -> Any:
-        if self._matrix is not None:
-            return self._matrix[index]
-        if os.path.getmtime(self._path) != self._saved_at:
-            raise InputError(f"{self._path} was saved again after it was read. Read it again with ct.read.")
-        with h5py.File(self._path, "r") as file:
-            return _sliceable(file[self._name])[index]
+        if self._matrix is None:
+            self._open()
+        return self._matrix[index]
+
+    def _open(self) -> None:
+        if not self._path.exists() or stamp(self._path) != self._stamp:
+            raise changed(self._path)
+        self._matrix = _sliceable(h5py.File(self._path, "r")[self._name])
+
+    def __deepcopy__(self, _: Any) -> "HeldMatrix":
+        return self
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_matrix": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        protect(self._path)
+        with suppress(InputError, OSError):  # a scheduler need not see the file, so only slicing may fail
+            self._open()
 
 
 def _sliceable(element: Any) -> Any:

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import os
 from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import suppress
 from functools import cache, wraps
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from zarr.abc.store import Store
 from zarr.storage import LocalStore
 
 from credtime.errors import InputError
-from credtime.io._in_place import MATRIX_SLOTS, open_stores, protect
+from credtime.io._in_place import MATRIX_SLOTS, changed, open_stores, protect, stamp
 
 
 class Snapshot(Store):
@@ -24,7 +25,7 @@ class Snapshot(Store):
     def __init__(self, path: Path) -> None:
         super().__init__(read_only=True)
         self.path = self.root = path
-        self.files = {file.relative_to(path).as_posix(): _stamp(file) for file in _files(path)}
+        self.files = {file.relative_to(path).as_posix(): stamp(file) for file in _files(path)}
         self.lease: object = None  # keeps the folder that the files were moved to
 
     def hold(self) -> None:
@@ -34,9 +35,15 @@ class Snapshot(Store):
         _refuse_to_clear_open_stores()
 
     async def get(self, key: str, prototype: Any = None, byte_range: Any = None) -> Any:
+        """Zarr takes None for a chunk of zeros, so only a file that never was there may give that."""
         if key not in self.files:
             return None
-        return await LocalStore(self.root, read_only=True).get(key, prototype, byte_range)
+        root = self.root
+        with suppress(FileNotFoundError):
+            value = await LocalStore(root, read_only=True).get(key, prototype, byte_range)
+            if value is not None and stamp(root / key) == self.files[key]:
+                return value
+        raise changed(self.path)
 
     async def get_partial_values(self, prototype: Any, key_ranges: Iterable[tuple[str, Any]]) -> list[Any]:
         return await asyncio.gather(*(self.get(key, prototype, byte_range) for key, byte_range in key_ranges))
@@ -70,6 +77,16 @@ class Snapshot(Store):
     def __eq__(self, other: object) -> bool:
         return self is other
 
+    def __deepcopy__(self, _: Any) -> "Snapshot":
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"lease": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.hold()
+
     def __str__(self) -> str:
         return self.path.as_uri()
 
@@ -80,11 +97,6 @@ def _files(path: Path) -> Iterator[Path]:
             yield from _files(Path(entry))
         elif entry.is_file():
             yield Path(entry)
-
-
-def _stamp(file: Path) -> tuple[int, int]:
-    status = file.stat()
-    return status.st_size, status.st_mtime_ns
 
 
 @cache

@@ -1,9 +1,12 @@
 import gzip
+import shutil
 
+import anndata
 import h5py
 import numpy as np
 import pandas as pd
 import pytest
+import zarr
 from scipy import io, sparse
 
 import credtime as ct
@@ -89,3 +92,48 @@ def test_indices_outside_the_matrix_are_refused(tmp_path, adata):
         file["X/indices"][0] = 10**6
     with pytest.raises(ct.InputError, match="damaged"):
         ct.read(tmp_path / "data.h5ad")
+
+
+def write_chunked(path, values, layer):
+    group = zarr.open_group(path, mode="w", zarr_format=3)
+    anndata.io.write_elem(group, "/", anndata.AnnData(np.ones_like(values)))
+    name = f"layers/{layer}" if layer else "X"
+    group.create_array(name, data=values, chunks=(10, 4), overwrite=True)
+    return path / name
+
+
+@pytest.mark.parametrize(
+    ("layer", "lost"), [(None, "c/1/1"), (None, "c/2"), (None, "c"), ("counts", "c/0/0"), ("spliced", "c/1/1")]
+)
+def test_a_lost_chunk_of_a_dense_matrix_is_refused(tmp_path, layer, lost):
+    lost = write_chunked(tmp_path / "x.zarr", np.ones((40, 12)), layer) / lost
+    shutil.rmtree(lost) if lost.is_dir() else lost.unlink()
+    with pytest.raises(ct.InputError, match="lacks chunks"):
+        ct.read(tmp_path / "x.zarr")
+
+
+@pytest.mark.parametrize(("layer", "zeros"), [(None, np.s_[:, :4]), ("spliced", np.s_[10:]), ("spliced", np.s_[:])])
+def test_genes_never_seen_and_cells_without_a_layer_are_not_taken_for_lost(tmp_path, layer, zeros):
+    values = np.ones((40, 12))
+    values[zeros] = 0
+    write_chunked(tmp_path / "x.zarr", values, layer)
+    np.testing.assert_array_equal(ct.read(tmp_path / "x.zarr").to_df(layer), values)
+
+
+@pytest.mark.parametrize("lost", ["X/indices", "X/indptr", "layers/by_gene/indices", "raw/X/data"])
+def test_a_lost_chunk_of_a_sparse_matrix_is_refused(tmp_path, adata, lost):
+    adata.write_zarr(tmp_path / "x.zarr")
+    next(file for file in (tmp_path / "x.zarr" / lost).rglob("0") if file.is_file()).unlink()
+    with pytest.raises(ct.InputError, match=f"lacks chunks of /{lost}"):
+        ct.read(tmp_path / "x.zarr", matrices="disk")
+
+
+@pytest.mark.parametrize("name", ["X/data", "layers/dense"])
+def test_a_matrix_of_an_h5ad_file_that_was_half_written_is_refused(tmp_path, adata, name):
+    adata.write_h5ad(tmp_path / "x.h5ad")
+    with h5py.File(tmp_path / "x.h5ad", "a") as file:
+        values = file.pop(name)[...]
+        half = file.create_dataset(name, values.shape, values.dtype, chunks=(4,) * values.ndim)
+        half[:20], half[(-1,) * values.ndim] = values[:20], 1
+    with pytest.raises(ct.InputError, match="lacks chunks"):
+        ct.read(tmp_path / "x.h5ad")

@@ -13,6 +13,7 @@ from anndata.io import read_elem, sparse_dataset
 from scipy import sparse
 
 from credtime.errors import InputError, listing
+from credtime.io._chunks import require_whole
 from credtime.io._files import reading
 from credtime.io._in_place import HeldMatrix, protect
 from credtime.io._loom import read_loom
@@ -59,22 +60,10 @@ def read_zarr(path: Path, matrices: Matrices) -> AnnData:
         store = zarr.open_group(snapshot, mode="r")
         if "obs" not in store or "var" not in store:
             raise InputError(f"{path} holds {listing(store)}, and no AnnData. Write it with AnnData.write_zarr.")
-        for element in filter(_is_sparse, _stored_matrices(store)):
-            _check_chunks(path, element)
         matrices = _settled(path, store, matrices)
         if matrices != "memory":
             snapshot.hold()
         return _read_store(path, store, matrices)
-
-
-def _check_chunks(path: Path, element: Any) -> None:
-    """Zarr writes no chunk of zeros, and reads a lost chunk as zeros. Counts have no such run among their non-zeros."""
-    data = element["data"]
-    if not data.size or data.nchunks_initialized >= data.nchunks:
-        return
-    if element.name in ("/X", "/raw/X", "/layers/counts"):
-        raise InputError(f"{path} lacks chunks of {element.name}, so it is truncated. Copy it again.")
-    log.info(f"{path.name}: {element.name} has whole chunks of zeros. If it should not, copy the store again.")
 
 
 def size(matrix: Any) -> int:
@@ -111,6 +100,8 @@ def _settled(path: Path, store: Any, matrices: Matrices) -> Matrices:
 
 
 def _read_store(path: Path, store: Any, matrices: Matrices) -> AnnData:
+    for matrix in _stored_matrices(store):
+        require_whole(path, matrix)
     matrices = _settled(path, store, matrices)
     old = hasattr(store["obs"], "dtype")  # before anndata 0.7, whose parts cannot be read singly
     if matrices == "memory" or old:

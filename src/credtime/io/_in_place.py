@@ -18,6 +18,7 @@ from typing import Any
 
 import anndata.io
 import h5py
+import zarr
 
 from credtime.errors import InputError
 from credtime.io._hidden import HiddenFolder
@@ -55,7 +56,8 @@ def _staged(write: Callable[..., None], swap: Callable[[Path, Path, HiddenFolder
         hidden = HiddenFolder(target.parent)
         try:
             new = hidden.path / f"new{target.suffix}"
-            write(new, adata, **call.kwargs)
+            with zarr.config.set({"array.write_empty_chunks": True}):  # so that no chunk of zeros seems lost
+                write(new, adata, **call.kwargs)
             _flush(new)
             shutil.copymode(target, new)
             swap(new, target, hidden)

@@ -15,6 +15,7 @@ from scipy import sparse
 from credtime.errors import InputError, listing
 from credtime.io._chunks import require_whole
 from credtime.io._files import reading
+from credtime.io._hdf5 import open_hdf5
 from credtime.io._in_place import HeldMatrix, protect
 from credtime.io._loom import read_loom
 from credtime.io._mudata import read_mudata
@@ -35,7 +36,7 @@ _VALUES_PER_TASK = 8_000_000
 
 def read_hdf5(path: Path, matrices: Matrices, assay: str | None) -> AnnData:
     with reading(path, "an HDF5 file"):
-        file = h5py.File(path.resolve(), "r")  # absolute, since Dask's workers open it by this name
+        file = open_hdf5(path)
         if "mod" in file:
             return read_mudata(path, file, assay, lambda modality: _read_store(path, modality, matrices))
         if "obs" in file and "var" in file:

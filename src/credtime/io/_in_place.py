@@ -21,6 +21,7 @@ import h5py
 import zarr
 
 from credtime.errors import InputError
+from credtime.io._hdf5 import open_hdf5
 from credtime.io._hidden import HiddenFolder
 
 MATRIX_SLOTS = ("X", "raw", "layers", "obsp", "varp")
@@ -134,7 +135,7 @@ class HeldMatrix:
     def _open(self) -> None:
         if not self._path.exists() or stamp(self._path) != self._stamp:
             raise changed(self._path)
-        self._matrix = _sliceable(h5py.File(self._path, "r")[self._name])
+        self._matrix = _sliceable(open_hdf5(self._path)[self._name])
 
     def __deepcopy__(self, _: Any) -> "HeldMatrix":
         return self

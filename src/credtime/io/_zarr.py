@@ -2,10 +2,11 @@
 
 import asyncio
 import gc
+import json
 import os
 from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import suppress
-from functools import cache, wraps
+from functools import cache, partial, wraps
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,8 @@ from zarr.storage import LocalStore
 
 from credtime.errors import InputError
 from credtime.io._in_place import MATRIX_SLOTS, changed, open_stores, protect, stamp
+
+_METADATA = ("zarr.json", ".zarray", ".zmetadata")
 
 
 class Snapshot(Store):
@@ -25,8 +28,11 @@ class Snapshot(Store):
     def __init__(self, path: Path) -> None:
         super().__init__(read_only=True)
         self.path = self.root = path
-        self.files = {file.relative_to(path).as_posix(): stamp(file) for file in _files(path)}
+        self.files = {file.relative_to(path).as_posix(): stamp(file) for file in _files(path, path)}
         self.lease: object = None  # keeps the folder that the files were moved to
+        for key in self.files:
+            if key.rpartition("/")[2] in _METADATA:
+                json.loads((path / key).read_bytes(), object_hook=partial(_refuse_pickle, path))
 
     def hold(self) -> None:
         """For a store whose matrices stay on disk."""
@@ -91,12 +97,26 @@ class Snapshot(Store):
         return self.path.as_uri()
 
 
-def _files(path: Path) -> Iterator[Path]:
-    for entry in os.scandir(path):
+def _files(store: Path, folder: Path) -> Iterator[Path]:
+    """A link could pass any local file off as a chunk. One to a folder could also lead in a circle."""
+    for entry in os.scandir(folder):
+        file = Path(entry)
+        if entry.is_symlink() and (entry.is_dir() or not file.resolve().is_relative_to(store)):
+            raise InputError(
+                f"{file} is a link to {file.readlink()}, and credtime reads only the store that you name. "
+                "If you trust it, make a copy without links: cp -rL."
+            )
         if entry.is_dir():
-            yield from _files(Path(entry))
+            yield from _files(store, file)
         elif entry.is_file():
-            yield Path(entry)
+            yield file
+
+
+def _refuse_pickle(store: Path, settings: dict[str, Any]) -> dict[str, Any]:
+    """Of Zarr's codecs, this one runs what a chunk tells it to."""
+    if settings.get("id") == "pickle" or settings.get("name") == "numcodecs.pickle":
+        raise InputError(f"{store} holds pickled values, which could run code. Save it again with AnnData.write_zarr.")
+    return settings
 
 
 @cache

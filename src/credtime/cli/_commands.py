@@ -1,6 +1,7 @@
 """The commands: options in, one job out."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -190,14 +191,18 @@ def _carry_out(command: str, options: dict[str, Any]) -> None:
         from credtime.cli import _jobs
         from credtime.cli._cluster import cluster
         from credtime.cli._wording import as_typed
+        from credtime.io._folder import own_folder
         from credtime.runtime.reuse import reusing
 
         given["command"] = as_typed(command, given)
         job: Callable[..., _jobs.Outcome] = getattr(_jobs, command)
-        if "out" not in given:
-            given["out"] = Path(f"{Path(given['source'].absolute().name.removesuffix('.gz')).stem}-{_FOLDERS[command]}")
-        with cluster(given.get("scheduler")), reusing():
-            outcome = job(**given)
+        if "out" in given:
+            folder: AbstractContextManager[Path] = nullcontext(given.pop("out"))
+        else:
+            stem = Path(given["source"].absolute().name.removesuffix(".gz")).stem
+            folder = own_folder(f"{stem}-{_FOLDERS[command]}", given["source"])
+        with folder as out, cluster(given.get("scheduler")), reusing():
+            outcome = job(out=out, **given)
     if not quiet:
         typer.echo(printable(outcome.summary))
     if strict and outcome.verdict == "unreliable":

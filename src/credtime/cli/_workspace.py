@@ -1,6 +1,6 @@
 """A command's input and its output folder."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,7 +15,17 @@ from credtime.errors import InputError, listing
 from credtime.fit import N_DRAWS
 from credtime.io._containers import MOST_BYTES_IN_MEMORY, loaded, size
 from credtime.io._files import extension, reading
-from credtime.io._folder import ENRICHMENT, FOR_R, OUTPUTS, REPORT, RESULT, check_folder, require_disk, staging
+from credtime.io._folder import (
+    ENRICHMENT,
+    FOR_R,
+    OUTPUTS,
+    REPORT,
+    RESULT,
+    check_folder,
+    fingerprint,
+    require_disk,
+    staging,
+)
 from credtime.io._read import R_TYPES
 from credtime.io._write import copies_matrices, drop_unwritable, result_bytes, write_result
 from credtime.prepare.formula.design import column
@@ -43,6 +53,7 @@ class Workspace:
     basis: str | None = None
     color: str | None = None
     overwrite: bool = False
+    made_from: str = ""
 
     @classmethod
     def take(cls, options: dict[str, Any], *other_inputs: Path) -> "Workspace":
@@ -53,7 +64,7 @@ class Workspace:
         # Which files there will be depends on the fit, so any that may be written is checked.
         names = [name for name in OUTPUTS if (name != FOR_R or self._from_r) and (name != ENRICHMENT or self.gene_sets)]
         check_folder(self.out, names, inputs, overwrite=self.overwrite)
-        return self
+        return replace(self, made_from=fingerprint(self.source)) if self.source else self
 
     @property
     def _from_r(self) -> bool:
@@ -100,7 +111,7 @@ class Workspace:
         with staging(self.out) as stage, step("Writing the results and the report"):
             # The report's cells are read first, since HDF5 reads nothing while it writes. The longest job leads.
             report = partial(self._write_report, results, Sample.of(results), title, [REPORT, *names])
-            jobs = {RESULT: partial(write_result, adata), REPORT: report, **writers}
+            jobs = {RESULT: partial(write_result, adata, made_from=self.made_from), REPORT: report, **writers}
             list(in_parallel(lambda name: jobs[name](stage / name), list(jobs)))
         return Outcome(results.verdict, "\n".join(lines))
 

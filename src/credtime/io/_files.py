@@ -51,6 +51,12 @@ def existing(location: Location) -> Path:
     return path
 
 
+def stamp(file: Path) -> tuple[int, int]:
+    """What tells a file from a later one at its path, on any machine that sees it."""
+    status = file.stat()
+    return status.st_size, status.st_mtime_ns
+
+
 def extension(path: Path) -> str:
     """The lower-case extension, looking past ``.gz``."""
     return Path(path.name.lower().removesuffix(".gz")).suffix

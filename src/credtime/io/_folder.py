@@ -1,16 +1,22 @@
 """The output folder: checked before the work, and changed only once every file is complete."""
 
+import hashlib
 import os
 import re
 import shutil
 import signal
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 
+import h5py
+
 from credtime.errors import InputError, listing
-from credtime.io._hidden import HiddenFolder
+from credtime.io._files import stamp
+from credtime.io._hidden import HiddenFolder, hidden_folders
+from credtime.runtime.progress import log
 
 REPORT = "report.html"
 CELLS = "cells.csv"
@@ -23,6 +29,7 @@ ENRICHMENT = "enrichment.csv"
 FOR_R = "cells.rds"
 RESULT = "result.h5ad"
 OUTPUTS = (REPORT, CELLS, GENES, TREE, DRIVERS, GROUPS, PROGRESSION, ENRICHMENT, FOR_R, RESULT)
+MADE_FROM = "credtime-input"  # the attribute of RESULT that holds the input's fingerprint
 
 _LOCKED = "It is read-only, or open in a program such as Excel: close it, or choose another folder"
 _MANIFEST = re.compile(rb'<meta name="credtime-files" content="([^"]*)">')
@@ -30,9 +37,7 @@ _MANIFEST = re.compile(rb'<meta name="credtime-files" content="([^"]*)">')
 
 def check_folder(folder: Path, names: Iterable[str], inputs: Iterable[Path], *, overwrite: bool) -> None:
     """Refuse a folder where writing these files would fail, or would harm anything but an earlier result."""
-    anchor = _nearest_existing(folder)
-    if not anchor.is_dir() or not os.access(anchor, os.W_OK | os.X_OK):
-        raise InputError(f"-o {folder}: {anchor} is not a folder that you can write to. Choose another.")
+    _require_writable(folder)
     ours = _earlier_files(folder)
     present = [folder / name for name in sorted({*names, *ours}) if (folder / name).exists()]
     for source in (path for path in inputs if path.exists()):
@@ -49,6 +54,47 @@ def check_folder(folder: Path, names: Iterable[str], inputs: Iterable[Path], *, 
             path.open("r+b").close()
         except PermissionError as error:
             raise InputError(f"-o {folder}: {path.name} cannot be replaced. {_LOCKED}.") from error
+
+
+@contextmanager
+def own_folder(name: str, source: Path) -> Iterator[Path]:
+    """The first of ``name``, ``name-2`` and so on in which no other input has its results, or is about to."""
+    for number in count(1):
+        folder = Path(f"{name}-{number}" if number > 1 else name)
+        _require_writable(folder)
+        is_new = not folder.exists()
+        if _earlier_files(folder) and _made_from(folder) != fingerprint(source):
+            continue
+        folder.mkdir(exist_ok=True)
+        try:
+            with HiddenFolder(folder):
+                if len(hidden_folders(folder)) == 1:
+                    if number > 1:
+                        log.info(f"{name} is for another input, so these results go to {folder}.")
+                    yield folder
+                    return
+        finally:
+            if is_new:
+                with suppress(OSError):  # unless the run failed, it is not empty
+                    folder.rmdir()
+
+
+def fingerprint(source: Path) -> str:
+    """Differs for another input, or for a changed one. It goes into the result, and does not give the path away."""
+    files = sorted(filter(Path.is_file, source.iterdir() if source.is_dir() else [source]))
+    return hashlib.sha256(repr([source.resolve(), *map(stamp, files)]).encode()).hexdigest()[:16]
+
+
+def _made_from(folder: Path) -> str | None:
+    with suppress(OSError), h5py.File(folder / RESULT, "r") as result:
+        return result.attrs.get(MADE_FROM)
+    return None
+
+
+def _require_writable(folder: Path) -> None:
+    anchor = _nearest_existing(folder)
+    if not anchor.is_dir() or not os.access(anchor, os.W_OK | os.X_OK):
+        raise InputError(f"-o {folder}: {anchor} is not a folder that you can write to. Choose another.")
 
 
 def require_disk(folder: Path, n_bytes: int) -> None:

@@ -19,7 +19,7 @@ class HiddenFolder:
     """
 
     def __init__(self, parent: Path) -> None:
-        for folder in parent.glob(f"{_PREFIX}*/"):
+        for folder in hidden_folders(parent):
             with suppress(OSError):  # in use, or another user's
                 with FileLock(folder / _LOCK, timeout=0):
                     pass
@@ -36,6 +36,10 @@ class HiddenFolder:
 
     def __exit__(self, *_: object) -> None:
         self.remove()
+
+
+def hidden_folders(parent: Path) -> list[Path]:
+    return list(parent.glob(f"{_PREFIX}*/"))
 
 
 def _remove(folder: Path, lock: BaseFileLock) -> None:

@@ -21,6 +21,7 @@ import h5py
 import zarr
 
 from credtime.errors import InputError
+from credtime.io._files import stamp
 from credtime.io._hdf5 import open_hdf5
 from credtime.io._hidden import HiddenFolder
 
@@ -104,12 +105,6 @@ def _exchanged(one: Path, other: Path) -> bool:
     if hasattr(libc, "renameat2"):
         return bool(libc.renameat2(_AT_FDCWD, first, _AT_FDCWD, second, _EXCHANGE) == 0)
     return hasattr(libc, "renamex_np") and libc.renamex_np(first, second, _EXCHANGE) == 0
-
-
-def stamp(file: Path) -> tuple[int, int]:
-    """What tells a file from a later one at its path, on any machine that sees it."""
-    status = file.stat()
-    return status.st_size, status.st_mtime_ns
 
 
 def changed(path: Path) -> InputError:

@@ -17,6 +17,7 @@ from anndata.io import write_elem
 
 from credtime.io._containers import loaded, size
 from credtime.io._files import Location
+from credtime.io._folder import MADE_FROM
 from credtime.io._tidy import tidy
 from credtime.runtime.machine import in_parallel
 from credtime.runtime.progress import log
@@ -89,7 +90,7 @@ def drop_unwritable(adata: AnnData) -> None:
                     del entries[name]
 
 
-def write_result(adata: AnnData, path: Path) -> None:
+def write_result(adata: AnnData, path: Path, made_from: str = "") -> None:
     """Write the AnnData, without its matrices where they are large."""
     parts = {slot: _storable(getattr(adata, slot)) for slot in ("obs", "var", "uns", "obsm", "varm")}
     if copies_matrices(adata):
@@ -101,6 +102,7 @@ def write_result(adata: AnnData, path: Path) -> None:
             parts["raw"] = _storable({"X": loaded(adata.raw.X), "var": adata.raw.var, "varm": adata.raw.varm})
     with warnings.catch_warnings(action="ignore", category=UserWarning), h5py.File(path, "w") as file:
         write_elem(file, "/", AnnData(**parts))
+        file.attrs[MADE_FROM] = made_from
 
 
 def _matrix_bytes(adata: AnnData) -> int:

@@ -14,7 +14,8 @@ from zarr.abc.store import Store
 from zarr.storage import LocalStore
 
 from credtime.errors import InputError
-from credtime.io._in_place import MATRIX_SLOTS, changed, open_stores, protect, stamp
+from credtime.io._files import stamp
+from credtime.io._in_place import MATRIX_SLOTS, changed, open_stores, protect
 
 _METADATA = ("zarr.json", ".zarray", ".zmetadata")
 

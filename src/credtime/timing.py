@@ -21,10 +21,15 @@ class Timing:
     fates_by_fold: Array | None = None  # cells × folds × lineages
     period: float | None = None  # of a cycle
     tree: pd.DataFrame | None = None  # as in uns[key]["tree"]
+    absent: tuple[str, ...] = ()  # the lineages whose cells have been left out since the fit
 
     @property
     def known(self) -> Array:
         return np.isfinite(self.time)
+
+    @property
+    def present(self) -> tuple[str, ...]:
+        return tuple(name for name in self.lineages if name not in self.absent)
 
     @property
     def n_folds(self) -> int:

@@ -16,6 +16,7 @@ from credtime.inputs.genes import match_genes
 from credtime.runtime.progress import log, step
 from credtime.store import find_record, read_diagnostics
 from credtime.store.slots import own_fates
+from credtime.symbols import gene_symbols
 
 _ABOUT_THE_VALUES = ("layer", "scale", "adjust", "mask_var", "min_effect")
 
@@ -40,7 +41,7 @@ class GeneTests:
         if sets and (match_genes(adata.var, members) < 0).all():
             raise InputError(
                 f"{gene_sets} names genes like {listing(members[:3])}, and the data like "
-                f"{listing(adata.var_names[:3])}. None match: check the species and the kind of identifier."
+                f"{listing(gene_symbols(adata.var)[:3])}. None match: check the species and the kind of identifier."
             )
         n_groups = keywords.pop("n_groups", None)
         return cls(test, keywords, n_groups, sets)

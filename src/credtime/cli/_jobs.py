@@ -14,6 +14,7 @@ from credtime.models.registry import Trait, has_trait
 from credtime.prepare.formula.design import column
 from credtime.runtime.progress import log, step
 from credtime.store import read_record
+from credtime.store.records import read_model
 
 __all__ = ["Outcome", "demo", "genes", "project", "run"]
 
@@ -75,7 +76,7 @@ def project(*, reference: Path, key: str, seed: int, layer: str | None = None, *
     workspace = Workspace.take(options, reference)
     with step("Reading the reference"):
         earlier = io.read(reference, matrices="disk")
-    read_record(earlier, key)
+    read_model(earlier, key)
     adata = workspace.read(layer, genes=earlier.var_names)
     tl.project(adata, reference=earlier, key=key, layer=layer, key_added=key, rng=seed)
     return workspace.write(adata, key)

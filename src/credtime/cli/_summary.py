@@ -43,7 +43,7 @@ def _fates(results: Results) -> list[str]:
         if set(table["lineage"]) <= set(results.lineages):
             found = [drivers["gene"][drivers["lineage"] == lineage] for lineage in results.lineages]
             columns["Drivers"] = [f"{len(genes):,}" for genes in found]
-            columns["The best of them"] = [", ".join(genes[:_MOST_GENES]) for genes in found]
+            columns["The best of them"] = [_listed(results, genes) for genes in found]
     padded = [[text.ljust(max(map(len, [name, *texts]))) for text in (name, *texts)] for name, texts in columns.items()]
     return ["  ".join(row).rstrip() for row in zip(*padded, strict=True)]
 
@@ -53,8 +53,8 @@ def _genes(results: Results) -> list[str]:
     if not results.tests or "effect" not in (table := results.varm[results.tests[0]]):
         return []
     if "pval_time" in table:
-        differing = table[table["qval"] < LEVEL].sort_values("rank").index[:_MOST_GENES]
-        return [f"Differ most between conditions: {', '.join(differing)}"] if len(differing) else []
+        differing = table[table["qval"] < LEVEL].sort_values("rank").index
+        return [f"Differ most between conditions: {_listed(results, differing)}"] if len(differing) else []
     best = table.iloc[changing_genes(table, len(table))]
     if results.shape == "loop":
         ways = {"Change most": best}
@@ -62,4 +62,8 @@ def _genes(results: Results) -> list[str]:
         direction = best["direction"] if "direction" in best else (best["effect"] > 0).map({True: "up", False: "down"})
         names = {"up": "Rise most", "down": "Fall most", "peak": "Peak on the way"}
         ways = {words: best[direction == way] for way, words in names.items()}
-    return [f"{words}: {', '.join(genes.index[:_MOST_GENES])}" for words, genes in ways.items() if len(genes)]
+    return [f"{words}: {_listed(results, genes.index)}" for words, genes in ways.items() if len(genes)]
+
+
+def _listed(results: Results, genes: pd.Index | pd.Series) -> str:
+    return ", ".join(results.symbols_of(genes[:_MOST_GENES]))

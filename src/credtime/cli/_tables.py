@@ -8,6 +8,7 @@ from credtime.io._folder import CELLS, DRIVERS, ENRICHMENT, GENES, GROUPS, PROGR
 from credtime.report import Results
 from credtime.store import read_genes
 from credtime.store.slots import own_fates
+from credtime.symbols import SYMBOL, with_symbols
 
 _Column: TypeAlias = tuple[str, pd.Series]
 
@@ -24,7 +25,7 @@ def tables(results: Results) -> dict[str, pd.DataFrame]:
     """Each table that the results hold, by its file's name."""
     found = {CELLS: _cells(results)}
     if (genes := _genes(results)) is not None:
-        found[GENES] = genes.rename_axis("gene")
+        found[GENES] = with_symbols(genes, results.adata.var).rename_axis("gene")
     if results.tree is not None:
         found[TREE] = results.tree.rename_axis("segment")
     for name, (function, first) in _LONG.items():
@@ -35,6 +36,8 @@ def tables(results: Results) -> dict[str, pd.DataFrame]:
             parts = [record["table"] for record in stored.values()]
         if parts:
             table = pd.concat(parts)
+            if first == "gene":
+                table = with_symbols(table, results.adata.var)
             if first or not table.index.name:
                 table = table.set_index(first or table.columns[0])
             found[name] = table
@@ -52,7 +55,7 @@ def _cells(results: Results) -> pd.DataFrame:
     given = [
         (f"input_{name}" if name in ("cell", *fates) else name, values)
         for name, values in results.adata.obs.items()
-        if name not in own
+        if name not in own and not _is_id(results, name)
     ]
     return _side_by_side(results, [*own.items(), *fates.items(), *given])
 
@@ -60,7 +63,12 @@ def _cells(results: Results) -> pd.DataFrame:
 def _own_columns(results: Results) -> list[_Column]:
     obs = results.adata.obs
     own = [results.key] if results.fit is None else results.fit["slots"]["obs"]
-    return [(name, obs[name]) for name in (*own, *results.keys("states")) if name in obs]
+    return [(name, obs[name]) for name in (*own, *results.keys("states")) if name in obs and not _is_id(results, name)]
+
+
+def _is_id(results: Results, name: str) -> bool:
+    """The id of the cells' fit means something only beside its record."""
+    return results.fit is not None and name == f"{results.key}_fit"
 
 
 def _fates(results: Results) -> list[_Column]:
@@ -83,7 +91,8 @@ def _genes(results: Results) -> pd.DataFrame | None:
     own = None if results.fit is None or projected else read_genes(results.adata, results.key)
     if own is not None and "qval" in own:  # the model tests its own genes
         return own
-    tests = [results.varm[key].add_prefix(f"{key}_" if at else "") for at, key in enumerate(results.tests)]
+    tests = [results.varm[key].drop(columns=SYMBOL, errors="ignore") for key in results.tests]
+    tests[1:] = [table.add_prefix(f"{key}_") for key, table in zip(results.tests[1:], tests[1:], strict=True)]
     if own is not None and len(own):
         taken = {name for table in tests for name in table}
         tests.append(own.rename(columns=lambda name: f"{results.model}_{name}" if name in taken else name))

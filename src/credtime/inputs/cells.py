@@ -11,7 +11,7 @@ from credtime.arguments import as_names
 from credtime.arrays import Array
 from credtime.errors import InputError, listing, nearest
 from credtime.inputs.expression import read_expression
-from credtime.inputs.genes import match_genes
+from credtime.inputs.genes import match_genes, nearest_genes
 from credtime.prepare.formula.design import column
 from credtime.prepare.values.expression import Expression
 from credtime.runtime.blocks import dense
@@ -72,7 +72,7 @@ def _labelled(adata: AnnData, name: str, argument: str) -> Array:
         if holders:
             hint = f"Did you mean '{holders[0]}={name}'?"
         else:
-            hint = f"Nearest cells: {nearest(name, adata.obs_names)}. Nearest genes: {nearest(name, adata.var_names)}."
+            hint = f"Nearest cells: {nearest(name, adata.obs_names)}. Nearest genes: {nearest_genes(name, adata.var)}."
         raise InputError(f"{argument}={name!r} is not a cell, a gene or 'column=value'. {hint}")
     key, value = (part.strip() for part in name.split("=", 1))
     codes, labels = pd.factorize(column(adata.obs, key, argument))

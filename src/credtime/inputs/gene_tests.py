@@ -16,7 +16,7 @@ from credtime.genes.core.prediction import lineages_for_tests, times_for_tests
 from credtime.genes.core.times import Times
 from credtime.inputs.expression import FEWEST_CELLS, read_as_fitted
 from credtime.inputs.genes import Mask, read_mask
-from credtime.inputs.lineages import Placed
+from credtime.inputs.lineages import Placed, describe_absent
 from credtime.inputs.samples import batch_columns
 from credtime.prepare.formula.design import Design, Formula, design
 from credtime.prepare.sampling import Seed, as_seed
@@ -162,6 +162,8 @@ def read_gene_inputs(adata: AnnData, options: GeneOptions, timing: Timing, fitte
     notes = [*expression.notes, *notes]
     if not known.all():
         notes.append(f"{(~known).sum():,} cells have no finite time in {options.time_key!r}, and are left out.")
+    if timing.absent:
+        notes.append(f"{describe_absent(timing)} They are left out.")
     settings: dict[str, Any] = {"time_key": options.time_key, "layer": expression.layer, "scale": expression.scale}
     settings |= {"rng": seed, "adjust": adjust.formula or None, "period": timing.period, "measured": options.measured}
     return GeneInputs(expression, timing, genes, adjust, options.measured, seed, settings, notes)

@@ -13,6 +13,7 @@ from credtime.arrays import Array
 from credtime.errors import InputError, listing, nearest
 from credtime.numerics.lookup import first_positions
 from credtime.prepare.genes import numbered
+from credtime.symbols import gene_symbols
 
 Mask: TypeAlias = str | Sequence[str] | Sequence[bool] | Array | pd.Series | None
 
@@ -49,13 +50,30 @@ def match_genes(var: pd.DataFrame, names: Sequence[str]) -> Array:
     found = np.full(len(wanted), -1)
     if wanted.empty:
         return found
-    aliases = [var[c] for c in var if not pd.api.types.is_numeric_dtype(var[c]) and var[c].nunique() > len(var) / 2]
+    aliases = other_names(var)
     for spell in (partial(pd.Index, dtype=object), _loosely):
         for known in (var.index, *aliases):
             if (found >= 0).all():
                 return found
             at = first_positions(spell(pd.Index(known).astype(str)), spell(wanted))
             found = np.where(found < 0, at, found)
+    return found
+
+
+def other_names(var: pd.DataFrame) -> list[pd.Index]:
+    """The genes' symbols, and each column of text that tells most genes apart."""
+    symbols = gene_symbols(var)
+    columns = [values for _, values in var.items() if values.dtype.kind == "O" and values.nunique() > len(var) / 2]
+    return [symbols] * (symbols is not var.index) + [pd.Index(values.to_numpy(object)) for values in columns]
+
+
+def paired_genes(var: pd.DataFrame, others: pd.DataFrame) -> Array:
+    """The position in ``var`` of each gene of another ``var``, or -1, by any name that the two share."""
+    found = distinct_positions(var, others.index)
+    for names in other_names(others) if (found < 0).any() else ():
+        missing = np.flatnonzero((found < 0) & names.notna())
+        at = match_genes(var, list(names[missing]))
+        found[missing] = np.where(np.isin(at, found) | pd.Index(at).duplicated(), -1, at)
     return found
 
 
@@ -82,9 +100,13 @@ def find_genes(adata: AnnData, given: str | Iterable[str], argument: str) -> Arr
         missing = [name for name, at in zip(names, found, strict=True) if at < 0]
         raise InputError(
             f"{argument}: {listing(missing)} not found among the genes. "
-            f"Nearest to {missing[0]!r}: {nearest(missing[0], adata.var_names)}."
+            f"Nearest to {missing[0]!r}: {nearest_genes(missing[0], adata.var)}."
         )
     return found
+
+
+def nearest_genes(name: str, var: pd.DataFrame) -> str:
+    return nearest(name, [*gene_symbols(var), *var.index])
 
 
 def _loosely(names: pd.Index) -> pd.Index:

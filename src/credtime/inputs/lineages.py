@@ -46,7 +46,7 @@ def place_cells(timing: Timing, cells: Array | None = None, labels: pd.Categoric
 def _basis(timing: Timing, cells: Array | None, labels: pd.Categorical | None) -> tuple[object, ...]:
     """All that placing the cells rests on."""
     of_labels = () if labels is None else (labels.codes, tuple(labels.categories))
-    of_fit = timing.by_fold, timing.fates_by_fold, timing.lineages, timing.fold_of_gene, timing.period
+    of_fit = timing.by_fold, timing.fates_by_fold, timing.lineages, timing.absent, timing.fold_of_gene, timing.period
     return timing.time, *of_fit, id(timing.draws), _parting_times(timing), cells, *of_labels
 
 
@@ -57,11 +57,12 @@ def _placed(timing: Timing, cells: Array | None, labels: pd.Categorical | None) 
     time = np.empty((len(known), timing.n_folds + 1), order="F")
     time[:, :-1], time[:, -1] = timing.by_fold, timing.time
     group, on_lineage = np.zeros_like(time, np.int16), np.ones((1, 1), bool)
+    of_the_fit = labels is None and cells is None and len(timing.lineages) > 1 and bool(timing.present)
     if labels is not None:
         names = tuple(map(str, labels.categories))
         group += (labels.codes + 1).astype(np.int16)[:, None]
         on_lineage = np.vstack([np.ones(len(names), bool), np.eye(len(names), dtype=bool)])
-    elif cells is None and timing.fates_by_fold is not None and len(timing.lineages) > 1:
+    elif of_the_fit and timing.fates_by_fold is not None:
         names = timing.lineages
         group, on_lineage = lineage_groups(timing.fates_by_fold, time, _parting_times(timing))
     if (left_out := ~(np.isfinite(time) & known[:, None])).any():
@@ -73,9 +74,12 @@ def _placed(timing: Timing, cells: Array | None, labels: pd.Categorical | None) 
     time -= origin
     time /= span
     common = on_lineage, names, timing.fold_of_gene, origin, span, bool(timing.period)
-    return Placed(
+    placed = Placed(
         Times(time[:, :-1], group[:, :-1], *common, timing.draws), Times(time[:, -1:], group[:, -1:], *common)
     )
+    if not (of_the_fit and timing.absent):
+        return placed
+    return placed.changed(lambda times: times.merged(timing.present, [[names.index(n)] for n in timing.present]))
 
 
 def read_lineage(adata: AnnData, timing: Timing, lineage: str | int | None) -> Placed:
@@ -85,8 +89,10 @@ def read_lineage(adata: AnnData, timing: Timing, lineage: str | int | None) -> P
         lineage = names[lineage]
     if lineage is None or (len(names) == 1 and str(lineage) in names):
         return place_cells(timing)
+    if str(lineage) in timing.absent:
+        raise InputError(f"lineage={lineage!r}: {describe_absent(timing)} Choose another, or use all the cells.")
     if str(lineage) in names:
-        return place_cells(timing).changed(lambda times: times.only(names.index(str(lineage))))
+        return place_cells(timing).changed(lambda times: times.only(times.lineages.index(str(lineage))))
     name, is_column, wanted = str(lineage).partition("=")
     if not is_column:
         raise InputError(
@@ -113,6 +119,10 @@ def read_compared(
             "The times are a cycle, which has one lineage. ct.tl.trends finds the genes that change around it."
         )
     placed = place_cells(timing, labels=None if lineage_key is None else _labels(adata, lineage_key))
+    if len(placed.lineages) < 2 and timing.absent and lineage_key is None:
+        raise InputError(
+            f"Two or more lineages are needed. {describe_absent(timing)} Compare the lineages before choosing cells."
+        )
     if len(placed.lineages) < 2:
         raise InputError(
             "Two or more lineages are needed, and there is one lineage. ct.tl.trends finds the genes that change along "
@@ -126,6 +136,10 @@ def read_compared(
         return placed
     listed = [lineages] if isinstance(lineages, str) else lineages
     return _merged(placed, [[side] if np.ndim(side) == 0 else list(side) for side in listed])  # type: ignore[list-item]
+
+
+def describe_absent(timing: Timing) -> str:
+    return f"Of the fit's lineages, too few cells are left of {listing(timing.absent)}."
 
 
 def _parting_times(timing: Timing) -> Array:
@@ -167,8 +181,9 @@ def _sides_of(placed: Placed, fork: str, tree: pd.DataFrame | None) -> Placed:
         forks = [name for name in tree["parent"].astype(str).unique() if name]
         raise InputError(f"fork={fork!r} is not a segment that ends in a fork. Those are {listing(forks)}.")
     on_segment = segment_lineages(tree, placed.lineages)[tree.index.get_indexer(children.index)]
-    sides = [list(np.array(placed.lineages)[on]) for on in on_segment]
-    ends = [np.inf if len(side) == 1 else end for side, end in zip(sides, children["end"], strict=True)]
+    has_cells = on_segment.any(axis=1)
+    sides = [list(np.array(placed.lineages)[on]) for on in on_segment[has_cells]]
+    ends = [np.inf if len(side) == 1 else end for side, end in zip(sides, children["end"][has_cells], strict=True)]
     return _merged(placed, sides).changed(lambda times: _up_to(times, ends))
 
 

@@ -13,6 +13,7 @@ from credtime.fit import Finding
 from credtime.inputs.genes import Mask, find_genes, read_mask
 from credtime.models.ouija.prior import Beliefs
 from credtime.prepare.values.expression import Expression
+from credtime.symbols import gene_symbols
 
 Priors: TypeAlias = Mapping[str, float | tuple[float, float]]
 
@@ -36,7 +37,9 @@ def choose_panel(adata: AnnData, genes: Sequence[str] | None, mask_var: Mask) ->
         )
     distinct, times = np.unique(panel, return_counts=True)
     if (times > 1).any():
-        raise InputError(f"genes: {listing(adata.var_names[distinct[times > 1]])} named twice. Name each marker once.")
+        raise InputError(
+            f"genes: {listing(gene_symbols(adata.var)[distinct[times > 1]])} named twice. Name each marker once."
+        )
     _require_two(len(panel))
     return panel, notes
 
@@ -44,7 +47,7 @@ def choose_panel(adata: AnnData, genes: Sequence[str] | None, mask_var: Mask) ->
 def usable_markers(expression: Expression, panel: Array, named: Array, n_others: int) -> tuple[Array, list[Finding]]:
     """Which of the panel's genes vary. One that the user ``named`` must, and none may be negative."""
     _refuse_negative(expression, panel)
-    names, varies = expression.genes[panel], expression.survey.varies[panel]
+    names, varies = gene_symbols(expression.var)[panel], expression.survey.varies[panel]
     if (named & ~varies).any():
         raise InputError(f"The markers {listing(names[named & ~varies])} are constant over the cells. Leave them out.")
     _require_two(varies.sum() + n_others)
@@ -55,8 +58,9 @@ def usable_markers(expression: Expression, panel: Array, named: Array, n_others:
 def _refuse_negative(expression: Expression, panel: Array) -> None:
     low = expression.survey.low[panel]
     if low.min() < 0:
+        negative = gene_symbols(expression.var)[panel[low < 0]]
         raise InputError(
-            f"The markers {listing(expression.genes[panel[low < 0]])} have negative values, down to {low.min():g}. "
+            f"The markers {listing(negative)} have negative values, down to {low.min():g}. "
             "Ouija needs counts or logs that have not been scaled: choose another layer=, or use ct.tl.trajectory."
         )
 
@@ -70,7 +74,7 @@ def read_beliefs(
     both = peaks & ~np.isnan(slopes[:, 0])
     if both.any():
         raise InputError(
-            f"strength: {listing(adata.var_names[panel[both]])} also named in transient=, and a peak has no "
+            f"strength: {listing(gene_symbols(adata.var)[panel[both]])} also named in transient=, and a peak has no "
             "direction. Give such a gene only a switch_time=, which is the time of its peak."
         )
     return Beliefs(slopes, _priors(adata, panel, switch_time, "switch_time", 0, 1)), peaks
@@ -88,7 +92,7 @@ def _within(adata: AnnData, panel: Array, names: list[str], argument: str) -> Ar
     if (found < 0).any():
         raise InputError(
             f"{argument}: {listing(np.array(names)[found < 0])} not in the panel, which is "
-            f"{listing(adata.var_names[panel])}. Add to genes=, or drop from {argument}=."
+            f"{listing(gene_symbols(adata.var)[panel])}. Add to genes=, or drop from {argument}=."
         )
     return found
 

@@ -19,6 +19,7 @@ from credtime.pl._gene_rows import chosen_genes, height, name_rows, say_none
 from credtime.store.curves import default_key, has_curves, read_curves
 from credtime.store.gene_cells import read_gene_cells
 from credtime.store.gene_tables import read_table
+from credtime.symbols import gene_symbols
 
 _N_TIMES = 200
 _GAP = 0.06  # between lineages, as a share of the longest
@@ -71,7 +72,7 @@ def cascade(
     if len(lineages) > 1:
         _name_blocks(ax, lineages, ranges, lefts)
     style.colourbar(ax, image, "fitted expression, lowest to highest")
-    name_rows(ax, adata.var_names[at[order]])
+    name_rows(ax, gene_symbols(adata.var)[at[order]])
     return ax
 
 

@@ -15,9 +15,10 @@ from credtime.fit import UNDECIDED
 from credtime.pl import _style as style
 from credtime.pl._dots import OUTLINE, colour_cells, read_colours, time_label
 from credtime.store.plane import Plane, curve_through, find_plane
+from credtime.store.records import read_record
 from credtime.store.slots import DECIDED, own_entry, own_fates
-from credtime.store.stored import read_record
 from credtime.store.timing import read_timing
+from credtime.timing import Timing
 
 _TRACES = 20
 _MOST_BARS = 600
@@ -57,7 +58,7 @@ def trajectory(
     cells, points = plane.cells[known], plane.points[known]
     draws = np.zeros((len(cells), 0)) if timing.draws is None else timing.draws[cells]
     traces = draws[:, :: max(draws.shape[1] // _TRACES, 1)].T
-    for name, weight in _lineage_weights(adata, key, cells).items():
+    for name, weight in _lineage_weights(adata, key, timing, cells).items():
         curves = [curve_through(points, time, weight, timing.period) for time in traces]
         ax.add_collection(LineCollection(curves, colors=style.INK, linewidths=0.5, alpha=0.3), autolim=False)
         curve = curve_through(points, timing.time[cells], weight, timing.period)
@@ -184,9 +185,9 @@ def _plane_axes(ax: Axes | None, plane: Plane) -> Axes:
     return ax
 
 
-def _lineage_weights(adata: AnnData, key: str, cells: Array) -> dict[str, Array]:
+def _lineage_weights(adata: AnnData, key: str, timing: Timing, cells: Array) -> dict[str, Array]:
     table = own_fates(adata, key)
-    if table is None or table.shape[1] == 1:
+    if len(timing.lineages) < 2 or not timing.present:
         return {"": np.ones(len(cells))}
-    weights = {str(name): table[name].to_numpy(float)[cells] for name in table}
+    weights = {str(name): table[name].to_numpy(float)[cells] for name in timing.present}
     return {name: weight for name, weight in weights.items() if weight.sum() > 3}

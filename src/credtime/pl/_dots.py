@@ -16,8 +16,9 @@ from credtime.inputs.genes import match_genes
 from credtime.pl import _style as style
 from credtime.prepare.formula.design import column
 from credtime.runtime.blocks import dense
+from credtime.store.records import read_settings
 from credtime.store.slots import own_fates
-from credtime.store.stored import read_settings
+from credtime.symbols import gene_symbols
 
 OUTLINE = [patheffects.withStroke(linewidth=4, foreground="white")]
 
@@ -34,12 +35,13 @@ def read_colours(adata: AnnData, key: str, color: str, cells: Array) -> tuple[pd
         return column(adata.obs, color, "color").iloc[cells], {}
     # A lineage that is named after its marker shows the gene. `pl.fates` shows its fate.
     if (gene := match_genes(adata.var, [color]))[0] >= 0:
-        return pd.Series(log_expression(adata, key, gene)[cells], name=f"{color}, log expression"), {}
+        symbol = gene_symbols(adata.var)[gene[0]]
+        return pd.Series(log_expression(adata, key, gene)[cells], name=f"{symbol}, log expression"), {}
     if color in fates:
         return fates[color].iloc[cells].rename(f"probability of {color}"), {"vmin": 0, "vmax": 1}
     if any(str(name).casefold() == str(color).casefold() for name in adata.obs):
         return column(adata.obs, color, "color").iloc[cells], {}
-    names = [*adata.obs, *fates, *adata.var_names]
+    names = [*adata.obs, *fates, *gene_symbols(adata.var)]
     raise InputError(f"color={color!r} is not a column of obs, a gene or a lineage. Nearest: {nearest(color, names)}.")
 
 

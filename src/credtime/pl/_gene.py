@@ -20,6 +20,7 @@ from credtime.prepare.formula.design import column
 from credtime.store.curves import Curves, default_key, has_curves, read_curves
 from credtime.store.gene_cells import GeneCells, read_gene_cells
 from credtime.store.gene_tables import read_table
+from credtime.symbols import gene_symbols
 
 _MOST_PANELS = 36
 
@@ -60,9 +61,10 @@ def gene(
     names, member = (seen.lineages, seen.on_lineage) if by is None else _conditions(adata, by, seen.cells)
     colours = np.array([*map(style.colour, range(len(names))), style.GREY])
     owner = np.where((member.sum(axis=1) == 1) & (len(names) > 1), member.argmax(axis=1), -1)
+    symbols = gene_symbols(adata.var)
     for panel, position, values in zip(axes, at, seen.values.T, strict=True):
         row = None if record["model"] == "drivers" else table.iloc[position]
-        title, shown = style.literal(adata.var_names[position]), np.ones(len(values), bool)
+        title, shown = style.literal(symbols[position]), np.ones(len(values), bool)
         if by is not None and row is not None and row.get("lineage") in seen.lineages:  # conditions, on one lineage
             title += f" on {style.literal(row['lineage'])}"
             shown = seen.on_lineage[:, seen.lineages.index(row["lineage"])]

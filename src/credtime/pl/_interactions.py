@@ -20,8 +20,9 @@ from credtime.pl import _style as style
 from credtime.pl._dots import log_expression
 from credtime.prepare.formula.design import numbers
 from credtime.store.courses import courses, fitted_positions, read_term
+from credtime.store.records import read_record
 from credtime.store.slots import own_entry
-from credtime.store.stored import read_record
+from credtime.symbols import symbols_of
 
 
 def interactions(
@@ -52,7 +53,9 @@ def interactions(
     )
     style.scatter(ax, x[hits], y[hits], s=size, color=style.VERMILION, label=f"significant ({hits.sum():,})")
     ax.margins(0.1)
-    _name_points(ax, x, y, genes.index, np.flatnonzero(hits)[np.argsort(-np.abs(y[hits]))], n_labels)
+    _name_points(
+        ax, x, y, symbols_of(adata.var, genes.index), np.flatnonzero(hits)[np.argsort(-np.abs(y[hits]))], n_labels
+    )
     name = style.literal(record["state"]["shown"]["terms"][at])
     ax.set_xlabel("Slope along pseudotime, λ" if linear else "Change along pseudotime (sd)")
     ax.set_ylabel(f"Interaction with {name}, β" if linear else "Interaction with the covariates (sd)")
@@ -109,7 +112,8 @@ def gene_by_condition(
         span = np.clip([row["crossover_lower"], row["crossover_upper"]], np.nanmin(time), np.nanmax(time))
         ax.axvspan(*span, color=style.PALE, alpha=0.4, linewidth=0, zorder=0)
     verdict = "not tested" if np.isnan(row["qval"]) else f"q = {row['qval']:.2g}"
-    ax.set(xlabel="Pseudotime", ylabel="Log expression", title=f"{style.literal(name[0])} ({verdict})")
+    symbol = style.literal(symbols_of(adata.var, name)[0])
+    ax.set(xlabel="Pseudotime", ylabel="Log expression", title=f"{symbol} ({verdict})")
     style.legend(ax, loc="best" if adata.n_obs < 2_000 else "upper center")
     return ax
 

@@ -9,7 +9,8 @@ from credtime.arguments import require_count
 from credtime.errors import InputError
 from credtime.models.registry import Trait, models_with
 from credtime.pl import _style as style
-from credtime.store.stored import read_genes, read_record
+from credtime.store.records import read_genes, read_record
+from credtime.symbols import symbols_of
 
 
 def branch_genes(adata: AnnData, *, key: str = "pseudotime", n_genes: int = 20, ax: Axes | None = None) -> Axes:
@@ -39,7 +40,7 @@ def branch_genes(adata: AnnData, *, key: str = "pseudotime", n_genes: int = 20, 
     typical = ax.axvline(
         genes["branch_score"].median(), color=style.INK, linewidth=1, linestyle=":", label="median gene"
     )
-    ax.set_yticks(range(len(top)), [style.literal(name) for name in top.index])
+    ax.set_yticks(range(len(top)), [style.literal(name) for name in symbols_of(adata.var, top.index)])
     ax.set(ylim=(len(top) - 0.4, -0.6), xlabel="Branch score (variance of the slope between lineages)")
     keys = [Patch(color=style.colour(i), label=f"highest on {style.literal(lineages[i])}") for i in np.unique(highest)]
     style.legend(ax, [*keys, typical], loc="lower left", bbox_to_anchor=(0, 1), ncols=3, columnspacing=1)

@@ -18,12 +18,14 @@ from credtime.arguments import as_names, require_choice
 from credtime.arrays import Array
 from credtime.errors import InputError, listing, nearest
 from credtime.fit import central_interval
+from credtime.inputs.genes import match_genes
 from credtime.models.registry import Trait, has_trait, models_with
 from credtime.models.states import expected_ranks
 from credtime.pl import _style as style
 from credtime.store.draws import consistency_matrix, read_draws
 from credtime.store.fits import read_observed
-from credtime.store.stored import find_record, read_record
+from credtime.store.records import find_record, read_record
+from credtime.symbols import symbols_of
 
 _MOST_MARKERS = 16
 _MOST_CELLS = 3_000
@@ -128,7 +130,8 @@ def predictive(
     drawn = tl.predictive(adata, key=key)
     names = drawn.get_index("feature")
     usual = np.arange(min(len(names), 2 if has_trait(model, Trait.EMBEDDING) else 1))
-    chosen = usual if features is None else _positions(names, as_names(features), "features")
+    chosen = usual if features is None else _features(adata, names, features, "features")
+    names = symbols_of(adata.var, names)
     if len(chosen) not in (1, 2) or (time is not None and len(chosen) == 1):
         raise InputError(f"features: name one or two of {listing(names)}, and two if time= is given.")
     given = None if time is None else tl.predictive(adata, time=time, n_draws=3000, key=key)
@@ -172,7 +175,7 @@ def markers(
     names, switches = pd.Index(state["genes"]), np.asarray(state["switch_draws"])
     (lower, upper), middle = central_interval(switches.T), switches.mean(axis=0)
     surest = np.argsort(upper - lower)[:_MOST_MARKERS]
-    chosen = surest if genes is None else _positions(names, as_names(genes), "genes")
+    chosen = surest if genes is None else _features(adata, names, genes, "genes")
     chosen = chosen[np.argsort(-middle[chosen])]
     drawn, (times, values) = tl.predictive(adata, n_draws=100, key=key), _cells(adata, key)
     ax = style.axes(ax, (6.0, 1.2 + 0.6 * len(chosen)))
@@ -191,10 +194,17 @@ def markers(
         Line2D([], [], color=style.VERMILION, label="switch or peak, with 95% interval"),
     ]
     style.legend(ax, handles, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1.0))
-    ax.set_yticks(np.arange(len(chosen)) + 0.4, [style.literal(name) for name in names[chosen]])
+    ax.set_yticks(np.arange(len(chosen)) + 0.4, [style.literal(name) for name in symbols_of(adata.var, names[chosen])])
     ax.tick_params(axis="y", length=0)
     ax.set(xlabel=style.literal(key), xlim=(0, 1), ylim=(-0.1, len(chosen)))
     return ax
+
+
+def _features(adata: AnnData, names: pd.Index, given: str | Sequence[str], argument: str) -> Array:
+    """Positions among a fit's features, of which a gene may be given by any of its names."""
+    wanted = as_names(given)
+    genes = zip(wanted, match_genes(adata.var, wanted), strict=True)
+    return _positions(names, [name if name in names or at < 0 else adata.var_names[at] for name, at in genes], argument)
 
 
 def _positions(names: pd.Index, wanted: Sequence[str], argument: str) -> Array:

@@ -15,7 +15,8 @@ from credtime.genes.core.null import LEVEL
 from credtime.pl import _style as style
 from credtime.pl._gene_rows import height, name_rows, say_none
 from credtime.store.gene_tables import read_table
-from credtime.store.stored import read_settings
+from credtime.store.records import read_settings
+from credtime.symbols import symbols_of
 
 _MOST_COLUMNS = 4
 
@@ -52,7 +53,7 @@ def drivers(
         ax.hlines(rows, best["effect_lower"], best["effect_upper"], colour, linewidth=1.5)
         ax.scatter(best["effect"], rows, color=colour, s=22, zorder=3)
         ax.axvline(0, color=style.PALE, linewidth=0.8, zorder=0)
-        name_rows(ax, best["gene"])
+        name_rows(ax, symbols_of(adata.var, best["gene"]))
         unit = "difference" if record["settings"]["scale"] == "log" else "log2 fold change"
         ax.set(ylim=(max(most, 1) - 0.4, -0.6), xlabel=f"{unit} over the others")
         ax.xaxis.label.set_fontsize(9)
@@ -83,10 +84,11 @@ def trend_groups(
         return [say_none(style.axes())]
     shown = _chosen(list(curves["lineage"].astype(str).unique()), lineages, "lineages")
     time_key = read_settings(adata, record["settings"]["time_key"]).get("time_key", "time")
+    symbols = symbols_of(adata.var, table["gene"])
     axes = style.panels(len(shown), (6.6, 3.0), 2)
     for ax, name in zip(axes, shown, strict=True):
         for number, course in curves[curves["lineage"] == name].groupby("group"):
-            genes = table["gene"][(table["lineage"] == name) & (table["group"] == number)]
+            genes = symbols[((table["lineage"] == name) & (table["group"] == number)).to_numpy()]
             label = f"{number} ({len(genes):,}): " + ", ".join(style.literal(gene, 14) for gene in genes[:n_names])
             dashes = "-" if number <= len(style.PALETTE) else "--"
             ax.plot(course["time"], course["mean"], dashes, color=style.colour(number - 1), linewidth=2, label=label)

@@ -13,6 +13,7 @@ from credtime.arrays import Array
 from credtime.pl import _style as style
 from credtime.pl._gene_rows import chosen_genes, height, name_rows, say_none
 from credtime.store.gene_tables import read_table
+from credtime.symbols import symbols_of
 
 
 def switch_times(
@@ -40,7 +41,8 @@ def switch_times(
     for turn in (-period, 0, period) if period else (0,):  # an interval that crosses the cycle's origin wraps round
         ax.hlines(rows, table["t0_lower"] + turn, table["t0_upper"] + turn, list(colours), linewidth=1.5)
     ax.scatter(table["t0"], rows, c=colours, s=16, zorder=3)
-    name_rows(ax, table.index + " · " + table["lineage"].astype(str) if "lineage" in table else table.index)
+    symbols = symbols_of(adata.var, table.index)
+    name_rows(ax, symbols + " · " + table["lineage"].to_numpy(object) if "lineage" in table else symbols)
     ax.set(ylim=(len(at) - 0.3, -0.7), xlim=_limits(record), xlabel=_switch_label(record))
     return ax
 
@@ -63,6 +65,7 @@ def strength(adata: AnnData, *, key: str = "switchde", labels: int = 5, ax: Axes
         return say_none(ax)
     colours, bounds = _directions(ax, table), np.sort(table[["k_lower", "k_upper"]].abs().to_numpy(), axis=1)
     style.scatter(ax, table["t0"], table["k_median"].abs(), c=colours, alpha=0.5)
+    symbols = symbols_of(adata.var, table.index)
     named = np.argsort(-bounds[:, 0])[:labels]
     for turn, at in enumerate(named[np.argsort(table["t0"].to_numpy()[named])]):
         row = table.iloc[at]
@@ -70,7 +73,7 @@ def strength(adata: AnnData, *, key: str = "switchde", labels: int = 5, ax: Axes
         ax.hlines(abs(row["k_median"]), row["t0_lower"], row["t0_upper"], style.INK, linewidth=0.7)
         place = ((turn + 0.5) / len(named), 1.03)
         line = {"arrowstyle": "-", "color": style.PALE, "linewidth": 0.6}
-        point, name = (row["t0"], abs(row["k_median"])), style.literal(row.name, 14)
+        point, name = (row["t0"], abs(row["k_median"])), style.literal(symbols[at], 14)
         ax.annotate(name, point, place, textcoords="axes fraction", fontsize=7, ha="center", arrowprops=line)
     ax.set(yscale="log", xlim=_limits(record), xlabel=_switch_label(record), ylabel="strength |k|, posterior median")
     return ax

@@ -12,8 +12,8 @@ from credtime.fit import UNDECIDED
 from credtime.pl import _style as style
 from credtime.pl._dots import OUTLINE, colour_cells, read_colours, time_label
 from credtime.store.layout import tree_layout
+from credtime.store.records import read_record
 from credtime.store.slots import decided_lineages, own_fates
-from credtime.store.stored import read_record
 
 # Pale and outlined, so that it shows both over cells and where there are none.
 _FORK_BOX: dict[str, Any] = {"facecolor": (1, 1, 1, 0.6), "edgecolor": style.INK, "linewidth": 0.6, "zorder": 1.5}

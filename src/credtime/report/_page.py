@@ -10,7 +10,7 @@ import numpy as np
 from credtime.prepare.formula.design import column
 from credtime.report._libraries import scripts
 from credtime.report._packs import Packs
-from credtime.report._parts import Section, counted
+from credtime.report._parts import Listing, Section, counted
 from credtime.report._results import Results
 from credtime.report.explorer.payload import pack_explorer
 from credtime.report.explorer.sample import Sample
@@ -22,6 +22,7 @@ from credtime.report.sections.genes import gene_sets, gene_test
 from credtime.report.sections.lineages import lineage_sections
 from credtime.report.sections.methods import methods
 from credtime.report.sections.models import model_sections
+from credtime.symbols import SYMBOL
 
 
 def render(
@@ -42,6 +43,7 @@ def render(
         *drivers,
         *_other_sections(results),
     ]
+    sections = [replace(part, tables=[_by_symbol(results, table) for table in part.tables]) for part in sections]
     packs = Packs()
     pack_ids = {id(figure): packs.add_json(figure.content) for section in sections for figure in section.figures}
     pack_ids |= {id(table): packs.add_json(table.content()) for section in sections for table in section.tables}
@@ -65,7 +67,7 @@ def render(
         sections=sections,
         measures=measures(results),
         methods=methods(results),
-        gene_names=list(results.adata.var_names),
+        gene_names=list(results.symbols),
         packs=packs.texts,
         pack_of=lambda part: pack_ids[id(part)],
         **scripts(),
@@ -92,6 +94,14 @@ def _other_sections(results: Results) -> Iterator[Section]:
     yield from (gene_test(results, key) for key in results.tests if key not in results.condition_tests)
     yield from gene_sets(results)
     yield from check_sections(results)
+
+
+def _by_symbol(results: Results, listing: Listing) -> Listing:
+    """A table of genes is read by their symbols. Any ids come last."""
+    table = listing.table.drop(columns=SYMBOL, errors="ignore")
+    if "gene" in table and results.symbols is not results.adata.var_names:
+        table = table.assign(gene=results.symbols_of(table["gene"]), id=table["gene"])
+    return replace(listing, table=table)
 
 
 def _without_heat_maps(section: Section) -> Section:

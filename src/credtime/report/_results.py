@@ -10,6 +10,7 @@ import pandas as pd
 from anndata import AnnData
 
 from credtime.arrays import Array
+from credtime.errors import InputError
 from credtime.fit import Diagnostics
 from credtime.genes.core.null import LEVEL
 from credtime.inputs.matrices import Matrix, candidate_layers, find_matrix, has_matrix
@@ -17,8 +18,10 @@ from credtime.models.registry import Trait, has_trait
 from credtime.numerics.lookup import first_positions
 from credtime.prepare.formula.design import column
 from credtime.runtime.blocks import Blocks, dense
-from credtime.store import find_record, read_diagnostics, read_genes, read_timing
-from credtime.store.slots import entries_of
+from credtime.store import read_diagnostics, read_genes, read_timing
+from credtime.store.records import fit_behind, read_record
+from credtime.store.slots import entries_of, resting_on
+from credtime.symbols import gene_symbols, symbols_of
 from credtime.timing import Timing
 
 GENE_TESTS = ("switchde", "trends", "lineage_differences")
@@ -34,6 +37,7 @@ class Results:
     timing: Timing
     fit: Mapping[str, Any] | None  # None where the times are the user's own
     following: Mapping[str, Mapping[str, Any]]  # the records that rest on these times, by key
+    outdated: Mapping[str, str]  # why each other result on these times cannot be used
     leading: str | None  # the gene test that was just asked for, where earlier ones are stored too
     named_unit: str | None
 
@@ -41,12 +45,14 @@ class Results:
     def of(cls, adata: AnnData, key: str, leading: str | None = None, unit: str | None = None) -> "Results":
         key = str(column(adata.obs, key, "key").name)
         timing = read_timing(adata, key)
-        fit = None if timing.draws is None else find_record(adata, key)
-        records = {name: record for name in adata.uns if (record := find_record(adata, name))}
-        following: dict[str, Mapping[str, Any]] = {}
-        for _ in range(3):  # enrichment rests on trend groups, which rest on trends, which rest on the times
-            following |= {n: r for n, r in records.items() if r["settings"].get("time_key") in (key, *following)}
-        return cls(adata, key, timing, fit, following, leading, unit)
+        following, outdated = {}, {}
+        keys = set(resting_on(adata, key))
+        for name in filter(keys.__contains__, adata.uns):
+            try:
+                following[name] = read_record(adata, name)
+            except InputError as error:
+                outdated[name] = str(error)
+        return cls(adata, key, timing, fit_behind(adata, key), following, outdated, leading, unit)
 
     @property
     def records(self) -> dict[str, Mapping[str, Any]]:
@@ -147,6 +153,13 @@ class Results:
         known = np.flatnonzero(self.timing.known)
         order = known[np.argsort(self.timing.time[known])]
         return order[np.unique(np.linspace(0, len(order) - 1, most).round().astype(int))]
+
+    @cached_property
+    def symbols(self) -> pd.Index:
+        return gene_symbols(self.adata.var)
+
+    def symbols_of(self, genes: pd.Index | pd.Series) -> pd.Index:
+        return symbols_of(self.adata.var, genes)
 
     def positions(self, genes: Any) -> Array:
         """Where these names are in ``var``, or -1. A name that repeats is its first gene."""

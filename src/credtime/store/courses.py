@@ -13,7 +13,7 @@ from credtime.errors import InputError, listing
 from credtime.models.interactions.cgplvm.model import N_SPLINES
 from credtime.models.registry import Trait, has_trait, models_with
 from credtime.numerics.lookup import first_positions
-from credtime.store.stored import read_genes, read_record
+from credtime.store.records import read_genes, read_record
 
 
 def read_term(adata: AnnData, key: str, term: str | None) -> tuple[Mapping[str, Any], int, pd.DataFrame]:

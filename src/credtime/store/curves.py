@@ -16,7 +16,7 @@ from credtime.inputs.matrices import has_matrix
 from credtime.prepare.nuisance.depth import thinned_log
 from credtime.runtime.blocks import dense
 from credtime.runtime.machine import require_memory
-from credtime.store.stored import find_record, read_record
+from credtime.store.records import find_record, read_record
 
 WITH_CURVES = ("trends", "drivers", "lineage_differences")
 

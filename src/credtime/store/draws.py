@@ -7,12 +7,14 @@ from anndata import AnnData
 from credtime.arrays import Array
 from credtime.errors import InputError
 from credtime.genes.precedence import precedence
+from credtime.store.records import fit_behind
 
 MOST_SHOWN = 300
 
 
 def read_draws(adata: AnnData, time_key: str) -> Array:
     """A fit's draws, cells × draws."""
+    fit_behind(adata, time_key)
     if f"{time_key}_draws" not in adata.obsm:
         raise InputError(
             f"There are no draws in obsm[{time_key + '_draws'!r}]. Run a model such as ct.tl.trajectory first."

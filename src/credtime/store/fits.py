@@ -14,7 +14,7 @@ from credtime.inputs.modalities import read_stored_modalities
 from credtime.models.registry import MODELS, Trait, model_class, models_with
 from credtime.prepare.cells import Cells
 from credtime.prepare.recipe import Measurements, Recipe
-from credtime.store.stored import read_record
+from credtime.store.records import read_record
 
 
 def restore(record: Mapping[str, Any]) -> Fitted:

@@ -8,9 +8,10 @@ from anndata import AnnData
 from credtime.arrays import Array
 from credtime.genes.core.times import Times
 from credtime.inputs.lineages import read_compared, read_lineage
+from credtime.labels import names_in
 from credtime.store.curves import read_size, read_values
-from credtime.store.stored import read_record
-from credtime.store.timing import read_timing
+from credtime.store.records import read_record
+from credtime.store.timing import timing_of_test
 
 _MOST_CELLS = 10_000
 _N_DRAWS = 20
@@ -32,7 +33,7 @@ def read_gene_cells(adata: AnnData, key: str, genes: Array, *, logged: bool) -> 
     """Enough cells for a picture. The values are as `read_values` gives them."""
     record = read_record(adata, key)
     settings = record["settings"]
-    timing = read_timing(adata, settings["time_key"])
+    timing = timing_of_test(adata, record)
     placed: Times
     if "fork" in settings or "lineages" in settings or "lineage_key" in settings:
         labels, compared = settings.get("lineage_key"), None
@@ -52,5 +53,4 @@ def read_gene_cells(adata: AnnData, key: str, genes: Array, *, logged: bool) -> 
 
 def _sides(names: Array, single: tuple[str, ...]) -> list[list[str]]:
     """Lineages that were compared as one are named by their names, joined."""
-    merged = [str(name).split(", ") for name in names]
-    return [parts if set(parts) <= set(single) else [", ".join(parts)] for parts in merged]
+    return [names_in(str(name), single) for name in names]

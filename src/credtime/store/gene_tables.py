@@ -14,8 +14,10 @@ from credtime.genes.core.data import GeneData
 from credtime.genes.core.null import LEVEL
 from credtime.inputs.expression import require_cells
 from credtime.inputs.gene_tests import GeneInputs, GeneOptions, read_gene_inputs
-from credtime.store.stored import check_key, find_record, is_fit, read_record, read_settings, store
+from credtime.store.records import find_record, is_fit, read_record, read_settings
+from credtime.store.stored import check_key, store
 from credtime.store.timing import held_out_timing
+from credtime.symbols import with_symbols
 
 
 def check_result_key(adata: AnnData, key: str, time_key: str) -> None:
@@ -37,7 +39,7 @@ def gene_table(adata: AnnData, inputs: GeneInputs, columns: Columns) -> pd.DataF
     full = joined(adata.n_vars, [(inputs.genes, columns)])
     full["status"][full["status"] == ""] = "not in mask_var"
     full["status"][inputs.expression.left_out] = "not a gene"
-    return pd.DataFrame(full | {"held_out": inputs.timing.held_out}, index=adata.var_names)
+    return with_symbols(pd.DataFrame(full | {"held_out": inputs.timing.held_out}, index=adata.var_names), adata.var)
 
 
 def store_gene_test(
@@ -65,6 +67,7 @@ def store_gene_test(
         "model": model,
         "state": state | {"thinned_by": data.thinned_by},
         "table": None if by_gene else table.copy(),
+        "absent": {"lineages": inputs.timing.absent} if inputs.timing.absent else None,
     }
     record |= {"n_cells_left_out": int((~inputs.timing.known).sum()), **extra}
     settings, notes = inputs.settings | {"thinned": data.thinned}, list(dict.fromkeys(inputs.notes))
@@ -76,8 +79,6 @@ def read_table(adata: AnnData, key: str, *models: str) -> tuple[pd.DataFrame, Ma
     record = read_record(adata, key, *models)
     if "table" in record:
         return record["table"], record
-    if key not in adata.varm:
-        raise InputError(f"varm[{key!r}] is gone. Run ct.tl.{record['model']} again.")
     return adata.varm[key], record
 
 

@@ -10,8 +10,8 @@ from scipy.special import ndtri
 from credtime.arrays import Array
 from credtime.errors import InputError
 from credtime.prepare.sampling import name_hash
+from credtime.store.records import find_record, read_record
 from credtime.store.slots import own_entry, own_fates
-from credtime.store.stored import find_record, read_record
 
 _BEND = 0.06  # the time over which a segment moves from its parent's height to its own
 _THICKNESS = 0.11  # sd of the cells about their segment, where lineages are 1 apart

@@ -8,6 +8,7 @@ import pandas as pd
 
 from credtime.prepare.genes import assign_folds
 from credtime.prepare.standardised import Scaling
+from credtime.store.fingerprint import fingerprint
 from credtime.store.old_trajectory import trajectory_of_format_1
 
 FORMAT_VERSION = 3
@@ -21,6 +22,11 @@ def migrated(record: Record) -> Record:
             record = step(record)
         record = {**record, "format_version": version + 1}
     return record
+
+
+def _uncounted(record: Record) -> Record:
+    """Format 1 does not say how many cells were fitted."""
+    return {**record, "n_cells": None}
 
 
 def _plain_recipe(record: Record) -> Record:
@@ -104,9 +110,17 @@ def _ouija_modalities(record: Record) -> Record:
     return {**record, "state": state | {"panels": {"0": panel}, "modalities": {}, "widening": 1.0}}
 
 
+def _unmarked(record: Record) -> Record:
+    """Format 2 has no id, and marks neither cells nor genes. Its id is made from numbers that no other step changes."""
+    own = record["diagnostics"]["measures"] if "n_chains" in record else record.get("state", {})
+    empty = ["state/recipe/maps"] * ("n_chains" in record) + ["state/modalities"] * (record["model"] == "ouija")
+    return {**record, "id": fingerprint(own), "unmarked": True, "empty": empty}
+
+
 # From each format to the next, in this order. A step is given every record, and returns a new one or the same.
 STEPS: Mapping[int, list[Callable[[Record], Record]]] = {
     1: [
+        _uncounted,
         trajectory_of_format_1,
         _plain_recipe,
         _pseudogp_recipe,
@@ -114,5 +128,5 @@ STEPS: Mapping[int, list[Callable[[Record], Record]]] = {
         _mfa_batches,
         _ouija_modalities,
     ],
-    2: [],
+    2: [_unmarked],
 }

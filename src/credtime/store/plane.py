@@ -18,7 +18,8 @@ from credtime.prepare.sampling import subsample
 from credtime.prepare.values.expression import Expression
 from credtime.runtime.blocks import dense
 from credtime.store.layout import has_tree, tree_map
-from credtime.store.stored import read_settings
+from credtime.store.records import read_settings
+from credtime.store.slots import own_entry
 
 _PCA_CELLS, _PCA_GENES = 3_000, 1_000
 _KNOTS, _STEPS = 9, 80
@@ -65,7 +66,8 @@ def stored_plane(adata: AnnData, key: str, basis: str | None, cells: Array, from
 
 def used_genes(adata: AnnData, key: str) -> Array | None:
     """The positions of the genes that the fit used, where it has enough of them for a plane."""
-    used = np.flatnonzero(adata.varm[f"{key}_genes"]["used"]) if f"{key}_genes" in adata.varm else ()
+    table = own_entry(adata, key, "varm", "genes")
+    used = () if table is None else np.flatnonzero(table["used"].isin([True]))
     return np.asarray(used) if len(used) > 1 else None
 
 

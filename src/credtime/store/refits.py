@@ -25,8 +25,9 @@ from credtime.runtime.blocks import Block
 from credtime.runtime.progress import log, step
 from credtime.store.fits import read_cells, restore
 from credtime.store.migration import Record
+from credtime.store.records import read_record
 from credtime.store.slots import own_entry
-from credtime.store.stored import attach, read_record
+from credtime.store.stored import attach
 from credtime.timing import Timing
 
 _MOST_CELLS = 4000

@@ -12,7 +12,7 @@ from credtime.errors import InputError, listing
 from credtime.genes.core.null import LEVEL
 from credtime.inputs.genes import find_genes
 from credtime.store.gene_tables import read_table
-from credtime.store.stored import find_record, is_fit, read_genes, read_settings
+from credtime.store.records import find_record, is_fit, read_genes, read_settings
 
 Selected: TypeAlias = str | Sequence[str] | Mapping[str, Sequence[str]] | pd.DataFrame | None
 

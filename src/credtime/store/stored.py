@@ -1,8 +1,8 @@
-"""The layout of results in an AnnData: writing it, clearing it and reading it back."""
+"""The layout of results in an AnnData: how a fit and any other result are written."""
 
 import json
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from importlib.metadata import version
 from typing import Any
@@ -14,12 +14,15 @@ from anndata import AnnData, ImplicitModificationWarning
 
 from credtime import __version__
 from credtime.arrays import Array
-from credtime.errors import InputError, listing, warn
+from credtime.errors import InputError, warn
 from credtime.fit import Diagnostics, Finding, Fit, Placement
 from credtime.labels import storable_name
 from credtime.runtime.progress import log
-from credtime.store.migration import FORMAT_VERSION, migrated
-from credtime.store.slots import Room, decided_lineages, entries_of, is_ours
+from credtime.store.fingerprint import fingerprint
+from credtime.store.migration import FORMAT_VERSION
+from credtime.store.records import find_record, fit_behind, is_fit
+from credtime.store.slots import DECIDED, Room, decided_lineages, entries_of, is_ours
+from credtime.symbols import with_symbols
 
 _version = cache(version)  # each look-up parses a file
 
@@ -45,6 +48,7 @@ def store_fit(
     obs: Mapping[str, Any] | None = None,
     obsm: Mapping[str, Any] | None = None,
     tables: Mapping[str, Any] | None = None,
+    reference: Mapping[str, Any] | None = None,
 ) -> Fit:
     """Replace whatever an earlier fit left under ``key``. This is a model's only write, and its last act.
 
@@ -52,6 +56,7 @@ def store_fit(
     ``layer``, ``scale`` and ``adjust`` for the gene tests to inherit, and ``period`` for a cycle. ``state`` is what
     `project` and the plots need, with nothing in it by cell: that goes in ``obs`` and ``obsm``, each entry as
     ``key_name``, where it survives subsetting. ``parameters`` joins the posterior, and ``tables`` the record.
+    Cells that were placed on the record of a ``reference`` belong to its fit.
     """
     draws = cells.draws.reshape(adata.n_obs, cells.n_chains, -1).transpose(1, 2, 0)
     coords = {"chain": range(draws.shape[0]), "draw": range(draws.shape[1]), "cell": adata.obs_names.to_numpy(object)}
@@ -59,15 +64,21 @@ def store_fit(
     if parameters is not None:
         posterior = posterior.assign(parameters.data_vars)
     by_cell = {"draws": cells.draws, "folds": cells.by_fold, **(obsm or {})}
+    decided = None
     if cells.fates is not None:
         names = [storable_name(str(name)) for name in cells.fates.columns]
         by_cell["fates"] = fates = pd.DataFrame(cells.fates.to_numpy(), adata.obs_names, names, copy=False)
         obs = {"lineage": decided_lineages(fates), **(obs or {})}
+        decided = {"lineages": names, "n_cells": np.count_nonzero(fates.to_numpy() >= DECIDED, axis=0)}
     if cells.fates_by_fold is not None:
         by_cell["fold_fates"] = cells.fates_by_fold.reshape(adata.n_obs, -1)
     one_row_each = genes.index.equals(adata.var_names)
+    genes = with_symbols(genes, adata.var)
+    fit_id = fingerprint(_storable(state)) if reference is None else reference["id"]
     record = {
         "model": model,
+        "id": fit_id,
+        "decided": decided if reference is None else reference.get("decided"),
         "n_chains": cells.n_chains,
         "n_cells": adata.n_obs,
         "diagnostics": {
@@ -78,9 +89,10 @@ def store_fit(
         },
         "state": state,
         **(tables or {}),
-        "genes": None if one_row_each else genes,
+        "genes": genes.copy(),  # varm does not outlive raw.to_adata() or a default concat
     }
     columns = {"lower": cells.lower, "upper": cells.upper, **(obs or {})}
+    columns["fit"] = pd.Categorical.from_codes(np.zeros(adata.n_obs, np.int8), [fit_id])
     slots = {
         "obs": {key: cells.time} | {f"{key}_{name}": values for name, values in columns.items()},
         "obsm": {f"{key}_{name}": values for name, values in by_cell.items() if values is not None},
@@ -116,18 +128,27 @@ def store(
     """Write any result: entries for ``obs``, ``obsm``, ``var`` and ``varm``, and ``record`` as ``uns[key]``.
 
     ``record["model"]`` names the function. A result whose ``settings["time_key"]`` names a fit goes with that fit.
+    One that has ``varm`` among its slots, even empty, can follow its genes when they are renamed.
     An entry of the user's that is in the way is kept under another name. Returns the notes, which then say so.
     """
     versions = {"credtime": __version__} | {name: _version(name) for name in ("numpy", "numba", "anndata")}
+    tables = {name: table for name, table in slots.get("varm", {}).items() if isinstance(table, pd.DataFrame)}
+    if "id" not in record:
+        record = {**record, "id": fingerprint(_storable({**record, "varm": tables}))}
+    if "varm" in slots:
+        names = pd.DataFrame({record["id"]: adata.var_names.to_numpy(object)}, adata.var_names)
+        slots = {**slots, "varm": {**slots["varm"], f"{key}_names": names}}
     written = {slot: list(entries) for slot, entries in slots.items()}
     room = Room.plan(adata, [("uns", key), *entries_of({"slots": written})], replacing=key)
     notes = [*notes, *room.notes]
     labelled = {name: values for name, values in slots.get("obs", {}).items() if isinstance(values, pd.Categorical)}
     categories = {name: values.categories for name, values in labelled.items()}
     common = {"format_version": FORMAT_VERSION, "versions": versions, "settings": settings, "notes": notes}
-    entry = _storable({**record, **common, "slots": written, "categories": categories or None})
+    common |= {"slots": written, "categories": categories or None}
+    entry = _storable({**record, **common, "rests_on": _basis_of(adata, settings.get("time_key"))})
+    entry["empty"] = _storable(list(_empty_mappings(entry)))
     earlier = adata.uns.get(key)
-    if is_ours(earlier) and earlier["model"] != record["model"]:
+    if is_ours(earlier) and earlier.get("model", record["model"]) != record["model"]:
         warn(f"The {earlier['model']} result under {key!r} is replaced. Set key_added= to keep both.")
     for note in notes:
         log.info(note)
@@ -159,50 +180,18 @@ def attach(adata: AnnData, key: str, **slots: Mapping[str, Array]) -> None:
         adata.uns[key] = {**record, "slots": written}
 
 
-def find_record(adata: AnnData, key: str) -> Mapping[str, Any] | None:
-    """What credtime stored in ``uns[key]``, if anything, in today's format. Settings that were None are absent."""
-    record = adata.uns.get(key)
-    if not is_ours(record):
-        return None
-    if record["format_version"] > FORMAT_VERSION:
-        raise InputError(
-            f"uns[{key!r}] has format {record['format_version']}, and this credtime reads up to {FORMAT_VERSION}. "
-            "Upgrade credtime."
-        )
-    return migrated(record)
+def _basis_of(adata: AnnData, time_key: str | None) -> str | None:
+    """The id of the result on which another rests. Times of the user's own have none."""
+    record = None if time_key is None else find_record(adata, time_key)
+    if time_key is not None and is_fit(record):
+        record = fit_behind(adata, time_key)
+    return None if record is None else record.get("id")
 
 
-def read_record(adata: AnnData, key: str, *models: str) -> Mapping[str, Any]:
-    """The record under ``key``, which must exist and, if ``models`` are named, come from one of them."""
-    record = find_record(adata, key)
-    if record is None or (models and record["model"] not in models):
-        found = listing(f"{name} ({entry['model']})" for name, entry in adata.uns.items() if is_ours(entry))
-        tool = models[0] if models else "trajectory"
-        raise InputError(f"There is no such result under {key!r}. Run ct.tl.{tool} first. Stored results: {found}.")
-    return record
-
-
-def read_settings(adata: AnnData, key: str) -> Mapping[str, Any]:
-    """The settings of the result under ``key``. A column of times from elsewhere has none."""
-    record = find_record(adata, key)
-    return {} if record is None else record["settings"]
-
-
-def is_fit(record: Mapping[str, Any] | None) -> bool:
-    """Whether a model stored this record, and not a test or a summary of a fit."""
-    return record is not None and "n_chains" in record
-
-
-def read_diagnostics(record: Mapping[str, Any]) -> Diagnostics:
-    stored = record["diagnostics"]
-    rows: Any = zip(*(map(str, stored["findings"][field]) for field in Finding._fields), strict=True)
-    return Diagnostics([Finding(*row) for row in rows], dict(stored["measures"]), stored.get("shape"))
-
-
-def read_genes(adata: AnnData, key: str) -> pd.DataFrame:
-    """The gene table of the fit under ``key``."""
-    record = read_record(adata, key)
-    return record["genes"] if "genes" in record else adata.varm[f"{key}_genes"]
+def _empty_mappings(value: Mapping[str, Any], path: str = "") -> Iterator[str]:
+    for name, item in value.items():
+        if isinstance(item, Mapping):
+            yield from _empty_mappings(item, f"{path}{name}/") if item else [path + name]
 
 
 def _storable(value: Any) -> Any:

@@ -7,8 +7,10 @@ from anndata import AnnData
 
 from credtime.errors import InputError
 from credtime.inputs.columns import read_times
-from credtime.store.slots import has_its_own_times, own_entry, own_fates
-from credtime.store.stored import find_record, read_genes, read_record
+from credtime.store.identity import absent_lineages
+from credtime.store.migration import Record
+from credtime.store.records import fit_behind, read_genes, read_record
+from credtime.store.slots import own_entry, own_fates
 from credtime.timing import Timing
 
 
@@ -21,9 +23,8 @@ def read_timing(adata: AnnData, time_key: str) -> Timing:
     if not len(known) or known.min() == known.max():
         raise InputError(f"time_key: column {time_key!r} is constant or empty. Give a column that orders the cells.")
     one_fold = np.zeros(adata.n_vars, np.intp)
-    record = find_record(adata, time_key)
-    draws = own_entry(adata, time_key, "obsm", "draws")
-    if record is None or draws is None or not has_its_own_times(adata, time_key):
+    record = fit_behind(adata, time_key)
+    if record is None:
         # Nothing tells which genes another tool used, so none is claimed to be held out.
         return Timing(time, time[:, None], one_fold, np.zeros(adata.n_vars, bool))
     genes = read_genes(adata, time_key)
@@ -40,12 +41,19 @@ def read_timing(adata: AnnData, time_key: str) -> Timing:
         by_fold,
         np.maximum(fold_of_gene, 0),
         held_out,
-        np.asarray(draws),
+        np.asarray(adata.obsm[f"{time_key}_draws"]),
         lineages=() if fates is None else tuple(map(str, fates.columns)),
         fates_by_fold=None if fates is None else np.asarray(fold_fates).reshape(*by_fold.shape, -1),
         period=record["settings"].get("period"),
         tree=record.get("tree"),
+        absent=() if fates is None else absent_lineages(record, fates, np.isfinite(time)),
     )
+
+
+def timing_of_test(adata: AnnData, record: Record) -> Timing:
+    """With the lineages that a stored gene test had, whichever cells have been left out since."""
+    absent = tuple(map(str, record.get("absent", {}).get("lineages", ())))
+    return replace(read_timing(adata, record["settings"]["time_key"]), absent=absent)
 
 
 def held_out_timing(adata: AnnData, time_key: str) -> Timing:

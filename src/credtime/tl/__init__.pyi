@@ -15,6 +15,7 @@ from ._predictive import predictive as predictive
 from ._progression import progression as progression
 from ._project import project as project
 from ._pseudogp import pseudogp as pseudogp
+from ._rename import rename as rename
 from ._stability import stability as stability
 from ._states import states as states
 from ._switchde import switchde as switchde

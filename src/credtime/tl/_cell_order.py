@@ -10,7 +10,7 @@ from credtime.arguments import as_names
 from credtime.errors import InputError, listing, nearest
 from credtime.genes.precedence import MOST_BY_DEFAULT, precedence
 from credtime.store.draws import read_draws
-from credtime.store.stored import read_settings
+from credtime.store.records import read_settings
 
 
 def cell_order(adata: AnnData, *, cells: Sequence[str] | None = None, time_key: str = "pseudotime") -> pd.DataFrame:

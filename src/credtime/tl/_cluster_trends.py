@@ -14,7 +14,9 @@ from credtime.labels import lineage_column
 from credtime.runtime.machine import in_parallel
 from credtime.store.curves import read_curves
 from credtime.store.gene_tables import check_result_key, read_table
-from credtime.store.stored import find_record, store
+from credtime.store.records import find_record
+from credtime.store.stored import store
+from credtime.symbols import with_symbols
 from credtime.tl._trends import trends
 
 _TABLE = {"gene": object, "lineage": object, "group": int, "correlation": float}
@@ -77,12 +79,11 @@ def cluster_trends(
         for number, (size, course) in enumerate(zip(np.bincount(groups.of_gene), groups.courses, strict=True), 1):
             group = {"lineage": name, "group": number, "n_genes": size}
             means.append(pd.DataFrame(group | {"time": curves.times[at], "mean": course}))
-    table = pd.concat(rows, ignore_index=True)
+    table = with_symbols(pd.concat(rows, ignore_index=True), adata.var)
     record = {"model": "cluster_trends", "table": table.copy(), "curves": pd.concat(means, ignore_index=True)}
     notes = [] if len(table) else ["No gene changes significantly, so there are no groups."]
-    store(
-        adata, key_added, {}, record, settings={"time_key": key, "n_groups": n_groups, "lineage": lineage}, notes=notes
-    )
+    settings = {"time_key": key, "n_groups": n_groups, "lineage": lineage}
+    store(adata, key_added, {"varm": {}}, record, settings=settings, notes=notes)
     return table
 
 

@@ -9,6 +9,7 @@ from anndata import AnnData
 from credtime.inputs.genes import find_genes
 from credtime.runtime.machine import require_memory
 from credtime.store.curves import read_curves
+from credtime.symbols import with_symbols
 
 
 def curves(adata: AnnData, *, genes: str | Sequence[str] | None = None, key: str | None = None) -> pd.DataFrame:
@@ -37,4 +38,4 @@ def curves(adata: AnnData, *, genes: str | Sequence[str] | None = None, key: str
         "time": stored.times[lineage, step],
     }
     bands = {name: getattr(stored, name)[at[gene], lineage, step] for name in ("mean", "lower", "upper")}
-    return pd.DataFrame(columns | bands)
+    return with_symbols(pd.DataFrame(columns | bands), adata.var)

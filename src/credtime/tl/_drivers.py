@@ -18,6 +18,7 @@ from credtime.runtime.machine import one_blas_thread
 from credtime.runtime.progress import step
 from credtime.store.curves import curve_matrices
 from credtime.store.gene_tables import start_gene_test, store_gene_test
+from credtime.symbols import with_symbols
 
 
 def drivers(
@@ -73,6 +74,7 @@ def drivers(
     table = pd.DataFrame(
         {"gene": adata.var_names.to_numpy(object)[at], **columns, "held_out": inputs.timing.held_out[at]}
     )
+    table = with_symbols(table, adata.var)
     store_gene_test(adata, key_added, "drivers", inputs, data, table, curve_matrices(curves))
     return table
 

@@ -18,8 +18,10 @@ from credtime.inputs.genes import Mask, match_genes, read_mask
 from credtime.numerics.ranks import ranks
 from credtime.runtime.blocks import Block
 from credtime.store.gene_tables import check_result_key
+from credtime.store.records import find_record
 from credtime.store.selections import GENE_RESULTS, Selected, offered_by, selections
-from credtime.store.stored import find_record, store
+from credtime.store.stored import store
+from credtime.symbols import gene_symbols
 
 GeneSets: TypeAlias = str | PathLike[str] | Mapping[str, Iterable[str]]
 
@@ -81,7 +83,8 @@ def enrichment(
     stratum = np.zeros(adata.n_vars, int)
     stratum[background] = 1 + level * np.clip(len(level) // _GENES_PER_STRATUM, 1, _MOST_STRATA)
     stratum[~annotated] = 0
-    tables = [_test(adata.var_names, name, chosen & background, sets, stratum) for name, chosen in lists.items()]
+    symbols = gene_symbols(adata.var)
+    tables = [_test(symbols, name, chosen & background, sets, stratum) for name, chosen in lists.items()]
     table = pd.concat(tables, ignore_index=True)
     settings = {"time_key": key, "layer": expression.layer, "scale": expression.scale, "sizes": sizes}
     notes = [f"{len(sets):,} gene sets are tested, on a background of {background.sum():,} genes."]
@@ -110,7 +113,7 @@ def _match(
         raise InputError(
             f"gene_sets: none of the {len(lists):,} sets has {sizes[0]} to {sizes[1]} of the {background.sum():,} "
             f"background genes. The sets name genes like {listing(names[:3])}, and the data like "
-            f"{listing(adata.var_names[:3])}. Check the species and the kind of identifier, or change sizes=."
+            f"{listing(gene_symbols(adata.var)[:3])}. Check the species and the kind of identifier, or change sizes=."
         )
     return sets, annotated
 

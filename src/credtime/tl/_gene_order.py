@@ -11,7 +11,7 @@ from credtime.genes.precedence import MOST_BY_DEFAULT, precedence
 from credtime.inputs.genes import find_genes
 from credtime.models.registry import Trait, has_trait, models_with
 from credtime.store.gene_tables import changing_genes, read_table
-from credtime.store.stored import find_record, read_record
+from credtime.store.records import find_record, read_record
 
 
 def gene_order(adata: AnnData, *, genes: Sequence[str] | None = None, key: str | None = None) -> pd.DataFrame:

@@ -12,7 +12,7 @@ from credtime.inputs.genes import find_genes
 from credtime.inputs.lineages import read_lineage
 from credtime.store.curves import read_values
 from credtime.store.gene_tables import read_table
-from credtime.store.timing import read_timing
+from credtime.store.timing import timing_of_test
 
 
 def impute(adata: AnnData, *, genes: str | Sequence[str] | None = None, key: str = "switchde") -> pd.DataFrame:
@@ -37,7 +37,7 @@ def impute(adata: AnnData, *, genes: str | Sequence[str] | None = None, key: str
     if "lambda" not in table:
         raise InputError(f"{key!r} has no model of the zeros. Run ct.tl.switchde(zero_inflated=True) first.")
     chosen = np.flatnonzero(table["lambda"].notna()) if genes is None else find_genes(adata, genes, "genes")
-    table, timing = table.iloc[chosen], read_timing(adata, settings["time_key"])
+    table, timing = table.iloc[chosen], timing_of_test(adata, record)
     values = read_values(adata, key, chosen, np.ones(adata.n_obs, bool), logged=True)
     placed = read_lineage(adata, timing, settings.get("lineage")).pooled
     for at, (_, row) in enumerate(table.iterrows()):

@@ -9,6 +9,7 @@ from credtime.arrays import Array
 from credtime.store.courses import courses, fitted_positions, read_term
 from credtime.store.gene_tables import check_result_key
 from credtime.store.stored import store
+from credtime.symbols import with_symbols
 
 _MOST_PATTERNS = 8
 _MOST_IN_TREE = 3_000
@@ -65,9 +66,9 @@ def patterns(
     state = {"time": time, "means": means.reshape(-1, 2, _N_TIMES), "descriptions": names}
     settings = {"time_key": key, "term": shown["terms"][at], "n_patterns": n_patterns}
     none_found = f"No gene has a significant interaction with {settings['term']}, so there are no patterns."
-    slots, record = {"varm": {key_added: full}}, {"model": "patterns", "state": state}
+    slots, record = {"varm": {key_added: with_symbols(full, adata.var)}}, {"model": "patterns", "state": state}
     store(adata, key_added, slots, record, settings=settings, notes=[] if len(table) else [none_found])
-    return table.sort_values("pattern", kind="stable")
+    return with_symbols(table.sort_values("pattern", kind="stable"), adata.var)
 
 
 def _cut(shapes: Array, count: int | None) -> Array:

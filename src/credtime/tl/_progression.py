@@ -14,6 +14,8 @@ from credtime.fit import UNDECIDED
 from credtime.genes.core.null import benjamini_hochberg
 from credtime.genes.progression import shifts
 from credtime.inputs.comparison import read_comparison
+from credtime.inputs.lineages import describe_absent
+from credtime.labels import ALL
 from credtime.prepare.formula.design import Formula
 from credtime.store.gene_tables import check_result_key
 from credtime.store.slots import DECIDED
@@ -90,6 +92,8 @@ def progression(
             "Name the donors with sample_key=."
         )
     notes = [*comparison.notes, *([] if known.all() else [f"{(~known).sum():,} cells have no time, and are left out."])]
+    if timing.absent:
+        notes.append(f"{describe_absent(timing)} They are left out.")
     settings = {"time_key": time_key} | comparison.settings
     store(adata, key_added, {}, {"model": "progression", "table": table.copy()}, settings=settings, notes=notes)
     return table
@@ -100,14 +104,15 @@ def _outcomes(timing: Timing, fates: Array | None) -> Iterator[_Outcome]:
     times, whole = time[:, None].astype(np.float32), (time[known].min(), time[known].max())
     if timing.draws is not None:
         times = np.hstack([times, timing.draws[:, :: max(timing.draws.shape[1] // _N_DRAWS, 1)]])
-    yield _Outcome("time", "all", *whole, times, known)
-    parts = {"all": known}
+    yield _Outcome("time", ALL, *whole, times, known)
+    parts = {ALL: known}
     if fates is not None and len(timing.lineages) > 1:
         # With the trunk counted in, a lineage that gains cells would seem later.
         own = (fates >= DECIDED) & known[:, None]
-        parts, decided = dict(zip(timing.lineages, own.T, strict=True)), own.sum(axis=1) > 0
+        parts, decided = {name: own[:, timing.lineages.index(name)] for name in timing.present}, own.sum(axis=1) > 0
         yield from (_Outcome("time", name, *whole, times, cells) for name, cells in parts.items())
-        yield from (_Outcome("fate", name, *whole, cells[:, None] * 1.0, decided) for name, cells in parts.items())
+        if len(parts) > 1:
+            yield from (_Outcome("fate", name, *whole, cells[:, None] * 1.0, decided) for name, cells in parts.items())
         parts = {UNDECIDED: known & ~decided} | parts
     for name, cells in parts.items():
         count = int(np.clip(cells.sum() // _FEWEST_IN_A_STRETCH, 1, _N_STRETCHES))

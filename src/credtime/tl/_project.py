@@ -2,17 +2,22 @@
 
 from os import PathLike
 
+import pandas as pd
 from anndata import AnnData
 
 from credtime.engine.place import place
 from credtime.fit import Fit
 from credtime.inputs.expression import require_cells
+from credtime.inputs.genes import paired_genes
 from credtime.inputs.reference import like_layer
 from credtime.models.registry import MODELS
-from credtime.numerics.lookup import rows_for
+from credtime.prepare.genes import numbered
 from credtime.prepare.sampling import Seed, as_seed
 from credtime.store.fits import read_cells, restore
-from credtime.store.stored import check_key, read_diagnostics, read_genes, read_record, store_fit
+from credtime.store.identity import names_when_stored, with_genes
+from credtime.store.migration import Record
+from credtime.store.records import read_diagnostics, read_genes, read_model, rows_at
+from credtime.store.stored import check_key, store_fit
 
 
 def project(
@@ -45,15 +50,10 @@ def project(
         from credtime.io import read
 
         reference = read(reference)
-    record, seed = read_record(reference, key, *MODELS), as_seed(rng)
+    seed = as_seed(rng)
+    record, genes = _in_the_new_names(adata, reference, key)
     fitted = restore(record)
     cells = place(fitted, read_cells(adata, record, fitted, layer, seed)[0])
-    genes = read_genes(reference, key)
-    if genes.index.equals(reference.var_names) and not genes.index.equals(adata.var_names):
-        genes = rows_for(genes, adata.var_names)
-        genes["used"] = genes["used"].isin([True])
-        if "fold" in genes:
-            genes["fold"] = genes["fold"].fillna(0).astype(int)
     settings = {name: value for name, value in record["settings"].items() if name != "batch"}
     if "layer" in settings:
         settings["layer"] = layer or like_layer(adata, settings["layer"], settings["scale"])
@@ -62,10 +62,26 @@ def project(
         key_added,
         model=record["model"],
         cells=cells,
-        genes=genes.copy(),
+        genes=genes,
         diagnostics=read_diagnostics(record),
         settings=settings | {"projected": True, "rng": seed},
         notes=[f"The cells were placed on an earlier {record['model']} fit, whose diagnostics are repeated here."],
         state=record["state"],
+        reference=record,
         **fitted.slots(cells),
     )
+
+
+def _in_the_new_names(adata: AnnData, reference: AnnData, key: str) -> tuple[Record, pd.DataFrame]:
+    """The fit and its gene table, with each gene called as the new cells call it: by its symbol, say, or by its id."""
+    record, genes = read_model(reference, key, *MODELS), read_genes(reference, key)
+    fitted_as = names_when_stored(reference, key, record)
+    known = reference.var
+    if fitted_as is not None and not fitted_as.equals(known.index):
+        known = known.assign(**{"name since the fit": known.index}).set_axis(fitted_as)
+    position = paired_genes(adata.var, known)
+    shared = position >= 0
+    record = with_genes(record, numbered(known.index)[shared], numbered(adata.var_names)[position[shared]])
+    if not genes.index.equals(reference.var_names):  # it has several rows to a gene
+        return record, record["genes"]
+    return record, rows_at(genes, position, adata.var_names)

@@ -20,7 +20,7 @@ from credtime.numerics.circle import on_circle, phase, wrapped
 from credtime.numerics.ranks import ranks
 from credtime.prepare.sampling import Seed, as_seed
 from credtime.runtime.progress import quiet, step, tracked
-from credtime.store.stored import read_record
+from credtime.store.records import read_record
 
 _MOST_CELLS = 20_000  # in one refit: no model learns its curves from many more
 _NAMED_CELLS = 3  # of the root and of each end, kept in every subsample

@@ -110,7 +110,7 @@ class FittedMFA(Fitted):
             chosen, None if settings.automatic else len(settings.lineages), self.evidence
         )
         findings += summary.shape_findings(start)
-        findings += summary.prior_findings(chosen.optimum, prepared.data.gene_names[prepared.used])
+        findings += summary.prior_findings(chosen.optimum, prepared.data.symbols[prepared.used])
         measures = {"lineages": model.branches, "widening": self.widening, **dropout}
         if model.branches > 1:
             measures["separation"] = float(chosen.ends.separation.min())

@@ -70,7 +70,7 @@ class Trajectory(Model):
 
     def adapted(self, prepared: Prepared) -> Model:
         closed, of_ring = check_ring(prepared.ring, self.cycle, self.may_loop)
-        names = Names(prepared.data.obs.index[prepared.sample.position], prepared.data.gene_names[prepared.used])
+        names = Names(prepared.data.obs.index[prepared.sample.position], prepared.data.symbols[prepared.used])
         return GeneFolds(replace(self, closed=closed, of_ring=of_ring, names=names))
 
     def plan(self, folds: Sequence[Cells], hints: Hints, rng: np.random.Generator) -> Sequence[Hints]:

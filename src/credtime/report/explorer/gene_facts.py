@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from credtime.genes.core.null import LEVEL
+from credtime.inputs.genes import other_names
 from credtime.models.registry import Trait
 from credtime.numerics.lookup import rows_for
 from credtime.report._packs import packed_column
@@ -44,7 +45,7 @@ def describe_genes(results: Results) -> dict[str, Any]:
         tested = results.adata.var_names.isin(results.following[drivers[0]]["table"]["gene"])
         facts["Not tested:"] = pd.Series(np.where(tested, "", "seen in too few cells, or not in mask_var"))
     return {
-        "aliases": _aliases(results.adata.var),
+        "aliases": _aliases(results),
         "facts": [{"label": label} | packed_column(values) for label, values in facts.items()],
         "moment": moment,
     }
@@ -73,7 +74,8 @@ def _moment(table: pd.DataFrame, name: str, label: str) -> dict[str, Any] | None
     return {"label": label, "time": time, "lower": lower, "upper": upper}
 
 
-def _aliases(var: pd.DataFrame) -> list[list[str]]:
-    """Other names by which to find a gene, such as its symbol: the columns of text that tell most genes apart."""
-    columns = [values for _, values in var.items() if values.dtype.kind == "O" and values.nunique() > len(var) / 2]
-    return [list(values.astype(str).where(values.notna(), "")) for values in columns[:_MOST_ALIASES]]
+def _aliases(results: Results) -> list[list[str]]:
+    """Other names than its symbol by which to find a gene, such as its id."""
+    known = [results.adata.var_names, *other_names(results.adata.var)]
+    texts = [list(names.astype(str).where(names.notna(), "")) for names in known if not names.equals(results.symbols)]
+    return texts[:_MOST_ALIASES]

@@ -93,7 +93,7 @@ def _paths(results: Results, plane: Plane) -> dict[str, Array]:
     return {
         name: curve_through(plane.points, time, weight, results.timing.period)
         for name, weight in weights.items()
-        if weight.sum() >= _FEWEST_FOR_A_PATH
+        if weight.sum() >= _FEWEST_FOR_A_PATH and name not in results.timing.absent
     }
 
 

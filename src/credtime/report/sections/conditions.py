@@ -43,7 +43,9 @@ def condition_test(results: Results, key: str) -> Section:
     if len(best) and "effect_lower" in table:
         estimates = table[["effect", "effect_lower", "effect_upper"]].to_numpy()[best]
         groups = [("higher", VERMILION, estimates[:, 0] > 0), ("lower", BLUE, estimates[:, 0] <= 0)]
-        content = forest(list(table.index[best]), estimates, groups, "Largest difference", order[best], zero=True)
+        content = forest(
+            list(results.symbols[order[best]]), estimates, groups, "Largest difference", order[best], zero=True
+        )
         caption = "The largest difference from the reference condition, with its 95% interval."
         figures.append(Figure("Their differences", caption, content, rows_height(len(best))))
     rows = gene_rows(table, _COLUMNS if "term" in table else ["lineage", "qval", "qval_level", "qval_time"])

@@ -44,6 +44,7 @@ def driver_sections(results: Results) -> Iterator[Section]:
 def _driver_figures(results: Results, key: str, found: pd.DataFrame, names: list[str]) -> list[Figure]:
     best = found.groupby("lineage", observed=True).head(int(np.clip(_MOST_ROWS // len(names), 1, _MOST_ROWS_EACH)))
     genes, colours = results.positions(best["gene"]), colours_of(names, results.lineages)
+    best = best.assign(gene=results.symbols_of(best["gene"]))
     groups = [
         (name if len(names) <= _MOST_ROWS_EACH else "", colour, (best["lineage"] == name).to_numpy())
         for name, colour in zip(names, colours, strict=True)
@@ -64,7 +65,9 @@ def group_sections(results: Results) -> Iterator[Section]:
             continue
         courses = curves.groupby(["lineage", "group"], sort=False, observed=True)
         table = pd.DataFrame({"course": {group: _in_words(own["time"], own["mean"]) for group, own in courses}})
-        genes = members.astype({"gene": str}).groupby(["lineage", "group"], observed=True)["gene"]
+        genes = members.assign(gene=results.symbols_of(members["gene"])).groupby(["lineage", "group"], observed=True)[
+            "gene"
+        ]
         table = table.rename_axis(["lineage", "group"]).assign(n_genes=genes.size(), genes=genes.agg(", ".join))
         by_lineage = list(curves.groupby("lineage", sort=False, observed=True))
         figures = [_group_figure(results, str(name), own) for name, own in by_lineage[:_MOST_FIGURES]]

@@ -40,13 +40,14 @@ def opening(results: Results, color: str | None, notes: Sequence[str]) -> Openin
     findings = [] if results.diagnostics is None else list(results.diagnostics.findings)
     doubts = [f.message for level in ("unreliable", "caution") for f in findings if f.level == level]
     if results.fit is None and find_record(results.adata, results.key):
-        doubts.append("A fit is stored under this name, but its times or draws have changed. Tests may predate that.")
+        doubts.append("A fit is stored under this name, but its times or draws have changed. Its checks do not apply.")
+    doubts += [f"The result {key!r} is left out. {why}" for key, why in results.outdated.items()]
     stored = [str(note) for record in results.records.values() for note in record["notes"]]
     said = dict.fromkeys([*stored, *(f.message for f in findings), *notes])
     shown_above = tuple(f.message for f in findings if f.level != "note" or f.code == "lineages")
     choices = [note for note in said if not note.endswith(shown_above) and not _SIZE.fullmatch(note)]
     choices.sort(key=lambda note: not note.startswith("Warning"))
-    course = _start(results), _labels(results, color), _precision(results)
+    course = _part(results), _start(results), _labels(results, color), _precision(results)
     return Opening(
         _headline(results),
         [_LOOK_ONLY] if results.verdict == "unreliable" else [sentence for sentence in course if sentence],
@@ -86,6 +87,14 @@ def _headline(results: Results) -> str:
     if results.verdict == "unreliable":
         return f"No reliable trajectory was found. The best fit to the {results.units} is {path}."
     return f"{subject} follow {path}."
+
+
+def _part(results: Results) -> str:
+    n_fitted = None if results.fit is None else results.fit.get("n_cells")
+    if n_fitted is None or n_fitted <= results.adata.n_obs:
+        return ""
+    text = f"These are some of the {n_fitted:,} {results.units} of the fit. The tests may be of all of those."
+    return text + (f" Too few are left of {in_words(results.timing.absent)}." if results.timing.absent else "")
 
 
 def _start(results: Results) -> str:

@@ -67,7 +67,7 @@ def advice(results: Results, table: pd.DataFrame) -> str:
 
 
 def leading_genes(results: Results, positions: Array) -> list[Gene]:
-    return [Gene(results.adata.var_names[at], int(at)) for at in positions[positions >= 0][:_N_LEADING]]
+    return [Gene(results.symbols[at], int(at)) for at in positions[positions >= 0][:_N_LEADING]]
 
 
 def heat_map(results: Results, name: str, genes: Array, key: str | None = None, by_peak: bool = True) -> Figure:
@@ -91,7 +91,7 @@ def switch_times(results: Results, table: pd.DataFrame, genes: Array) -> Figure:
     groups = [("switches on", VERMILION, rises & ~peaks), ("switches off", BLUE, ~rises & ~peaks)]
     groups.append(("peaks", GREEN, peaks))
     estimates = table[["t0", "t0_lower", "t0_upper"]].to_numpy()
-    content = forest(list(table.index), estimates, groups, results.time_label, genes[order])
+    content = forest(list(results.symbols_of(table.index)), estimates, groups, results.time_label, genes[order])
     return Figure("Switch times", "When each gene switches, with its 95% interval.", content, rows_height(len(table)))
 
 

@@ -61,6 +61,7 @@ def _interactions(results: Results) -> Section:
             f" Not called significant: {counted(held_back.sum(), 'more row')} with q up to {LEVEL}, "
             f"in which the interaction {rule}."
         )
+    table = table.set_axis(results.symbols_of(table.index))
     if splits is None:
         figures = [_effects(table, at, found, "the covariates")]
     else:
@@ -93,7 +94,7 @@ def _patterns(results: Results, key: str) -> Iterator[Section]:
     members = results.varm[key].query("pattern >= 0").sort_values("similarity", ascending=False)
     if members.empty:
         return
-    groups = members.rename_axis("gene").reset_index().groupby("pattern")
+    groups = members.set_axis(results.symbols_of(members.index)).rename_axis("gene").reset_index().groupby("pattern")
     table = groups.agg(description=("description", "first"), n_genes=("gene", "size"), genes=("gene", ", ".join))
     record = results.following[key]
     shown = results.records[results.key]["state"]["shown"]

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from credtime.arrays import Array
+from credtime.labels import names_in
 from credtime.report._colours import colours_of
 from credtime.report._packs import as_labels
 from credtime.report._parts import Card, Gene, Listing, Section, counted, in_words, with_intervals
@@ -50,7 +51,9 @@ def _members(results: Results, decided: Array, label: str | None) -> str:
 def _place(tree: pd.DataFrame, name: str) -> str:
     own = tree.loc[name]
     sisters = tree["lineages"][(tree["parent"] == own["parent"]) & (tree.index != name)]
-    others = in_words((other for names in sisters for other in names.split(", ")), 5)
+    others = in_words(
+        (other for names in sisters for other in names_in(names, tree.index[~tree.index.isin(tree["parent"])])), 5
+    )
     text = f"It parts from {others} at time {own['start']:.2f} ({own['start_lower']:.2f} to {own['start_upper']:.2f})"
     return text + (f", and {own['support']:.0%} of the gene folds find it." if np.isfinite(own["support"]) else ".")
 

@@ -90,6 +90,7 @@ def _branch_genes(results: Results) -> Iterator[Section]:
     order = np.argsort(-table["branch_score"].to_numpy(), kind="stable")
     at, table = results.positions(table.index)[order], table.iloc[order]
     best = table.dropna(subset="branch_score").iloc[:MOST_ROWS]
+    best = best.set_axis(results.symbols_of(best.index))
     highest = best[[f"slope_{name}" for name in results.lineages]].to_numpy().argmax(axis=1)
     traces = [
         dots(

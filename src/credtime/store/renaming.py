@@ -1,0 +1,103 @@
+"""New names for a fit's lineages, in the fit and in every result that rests on it."""
+
+import re
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import pandas as pd
+from anndata import AnnData, ImplicitModificationWarning
+
+from credtime.errors import InputError, listing
+from credtime.labels import lineage_column
+from credtime.store.migration import Record
+from credtime.store.slots import entries_of, own_entry, own_fates, resting_on
+from credtime.store.text import rewritten
+
+# Where a record or a table holds lineages' names, alone or joined as in "Alpha + Beta" and "down: Alpha, Beta".
+_FIELDS = ("lineage", "lineages", "segment", "parent", "from", "to", "fork", "selection", "summary")
+_SENTENCES = ("message", "notes")  # these quote them
+_OWN_WORDS = r"(?<=\+ )\d+ more|(?<= )group \d+$"  # which a lineage such as "3" must not be read into
+_BY_LINEAGE = ("pval", "qval", "effect", "direction")  # tables have a column of each for every lineage
+
+
+def rename_lineages(adata: AnnData, key: str, names: Mapping[str, str]) -> None:
+    """``names`` has every lineage, in order. Nothing is changed in place, since copies of an AnnData may share it."""
+    change = _translator(names)
+    keys = [key, *(name for name in resting_on(adata, key) if _has_the_fits_lineages(adata, name, key))]
+    records = {name: _renamed_record(adata.uns[name], names, change) for name in keys}
+    for before, now in ((adata.uns[key].get(name), table) for name, table in records[key].items()):
+        if isinstance(now, pd.DataFrame) and (twice := _merged_segments(before, now)):
+            raise InputError(f"names: {listing(twice)} is already the name of a segment. Choose another.")
+    written = {entry for name in keys for entry in entries_of(adata.uns[name])}
+    tables = {name: table for name, table in adata.varm.items() if ("varm", name) in written}
+    with warnings.catch_warnings(action="ignore", category=ImplicitModificationWarning):
+        adata.uns = {**adata.uns, **records}
+        adata.obsm[f"{key}_fates"] = own_fates(adata, key).set_axis(list(names.values()), axis=1)
+        for name in ("lineage", "segment"):
+            if (values := own_entry(adata, key, "obs", name)) is not None:
+                adata.obs[values.name] = _relabelled(values, change)
+        for name, table in tables.items():
+            if isinstance(table, pd.DataFrame):
+                adata.varm[name] = _renamed_table(table, names, change)
+
+
+def _translator(names: Mapping[str, str]) -> Callable[[str], str]:
+    either = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+    pattern = re.compile(rf"""(?<![^ "])(?:{_OWN_WORDS}|({either})(?![^ ,;"]))""")
+
+    def change(text: str) -> str:
+        return names[text] if text in names else pattern.sub(lambda found: names.get(found[1], found[0]), text)
+
+    return change
+
+
+def _has_the_fits_lineages(adata: AnnData, name: str, key: str) -> bool:
+    """A test may have been given lineages of the user's own."""
+    settings = adata.uns[name]["settings"]
+    if settings.get("lineage_key", f"{key}_lineage") != f"{key}_lineage":
+        return False
+    return settings["time_key"] == key or _has_the_fits_lineages(adata, settings["time_key"], key)
+
+
+def _renamed_record(record: Record, names: Mapping[str, str], change: Callable[[str], str]) -> dict[str, Any]:
+    quoted = {repr(old): repr(new) for old, new in names.items()}
+    pattern = re.compile("|".join(map(re.escape, quoted)))
+    is_fit = "n_chains" in record
+    sentences = ("message",) if is_fit else _SENTENCES  # a fit's notes quote genes, after which lineages may be named
+    renamed = rewritten(rewritten(record, _FIELDS, change), sentences, lambda t: pattern.sub(lambda m: quoted[m[0]], t))
+    if not is_fit:
+        return renamed
+    settings = renamed["settings"] = rewritten(renamed["settings"], ("branches",), change)
+    for name in ("ends", "branch_genes"):
+        if isinstance(settings.get(name), Mapping):
+            settings[name] = {names.get(lineage, lineage): item for lineage, item in settings[name].items()}
+    if "categories" in record:
+        columns = [name for name in record["categories"] if name.endswith(("_lineage", "_segment"))]
+        renamed["categories"] = rewritten(record["categories"], columns, change)
+    if "genes" in record:
+        renamed["genes"] = _renamed_table(record["genes"], names, change)
+    if "splits" in record["state"]:  # its index has no name
+        renamed["state"]["splits"] = renamed["state"]["splits"].rename(index=names)
+    return renamed
+
+
+def _renamed_table(table: pd.DataFrame, names: Mapping[str, str], change: Callable[[str], str]) -> pd.DataFrame:
+    columns = {f"slope_{old}": f"slope_{new}" for old, new in names.items()}
+    for stem in _BY_LINEAGE:
+        columns |= {lineage_column(stem, old): lineage_column(stem, new) for old, new in names.items()}
+    return rewritten(table, _FIELDS, change).rename(columns=columns)
+
+
+def _relabelled(values: pd.Series, change: Callable[[str], str]) -> pd.Series:
+    """The categories keep their order, and so their colours."""
+    return values.astype("category").map(lambda label: change(str(label)), na_action="ignore").astype("category")
+
+
+def _merged_segments(before: pd.DataFrame, now: pd.DataFrame) -> list[str]:
+    """The names that would stand for two segments."""
+    if "segment" not in (*now, now.index.name):
+        return []
+    old, new = (table.reset_index()["segment"].to_numpy(object) for table in (before, now))
+    counts = pd.Series(old).groupby(new).nunique()
+    return list(counts.index[counts > 1])

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from os.path import commonprefix
 from pathlib import Path
 
 import numpy as np
@@ -11,16 +10,13 @@ from anndata import AnnData
 from scipy import sparse
 
 from credtime.errors import InputError, listing
-from credtime.io._files import extension, reading, require_room
+from credtime.io._beside import CELL_WORDS, GENE_WORDS, list_beside
+from credtime.io._files import extension, limit_expansion, limit_unpacked_text, reading, require_room
 from credtime.io._metadata import Metadata
 from credtime.io._orientation import Clues, genes_are_in_rows
 from credtime.io._rows import name, read_rows, separator_of
 from credtime.io._tenx import genes_only
 
-# Words in the lists' file names, the surest first.
-_CELL_WORDS = ("barcode", "cell", "obs", "sample", "meta")
-_GENE_WORDS = ("feature", "gene", "var")
-_LIST_TYPES = (".tsv", ".csv", ".txt", ".mtx_rows", ".mtx_cols")
 _CELLS_IN_ROWS = re.compile(r"cells_x_|count_matrix|^dge\.|quants_mat")  # kallisto, Parse (twice) and alevin
 _HEADING = re.compile(
     r"x|0|v1|index|(\w+[\W_])?(id|name|symbol)s?|(bc|barcode|cell|gene|feature|sample)s?[\W_]?(id|name|barcode|wells)?",
@@ -38,6 +34,7 @@ class _List:
 
     @classmethod
     def read(cls, path: Path) -> "_List":
+        limit_unpacked_text(path)
         separator = separator_of(path) if extension(path) == ".csv" else "\t"
         separator = "," if separator == " " else separator  # a name may hold spaces
         rows = [[name(field) for field in row.fields[: row.extent]] for row in read_rows(path, separator)[0]]
@@ -98,6 +95,7 @@ def read_market(path: Path, clues: Clues) -> AnnData:
                 f"{path} is {n_rows:,} × {n_columns:,}, but there are {len(genes.rows):,} features in "
                 f"{genes.path.name} and {len(cells.rows):,} cells in {cells.path.name}. Use the files of one run."
             )
+        limit_expansion(path, n_values)
         require_room(path, 28.0 * n_values)
         matrix = mmread(path, spmatrix=False)
         side = sides[0] if len(sides) == 1 else genes_in
@@ -107,12 +105,12 @@ def read_market(path: Path, clues: Clues) -> AnnData:
 
 def _lists(matrix: Path, clues: Clues) -> tuple[_List, _List, str]:
     """The cells, the genes, and where a square matrix has its genes."""
-    rows, columns = _beside(matrix, ("row",)), _beside(matrix, ("col",))
-    cells, genes = _beside(matrix, _CELL_WORDS), _beside(matrix, _GENE_WORDS)
+    cells, genes = list_beside(matrix, CELL_WORDS), list_beside(matrix, GENE_WORDS)
     has_cells_in_rows = _CELLS_IN_ROWS.search(matrix.name.lower())
     if cells and genes and cells != genes:
         usual = "columns" if has_cells_in_rows else "rows"
         return _List.read(cells), _List.read(genes), clues.genes_in or usual
+    rows, columns = list_beside(matrix, ("row",)), list_beside(matrix, ("col",))
     if rows and columns:
         down, across = _List.read(rows), _List.read(columns)
         if (clues.genes_in or not has_cells_in_rows) and genes_are_in_rows(
@@ -121,20 +119,7 @@ def _lists(matrix: Path, clues: Clues) -> tuple[_List, _List, str]:
             return across, down, "rows"
         return down, across, "columns"
     missing = "cells, such as barcodes.tsv" if genes else "genes, such as features.tsv or genes.txt"
-    raise InputError(f"{matrix} has no list of {missing}, beside it. Copy the whole folder.")
-
-
-def _beside(matrix: Path, words: tuple[str, ...]) -> Path | None:
-    """The list that has one of these words. In a folder of many samples, it shares most of the matrix's name."""
-    found = []
-    for path in matrix.parent.iterdir():
-        if extension(path) in _LIST_TYPES and path.name[0] != ".":
-            shared = re.sub(r"[^\W_]+$", "", commonprefix([matrix.name, path.name]))  # noqa: RUF071
-            own = path.name[len(shared) :].lower()
-            ranks = [rank for rank, word in enumerate(words) if word in own]
-            if ranks and not (words == _CELL_WORDS and "gene" in own):
-                found.append((-len(shared), ranks[0], len(own), path))
-    return min(found)[-1] if found else None
+    raise InputError(f"{matrix} has no list of its own {missing}, beside it. Copy all the files of that sample.")
 
 
 def _obs(cells: _List) -> pd.DataFrame:

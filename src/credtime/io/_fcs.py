@@ -1,24 +1,21 @@
 """Flow and mass cytometry."""
 
-import re
 import struct
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
 from credtime.arrays import Array
+from credtime.errors import InputError, listing
 from credtime.inputs.matrices import CYTOMETRY
+from credtime.io._channels import are_markers, is_mass_cytometry
 from credtime.io._files import reading
 from credtime.runtime.machine import require_memory
 from credtime.runtime.progress import log
 
-_NOT_A_MARKER = re.compile(
-    r"time|[fs]sc?([\W_].*)?|(event|cell)[\W_]?(length|#|number)|center|offset|width|residual|file[\W_]?num\w*",
-    re.IGNORECASE,
-)
-_METAL = re.compile(r"\(?[A-Z][a-z]?\d{2,3}\)?D[id]")
 _MASS_COFACTOR, _FLOW_COFACTOR = 5, 150  # the usual ones: Nowicka et al. (2017), F1000Research 6:748
 
 
@@ -27,19 +24,36 @@ def read_fcs(path: Path) -> AnnData:
     import flowio
 
     require_memory(6.0 * path.stat().st_size, f"Reading {path}", "Export fewer events.")
-    with reading(path, "an FCS file", flowio.exceptions.FlowIOException, struct.error, IndexError):
-        with path.open("rb") as file:
-            flow = flowio.FlowData(file)
+    with reading(path, "an FCS file", flowio.exceptions.FlowIOException, struct.error, IndexError, TypeError):
+        flow = _parsed(path)
         events = pd.DataFrame(flow.as_array().astype(np.float32), columns=flow.pnn_labels)
+        if len(events) < flow.event_count:
+            raise EOFError(f"it has {len(events):,} of its {flow.event_count:,} events")
         events.index = events.index.astype(str).astype(object)
-        is_marker = np.array([not _NOT_A_MARKER.fullmatch(channel) for channel in events])
         unmixed = _compensated(events, flow.text.get("spillover") or flow.text.get("spill"))
-    names = [label.strip() or channel for label, channel in zip(flow.pns_labels, flow.pnn_labels, strict=True)]
-    var = pd.DataFrame({"channel": flow.pnn_labels}, pd.Index(names, dtype=object))[is_marker]
-    cofactor = _MASS_COFACTOR if any(map(_METAL.match, flow.pnn_labels)) else _FLOW_COFACTOR
+    channels, labels = flow.pnn_labels, [label.strip() for label in flow.pns_labels]
+    is_marker = are_markers(channels, labels)
+    names = pd.Index([label or channel for label, channel in zip(labels, channels, strict=True)], dtype=object)
+    if not is_marker.any():
+        raise InputError(f"{path} has no marker among its channels, {listing(names)}. Export the stained sample.")
+    obs = events.loc[:, ~is_marker].copy()
+    if len(obs.columns):
+        log.info(f"{path.name}: {listing(names[~is_marker], 60)} are not markers, and go to obs by their channels.")
+    var = pd.DataFrame({"channel": channels}, names)[is_marker]
+    cofactor = _MASS_COFACTOR if is_mass_cytometry(channels) else _FLOW_COFACTOR
     log.info(f"{path.name}: the layer {CYTOMETRY!r} holds arcsinh(value / {cofactor}), after any stored compensation.")
     layers = {CYTOMETRY: np.arcsinh(unmixed[:, is_marker] / cofactor)}
-    return AnnData(events.to_numpy()[:, is_marker], events.loc[:, ~is_marker].copy(), var, layers=layers)
+    return AnnData(events.to_numpy()[:, is_marker], obs, var, layers=layers)
+
+
+def _parsed(path: Path) -> Any:
+    import flowio
+
+    try:
+        with path.open("rb") as file:
+            return flowio.FlowData(file, ignore_offset_error=True)  # MACSQuant counts one byte past its data
+    except flowio.exceptions.MultipleDataSetsError as error:
+        raise InputError(f"{path} holds several data sets. Export the one to read as a file of its own.") from error
 
 
 def _compensated(events: pd.DataFrame, spillover: str | None) -> Array:

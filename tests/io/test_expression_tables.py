@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import credtime as ct
+from credtime.io._expression import _are_features
 from credtime.io._names import describes_cells
 from credtime.io._orientation import Clues, genes_are_in_rows
 
@@ -192,3 +193,39 @@ def test_real_files(shared):
     folder, single = ct.read(raw / "10x_mtx_v3"), ct.read(raw / "10x_v3_filtered_feature_bc_matrix.h5")
     assert list(folder.var_names) == list(single.var_names)
     assert (folder.X != single.X).nnz == 0
+
+
+@pytest.mark.parametrize("in_rows", [False, True])
+@pytest.mark.parametrize(
+    ("heading", "logged", "measured"),
+    [
+        ("viability", False, [90, 80, 70, 85]),
+        ("Viability (%)", True, [90.5, 80, 70, 85]),
+        ("doubletScore", True, [0, 0.1, 0.2, 0]),
+        ("ischemia_minutes", True, [10, 20, 30, 40]),
+        ("FACS2", False, [0.5, -1.5, 2.25, 3]),
+    ],
+)
+def test_a_measurement_of_the_cells_is_no_gene_whatever_its_heading(tmp_path, heading, logged, measured, in_rows):
+    counts = np.random.default_rng(0).poisson(2, (4, 14))
+    genes = [*(f"SOX{i}" for i in range(10)), "Hnrnpab", "RIN1", "luciferase", "WELL2"]
+    counts[0, -2] = 0
+    table = pd.DataFrame(np.log1p(counts) if logged else counts, list("abcd"), genes).assign(**{heading: measured})
+    adata = read(tmp_path, (table.T if in_rows else table).to_csv())
+    assert (list(adata.var_names), list(adata.obs[heading])) == (genes, measured)
+
+
+def test_features_that_are_all_named_for_a_measure_stay(tmp_path):
+    adata = read(tmp_path, "cell,Abc_score,Def_score,Ghi\na,1,2,3\nb,4,5,6\n")
+    assert list(adata.var_names) == ["Abc_score", "Def_score", "Ghi"]
+
+
+def test_no_real_gene_is_set_apart(shared):
+    for path in (shared / "data").glob("*.h5ad"):
+        adata = ct.read(path)[:500]
+        assert list(adata.var_names[~_are_features(adata.var_names, adata.to_df().to_numpy())]) == []
+
+
+def test_a_cytometers_table_is_sorted_as_its_file_would_be(tmp_path):
+    adata = read(tmp_path, "cell,FSC-A,CD3,DNA1,CD4,Live/Dead,CD4-W\na,1,2,3,4,5,6\nb,1,2,3,4,5,6\n")
+    assert list(adata.var_names) == ["CD3", "CD4"]

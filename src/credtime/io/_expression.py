@@ -11,9 +11,10 @@ from anndata import AnnData
 
 from credtime.arrays import Array
 from credtime.errors import InputError, listing
+from credtime.io._channels import are_markers, is_cytometry
 from credtime.io._files import require_room
 from credtime.io._metadata import typed_column
-from credtime.io._names import describes_cells, describes_genes
+from credtime.io._names import describes_cells, describes_genes, gene_likeness, measures_cells
 from credtime.io._numbers import NumberReader, is_missing, is_number
 from credtime.io._orientation import Clues, genes_are_in_rows
 from credtime.io._rows import Table, name, read_table
@@ -25,7 +26,10 @@ _NAME_HEADING = re.compile(r"|x|unnamed: 0|index|(.*[\W_])?(id|name|barcode)s?|(
 _SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
 _FEATURE_COUNTS = ["Geneid", "Chr", "Start", "End", "Strand", "Length"]
 _DATE = re.compile(r"\d{1,2}-(Mar|Sep|Oct|Dec)(-\d+)?|\d{4}-\d\d-\d\d")
+_PLAIN_WORDS = re.compile(r"[a-z][a-z_. ]{6,}")  # symbols that long have capitals or digits
 _BLOCK_BYTES = 2**25
+_SAMPLED_CELLS = 500
+_MOST_ODD = 0.1  # of the columns
 
 
 @dataclass
@@ -79,7 +83,7 @@ def _labels(path: Path, table: Table, labels: dict[str, list[str]], names: list[
 def _without_annotations(values: Array, obs: pd.DataFrame, var: pd.DataFrame) -> AnnData:
     """A gene's length is no cell, and a cell's day is no gene."""
     cells = np.array([not describes_genes(label) for label in obs.index])
-    genes = np.array([not describes_cells(label) for label in var.index])
+    genes = _are_features(var.index, values[np.flatnonzero(cells)[:: len(cells) // _SAMPLED_CELLS + 1]])
     if not cells.any() or not genes.any() or (cells.all() and genes.all()):
         return AnnData(values, obs, var)
     for at in np.flatnonzero(~genes):
@@ -87,6 +91,26 @@ def _without_annotations(values: Array, obs: pd.DataFrame, var: pd.DataFrame) ->
     for at in np.flatnonzero(~cells):
         var[obs.index[at]] = _as_typed(values[at])
     return AnnData(values[np.ix_(cells, genes)], obs[cells], var[genes])
+
+
+def _are_features(names: pd.Index, sample: Array) -> Array:
+    """No list of headings is complete, so a few columns that are unlike all the others are set apart as well."""
+    genes = np.array([not describes_cells(label) for label in names])
+    if is_cytometry(names):
+        genes &= are_markers(names, [""] * len(names))
+
+    def set_apart(odd: Array, most: float) -> None:
+        if (odd & genes).sum() < most * genes.sum():
+            genes[odd] = False
+
+    set_apart(np.array(list(map(measures_cells, names))), 0.5)
+    set_apart(np.array([bool(_PLAIN_WORDS.fullmatch(label)) for label in names]) & sample.all(axis=0), _MOST_ODD)
+    fractional = (sample % 1 != 0).sum(axis=0) / max(len(sample), 1)
+    # Estimated counts would have both kinds of number in one gene.
+    is_clear = ((fractional == 0) | (fractional > 0.5))[genes].all()
+    if is_clear and (fractional[genes] > 0).sum() < _MOST_ODD * genes.sum():
+        genes[[at for at in np.flatnonzero(fractional) if gene_likeness(names[at]) <= 0]] = False
+    return genes
 
 
 def _as_typed(values: Array) -> Array:

@@ -31,6 +31,13 @@ _ABOUT_CELLS = re.compile(
     |toolowaqual|notaligned|alignmentnotunique""",  # the last are STAR's and HTSeq's tallies of lost reads
     re.VERBOSE,
 )
+# Words of any other heading that measures the cell, such as 'doublet_score' or 'Viability (%)'.
+_OF_A_CELL = re.compile(
+    r"""viab\w+|scores?|percent\w*|%|frac(tion)?|ratio|prob(ability)?|quality|qc|depth|size|area|volume|diameter|weight
+    |doublets?|complexity|entropy|purity|confluenc[ey]|concentration|temperature|passage|well|lane|bmi|mapped|reads""",
+    re.VERBOSE,
+)
+_WORD = re.compile(r"[A-Za-z]+\d[A-Za-z\d]*|[A-Z]?[a-z]+|[A-Z]+|%")  # C1QC is one word, and doubletScore two
 _PUNCTUATION = re.compile(r"[\W_]")
 
 
@@ -46,3 +53,9 @@ def describes_genes(heading: str) -> bool:
 
 def describes_cells(heading: str) -> bool:
     return bool(_ABOUT_CELLS.fullmatch(_PUNCTUATION.sub("", heading.casefold())))
+
+
+def measures_cells(heading: str) -> bool:
+    """Less sure than `describes_cells`: the features themselves may be named so, as 'CD3_area' is."""
+    words = [word.casefold() for word in _WORD.findall(heading)]
+    return any(map(_OF_A_CELL.fullmatch, words)) and not any(map(_GENE.match, words))

@@ -45,6 +45,24 @@ def test_what_each_kind_of_object_adds():
     np.testing.assert_array_equal(ct.read(FILES / "matrix.rds").to_df().loc[CELLS, GENES], COUNTS)
 
 
+def test_bare_matrices():
+    for name, clues in {"dense.rds": {}, "triplets.rds": {}, "dense_by_cell.rds": {"genes": ["G1"]}}.items():
+        np.testing.assert_array_equal(ct.read(FILES / name, **clues).to_df().loc[CELLS, GENES], COUNTS)
+    np.testing.assert_array_equal(ct.read(FILES / "unnamed.rds").to_df(), COUNTS)
+    np.testing.assert_array_equal(ct.read(FILES / "unnamed.rds", genes_in="columns").to_df(), COUNTS.T)
+    with pytest.raises(ct.InputError, match="fixes it"):
+        ct.read(FILES / "seurat4.rds", genes_in="columns")
+
+
+def test_a_reduction_of_a_sketch_does_not_stop_a_fit():
+    adata = ct.datasets.fork()
+    ct.tl.trajectory(adata, root="stage=start", key_added="plain")
+    adata.obsm["X_integrated.rpca"] = np.full((adata.n_obs, 2), np.nan)
+    adata.obsm["X_integrated.rpca"][::4] = adata.obsm["plain_pca"][::4, :2]
+    ct.tl.trajectory(adata, root="stage=start")
+    np.testing.assert_array_equal(adata.obs["pseudotime"], adata.obs["plain"])
+
+
 def test_a_file_that_was_gzipped_again(tmp_path):
     (tmp_path / "x.RDS.gz").write_bytes(gzip.compress((FILES / "seurat5.rds").read_bytes()))
     np.testing.assert_array_equal(ct.read(tmp_path / "x.RDS.gz").to_df(), COUNTS)

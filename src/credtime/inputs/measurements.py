@@ -15,10 +15,22 @@ from credtime.inputs.reference import read_new_cells
 from credtime.inputs.samples import batch_columns
 from credtime.prepare.embeddings import INTEGRATED
 from credtime.prepare.recipe import Measurements, Recipe
+from credtime.runtime.progress import log
 
 
 def integrated_embeddings(adata: AnnData) -> list[str]:
-    return [key for key in adata.obsm if INTEGRATED.search(key) and not re.search("umap|tsne", key, re.I)]
+    """Those that could be fitted. One of a Seurat sketch, for one, is NaN for most cells."""
+    named = [key for key in adata.obsm if INTEGRATED.search(key) and not re.search("umap|tsne", key, re.I)]
+    return [key for key in named if _places_every_cell(adata, key)]
+
+
+def _places_every_cell(adata: AnnData, key: str) -> bool:
+    try:
+        read_embeddings(adata, key)
+    except InputError:
+        log.info(f"obsm[{key!r}] does not have numbers for every cell, so it is not fitted.")
+        return False
+    return True
 
 
 def read_measurements(

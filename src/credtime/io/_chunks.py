@@ -8,6 +8,7 @@ from typing import Any
 import h5py
 
 from credtime.errors import InputError
+from credtime.io._files import BYTES_FOR_A_NAME
 from credtime.runtime.progress import log
 
 _COUNTS = re.compile(r".*/(X|layers/counts)")
@@ -69,3 +70,11 @@ def _stored(array: Any) -> set[tuple[int, ...]]:
     found: set[tuple[int, ...]] = set()
     array.id.chunk_iter(lambda chunk: found.add(chunk.chunk_offset))
     return found
+
+
+def stated_bytes(element: Any) -> int:
+    """What the arrays in and below an element would take in memory, by their shapes."""
+    if not hasattr(element, "shape"):
+        return sum(stated_bytes(element[name]) for name in element) if hasattr(element, "keys") else 0
+    is_text = element.dtype.kind in "OSUT"
+    return math.prod(element.shape or ()) * (element.dtype.itemsize + is_text * BYTES_FOR_A_NAME)

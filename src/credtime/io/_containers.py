@@ -13,8 +13,8 @@ from anndata.io import read_elem, sparse_dataset
 from scipy import sparse
 
 from credtime.errors import InputError, listing
-from credtime.io._chunks import require_whole
-from credtime.io._files import reading
+from credtime.io._chunks import require_whole, stated_bytes
+from credtime.io._files import limit_expansion, reading
 from credtime.io._hdf5 import open_hdf5
 from credtime.io._in_place import HeldMatrix, protect
 from credtime.io._loom import read_loom
@@ -37,6 +37,7 @@ _VALUES_PER_TASK = 8_000_000
 def read_hdf5(path: Path, matrices: Matrices, assay: str | None) -> AnnData:
     with reading(path, "an HDF5 file"):
         file = open_hdf5(path)
+        limit_expansion(path, _annotation_bytes(file))
         if "mod" in file:
             return read_mudata(path, file, assay, lambda modality: _read_store(path, modality, matrices))
         if "obs" in file and "var" in file:
@@ -61,10 +62,20 @@ def read_zarr(path: Path, matrices: Matrices) -> AnnData:
         store = zarr.open_group(snapshot, mode="r")
         if "obs" not in store or "var" not in store:
             raise InputError(f"{path} holds {listing(store)}, and no AnnData. Write it with AnnData.write_zarr.")
+        limit_expansion(path, _annotation_bytes(store), sum(n_bytes for n_bytes, _ in snapshot.files.values()))
         matrices = _settled(path, store, matrices)
         if matrices != "memory":
             snapshot.hold()
         return _read_store(path, store, matrices)
+
+
+def _annotation_bytes(store: Any) -> int:
+    """All but AnnData's matrices, which may stay on disk. So of a loom or a 10x file, it is everything."""
+    if "obs" not in store and "mod" not in store:
+        return stated_bytes(store)
+    groups = [store, *(store["mod"].values() if "mod" in store else ())]
+    groups += [group["raw"] for group in groups if "raw/X" in group]
+    return sum(stated_bytes(group[name]) for group in groups for name in _TABLES if name in group)
 
 
 def size(matrix: Any) -> int:

@@ -5,8 +5,9 @@ import os
 import zlib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import TextIO, TypeAlias
+from typing import Any, TypeAlias
 from zipfile import BadZipFile
 
 from isal import igzip
@@ -20,6 +21,12 @@ Location: TypeAlias = str | os.PathLike[str]
 
 MOST_TEXT_BYTES = 2 * 2**30
 MOST_XLSX_BYTES = 100 * 2**20
+# Gzip packs sparse counts up to about 150 times, and mere repetition 1,000 times.
+MOST_EXPANSION = 500
+BYTES_FOR_A_NAME = 100  # as a Python string in an index
+_FREE_BYTES = 2**26  # that any file may unpack to
+_FREE_TEXT_BYTES = 2**22  # fewer, since text is slower to go through
+_LONGEST_LINE = 2**26
 
 # SyntaxError is the base of XML's ParseError.
 _DAMAGE = (
@@ -62,10 +69,31 @@ def extension(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def open_text(path: Path) -> TextIO:
-    if path.suffix.lower() == ".gz":
-        return igzip.open(path, "rt", encoding="utf-8-sig")
-    return path.open(encoding="utf-8-sig")
+def text_lines(path: Path) -> Iterator[str]:
+    opened: Any = igzip.open if path.suffix.lower() == ".gz" else open
+    with opened(path, "rt", encoding="utf-8-sig") as text:
+        for line in iter(partial(text.readline, _LONGEST_LINE), ""):
+            if len(line) == _LONGEST_LINE:
+                raise InputError(f"{path} has a line of over {_LONGEST_LINE // 2**20} MiB, the limit. Save it as h5ad.")
+            yield line
+
+
+def limit_unpacked_text(path: Path) -> None:
+    """A small gzipped file is unpacked once just to be measured, which takes a moment. Its own count may be false."""
+    most = max(_FREE_TEXT_BYTES, MOST_EXPANSION * path.stat().st_size)
+    if path.suffix.lower() == ".gz" and most < MOST_TEXT_BYTES:
+        with reading(path, "a table"), igzip.open(path) as file:
+            limit_expansion(path, file.seek(most + 1), free=_FREE_TEXT_BYTES)
+
+
+def limit_expansion(path: Path, n_bytes: float, stored: int | None = None, free: int = _FREE_BYTES) -> None:
+    """Refuse a file that stands for far more than it holds, before the time and the memory are spent."""
+    stored = path.stat().st_size if stored is None else stored
+    if n_bytes > max(free, MOST_EXPANSION * stored):
+        raise InputError(
+            f"{path} has {stored:,} bytes and stands for {n_bytes / 2**20:,.0f} MiB or more, over {MOST_EXPANSION} "
+            "times as much. It is nearly empty, or damaged. Export the counts again."
+        )
 
 
 def limit_size(path: Path, most: int) -> None:

@@ -11,7 +11,8 @@ from anndata import AnnData
 from numpy.lib.recfunctions import structured_to_unstructured
 from scipy import sparse
 
-from credtime.io._files import require_room
+from credtime.errors import InputError
+from credtime.io._files import BYTES_FOR_A_NAME, limit_expansion, require_room
 
 _CELL_NAMES = ("CellID", "obs_names", "cell_names", "CellName", "cell_id", "Barcode")
 _GENE_NAMES = ("Gene", "var_names", "gene_names", "GeneName", "gene_name", "Accession")
@@ -19,6 +20,12 @@ _VALUES_AT_ONCE = 2**24
 
 
 def read_loom(path: Path, loom: h5py.File) -> AnnData:
+    shape = getattr(loom["matrix"], "shape", None) or ()
+    if len(shape) != 2 or not all(shape):
+        raise InputError(f"{path} has a matrix of shape {shape}, and no genes × cells. Export it again.")
+    if any(getattr(layer, "shape", None) != shape for layer in loom.get("layers", {}).values()):
+        raise InputError(f"{path} has a layer with another shape than its matrix, {shape}. Export it again.")
+    limit_expansion(path, BYTES_FOR_A_NAME * sum(shape))
     matrix = _by_cell(path, loom["matrix"])
     layers = {name: _by_cell(path, layer) for name, layer in loom.get("layers", {}).items()}
     obs, obsm = _annotations(loom["col_attrs"], _CELL_NAMES, matrix.shape[0])

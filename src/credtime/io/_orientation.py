@@ -21,8 +21,14 @@ class Clues:
     genes: Collection[str] = ()
     root: Collection[str] = ()  # names of cells, or else of genes
 
+    def refuse_genes_in(self, path: Path) -> None:
+        if self.genes_in is not None:
+            raise InputError(f"genes_in= is for tables, and the format of {path} fixes it. Leave it out.")
 
-def genes_are_in_rows(path: Path, rows: Sequence[str], columns: Sequence[str], heading: str, clues: Clues) -> bool:
+
+def genes_are_in_rows(
+    path: Path, rows: Sequence[str], columns: Sequence[str], heading: str, clues: Clues, *, from_r: bool = False
+) -> bool:
     if clues.genes_in is not None:
         return clues.genes_in == "rows"
 
@@ -40,6 +46,7 @@ def genes_are_in_rows(path: Path, rows: Sequence[str], columns: Sequence[str], h
         "the look of the names": looks if abs(looks) > _CLEAR_SHARE else 0,
         f"the heading {heading!r}": heading_text.startswith(("gene", "symbol", "feature", "ensembl"))
         - heading_text.startswith(("cell", "barcode", "sample")),
+        "the custom in R": from_r,
         "taking the root for a cell": -side_of(clues.root),
     }
     for reason, sign in evidence.items():

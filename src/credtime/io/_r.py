@@ -13,7 +13,8 @@ from scipy import sparse
 
 from credtime.arrays import Array
 from credtime.errors import InputError, listing
-from credtime.io._files import choose_assay, limit_size, reading
+from credtime.io._files import BYTES_FOR_A_NAME, choose_assay, limit_expansion, limit_size, reading
+from credtime.io._orientation import Clues, genes_are_in_rows
 from credtime.io._r_values import ADVICE, RValue, parse_r_file
 from credtime.numerics.lookup import rows_for
 from credtime.runtime.machine import require_memory
@@ -21,17 +22,22 @@ from credtime.runtime.progress import log
 
 MOST_R_BYTES = 16 * 2**30
 
+_SPARSE = ("dgCMatrix", "dgRMatrix", "dgTMatrix")
 # What rdata raises, beyond the usual, when the bytes make no sense.
 _NONSENSE = (struct.error, lzma.LZMAError, AssertionError, IndexError, TypeError, AttributeError, OverflowError)
 
 
-def read_r(path: Path, assay: str | None) -> AnnData:
+def read_r(path: Path, assay: str | None, clues: Clues) -> AnnData:
     limit_size(path, MOST_R_BYTES)
     require_memory(path.stat().st_size, f"Reading {path}", ADVICE)
     with reading(path, "an R file", *_NONSENSE):
         objects = parse_r_file(path)
         known = [name for name, value in objects.items() if _is_seurat(value) or _is_experiment(value)]
-        known = known or [name for name, value in objects.items() if value.classes == ["dgCMatrix"]]
+        if known:
+            clues.refuse_genes_in(path)
+        # Beside a sparse matrix of counts, a dense one is an embedding or the like.
+        known = known or [name for name, value in objects.items() if value.classes[0] in _SPARSE]
+        known = known or [name for name, value in objects.items() if _is_matrix(value)]
         if len(known) != 1:
             raise _wrong_content(path, {name: objects[name] for name in known} or objects, several=bool(known))
         value = objects[known[0]]
@@ -39,8 +45,7 @@ def read_r(path: Path, assay: str | None) -> AnnData:
             return _seurat(path, value, assay)
         if _is_experiment(value):
             return _experiment(path, value, assay)
-        genes, cells = _dimnames(value)
-        return AnnData(_matrix(path, value), _frame(RValue(), cells), _frame(RValue(), genes))
+        return _bare_matrix(path, value, clues)
 
 
 def write_r_table(table: pd.DataFrame, path: Path) -> None:
@@ -57,7 +62,7 @@ def _wrong_content(path: Path, objects: dict[str, RValue], *, several: bool) -> 
     elif any(value.classes == ["seurat"] for value in objects.values()):
         advice = "That is Seurat 2: run UpdateSeuratObject on it, and save it again."
     else:
-        advice = "Save one Seurat object, SingleCellExperiment or dgCMatrix of counts with saveRDS."
+        advice = "Save one Seurat object, SingleCellExperiment or matrix of counts with saveRDS."
     return InputError(f"{path} holds {found or 'nothing'}. {advice}")
 
 
@@ -68,6 +73,17 @@ def _is_seurat(value: RValue) -> bool:
 def _is_experiment(value: RValue) -> bool:
     """By its slots, so that subclasses such as Monocle's cell_data_set are read too."""
     return bool(value["assays"] and value["colData"])
+
+
+def _bare_matrix(path: Path, value: RValue, clues: Clues) -> AnnData:
+    matrix = _matrix(path, value)
+    if not all(matrix.shape):
+        raise InputError(f"{path} holds a matrix with no values. Save the counts again.")
+    sides = zip(_dimnames(value), matrix.shape[::-1], strict=True)
+    rows, columns = (_frame(RValue(), names if len(names) else np.arange(length) + 1) for names, length in sides)
+    if genes_are_in_rows(path, rows.index, columns.index, "", clues, from_r=True):
+        return AnnData(matrix, columns, rows)
+    return AnnData(matrix.T.tocsr() if sparse.issparse(matrix) else np.ascontiguousarray(matrix.T), rows, columns)
 
 
 def _seurat(path: Path, seurat: RValue, wanted: str | None) -> AnnData:
@@ -170,7 +186,7 @@ def _assemble(path: Path, matrices: dict[str, Any], obs: pd.DataFrame, var: pd.D
 
 
 def _is_matrix(value: RValue) -> bool:
-    return value.classes[0] in ("dgCMatrix", "dgRMatrix", "dgTMatrix", "dgeMatrix") or value.is_vector
+    return value.classes[0] in (*_SPARSE, "dgeMatrix") or (value.is_numeric and len(value["dim"].array()) == 2)
 
 
 def _matrix(path: Path, value: RValue) -> Any:
@@ -180,6 +196,7 @@ def _matrix(path: Path, value: RValue) -> Any:
             f"{path} holds its values as a {value.classes[0]!r}, which usually points to other files. "
             'In R, replace it with as(counts, "dgCMatrix"), and save again.'
         )
+    limit_expansion(path, BYTES_FOR_A_NAME * float((value["Dim"] or value["dim"]).array().sum()))
     if value.is_vector:
         return _dense(value).astype(np.float32)
     shape, data = tuple(value["Dim"].array()[::-1]), value["x"].take().astype(np.float32)
@@ -210,7 +227,7 @@ def _dimnames(value: RValue) -> list[Array]:
 
 def _frame(table: RValue, names: Array) -> pd.DataFrame:
     """The plain columns of a data.frame or of Bioconductor's DataFrame."""
-    columns = {name: part.column() for name, part in (table["listData"] or table).named().items()}
+    columns = {name: part.column(len(names)) for name, part in (table["listData"] or table).named().items()}
     plain = {name: values for name, values in columns.items() if values is not None and len(values) == len(names)}
     return pd.DataFrame(plain, pd.Index([str(name) for name in names], dtype=object))
 

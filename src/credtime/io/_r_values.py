@@ -7,7 +7,7 @@ import struct
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +19,14 @@ from rdata.parser._xdr import ParserXDR
 
 from credtime.arrays import Array
 from credtime.errors import InputError
+from credtime.io._files import BYTES_FOR_A_NAME, limit_expansion
 from credtime.runtime.machine import require_memory
 
 ADVICE = "In R, keep fewer cells or layers (Seurat's DietSeurat), or save it as h5ad, which can stay on disk."
 
 _PACKINGS: dict[bytes, Any] = {b"\x1f\x8b": igzip.open, b"BZ": bz2.open, b"\xfd7": lzma.open}
 _BYTES_AT_ONCE = 2**22
+_LONG_STRING = 256
 _INT, _TWO_INTS = struct.Struct(">i"), struct.Struct(">ii")
 # R's codes for an unbound value, the base namespace and a package, which rdata does not know. Only stored functions
 # hold these, so anything that is written the same way can stand in.
@@ -78,6 +80,10 @@ class RValue:
     def is_vector(self) -> bool:
         return bool(self) and self.node.info.type.name in ("STR", "REAL", "INT", "LGL")
 
+    @property
+    def is_numeric(self) -> bool:
+        return self.is_vector and self.node.info.type is not RObjectType.STR
+
     def array(self) -> Array:
         """A vector's plain values. Whole numbers and logicals with an NA among them are masked."""
         if not self.is_vector:
@@ -94,10 +100,10 @@ class RValue:
             self.node.value = np.empty(0)
         return values
 
-    def column(self) -> Any:
-        """A vector as pandas holds it, or None for anything else."""
+    def column(self, length: int = 0) -> Any:
+        """A vector as pandas holds it, or None for anything else, such as runs that do not add up to ``length``."""
         if self["lengths"] and (runs := self["values"].column()) is not None:  # Bioconductor's Rle
-            return runs.repeat(self["lengths"].array())
+            return runs.repeat(self["lengths"].array()) if self["lengths"].array().sum() == length else None
         if not self.is_vector:
             return None
         values = self.array()
@@ -118,6 +124,7 @@ class RValue:
 
 def parse_r_file(path: Path) -> dict[str, RValue]:
     """The objects of a workspace by name, or the one object of an .rds file under the name ''."""
+    room = _Room(path)
     with ExitStack() as opened:
         stream = opened.enter_context(path.open("rb"))
         for _ in range(2):  # GEO gzips files that R has packed already
@@ -129,10 +136,11 @@ def parse_r_file(path: Path) -> dict[str, RValue]:
         layout = stream.peek(2)[:2]
         if layout == b"X\n":
             stream.read(2)
-            root = _StreamParser(stream, path).parse_all().object
+            root = _StreamParser(stream, room).parse_all().object
             stream.read(1)  # reaching the end verifies the checksum
         elif layout in (b"A\n", b"A\r", b"B\n"):
-            root = parse_data(stream.read(), extension=".rds").object
+            data = b"".join(map(room.counted, iter(partial(stream.read, _BYTES_AT_ONCE), b"")))
+            root = parse_data(data, altrep_constructor_dict=room.compact_forms(), extension=".rds").object
         else:
             raise InputError(
                 f"{path} starts with {stream.read(12)!r}, and is no R file in a packing that credtime reads. "
@@ -141,17 +149,49 @@ def parse_r_file(path: Path) -> dict[str, RValue]:
     return dict(_pairs(root)) if is_workspace else {"": _value(root)}
 
 
+class _Room:
+    """Counts what a file unpacks to. Beside its packing, R stores 1:n as three numbers."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self._stored, self._used = path, path.stat().st_size, 0.0
+
+    def take(self, n_bytes: float) -> None:
+        self._used += max(n_bytes, 0)
+        limit_expansion(self.path, self._used, self._stored)
+
+    def counted(self, data: bytes) -> bytes:
+        self.take(len(data))
+        return data
+
+    def compact_forms(self) -> dict[bytes, Any]:
+        """For each of R's compact forms of a vector, what expands it."""
+        return {
+            **DEFAULT_ALTREP_MAP,
+            b"compact_intseq": partial(self._sequence, RObjectType.INT, np.int32),
+            b"compact_realseq": partial(self._sequence, RObjectType.REAL, np.float64),
+            b"wrap_list": DEFAULT_ALTREP_MAP[b"wrap_real"],
+            b"deferred_string": self._as_character,
+        }
+
+    def _sequence(self, kind: RObjectType, dtype: Any, state: Any) -> tuple[RObjectInfo, Array]:
+        length, start, step = state.value
+        self.take(8 * length)
+        return _info(kind), (start + step * np.arange(int(length))).astype(dtype)
+
+    def _as_character(self, state: Any) -> tuple[RObjectInfo, Array]:
+        """R stores as.character(numbers) as the numbers. rdata would turn an NA among them into text."""
+        self.take(BYTES_FOR_A_NAME * len(state.value[0].value))
+        numbers = np.ma.filled(state.value[0].value.astype(float), np.nan).tolist()
+        text = [None if np.isnan(number) else f"{number:.15g}" for number in numbers]
+        return _info(RObjectType.STR), np.array(text, object)
+
+
 class _StreamParser(ParserXDR):
     """rdata's parser, fed from a stream. On its own it holds the file three times, and each string as a tree."""
 
-    def __init__(self, stream: io.BufferedReader, path: Path) -> None:
-        forms = {
-            **DEFAULT_ALTREP_MAP,
-            b"wrap_list": DEFAULT_ALTREP_MAP[b"wrap_real"],
-            b"deferred_string": _as_character,
-        }
-        super().__init__(memoryview(b""), expand_altrep=True, altrep_constructor_dict=forms)
-        self._stream, self._path = stream, path
+    def __init__(self, stream: io.BufferedReader, room: _Room) -> None:
+        super().__init__(memoryview(b""), expand_altrep=True, altrep_constructor_dict=room.compact_forms())
+        self._stream, self._path, self._room = stream, room.path, room
         self._put_back: list[int] = []
 
     def parse_int(self) -> int:
@@ -166,6 +206,7 @@ class _StreamParser(ParserXDR):
         n_bytes = length * np.dtype(dtype).itemsize
         if length == -1:
             raise InputError(f"{self._path} holds a vector of over 2 billion values, which is the limit. {ADVICE}")
+        self._room.take(n_bytes)
         if n_bytes > _BYTES_AT_ONCE:
             require_memory(1.5 * n_bytes, f"Reading the rest of {self._path}", ADVICE)
         values = np.empty(length, dtype)
@@ -176,6 +217,7 @@ class _StreamParser(ParserXDR):
     def parse_R_object(self, reference_list: Any = None, *_: Any, **__: Any) -> Any:
         references = [] if reference_list is None else reference_list
         flags = self.parse_int()
+        self._room.take(BYTES_FOR_A_NAME)
         code = flags & 0xFF
         if code in (RObjectType.STR.value, RObjectType.RAW.value):
             length = self.parse_int()
@@ -217,18 +259,14 @@ class _StreamParser(ParserXDR):
             self.parse_R_object(references)
 
     def _strings(self, n_strings: int) -> Array:
+        self._room.take(8 * n_strings)
         read, strings = self._stream.read, []
         for _ in range(n_strings):
             flags, length = _TWO_INTS.unpack(read(8))
+            if length > _LONG_STRING:
+                self._room.take(length)
             strings.append(_text(None if length < 0 else read(length), flags >> 12))
         return np.array(strings, object)
-
-
-def _as_character(state: Any) -> tuple[RObjectInfo, Array]:
-    """R stores as.character(numbers) as the numbers. rdata would turn an NA among them into text."""
-    numbers = np.ma.filled(state.value[0].value.astype(float), np.nan).tolist()
-    text = [None if np.isnan(number) else f"{number:.15g}" for number in numbers]
-    return _info(RObjectType.STR), np.array(text, object)
 
 
 def _info(kind: RObjectType, *, has_attributes: bool = False) -> RObjectInfo:

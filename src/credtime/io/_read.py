@@ -19,6 +19,7 @@ from credtime.io._geo import is_series_matrix, read_series_matrix
 from credtime.io._market import read_market, read_market_folder
 from credtime.io._metadata import Metadata
 from credtime.io._orientation import Clues
+from credtime.io._splicing import joined_by_gene
 from credtime.runtime.progress import log
 
 R_TYPES = (".rds", ".rda", ".rdata", ".robj")
@@ -45,8 +46,8 @@ def read(
     """Read expression values. Names are kept as they are, repeated ones too, and the file is never changed.
 
     Args:
-        path: An h5ad, h5mu, loom or FCS file, a Zarr store, a Seurat object or SingleCellExperiment (rds, rda),
-            a Matrix Market folder, a 10x ``.h5``, a GEO series matrix, or a table (CSV, TSV, xlsx).
+        path: An h5ad, h5mu, loom or FCS file, a Zarr store, a Seurat object, SingleCellExperiment or matrix
+            (rds, rda), a Matrix Market folder, a 10x ``.h5``, a GEO series matrix, or a table (CSV, TSV, xlsx).
         obs: A table of the cells' metadata, with a column of their names. Its rows may be in any order.
         genes_in: Where a table has its genes. By default the names tell, and if they do not, it is an error.
         root: The root that you mean to use, which helps to tell a table's cells from its genes.
@@ -74,9 +75,10 @@ def read(
     with warnings.catch_warnings(action="ignore"):  # about repeated names and old layouts, which are both read
         adata = _read_container(file, assay, matrices)
         if adata is None:
-            adata = _read_text(file, replace(clues, cells=() if metadata is None else metadata.possible_names()))
-        elif clues.genes_in is not None:
-            raise InputError(f"genes_in= is for tables, and the format of {file} fixes it. Leave it out.")
+            clues = replace(clues, cells=() if metadata is None else metadata.possible_names())
+            adata = _read_either_way_round(file, assay, clues)
+        else:
+            clues.refuse_genes_in(file)
     if metadata is not None:
         columns = metadata.for_cells(adata.obs_names)
         if replaced := [name for name in columns if name in adata.obs]:
@@ -91,10 +93,6 @@ def _read_container(path: Path, assay: str | None, matrices: Matrices) -> AnnDat
     if path.is_dir():
         is_zarr = extension(path) == ".zarr" or any((path / name).exists() for name in ("zarr.json", ".zgroup"))
         return read_zarr(path, matrices) if is_zarr else None
-    if extension(path) in R_TYPES:
-        from credtime.io._r import read_r
-
-        return read_r(path, assay)
     if extension(path) in (*_HDF5_TYPES, ".fcs") and path.suffix.lower() == ".gz":
         raise InputError(f"{path} is gzipped. Unpack it first, with gunzip.")
     if extension(path) in _HDF5_TYPES or h5py.is_hdf5(path):
@@ -102,9 +100,13 @@ def _read_container(path: Path, assay: str | None, matrices: Matrices) -> AnnDat
     return read_fcs(path) if extension(path) == ".fcs" else None
 
 
-def _read_text(path: Path, clues: Clues) -> AnnData:
+def _read_either_way_round(path: Path, assay: str | None, clues: Clues) -> AnnData:
     if path.is_dir():
-        return read_market_folder(path, clues)
+        return joined_by_gene(read_market_folder(path, clues))
+    if extension(path) in R_TYPES:
+        from credtime.io._r import read_r
+
+        return read_r(path, assay, clues)
     if extension(path) == ".mtx":
-        return read_market(path, clues)
-    return read_series_matrix(path) if is_series_matrix(path) else read_expression_table(path, clues)
+        return joined_by_gene(read_market(path, clues))
+    return read_series_matrix(path) if is_series_matrix(path) else joined_by_gene(read_expression_table(path, clues))

@@ -11,12 +11,23 @@ from itertools import chain, islice, pairwise
 from pathlib import Path
 from statistics import median_low
 from typing import NamedTuple
+from zipfile import ZipFile
 
 from credtime.errors import InputError, listing
-from credtime.io._files import MOST_TEXT_BYTES, MOST_XLSX_BYTES, extension, limit_size, open_text, reading
+from credtime.io._files import (
+    MOST_TEXT_BYTES,
+    MOST_XLSX_BYTES,
+    extension,
+    limit_expansion,
+    limit_size,
+    limit_unpacked_text,
+    reading,
+    text_lines,
+)
 from credtime.io._numbers import is_number
 from credtime.runtime.progress import log
 
+_FIELDS_FOR_A_ROW = 8
 _HEAD = 40  # rows that the layout is told from
 _ESCAPED = re.compile(r"^'(?=\s*[=+\-@]|[\t\r])")
 _NOT_CONTENT = re.compile(r"```\w*\s*$|\"?sep=.\"?\s*$")  # a pasted code fence, or Excel's hint
@@ -64,6 +75,7 @@ def read_rows(path: Path, separator: str | None = None) -> tuple[Iterator[Row], 
         rows, separator = _sheet_rows(path), ""
     else:
         limit_size(path, MOST_TEXT_BYTES)
+        limit_unpacked_text(path)
         separator = separator or separator_of(path)
         rows = _text_rows(path, separator)
     return (row for row in rows if any(map(str.strip, row.fields))), separator
@@ -127,8 +139,8 @@ def _of_width(path: Path, rows: Iterable[Row], margin: int, width: int) -> Itera
 
 def separator_of(path: Path) -> str:
     """The first separator that most lines have. Commas come late, since they may be decimal marks."""
-    with reading(path, "a table"), open_text(path) as text:
-        lines = list(islice((line for line in text if line.strip()), _HEAD))
+    with reading(path, "a table"):
+        lines = list(islice((line for line in text_lines(path) if line.strip()), _HEAD))
     if any("\0" in line for line in lines):
         raise InputError(f"{path} is not UTF-8 text. Save it with the encoding UTF-8 (Excel: 'CSV UTF-8').")
     bare = [re.sub(r'"[^"]*"', "_", line).rstrip(" \n") for line in lines]
@@ -140,8 +152,8 @@ def separator_of(path: Path) -> str:
 
 
 def _text_rows(path: Path, separator: str) -> Iterator[Row]:
-    with reading(path, "a table"), open_text(path) as text:
-        lines = ("" if _NOT_CONTENT.match(line) else line.rstrip(" \n") + "\n" for line in text)
+    with reading(path, "a table"):
+        lines = ("" if _NOT_CONTENT.match(line) else line.rstrip(" \n") + "\n" for line in text_lines(path))
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
         for fields in reader:
             yield Row(reader.line_num, fields)
@@ -151,6 +163,8 @@ def _sheet_rows(path: Path) -> Iterator[Row]:
     import openpyxl
 
     with reading(path, "an Excel workbook"), path.open("rb") as file:
+        n_stored = path.stat().st_size
+        limit_expansion(path, sum(part.file_size for part in ZipFile(file).infolist()))
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # about styles, which are not read
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
         sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
@@ -168,7 +182,10 @@ def _sheet_rows(path: Path) -> Iterator[Row]:
         for sheet in tables:
             if len(sheets) > 1:
                 log.info(f"{path.name}: the sheet {sheet.title!r} is read.")
+            n_fields = 0
             for line, values in enumerate(sheet.values, 1):
+                n_fields += len(values) + _FIELDS_FOR_A_ROW  # gaps between cells and rows take no room in the file
+                limit_expansion(path, 4 * n_fields, n_stored)
                 yield Row(line, [_cell_text(value) for value in values])
 
 

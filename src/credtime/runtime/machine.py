@@ -79,8 +79,13 @@ def _in_order(pool: ThreadPoolExecutor, work: Callable[[T], R], items: Sequence[
 
 def free_memory() -> int:
     """Bytes still available, within the limit of the container or the batch job where there is one."""
-    in_use = psutil.Process().memory_info().rss
-    return int(min([psutil.virtual_memory().available, *(limit - in_use for limit in _memory_limits(Path("/")))]))
+    process = psutil.Process()
+    in_use = process.memory_info()
+    left = [psutil.virtual_memory().available, *(limit - in_use.rss for limit in _memory_limits(Path("/")))]
+    # Grid Engine and 'ulimit -v' limit the address space instead.
+    if hasattr(psutil, "RLIMIT_AS") and (limit := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
+        left.append(limit - in_use.vms)
+    return int(min(left))
 
 
 def _memory_limits(root: Path) -> Iterator[int]:

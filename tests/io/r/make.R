@@ -37,6 +37,10 @@ if (packageVersion("SeuratObject") < "5") {
   )
   saveRDS(experiment, "experiment.rds", compress = "bzip2", version = 2)
   saveRDS(sparse, "matrix.rds", ascii = TRUE)
+  saveRDS(counts, "dense.rds")
+  saveRDS(t(counts), "dense_by_cell.rds")
+  saveRDS(as(sparse, "TsparseMatrix"), "triplets.rds")
+  saveRDS(as(unname(counts), "CsparseMatrix"), "unnamed.rds")
   saveRDS(about, "data_frame.rds", compress = FALSE)
 } else {
   object <- finish(CreateSeuratObject(sparse, meta.data = about))

@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 
 import credtime as ct
 from credtime.fit import Diagnostics, Finding
-from credtime.report import Results, render
+from credtime.report import Results, Shared, render
 
 pytestmark = pytest.mark.slow
 
@@ -65,7 +65,9 @@ def test_the_numbers_of_a_study_of_tumours_are_explained(show):
     page.get_by_label("Filter by Significant").select_option(label="no: under three sd from zero")
     assert set(page.locator("tr[data-gene] td:first-child").all_text_contents()) <= set(genes.index[held_back])
     assert "" not in page.locator("#checks td").all_text_contents()
-    assert b"The 120 tumours" in render(Results.of(adata, "pseudotime", unit="tumour"), "", basis=None, color=None)
+    assert b"The 120 tumours" in render(
+        Shared.of(Results.of(adata, "pseudotime", unit="tumour")), "", basis=None, color=None
+    )
 
 
 @pytest.mark.parametrize(("matrices", "scale"), [("disk", "counts"), ("dask", "log")])
@@ -99,7 +101,7 @@ def test_cells_are_sampled_to_fit_and_every_gene_stays(show, matrices, scale, tm
 @pytest.mark.parametrize("key", ["pseudotime", "cycle", "ouija", "pseudogp", "mfa", "phenopath", "cgplvm"])
 def test_every_model_of_the_first_release_has_a_page(key):
     adata = ct.read(Path(__file__).parents[1] / "formats" / "format_1.h5ad")
-    page = render(Results.of(adata, key), "", basis=None, color=None).decode()
+    page = render(Shared.of(Results.of(adata, key)), "", basis=None, color=None).decode()
     assert f"ct.tl.{adata.uns[key]['model']}(adata" in page
     assert 'id="map"' in page
 
@@ -108,7 +110,7 @@ def test_an_unreliable_fit_claims_nothing():
     adata = anndata.AnnData(np.random.default_rng(0).poisson(2, (200, 80)).astype(np.float32))
     ct.tl.trajectory(adata, root="0")
     ct.tl.switchde(adata)
-    page = render(Results.of(adata, "pseudotime"), "", basis=None, color=None).decode()
+    page = render(Shared.of(Results.of(adata, "pseudotime")), "", basis=None, color=None).decode()
     top = page[page.index('<section id="finding">') : page.index('<section id="explore">')]
     assert re.search("<h2>(No reliable trajectory|The 200 cells follow no common trajectory)", top)
     assert "tested genes" not in top
@@ -121,7 +123,7 @@ def test_untidy_metadata_and_missing_times_are_shown_as_they_are(show, fork):
     adata.obs["day"] = pd.to_datetime(np.resize(["2020-01-01", "2020-01-03"], adata.n_obs))
     adata.obs["dose"] = np.r_[np.nan, np.inf, np.arange(adata.n_obs - 2)]
     adata.obs.loc[adata.obs_names[-7:], "pseudotime"] = np.nan
-    page = show(adata)
+    page = show(adata, columns=["passed", "day", "dose"])
     expect(page.locator("#explore")).to_contain_text("7 cells have no time")
     for label, key in {"passed": "FalseTrue", "day": "2020-01-012020-01-03", "dose": "0240"}.items():
         page.get_by_label("Colour by").select_option(label=label)

@@ -27,7 +27,7 @@ LINES_OF_NUMBER = """spans => spans.filter(span => span.textContent).map(span =>
 @pytest.fixture(scope="module")
 def report(fork, tmp_path_factory):
     path = tmp_path_factory.mktemp("report") / "report.html"
-    ct.report.write(fork, path)
+    ct.report.write(fork, path, columns="true_size")
     return path
 
 

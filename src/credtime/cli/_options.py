@@ -52,6 +52,9 @@ Scheduler = Annotated[str | None, _option("A Dask scheduler whose workers can re
 Out = Annotated[Path | None, _option("The folder for the results. Default: named after INPUT.", "DIR", "--out", "-o")]
 Basis = Annotated[str | None, _option("The embedding to draw the cells on, such as umap.", "KEY")]
 Color = Annotated[str | None, _option("A metadata column to colour the cells by.", "COLUMN")]
+ReportColumns = Annotated[
+    list[str] | None, _option("More metadata for the report to hold, or donors to show by name, as A,B.", "COLUMNS")
+]
 Overwrite = Annotated[bool, _option("Replace files that credtime did not write.", None, "--overwrite")]
 Strict = Annotated[bool, _option("Exit with 3 if the verdict is 'unreliable'.", None, "--strict")]
 Quiet = Annotated[bool, _option("Show only warnings and errors.", None, "--quiet", "-q")]

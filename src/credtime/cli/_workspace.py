@@ -1,5 +1,6 @@
 """A command's input and its output folder."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from pathlib import Path
@@ -28,8 +29,7 @@ from credtime.io._folder import (
 )
 from credtime.io._read import R_TYPES
 from credtime.io._write import copies_matrices, drop_unwritable, result_bytes, write_result
-from credtime.prepare.formula.design import column
-from credtime.report import Results, Sample, render
+from credtime.report import Results, Sample, Shared, named_columns, render
 from credtime.runtime.machine import in_parallel, require_memory
 from credtime.runtime.progress import log, step
 from credtime.runtime.reuse import forget
@@ -52,6 +52,7 @@ class Workspace:
     scheduler: str | None = None
     basis: str | None = None
     color: str | None = None
+    report_columns: Sequence[str] = ()
     overwrite: bool = False
     made_from: str = ""
 
@@ -85,8 +86,7 @@ class Workspace:
 
     def check(self, adata: AnnData, n_draws: int = N_DRAWS) -> None:
         require_disk(self.out, result_bytes(adata, n_draws))
-        if self.color:
-            column(adata.obs, self.color, "--color")
+        self._named_columns(adata)
         if self.basis and not {self.basis, f"X_{self.basis}"} & {"tree", *adata.obsm}:
             raise InputError(f"--basis {self.basis} is not an embedding of the input, which has {listing(adata.obsm)}.")
 
@@ -107,17 +107,31 @@ class Workspace:
         names = [*writers, RESULT]
         if not copies_matrices(adata):
             log.info(f"{RESULT} holds the results without the large matrices, which stay in the input.")
-        lines = [*summary(results), f"Open {self.out / REPORT}", f"Beside it: {', '.join(names)}"]
+        shared = Shared.of(results, self._named_columns(adata))
+        held = shared.held.in_words(results.units, "--report-columns")
+        lines = [
+            *summary(results),
+            f"Open {self.out / REPORT}",
+            held,
+            f"Beside it: {', '.join(names)}",
+        ]
         with staging(self.out) as stage, step("Writing the results and the report"):
             # The report's cells are read first, since HDF5 reads nothing while it writes. The longest job leads.
-            report = partial(self._write_report, results, Sample.of(results), title, [REPORT, *names])
+            report = partial(self._write_report, shared, Sample.of(results), title, [REPORT, *names])
             jobs = {RESULT: partial(write_result, adata, made_from=self.made_from), REPORT: report, **writers}
             list(in_parallel(lambda name: jobs[name](stage / name), list(jobs)))
         return Outcome(results.verdict, "\n".join(lines))
 
-    def _write_report(self, results: Results, sample: Sample, title: str | None, files: list[str], path: Path) -> None:
+    def _named_columns(self, adata: AnnData) -> list[str]:
+        """Those that the report may show as they are. A name may itself hold a comma."""
+        lists = [[text] if text in adata.obs else text.split(",") for text in self.report_columns]
+        names = [name.strip() for names in lists for name in names if name.strip()]
+        named_columns(adata.obs, names, "--report-columns")
+        return names + named_columns(adata.obs, [self.color] if self.color else [], "--color")
+
+    def _write_report(self, shared: Shared, sample: Sample, title: str | None, files: list[str], path: Path) -> None:
         title = title or (self.source or self.out).absolute().name
-        page = render(results, title, basis=self.basis, color=self.color, notes=said(), files=files, sample=sample)
+        page = render(shared, title, basis=self.basis, color=self.color, notes=said(), files=files, sample=sample)
         path.write_bytes(page)
 
     def _load(self, adata: AnnData, layer: str) -> None:

@@ -15,6 +15,7 @@ from credtime.engine.contract import Hints
 from credtime.errors import InputError, listing
 from credtime.inputs.cells import CellSpec, find_cells
 from credtime.inputs.genes import match_genes
+from credtime.inputs.samples import grouping_kind
 from credtime.labels import storable_name
 from credtime.models.trajectory.plan import MOST_LINEAGES
 from credtime.prepare.formula.design import column
@@ -63,7 +64,9 @@ def _words_of(specs: Iterable[CellSpec]) -> list[str]:
 
 
 def _holds_words(values: pd.Series) -> bool:
-    """Numbered clusters would make poor names."""
+    """Numbered clusters would make poor names, and so would donors and samples."""
+    if grouping_kind(str(values.name)) in ("donor", "sample"):
+        return False
     return values.dtype.kind == "O" and values.dropna()[:1000].astype(str).str.match(r"[^\W\d]").any()
 
 

@@ -76,7 +76,7 @@ def is_nested(inner: Array, outer: Array) -> bool:
 def groupings(obs: pd.DataFrame) -> list[Grouping]:
     found = []
     for name in obs.columns[~obs.columns.duplicated(keep=False)]:
-        if not (kind := _kind(str(name))) or not _holds_labels(values := obs[name]):
+        if not (kind := grouping_kind(str(name))) or not _holds_labels(values := obs[name]):
             continue
         term = quote(str(name))
         if values.isna().any():
@@ -89,7 +89,8 @@ def groupings(obs: pd.DataFrame) -> list[Grouping]:
     return found
 
 
-def _kind(name: str) -> str | None:
+def grouping_kind(name: str) -> str | None:
+    """``"donor"``, ``"sample"`` or ``"batch"``, if a column of this name holds those."""
     words = " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name)).lower()
     if _DERIVED.search(words):
         return None

@@ -12,6 +12,7 @@ from credtime.report._libraries import scripts
 from credtime.report._packs import Packs
 from credtime.report._parts import Listing, Section, counted
 from credtime.report._results import Results
+from credtime.report._shared import Shared
 from credtime.report.explorer.payload import pack_explorer
 from credtime.report.explorer.sample import Sample
 from credtime.report.sections.checks import check_sections
@@ -26,7 +27,7 @@ from credtime.symbols import SYMBOL
 
 
 def render(
-    results: Results,
+    shared: Shared,
     title: str,
     *,
     basis: str | None,
@@ -36,6 +37,9 @@ def render(
     sample: Sample | None = None,
 ) -> bytes:
     """The page. ``notes`` adds to the stored ones, and ``files`` names those that it is written with."""
+    results, notes = shared.results, [shared.redactor.sentence(note) for note in notes]
+    sample = sample or Sample.of(results)
+    sample = replace(sample, problem=shared.redactor.sentence(sample.problem))
     color = color and column(results.adata.obs, color, "color").name
     drivers = list(driver_sections(results))
     sections = [
@@ -50,7 +54,7 @@ def render(
     best = (
         table for section in sections for table in section.tables if table.genes is not None and np.size(table.genes)
     )
-    explorer = pack_explorer(results, sample or Sample.of(results), packs, next(best, None), basis, color)
+    explorer = pack_explorer(shared, sample, packs, next(best, None), basis, color)
     if not explorer.has_genes:
         sections = [_without_heat_maps(section) for section in sections]
 
@@ -65,6 +69,7 @@ def render(
         explorer=explorer,
         has_fates=bool(results.lineages),
         sections=sections,
+        held=shared.held.in_words(results.units, "--report-columns" if files else "columns="),
         measures=measures(results),
         methods=methods(results),
         gene_names=list(results.symbols),

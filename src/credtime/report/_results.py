@@ -40,6 +40,8 @@ class Results:
     outdated: Mapping[str, str]  # why each other result on these times cannot be used
     leading: str | None  # the gene test that was just asked for, where earlier ones are stored too
     named_unit: str | None
+    source: AnnData  # which has the matrices
+    metadata: tuple[str, ...] = ()  # the user's columns that a page may hold
 
     @classmethod
     def of(cls, adata: AnnData, key: str, leading: str | None = None, unit: str | None = None) -> "Results":
@@ -52,7 +54,7 @@ class Results:
                 following[name] = read_record(adata, name)
             except InputError as error:
                 outdated[name] = str(error)
-        return cls(adata, key, timing, fit_behind(adata, key), following, outdated, leading, unit)
+        return cls(adata, key, timing, fit_behind(adata, key), following, outdated, leading, unit, adata)
 
     @property
     def records(self) -> dict[str, Mapping[str, Any]]:
@@ -144,9 +146,9 @@ class Results:
     @cached_property
     def matrix(self) -> Matrix | None:
         """The values that were fitted, or else the best that the data has."""
-        layers = [name for name in (self.setting("layer"), *candidate_layers(self.adata)) if name]
-        layer = next((name for name in layers if has_matrix(self.adata, name)), None)
-        return find_matrix(self.adata, layer) if layer and self.adata.n_vars else None
+        layers = [name for name in (self.setting("layer"), *candidate_layers(self.source)) if name]
+        layer = next((name for name in layers if has_matrix(self.source, name)), None)
+        return find_matrix(self.source, layer) if layer and self.adata.n_vars else None
 
     def spread(self, most: int) -> Array:
         """The positions of cells that are spread evenly along the order, earliest first."""

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -23,23 +23,26 @@ _BY_LINEAGE = ("pval", "qval", "effect", "direction")  # tables have a column of
 
 def rename_lineages(adata: AnnData, key: str, names: Mapping[str, str]) -> None:
     """``names`` has every lineage, in order. Nothing is changed in place, since copies of an AnnData may share it."""
-    change = _translator(names)
     keys = [key, *(name for name in resting_on(adata, key) if _has_the_fits_lineages(adata, name, key))]
-    records = {name: _renamed_record(adata.uns[name], names, change) for name in keys}
-    for before, now in ((adata.uns[key].get(name), table) for name, table in records[key].items()):
-        if isinstance(now, pd.DataFrame) and (twice := _merged_segments(before, now)):
+    rename_in_results(adata, keys, names)
+    adata.obsm[f"{key}_fates"] = own_fates(adata, key).set_axis(list(names.values()), axis=1)
+    for name in ("lineage", "segment"):
+        if (values := own_entry(adata, key, "obs", name)) is not None:
+            adata.obs[values.name] = _relabelled(values, _translator(names))
+
+
+def rename_in_results(adata: AnnData, keys: Sequence[str], names: Mapping[str, str]) -> None:
+    """In these records, and in their tables in ``varm``."""
+    change = _translator(names)
+    records = {key: _renamed_record(adata.uns[key], names, change) for key in keys}
+    for name, table in records[keys[0]].items():
+        if isinstance(table, pd.DataFrame) and (twice := _merged_segments(adata.uns[keys[0]][name], table)):
             raise InputError(f"names: {listing(twice)} is already the name of a segment. Choose another.")
-    written = {entry for name in keys for entry in entries_of(adata.uns[name])}
-    tables = {name: table for name, table in adata.varm.items() if ("varm", name) in written}
     with warnings.catch_warnings(action="ignore", category=ImplicitModificationWarning):
-        adata.uns = {**adata.uns, **records}
-        adata.obsm[f"{key}_fates"] = own_fates(adata, key).set_axis(list(names.values()), axis=1)
-        for name in ("lineage", "segment"):
-            if (values := own_entry(adata, key, "obs", name)) is not None:
-                adata.obs[values.name] = _relabelled(values, change)
-        for name, table in tables.items():
-            if isinstance(table, pd.DataFrame):
-                adata.varm[name] = _renamed_table(table, names, change)
+        adata.uns = {**adata.uns, **records}  # a view becomes an object of its own
+    for slot, name in (entry for record in records.values() for entry in entries_of(record)):
+        if slot == "varm" and isinstance(table := adata.varm.get(name), pd.DataFrame):
+            adata.varm[name] = _renamed_table(table, names, change)
 
 
 def _translator(names: Mapping[str, str]) -> Callable[[str], str]:

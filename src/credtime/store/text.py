@@ -15,7 +15,8 @@ def rewritten(value: Any, fields: Collection[str], change: Callable[[str], str],
     if isinstance(value, Mapping):
         return {name: rewritten(item, fields, change, inside or name in fields) for name, item in value.items()}
     if isinstance(value, pd.DataFrame):
-        table = value.assign(**{name: _changed(value[name], change) for name in value if name in fields})
+        columns = {name: _changed(value[name], change) for name in value if name in fields}
+        table = value.assign(**columns) if columns else value
         if inside or table.index.name in fields:
             table = table.set_axis(pd.Index(_changed(table.index.to_series(), change), name=table.index.name))
         return table

@@ -10,6 +10,7 @@ from credtime.report._colours import colours_of
 from credtime.report._packs import as_labels, numbers
 from credtime.report._parts import in_words
 from credtime.report._results import Results
+from credtime.report._shared import Shared
 
 _MOST_LEVELS = 60
 _MOST_STEPS = 8  # a column of numbers with no more values than this is a label, such as a day
@@ -17,10 +18,12 @@ _MOST_VALUES = 1_000_000  # of metadata
 _WRITTEN_BY_FIT = ("lineage", "segment", "state")
 
 
-def describe_cells(results: Results, cells: Array, color: str | None) -> tuple[dict[str, Any], list[str]]:
+def describe_cells(shared: Shared, cells: Array, color: str | None) -> tuple[dict[str, Any], list[str]]:
     """The cells for script/state.js, and what to tell the reader about any that are left out."""
+    results = shared.results
     time, period = results.timing.time[cells], results.timing.period
-    content: dict[str, Any] = {"total": results.adata.n_obs, "names": list(results.adata.obs_names[cells])}
+    called = list(map(shared.redactor.cell, results.adata.obs_names[cells], cells))
+    content: dict[str, Any] = {"total": results.adata.n_obs, "names": called}
     content["time"] = numbers(time, 6)
     timed = {"label": results.time_label, "group": "Time", "isTime": True, "values": numbers(time)}
     columns = [timed | ({"scale": "cyclic", "range": [0, period]} if period else {"range": [time.min(), time.max()]})]
@@ -37,10 +40,10 @@ def describe_cells(results: Results, cells: Array, color: str | None) -> tuple[d
             fate = {"label": f"Chance of {name}", "values": chance.astype(float).round(3), "range": [0, 1]}
             columns.append(fate | {"group": "Fates", "scale": "amount"})
 
-    names, room = metadata_names(results, cells, color), _MOST_VALUES // len(cells)
+    label, condition = label_column(results, color), str(results.setting("covariates")).strip("`")
+    names, room = sorted(results.metadata, key=lambda name: name != label), _MOST_VALUES // len(cells)
     columns += [_column(results, results.adata.obs[name].iloc[cells], str(name), "Metadata") for name in names[:room]]
     places = [(column["group"], column.get("name")) for column in columns]
-    label, condition = label_column(results, color), str(results.setting("covariates")).strip("`")
 
     def first_of(*wanted: tuple[str, str | None]) -> int | None:
         return next((places.index(place) for place in wanted if place[1] and place in places), None)
@@ -56,29 +59,13 @@ def label_column(results: Results, color: str | None) -> str | None:
     root = results.settings.get("root")
     named = [color, results.settings.get("labels"), results.settings.get("capture_time")]
     named.append(root.partition("=")[0].strip() if isinstance(root, str) and "=" in root else None)
-    return next((name for name in named if isinstance(name, str) and name in results.adata.obs), None)
-
-
-def metadata_names(results: Results, cells: Array, color: str | None) -> list[str]:
-    """The user's columns that can colour cells, the main label first. Identifiers cannot, and stay out of the page."""
-    written = {name for record in results.records.values() for name in record["slots"].get("obs", ())}
-    obs, label = results.adata.obs.iloc[cells], label_column(results, color)
-    names = [
-        name
-        for name, values in obs.items()
-        if name == label or (name not in written and name != results.key and _can_colour(values))
-    ]
-    return sorted(names, key=lambda name: name != label)
+    columns = {str(name).casefold(): name for name in results.adata.obs} | {name: name for name in results.adata.obs}
+    found = (columns.get(name, columns.get(name.casefold())) for name in named if isinstance(name, str))
+    return next(filter(None, found), None)
 
 
 def is_label(values: pd.Series) -> bool:
     return values.dtype.kind not in "fiu" or values.nunique() <= _MOST_STEPS
-
-
-def _can_colour(values: pd.Series) -> bool:
-    if values.dtype.kind in "fiu":
-        return bool(values.nunique() > 1)
-    return 1 < len(as_labels(values).categories) < values.notna().sum()
 
 
 def _column(results: Results, values: pd.Series, label: str, group: str) -> dict[str, Any]:

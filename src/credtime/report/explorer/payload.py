@@ -8,6 +8,7 @@ import numpy as np
 from credtime.report._packs import Packs
 from credtime.report._parts import Listing
 from credtime.report._results import Results
+from credtime.report._shared import Shared
 from credtime.report.explorer.cells import describe_cells
 from credtime.report.explorer.curves import pack_courses
 from credtime.report.explorer.expression import CHUNK, pack_expression
@@ -35,14 +36,14 @@ class Explorer:
 
 
 def pack_explorer(
-    results: Results, sample: Sample, packs: Packs, first: Listing | None, basis: str | None, color: str | None
+    shared: Shared, sample: Sample, packs: Packs, first: Listing | None, basis: str | None, color: str | None
 ) -> Explorer:
     """Expression takes the room that all else has left, so this is the last to be packed.
 
     The page opens on the top row of the ``first`` table of genes.
     """
-    timing = results.timing
-    cells, notices = describe_cells(results, sample.cells, color)
+    results, timing = shared.results, shared.results.timing
+    cells, notices = describe_cells(shared, sample.cells, color)
     page: dict[str, Any] = {"units": results.units, "timeLabel": results.time_label, "period": timing.period}
     page |= {"cells": cells, "timeRange": np.quantile(timing.time[timing.known], [0, 1])}
     maps = map_views(results, sample, basis)

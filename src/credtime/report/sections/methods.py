@@ -133,9 +133,9 @@ def _call(results: Results, key: str, record: Mapping[str, Any]) -> str:
             if parameter.default is parameter.empty and parameter.kind is not parameter.VAR_KEYWORD:
                 arguments.append(f"{argument}=...")
         elif (value := _plain(settings[argument])) != _plain(parameter.default):
-            is_long = len(repr(value)) > _MOST_LETTERS
+            is_pointed_to = len(repr(value)) > _MOST_LETTERS or argument in record.get("hidden", ())
             arguments.append(
-                f"{argument}=" + (f"adata.uns[{key!r}]['settings'][{argument!r}]" if is_long else repr(value))
+                f"{argument}=" + (f"adata.uns[{key!r}]['settings'][{argument!r}]" if is_pointed_to else repr(value))
             )
     if key in results.tests and "mask_var" not in settings and (results.varm[key]["status"] == _MASKED).any():
         arguments.append(f"mask_var=adata.varm[{key!r}]['status'] != {_MASKED!r}")

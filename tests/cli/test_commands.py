@@ -82,7 +82,7 @@ def test_the_same_counts_give_the_same_times_from_any_format(cli):
         files.append("cells.rds")
     ct.tl.trajectory(adata, root=adata.uns["root"])
     for file in files:
-        cli(f"run {file} --root {adata.uns['root']} --test none")
+        cli(f"run {file} -o cells-credtime --root {adata.uns['root']} --test none")
         np.testing.assert_allclose(
             pd.read_csv("cells-credtime/cells.csv")["pseudotime"], adata.obs["pseudotime"], atol=1e-6
         )
@@ -184,7 +184,7 @@ def test_bad_input_gets_one_message_and_no_output(cli, command, cause):
 
 
 def test_an_interrupted_run_spoils_nothing(cli, monkeypatch):
-    def interrupt(adata, path):
+    def interrupt(adata, path, made_from):
         path.write_text("half")
         raise KeyboardInterrupt
 

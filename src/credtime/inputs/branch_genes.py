@@ -9,8 +9,7 @@ from anndata import AnnData
 from credtime.arrays import Array
 from credtime.errors import InputError, listing, nearest
 from credtime.inputs.genes import find_genes
-from credtime.labels import RESERVED, storable_name
-from credtime.models.mfa.priors import TRUNK
+from credtime.labels import RESERVED, TRUNK, storable_name
 
 Branches: TypeAlias = int | Literal["auto"] | Sequence[str]
 GenesOfBranches: TypeAlias = Mapping[str, str | Sequence[str] | Mapping[str, float]]

@@ -11,7 +11,7 @@ from matplotlib.collections import LineCollection
 from credtime.arguments import require_choice
 from credtime.arrays import Array
 from credtime.errors import InputError
-from credtime.fit import UNDECIDED
+from credtime.labels import UNDECIDED
 from credtime.pl import _style as style
 from credtime.pl._dots import OUTLINE, colour_cells, read_colours, time_label
 from credtime.store.plane import Plane, curve_through, find_plane

@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 
 from credtime.arguments import as_names
 from credtime.errors import InputError, listing
-from credtime.fit import UNDECIDED
 from credtime.genes.core.null import LEVEL
+from credtime.labels import UNDECIDED
 from credtime.pl import _style as style
 from credtime.pl._gene_rows import height, name_rows, say_none
 from credtime.store.gene_tables import read_table

@@ -8,7 +8,7 @@ from anndata import AnnData
 from matplotlib.axes import Axes
 
 from credtime.arrays import Array
-from credtime.fit import UNDECIDED
+from credtime.labels import UNDECIDED
 from credtime.pl import _style as style
 from credtime.pl._dots import OUTLINE, colour_cells, read_colours, time_label
 from credtime.store.layout import tree_layout

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from credtime.fit import UNDECIDED
+from credtime.labels import UNDECIDED
 from credtime.store.palette import PALETTE
 
 

@@ -69,7 +69,7 @@ class Redactor:
     def cells(self, text: str) -> str:
         """A root or an end: ``"column=value"``, a gene or a cell."""
         name, is_label, value = (part.strip() for part in text.partition("="))
-        if is_label and text not in self._rows:
+        if is_label and (name in self.adata.obs or text not in self._rows):
             private = self.private_column(name)
             safe = text if private is None else f"{name}={self.code(private, value)}"
         else:

@@ -10,12 +10,11 @@ from anndata import AnnData
 
 from credtime.arrays import Array
 from credtime.errors import InputError, warn
-from credtime.fit import UNDECIDED
 from credtime.genes.core.null import benjamini_hochberg
 from credtime.genes.progression import shifts
 from credtime.inputs.comparison import read_comparison
 from credtime.inputs.lineages import describe_absent
-from credtime.labels import ALL
+from credtime.labels import ALL, UNDECIDED
 from credtime.prepare.formula.design import Formula
 from credtime.store.gene_tables import check_result_key
 from credtime.store.slots import DECIDED

@@ -9,8 +9,6 @@ from scipy.optimize import linear_sum_assignment
 from credtime.arrays import Array
 from credtime.models.mfa.model import Model
 
-TRUNK = "trunk"
-
 
 @dataclass(frozen=True)
 class BranchGenes:

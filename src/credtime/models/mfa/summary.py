@@ -9,11 +9,11 @@ from credtime.arrays import Array
 from credtime.engine.graph import WIDE_GAP
 from credtime.errors import listing
 from credtime.fit import Diagnostics, Finding
+from credtime.labels import TRUNK
 from credtime.models.mfa.dropout import dropout_rate
 from credtime.models.mfa.features import Features, learn_features
 from credtime.models.mfa.inference import Optimum, fit_genes
 from credtime.models.mfa.model import Model
-from credtime.models.mfa.priors import TRUNK
 from credtime.models.mfa.selection import Candidate, smooth_courses
 from credtime.models.mfa.start import Start
 from credtime.prepare.recipe import Prepared

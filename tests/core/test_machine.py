@@ -73,3 +73,24 @@ def test_results_do_not_pile_up_ahead_of_a_slow_taker(monkeypatch):
         time.sleep(0.001)
         assert item == taken
         assert len(started) < taken + 20
+
+
+OVERLAPPING_JOBS = """
+from concurrent.futures import ThreadPoolExecutor
+from threadpoolctl import threadpool_info
+from credtime.runtime.machine import one_blas_thread
+
+blas = lambda: {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
+before = blas()
+(one, first), (other, second) = [(ThreadPoolExecutor(1), one_blas_thread()) for _ in range(2)]
+one.submit(first.__enter__).result()
+other.submit(second.__enter__).result()
+one.submit(first.__exit__, None, None, None).result()
+assert other.submit(blas).result() <= {1}
+other.submit(second.__exit__, None, None, None).result()
+assert blas() == before
+"""
+
+
+def test_blas_keeps_its_limit_until_the_last_of_two_overlapping_jobs_ends():
+    subprocess.run([sys.executable, "-c", OVERLAPPING_JOBS], env=os.environ | {"OPENBLAS_NUM_THREADS": "2"}, check=True)

@@ -5,11 +5,11 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import psutil
 import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS before the controller looks for it)
@@ -34,9 +34,43 @@ def n_threads() -> int:
     return int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
 
 
-def one_blas_thread() -> AbstractContextManager[object]:
+class _SharedBlasLimit:
+    """Most builds of BLAS have one limit for the process. The first to enter sets it, and the last lifts it."""
+
+    def __init__(self) -> None:
+        self._lock, self._n_inside = threading.RLock(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._n_inside:
+                self._limit = _on_a_passing_thread(_limit_blas)
+            self._n_inside += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._n_inside -= 1
+            if not self._n_inside:
+                _on_a_passing_thread(self._limit.restore_original_limits)
+
+
+_shared_blas_limit = _SharedBlasLimit()
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
     """Between small products, BLAS's idle threads spin, and take the cores from ours."""
+    with _shared_blas_limit, _limit_blas():  # the second is for the builds that have a limit for each thread
+        yield
+
+
+def _limit_blas() -> Any:
     return _controller().limit(limits=1, user_api="blas")
+
+
+def _on_a_passing_thread(work: Callable[[], R]) -> R:
+    """While the thread that set a limit lives, threadpoolctl lets no other lift it."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(work).result()
 
 
 @contextmanager

@@ -1,5 +1,7 @@
 import csv
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import anndata
@@ -124,3 +126,28 @@ def test_unsafe_folders_are_refused(tmp_path):
         check_folder(mine / "out", [], [], overwrite=False)
     with pytest.raises(ct.InputError, match="MiB of disk"):
         require_disk(tmp_path / "new", 2**70)
+
+
+FILLING_DISK = """
+import resource, sys
+from pathlib import Path
+import credtime as ct
+from credtime.io._write import write_result
+
+adata, path = ct.simulate.counts(300, 20), Path(sys.argv[1])
+adata.uns["many"] = {f"entry{i}": [i, "text"][i % 2] for i in range(50)}
+write_result(adata, path)
+for limit in range(0, path.stat().st_size, 3000):
+    resource.setrlimit(resource.RLIMIT_FSIZE, (limit, resource.RLIM_INFINITY))
+    try:
+        write_result(adata, path)
+        print("written")
+    except OSError as error:
+        print(error.strerror)
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on the size of files")
+def test_a_disk_that_fills_at_any_point_of_the_result_gives_one_plain_error(tmp_path):
+    done = subprocess.run([sys.executable, "-Bc", FILLING_DISK, tmp_path / "x.h5ad"], capture_output=True, text=True)
+    assert (done.returncode, done.stderr, set(done.stdout.splitlines())) == (0, "", {"File too large"})

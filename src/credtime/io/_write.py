@@ -3,7 +3,8 @@
 import io
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -100,9 +101,41 @@ def write_result(adata: AnnData, path: Path, made_from: str = "") -> None:
             parts["X"] = loaded(adata.X)
         if adata.raw is not None:
             parts["raw"] = _storable({"X": loaded(adata.raw.X), "var": adata.raw.var, "varm": adata.raw.varm})
-    with warnings.catch_warnings(action="ignore", category=UserWarning), h5py.File(path, "w") as file:
+    quietly = warnings.catch_warnings(action="ignore", category=UserWarning)
+    with quietly, _LateFailing(path, "w+") as raw, h5py.File(raw, "w") as file:
         write_elem(file, "/", AnnData(**parts))
         file.attrs[MADE_FROM] = made_from
+
+
+class _LateFailing(io.FileIO):
+    """A file that reports a full disk only as it is closed. After a failed write, HDF5 may crash the process."""
+
+    failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        left = memoryview(data).cast("B")
+        n_bytes = len(left)
+        with self._noting_failure():
+            while left and not self.failure:
+                left = left[super().write(left) :]
+        return n_bytes
+
+    def truncate(self, size: int | None = None) -> int:
+        with self._noting_failure():
+            super().truncate(size)
+        return size or 0
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+        if self.failure:
+            raise self.failure
+
+    @contextmanager
+    def _noting_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self.failure = error
 
 
 def _matrix_bytes(adata: AnnData) -> int:

@@ -85,7 +85,7 @@ def test_a_locked_file_leaves_the_earlier_result_whole(tmp_path, monkeypatch, lo
     for name, text in earlier.items():
         (tmp_path / name).write_text(text)
     monkeypatch.setattr(Path, "replace", as_on_windows(Path.replace))
-    monkeypatch.setattr(Path, "unlink", lambda path, missing_ok: as_on_windows(os.unlink)(path))
+    monkeypatch.setattr(Path, "unlink", lambda path, missing_ok=False: as_on_windows(os.unlink)(path))
     with pytest.raises(OSError, match=f"{locked} cannot be replaced.*Excel"):
         write()
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == earlier
@@ -149,5 +149,7 @@ for limit in range(0, path.stat().st_size, 3000):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on the size of files")
 def test_a_disk_that_fills_at_any_point_of_the_result_gives_one_plain_error(tmp_path):
-    done = subprocess.run([sys.executable, "-Bc", FILLING_DISK, tmp_path / "x.h5ad"], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-Wignore", "-Bc", FILLING_DISK, tmp_path / "x.h5ad"], capture_output=True, text=True
+    )
     assert (done.returncode, done.stderr, set(done.stdout.splitlines())) == (0, "", {"File too large"})

@@ -66,6 +66,18 @@ def test_a_kernel_that_was_compiled_ahead_is_loaded_when_called(tmp_path):
     assert list(tmp_path.glob("*.compiled"))
 
 
+@pytest.mark.parametrize("fault", ["sys.executable = 'absent'", "os.environ['PYTHONHOME'] = 'absent'"])
+def test_a_command_compiles_for_itself_if_the_second_process_cannot_start_or_dies(tmp_path, fault):
+    code = (
+        f"import os, sys, credtime.runtime.numba_cache as c; {fault}; c.compile_ahead();"
+        "import numpy, scipy.sparse, credtime.runtime.blocks as b;"
+        "print(b.Blocks.of(scipy.sparse.eye_array(3, format='csr')).columns(numpy.array([1])).load().sum())"
+    )
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_NUM_THREADS": "2"}
+    done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True)
+    assert (done.stdout, done.stderr, list(tmp_path.glob("*.compiled"))) == ("1.0\n", "", [])
+
+
 def test_results_do_not_pile_up_ahead_of_a_slow_taker(monkeypatch):
     monkeypatch.setattr("credtime.runtime.machine.n_threads", lambda: 2)
     started = []

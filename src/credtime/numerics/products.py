@@ -1,12 +1,8 @@
-"""A sparse block times a dense matrix, four times as fast as SciPy, which loads and stores a row for every value."""
+"""A sparse block times a dense matrix, twice as fast as SciPy, which loads and stores a row for every value."""
 
 from collections.abc import Sequence
-from typing import Any
 
-import numba
 import numpy as np
-from numba.core import cgutils
-from numba.extending import intrinsic
 from scipy import sparse
 
 from credtime.arrays import Array, aligned_zeros
@@ -14,7 +10,7 @@ from credtime.runtime.blocks import Block, nonzeros
 from credtime.runtime.kernel import kernel
 from credtime.runtime.machine import in_parallel
 
-_PANEL = 80  # columns whose running sums fit in the processor's registers
+_PANEL = 80  # columns at a time, so that their part of the matrix stays in the processor's cache
 
 
 def product(block: Block, matrix: Array) -> Array:
@@ -51,27 +47,18 @@ def sparse_gram(parts: Sequence[Block], weights: Sequence[Array]) -> Array:
     return gram
 
 
-@intrinsic
-def _local_row(_: Any) -> Any:
-    """Room for a row on the stack. The compiler keeps that in registers, which it will not do for an array."""
-
-    def allocate(context: Any, builder: Any, *_: Any) -> Any:
-        return cgutils.alloca_once(builder, context.get_value_type(numba.float32), size=_PANEL)
-
-    return numba.types.CPointer(numba.float32)(), allocate
-
-
 @kernel(fastmath={"contract"})
 def _add_product(
     indptr: Array, indices: Array, data: Array, panel: Array, result: Array, start: int, width: int
 ) -> None:
-    sums: Any = _local_row()  # type: ignore[call-arg]
     for cell in range(len(result)):
-        for j in range(_PANEL):
-            sums[j] = 0
-        for i in range(np.uint64(indptr[cell]), np.uint64(indptr[cell + 1])):  # unsigned: no wraparound check
-            value, gene = data[i], np.uint64(indices[i])
-            for j in range(_PANEL):
-                sums[j] += value * panel[gene, j]
-        for j in range(width):
-            result[cell, np.uint64(start + j)] += sums[j]
+        sums, first, stop = result[cell, start : start + width], indptr[cell], indptr[cell + 1]
+        rest = stop - (stop - first) % 4
+        for i in range(first, rest, 4):  # four values for each load and store of the sums
+            a, b, c, d = data[i], data[i + 1], data[i + 2], data[i + 3]
+            of_a, of_b, of_c, of_d = indices[i], indices[i + 1], indices[i + 2], indices[i + 3]
+            for j in range(width):
+                sums[j] += a * panel[of_a, j] + b * panel[of_b, j] + c * panel[of_c, j] + d * panel[of_d, j]
+        for i in range(rest, stop):
+            for j in range(width):
+                sums[j] += data[i] * panel[indices[i], j]

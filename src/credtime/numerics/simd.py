@@ -3,13 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
-import numba
 import numpy as np
+
+from credtime.runtime.kernel import kernel as _kernel
+from credtime.runtime.kernel import subroutine
 
 f32 = np.float32
 FAST = {"contract", "reassoc", "nsz", "arcp"}
-kernel: Callable[..., Callable[..., Any]] = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=FAST)
-_inlined = numba.njit(cache=True, error_model="numpy", fastmath={"contract"}, forceinline=True)
+kernel: Callable[..., Callable[..., Any]] = _kernel(fastmath=FAST)
+_inlined = subroutine(fastmath={"contract"}, forceinline=True)
 
 
 @_inlined

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
-import numba
 import numpy as np
 from scipy import sparse
 
 from credtime.arrays import Array
 from credtime.runtime.blocks import Block, Blocks, dense, nonzeros
+from credtime.runtime.kernel import kernel
 
 R = TypeVar("R")
 
@@ -197,7 +197,7 @@ def _standardise_dense(scaling: Scaling, block: Block, nuisance: Array) -> Block
     return result
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@kernel(fastmath={"reassoc", "contract"})
 def _gather(indptr: Array, indices: Array, data: Array, weights: Array) -> Array:
     result = np.empty((len(weights), len(indptr) - 1))
     for cell in range(len(indptr) - 1):
@@ -209,7 +209,7 @@ def _gather(indptr: Array, indices: Array, data: Array, weights: Array) -> Array
     return result
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"contract"})
+@kernel(fastmath={"contract"})
 def _scatter(indptr: Array, indices: Array, data: Array, design: Array, n_genes: int) -> Array:
     result = np.zeros((len(design), n_genes))
     for cell in range(len(indptr) - 1):

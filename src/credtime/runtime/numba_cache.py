@@ -27,7 +27,10 @@ def writable_folder() -> Path:
     for folder in (os.environ.get("NUMBA_CACHE_DIR"), Path(__file__).with_name("__pycache__"), Path(home, "numba")):
         if folder and _writable(Path(folder)):
             return Path(folder)
-    os.environ["NUMBA_CACHE_DIR"] = folder = tempfile.mkdtemp(prefix="credtime-")
+    try:
+        os.environ["NUMBA_CACHE_DIR"] = folder = tempfile.mkdtemp(prefix="credtime-")
+    except OSError:  # every disk is full, and our kernels do without a cache
+        return Path(home, "numba")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     if "numba" in sys.modules:
         sys.modules["numba"].config.reload_config()

@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 
 import numba
 import numpy as np
-from llvmlite import ir
 from numba.extending import intrinsic
 
 from credtime.arrays import Array, aligned_zeros
 from credtime.runtime.blocks import Block, Blocks
-from credtime.runtime.kernel import kernel
+from credtime.runtime.kernel import kernel, subroutine
 
 
 class Slots(NamedTuple):
@@ -83,14 +82,35 @@ def _add_block(
         rows = np.arange(n_cells + 1) * n_genes, np.arange(n_genes, dtype=np.int32), block.ravel()
     else:
         rows = block.indptr.astype(np.int64), block.indices, block.data
-    _add_values(*rows, is_dense, counting, order, lookup, slot, np.ascontiguousarray(weights, float), padded, *totals)
+    fours = [array.reshape(-1, 4) for array in (np.ascontiguousarray(weights, float), padded, *totals)]
+    _adder(*rows, is_dense, counting, order, lookup, slot, weights.shape[1], *fours)
     return totals
 
 
+class _Adder:
+    """`_add_values` with vector instructions, which save a gene test a fifth of its time, or else without them."""
+
+    vectors: bool | None = True
+
+    def __call__(self, *arguments: Any) -> None:
+        if self.vectors:
+            try:
+                return _add_values(True, *arguments)
+            except Exception:  # the loop cannot raise, so this numba failed to compile it, and nothing was added
+                self.vectors = None
+        return _add_values(None, *arguments)
+
+
+_adder = _Adder()
+
+
+@intrinsic
 def _four_at_once(_: Any, totals: Any, at: Any, weights: Any, row: Any, values: Any) -> Any:
-    """``totals[at] += weights[row] * values``, both seen as rows of four: one instruction, where numba has four."""
+    """`_add_four` in one instruction, where numba has four."""
 
     def generate(context: Any, builder: Any, signature: Any, given: Any) -> None:
+        from llvmlite import ir
+
         four = ir.VectorType(ir.DoubleType(), 4)
 
         def address(argument: int) -> Any:
@@ -107,11 +127,19 @@ def _four_at_once(_: Any, totals: Any, at: Any, weights: Any, row: Any, values: 
     return numba.void(totals, at, weights, row, values), generate
 
 
-_add_four: Any = intrinsic(_four_at_once)
+@subroutine(forceinline=True)
+def _add_four(vectors: bool | None, totals: Array, at: int, weights: Array, row: int, values: Any) -> None:
+    """``totals[at] += weights[row] * values``. numba compiles only the branch that the type of ``vectors`` takes."""
+    if vectors is None:
+        for lane in range(4):
+            totals[at, lane] += weights[row, lane] * values[lane]
+    else:
+        _four_at_once(totals, at, weights, row, values)  # type: ignore[call-arg]
 
 
 @kernel()
 def _add_values(
+    vectors: bool | None,
     indptr: Array,
     indices: Array,
     data: Array,
@@ -120,13 +148,15 @@ def _add_values(
     order: Array,
     lookup: Array,
     slot: Array,
+    n_folds: int,
     weights: Array,
     columns: Array,
     sums: Array,
     products: Array,
 ) -> None:
-    """The rows of a dense block all share one run of ``indices``."""
-    n_genes, n_fours, has_classes = len(lookup), len(products), slot.shape[1] > 1
+    """The rows of a dense block all share one run of ``indices``. The last four arrays come as rows of four."""
+    n_genes, has_classes = len(lookup), slot.shape[1] > 1
+    n_fours = len(products) // n_genes
     for at in range(len(order)):
         cell = np.uint32(order[at])  # unsigned: no wraparound check
         start, length = np.uint64(indptr[cell]), np.uint64(indptr[cell + 1] - indptr[cell])
@@ -136,9 +166,10 @@ def _add_values(
             if has_classes:
                 place, fold, gene = slot[cell, lookup[gene, 0]], lookup[gene, 1], lookup[gene, 2]
             terms = value, value, value * value, np.float64(value != 0) if counting else value * value
-            _add_four(sums, place * n_genes + gene, weights, cell * weights.shape[1] + fold, terms)
+            _add_four(vectors, sums, place * n_genes + gene, weights, cell * n_folds + fold, terms)
             if n_fours:  # the first stands before the loop, whose upkeep would double the time
                 value = value if place else np.float64(0)
-                _add_four(products, gene, columns, cell * n_fours, (value, value, value, value))
+                values = value, value, value, value
+                _add_four(vectors, products, gene, columns, cell * n_fours, values)
                 for j in range(1, n_fours):
-                    _add_four(products, j * n_genes + gene, columns, cell * n_fours + j, (value, value, value, value))
+                    _add_four(vectors, products, j * n_genes + gene, columns, cell * n_fours + j, values)

@@ -9,7 +9,6 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from credtime.arrays import Array
@@ -25,6 +24,7 @@ from credtime.genes.switches.onset import Spread, at_median_slope, fit_spread
 from credtime.genes.switches.sigmoid import Form, Problem, Sigmoids, cells_at_knots, refine
 from credtime.genes.switches.sums import KnotLayout, Track, sum_along_time
 from credtime.runtime.blocks import Block, Blocks, csr, nonzeros
+from credtime.runtime.kernel import kernel
 
 _NODES = np.linspace(np.log(1e-6), np.log(2500), 192)  # of log y², for the term log(1 − exp(−λy²))
 _RATES = 1e-6, 1e8
@@ -196,7 +196,7 @@ def _exponents(rate: Array) -> Array:
     return np.minimum(rate.astype(np.float32)[:, None] * np.exp(_NODES, dtype=np.float32), 30)
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel()
 def _subtract(indptr: Array, indices: Array, data: Array, nuisance: Array, effects: Array) -> None:
     for cell in range(len(indptr) - 1):
         for i in range(indptr[cell], indptr[cell + 1]):
@@ -204,7 +204,7 @@ def _subtract(indptr: Array, indices: Array, data: Array, nuisance: Array, effec
                 data[i] -= nuisance[cell, j] * effects[indices[i], j]
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel()
 def _count(
     indptr: Array, indices: Array, place: Array, fold_of_gene: Array, counted: Array, group: Array, histogram: Array
 ) -> None:

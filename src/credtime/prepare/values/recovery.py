@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
-import numba
 import numpy as np
 import pandas as pd
 
@@ -16,6 +15,7 @@ from credtime.arrays import Array
 from credtime.prepare.sampling import name_hash
 from credtime.prepare.values.survey import Survey, joined, survey_block, tidy
 from credtime.runtime.blocks import Block, Blocks, csr, dense, nonzeros
+from credtime.runtime.kernel import kernel
 
 _LARGEST_COUNT = 1e9
 _LARGEST_FLOAT = np.finfo(np.float32).max
@@ -107,7 +107,7 @@ def _first_pass(
 ) -> tuple[Survey, Array]:
     indptr, indices, values = recovery.linear(block, is_counted)
     unit = recovery.units(indptr, values)
-    seen = survey_block(csr(*_rounded(indptr, indices, values, unit, cell_keys, gene_keys), block.shape[1]))
+    seen = survey_block(csr(*_rounded(indptr, indices, values, unit, cell_keys, gene_keys), n_genes=block.shape[1]))
     if len(gene_keys):  # depth need not share the luck of the rounding
         totals = csr(indptr, indices, np.minimum(values, _LARGEST_COUNT), block.shape[1]) @ np.ones(block.shape[1])
         seen = replace(seen, totals=totals / unit)
@@ -124,16 +124,16 @@ def _fractions(recovery: Recovery, block: Block, is_counted: Array, unit: Array)
 def _counts(
     recovery: Recovery, gene_keys: Array, block: Block, is_counted: Array, cell_keys: Array, unit: Array
 ) -> Block:
-    return csr(*_rounded(*recovery.linear(block, is_counted), unit, cell_keys, gene_keys), block.shape[1])
+    return csr(*_rounded(*recovery.linear(block, is_counted), unit, cell_keys, gene_keys), n_genes=block.shape[1])
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@kernel()
 def _set_common_divisors(indptr: Array, values: Array, units: Array) -> None:
     for cell in range(len(units)):
         units[cell] = _common_divisor(values[indptr[cell] : indptr[cell + 1]])
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@kernel()
 def _common_divisor(row: Array) -> float:
     """The largest whole part of the smallest value of which all small values are multiples, or 0."""
     smallest = np.inf
@@ -190,7 +190,7 @@ def _commonest(indptr: Array, values: Array, wanted: Array) -> Array:
     return units[wanted]
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@kernel()
 def _rounded(
     indptr: Array, indices: Array, values: Array, unit: Array, cell_keys: Array, gene_keys: Array
 ) -> tuple[Array, Array, Array]:

@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
-import numba
 import numpy as np
 from scipy.special import gammaln
 
@@ -26,6 +25,7 @@ from credtime.models.interactions.regression import (
 )
 from credtime.models.modules import Axes, over_noise
 from credtime.prepare.standardised import Slab, Standardised
+from credtime.runtime.kernel import kernel
 
 SHRINKAGE_SHAPE = 0.5  # Gamma prior on the precision of an interaction, which makes the interaction Cauchy
 
@@ -266,7 +266,7 @@ def _best_mixing(moments: Moments, genes: Genes) -> Array:
     return mixing
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@kernel()
 def _solve_genes(
     gram: Array, cross: Array, shrinkage: Array, precision: Array, squares: float, shape: float
 ) -> tuple[Array, Array, Array, Array, float]:

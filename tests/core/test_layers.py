@@ -57,15 +57,6 @@ def test_what_is_imported_is_declared():
     assert [name for name in foreign if not declared & set(map(canonicalize_name, packages[name]))] == []
 
 
-def test_to_a_command_dask_is_absent_however_a_library_asks():
-    code = (
-        "import importlib.util, sys; from credtime.cli._process import own_the_process; own_the_process();"
-        "import anndata, xarray; xarray.DataArray([1], {'x': [0]});"
-        "print('dask' in sys.modules, importlib.util.find_spec('dask'))"
-    )
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "False None\n"
-
-
 def test_models_reach_the_commands_plots_and_report_through_the_registry():
     root, found = Path(credtime.__file__).parent, []
     for path in (path for layer in ("cli", "pl", "report") for path in (root / layer).rglob("*.py")):

@@ -107,7 +107,8 @@ def _first_pass(
 ) -> tuple[Survey, Array]:
     indptr, indices, values = recovery.linear(block, is_counted)
     unit = recovery.units(indptr, values)
-    seen = survey_block(csr(*_rounded(indptr, indices, values, unit, cell_keys, gene_keys), n_genes=block.shape[1]))
+    starts, genes, counts = _rounded(indptr, indices, values, unit, cell_keys, gene_keys)
+    seen = survey_block(csr(starts, genes, counts, block.shape[1]))
     if len(gene_keys):  # depth need not share the luck of the rounding
         totals = csr(indptr, indices, np.minimum(values, _LARGEST_COUNT), block.shape[1]) @ np.ones(block.shape[1])
         seen = replace(seen, totals=totals / unit)
@@ -124,7 +125,8 @@ def _fractions(recovery: Recovery, block: Block, is_counted: Array, unit: Array)
 def _counts(
     recovery: Recovery, gene_keys: Array, block: Block, is_counted: Array, cell_keys: Array, unit: Array
 ) -> Block:
-    return csr(*_rounded(*recovery.linear(block, is_counted), unit, cell_keys, gene_keys), n_genes=block.shape[1])
+    starts, genes, counts = _rounded(*recovery.linear(block, is_counted), unit, cell_keys, gene_keys)
+    return csr(starts, genes, counts, block.shape[1])
 
 
 @kernel()

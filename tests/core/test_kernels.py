@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from functools import cache
 
 import numba
 import numpy as np
@@ -53,18 +54,17 @@ def test_the_plain_twin_takes_over_when_the_vector_code_cannot_compile(monkeypat
         return passes.slot_sums(blocks, genes, 3, passes.Slots, slot, weights, columns, counting=True).of(np.arange(5))
 
     with_vectors = summed()
-    assert passes._adder.vectors
+    assert not passes._plain_twin.cache_info().currsize
 
     @intrinsic
     def broken(_, totals, at, weights, row, values):
         return numba.void(totals, at, weights, row, values), lambda *_: _.no_such_function()
 
-    monkeypatch.setattr(passes, "_four_at_once", broken)
-    monkeypatch.setattr(passes, "_adder", passes._Adder())
-    for name in ("_add_four", "_add_values"):  # compiled anew, past the cache
-        monkeypatch.setattr(passes, name, numba.njit(getattr(passes, name).py_func))
+    monkeypatch.setattr(passes, "_add_four", broken)
+    monkeypatch.setattr(passes, "_plain_twin", cache(passes._plain_twin.__wrapped__))
+    monkeypatch.setattr(passes, "_add_values", numba.njit(passes._add_values.py_func))  # anew, past the cache
     without = summed()
-    assert not passes._adder.vectors
+    assert passes._plain_twin().signatures
 
     terms = np.stack([values, values, values**2, values != 0]) * weights[:, 0].T[:, :, None]
     for sums, products in (with_vectors, without):

@@ -1,7 +1,9 @@
 """The one loop over the matrix that the gene tests share: each value goes to four sums in a slot of its gene."""
 
 from collections.abc import Callable
-from functools import partial
+from contextlib import suppress
+from functools import cache, partial
+from types import FunctionType
 from typing import Any, NamedTuple
 
 import numba
@@ -83,30 +85,27 @@ def _add_block(
     else:
         rows = block.indptr.astype(np.int64), block.indices, block.data
     fours = [array.reshape(-1, 4) for array in (np.ascontiguousarray(weights, float), padded, *totals)]
-    _adder(*rows, is_dense, counting, order, lookup, slot, weights.shape[1], *fours)
+    _add(*rows, is_dense, counting, order, lookup, slot, weights.shape[1], *fours)
     return totals
 
 
-class _Adder:
-    """`_add_values` with vector instructions, which save a gene test a fifth of its time, or else without them."""
-
-    vectors: bool | None = True
-
-    def __call__(self, *arguments: Any) -> None:
-        if self.vectors:
-            try:
-                return _add_values(True, *arguments)
-            except Exception:  # the loop cannot raise, so this numba failed to compile it, and nothing was added
-                self.vectors = None
-        return _add_values(None, *arguments)
+def _add(*arguments: Any) -> None:
+    """`_add_values`, whose vector instructions save a gene test a fifth of its time, or else its plain twin."""
+    if not _plain_twin.cache_info().currsize:
+        with suppress(Exception):  # the loop cannot raise, so this numba failed to compile it, and nothing was added
+            return _add_values(*arguments)
+    return _plain_twin()(*arguments)
 
 
-_adder = _Adder()
+@cache
+def _plain_twin() -> Any:
+    """The same loop, with `_one_by_one` for `_add_four`. A choice inside the loop would slow it by a fifth."""
+    loop = FunctionType(_add_values.__wrapped__.__code__, globals() | {"_add_four": _one_by_one})
+    return subroutine(nogil=True)(loop)
 
 
-@intrinsic
 def _four_at_once(_: Any, totals: Any, at: Any, weights: Any, row: Any, values: Any) -> Any:
-    """`_add_four` in one instruction, where numba has four."""
+    """``totals[at] += weights[row] * values`` in one instruction, where numba has four."""
 
     def generate(context: Any, builder: Any, signature: Any, given: Any) -> None:
         from llvmlite import ir
@@ -127,19 +126,17 @@ def _four_at_once(_: Any, totals: Any, at: Any, weights: Any, row: Any, values: 
     return numba.void(totals, at, weights, row, values), generate
 
 
+_add_four: Any = intrinsic(_four_at_once)
+
+
 @subroutine(forceinline=True)
-def _add_four(vectors: bool | None, totals: Array, at: int, weights: Array, row: int, values: Any) -> None:
-    """``totals[at] += weights[row] * values``. numba compiles only the branch that the type of ``vectors`` takes."""
-    if vectors is None:
-        for lane in range(4):
-            totals[at, lane] += weights[row, lane] * values[lane]
-    else:
-        _four_at_once(totals, at, weights, row, values)  # type: ignore[call-arg]
+def _one_by_one(totals: Array, at: int, weights: Array, row: int, values: Any) -> None:
+    for lane in range(4):
+        totals[at, lane] += weights[row, lane] * values[lane]
 
 
 @kernel()
 def _add_values(
-    vectors: bool | None,
     indptr: Array,
     indices: Array,
     data: Array,
@@ -166,10 +163,10 @@ def _add_values(
             if has_classes:
                 place, fold, gene = slot[cell, lookup[gene, 0]], lookup[gene, 1], lookup[gene, 2]
             terms = value, value, value * value, np.float64(value != 0) if counting else value * value
-            _add_four(vectors, sums, place * n_genes + gene, weights, cell * n_folds + fold, terms)
+            _add_four(sums, place * n_genes + gene, weights, cell * n_folds + fold, terms)
             if n_fours:  # the first stands before the loop, whose upkeep would double the time
                 value = value if place else np.float64(0)
                 values = value, value, value, value
-                _add_four(vectors, products, gene, columns, cell * n_fours, values)
+                _add_four(products, gene, columns, cell * n_fours, values)
                 for j in range(1, n_fours):
-                    _add_four(vectors, products, j * n_genes + gene, columns, cell * n_fours + j, values)
+                    _add_four(products, j * n_genes + gene, columns, cell * n_fours + j, values)

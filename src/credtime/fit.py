@@ -150,6 +150,11 @@ class Placement:
     fates_by_fold: Array | None = None  # cells × folds × lineages
     extras: Mapping[str, Array] = field(default_factory=dict)  # see `Posterior.extras`
 
+    def pooled_times(self, rows: Array) -> Array:
+        """A few draws of each of these cells, sorted: how the model spreads its times."""
+        stride = -(-self.draws.shape[1] // 8)
+        return np.sort(self.draws[rows, ::stride], axis=None)
+
     @classmethod
     def from_draws(cls, draws: Array, n_chains: int, **others: Any) -> "Placement":
         """The mean and the central 95% interval of cells × draws."""

@@ -8,6 +8,7 @@ import numpy as np
 from anndata import AnnData
 
 from credtime.arrays import Array, Scale
+from credtime.engine.calibration import Calibration
 from credtime.engine.checks import check_fit
 from credtime.engine.contract import Fitted, Hints, Model
 from credtime.engine.folds import oriented
@@ -97,10 +98,17 @@ class Job:
             prepared = _with_coordinates(prepared, fitted.n_coordinates)
             placed = fitted.sampled(prepared.cells, rng) or place(fitted, prepared.cells)
             with step("Checking the fit"):
+                calibration = Calibration.learn(fitted, placed, prepared.sample, hints) if fitted.calibrated else None
+                widening = 1.0
+                if calibration is not None:
+                    placed, widening = calibration.widen(placed, prepared.cells.size, fitted.span)
+                    fitted = fitted.widened(widening)
                 summary = fitted.summarise(prepared, placed, hints)
                 by_gene, checked = check_fit(fitted, placed, prepared, hints, settings)
 
         of_input = Diagnostics([*prepared.findings, *findings, *self._unused_embeddings(settings)], {})
+        if fitted.calibrated:
+            checked += Diagnostics([], {"widening": widening})
         table = summary.genes
         if table is None:
             table = gene_table(self.adata.var_names, prepared, fitted, hints, by_gene)
@@ -114,7 +122,7 @@ class Job:
             diagnostics=fitted.conclude(of_input + checked + summary.diagnostics),
             settings=settings | {"period": 1.0 if fitted.closed else None},
             notes=[*prepared.notes, *mask_notes, *notes, *summary.notes],
-            state=fit_state(prepared.recipe, fitted),
+            state=fit_state(prepared.recipe, fitted) | {"calibration": calibration and vars(calibration)},
             parameters=summary.parameters,
             **slots | {"obs": {**slots.get("obs", {}), **summary.obs}},
         )

@@ -78,7 +78,7 @@ def test_crowding_recovers_the_posterior_under_two_piles():
     rng, noise = np.random.default_rng(0), 0.5
     seen = rng.choice([-1, 1], 2000) + rng.normal(0, noise, 2000)
     mean, sd = seen / (1 + noise**2), np.full(2000, noise / np.sqrt(1 + noise**2))
-    crowding = Crowding.learn(mean, sd, np.zeros(2000), np.ones(2000), widening=1)
+    crowding = Crowding.learn(mean, sd, np.zeros(2000), np.ones(2000))
     exact = np.tanh(seen / noise**2)
     assert np.abs(crowding.posterior(mean, sd).mean() - exact).mean() < 0.3 * np.abs(mean - exact).mean()
     np.testing.assert_allclose(

@@ -294,3 +294,12 @@ def test_depth_that_passes_for_time_widens_the_intervals_and_is_reported():
     adata = ct.simulate.counts(400, 20, dynamic=1, mean_count=5)
     assert "shared_factor" in codes(ct.tl.ouija(adata, root=adata.uns["root"]))
     assert rank_coverage(adata) > 0.9
+
+
+def test_switch_times_and_strengths_are_covered_where_many_cells_show_the_models_faults():
+    covered = []
+    for seed in range(3):
+        adata = ct.simulate.markers(1000, 12, rng=seed)
+        genes = ct.tl.ouija(adata, root=adata.uns["root"]).genes
+        covered += [adata.var[f"true_{x}"].between(genes[f"{x}_lower"], genes[f"{x}_upper"]) for x in ("t0", "k")]
+    assert np.mean(covered) > 0.88  # the posterior as it is covers about 0.74

@@ -14,6 +14,7 @@ from credtime.engine.posterior import Posterior
 from credtime.fit import N_DRAWS, Diagnostics, Placement
 from credtime.prepare.cells import Cells
 from credtime.prepare.recipe import Preparation, Prepared
+from credtime.runtime.blocks import dense
 
 State: TypeAlias = Mapping[str, Any]  # nested mappings of arrays, tables, numbers and text, with nothing by cell
 
@@ -56,6 +57,8 @@ class Fitted(ABC):
     genes_seen: Array  # a mask of the recipe's genes; the only source of `held_out`
     closed: bool = False  # time is a phase on [0, 1)
     lineages: Sequence[str] = ()  # the names of the columns of a posterior's fates
+    span: tuple[float, float] = (-np.inf, np.inf)  # of its times
+    calibrated: bool = True  # its intervals are to be widened to the error that `Calibration` measures
     directed: bool = False  # the direction of time is meant, even without a root
     n_versions: int = 1
     n_draws: int = N_DRAWS  # for each cell, where memory allows
@@ -93,6 +96,14 @@ class Fitted(ABC):
     def read(self, obs: pd.DataFrame) -> dict[str, Array]:
         """`Cells.known` for new cells."""
         return {}
+
+    def features_and_nuisance(self, cells: Cells, order: Array) -> tuple[Array, Array]:
+        """For `Calibration`: what the fit read of cells in memory, with even noise, and the columns it allowed for."""
+        return np.hstack([dense(cells.matrix), cells.embedded], dtype=np.float32), cells.design
+
+    def widened(self, factor: float) -> Self:
+        """The fit, told by how much `Calibration` widened a typical cell's interval."""
+        return self
 
     def sized_for(self, n_cells: int) -> Self:
         """The fit with as many versions and draws as suit this many cells."""

@@ -4,11 +4,15 @@
 """
 
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.engine.grid import midpoints
+from credtime.engine.grid import gaussian_log_likelihood, midpoints, normalise
+
+_RIDGE = 0.01  # in cells; it holds the curve where no cell is
+_LEAST_NOISE = 1e-4  # of a coordinate's variance
 
 
 def spline_basis(time: Array, size: int, *, periodic: bool = False) -> Array:
@@ -48,3 +52,27 @@ def best_coefficients(precision: Array, moments: Array, *, monotone: bool = Fals
         steps = rise if rise_cost <= fall_cost else -fall
         columns.append(np.cumsum(np.append((target[0] - root[0, 1:] @ steps) / root[0, 0], steps)))
     return np.column_stack(columns)
+
+
+class FittedCurve(NamedTuple):
+    means: Array  # states × coordinates
+    covariance: Array  # of the noise
+    log_joint: Array  # cells × states
+    weights: Array  # p(state | cell)
+    log_evidence: float  # of a cell, on average
+
+
+def fit_curve(
+    points: Array, weights: Array, basis: Array, n_rounds: int, log_prior: Array | float = 0.0
+) -> FittedCurve:
+    """EM from these ``weights``, cells × states, with a full covariance for the noise. The points are centred."""
+    scatter = points.T.astype(float) @ points
+    least_noise = _LEAST_NOISE * np.diag(np.diag(scatter) + 1e-12)
+    for _ in range(n_rounds):
+        gram, moments = normal_equations(basis, weights.sum(axis=0), weights.T @ points)
+        coefficients = np.linalg.solve(gram + _RIDGE * np.eye(len(gram)), moments)
+        covariance = (scatter - coefficients.T @ moments + least_noise) / len(points)
+        log_joint = gaussian_log_likelihood(points, basis @ coefficients, covariance)
+        log_joint += log_prior
+        weights, evidence = normalise(log_joint.copy())
+    return FittedCurve(basis @ coefficients, covariance, log_joint, weights, float(evidence.mean()))

@@ -35,6 +35,8 @@ class GeneFolds(Model):
 class FittedFolds(Fitted):
     """The folds' fits as one. Each is a chain, with its own states, and all share a direction and lineages."""
 
+    calibrated = False
+
     def __init__(self, fits: Sequence[Fitted]) -> None:
         self.fits = list(fits)
         self.genes_seen = np.any([fit.genes_seen for fit in fits], axis=0)

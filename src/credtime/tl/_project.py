@@ -5,6 +5,7 @@ from os import PathLike
 import pandas as pd
 from anndata import AnnData
 
+from credtime.engine.calibration import Calibration
 from credtime.engine.place import place
 from credtime.fit import Fit
 from credtime.inputs.expression import require_cells
@@ -53,7 +54,10 @@ def project(
     seed = as_seed(rng)
     record, genes = _in_the_new_names(adata, reference, key)
     fitted = restore(record)
-    cells = place(fitted, read_cells(adata, record, fitted, layer, seed)[0])
+    cells = read_cells(adata, record, fitted, layer, seed)[0]
+    placed = place(fitted, cells)
+    if calibration := record["state"].get("calibration"):
+        placed = Calibration(**calibration).widen(placed, cells.size, fitted.span)[0]
     settings = {name: value for name, value in record["settings"].items() if name != "batch"}
     if "layer" in settings:
         settings["layer"] = layer or like_layer(adata, settings["layer"], settings["scale"])
@@ -61,14 +65,14 @@ def project(
         adata,
         key_added,
         model=record["model"],
-        cells=cells,
+        cells=placed,
         genes=genes,
         diagnostics=read_diagnostics(record),
         settings=settings | {"projected": True, "rng": seed},
         notes=[f"The cells were placed on an earlier {record['model']} fit, whose diagnostics are repeated here."],
         state=record["state"],
         reference=record,
-        **fitted.slots(cells),
+        **fitted.slots(placed),
     )
 
 

@@ -30,6 +30,8 @@ class SampledCurves(Fitted):
     statistics: Mapping[str, Array]  # chain × draw, under ArviZ's names
     n_cells: int = 5000  # that the versions and draws are sized for; a projection's must not depend on its cells
 
+    span = (0.0, 1.0)
+
     @abstractmethod
     def weigher(self, cells: Cells) -> Callable[[Array], Array]:
         """From one draw of the curves to p(state | cell), cells × states."""

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from credtime.arrays import Array
+from credtime.engine import calibration
 from credtime.engine.contract import Hints, State
 from credtime.errors import InputError, listing
 from credtime.fit import Finding
@@ -28,7 +29,7 @@ FEWEST_IN_A_LEVEL = 5  # with fewer, a level's slope is too vague to test, and b
 ADVICE = {"root_inside": "Name more early cells, choose genes with mask_var=, or name the other trend in adjust=."}
 
 PREPARATION = Preparation(
-    genes=GeneChoice(most=None, most_of_mask=None, fewest_cells=5), n_sample=500, components=False
+    genes=GeneChoice(most=None, most_of_mask=None, fewest_cells=5), n_sample=calibration.N_CELLS, components=False
 )
 
 _CELLS_FOR_A_START = 4_000

@@ -1,7 +1,7 @@
 """`mfa` on the engine's contract."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -20,7 +20,8 @@ from credtime.models.mfa.features import Features, learn_features, with_detectio
 from credtime.models.mfa.model import Loadings, Model
 from credtime.models.mfa.priors import BranchGenes
 from credtime.models.mfa.start import Start
-from credtime.models.shallow import DepthShift, by_depth, depth_power
+from credtime.models.old_widening import OldWidening
+from credtime.models.shallow import DepthShift
 from credtime.numerics.whitening import column_whitening
 from credtime.prepare.cells import Cells
 from credtime.prepare.genes import GeneChoice
@@ -58,8 +59,8 @@ class FittedMFA(Fitted):
     loadings: Loadings  # whose batches are the columns of ``adjust`` themselves
     scaling: Scaling
     positive: Scaling | None
-    widening: float
-    depth_power: float
+    old_widening: OldWidening = field(default_factory=OldWidening)
+    calibrated: bool = True
     evidence: pd.DataFrame | None = None
     directed: bool = False
     work: Work | None = None
@@ -77,12 +78,9 @@ class FittedMFA(Fitted):
         found = Conditional.of(self.model, terms, log_shares)
         mean, start, step_size, weights = found.on_grid()
         fates = fates_of(self.model, found.weights, log_shares)[:, 0]
-        wider = self._wider(cells)
+        wider = self.old_widening.at(cells.size)
         first, step_size = wider * (start - mean), wider * step_size
         yield OnOwnGrid(mean - self.loadings.offset[0], first, step_size, weights, fates, {"terms": terms})
-
-    def _wider(self, cells: Cells) -> Array:
-        return self.widening * by_depth(cells.size, self.depth_power)
 
     def reversed(self) -> Self:
         return self
@@ -92,9 +90,8 @@ class FittedMFA(Fitted):
         if (chains := self.work.chains) is None:
             return None
         draws = chains.time.reshape(len(cells), -1)
-        mean, fates = draws.mean(axis=1, keepdims=True), pd.DataFrame(chains.fates, columns=self.lineages)
+        fates = pd.DataFrame(chains.fates, columns=self.lineages)
         terms = inference.read_cells(self.work.data, inference.loadings_on(self.model, self.work.data, chains.mean))
-        draws = mean + self._wider(cells).astype(np.float32)[:, None] * (draws - mean)
         return Placement.from_draws(draws, _CHAINS, fates=fates, extras={"terms": terms})
 
     def slots(self, placed: Placement) -> dict[str, Any]:
@@ -111,7 +108,7 @@ class FittedMFA(Fitted):
         )
         findings += summary.shape_findings(start)
         findings += summary.prior_findings(chosen.optimum, prepared.data.symbols[prepared.used])
-        measures = {"lineages": model.branches, "widening": self.widening, **dropout}
+        measures = {"lineages": model.branches, **dropout}
         if model.branches > 1:
             measures["separation"] = float(chosen.ends.separation.min())
         if self.evidence is not None:
@@ -128,8 +125,6 @@ class FittedMFA(Fitted):
             "lineages": list(self.lineages),
             "split": -float(self.loadings.offset[0]) if self.model.has_trunk else None,
             "signs": settings.signs[:, [0, *(1 + list(settings.lineages).index(name) for name in self.lineages)]],
-            "widening": self.widening,
-            "depth_power": self.depth_power,
             "loadings": self.loadings._asdict(),
             "scaling": vars(self.scaling),
             "positive": self.positive and vars(self.positive),
@@ -185,8 +180,7 @@ class MFA(contract.Model):
             loadings=loadings._replace(by_batch=loadings.by_batch @ to_batches.T),
             scaling=data.values.scaling,
             positive=data.positive,
-            widening=selection.widening(chosen),
-            depth_power=0.0 if self.published else _depth_power(chosen, cells.size[few], rng),
+            calibrated=not self.published,
             evidence=evidence,
             directed=known.settles_the_trunk,
             work=Work(self, start, chosen, data, chains, convergence, dropout),
@@ -201,8 +195,7 @@ class MFA(contract.Model):
             loadings=Loadings(**state["loadings"]),
             scaling=Scaling(**state["scaling"]),
             positive=Scaling(**state["positive"]) if "positive" in state else None,
-            widening=float(state["widening"]),
-            depth_power=float(state.get("depth_power", 0)),
+            old_widening=OldWidening.from_state(state),
             evidence=state.get("evidence"),
         )
 
@@ -231,12 +224,6 @@ class MFA(contract.Model):
             return selection.by_evidence(model, start, known, seed)
         choose = selection.candidate if self.keeps_all or self.published else selection.with_most_lineages
         return choose(model, start, known, seed), None
-
-
-def _depth_power(chosen: selection.Candidate, size: Array, rng: np.random.Generator) -> float:
-    at = chosen.optimum.at
-    slopes = at.coefficients[0, :, chosen.optimum.model.slopes]
-    return depth_power(chosen.data.values, size, at.precision[0] ** 2 * np.sum(slopes**2, axis=1), rng)
 
 
 def _on_all_cells(chosen: selection.Candidate, data: Features) -> inference.Optimum:

@@ -25,7 +25,6 @@ _PASSES_A_ROUND = 5
 _MOST_PASSES = 60
 _ANCHOR_WEIGHT = 0.5  # of all cells together
 _SPLINES = 10
-_BENDS = 1.25  # straight arms understate a time's error by about this factor, on simulated curves
 _PATIENCE = 2  # further lineages that are tried after the best number so far
 
 
@@ -80,24 +79,6 @@ def candidate(model: Model, start: Start, known: BranchGenes, seed: int) -> Cand
         # The trunk has wandered off to other cells. Holding it costs accuracy, so that is done only now.
         return _fit(model, start, known, seed, anchored=True)
     return fit
-
-
-def widening(fit: Candidate) -> float:
-    """How much larger a time's error is than the model says.
-
-    The sandwich estimate counts noise that grows where a gene is on, which the model takes to be constant.
-    """
-    model, at = fit.optimum.model, fit.optimum.at
-    if not model.has_trunk:
-        return 1.0
-    values, seen = fit.data.dense(at.shifts[0])
-    intercept, slopes = np.split(at.coefficients[0].astype(np.float32), [1], axis=1)
-    squares = np.square(values - intercept.T - fit.moments[:, 0, 1].astype(np.float32) @ slopes.T) * seen
-    weights = (at.precision[0, :, None] * slopes).astype(np.float32)
-    information = seen @ (weights * slopes)
-    share = fit.moments[:, 0, 2] / (1 + information)
-    found, expected = np.sum(share * (squares @ weights**2)), np.sum(share * information)
-    return _BENDS * float(np.sqrt(max(found / (expected + 1e-12), 1)))
 
 
 def smooth_courses(moments: Array, batches: Array) -> Array:

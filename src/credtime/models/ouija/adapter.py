@@ -14,9 +14,10 @@ from credtime.engine.sampling.orders import Search
 from credtime.engine.sampling.sampled import SampledCurves, check_times, sample_notes
 from credtime.errors import InputError, listing
 from credtime.fit import Diagnostics, Placement
+from credtime.models.old_widening import OldWidening
 from credtime.models.ouija.curves import mean_curves, mirrored
 from credtime.models.ouija.fit import best_curves, cells_to_learn_from, fit_curves
-from credtime.models.ouija.modalities import Measured
+from credtime.models.ouija.modalities import FEWEST_FOR_DEPTH, Measured
 from credtime.models.ouija.model import Family, Markers, Modality, observe
 from credtime.models.ouija.panel import Panel
 from credtime.models.ouija.prior import Beliefs
@@ -27,8 +28,8 @@ from credtime.models.ouija.summary import (
     check_curves,
     marker_table,
     named_parameters,
+    widened,
 )
-from credtime.models.ouija.widening import widening
 from credtime.prepare.cells import Cells
 from credtime.prepare.recipe import Preparation, Prepared
 from credtime.runtime.blocks import dense
@@ -97,15 +98,11 @@ class Ouija(Model):
         measured = zip(model.measurements(cells), model.modalities, strict=True)
         panels = [Panel.learn(*own, cells.design, modality.family) for own, modality in measured]
         markers = model.markers(cells, panels)
-        curves, wider = (fit_curves if self.samples else best_curves)(markers, model.beliefs, rng), 1.0
-        if self.samples and self.family != "published":
-            placing = replace(markers, n_states=curves.n_states)
-            weights = np.mean([placing.weights(chain[-1]) for chain in curves.values], axis=0)
-            wider = widening(markers.logs, weights, rng, counts=self.family == "counts")
+        curves = (fit_curves if self.samples else best_curves)(markers, model.beliefs, rng)
         return FittedOuija(
             model=model,
             panels=panels,
-            widening=wider,
+            calibrated=self.family != "published",
             search=curves.search,
             genes_seen=cells.visible,
             draws=curves.values,
@@ -120,7 +117,7 @@ class Ouija(Model):
         return FittedOuija(
             model=model,
             panels=[Panel(**state["panels"][str(i)]) for i in range(len(state["panels"]))],
-            widening=float(state["widening"]),
+            old_widening=OldWidening.from_state(state),
             genes_seen=np.ones(model.n_genes, bool),
             draws=state["values"],
             n_states=int(state["n_states"]),
@@ -141,7 +138,9 @@ class Ouija(Model):
 class FittedOuija(SampledCurves):
     model: Ouija  # of the markers that it saw
     panels: Sequence[Panel]  # one for each modality
-    widening: float
+    old_widening: OldWidening = field(default_factory=OldWidening)
+    calibrated: bool = True
+    widening: float = 1.0  # of the intervals of the curves' parameters
     search: Search | None = None
     directed: bool = False
     against_priors: bool = False
@@ -154,7 +153,19 @@ class FittedOuija(SampledCurves):
 
     def weigher(self, cells: Cells) -> Callable[[Array], Array]:
         markers = replace(self.model.markers(cells, self.panels), n_states=self.n_states)
-        return partial(markers.weights, power=self.widening**-2)
+        return partial(markers.weights, power=self.old_widening.factor**-2)
+
+    def features_and_nuisance(self, cells: Cells, order: Array) -> tuple[Array, Array]:
+        markers = self.model.markers(cells, self.panels)
+        if self.model.family == "counts" and (cells.size == 1).all() and self.model.n_genes >= FEWEST_FOR_DEPTH:
+            # The fit may have read depth as time, and the markers' shares of their total hold none.
+            levels = markers.levels
+            return np.log1p(levels / (levels.mean(axis=1, keepdims=True) + 1e-6)), cells.design[:, :0]
+        return markers.logs, cells.design[:, :0]
+
+    def widened(self, factor: float) -> Self:
+        """The curves are known only through the cells' times, and share their error."""
+        return replace(self, widening=factor)
 
     def observed(self, cells: Cells) -> Array:
         return self._origin + self._unit * self.model.markers(cells, self.panels).levels
@@ -186,13 +197,14 @@ class FittedOuija(SampledCurves):
         rows = np.r_[prepared.used, [np.flatnonzero(names == name)[0] for name in others]].astype(np.intp)
         noises = "".join(f" That of {other.name!r} is {_NOISES[other.family]}." for other in model.others)
         return Summary(
-            diagnostics + Diagnostics(findings, {"widening": self.widening}),
-            marker_table(names, rows, model.constant, model.transient, parameters),
+            diagnostics + Diagnostics(findings, {}),
+            marker_table(names, rows, model.constant, model.transient, parameters, self.widening),
             [f"The noise is {_NOISES[model.family]}.{noises}", *sample_notes(prepared.sample, placed)],
-            self.beside_cells(placed, "gene", **self._parameters(self.versions(self.draws))),
+            self.beside_cells(placed, "gene", **widened(self._parameters(self.versions(self.draws)), self.widening)),
         )
 
     def to_state(self) -> dict[str, Any]:
+        parameters = widened(self._parameters(np.concatenate(self.draws)), self.widening)
         return {
             "family": self.model.family,
             "genes": self.model.names,
@@ -201,10 +213,9 @@ class FittedOuija(SampledCurves):
             "switch_time": self.model.beliefs.switch_time,
             "panels": {str(i): vars(panel) for i, panel in enumerate(self.panels)},
             "modalities": {str(i): other._asdict() for i, other in enumerate(self.model.others)},
-            "widening": self.widening,
             "n_states": self.n_states,
             "values": self.draws.astype(np.float32),
-            "switch_draws": self._parameters(np.concatenate(self.draws))["t0"].astype(np.float32),
+            "switch_draws": parameters["t0"].astype(np.float32),
             "statistics": self.statistics,
         }
 

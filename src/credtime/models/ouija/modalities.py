@@ -11,7 +11,7 @@ import numpy as np
 from credtime.arrays import Array
 from credtime.models.ouija.model import Family
 
-_FEWEST_FOR_DEPTH = 10
+FEWEST_FOR_DEPTH = 10
 _DROPOUTS = 0.05  # the share of zeros from which they are a kind of value of their own
 
 
@@ -29,7 +29,7 @@ class Measured(NamedTuple):
     def of(cls, name: str, table: str, features: Sequence[str], markers: Array, values: Array) -> "Measured":
         """From the values of all its features in all cells."""
         if values.min() >= 0 and np.array_equal(values, np.rint(values)):
-            depth = float(np.median(_depth(values))) if len(features) >= _FEWEST_FOR_DEPTH else 0.0
+            depth = float(np.median(_depth(values))) if len(features) >= FEWEST_FOR_DEPTH else 0.0
             return cls(name, table, features, markers, "counts", depth)
         has_dropouts = values.min() >= 0 and np.mean(values[:, markers] == 0) > _DROPOUTS
         return cls(name, table, features, markers, "hurdle" if has_dropouts else "continuous", 0.0)

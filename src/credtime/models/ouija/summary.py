@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from credtime.arrays import Array
 from credtime.engine.sampling.convergence import check_chains
@@ -41,14 +41,27 @@ def named_parameters(values: Array, peaks: Array, unit: Array) -> dict[str, Arra
     }
 
 
+def widened(parameters: dict[str, Array], factor: float) -> dict[str, Array]:
+    """With the draws of ``t0`` and ``k`` spread further about their medians, on scales that keep their ranges."""
+
+    def spread(draws: Array) -> Array:
+        centre = np.median(draws, axis=0)
+        return centre + factor * (draws - centre)
+
+    return parameters | {
+        "t0": expit(spread(logit(parameters["t0"]))),
+        "k": np.sinh(spread(np.arcsinh(parameters["k"]))),
+    }
+
+
 def marker_table(
-    names: pd.Index, used: Array, constant: Array, peaks: Array, parameters: Mapping[str, Array]
+    names: pd.Index, used: Array, constant: Array, peaks: Array, parameters: dict[str, Array], widening: float
 ) -> pd.DataFrame:
-    columns = {}
+    columns, wider = {}, widened(parameters, widening)
     for name, draws in parameters.items():
         columns[name] = draws.mean(axis=0)
         if name in ("t0", "k"):
-            columns[f"{name}_lower"], columns[f"{name}_upper"] = central_interval(draws.T)
+            columns[f"{name}_lower"], columns[f"{name}_upper"] = central_interval(wider[name].T)
     status, kind = np.zeros(len(names), int), np.full(len(names), -1)
     status[used], status[constant], kind[used] = 1, 2, peaks
     table = pd.DataFrame(columns, used).reindex(range(len(names))).set_axis(names)

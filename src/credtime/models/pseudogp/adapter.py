@@ -28,6 +28,7 @@ class FittedPseudoGP(SampledCurves):
     spread: Array
     search: Search | None = None
 
+    calibrated = False  # the few axes of an embedding cannot be halved
     advice: ClassVar = {"wide": "Look at ct.pl.predictive, and try another embedding or smoothing=."}
 
     @property

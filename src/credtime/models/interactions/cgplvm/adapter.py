@@ -1,7 +1,7 @@
 """`cgplvm` on the engine's contract."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,11 +9,12 @@ import pandas as pd
 
 from credtime.arrays import Array
 from credtime.engine.contract import Fitted, Hints, Model, State, Summary
+from credtime.engine.curve import spline_basis
 from credtime.engine.posterior import OnGrid
 from credtime.errors import InputError
 from credtime.fit import Diagnostics, Placement
 from credtime.genes.core.null import LEVEL, benjamini_hochberg
-from credtime.models.interactions.cgplvm.fit import apply_bases, best_fit, interaction_pvalues, learn_bases, widening
+from credtime.models.interactions.cgplvm.fit import apply_bases, best_fit, interaction_pvalues, learn_bases
 from credtime.models.interactions.cgplvm.model import N_SPLINES, Problem, Solution, ascend, fit_curves, posteriors
 from credtime.models.interactions.conditions import (
     ADVICE,
@@ -26,7 +27,8 @@ from credtime.models.interactions.conditions import (
     signal_findings,
     verdict_on_tests,
 )
-from credtime.models.shallow import by_depth, depth_power
+from credtime.models.interactions.regression import features
+from credtime.models.old_widening import OldWidening
 from credtime.prepare.cells import Cells
 from credtime.prepare.recipe import Prepared
 from credtime.runtime.progress import step
@@ -42,10 +44,11 @@ class FittedCGPLVM(Fitted):
     n_steps: int
     standardiser: Standardiser
     effects: GeneEffects
-    widening: float
-    depth_power: float
+    calibrated: bool = True
     work: tuple[Problem, Solution] | None = None  # what a fresh fit keeps for its tests
+    old_widening: OldWidening = field(default_factory=OldWidening)
 
+    span = (0.0, 1.0)
     advice = ADVICE
 
     def read(self, obs: pd.DataFrame) -> dict[str, Array]:
@@ -55,9 +58,15 @@ class FittedCGPLVM(Fitted):
         present, covariates = cells.visible[self.genes_seen], cells.known["covariates"]
         main, terms = apply_bases(covariates, self.bases)
         slab = self.standardiser.slab(cells, main, present)
-        likelihood, wider = self.effects.likelihood(present), self.widening * by_depth(cells.size, self.depth_power)
+        likelihood = self.effects.likelihood(present)
+        wider = self.old_widening.at(cells.size)
         parts = [weights for _, weights in posteriors(likelihood, self.n_steps, slab, terms, wider)]
         yield OnGrid(np.concatenate(parts), np.linspace(0, 1, self.n_steps + 1), extras={"covariates": covariates})
+
+    def features_and_nuisance(self, cells: Cells, order: Array) -> tuple[Array, Array]:
+        main, terms = apply_bases(cells.known["covariates"], self.bases)
+        slab = self.standardiser.slab(cells, main, cells.visible[self.genes_seen])
+        return slab.dense(), np.hstack([slab.nuisance, features(terms[:, 1:], spline_basis(order, 4))])
 
     def reversed(self) -> Self:
         assert self.work is not None
@@ -75,7 +84,7 @@ class FittedCGPLVM(Fitted):
         n_terms = problem.terms.shape[1]
         explained, doubts = signal_findings(problem.data, solution.moments, solution.curves.coefficients, 1, n_terms)
         measures = {"bound": solution.bound[-1], "variance_explained": explained, **solution.kernel._asdict()}
-        measures |= {"modules": solution.modules.shape[1], "widening": self.widening}
+        measures |= {"modules": solution.modules.shape[1]}
         diagnostics = Diagnostics([*findings, *doubts, *verdict_on_tests(genes)], measures)
         return Summary(diagnostics, genes, self.conditions.notes)
 
@@ -90,8 +99,6 @@ class FittedCGPLVM(Fitted):
             **vars(self.effects),
             "bases": self.bases,
             "n_steps": self.n_steps,
-            "widening": self.widening,
-            "depth_power": self.depth_power,
             "bound": self.work[1].bound,
             "shown": {**self.conditions.shown, **compared},
         }
@@ -121,12 +128,15 @@ class CGPLVM(Model):
         if not few.mask.all():
             solution = ascend(problem, solution._replace(bound=[]), min(n_steps, 128), 2)._replace(bound=solution.bound)
         solution = solution._replace(curves=fit_curves(solution.moments, solution.kernel, problem.bends, lenient=True))
-        effects, wider, power = _effects(solution), 1.0, 0.0
-        if not self.published:
-            moving = effects.coefficients[:, :N_SPLINES].var(axis=1)
-            wider, power = widening(solution), depth_power(few.data, few.cells.size, effects.precision**2 * moving, rng)
         return FittedCGPLVM(
-            cells.visible, self.conditions, bases, n_steps, standardiser, effects, wider, power, (problem, solution)
+            genes_seen=cells.visible,
+            conditions=self.conditions,
+            bases=bases,
+            n_steps=n_steps,
+            standardiser=standardiser,
+            effects=_effects(solution),
+            calibrated=not self.published,
+            work=(problem, solution),
         )
 
     @classmethod
@@ -138,8 +148,7 @@ class CGPLVM(Model):
             n_steps=int(state["n_steps"]),
             standardiser=Standardiser.from_state(state),
             effects=GeneEffects.from_state(state),
-            widening=float(state.get("widening", 1)),
-            depth_power=float(state.get("depth_power", 0)),
+            old_widening=OldWidening.from_state(state),
         )
 
     @classmethod

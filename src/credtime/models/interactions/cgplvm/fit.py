@@ -35,7 +35,6 @@ _ROUNDS, _WARY_ROUNDS = 8, 3  # of EM; given many, a curve snakes through whatev
 _MOST_STEPS = 512
 _MOST_STEPS_TO_LEARN = 128
 _GENES_FOR_A_START = 500
-_UNEVEN_NOISE = 1.12  # counts are noisier at some times than the model allows. Set on simulated counts
 _NEIGHBOURS = 10
 
 
@@ -111,21 +110,6 @@ def best_fit(problem: Problem, few: Starters, seed: int, *, published: bool) -> 
     best = ascend(problem, begin(problem, time, best.kernel), min(_steps_needed(best), _MOST_STEPS_TO_LEARN), rounds)
     best = best._replace(axes=None)
     return best, _steps_needed(best)
-
-
-def widening(solution: Solution) -> float:
-    """How much larger the error of a cell's time is than the model says.
-
-    Part of the curves' steepness is their own noise, which each cell helped to make. That share adds to the error,
-    and also passes for information. The power was set on simulated counts.
-    """
-    slopes = np.diff(spline_basis(np.linspace(0, 1, 51), N_SPLINES), axis=0)
-    steepness = np.kron(np.eye(len(solution.moments.gram) // N_SPLINES), slopes)
-    noise, whole = (
-        np.sum(steepness @ matrix * steepness, axis=1).reshape(-1, len(slopes)).sum(axis=0)
-        for matrix in (solution.curves.spread, solution.likelihood.information)
-    )
-    return _UNEVEN_NOISE * float(1 + np.mean(noise / (whole + 1e-12))) ** 0.75
 
 
 def _knockout(problem: Problem, starts: list[Array], rounds: int) -> tuple[Solution, Array]:

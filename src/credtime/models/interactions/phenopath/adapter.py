@@ -1,7 +1,7 @@
 """`phenopath` on the engine's contract."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -23,7 +23,7 @@ from credtime.models.interactions.conditions import (
     signal_findings,
     verdict_on_tests,
 )
-from credtime.models.interactions.phenopath.crowding import Crowding, widening
+from credtime.models.interactions.phenopath.crowding import Crowding
 from credtime.models.interactions.phenopath.draws import sampled_deviations, shared_doubt
 from credtime.models.interactions.phenopath.fit import (
     AlignedFit,
@@ -36,18 +36,20 @@ from credtime.models.interactions.phenopath.fit import (
     plain_problem,
     rough_fit,
 )
-from credtime.models.interactions.phenopath.model import Problem, cell_times
+from credtime.models.interactions.phenopath.model import Problem, Times, cell_times
 from credtime.models.interactions.phenopath.start import among_trends, leading_start
 from credtime.models.interactions.phenopath.table import interaction_table
-from credtime.models.interactions.regression import features, residuals
+from credtime.models.interactions.regression import features
 from credtime.models.modules import Axes
-from credtime.models.shallow import by_depth, depth_power
+from credtime.models.old_widening import OldWidening
 from credtime.prepare.cells import Cells
 from credtime.prepare.formula.design import numbers
 from credtime.prepare.recipe import Prepared
+from credtime.prepare.standardised import Slab
 from credtime.runtime.progress import step
 
 _GIBBS_CHAINS = 4
+_CLEAR = 3  # standard errors
 _ALIGNMENTS = 40  # draws of the doubt that whole conditions share
 
 
@@ -72,8 +74,9 @@ class FittedPhenoPath(Fitted):
     effects: GeneEffects
     prior: TimePrior
     crowding: Crowding | None  # none as published
-    depth_power: float
+    calibrated: bool = True
     work: Work | None = None
+    old_widening: OldWidening = field(default_factory=OldWidening)
 
     n_versions = _ALIGNMENTS
     advice = ADVICE
@@ -85,20 +88,42 @@ class FittedPhenoPath(Fitted):
         return self.conditions.read(obs) | {"capture": capture}
 
     def posterior(self, cells: Cells) -> Iterator[Normal | OnOwnGrid]:
-        present, (main, capture) = cells.visible[self.genes_seen], _in_units(cells, self.units)
-        slab = self.standardiser.slab(cells, main, present)
-        columns = _columns(cells, slab.nuisance, main, capture)
-        prior_mean, prior_variance = self.prior.of(columns)
-        prior_variance[np.isnan(cells.known["capture"]).any(axis=1)] = 1
-        times = cell_times(self.effects.likelihood(present), slab, columns.terms, prior_mean, prior_variance)
+        _, columns, times = self._read(cells)
         mean, sd = times.mean, np.sqrt(times.variance)
-        error = sd[:, 0] * by_depth(cells.size, self.depth_power)
+        error = sd[:, 0] * self.old_widening.at(cells.size)
         own = Normal(mean[:, 0], error) if self.crowding is None else self.crowding.posterior(mean[:, 0], error)
         extras = {"covariates": cells.known["covariates"]}
         if mean.shape[1] > 1:
             extras |= {"latent": np.column_stack([own.mean(), mean[:, 1:]]), "latent_sd": sd}
         for version, shift in enumerate(shared_doubt(mean[:, 0], columns, self.prior, _ALIGNMENTS).T):
             yield replace(own, centre=own.centre + shift, extras={} if version else extras)
+
+    def features_and_nuisance(self, cells: Cells, order: Array) -> tuple[Array, Array]:
+        """Each gene as if it had one slope in all cells, so that an interaction still tells of time."""
+        assert self.work is not None
+        slab, columns, times = self._read(cells)
+        coefficients, width = self.effects.coefficients.astype(np.float32), times.mean.shape[1]
+        # An interaction that may be noise would write the fitted times into the gene.
+        is_clear = (
+            coefficients**2 * self.effects.precision[:, None] * self.work.fit.solution.moments.degrees > _CLEAR**2
+        )
+        coefficients[:, width:] *= is_clear[:, width:]
+        design = features(columns.terms, times.mean) - slab.nuisance @ self.effects.explained
+        residuals = slab.dense() - design.astype(np.float32) @ coefficients.T
+        slopes = columns.terms.astype(np.float32) @ coefficients[:, ::width].T
+        typical = np.copysign(np.linalg.norm(coefficients[:, ::width], axis=1) + 1e-12, coefficients[:, 0])
+        return typical * times.mean[:, :1].astype(np.float32) + residuals * slopes / typical, cells.design[:, :0]
+
+    def _read(self, cells: Cells) -> tuple[Slab, Columns, Times]:
+        """The cells' values and columns, and their times under the normal prior."""
+        present = cells.visible[self.genes_seen]
+        main, capture = _in_units(cells, self.units)
+        slab = self.standardiser.slab(cells, main, present)
+        columns = _columns(cells, slab.nuisance, main, capture)
+        prior_mean, prior_variance = self.prior.of(columns)
+        prior_variance[np.isnan(cells.known["capture"]).any(axis=1)] = 1
+        times = cell_times(self.effects.likelihood(present), slab, columns.terms, prior_mean, prior_variance)
+        return slab, columns, times
 
     def reversed(self) -> Self:
         assert self.work is not None
@@ -131,7 +156,6 @@ class FittedPhenoPath(Fitted):
             tests = interaction_tests(fit, score, n_known, keep, self.conditions.replicates(cells), depth)
             genes = interaction_table(prepared, self.conditions, fit, tests, self.units["sd"])
         measures, doubts = _check_fit(fit)
-        measures["widening"] = 1.0 if self.crowding is None else self.crowding.widening
         diagnostics = Diagnostics([*findings, *doubts, *verdict_on_tests(genes), *self.conditions.findings], measures)
         if model.inference == "gibbs":
             own = placed.draws - shared_doubt(fit.solution.times.mean[:, 0], columns, fit.prior, placed.draws.shape[1])
@@ -151,7 +175,6 @@ class FittedPhenoPath(Fitted):
             "units": units,
             "prior": self.prior._asdict(),
             "crowding": self.crowding and self.crowding._asdict(),
-            "depth_power": self.depth_power,
             "mixing": solution.genes.mixing[1:, 1:] / units["sd"] if self.work.model.rank else None,
             "bound": solution.bound,
             "statistics": self.work.statistics,
@@ -196,23 +219,17 @@ class PhenoPath(Model):
             plain = plain_problem(data, columns, self.dimensions, modules)
             rough = extend(rough, plain)
         fit = aligned_fit(rough, plain, columns, self.rank, depth)
-        work = Work(self, fit, columns, small, depth, {})
-        crowding, power = None, 0.0
-        if not self.published:
-            genes = fit.solution.genes
-            power = depth_power(few.data, few.cells.size, (genes.precision * genes.coefficients[:, 0]) ** 2, rng)
-            crowding = _crowding(fit, few, start.rivals, by_depth(cells.size, power))
         return FittedPhenoPath(
-            cells.visible,
-            self.conditions,
-            self.capture_time,
-            units,
-            standardiser,
-            _effects(fit),
-            fit.prior,
-            crowding,
-            power,
-            work,
+            genes_seen=cells.visible,
+            conditions=self.conditions,
+            capture_time=self.capture_time,
+            units=units,
+            standardiser=standardiser,
+            effects=_effects(fit),
+            prior=fit.prior,
+            crowding=None if self.published else _crowding(fit),
+            calibrated=not self.published and self.inference != "gibbs",
+            work=Work(self, fit, columns, small, depth, {}),
         )
 
     @classmethod
@@ -225,8 +242,10 @@ class PhenoPath(Model):
             standardiser=Standardiser.from_state(state),
             effects=GeneEffects.from_state(state),
             prior=TimePrior(**state["prior"]),
-            crowding=Crowding(**state["crowding"]) if "crowding" in state else None,
-            depth_power=float(state.get("depth_power", 0)),
+            crowding=Crowding(state["crowding"]["time"], state["crowding"]["integral"])
+            if "crowding" in state
+            else None,
+            old_widening=OldWidening.from_state(state),
         )
 
     @classmethod
@@ -270,13 +289,10 @@ def _effects(fit: AlignedFit) -> GeneEffects:
     return GeneEffects(genes.coefficients, genes.precision, information, explained, loadings)
 
 
-def _crowding(fit: AlignedFit, few: Starters, rivals: Array, shallowness: Array) -> Crowding:
-    times, genes, problem = fit.solution.times, fit.solution.genes, fit.problem
-    modelled, per_noise = features(problem.terms[few.mask], times.mean[few.mask]), np.sqrt(genes.precision)
-    loadings = few.data.transposed_times(residuals(modelled, rivals)) / len(rivals)
-    wider = widening(per_noise * genes.coefficients[:, 0], per_noise[:, None] * loadings, len(times.mean))
-    sd, prior_sd = shallowness * np.sqrt(times.variance[:, 0]), np.sqrt(problem.prior_variance[:, 0])
-    return Crowding.learn(times.mean[:, 0], sd, problem.prior_mean[:, 0], prior_sd, wider)
+def _crowding(fit: AlignedFit) -> Crowding:
+    times, problem = fit.solution.times, fit.problem
+    sd, prior_sd = np.sqrt(times.variance[:, 0]), np.sqrt(problem.prior_variance[:, 0])
+    return Crowding.learn(times.mean[:, 0], sd, problem.prior_mean[:, 0], prior_sd)
 
 
 def _check_fit(fitted: AlignedFit) -> tuple[dict[str, float], list[Finding]]:

@@ -14,8 +14,6 @@ from scipy.ndimage import gaussian_filter1d
 from credtime.arrays import Array
 from credtime.engine.posterior import OnOwnGrid
 
-_UNEVEN_NOISE = 1.07  # counts are noisier at some times than the model allows. Set on simulated counts
-_NARROWEST_GAP = 0.5  # between a rival's variance and the trajectory's, below which the expansion fails
 _MOST_CELLS = 2_000
 _ITERATIONS = 150
 _LEAST_FACTOR = 0.02  # so that a new cell can lie where none of the fit's did
@@ -28,13 +26,12 @@ class Crowding(NamedTuple):
 
     time: Array
     integral: Array
-    widening: float  # of each cell's noise
 
     @classmethod
-    def learn(cls, mean: Array, sd: Array, prior_mean: Array, prior_sd: Array, widening: float) -> "Crowding":
+    def learn(cls, mean: Array, sd: Array, prior_mean: Array, prior_sd: Array) -> "Crowding":
         """By EM, from the cells' normal posteriors and priors."""
         some = np.argsort(mean)[:: math.ceil(len(mean) / _MOST_CELLS)]
-        typical, sd = widening * float(np.median(sd)), widening * sd
+        typical = float(np.median(sd))
         low, high = np.quantile(mean, [0.002, 0.998]) + np.array([-2, 2]) * typical
         edges = np.linspace(low, high, int(np.clip(4 * (high - low) / typical, 32, 160)) + 1)
         time, step = (edges[1:] + edges[:-1]) / 2, edges[1] - edges[0]
@@ -45,33 +42,19 @@ class Crowding(NamedTuple):
             factor *= (1 / (posterior @ factor)) @ posterior / (len(some) * prior)
         # Few cells would each get a spike of their own.
         factor = gaussian_filter1d(factor * prior, max(1, 1 / (step * np.sqrt(len(some))))) / prior
-        return cls(edges, np.r_[0, np.cumsum(factor * step, dtype=float)], widening)
+        return cls(edges, np.r_[0, np.cumsum(factor * step, dtype=float)])
 
     def reversed(self) -> "Crowding":
         return self._replace(time=-self.time[::-1], integral=-self.integral[::-1])
 
     def posterior(self, mean: Array, sd: Array) -> OnOwnGrid:
         """From each cell's posterior under the normal prior."""
-        sd = self.widening * sd
         within = np.diff(np.interp(mean[:, None] + sd[:, None] * _EDGES, self.time, self.integral), axis=1)
         factor = within / (sd[:, None] * (_EDGES[1] - _EDGES[0])) + _LEAST_FACTOR
         weights = (factor * np.exp(-(_MIDDLES**2) / 2)).astype(np.float32)
         weights /= weights.sum(axis=1, keepdims=True)
         moved = sd * (weights @ _MIDDLES.astype(np.float32))
         return OnOwnGrid(mean + moved, sd * _EDGES[0] - moved, sd * (_EDGES[1] - _EDGES[0]), weights)
-
-
-def widening(slopes: Array, rivals: Array, n_cells: int) -> float:
-    """How much larger the error of a cell's time is than the model says. The loadings are in units of the noise.
-
-    A line is drawn towards a rival trend, such as a module, by as much as the two overlap in their genes or by chance
-    in their cells. The pull grows as the rival's variance nears the line's. This is its first-order expansion.
-    """
-    own, others = 1 + slopes @ slopes, np.sum(rivals**2, axis=0)
-    overlap = slopes**2 @ rivals**2 / (own * others + 1e-12)
-    amplified = np.maximum(1 - others / own, _NARROWEST_GAP) ** -2
-    pulled = np.maximum(others - 1, 0) * overlap * (amplified - 1) + amplified * others**2 / (own * n_cells)
-    return _UNEVEN_NOISE * float(np.sqrt(1 + pulled.sum()))
 
 
 def _normals(time: Array, mean: Array, sd: Array) -> Array:

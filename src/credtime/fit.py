@@ -12,7 +12,6 @@ import xarray as xr
 from credtime.arrays import Array
 from credtime.runtime.machine import in_parallel, require_memory
 
-UNDECIDED = "undecided"  # the lineage of a cell whose fate is not sure
 N_DRAWS = 200
 _FEWEST_DRAWS = 40
 _DRAW_BYTES = 2**29

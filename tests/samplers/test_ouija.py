@@ -82,14 +82,13 @@ def test_priors_set_the_direction_and_a_root_overrules_them():
     fit = ct.tl.ouija(adata, strength=strength, switch_time={"gene0": (0.4, 0.01)})
     assert agreement(adata) > 0.8
     assert "no_root" not in codes(fit)
+    before = adata.obs["pseudotime"].copy()
     assert fit.genes.loc["gene0", "t0"] == pytest.approx(0.4, abs=0.02)
     turned = ct.tl.ouija(
         adata, strength=strength, switch_time={"gene0": (0.4, 0.01)}, root=adata.obs["true_time"].idxmax()
     )
     assert "root_against_priors" in codes(turned)
-    np.testing.assert_allclose(
-        turned.posterior["pseudotime"].mean("draw"), 1 - fit.posterior["pseudotime"].mean("draw"), atol=0.02
-    )
+    np.testing.assert_allclose(adata.obs["pseudotime"], 1 - before, atol=1e-4)
     np.testing.assert_allclose(turned.genes["k"], -fit.genes["k"])
 
 

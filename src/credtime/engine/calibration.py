@@ -31,7 +31,8 @@ _CELLS_A_COMPONENT = 15
 _EXACT_UP_TO, _KRYLOV_BLOCKS = 100, 5
 _SPLINES = 8
 _STEPS = 32
-_ROUNDS = 4  # of EM. Given many, a curve snakes through whatever other trends there are
+_NEIGHBOURS = 10
+_ROUNDS = 3  # of EM. Given many, a curve snakes through whatever other trends there are
 _POOLING = 50.0  # in cells: how hard the error at each place is drawn towards the overall one
 _FAINTEST = 0.3  # correlation with the true order, from which intervals span nearly all of it
 _CELLS_TO_READ, _CELLS_AT_ONCE = 250, 4096
@@ -119,7 +120,7 @@ def _squared_errors(halves: list[Array], order: Array, fates: Array, root: Array
         return fit_curve(points, weights.reshape(n_cells, -1), basis, _ROUNDS, log_prior)
 
     # EM cannot undo a fold in the order, and the way from the root has none.
-    graph = Graph.of(points)
+    graph = Graph.of(points, _NEIGHBOURS)
     from_root = ranks(graph.distance_from(graph.core(np.flatnonzero(root))))
     best = max(from_order(order), from_order(from_root), key=lambda curve: curve.log_evidence)
     curves = [fit_curve(half, best.weights, basis, 1, log_prior) for half in halves]

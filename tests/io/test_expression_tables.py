@@ -229,3 +229,8 @@ def test_no_real_gene_is_set_apart(shared):
 def test_a_cytometers_table_is_sorted_as_its_file_would_be(tmp_path):
     adata = read(tmp_path, "cell,FSC-A,CD3,DNA1,CD4,Live/Dead,CD4-W\na,1,2,3,4,5,6\nb,1,2,3,4,5,6\n")
     assert list(adata.var_names) == ["CD3", "CD4"]
+
+
+def test_viability_may_have_gaps(tmp_path):
+    adata = read(tmp_path, "cell,CDK1,MYOG,viability\na,1,2,NA\nb,3,4,90.5\n")
+    assert (list(adata.var_names), adata.obs["viability"]["b"]) == (["CDK1", "MYOG"], 90.5)

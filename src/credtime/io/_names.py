@@ -26,6 +26,7 @@ _ABOUT_CELLS = re.compile(
     r"""(capture|collection|true|pseudo|dptpseudo)?time(point)?s?(h|hr|hours?|days?|min)?|hours?|days?|weeks?|hpf|dpf|age
     |stage|batch|plate|donor|patient|replicate|sample|(sample|donor|batch|patient|cell)(id|type)|condition|treatment
     |dose|group|label|sex|genotype|phase|(seurat)?clusters?|leiden|louvain|origident|sizefactors?|lib(rary)?size
+    |(cell)?viability
     |n(umis?|genes?|counts?|features?|reads)(rna|bycounts)?|total(counts|umis?|reads|features)|(s|g2m)score
     |(percent|pct)(counts)?(mt|mito|ribo)|(umap|tsne)[12]|(n|)(unmapped|multimapping|nofeature|ambiguous)
     |toolowaqual|notaligned|alignmentnotunique""",  # the last are STAR's and HTSeq's tallies of lost reads

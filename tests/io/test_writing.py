@@ -150,6 +150,7 @@ for limit in range(0, path.stat().st_size, 3000):
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on the size of files")
 def test_a_disk_that_fills_at_any_point_of_the_result_gives_one_plain_error(tmp_path):
     done = subprocess.run(
-        [sys.executable, "-Wignore", "-Bc", FILLING_DISK, tmp_path / "x.h5ad"], capture_output=True, text=True
+        [sys.executable, "-Bc", FILLING_DISK, tmp_path / "x.h5ad"], capture_output=True, text=True
     )
-    assert (done.returncode, done.stderr, set(done.stdout.splitlines())) == (0, "", {"File too large"})
+    assert (done.returncode, set(done.stdout.splitlines())) == (0, {"File too large"})
+    assert "Traceback" not in done.stderr

@@ -20,7 +20,7 @@ test: $(VENV)/.dev
 lowest: $(VENV)/.dev
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
 	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --editable '.[cluster]'
-	$(BIN)/uv pip install --quiet --python $(LOWEST) hypothesis loompy mudata pytest pytest-xdist
+	$(BIN)/uv pip install --quiet --python $(LOWEST) hypothesis loompy 'numpy-groupies<0.12' mudata pytest pytest-xdist
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 NUMBA_CACHE_DIR=$(LOWEST)/kernels \
 		$(LOWEST)/bin/python -m pytest -n 2 --dist loadfile $(LOWEST_TESTS)
 

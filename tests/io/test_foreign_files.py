@@ -4,10 +4,10 @@ import json
 import pickle
 import shutil
 
-import anndata
 import h5py
 import numpy as np
 import pytest
+import zarr
 
 import credtime as ct
 
@@ -82,10 +82,9 @@ def test_a_zarr_store_may_be_a_link_but_hold_none_to_the_outside(tmp_path, part)
 
 
 def test_a_zarr_store_cannot_have_its_chunks_unpickled(tmp_path):
-    with anndata.settings.override(zarr_write_format=2):
-        ct.simulate.counts(4, 3).write_zarr(tmp_path / "x.zarr")
-    (tmp_path / "x.zarr/.zmetadata").unlink()
-    column = tmp_path / "x.zarr/obs/true_time"
+    ct.simulate.counts(4, 3).write_zarr(tmp_path / "x.zarr")
+    column = tmp_path / "x.zarr/uns/note"
+    zarr.create_array(column, shape=(4,), dtype=float, zarr_format=2)
     about = json.loads((column / ".zarray").read_text()) | {"compressor": {"id": "pickle"}}
     (column / ".zarray").write_text(json.dumps(about))
     (column / "0").write_bytes(pickle.dumps(np.zeros(4)))

@@ -149,8 +149,6 @@ for limit in range(0, path.stat().st_size, 3000):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on the size of files")
 def test_a_disk_that_fills_at_any_point_of_the_result_gives_one_plain_error(tmp_path):
-    done = subprocess.run(
-        [sys.executable, "-Bc", FILLING_DISK, tmp_path / "x.h5ad"], capture_output=True, text=True
-    )
+    done = subprocess.run([sys.executable, "-Bc", FILLING_DISK, tmp_path / "x.h5ad"], capture_output=True, text=True)
     assert (done.returncode, set(done.stdout.splitlines())) == (0, {"File too large"})
     assert "Traceback" not in done.stderr

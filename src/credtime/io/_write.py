@@ -3,8 +3,7 @@
 import io
 import re
 import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -102,40 +101,42 @@ def write_result(adata: AnnData, path: Path, made_from: str = "") -> None:
         if adata.raw is not None:
             parts["raw"] = _storable({"X": loaded(adata.raw.X), "var": adata.raw.var, "varm": adata.raw.varm})
     quietly = warnings.catch_warnings(action="ignore", category=UserWarning)
-    with quietly, _LateFailing(path, "w+") as raw, h5py.File(raw, "w") as file:
-        write_elem(file, "/", AnnData(**parts))
-        file.attrs[MADE_FROM] = made_from
+    with quietly, path.open("w+b", buffering=0) as on_disk:
+        target = _Overflowing(on_disk)
+        with h5py.File(target, "w") as file:
+            write_elem(file, "/", AnnData(**parts))
+            file.attrs[MADE_FROM] = made_from
+    if target.failure:
+        raise target.failure
 
 
-class _LateFailing(io.FileIO):
-    """A file that reports a full disk only as it is closed. After a failed write, HDF5 may crash the process."""
+class _Overflowing:
+    """A file that goes on in memory if the disk fills. After a failed write, HDF5 may crash the process."""
 
-    failure: OSError | None = None
+    def __init__(self, file: Any) -> None:
+        self._file = file
+        self.failure: OSError | None = None
 
-    def write(self, data: Any) -> int:
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._file, name)
+
+    def write(self, data: Any) -> None:
         left = memoryview(data).cast("B")
-        n_bytes = len(left)
-        with self._noting_failure():
-            while left and not self.failure:
-                left = left[super().write(left) :]
-        return n_bytes
+        while left:
+            left = left[self._call("write", left) :]
 
-    def truncate(self, size: int | None = None) -> int:
-        with self._noting_failure():
-            super().truncate(size)
-        return size or 0
+    def truncate(self, size: int) -> None:
+        self._call("truncate", size)
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
-        if self.failure:
-            raise self.failure
-
-    @contextmanager
-    def _noting_failure(self) -> Iterator[None]:
+    def _call(self, method: str, argument: Any) -> int:
         try:
-            yield
+            return int(getattr(self._file, method)(argument))
         except OSError as error:
-            self.failure = error
+            self.failure, position = error, self._file.tell()
+            self._file.seek(0)
+            self._file = io.BytesIO(self._file.read())
+            self._file.seek(position)
+            return int(getattr(self._file, method)(argument))
 
 
 def _matrix_bytes(adata: AnnData) -> int:

@@ -105,7 +105,7 @@ def _are_features(names: pd.Index, sample: Array) -> Array:
 
     set_apart(np.array(list(map(measures_cells, names))), 0.5)
     set_apart(np.array([bool(_PLAIN_WORDS.fullmatch(label)) for label in names]) & sample.all(axis=0), _MOST_ODD)
-    fractional = (sample % 1 != 0).sum(axis=0) / max(len(sample), 1)
+    fractional = (sample != np.rint(sample)).sum(axis=0) / max(len(sample), 1)
     # Estimated counts would have both kinds of number in one gene.
     is_clear = ((fractional == 0) | (fractional > 0.5))[genes].all()
     if is_clear and (fractional[genes] > 0).sum() < _MOST_ODD * genes.sum():

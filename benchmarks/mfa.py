@@ -4,7 +4,6 @@
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -18,12 +17,6 @@ import credtime as ct
 from benchmarks import r_peers
 from benchmarks.common import SHARED, effective_draws, rank_coverage, real, run_parts, show, spearman, timed
 from benchmarks.situations import make
-from credtime.inputs.expression import read_expression
-from credtime.models.mfa import inference, selection
-from credtime.models.mfa.features import Features, learn_features
-from credtime.models.mfa.model import Model, Parameters, Sums
-from credtime.models.mfa.priors import BranchGenes
-from credtime.models.mfa.start import Start
 
 Row = dict[str, Any]
 
@@ -159,56 +152,6 @@ def growth() -> Iterator[Row]:
         }
 
 
-def stochastic(model: Model, batches: list[Features], n_cells: int, at: Parameters, passes: int) -> Parameters:
-    """Stochastic variational inference: each batch's sums, scaled up, move a running mean by a shrinking step."""
-    running = None
-    for i, batch in enumerate(batches * passes):
-        new = [n_cells / batch.values.shape[0] * x for x in (*inference.expect(model, batch, at), batch.squares)]
-        running = [a + (i + 1) ** -0.7 * (b - a) for a, b in zip(running or new, new, strict=True)]
-        at = inference.update(model, at, replace(batch, squares=running[-1]), Sums(*running[:-1]), None)
-    return at
-
-
-def full_passes_against_batches(n_cells: int = 40_000) -> Iterator[Row]:
-    """Both start from the fit to 4,000 cells. The error is that of the times, against 30 full passes."""
-    adata = ct.simulate.counts(n_cells, 500, branches=2, rng=301)
-    plain = learn_features(read_expression(adata, None, None).logged(), np.zeros((n_cells, 0)), zero_inflated=False)
-    few = np.arange(n_cells) < 4_000
-    root = adata.obs["true_time"].to_numpy()[few] < 0.02
-    unknown, begun = (
-        BranchGenes(["a", "b"], np.full((500, 3), np.nan)),
-        Start.of(plain.in_memory(few), root, 2, None, 0),
-    )
-    start = selection.candidate(Model(2, True, 0.5, 0.05, learns_rate=True), begun, unknown, 0)
-    model, data = start.optimum.model, plain.damped(start.data.damping)
-
-    def times(at: Parameters) -> tuple[np.ndarray, float]:
-        cells = inference.conditional(model, data, inference.loadings_on(model, data, at))
-        square, mean, _ = cells.moments().sum(axis=(1, 3)).T
-        return mean - at.offset, np.sqrt(np.mean(square - mean**2))
-
-    def full(passes: int) -> Parameters:
-        at = start.optimum.at
-        for _ in range(passes):
-            at = inference.update(model, at, data, inference.expect(model, data, at), None)
-        return at
-
-    def batches(size: int) -> list[Features]:
-        masks = [np.arange(n_cells) // size == i for i in range(n_cells // size)]
-        parts = [replace(plain.in_memory(mask), values=plain.values.rows(mask)) for mask in masks]
-        return [part.damped(start.data.damping) for part in parts]
-
-    target, sd = times(full(30))
-    methods = {"full passes": full}
-    for size in (1_000, 4_000):
-        methods[f"batches of {size:,}"] = partial(stochastic, model, batches(size), n_cells, start.optimum.at)
-    for passes in (1, 2, 4):
-        for name, method in methods.items():
-            at, _, cpu = timed(method, passes)
-            error = np.sqrt(np.mean((times(at)[0] - target) ** 2)) / sd
-            yield {"passes": passes, "method": name, "error in posterior sds": error, "CPU s": cpu}
-
-
 def against_r() -> None:
     show("The R package's example", reference())
 
@@ -228,7 +171,6 @@ def lineages() -> None:
 
 def scale() -> None:
     show("Ten times the cells", growth())
-    show("Full passes against stochastic variational inference", full_passes_against_batches())
 
 
 if __name__ == "__main__":

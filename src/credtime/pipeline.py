@@ -91,7 +91,7 @@ class Job:
         # BLAS rounds differently on more threads, and a sampler would grow that into different draws.
         with one_blas_thread():
             with step("Finding components" if wanted.components else "Reading the genes"):
-                prepared = self._prepare(wanted, known or {})
+                prepared = self._prepare(wanted, known or {}, keeps_stages=model.keeps_stages)
             settings = {**prepared.settings, "root": self.root, "mask_var": mask_var, "rng": self.seed, **settings}
             with step(f"Fitting {self.name}"):
                 fitted = _fit(model.adapted(prepared), prepared, hints, rng)
@@ -127,12 +127,12 @@ class Job:
             **slots | {"obs": {**slots.get("obs", {}), **summary.obs}},
         )
 
-    def _prepare(self, wanted: Preparation, known: Mapping[str, Array]) -> Prepared:
+    def _prepare(self, wanted: Preparation, known: Mapping[str, Array], *, keeps_stages: bool) -> Prepared:
         data = self.data
         if wanted.components or wanted.adjust is not None or not data.batches or data.expression is None:
             return Recipe.learn(data, wanted).knowing(known)
         batches = design(data.obs, data.batches, "adjust")
-        choice = choose_batches(data.expression, batches, known.get("covariates"), self.seed)
+        choice = choose_batches(data.expression, batches, known.get("covariates"), self.seed, partly=keeps_stages)
         prepared = Recipe.learn(data if choice.adjusts else replace(data, batches=""), wanted).knowing(known)
         return prepared._replace(findings=choice.findings)
 

@@ -73,15 +73,18 @@ def test_a_gene_has_no_part_in_the_time_of_its_fold(fitted):
     np.testing.assert_allclose(held_out_timing(changed, "pseudotime").by_fold[:, 0], before.by_fold[:, 0], atol=0.02)
 
 
-@pytest.mark.parametrize("key", ["X_diffmap", "DM_EigenVectors", "protein"])
-def test_an_embedding_of_noise_leaks_under_no_name(key):
-    adata = ct.simulate.counts(400, 400, dynamic=0, modules=0)
-    values = adata.X.toarray() if hasattr(adata.X, "toarray") else adata.X
-    logged = np.log1p(values / values.sum(axis=1, keepdims=True) * np.median(values.sum(axis=1)))
-    scores = stats.zscore(np.linalg.svd(logged - logged.mean(axis=0), full_matrices=False)[0][:, :3])
-    adata.obsm[key] = np.random.default_rng(0).normal(scores, 0.6)  # as inexact as a nonlinear map
-    ct.tl.trajectory(adata, root=adata.uns["root"], use_rep=key)
-    assert (ct.tl.switchde(adata)["pval"] < 0.05).mean() < 0.085  # 3 sd
+def test_an_embedding_of_noise_leaks_under_no_name():
+    false_hits = []
+    for seed, key in enumerate(["X_diffmap", "DM_EigenVectors", "protein"]):
+        adata = ct.simulate.counts(400, 400, dynamic=0, modules=0, rng=seed)
+        values = adata.X.toarray()
+        logged = np.log1p(values / values.sum(axis=1, keepdims=True) * np.median(values.sum(axis=1)))
+        scores = stats.zscore(np.linalg.svd(logged - logged.mean(axis=0), full_matrices=False)[0][:, :3])
+        adata.obsm[key] = np.random.default_rng(seed).normal(scores, 0.6)  # as inexact as a nonlinear map
+        ct.tl.trajectory(adata, root=adata.uns["root"], use_rep=key)
+        false_hits.append((ct.tl.switchde(adata)["pval"] < 0.05).mean())
+    assert np.mean(false_hits) < 0.074  # 3 sd, where one run's is 0.0135
+    assert max(false_hits) < 0.09
 
 
 def test_pseudogp_is_refitted_on_an_embedding_of_the_genes_and_not_on_another():

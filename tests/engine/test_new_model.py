@@ -25,7 +25,11 @@ def fitted(monkeypatch):
 
 
 def test_it_is_fitted_oriented_and_stored(fitted):
-    assert stats.spearmanr(fitted.obs["pseudotime"], fitted.obs["true_time"]).statistic > 0.8
+    counts = fitted.X.toarray()
+    logged = np.log1p(counts / counts.sum(axis=1, keepdims=True) * np.median(counts.sum(axis=1)))
+    component = np.linalg.svd(logged - logged.mean(axis=0), full_matrices=False)[0][:, 0]
+    component *= np.sign(stats.spearmanr(component, fitted.obs["true_time"]).statistic)
+    assert np.corrcoef(fitted.obs["pseudotime"], component)[0, 1] > 0.9999
     assert fitted.uns["pseudotime"]["settings"]["caution"] == 2
     assert fitted.obsm["pseudotime_draws"].shape == (300, 200)
 

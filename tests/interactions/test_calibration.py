@@ -8,8 +8,7 @@ from scipy import stats
 import credtime as ct
 from benchmarks.situations import make
 from credtime.models.interactions.phenopath.crowding import Crowding
-from credtime.models.interactions.regression import Moments, moments_at
-from credtime.models.modules import Axes, find_modules
+from credtime.models.interactions.regression import Axes, Moments, module_loadings, moments_at
 from credtime.prepare.standardised import standardise
 from credtime.runtime.blocks import Blocks
 
@@ -93,7 +92,7 @@ def test_a_module_is_found_and_the_curves_are_not_taken_for_one():
     data = standardise(Blocks.of(values))
     moments = Moments(data.transposed_times(time), time.T @ time, np.zeros((1, 1)), 1999, 2000)
     slopes, axes = moments.cross / 2000, Axes.of(data, data.transposed_times(data.leading(8, 0)) / 2000)
-    found = find_modules(axes, moments, slopes, 1 / (1 - slopes[:, 0] ** 2))[0]
+    found = module_loadings(axes, moments, slopes, 1 / (1 - slopes[:, 0] ** 2))[0]
     assert found.shape == (100, 1)
     assert abs(np.corrcoef(found[:, 0] * data.scaling.sd, module)[0, 1]) > 0.95
 

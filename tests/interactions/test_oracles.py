@@ -12,7 +12,7 @@ from credtime.engine.grid import midpoints
 from credtime.genes.interactions import regress, two_sided
 from credtime.models.interactions.alignment import consensus
 from credtime.models.interactions.cgplvm import model as cgplvm
-from credtime.models.interactions.phenopath.gibbs import gibbs
+from credtime.models.interactions.phenopath.draws import gibbs
 from credtime.models.interactions.phenopath.model import SHRINKAGE_SHAPE, Genes, Problem, Times, ascend, update_genes
 from credtime.models.interactions.phenopath.table import ratio_interval
 from credtime.models.interactions.regression import NOISE_RATE, NOISE_SHAPE, features

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from credtime.models.mfa import batches, genes, inference, jumps, ridges
+from credtime.models.mfa import genes, inference, jumps, ridges
 from credtime.models.mfa.cells import moments_at
 from credtime.models.mfa.features import Features
 from credtime.models.mfa.model import SIGN_PRECISION, Anchor, Model, Parameters, loadings_of
@@ -14,7 +14,7 @@ from credtime.prepare.standardised import Scaling, standardise
 from credtime.runtime.blocks import Blocks
 
 N_GENES = 3
-TRUNK = Model(2, True, shape=3.0, rate=2.0, shared=1.5, trunk=0.7, noise=(4.0, 3.0), batch_variance=0.6)
+TRUNK = Model(2, True, shape=3.0, rate=2.0, shared=1.5, trunk=0.7, noise=(4.0, 3.0))
 MODELS = {
     "trunk": TRUNK,
     "anchored": replace(TRUNK, branches=3, anchor=Anchor(np.array([0.3, -1.0, 0.5]), 2.0, -1.2)),
@@ -43,8 +43,6 @@ def draw_all(model, n_cells, rng, masked=False):
     state["position"] = rng.normal(state["offset"], 1, n_cells)
     lineage = rng.choice(model.branches, n_cells, p=state["shares"])
     state["arm"] = (lineage + 1) * (state["position"] > 0) if model.has_trunk else lineage
-    state["x"] = rng.normal(size=(n_cells, 2))
-    state["shifts"] = rng.normal(0, model.batch_variance**0.5, (N_GENES, 2))
     state["seen"] = rng.random((n_cells, N_GENES)) > 0.3 * masked
     state["y"] = rng.normal(fitted(model, state), state["precision"] ** -0.5).astype(np.float32).astype(float)
     return state
@@ -55,7 +53,6 @@ def fitted(model, state):
     return (
         coefficients[0 * arm if model.has_trunk else arm]
         + coefficients[model.n_intercepts + arm] * state["position"][:, None]
-        + state["x"] @ state["shifts"].T
     )
 
 
@@ -69,7 +66,6 @@ def log_joint(model, state, *, with_shared=False):
     terms = [
         log_likelihood(model, state),
         stats.norm.logpdf([state["level"], state["offset"]]),
-        stats.norm.logpdf(state["shifts"], 0, model.batch_variance**0.5),
         stats.norm.logpdf(state["position"], state["offset"]),
         stats.norm.logpdf(coefficients[:, : model.n_intercepts], state["level"]),
         stats.gamma.logpdf(state["tie"], model.shape, scale=1 / model.rate),
@@ -97,8 +93,7 @@ def as_parameters(state):
     coefficients = state["coefficients"]
     outer = coefficients[:, :, None] * coefficients[:, None]
     others = (state[name] for name in ("precision", "tie", "level", "offset"))
-    last = np.log(state["shares"]), state["shifts"], np.zeros(N_GENES)
-    return Parameters(*(np.array([x]) for x in (coefficients, outer, *others, *last)))
+    return Parameters(*(np.array([x]) for x in (coefficients, outer, *others, np.log(state["shares"]))))
 
 
 def as_features(state):
@@ -107,7 +102,7 @@ def as_features(state):
     y = np.hstack([state["y"] * state["seen"], state["seen"]]) if masked else state["y"]
     same = Scaling(0.5 * (np.arange(y.shape[1]) >= N_GENES)[None], np.ones(y.shape[1]), np.zeros(0))
     values = standardise(Blocks.of(y), None, same)
-    return Features(values, state["x"], np.sum(y**2, axis=0), same if masked else None, False)
+    return Features(values, np.sum(y**2, axis=0), same if masked else None, False)
 
 
 def sums_at(model, state, data):
@@ -129,16 +124,13 @@ def test_each_conditional_changes_as_the_joint_density_does(model, masked):
     rng = np.random.default_rng(1)
     state, other = draw_all(model, 25, rng, masked), draw_all(model, 25, rng)
     at, data = as_parameters(state), as_features(state)
-    shift_gram, shift_linear = batches.shift_conditional(at, data, sums_at(model, state, data))
-    shift_precision = state["precision"][:, None, None] * shift_gram + np.eye(2) / model.batch_variance
-    sums, squares = batches.without_shifts(at, data, sums_at(model, state, data))
+    sums, squares = sums_at(model, state, data), data.squares
     gram = genes.gram_of(model, sums.seen)
     precision, linear = (x[0] for x in genes.coefficient_conditional(model, at, gram, sums.products))
     spread = np.sum((state["coefficients"][:, -model.branches :] - state["shared"][:, None]) ** 2, axis=1)
     conditionals = {
         "coefficients": lambda x: np.sum(linear * x) - np.einsum("gi,gij,gj", x, precision, x) / 2,
         "precision": gamma(*genes.precision_conditional(model, at, gram, sums, squares)),
-        "shifts": lambda x: np.sum(shift_linear * x) - np.einsum("gi,gij,gj", x, shift_precision, x) / 2,
         "shared": normal(*genes.shared_slope_conditional(model, at)),
         "tie": gamma(*genes.tie_conditional(model, spread)),
         "level": normal(*genes.level_conditional(model, at)),
@@ -151,13 +143,8 @@ def test_each_conditional_changes_as_the_joint_density_does(model, masked):
             log_joint(model, s, with_shared=name in ("shared", "tie")) for s in (state | {name: other[name]}, state)
         ]
         assert density(other[name]) - density(state[name]) == pytest.approx(joints[0] - joints[1], abs=1e-3), name
-    other |= {name: state[name] for name in ("y", "seen", "x")}
-    heights = [
-        genes.log_density(
-            model, as_parameters(s), *batches.without_shifts(as_parameters(s), data, sums_at(model, s, data))
-        )
-        for s in (other, state)
-    ]
+    other |= {name: state[name] for name in ("y", "seen")}
+    heights = [genes.log_density(model, as_parameters(s), sums_at(model, s, data), squares) for s in (other, state)]
     assert heights[0] - heights[1] == pytest.approx(log_joint(model, other) - log_joint(model, state), abs=1e-2)
 
 
@@ -170,7 +157,7 @@ def test_a_cells_posterior_matches_quadrature(model, masked):
     for cell in range(6):
         density = np.empty((model.n_arms, len(s)))
         for arm in range(model.n_arms):
-            means = fitted(model, state | {"arm": np.full(len(s), arm), "position": s, "x": state["x"][cell]})
+            means = fitted(model, state | {"arm": np.full(len(s), arm), "position": s})
             terms = stats.norm.logpdf(state["y"][cell], means, state["precision"] ** -0.5) @ state["seen"][cell]
             share = state["shares"][arm - model.has_trunk]
             prior = ((s < 0) if arm == 0 else share * (s > 0)) if model.has_trunk else share
@@ -246,9 +233,7 @@ def test_jumps_keep_a_cells_posterior_with_the_coefficients_integrated_out(name)
         arms, positions = (np.tile(state[key][:, None], len(arm)) for key in ("arm", "position"))
         arms[0], positions[0] = arm, position
         many = Parameters(*(np.repeat(x, len(arm), axis=0) for x in at))
-        return many, batches.without_shifts(
-            many, data, inference.add_up(model, data, moments_at(model, arms, positions))
-        )[0]
+        return many, inference.add_up(model, data, moments_at(model, arms, positions))
 
     s = np.tile(np.linspace(-5, 5, 400), 2)
     arm = np.repeat([0, 1], 400)
@@ -260,8 +245,7 @@ def test_jumps_keep_a_cells_posterior_with_the_coefficients_integrated_out(name)
     prior = np.where(arm == 0, s < 0, state["shares"][0] * (s > 0)) if model.has_trunk else state["shares"][arm]
     chance = np.exp(evidence.sum(axis=1) / 2) * prior * stats.norm.pdf(s, state["offset"])
     drawn = rng.choice(800, n, p=chance / chance.sum())
-    values, seen = data.of_cells(np.array([0])).dense(state["shifts"])
-    observed, torn = (np.repeat(values[None], n, axis=0), seen), jumps.Torn(*(x[:1] for x in TORN))
+    observed, torn = data.of_cells(np.array([0])).dense(), jumps.Torn(*(x[:1] for x in TORN))
     arms, positions = jumps.jump(
         model, *given(arm[drawn], s[drawn]), torn, observed, (arm[None, drawn], s[None, drawn]), rng
     )
@@ -297,7 +281,6 @@ def test_a_sweep_keeps_the_joint_distribution(name, masked):
                 stats.norm.cdf(time[0, 0]),
                 stats.chi2.cdf(np.sum(time**2), n_cells),
                 stats.norm.cdf(at.level[0]),
-                stats.chi2.cdf(np.sum(at.shifts**2) / model.batch_variance, 2 * N_GENES),
                 stats.norm.cdf(at.offset[0]) if model.has_trunk else rng.random(),
                 stats.beta.cdf(np.exp(before.log_shares[0, 0]), 0.5, 0.5),
                 stats.gamma.cdf(at.tie[0, 0], model.shape, scale=1 / model.rate),

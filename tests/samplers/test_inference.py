@@ -7,7 +7,7 @@ from scipy import stats
 import credtime as ct
 from credtime.engine.sampling import hmc
 from credtime.engine.sampling.convergence import check_chains
-from credtime.engine.sampling.optimise import Gaussian, climb, climb_many, laplace, laplace_in_blocks
+from credtime.engine.sampling.optimise import Gaussian, laplace, laplace_in_blocks, lbfgs, multistart_lbfgs
 from credtime.engine.sampling.orders import compare_orders
 
 
@@ -20,10 +20,10 @@ def test_many_starts_find_the_higher_peak():
         low, high = stats.norm.pdf(x[0], -2), 3 * stats.norm.pdf(x[0], 3)
         return np.log(low + high), (low * (-2 - x) + high * (3 - x)) / (low + high)
 
-    assert climb(density, np.array([-3.0])).position == pytest.approx(-2, abs=0.05)
-    best = climb_many(density, list(np.linspace(-4, 4, 6)[:, None]), keep=2, steps=5)[0]
+    assert lbfgs(density, np.array([-3.0])).position == pytest.approx(-2, abs=0.05)
+    best = multistart_lbfgs(density, list(np.linspace(-4, 4, 6)[:, None]), keep=2, steps=5)[0]
     assert best.position == pytest.approx(3, abs=0.05)
-    assert best.height == pytest.approx(density(best.position)[0], abs=1e-5)
+    assert best.log_density == pytest.approx(density(best.position)[0], abs=1e-5)
 
 
 def test_laplace_recovers_a_gaussian_whole_and_in_blocks():
@@ -62,11 +62,11 @@ def test_chains_are_judged_by_their_known_autocorrelation():
     draws = np.random.default_rng(0).standard_normal((4, 1000, 100))
     for i in range(1, 1000):
         draws[:, i] += 0.5 * draws[:, i - 1]
-    measures, findings = check_chains(draws)
-    assert measures["ess_median"] == pytest.approx(4000 / 3, rel=0.1)
-    assert not findings
+    found = check_chains(draws)
+    assert found["ess_median"] == pytest.approx(4000 / 3, rel=0.1)
+    assert not found.findings
     draws[0] += 4
-    assert [(f.level, f.code) for f in check_chains(draws)[1]] == [("unreliable", "chains_disagree")]
+    assert [(f.level, f.code) for f in check_chains(draws).findings] == [("unreliable", "chains_disagree")]
 
 
 def test_a_reversed_order_is_a_rival_only_when_direction_matters():

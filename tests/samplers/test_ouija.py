@@ -56,7 +56,7 @@ def test_orders_the_thesis_simulations_with_covering_intervals(shape):
     adata = ct.simulate.markers(shape=shape)
     ct.tl.ouija(adata, root=adata.uns["root"])
     assert agreement(adata) > 0.9
-    assert rank_coverage(adata) >= 0.88
+    assert rank_coverage(adata) > 0.92
 
 
 def test_simulator_has_the_thesis_noise_and_dropout():
@@ -144,7 +144,7 @@ def test_cells_beyond_those_learnt_from_are_still_covered():
     adata = ct.simulate.markers(8_000, 20)
     fit = ct.tl.ouija(adata, root=adata.uns["root"])
     assert "2,500 cells" in fit.notes[-1]
-    assert rank_coverage(adata) > 0.9
+    assert rank_coverage(adata) > 0.92
 
 
 def test_a_large_panel_is_sampled_gene_by_gene():
@@ -152,7 +152,7 @@ def test_a_large_panel_is_sampled_gene_by_gene():
     fit = ct.tl.ouija(adata, root=adata.uns["root"])
     assert "divergences" not in fit.diagnostics
     assert agreement(adata) > 0.98
-    assert rank_coverage(adata) > 0.9
+    assert rank_coverage(adata) > 0.92
     assert np.abs(fit.genes["t0"] - adata.var["true_t0"]).median() < 0.05
 
 
@@ -160,7 +160,7 @@ def test_counts_take_their_depth_from_all_genes():
     adata = ct.simulate.counts(200, 150, dynamic=0.1, strength=2.5, transient=0, mean_count=3, modules=0)
     fit = ct.tl.ouija(adata, mask_var=adata.var["kind"] == "switch", root=adata.uns["root"])
     assert agreement(adata) > 0.93
-    assert rank_coverage(adata) > 0.9
+    assert rank_coverage(adata) > 0.92
     assert fit.genes["used"].sum() == 15
 
 
@@ -292,7 +292,7 @@ def test_bad_modalities_are_refused(keywords, message):
 def test_depth_that_passes_for_time_widens_the_intervals_and_is_reported():
     adata = ct.simulate.counts(400, 20, dynamic=1, mean_count=5)
     assert "shared_factor" in codes(ct.tl.ouija(adata, root=adata.uns["root"]))
-    assert rank_coverage(adata) > 0.9
+    assert rank_coverage(adata) > 0.92
 
 
 def test_switch_times_and_strengths_are_covered_where_many_cells_show_the_models_faults():

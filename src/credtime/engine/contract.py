@@ -127,6 +127,7 @@ class Model(ABC):
     """A frozen dataclass of a model's settings."""
 
     reads_all_cells: ClassVar[bool] = False  # `fit` is given every cell as lazy blocks, and not the sample
+    keeps_stages: ClassVar[bool] = False  # it takes out a batch's effect and leaves the batch as late as it is
     spare_genes: ClassVar[float] = 0  # the share of a fit's genes that new cells may lack
 
     @property

@@ -63,11 +63,11 @@ class FittedCurve(NamedTuple):
 
 
 def fit_curve(
-    points: Array, weights: Array, basis: Array, n_rounds: int, log_prior: Array | float = 0.0
+    points: Array, weights: Array, basis: Array, n_rounds: int, log_prior: Array | float = 0.0, added_noise: float = 0.0
 ) -> FittedCurve:
     """EM from these ``weights``, cells × states, with a full covariance for the noise. The points are centred."""
     scatter = points.T.astype(float) @ points
-    least_noise = _LEAST_NOISE * np.diag(np.diag(scatter) + 1e-12)
+    least_noise = np.diag(_LEAST_NOISE * np.diag(scatter) + added_noise * len(points) + 1e-12)
     for _ in range(n_rounds):
         gram, moments = normal_equations(basis, weights.sum(axis=0), weights.T @ points)
         coefficients = np.linalg.solve(gram + _RIDGE * np.eye(len(gram)), moments)

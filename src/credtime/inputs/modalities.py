@@ -12,7 +12,7 @@ from credtime.arrays import Array
 from credtime.errors import InputError, listing, nearest
 from credtime.inputs.features import other_features
 from credtime.inputs.genes import find_genes
-from credtime.models.ouija.modalities import Measured
+from credtime.models.ouija.panel import Measured
 from credtime.runtime.blocks import Blocks, dense
 
 _MODALITY, _TABLE, _FEATURE = "credtime modality", "credtime table", "credtime feature"

@@ -91,6 +91,9 @@ def krylov_axes(
     times_gram: Callable[[Array], Array], n_rows: int, size: int, n_blocks: int, seed: int
 ) -> tuple[Array, Array]:
     """The top eigenvalues, rising, and their vectors, in the span of a random block times the matrix's powers."""
+    if n_rows <= _BLOCK * n_blocks:
+        values, vectors = np.linalg.eigh(times_gram(np.eye(n_rows, dtype=np.float32)).astype(np.float64))
+        return values[-size:], vectors[:, -size:]
     block = np.random.default_rng(seed).standard_normal((_BLOCK, n_rows), np.float32)
     span = image = block[:0]
     for _ in range(n_blocks):

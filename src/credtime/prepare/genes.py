@@ -30,6 +30,7 @@ class GeneChoice:
     fewest_cells: float = 0  # in which a gene must be seen
     panel: Array | None = None  # the positions of the very genes to use, in their order
     required: Array | None = None  # the positions of genes that are used in any case, and come first
+    by_name: bool = False  # the others are in an order that follows from their names, and not from the matrix
 
     def status(self, expression: Expression) -> Array:
         """For every gene, ``"ok"`` or why it cannot be used."""
@@ -48,7 +49,7 @@ def choose_genes(expression: Expression, choice: GeneChoice, read: Array, seed: 
     """The genes to use, and their logged values in the cells that are ``read``."""
     if choice.required is not None and len(choice.required):
         used, _, notes = choose_genes(expression, replace(choice, required=None), read, seed)
-        panel = np.r_[choice.required, np.setdiff1d(used, choice.required)]
+        panel = np.r_[choice.required, used[~np.isin(used, choice.required)]]
         return panel, choose_genes(expression, GeneChoice(most=None, panel=panel), read, seed)[1], notes
     used = np.flatnonzero(choice.status(expression) == "ok") if choice.panel is None else choice.panel
     if len(used) < FEWEST_GENES and choice.panel is None:
@@ -56,6 +57,8 @@ def choose_genes(expression: Expression, choice: GeneChoice, read: Array, seed: 
             f"Only {len(used)} of the chosen genes vary between cells, and at least {FEWEST_GENES} are needed. "
             "Check layer=, mask_var= and var['highly_variable'], and that genes are in columns."
         )
+    if choice.by_name and choice.panel is None:
+        used = used[np.argsort(name_hash(expression.genes[used], 0), kind="stable")]
     values = expression.logged(used, cells=read)
     count = choice.most if choice.mask is None else choice.most_of_mask
     if count is None or len(used) <= count:

@@ -59,7 +59,7 @@ def mfa(
         inference: ``"auto"`` samples by Gibbs up to 4,000 cells, and is variational beyond.
         layer: The layer to read, ``"X"`` or ``"raw"``. By default the one from which counts can be had.
         mask_var: The genes to fit. By default ``var["highly_variable"]``, or else the 2,000 most variable.
-        adjust: A formula of nuisance columns of ``obs``, such as ``"batch"``. They are fitted with the lineages.
+        adjust: A formula of nuisance columns of ``obs``, such as ``"batch"``.
         scale: ``"counts"``, ``"linear"`` or ``"log"``. By default it is told from the values.
         key_added: The key under which the result is stored.
         rng: Seed.
@@ -84,7 +84,7 @@ def mfa(
     _check_values(expression, stated, zero_inflated)
     if inference == "auto":
         inference = "gibbs" if adata.n_obs <= adapter.MOST_CELLS_IN_MEMORY else "variational"
-    genes = GeneChoice(most_of_mask=None, required=stated)
+    genes = GeneChoice(most_of_mask=None, required=stated, by_name=True)
     if mask_var is None and np.sum(expression.survey.detected >= _RARE * adata.n_obs) >= FEWEST_GENES:
         genes = replace(genes, fewest_cells=_RARE * adata.n_obs)
     model = adapter.MFA(

@@ -15,7 +15,6 @@ from credtime.inputs.markers import Priors, choose_panel, read_beliefs, usable_m
 from credtime.inputs.modalities import by_modality, read_modalities, with_tables, without_other_features
 from credtime.models.ouija.adapter import Ouija
 from credtime.models.ouija.model import Family
-from credtime.models.ouija.prior import Beliefs
 from credtime.pipeline import Job
 from credtime.prepare.formula.design import Formula
 from credtime.prepare.sampling import Seed
@@ -88,7 +87,6 @@ def ouija(
     kept = np.r_[varies, np.ones(len(panel) - n_genes, bool)]
     names = features.var_names[panel[kept]].to_numpy(object)
     family: Family = "published" if published else "counts" if expression.scale == "counts" else "hurdle"
-    beliefs = Beliefs(beliefs.strength[kept], beliefs.switch_time[kept])
     settings = {
         "genes": names,
         "strength": None if strength is None else dict(strength.items()),
@@ -97,7 +95,10 @@ def ouija(
         "modalities": as_names(modalities) or None,
         "published": published,
     }
-    model, used = Ouija(family, names, peaks[kept], beliefs, others, constant=panel[~kept]), panel[:n_genes][varies]
+    model, used = (
+        Ouija(family, names, peaks[kept], beliefs.take(kept), others, constant=panel[~kept]),
+        panel[:n_genes][varies],
+    )
     return job.run(
         model, settings, panel=used, mask_var=mask_var, adjust=adjust, known=known, notes=notes, findings=findings
     )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.fit import Finding
+from credtime.fit import Diagnostics, Finding
 
 _MOST_CELLS = 48
 _FEWEST_EFFECTIVE = 50
@@ -13,7 +13,7 @@ _WORST_RHAT = 1.1
 _FAILED_RHAT = 1.3
 
 
-def check_chains(draws: Array) -> tuple[dict[str, float], list[Finding]]:
+def check_chains(draws: Array) -> Diagnostics:
     """Rank-normalised R-hat and bulk effective sample size of chain × draw × cell, whose directions are aligned.
 
     Both are taken on a few dozen cells: an even spread along time, and those on which the chains differ most.
@@ -53,7 +53,12 @@ def check_chains(draws: Array) -> tuple[dict[str, float], list[Finding]]:
             "of the intervals are rough. Compare runs with other seeds."
         )
         findings.append(Finding("caution", "few_effective_draws", message))
-    return measures, findings
+    return Diagnostics(findings, measures)
+
+
+def check_times(draws: Array, n_chains: int) -> Diagnostics:
+    """As `check_chains`, for cells × draws with the draws of each chain together."""
+    return check_chains(draws.reshape(len(draws), n_chains, -1).transpose(1, 2, 0))
 
 
 def _cells_to_check(draws: Array) -> tuple[Array, Array]:

@@ -1,7 +1,7 @@
 """Hamiltonian Monte Carlo for a density of up to a few hundred parameters, given a Gaussian that roughly fits it.
 
 Paths are run in that Gaussian's coordinates, where a quarter turn gives an independent draw. Their length is therefore
-known in advance, and the warm-up only has to mend the Gaussian and find a step.
+known in advance, and the warm-up only has to adapt the mass matrix and find a step.
 """
 
 import math
@@ -55,7 +55,9 @@ def sample(density: Density, fitted: Gaussian, n_chains: int, effort: Effort, rn
         settled = slice(chains.draws.shape[1] // 4, None)
         positions, step_size = chains.draws[:, -1], float(np.exp(np.log(chains.step_size[:, settled]).mean()))
         if stage < len(_WARM_UP_SHARES):
-            scale = _mended(scale, *(x[:, settled].reshape(-1, size) for x in (chains.draws, chains.gradients)))
+            scale = _adapted_mass_matrix(
+                scale, *(x[:, settled].reshape(-1, size) for x in (chains.draws, chains.gradients))
+            )
     return run(effort.draws, tune=False)
 
 
@@ -69,16 +71,18 @@ def _chain(
     job: tuple[Array, np.random.Generator],
 ) -> Chains:
     position, rng = job
-    height, gradient = density(position)
+    log_density, gradient = density(position)
     rows = []
     for i in range(n_draws):
         step = step_size * rng.uniform(0.6, 1.2)  # the shorter ones get a chain out of narrow corners
         n_steps = min(math.ceil(rng.uniform(*_DURATION) / step), most_steps)
-        end, end_height, end_gradient, error = _path(density, step * scale, position, height, gradient, n_steps, rng)
+        end, end_log_density, end_gradient, error = _path(
+            density, step * scale, position, log_density, gradient, n_steps, rng
+        )
         acceptance = math.exp(-max(error, 0))
         if rng.random() < acceptance:
-            position, height, gradient = end, end_height, end_gradient
-        rows.append((position, gradient, height, acceptance, error > _DIVERGENT_ERROR, step_size))
+            position, log_density, gradient = end, end_log_density, end_gradient
+        rows.append((position, gradient, log_density, acceptance, error > _DIVERGENT_ERROR, step_size))
         if tune:
             step_size *= math.exp(1.5 * (acceptance - _TARGET_ACCEPTANCE) / math.sqrt(1 + i))
     return Chains(*map(np.array, zip(*rows, strict=True)))
@@ -88,28 +92,28 @@ def _path(
     density: Density,
     stride: Array,
     position: Array,
-    height: float,
+    log_density: float,
     gradient: Array,
     n_steps: int,
     rng: np.random.Generator,
 ) -> tuple[Array, float, Array, float]:
     """Leapfrog from a fresh momentum. Returns the end, its log density and gradient, and the energy gained."""
     momentum = rng.standard_normal(len(position))
-    energy = 0.5 * momentum @ momentum - height
+    energy = 0.5 * momentum @ momentum - log_density
     momentum += 0.5 * gradient @ stride
     for _ in range(n_steps):
         position = position + stride @ momentum
-        height, gradient = density(position)
-        if not -height - energy < _DIVERGENT_ERROR:
-            return position, height, gradient, math.inf
+        log_density, gradient = density(position)
+        if not -log_density - energy < _DIVERGENT_ERROR:
+            return position, log_density, gradient, math.inf
         momentum += gradient @ stride
     momentum -= 0.5 * gradient @ stride
-    error = float(0.5 * momentum @ momentum - height - energy)
-    return position, height, gradient, error if math.isfinite(error) else math.inf
+    error = float(0.5 * momentum @ momentum - log_density - energy)
+    return position, log_density, gradient, error if math.isfinite(error) else math.inf
 
 
-def _mended(scale: Array, draws: Array, gradients: Array) -> Array:
-    """The scale under which draws and gradients have the same covariance, as they do for a standard normal.
+def _adapted_mass_matrix(scale: Array, draws: Array, gradients: Array) -> Array:
+    """As the root of its inverse: the scale that gives draws and gradients one covariance, as in a standard normal.
 
     Both covariances are shrunk towards their value under the old scale, which rules where the draws are too few.
     """

@@ -1,4 +1,4 @@
-"""The peaks of a log density, and the Gaussian that fits one."""
+"""The modes of a log density, and the Gaussian that fits one."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from credtime.arrays import Array
-from credtime.engine.sampling.starts import best_first
+from credtime.engine.sampling.orders import best_first
 from credtime.runtime.machine import in_parallel
 
 Density: TypeAlias = Callable[[Array], tuple[float, Array]]  # a log density and its gradient
@@ -17,9 +17,9 @@ _STEP = 0.02  # of the differences that measure curvature
 _FLATTEST = 0.4  # about a prior's curvature: a direction that seems flatter is a plateau, with walls nearby
 
 
-class Peak(NamedTuple):
+class Mode(NamedTuple):
     position: Array
-    height: float
+    log_density: float
 
 
 @dataclass(frozen=True)
@@ -36,35 +36,35 @@ class Gaussian:
         """The density as a function of z, in which it is close to standard normal."""
 
         def whitened(z: Array) -> tuple[float, Array]:
-            height, gradient = density(self(z))
-            return height, gradient @ self.scale
+            log_density, gradient = density(self(z))
+            return log_density, gradient @ self.scale
 
         return whitened
 
 
-def climb(density: Density, start: Array, steps: int = 200, gain: float = 1e-3) -> Peak:
-    """Go uphill by L-BFGS, until a step gains less than ``gain``."""
+def lbfgs(density: Density, start: Array, steps: int = 200, gain: float = 1e-3) -> Mode:
+    """Maximise by L-BFGS, until a step gains less than ``gain``."""
     from scipy.optimize import minimize
 
     level = density(start)[0]
 
     def loss(x: Array) -> tuple[float, Array]:
-        height, gradient = density(x)
+        log_density, gradient = density(x)
         # SciPy's tolerance is relative, so a large offset makes it absolute.
-        return 1e9 + min(level - height, 1e9), -gradient
+        return 1e9 + min(level - log_density, 1e9), -gradient
 
     found = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": steps, "ftol": gain / 1e9})
-    return Peak(found.x, level + 1e9 - found.fun)
+    return Mode(found.x, level + 1e9 - found.fun)
 
 
-def climb_many(density: Density, starts: Sequence[Array], keep: int, steps: int) -> list[Peak]:
-    """Climb a little from every start, and to the top from the best few. The highest peak comes first."""
+def multistart_lbfgs(density: Density, starts: Sequence[Array], keep: int, steps: int) -> list[Mode]:
+    """A few steps from every start, and many from the best few. The highest mode comes first."""
 
-    def climbed(peaks: Sequence[Peak], steps: int, gain: float) -> list[Peak]:
-        return best_first(lambda peak: climb(density, peak.position, steps, gain), peaks, lambda peak: peak.height)
+    def improved(modes: Sequence[Mode], steps: int, gain: float) -> list[Mode]:
+        return best_first(lambda mode: lbfgs(density, mode.position, steps, gain), modes, lambda mode: mode.log_density)
 
-    early = climbed([Peak(start, -np.inf) for start in starts], steps, 1e-3)
-    return climbed(early[:keep], 5 * steps, 1e-2)
+    early = improved([Mode(start, -np.inf) for start in starts], steps, 1e-3)
+    return improved(early[:keep], 5 * steps, 1e-2)
 
 
 def laplace(density: Density, centre: Array) -> Gaussian:

@@ -1,17 +1,24 @@
-"""Orders of cells on a grid of time, and whether several fits agree on one."""
+"""Orders of cells on a grid of time: guesses from which to start a fit, and whether several fits agree on one."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+from scipy.sparse import csgraph
 
 from credtime.arrays import Array
+from credtime.engine.graph import Graph
 from credtime.engine.grid import midpoints
+from credtime.numerics.pca import principal_scores
+from credtime.numerics.ranks import ranks
+from credtime.runtime.machine import in_parallel
 
 MOST_STATES = 256
 
 _SAME_ORDER = 0.85
 _RIVAL_GAP = 4.0
+
+T = TypeVar("T")
 
 
 class Search(NamedTuple):
@@ -41,13 +48,6 @@ def states_for(spacing: float) -> int:
     return int(np.clip(np.ceil(1 / (8 * spacing + 1e-9)) * 8, 32, MOST_STATES))
 
 
-def even_ranks(score: Array) -> Array:
-    """Times on [0, 1], evenly spaced in the order of ``score``."""
-    time = np.empty(len(score))
-    time[np.argsort(score, kind="stable")] = midpoints(len(score))
-    return time
-
-
 def moments(weights: Array) -> tuple[Array, Array]:
     """The mean and sd of each cell's distribution over the grid."""
     time = midpoints(weights.shape[1])
@@ -61,11 +61,42 @@ def facing_like(draws: Array, best: Array, mirror: Callable[[Array], Array]) -> 
     return np.where(backwards[:, :, None, None], mirror(draws), draws)
 
 
-def compare_orders(times: Sequence[Array], heights: Sequence[float], *, directed: bool) -> Search:
+def compare_orders(times: Sequence[Array], log_densities: Sequence[float], *, directed: bool) -> Search:
     """Compare fits, of which the best comes first. Unless ``directed``, an order is the same as its reverse."""
-    correlation = np.corrcoef([even_ranks(time) for time in times])[0]
+    correlation = np.nan_to_num(np.corrcoef([ranks(time) for time in times])[0])
     correlation = correlation if directed else np.abs(correlation)
     different = np.flatnonzero(correlation < _SAME_ORDER)
     if not len(different):
         return Search(len(times), np.inf, 1.0)
-    return Search(len(times) - len(different), heights[0] - heights[different[0]], float(correlation[different[0]]))
+    return Search(
+        len(times) - len(different), log_densities[0] - log_densities[different[0]], float(correlation[different[0]])
+    )
+
+
+def best_first(improve: Callable[[T], T], tried: Sequence[T], score: Callable[[T], float]) -> list[T]:
+    """One round of a contest: improve every entry, on all threads, and rank them."""
+    return sorted(in_parallel(improve, tried), key=score, reverse=True)
+
+
+def first_guesses(points: Array, n: int, rng: np.random.Generator) -> list[Array]:
+    """Orders along the first component, round the arch of the first two, and along random mixtures of the first few."""
+    components = principal_scores(points / (points.std(axis=0, dtype=float) + 1e-9), 4)
+    components *= np.where(np.sum(components**3, axis=0) < 0, -1, 1)
+    scores = [components[:, 0]]
+    if components.shape[1] > 1:
+        across, up = (components[:, :2] / components[:, :2].std(axis=0)).T
+        scores += [(np.arctan2(up, across) - cut) % (2 * np.pi) for cut in np.pi * np.array([0.5, -0.5, 0, 1])]
+    scores += list(rng.standard_normal((n, components.shape[1])) @ components.T)
+    return [ranks(score) for score in scores[:n]]
+
+
+def along_graph(points: Array, n_neighbours: int) -> Array:
+    """How much nearer each cell is to one end of the neighbours' graph than to the other. This follows any winding."""
+    lengths = Graph.of(points, n_neighbours).lengths
+
+    def from_farthest(distance: Array) -> Array:
+        return csgraph.dijkstra(lengths, directed=False, indices=int(distance.argmax()))
+
+    from_middle = from_farthest(-np.square(points - points.mean(axis=0)).sum(axis=1))
+    from_start = from_farthest(from_middle)
+    return from_start - from_farthest(from_start)

@@ -11,8 +11,7 @@ import xarray as xr
 from credtime.arrays import Array
 from credtime.engine.contract import Fitted
 from credtime.engine.posterior import OnGrid
-from credtime.engine.sampling.convergence import check_chains
-from credtime.fit import N_DRAWS, Diagnostics, Placement
+from credtime.fit import N_DRAWS, Placement
 from credtime.prepare.cells import Cells
 
 _MOST_DRAWS = 2000
@@ -82,12 +81,6 @@ class SampledCurves(Fitted):
         repeated = {name: np.repeat(values, repeats, axis=0).reshape(shape) for name, values in parameters.items()}
         variables = {name: (("chain", "draw", dim), values) for name, values in repeated.items()}
         return xr.Dataset(variables, {dim: np.asarray(self.features, object)})
-
-
-def check_times(placed: Placement) -> Diagnostics:
-    """Whether the chains agree about the cells."""
-    measures, doubts = check_chains(placed.draws.reshape(len(placed.time), placed.n_chains, -1).transpose(1, 2, 0))
-    return Diagnostics(doubts, measures)
 
 
 def sample_notes(sample: Cells, placed: Placement) -> list[str]:

@@ -13,9 +13,8 @@ from credtime.engine.contract import Hints, State
 from credtime.errors import InputError, listing
 from credtime.fit import Finding
 from credtime.models.interactions.alignment import shared_range
-from credtime.models.interactions.regression import Likelihood, Moments, regressed
+from credtime.models.interactions.regression import Likelihood, Moments, over_noise, regressed
 from credtime.models.interactions.survival import stored_survival
-from credtime.models.modules import over_noise
 from credtime.numerics.whitening import whitening
 from credtime.prepare.cells import Cells
 from credtime.prepare.formula.replay import replay
@@ -29,7 +28,9 @@ FEWEST_IN_A_LEVEL = 5  # with fewer, a level's slope is too vague to test, and b
 ADVICE = {"root_inside": "Name more early cells, choose genes with mask_var=, or name the other trend in adjust=."}
 
 PREPARATION = Preparation(
-    genes=GeneChoice(most=None, most_of_mask=None, fewest_cells=5), n_sample=calibration.N_CELLS, components=False
+    genes=GeneChoice(most=None, most_of_mask=None, fewest_cells=5, by_name=True),
+    n_sample=calibration.N_CELLS,
+    components=False,
 )
 
 _CELLS_FOR_A_START = 4_000
@@ -178,18 +179,21 @@ class Starters:
 
     cells: Cells
     data: Standardised
-    mask: Array  # among all cells
+    rows: Any  # their positions among all cells, or a slice of all
     root: Array | None
     counts: bool  # the values are the logs of counts
 
     @classmethod
     def of(cls, cells: Cells, data: Standardised, hints: Hints, *, counts: bool) -> Self:
-        mask = np.ones(len(cells), bool)
-        if len(cells) > 1.5 * _CELLS_FOR_A_START:
-            mask = np.isin(np.arange(len(cells)), cells.some(_CELLS_FOR_A_START, hints.named))
-            cells = cells.take(mask)
-            data = standardise(cells.blocks, data.nuisance[mask, 1:])
-        return cls(cells, data, mask, hints.take(mask).root, counts)
+        if len(cells) <= 1.5 * _CELLS_FOR_A_START:
+            return cls(cells, data, slice(None), hints.root, counts)
+        rows = cells.some(_CELLS_FOR_A_START, hints.named)
+        few = cells.take(rows)
+        return cls(few, standardise(few.blocks, data.nuisance[rows, 1:]), rows, hints.take(rows).root, counts)
+
+    @property
+    def are_all(self) -> bool:
+        return isinstance(self.rows, slice)
 
 
 def full_table(prepared: Prepared, columns: Mapping[str, Array], sd: Array, rows_each: int = 1) -> pd.DataFrame:

@@ -10,12 +10,14 @@ import numpy as np
 from numpy.polynomial.legendre import legvander
 
 from credtime.arrays import Array
-from credtime.engine.grid import gaussian_log_likelihood, midpoints, normalise
+from credtime.engine.curve import fit_curve
+from credtime.engine.grid import midpoints
 from credtime.models.interactions.conditions import Starters
-from credtime.models.interactions.regression import features, residuals
-from credtime.models.shallow import DepthShift
+from credtime.models.interactions.regression import features
+from credtime.models.nuisance import depth_shift
 from credtime.numerics.pca import noise_ceiling, principal_scores
 from credtime.numerics.ranks import ranks
+from credtime.numerics.whitening import residuals
 from credtime.prepare.nuisance.depth import depth_columns
 from credtime.prepare.nuisance.paths import contingency, independent_sources
 from credtime.prepare.standardised import Standardised
@@ -53,7 +55,7 @@ class Trends(NamedTuple):
     def is_contested(self, terms: Array, root: Array | None) -> bool:
         """Whether anything but the first PC's own bends and interactions comes near it."""
         first = self.scores[:, 0]
-        left = residuals(features(terms, legvander(2 * ranks(first) - 1, 3)), self.scores * self.sd)
+        left = residuals(self.scores * self.sd, features(terms, legvander(2 * ranks(first) - 1, 3)))
         rival = np.linalg.eigvalsh(left.T @ left / len(left))[-1]
         return rival > max(self.noise, self.sd[0] ** 2 * min(_RIVAL, np.exp(-_late_root_cost(first, root))))
 
@@ -72,24 +74,24 @@ def find_process(trends: Trends, few: Starters) -> Process:
     data, cells, root = few.data, few.cells, few.root
     n_signals = max(np.count_nonzero(trends.sd**2 > trends.noise), 2)
     points, axes = (trends.scores * trends.sd)[:, :n_signals], (trends.loadings / trends.sd)[:, :n_signals]
-    if few.counts and (shift := DepthShift.of(cells, slice(None), data.scaling)):
-        points = residuals(data.nuisance, shift.taken_from(points, axes))
+    if few.counts:
+        points = residuals(points - depth_shift(cells, data.scaling, axes), data.nuisance)
     points = (points @ np.linalg.eigh(points.T @ points)[1][:, ::-1]).astype(np.float32)
     sources = independent_sources(points)
     sources = sources[:, np.argsort(-np.linalg.norm(points.T @ sources, axis=0))]
 
-    of_depth = residuals(data.nuisance, legvander(depth_columns(cells.size)[:, 0], 3)[:, 1:])
+    of_depth = residuals(legvander(depth_columns(cells.size)[:, 0], 3)[:, 1:], data.nuisance)
 
     def merit(curve: tuple[Array, float]) -> float:
         time, gain = curve
         unit = (time - time.mean()) / (np.linalg.norm(time - time.mean()) + 1e-12)
-        follows_depth = 1 - np.sum(residuals(of_depth, unit) ** 2)
+        follows_depth = 1 - np.sum(residuals(unit, of_depth) ** 2)
         variance = np.sum((unit @ points) ** 2) * (1 - _FOR_DEPTH * follows_depth)
         return np.log(variance + 1e-12) + _FOR_SHAPE * gain - _late_root_cost(time, root)
 
     starts = [*points.T[:_STARTS], *sources.T[:_STARTS]]
     time = max((_fit_arc(points, start) for start in starts), key=merit)[0]
-    others = principal_scores(residuals(legvander(2 * time - 1, 3), points), _STARTS)
+    others = principal_scores(residuals(points, legvander(2 * time - 1, 3)), _STARTS)
     return Process(time, contingency(np.column_stack([time, others]))[0].max() > _TIED)
 
 
@@ -98,15 +100,12 @@ def _fit_arc(points: Array, start: Array) -> tuple[Array, float]:
 
     A more flexible curve, or more rounds, would reach into the tail of a skewed module.
     """
-    basis, scatter = legvander(2 * midpoints(_STEPS) - 1, 2), points.T @ points / len(points)
+    basis = legvander(2 * midpoints(_STEPS) - 1, 2)
     weights = np.eye(_STEPS, dtype=np.float32)[(ranks(start) * _STEPS).astype(int)]
     # The start fits its own direction exactly, so the first round adds the noise of a gene.
-    for floor in [1.0] + [1e-3] * (_ROUNDS - 1):
-        sums, gram = basis.T @ (weights.T @ points), basis.T * weights.sum(axis=0) @ basis
-        coefficients = np.linalg.solve(gram + 1e-3 * np.eye(3), sums)
-        covariance = scatter - coefficients.T @ sums / len(points) + floor * np.eye(len(scatter))
-        weights, evidence = normalise(gaussian_log_likelihood(points, basis @ coefficients, covariance))
-    return weights @ midpoints(_STEPS), float(evidence.mean())
+    weights = fit_curve(points, weights, basis, 1, added_noise=1.0).weights
+    curve = fit_curve(points, weights, basis, _ROUNDS - 1)
+    return curve.weights @ midpoints(_STEPS), curve.log_evidence
 
 
 def _late_root_cost(time: Array, root: Array | None) -> float:

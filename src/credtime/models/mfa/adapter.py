@@ -16,17 +16,15 @@ from credtime.engine.sampling.convergence import check_chains
 from credtime.fit import Diagnostics, Placement, affordable_draws
 from credtime.models.mfa import inference, selection, summary
 from credtime.models.mfa.cells import Conditional, fates_of, log_density_terms
-from credtime.models.mfa.features import Features, learn_features, with_detections
+from credtime.models.mfa.features import Features, learn_features, times, with_detections
 from credtime.models.mfa.model import Loadings, Model
-from credtime.models.mfa.priors import BranchGenes
-from credtime.models.mfa.start import Start
+from credtime.models.mfa.start import BranchGenes, Start
+from credtime.models.nuisance import batch_shift
 from credtime.models.old_widening import OldWidening
-from credtime.models.shallow import DepthShift
-from credtime.numerics.whitening import column_whitening
 from credtime.prepare.cells import Cells
 from credtime.prepare.genes import GeneChoice
 from credtime.prepare.recipe import Preparation, Prepared
-from credtime.prepare.standardised import Scaling
+from credtime.prepare.standardised import Scaling, Standardised
 from credtime.runtime.blocks import Blocks, dense
 from credtime.runtime.machine import require_memory
 from credtime.runtime.progress import step
@@ -47,6 +45,7 @@ class Work(NamedTuple):
     start: Start
     chosen: selection.Candidate
     data: Features  # of every cell
+    rows: Array | slice  # the order of the cells in ``data`` and ``chains``
     chains: inference.Chains | None
     convergence: Diagnostics
     dropout: dict[str, float]
@@ -56,10 +55,11 @@ class Work(NamedTuple):
 class FittedMFA(Fitted):
     genes_seen: Array
     model: Model
-    loadings: Loadings  # whose batches are the columns of ``adjust`` themselves
+    loadings: Loadings
     scaling: Scaling
     positive: Scaling | None
     old_widening: OldWidening = field(default_factory=OldWidening)
+    old_batches: Array | None = None  # formats 1 and 2 keep the batches' shifts among the loadings
     calibrated: bool = True
     evidence: pd.DataFrame | None = None
     directed: bool = False
@@ -72,9 +72,14 @@ class FittedMFA(Fitted):
         return self.model.names
 
     def posterior(self, cells: Cells) -> Iterator[OnOwnGrid]:
-        block = cells.matrix if self.positive is None else with_detections(self.positive, cells.matrix)
-        slab, log_shares = self.scaling.slab(block, cells.design[:, :0]), self.loadings.log_shares
-        terms = log_density_terms(self.loadings, self.positive is not None, slab, cells.design)
+        design, masked = cells.design[:, : len(self.scaling.centre)], self.positive is not None
+        block = cells.matrix if self.positive is None else with_detections(self.positive, cells.matrix, design)
+        slab, log_shares = self.scaling.slab(block, design), self.loadings.log_shares
+        terms = log_density_terms(self.loadings, masked, slab)
+        if self.old_batches is not None and self.old_batches.size:
+            by_gene = self.old_batches.reshape(self.old_batches.shape[1], -1)
+            shifts = times(slab, by_gene[:, :0], by_gene, masked)[1].reshape(-1, 1, *self.old_batches.shape[2:])
+            terms[:, :, 1:] -= np.sum(shifts * cells.design[:, None, None, None], axis=-1)
         found = Conditional.of(self.model, terms, log_shares)
         mean, start, step_size, weights = found.on_grid()
         fates = fates_of(self.model, found.weights, log_shares)[:, 0]
@@ -89,20 +94,21 @@ class FittedMFA(Fitted):
         assert self.work is not None
         if (chains := self.work.chains) is None:
             return None
-        draws = chains.time.reshape(len(cells), -1)
-        fates = pd.DataFrame(chains.fates, columns=self.lineages)
         terms = inference.read_cells(self.work.data, inference.loadings_on(self.model, self.work.data, chains.mean))
-        return Placement.from_draws(draws, _CHAINS, fates=fates, extras={"terms": terms})
+        back = np.argsort(np.arange(len(cells))[self.work.rows])
+        draws = chains.time.reshape(len(cells), -1)[back]
+        fates = pd.DataFrame(chains.fates[back], columns=self.lineages)
+        return Placement.from_draws(draws, _CHAINS, fates=fates, extras={"terms": terms[back]})
 
     def slots(self, placed: Placement) -> dict[str, Any]:
         return {"tables": {"branches": self.evidence}}
 
     def summarise(self, prepared: Prepared, placed: Placement, hints: Hints) -> Summary:
         assert self.work is not None
-        (settings, start, chosen, data, chains, convergence, dropout), model = self.work, self.model
+        (settings, start, chosen, data, rows, chains, convergence, dropout), model = self.work, self.model
         with step("Ranking the genes"):
             moments = Conditional.of(model, placed.extras["terms"], self.loadings.log_shares).moments()
-            genes = summary.gene_table(model, data, moments, prepared)
+            genes = summary.gene_table(model, data, rows, moments, prepared)
         findings = summary.lineage_findings(
             chosen, None if settings.automatic else len(settings.lineages), self.evidence
         )
@@ -147,43 +153,45 @@ class MFA(contract.Model):
     genes: GeneChoice = GeneChoice()  # noqa: RUF009  (it is frozen)
 
     reads_all_cells = True
+    keeps_stages = True
 
     @property
     def preparation(self) -> Preparation:
         return Preparation(genes=self.genes, n_sample=MOST_CELLS_IN_MEMORY, components=False)
 
     def fit(self, cells: Cells, hints: Hints, rng: np.random.Generator) -> FittedMFA:
-        n_cells, n_genes, seed = len(cells), len(cells.genes), int(rng.integers(2**31))
-        few = np.isin(np.arange(n_cells), cells.some(n_cells if self.gibbs else MOST_CELLS_IN_MEMORY, hints.named))
-        size = 40.0 * few.sum() * n_genes * (2 if self.zero_inflated else 1)
-        purpose = f"Holding {few.sum():,} cells × {n_genes:,} genes"
+        seed, n_genes = int(rng.integers(2**31)), len(cells.genes)
+        rows = cells.some(len(cells) if self.gibbs else MOST_CELLS_IN_MEMORY, hints.named)
+        size = 40.0 * len(rows) * n_genes * (2 if self.zero_inflated else 1)
+        purpose = f"Holding {len(rows):,} cells × {n_genes:,} genes"
         require_memory(size, purpose, "Use inference='variational', or fewer genes.")
-        # One layout, so that the chains do not depend on how the matrix was stored.
-        logged = Blocks.of(dense(cells.matrix)) if few.all() else cells.blocks
-        to_batches = column_whitening(cells.design)
+        few, are_all = cells.take(rows), len(rows) == len(cells)
         with step("Finding the lineages"):
-            batches, detections = cells.design @ to_batches, not self.published
-            data = learn_features(logged, batches, zero_inflated=self.zero_inflated, detections=detections)
-            root, known = None if hints.root is None else hints.root[few], self._known(cells, data)
-            branches, depth = 2 if self.automatic else len(self.lineages), self._depth(cells, few, data)
-            start = Start.of(data.in_memory(few), root, branches, depth, seed)
+            if are_all:  # in one layout and order, so that the chains depend on neither
+                logged, design, among = Blocks.of(dense(few.matrix)), few.design, np.arange(len(rows))
+            else:
+                logged, design, among = cells.blocks, cells.design, rows
+            data = self._features(logged, design, among)
+            is_plain = self.counts and not (self.published or self.zero_inflated)
+            start = Start.of(data.in_memory(among), hints.take(rows).root, few if is_plain else None, seed)
+            known = self._known(cells, data)
             chosen, evidence = self._choose(start, known, seed)
         with step("Fitting all cells"):
-            data = chosen.data if few.all() else data.damped(chosen.data.damping)
-            optimum = chosen.optimum if few.all() else _on_all_cells(chosen, data)
+            data = chosen.data if are_all else data.damped(chosen.data.damping)
+            optimum = chosen.optimum if are_all else _on_all_cells(chosen, data)
             chains, convergence = _sample(optimum, data, rng) if self.gibbs else (None, summary.settling(optimum))
         loadings = inference.loadings_on(optimum.model, data, optimum.at if chains is None else chains.mean)
-        dropout = summary.dropout(dense(logged.rows(few).load()), chosen) if self.zero_inflated else {}
+        dropout = summary.dropout(dense(few.matrix), few.design, chosen) if self.zero_inflated else {}
         return FittedMFA(
             genes_seen=cells.visible,
             model=optimum.model,
-            loadings=loadings._replace(by_batch=loadings.by_batch @ to_batches.T),
+            loadings=loadings,
             scaling=data.values.scaling,
             positive=data.positive,
             calibrated=not self.published,
             evidence=evidence,
             directed=known.settles_the_trunk,
-            work=Work(self, start, chosen, data, chains, convergence, dropout),
+            work=Work(self, start, chosen, data, rows if are_all else slice(None), chains, convergence, dropout),
         )
 
     @classmethod
@@ -192,7 +200,8 @@ class MFA(contract.Model):
         return FittedMFA(
             genes_seen=np.ones(len(state["recipe"]["gene_folds"]), bool),
             model=Model(len(names), "split" in state, *_FIRST_PRIOR, names=names),
-            loadings=Loadings(**state["loadings"]),
+            loadings=Loadings(*(state["loadings"][name] for name in Loadings._fields)),
+            old_batches=state["loadings"].get("by_batch"),
             scaling=Scaling(**state["scaling"]),
             positive=Scaling(**state["positive"]) if "positive" in state else None,
             old_widening=OldWidening.from_state(state),
@@ -206,9 +215,15 @@ class MFA(contract.Model):
             list(state["lineages"]), state["signs"], keeps_all=True, counts=settings["scale"] == "counts", **options
         )
 
-    def _depth(self, cells: Cells, few: Array, data: Features) -> DepthShift | None:
-        is_plain = self.counts and not (self.published or self.zero_inflated)
-        return DepthShift.of(cells, few, data.values.scaling) if is_plain else None
+    def _features(self, logged: Blocks, design: Array, rows: Array) -> Features:
+        """The batches' shifts are learned on the cells at ``rows``."""
+
+        def find_shift(data: Standardised) -> Array:
+            return batch_shift(Features(data, np.ones(data.shape[1])).in_memory(rows).values, design[rows])
+
+        return learn_features(
+            logged, design, find_shift, zero_inflated=self.zero_inflated, detections=not self.published
+        )
 
     def _known(self, cells: Cells, data: Features) -> BranchGenes:
         signs = np.full((len(cells.visible), self.signs.shape[1]), np.nan)
@@ -242,10 +257,10 @@ def _sample(
     keep = affordable_draws(n_cells, _CHAINS, int(np.clip(4e7 / (n_cells * n_genes), 300, 1000)))
     for thin in (1, _SECOND_THINNING):
         chains = inference.sample(optimum, data, rng, _CHAINS, keep, thin)
-        measures, doubts = check_chains(chains.time.transpose(1, 2, 0))
-        if not doubts:
+        convergence = check_chains(chains.time.transpose(1, 2, 0))
+        if not convergence.findings:
             break
-    return chains, Diagnostics(doubts, measures)
+    return chains, convergence
 
 
 def _parameters(model: Model, chains: inference.Chains | None) -> xr.Dataset | None:

@@ -74,19 +74,13 @@ class Conditional:
         return mean, start, step, density / density.sum(axis=1, keepdims=True)
 
 
-def log_density_terms(loadings: Loadings, masked: bool, slab: Slab, batches: Array) -> Array:
+def log_density_terms(loadings: Loadings, masked: bool, slab: Slab) -> Array:
     """a, b and c in log p(y, s | arm) = −a s²/2 + b s + c, as cells × chains × terms × arms."""
-    n_cells, (n_chains, n_genes, n_terms, n_arms) = len(batches), loadings.by_presence.shape
-    on_value, on_presence, on_batch = (x.swapaxes(0, 1).reshape(n_genes, x.size // n_genes) for x in loadings[:3])
+    n_chains, n_genes, n_terms, n_arms = loadings.by_presence.shape
+    on_value, on_presence = (x.swapaxes(0, 1).reshape(n_genes, -1) for x in (loadings.by_value, loadings.by_presence))
     by_value, by_presence = features.times(slab, on_value, on_presence, masked)
-    if batches.size:
-        shifted = features.times(slab, on_value[:, :0], on_batch, masked)[1].reshape(
-            -1, on_value.shape[1], batches.shape[1]
-        )
-        by_value -= (shifted @ batches[:, :, None])[:, :, 0] if masked else batches @ shifted[0].T
-    terms = (
-        np.broadcast_to(by_presence, (n_cells, by_presence.shape[1])).reshape(n_cells, n_chains, n_terms, n_arms).copy()
-    )
+    terms = np.empty((len(by_value), n_chains, n_terms, n_arms))
+    terms[:] = by_presence.reshape(-1, n_chains, n_terms, n_arms)
     terms[:, :, 0] = 1 + np.maximum(terms[:, :, 0], 0)
     terms[:, :, 1] += loadings.offset[:, None]
     terms[:, :, 1:] += by_value.reshape(terms[:, :, 1:].shape)
@@ -105,22 +99,16 @@ def design_of(model: Model, moments: Array) -> Array:
     return np.concatenate([present, moments[:, :, 1]], axis=2)
 
 
-def sums_of(model: Model, n_features: int, masked: bool, slab: Slab, batches: Array, moments: Array) -> Sums:
+def sums_of(model: Model, n_features: int, masked: bool, slab: Slab, moments: Array) -> Sums:
     """Add the cells' moments up against their expression."""
     (n_cells, n_chains, _, n_arms), design = moments.shape, design_of(model, moments)
     flat = design.reshape(n_cells, n_chains * design.shape[2])
     products, seen = features.transposed_times(slab, flat, moments.reshape(n_cells, n_chains * 3 * n_arms), masked)
-    crossed = (flat.T @ batches)[None]
-    if masked and batches.size:
-        crossed = np.stack(
-            [features.transposed_times(slab, flat[:, :0], flat * x[:, None], True)[1] for x in batches.T], 2
-        )
-    seen, products, crossed = seen[:n_features], products[:n_features], crossed[:n_features]
+    seen, products = seen[:n_features], products[:n_features]
     return Sums(
         moments.sum(axis=0),
         seen.reshape(len(seen), n_chains, 3, n_arms).swapaxes(0, 1),
         products.reshape(n_features, n_chains, -1).swapaxes(0, 1),
-        crossed.reshape(len(crossed), n_chains, design.shape[2], batches.shape[1]).swapaxes(0, 1),
     )
 
 

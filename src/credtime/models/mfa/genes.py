@@ -16,12 +16,11 @@ from credtime.models.mfa.model import SIGN_PRECISION, Model, Parameters, Sums
 Chance: TypeAlias = np.random.Generator | None  # None asks for expectations in place of draws
 
 _SMALLEST_RATE = 1e-4
-_SMALLEST_BATCH_VARIANCE = 1e-3
 _ROOT_TIME = -2.0  # later than 2% of cells, under the prior
 _SHORTEST_TRUNK = -0.3
 
 
-def first_guess(model: Model, n_genes: int, n_batch_columns: int) -> Parameters:
+def first_guess(model: Model, n_genes: int) -> Parameters:
     size = model.n_intercepts + model.n_arms
     return Parameters(
         coefficients=np.zeros((1, n_genes, size)),
@@ -31,8 +30,6 @@ def first_guess(model: Model, n_genes: int, n_batch_columns: int) -> Parameters:
         level=np.zeros(1),
         offset=np.zeros(1),
         log_shares=np.full((1, model.branches), -np.log(model.branches)),
-        shifts=np.zeros((1, n_genes, n_batch_columns)),
-        shift_doubt=np.zeros((1, n_genes)),
     )
 
 
@@ -70,8 +67,6 @@ def learn_priors(model: Model, at: Parameters) -> Model:
     Fixed widths do not suit thousands of weak genes: time would be squeezed until their slopes fitted the prior.
     """
     n_genes = at.tie.shape[1]
-    if at.shifts.size:
-        model = replace(model, batch_variance=max(float(np.mean(at.shifts**2)), _SMALLEST_BATCH_VARIANCE))
     if model.learns_rate and model.branches > 1:
         model = replace(model, rate=max(model.shape / float(at.tie.mean()), _SMALLEST_RATE))
     if not model.has_trunk:
@@ -95,7 +90,6 @@ def log_density(model: Model, at: Parameters, sums: Sums, squares: Array) -> Arr
     total = by_gene.sum(axis=1) + np.einsum("cgi,cgi->c", prior_linear(model, at), at.coefficients)
     total -= np.einsum("cgij,cgij->c", prior_precision(model, at.tie), at.squares) / 2
     total -= (1 + model.n_intercepts * at.tie.shape[1]) * at.level**2 / 2
-    total -= np.sum(at.shifts**2, axis=(1, 2)) / (2 * model.batch_variance)
     square, first, count = sums.cells.sum(axis=2).T
     total += at.offset * first - (square + (count + 1) * at.offset**2) / 2
     return total + np.sum((share_conditional(model, sums.cells) - 1) * at.log_shares, axis=1)

@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.models.mfa.batches import update_shifts, without_shifts
 from credtime.models.mfa.cells import Conditional, fates_of, log_density_terms, moments_at, sums_of
 from credtime.models.mfa.features import Features
 from credtime.models.mfa.genes import Chance, first_guess, learn_priors, log_density, update_genes, update_population
@@ -56,20 +55,20 @@ class Chains:
 
 def update(model: Model, at: Parameters, data: Features, sums: Sums, random: Chance) -> Parameters:
     """Everything but the cells, which must be updated next: the moves along the ridges leave them behind."""
-    at, cells = rescale(model, _update_features(model, at, data, sums, random), sums.cells, random)
+    at, cells = rescale(model, update_genes(model, at, sums, data.squares, random), sums.cells, random)
     if not model.has_trunk:
         at, cells = slide(model, at, cells, random)
     return update_population(model, at, cells, random)
 
 
 def add_up(model: Model, data: Features, moments: Array) -> Sums:
-    return _damped(data, data.values.sum(partial(sums_of, model, data.n_fitted, data.masked), data.batches, moments))
+    return _damped(data, data.values.sum(partial(sums_of, model, data.n_fitted, data.masked), moments))
 
 
 def expect(model: Model, data: Features, at: Parameters) -> Sums:
     """One pass: the expected sums. Only they and the loadings travel."""
     work = partial(_expected_sums, model, loadings_on(model, data, at), data.masked)
-    return _damped(data, data.values.sum(work, data.batches))
+    return _damped(data, data.values.sum(work))
 
 
 def loadings_on(model: Model, data: Features, at: Parameters) -> Loadings:
@@ -80,7 +79,7 @@ def loadings_on(model: Model, data: Features, at: Parameters) -> Loadings:
 
 def read_cells(data: Features, loadings: Loadings) -> Array:
     """One pass: the few numbers that sum up each cell."""
-    return data.values.stack(partial(log_density_terms, loadings, data.masked), data.batches)
+    return data.values.stack(partial(log_density_terms, loadings, data.masked))
 
 
 def conditional(model: Model, data: Features, loadings: Loadings) -> Conditional:
@@ -89,9 +88,9 @@ def conditional(model: Model, data: Features, loadings: Loadings) -> Conditional
 
 def fit_genes(model: Model, data: Features, moments: Array, *, learn: bool) -> tuple[Model, Parameters]:
     """Regress the genes on cells that are already placed."""
-    sums, at = add_up(model, data, moments), first_guess(model, data.n_fitted, data.batches.shape[1])
+    sums, at = add_up(model, data, moments), first_guess(model, data.n_fitted)
     for _ in range(_GENE_ROUNDS):
-        at = _update_features(model, at, data, sums, None)
+        at = update_genes(model, at, sums, data.squares, None)
         model = learn_priors(model, at) if learn else model
     return model, update_population(model, at, sums.cells, None)
 
@@ -115,7 +114,7 @@ def sweep(model: Model, data: Features, at: Parameters, random: np.random.Genera
     time = position - at.offset
     if torn is not None and len(torn.cells):
         few, states = data.of_cells(torn.cells), (arm[torn.cells], position[torn.cells])
-        jumped = jump(model, at, without_shifts(at, data, sums)[0], torn, few.dense(at.shifts), states, random)
+        jumped = jump(model, at, sums, torn, few.dense(), states, random)
         change = add_up(model, few, moments_at(model, *jumped) - moments_at(model, *states))
         sums = Sums(*(before + more for before, more in zip(sums, change, strict=True)))
     return Sweep(cells, time, drawn, update(model, at, data, sums, random))
@@ -130,24 +129,19 @@ def sample(
     for step in range(thin * keep // 5):
         at = sweep(model, data, at, random, torn if step % _JUMP_EVERY == 0 else None).after
     time = np.empty((data.values.shape[0], n_chains, keep), np.float32)
-    (split, heights), shares = np.empty((2, n_chains, keep)), np.empty((n_chains, keep, model.branches))
+    (split, log_densities), shares = np.empty((2, n_chains, keep)), np.empty((n_chains, keep, model.branches))
     totals, fates = [np.zeros(x.shape) for x in at], np.zeros((len(time), n_chains, model.branches))
     for step in tracked(range(thin * keep), thin * keep):
         found, i = sweep(model, data, at, random, torn if step % _JUMP_EVERY == 0 else None), step // thin
         if step % thin == 0:
             time[:, :, i], split[:, i], shares[:, i] = found.time, -at.offset, np.exp(at.log_shares)
-            heights[:, i] = log_density(model, at, *without_shifts(at, data, found.sums))
+            log_densities[:, i] = log_density(model, at, found.sums, data.squares)
             fates += fates_of(model, found.cells.weights, at.log_shares)
             for total, x in zip(totals, at, strict=True):
                 total += x
         at = found.after
     mean = Parameters(*(total.mean(axis=0, keepdims=True) / keep for total in totals))
-    return Chains(time, fates.mean(axis=1) / keep, split, heights, shares, mean)
-
-
-def _update_features(model: Model, at: Parameters, data: Features, sums: Sums, random: Chance) -> Parameters:
-    at = update_genes(model, at, *without_shifts(at, data, sums), random)
-    return update_shifts(model, at, data, sums, random)
+    return Chains(time, fates.mean(axis=1) / keep, split, log_densities, shares, mean)
 
 
 def _damped(data: Features, totals: tuple[Array, ...]) -> Sums:
@@ -155,9 +149,9 @@ def _damped(data: Features, totals: tuple[Array, ...]) -> Sums:
     return sums if data.damping is None else sums._replace(products=data.damping.products(sums.products))
 
 
-def _expected_sums(model: Model, loadings: Loadings, masked: bool, slab: Slab, batches: Array) -> Sums:
-    cells = Conditional.of(model, log_density_terms(loadings, masked, slab, batches), loadings.log_shares)
-    return sums_of(model, loadings.by_value.shape[1], masked, slab, batches, cells.moments())
+def _expected_sums(model: Model, loadings: Loadings, masked: bool, slab: Slab) -> Sums:
+    cells = Conditional.of(model, log_density_terms(loadings, masked, slab), loadings.log_shares)
+    return sums_of(model, loadings.by_value.shape[1], masked, slab, cells.moments())
 
 
 def _change(model: Model, before: Parameters, after: Parameters, sums: Sums) -> float:

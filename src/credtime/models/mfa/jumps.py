@@ -53,7 +53,7 @@ def jump(
 ) -> tuple[Array, Array]:
     """The torn cells' new arms and positions, each cells × chains. The coefficients must be drawn next.
 
-    ``observed`` is their values, chains × cells × genes, and which were seen. Values and sums are net of the batches.
+    ``observed`` is their values, cells × genes, and which were seen.
     """
     (arm, position), (values, seen), rows = states, observed, np.arange(len(torn.cells))[:, None]
     side = (arm == torn.arm[:, [1]]).astype(np.intp)
@@ -66,7 +66,8 @@ def jump(
     designs = np.array([design_of(model, moments_at(model, *place)) for place in (states, (new_arm, new_position))])
     precision, linear = coefficient_conditional(model, at, gram_of(model, sums.seen), sums.products)
     covariance = _inverses(np.moveaxis(precision, 1, 3).copy())
-    mean, seen = np.einsum("cijg,cgj->cig", covariance, linear), np.broadcast_to(seen, values.shape[1:])
+    mean, seen = np.einsum("cijg,cgj->cig", covariance, linear), np.broadcast_to(seen, values.shape)
+    values = np.broadcast_to(values, (len(mean), *values.shape))
     by_chain = (
         np.array(x, f32, order="C") for x in (mean, covariance, at.precision, values, np.moveaxis(designs, 2, 0))
     )

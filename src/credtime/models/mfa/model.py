@@ -34,7 +34,6 @@ class Model:
     noise: tuple[float, float] = (0.1, 0.1)  # shape and rate of a gene's precision
     learns_rate: bool = False
     anchor: Anchor | None = None
-    batch_variance: float = 1.0
     names: tuple[str, ...] = ()  # of the lineages
     signs: Array | None = None  # genes × arms: where stated, a slope's prior has the factor N(sign, 1/`SIGN_PRECISION`)
 
@@ -72,7 +71,6 @@ class Sums(NamedTuple):
     cells: Array  # chains × (Σs², Σs, count) × arms
     seen: Array  # the same over the cells in which a gene is observed: chains × (1 or genes) × 3 × arms
     products: Array  # chains × genes × coefficients: Yᵀ @ design
-    batches: Array  # chains × (1 or genes) × coefficients × columns: designᵀ @ X, over the cells that have a gene
 
 
 class Parameters(NamedTuple):
@@ -85,8 +83,6 @@ class Parameters(NamedTuple):
     level: Array  # η, chains: the prior mean of the intercepts
     offset: Array  # chains: the prior mean of s. Time is s − offset, so the split is at −offset
     log_shares: Array  # log ω, chains × lineages
-    shifts: Array  # α, chains × genes × the batches' columns
-    shift_doubt: Array  # chains × genes: what the variance of α adds to the sum of squares
 
 
 class Loadings(NamedTuple):
@@ -94,7 +90,6 @@ class Loadings(NamedTuple):
 
     by_value: Array  # chains × genes × (τk, τc) × arms, to be weighted by y
     by_presence: Array  # chains × genes × (τk², −τck, −τc²/2) × arms, to be summed over the observed genes
-    by_batch: Array  # chains × genes × (τk, τc) × arms × columns: those times α, to be summed likewise
     offset: Array
     log_shares: Array
 
@@ -106,4 +101,4 @@ def loadings_of(model: Model, at: Parameters) -> Loadings:
     by_value = weight * at.coefficients[:, :, np.array([k, c])[: terms - 1]]
     by_presence = weight * at.squares[:, :, np.array([k, c, c])[:terms], np.array([k, k, c])[:terms]]
     by_presence *= np.array([[1], [-1], [-0.5]])[:terms]
-    return Loadings(by_value, by_presence, by_value[..., None] * at.shifts[:, :, None, None], at.offset, at.log_shares)
+    return Loadings(by_value, by_presence, at.offset, at.log_shares)

@@ -10,14 +10,13 @@ from credtime.arrays import Array
 from credtime.engine.curve import spline_basis
 from credtime.engine.hint_checks import LATE_ROOT
 from credtime.models.mfa.cells import moments_at
+from credtime.models.mfa.damping import Damping
 from credtime.models.mfa.ends import Ends, judge_ends
 from credtime.models.mfa.evidence import fit_curved
 from credtime.models.mfa.features import Features
 from credtime.models.mfa.inference import Optimum, conditional, fit_genes, loadings_on, optimise
 from credtime.models.mfa.model import Anchor, Model
-from credtime.models.mfa.nuisance import Damping
-from credtime.models.mfa.priors import BranchGenes
-from credtime.models.mfa.start import Start, bent_line, positions, star
+from credtime.models.mfa.start import BranchGenes, Start, bent_line, positions, star
 from credtime.numerics.ranks import ranks
 
 _DAMPING_ROUNDS = 3
@@ -81,10 +80,10 @@ def candidate(model: Model, start: Start, known: BranchGenes, seed: int) -> Cand
     return fit
 
 
-def smooth_courses(moments: Array, batches: Array) -> Array:
-    """A basis for any smooth course along each arm, and for the batches."""
+def smooth_courses(moments: Array) -> Array:
+    """A basis for any smooth course along each arm."""
     splines = spline_basis(ranks(moments[:, 0, 1].sum(axis=1)), int(np.clip(len(moments) // 20, 4, _SPLINES)))
-    return np.hstack([(moments[:, 0, 2, :, None] * splines[:, None]).reshape(len(moments), -1), batches])
+    return (moments[:, 0, 2, :, None] * splines[:, None]).reshape(len(moments), -1)
 
 
 def _fit(
@@ -102,8 +101,8 @@ def _fit(
     rounds, data = _DAMPING_ROUNDS if model.has_trunk and not plain.masked else 0, plain
     for left in range(rounds, -1, -1):
         if rounds:  # the courses are smooth so that a bend is not taken for a nuisance
-            courses = smooth_courses(moments, plain.batches)
-            data = plain.damped(Damping.of(start.values, courses, at.precision[0], random))
+            courses = smooth_courses(moments)
+            data = plain.damped(Damping.of(start.values, courses, at.precision[0], seed))
         if anchored and start.root_point is not None:
             profile = (np.linalg.pinv(scores).T @ start.root_point) @ start.values  # the PCs hold less noise
             profile = profile if data.damping is None else data.damping.applied(profile)
@@ -113,9 +112,6 @@ def _fit(
         model, at = optimum.model, optimum.at
         moments = conditional(model, data, loadings_on(model, data, at)).moments()
     arm, position = moments[:, 0, 2].argmax(axis=1), moments[:, 0, 1].sum(axis=1)
-    if plain.batches.size:  # what is left of the batches in the PCs, now that the cells' stages are known
-        fitted = np.linalg.lstsq(smooth_courses(moments, plain.batches), scores)[0]
-        scores = scores - plain.batches @ fitted[-plain.batches.shape[1] :]
     curved = fit_curved(scores, arm + (not model.has_trunk), position, model.branches)
     directed = start.root is not None or known.settles_the_trunk
     ends = judge_ends(model, start, arm, position, curved.separation, directed=directed)

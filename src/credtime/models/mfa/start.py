@@ -1,17 +1,24 @@
-"""A start: the star of rays that lies closest to the cells in their first principal components."""
+"""A start: the star of rays that lies closest to the cells in their first principal components.
 
-from dataclasses import dataclass
+What the user knows of genes on branches (thesis 4.3) then tells the trunk and each lineage from the others.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 from scipy.special import ndtr, ndtri
 
 from credtime.arrays import Array
 from credtime.engine.graph import Graph
+from credtime.models.mfa.damping import without_modules
 from credtime.models.mfa.features import Features
 from credtime.models.mfa.model import Model
-from credtime.models.mfa.nuisance import without_modules
-from credtime.models.shallow import DepthShift
+from credtime.models.nuisance import depth_shift
 from credtime.numerics.ranks import ranks
+from credtime.prepare.cells import Cells
+from credtime.prepare.nuisance.depth import depth_columns
 from credtime.prepare.standardised import Scaling, Standardised, standardise
 from credtime.runtime.blocks import Blocks
 
@@ -27,7 +34,7 @@ class Start:
     """What the fits of every number of lineages begin from."""
 
     data: Features  # in memory
-    values: Array  # its fitted features, with the batches regressed out
+    values: Array  # its fitted features
     scores: Array  # cells × PCs, each at its own variance
     root: Array | None  # the positions of the cells around the root
     graph: Graph
@@ -35,26 +42,24 @@ class Start:
     log_depth: Array  # centred; zeros where the values are not counts
 
     @classmethod
-    def of(cls, data: Features, root: Array | None, branches: int, depth: DepthShift | None, seed: int) -> "Start":
-        raw = values = np.array(data.dense(np.zeros(0))[0])
-        if data.batches.size:
-            gram, products = data.batch_sums
-            values = data.dense(np.linalg.solve(gram + 1e-3 * np.eye(gram.shape[1]), products[..., None])[..., 0])[0]
-        net = data.values if values.shape == data.values.shape and values is raw else _as_it_is(values)
-        scores = net.leading(min(_COMPONENTS, len(values) - 1), seed)
-        loadings = net.transposed_times(scores) / len(scores)
+    def of(cls, data: Features, root: Array | None, counted: Cells | None, seed: int) -> "Start":
+        """``counted`` has the same cells, where the shift that depth gives their logs is to be taken out."""
+        values = data.dense()[0]
+        fitted = data.values if values.shape == data.values.shape else _as_it_is(values)
+        scores = fitted.leading(min(_COMPONENTS, len(values) - 1), seed)
+        loadings = fitted.transposed_times(scores) / len(scores)
         length = np.linalg.norm(loadings, axis=0) + 1e-12
-        options = [scores * length if depth is None else depth.taken_from(scores * length, loadings / length)]
-        if data.batches.size:
-            # Batches that differ in stage lie on one fork only if the part of their shifts along it is left in.
-            options.append(options[0] + (raw - values) @ (loadings / length))
-            options.sort(key=lambda points: star(points, max(branches, 2), None, np.random.default_rng(seed))[2])
-        scores = without_modules(options[0])
+        scores, log_depth = scores * length, np.zeros(len(scores))
+        if counted is not None:
+            scores -= depth_shift(counted, data.values.scaling, loadings / length)
+            log_depth = depth_columns(counted.size)[:, 0]
+        scores = without_modules(scores)
         variance = np.einsum("ij,ij->j", values, values, dtype=float) / len(values)
         noise = (np.sqrt(variance.max()) + np.sqrt(variance.sum() / len(values))) ** 2  # Marchenko and Pastur
         near = None if root is None else _around_root(scores, root)
-        log_depth = np.zeros(len(scores)) if depth is None else depth.columns[:, 0]
-        return cls(data, values, scores, near, Graph.of(scores), float(length[0] ** 2 / noise), log_depth)
+        return cls(
+            data, values, scores, near, Graph.of(scores), float(length[0] ** 2 / noise), log_depth - log_depth.mean()
+        )
 
     @property
     def root_point(self) -> Array | None:
@@ -80,7 +85,7 @@ def star(scores: Array, branches: int, root: Array | None, random: np.random.Gen
     The trunk is arm 0, and ends at the point ``root``. Any arm of a star could be its trunk (thesis 4.3).
     Without a root, it is the one that points away from the rest.
     """
-    points = scores[random.permutation(len(scores))[:_MOST_CELLS]]
+    points = scores[:_MOST_CELLS]
     lines = _first_lines(points, branches + 1, root, random)
     for _ in range(_ROUNDS):
         arm, reach, _ = _nearest(points, lines, root is not None)
@@ -151,3 +156,41 @@ def _nearest(points: Array, lines: Array, rooted: bool) -> tuple[Array, Array, A
 
 def _one_hot(arm: Array, n_arms: int) -> Array:
     return arm[:, None] == np.arange(n_arms)[:, None]
+
+
+@dataclass(frozen=True)
+class BranchGenes:
+    lineages: Sequence[str]  # the names of as many as may be fitted
+    signs: Array  # features × (trunk, then lineages): 1 rises with time, −1 falls, 0 is flat, NaN was not said
+
+    @property
+    def is_stated(self) -> Array:
+        """For each feature."""
+        return np.isfinite(self.signs).sum(axis=1) > 0
+
+    @property
+    def settles_the_trunk(self) -> bool:
+        """Whether they say which end is the start: of the trunk itself, or of two lineages."""
+        has_genes = np.nansum(np.abs(self.signs), axis=0) > 0
+        return bool(has_genes[0] or has_genes[1:].sum() >= min(2, len(self.lineages)))
+
+    def assign(self, model: Model, values: Array, ray: Array, distance: Array, *, rooted: bool) -> tuple[Model, Array]:
+        """Give each ray of a star the part that suits its genes best. Returns the model and each cell's new arm.
+
+        Ray 0 stays the trunk where it leads to the root, or where the genes do not say otherwise.
+        """
+        rays = np.arange(model.branches + 1)
+        if not self.is_stated.any():
+            return replace(model, names=tuple(self.lineages[: model.branches])), ray
+        along = distance[:, None] * (ray[:, None] == rays) / (distance.std() + 1e-12)
+        outwards = np.linalg.lstsq(np.column_stack([along, np.ones(len(ray))]), values[:, self.is_stated])[0][:-1]
+        signs = self.signs[self.is_stated] * np.r_[-1, np.ones(len(self.lineages))]  # time runs inwards on the trunk
+        fit = outwards @ np.nan_to_num(signs) - np.abs(outwards) @ (signs == 0)
+        fit -= 1e-6 * np.arange(fit.shape[1])  # of names that are alike, the first
+        fit[:, 0] += 1e6  # some ray must be the trunk
+        fit[0, 0] += 1e6 if rooted else 1e-3
+        part = linear_sum_assignment(fit, maximize=True)[1]
+        parts = np.sort(part)
+        names = tuple(self.lineages[i - 1] for i in parts[1:])
+        signs = self.signs[:, parts if model.has_trunk else parts[1:]]
+        return replace(model, names=names, signs=signs), np.searchsorted(parts, part)[ray]

@@ -1,6 +1,7 @@
 """What an `mfa` fit tells the user: the gene table, the measures and the findings."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from credtime.models.mfa.inference import Optimum, fit_genes
 from credtime.models.mfa.model import Model
 from credtime.models.mfa.selection import Candidate, smooth_courses
 from credtime.models.mfa.start import Start
+from credtime.models.nuisance import shift_beside
 from credtime.prepare.recipe import Prepared
 
 _FLAT = 0.01
@@ -24,16 +26,20 @@ _STILL_MOVING = 0.1  # of the last pass, which leaves about a fifth of its own c
 _SURE_SUPPORT = 0.9
 
 
-def gene_table(model: Model, data: Features, moments: Array, prepared: Prepared) -> pd.DataFrame:
-    """Regress every gene that varies on the fitted cells, so that those which the fit left out are ranked too."""
+def gene_table(model: Model, fitted: Features, rows: Array | slice, moments: Array, prepared: Prepared) -> pd.DataFrame:
+    """Regress every gene that varies on the cells, so that those which the fit left out are ranked too.
+
+    ``fitted`` has the cells in the order of ``rows``.
+    """
     expression, names, genes = prepared.data.expression, prepared.data.gene_names, prepared.used
     assert expression is not None
     if len(genes) < expression.survey.varies.sum():
-        genes = np.flatnonzero(expression.survey.varies)
-        options = {"zero_inflated": data.masked, "detections": data.detections}
-        data = learn_features(expression.logged(genes), data.batches, **options)
-    elif data.damping is not None:  # damping moves a part of each gene into the others
-        data = replace(data, squares=np.full(len(genes), float(len(moments))), damping=None)
+        genes, design = np.flatnonzero(expression.survey.varies), prepared.cells.design
+        find_shift = partial(shift_beside, design=design, state=smooth_courses(moments) if design.size else design)
+        options = {"zero_inflated": fitted.masked, "detections": fitted.detections}
+        data = learn_features(expression.logged(genes), design, find_shift, **options)
+    else:  # damping moves a part of each gene into the others
+        data, moments = fitted.damped(None), moments[rows]
     if model.has_trunk:  # under a tight prior on θ, a steep slope that all lineages share would pass for branching
         model = replace(model, shared=_FLAT)
     at = fit_genes(replace(model, anchor=None, signs=None), data, moments, learn=False)[1]
@@ -48,8 +54,8 @@ def gene_table(model: Model, data: Features, moments: Array, prepared: Prepared)
     return table.set_axis(names)
 
 
-def dropout(logged: Array, fit: Candidate) -> dict[str, float]:
-    found = dropout_rate(logged, smooth_courses(fit.moments, fit.data.batches))
+def dropout(logged: Array, design: Array, fit: Candidate) -> dict[str, float]:
+    found = dropout_rate(logged, np.hstack([smooth_courses(fit.moments), design]))
     return dict(zip(("dropout_rate", "dropout_rate_lower", "dropout_rate_upper"), found, strict=True))
 
 

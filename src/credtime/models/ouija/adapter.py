@@ -10,16 +10,16 @@ import pandas as pd
 
 from credtime.arrays import Array
 from credtime.engine.contract import Hints, Model, State, Summary
+from credtime.engine.sampling.convergence import check_times
 from credtime.engine.sampling.orders import Search
-from credtime.engine.sampling.sampled import SampledCurves, check_times, sample_notes
+from credtime.engine.sampling.sampled import SampledCurves, sample_notes
 from credtime.errors import InputError, listing
 from credtime.fit import Diagnostics, Placement
 from credtime.models.old_widening import OldWidening
 from credtime.models.ouija.curves import mean_curves, mirrored
 from credtime.models.ouija.fit import best_curves, cells_to_learn_from, fit_curves
-from credtime.models.ouija.modalities import FEWEST_FOR_DEPTH, Measured
 from credtime.models.ouija.model import Family, Markers, Modality, observe
-from credtime.models.ouija.panel import Panel
+from credtime.models.ouija.panel import FEWEST_FOR_DEPTH, Measured, Panel
 from credtime.models.ouija.prior import Beliefs
 from credtime.models.ouija.summary import (
     ADVICE,
@@ -55,6 +55,8 @@ class Ouija(Model):
     constant: Array = field(default_factory=lambda: np.zeros(0, np.intp))  # genes left out of the panel
     samples: bool = True  # false for the gene folds, of which only the mean times are used
 
+    keeps_stages = True
+
     @property
     def preparation(self) -> Preparation:
         n_sample = cells_to_learn_from(len(self.names))
@@ -73,8 +75,7 @@ class Ouija(Model):
 
     def of_genes(self, visible: Array) -> Self:
         kept = np.r_[visible, np.ones(len(self.names) - self.n_genes, bool)]
-        beliefs = Beliefs(self.beliefs.strength[kept], self.beliefs.switch_time[kept])
-        return replace(self, names=self.names[kept], transient=self.transient[kept], beliefs=beliefs)
+        return replace(self, names=self.names[kept], transient=self.transient[kept], beliefs=self.beliefs.take(kept))
 
     def measurements(self, cells: Cells) -> list[tuple[Array, Array]]:
         """The values and the cells' depths, for each modality."""
@@ -98,14 +99,17 @@ class Ouija(Model):
         measured = zip(model.measurements(cells), model.modalities, strict=True)
         panels = [Panel.learn(*own, cells.design, modality.family) for own, modality in measured]
         markers = model.markers(cells, panels)
-        curves = (fit_curves if self.samples else best_curves)(markers, model.beliefs, rng)
+        # Random numbers go to the markers in the order of their names.
+        order = np.concatenate([genes[model.names[genes].argsort()] for _, genes in model.modalities])
+        fit = fit_curves if self.samples else best_curves
+        curves = fit(markers.columns(order), model.beliefs.take(order), rng)
         return FittedOuija(
             model=model,
             panels=panels,
             calibrated=self.family != "published",
             search=curves.search,
             genes_seen=cells.visible,
-            draws=curves.values,
+            draws=curves.values[..., order.argsort()],
             n_states=curves.n_states,
             statistics=curves.statistics,
             directed=model.beliefs.set_direction,
@@ -189,7 +193,9 @@ class FittedOuija(SampledCurves):
     def summarise(self, prepared: Prepared, placed: Placement, hints: Hints) -> Summary:
         assert self.search is not None
         model, parameters = self.model, self._parameters(np.concatenate(self.draws))
-        diagnostics = check_times(placed) + check_curves(self.draws, self.search, self.statistics)
+        diagnostics = check_times(placed.draws, placed.n_chains) + check_curves(
+            self.draws, self.search, self.statistics
+        )
         findings = [ROOT_AGAINST_PRIORS] if self.against_priors else []
         findings += [SHARED_FACTOR] if self.widening > _DOUBTFUL_WIDENING else []
         names, others = prepared.data.gene_names, model.names[model.n_genes :]

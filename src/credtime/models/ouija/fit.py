@@ -9,9 +9,24 @@ from scipy import special
 from credtime.arrays import Array
 from credtime.engine.grid import midpoints
 from credtime.engine.sampling import hmc
-from credtime.engine.sampling.optimise import Density, Gaussian, Peak, climb, climb_many, laplace, laplace_in_blocks
-from credtime.engine.sampling.orders import MOST_STATES, Search, compare_orders, facing_like, moments, states_for
-from credtime.engine.sampling.starts import first_guesses
+from credtime.engine.sampling.optimise import (
+    Density,
+    Gaussian,
+    Mode,
+    laplace,
+    laplace_in_blocks,
+    lbfgs,
+    multistart_lbfgs,
+)
+from credtime.engine.sampling.orders import (
+    MOST_STATES,
+    Search,
+    compare_orders,
+    facing_like,
+    first_guesses,
+    moments,
+    states_for,
+)
 from credtime.models.ouija import gibbs
 from credtime.models.ouija.curves import BASELINE, HEIGHT, ONSET, RATE, RATE_UNIT, mirrored
 from credtime.models.ouija.model import Markers
@@ -52,13 +67,13 @@ def fit_curves(markers: Markers, beliefs: Beliefs, rng: np.random.Generator) -> 
     """Sample the curves. The cells must be in random order, because the first ones serve as a subsample."""
     prior, few = Prior.of(markers.modalities, markers.transient, beliefs), markers.take(slice(_SEARCH_CELLS))
     with step("Searching for the best order"):
-        peak, search = _search(few, prior, beliefs, rng)
-    best = prior.values(peak.position)
+        mode, search = _search(few, prior, beliefs, rng)
+    best = prior.values(mode.position)
     spread = _narrowest(few, best)
     sample = _by_hmc if len(markers.transient) <= MOST_GENES_FOR_HMC else _by_gibbs
     with step("Sampling the curves"), threads_if(markers.y.size > _WORTH_THREADS):
         n_states = 32 if 2 * spread > 1 / 32 else _MOST_STATES_TO_LEARN
-        draws, statistics = sample(replace(markers, n_states=n_states), prior, peak.position, rng)
+        draws, statistics = sample(replace(markers, n_states=n_states), prior, mode.position, rng)
     values = np.array([[prior.values(free) for free in chain] for chain in draws])
     if not beliefs.set_direction:
         values = facing_like(values, best, partial(mirrored, transient=markers.transient))
@@ -66,19 +81,17 @@ def fit_curves(markers: Markers, beliefs: Beliefs, rng: np.random.Generator) -> 
 
 
 def best_curves(markers: Markers, beliefs: Beliefs, rng: np.random.Generator) -> Curves:
-    """The peak alone, as one draw: enough for the cells' mean times."""
+    """The mode alone, as one draw: enough for the cells' mean times."""
     prior, few = Prior.of(markers.modalities, markers.transient, beliefs), markers.take(slice(_SEARCH_CELLS))
-    peak, search = _search(few, prior, beliefs, rng)
+    mode, search = _search(few, prior, beliefs, rng)
     density = partial(prior.log_density, markers)
-    best = prior.values(
-        _summit(density, laplace_in_blocks(density, peak.position, gibbs.blocks_of(markers, prior), rng))
-    )
+    best = prior.values(_mode(density, laplace_in_blocks(density, mode.position, gibbs.blocks_of(markers, prior), rng)))
     return Curves(best[None, None], states_for(0.75 * _narrowest(few, best)), search, {})
 
 
 def _by_hmc(markers: Markers, prior: Prior, start: Array, rng: np.random.Generator) -> tuple[Array, dict[str, Array]]:
     density = partial(prior.log_density, markers)
-    fitted = laplace(density, _summit(density, laplace(density, start)))
+    fitted = laplace(density, _mode(density, laplace(density, start)))
     effort = next(effort for most, effort in _EFFORTS.items() if markers.y.size <= most)
     chains = hmc.sample(density, fitted, N_CHAINS, effort, rng)
     statistics = {"lp": chains.log_density, "diverging": chains.diverging, "acceptance_rate": chains.acceptance}
@@ -87,29 +100,29 @@ def _by_hmc(markers: Markers, prior: Prior, start: Array, rng: np.random.Generat
 
 def _by_gibbs(markers: Markers, prior: Prior, start: Array, rng: np.random.Generator) -> tuple[Array, dict[str, Array]]:
     density, blocks = partial(prior.log_density, markers), gibbs.blocks_of(markers, prior)
-    centre = _summit(density, laplace_in_blocks(density, start, blocks, rng))
+    centre = _mode(density, laplace_in_blocks(density, start, blocks, rng))
     n_draws = int(np.clip(2e7 / markers.y.size, 40, 125))
-    draws, heights = gibbs.sample(
+    draws, log_densities = gibbs.sample(
         markers, prior, laplace_in_blocks(density, centre, blocks, rng), N_CHAINS, n_draws, rng
     )
-    return draws, {"lp": heights}
+    return draws, {"lp": log_densities}
 
 
-def _summit(density: Density, rough: Gaussian) -> Array:
-    """The peak, climbed in the coordinates of a Gaussian that was fitted near it."""
-    return rough(climb(rough.pull_back(density), np.zeros(len(rough.centre)), steps=60, gain=0.02).position)
+def _mode(density: Density, rough: Gaussian) -> Array:
+    """The mode, found in the coordinates of a Gaussian that was fitted near it."""
+    return rough(lbfgs(rough.pull_back(density), np.zeros(len(rough.centre)), steps=60, gain=0.02).position)
 
 
-def _search(markers: Markers, prior: Prior, beliefs: Beliefs, rng: np.random.Generator) -> tuple[Peak, Search]:
+def _search(markers: Markers, prior: Prior, beliefs: Beliefs, rng: np.random.Generator) -> tuple[Mode, Search]:
     narrow_peaks = prior.published and markers.transient.any()
     markers = replace(markers, n_states=64 if narrow_peaks else 32)
     n_starts = int(np.clip(2000 / markers.y.shape[1], 8, 24))
     guesses = first_guesses(markers.logs, n_starts, rng)
     starts = [prior.nearest(_start(markers, prior, beliefs, time, i, rng)) for i, time in enumerate(guesses)]
     with threads_if(markers.y.size > _WORTH_THREADS):
-        peaks = climb_many(partial(prior.log_density, markers), starts, n_starts // 4, 20)
-    times = [_times(markers, prior.values(peak.position)) for peak in peaks]
-    return peaks[0], compare_orders(times, [peak.height for peak in peaks], directed=beliefs.set_direction)
+        modes = multistart_lbfgs(partial(prior.log_density, markers), starts, n_starts // 4, 20)
+    times = [_times(markers, prior.values(mode.position)) for mode in modes]
+    return modes[0], compare_orders(times, [mode.log_density for mode in modes], directed=beliefs.set_direction)
 
 
 def _start(

@@ -28,8 +28,8 @@ def sample(
 ) -> tuple[Array, Array]:
     """Draws of the free parameters, and the log density of each with its times, as chain × draw."""
     chains = in_parallel(partial(_chain, markers, prior, fitted, n_draws), rng.spawn(n_chains))
-    draws, heights = zip(*chains, strict=True)
-    return np.array(draws), np.array(heights)
+    draws, log_densities = zip(*chains, strict=True)
+    return np.array(draws), np.array(log_densities)
 
 
 def _chain(
@@ -37,7 +37,7 @@ def _chain(
 ) -> tuple[Array, Array]:
     chain = Chain(markers, prior, fitted, fitted.centre.copy(), np.zeros(len(fitted.centre)))
     kept = [(chain.sweep(rng), chain.free) for _ in range(n_draws + n_draws // 4)][-n_draws:]
-    return np.array([free for _, free in kept]), np.array([height for height, _ in kept])
+    return np.array([free for _, free in kept]), np.array([log_density for log_density, _ in kept])
 
 
 @dataclass
@@ -58,28 +58,28 @@ class Chain:
         """Update the times and then all else. Returns the log density."""
         self._shift_pools(rng)
         state = self.markers.draw_states(self.prior.values(self.free), rng)
-        heights = self._heights(self.z, state)
+        log_densities = self._log_densities(self.z, state)
         for i in range(_GENE_STEPS):
-            heights = self._move_genes(heights, state, rng, leap=i % 2 == 0)
+            log_densities = self._move_genes(log_densities, state, rng, leap=i % 2 == 0)
         shared = (self.prior.gene < 0) & ~_is_pool(self.prior)
         for _ in range(_SHARED_STEPS if shared.any() else 0):
             z = self.z + shared * rng.standard_normal(len(shared)) * 2 / np.sqrt(shared.sum())
-            offered = self._heights(z, state)
-            if offered.sum() - heights.sum() > -rng.standard_exponential():
-                self.z, heights = z, offered
-        return float(heights.sum())
+            offered = self._log_densities(z, state)
+            if offered.sum() - log_densities.sum() > -rng.standard_exponential():
+                self.z, log_densities = z, offered
+        return float(log_densities.sum())
 
-    def _heights(self, z: Array, state: Array) -> Array:
+    def _log_densities(self, z: Array, state: Array) -> Array:
         """The log density in parts: that of the shared parameters, and then each gene's."""
         free = self.centre + self.fitted.scale @ z
-        heights = self._by_owner(self.prior.terms(free)[0])
-        heights[1:] += self.markers.by_gene(self.prior.values(free), state)
-        return heights
+        log_densities = self._by_owner(self.prior.terms(free)[0])
+        log_densities[1:] += self.markers.by_gene(self.prior.values(free), state)
+        return log_densities
 
     def _by_owner(self, terms: Array) -> Array:
         return np.bincount(self.prior.gene + 1, terms)
 
-    def _move_genes(self, heights: Array, state: Array, rng: np.random.Generator, *, leap: bool) -> Array:
+    def _move_genes(self, log_densities: Array, state: Array, rng: np.random.Generator, *, leap: bool) -> Array:
         """A Metropolis step for every gene.
 
         A leap turns z towards a fresh draw of the Gaussian, which suits a gene that it fits. The random walk, with
@@ -87,16 +87,16 @@ class Chain:
         """
         owner, noise = self.prior.gene + 1, rng.standard_normal(len(self.z))
         if leap:
-            angle = rng.uniform(0.3, np.pi / 2, len(heights))[owner]
+            angle = rng.uniform(0.3, np.pi / 2, len(log_densities))[owner]
             z = np.cos(angle) * self.z + np.sin(angle) * noise
         else:
-            z = self.z + np.exp(rng.uniform(-2, 1, len(heights)))[owner] * noise
+            z = self.z + np.exp(rng.uniform(-2, 1, len(log_densities)))[owner] * noise
         z = np.where(owner > 0, z, self.z)
-        offered = self._heights(z, state)
-        gain = offered - heights + leap * self._by_owner(z**2 - self.z**2) / 2
+        offered = self._log_densities(z, state)
+        gain = offered - log_densities + leap * self._by_owner(z**2 - self.z**2) / 2
         accepted = gain > -rng.standard_exponential(len(gain))
         self.z = np.where(accepted[owner], z, self.z)
-        return np.where(accepted, offered, heights)
+        return np.where(accepted, offered, log_densities)
 
     def _shift_pools(self, rng: np.random.Generator) -> None:
         """Move the mean of a row against its genes' departures from it, which leaves the likelihood as it is."""

@@ -44,6 +44,11 @@ class Markers:
     def take(self, cells: Array | slice) -> "Markers":
         return replace(self, y=self.y[cells], exposure=self.exposure[cells])
 
+    def columns(self, order: Array) -> "Markers":
+        """With the genes in another order within each modality."""
+        y, exposure = (values.take(order, axis=1) for values in (self.y, self.exposure))
+        return replace(self, transient=self.transient[order], y=y, exposure=exposure)
+
     @property
     def levels(self) -> Array:
         """The values on the scale of the curves."""

@@ -1,16 +1,56 @@
-"""One modality of a marker panel on the scale that Ouija models, learnt on some cells and then applied to any."""
+"""Each modality of a marker panel: where it is found, and its values on the scale that Ouija models.
 
+Markers may be measured in another way than the genes, such as proteins (thesis chapter 6). All modalities share each
+cell's time. Each has its own kind of noise, its own depth and its own pooled priors.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from credtime.arrays import Array
 from credtime.models.ouija.counts import EXPOSURE_STEP
 from credtime.models.ouija.model import Family
-from credtime.prepare.nuisance.batches import effects_on_points
+from credtime.prepare.nuisance.batches import learn_effects
+from credtime.prepare.weighted import Weighted
+
+FEWEST_FOR_DEPTH = 10
+_DROPOUTS = 0.05  # the share of zeros from which they are a kind of value of their own
 
 _LIKE_STATES = 0.25  # the variance between batches that is state, over that which is their effect
 _LEAST_KEPT = 0.05  # of a value, when a nuisance effect is taken off: what was seen must not become a zero
+
+
+class Measured(NamedTuple):
+    """Where one further modality is found, and how it is read. It holds nothing by cell."""
+
+    name: str
+    table: str  # its key in ``obsm``, or "" for features of the main matrix
+    features: Sequence[str]  # all of them, which give the depth
+    markers: Array  # positions among those
+    family: Family
+    typical_depth: float  # 0 where the depth is not known
+
+    @classmethod
+    def of(cls, name: str, table: str, features: Sequence[str], markers: Array, values: Array) -> "Measured":
+        """From the values of all its features in all cells."""
+        if values.min() >= 0 and np.array_equal(values, np.rint(values)):
+            depth = float(np.median(_depth(values))) if len(features) >= FEWEST_FOR_DEPTH else 0.0
+            return cls(name, table, features, markers, "counts", depth)
+        has_dropouts = values.min() >= 0 and np.mean(values[:, markers] == 0) > _DROPOUTS
+        return cls(name, table, features, markers, "hurdle" if has_dropouts else "continuous", 0.0)
+
+    def by_cell(self, values: Array) -> Array:
+        """The markers' values, and then the cell's depth."""
+        size = _depth(values) / self.typical_depth if self.typical_depth else np.ones(len(values))
+        return np.column_stack([values[:, self.markers], size]).astype(np.float32)
+
+
+def _depth(counts: Array) -> Array:
+    """The geometric mean, as in a centred log ratio. A total would follow the few most abundant proteins."""
+    return np.exp(np.log1p(counts).mean(axis=1))
 
 
 @dataclass(frozen=True)
@@ -29,7 +69,10 @@ class Panel:
             origin = np.quantile(values, 0.02, axis=0) - 0.5 * values.std(axis=0)
         effect = np.zeros((nuisance.shape[1], values.shape[1]))
         if nuisance.shape[1]:
-            effect = _effect(values - origin, size, nuisance, counts=counts)
+            order = np.lexsort(
+                values
+            )  # so that not even rounding, which chains would grow, depends on the genes' order
+            effect[:, order] = _effect((values - origin).take(order, axis=1), size, nuisance, counts=counts)
         y, exposure = cls(family, np.ones(values.shape[1]), effect, origin)(values, size, nuisance)
         totals = (y / exposure).sum(axis=0, dtype=float)
         unit = np.where(totals > 0, totals / np.maximum(np.count_nonzero(y, axis=0), 1), 1)
@@ -51,10 +94,11 @@ class Panel:
 def _effect(values: Array, size: Array, nuisance: Array, *, counts: bool) -> Array:
     """By regression, unless the columns also follow the cells' state: that would take the process with it."""
     logged = np.log1p(values / size[:, None]) if counts else values
-    found = effects_on_points(logged, nuisance - nuisance.mean(axis=0), 0, asked=True)
+    weighted = Weighted.of(logged.astype(np.float32))
+    found = learn_effects(weighted, nuisance - nuisance.mean(axis=0), 0, asked=True)
     if found.kept > _LIKE_STATES * found.removed:
         slope = -np.expm1(-logged) if counts else logged > 0  # of a logged value in the effect
-        return found.by_column / np.maximum(slope.mean(axis=0), _LEAST_KEPT)
+        return found.by_column / weighted.gene_weights / np.maximum(slope.mean(axis=0), _LEAST_KEPT)
     spread = np.sqrt(np.square(nuisance).mean(axis=0)) + 1e-12
     columns = np.column_stack([np.ones(len(values)), nuisance / spread])
     fits = [_log_factors(y, size, columns) if counts else _shifts(y, columns) for y in values.T]

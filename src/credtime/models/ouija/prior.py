@@ -59,6 +59,9 @@ class Beliefs:
     strength: Array
     switch_time: Array
 
+    def take(self, genes: Array) -> "Beliefs":
+        return Beliefs(self.strength[genes], self.switch_time[genes])
+
     @property
     def set_direction(self) -> bool:
         return bool((np.abs(self.strength[:, 0]) > 0).any() or (np.abs(self.switch_time[:, 0] - 0.5) > 0).any())

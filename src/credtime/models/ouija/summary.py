@@ -74,7 +74,7 @@ def marker_table(
 def check_curves(draws: Array, search: Search, statistics: Mapping[str, Array]) -> Diagnostics:
     """The cells' own noise can hide chains that disagree about the curves, so those are checked too."""
     onsets = draws[:, :, ONSET]
-    chains, doubts = check_chains(onsets)
+    chains = check_chains(onsets)
     measures = {"rhat_max_switch_times": chains["rhat_max"], "ess_min_switch_times": chains["ess_min"]}
     measures |= search.measures
     if "diverging" in statistics:
@@ -90,11 +90,11 @@ def check_curves(draws: Array, search: Search, statistics: Mapping[str, Array]) 
     if share > 0.05:
         message = f"{share:.0%} of the sampler's paths diverged, so the intervals may be too narrow. {ADVICE}"
         findings.append(Finding("caution", "divergences", message))
-    if _failed(doubts):
+    if chains.verdict == "unreliable":
         # A gene that hardly changes has no switch time to agree on, and a large panel always has some.
         surest = onsets[:, :, np.argsort(onsets.var(axis=(0, 1)))[:20]]
         message = f"The chains disagree about some switch times (R-hat up to {chains['rhat_max']:.2f})"
-        if _failed(check_chains(surest)[1]):
+        if check_chains(surest).verdict == "unreliable":
             findings.append(Finding("caution", "switch_times_disagree", f"{message}. {ADVICE}"))
         else:
             findings.append(Finding("note", "switch_times_disagree", f"{message}, but not about the surest ones."))
@@ -105,7 +105,3 @@ def check_curves(draws: Array, search: Search, statistics: Mapping[str, Array]) 
         )
         findings.append(Finding("note", "rough_switch_times", message))
     return Diagnostics(findings, measures)
-
-
-def _failed(doubts: list[Finding]) -> bool:
-    return any(doubt.level == "unreliable" for doubt in doubts)

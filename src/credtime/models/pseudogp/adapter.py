@@ -10,8 +10,9 @@ import pandas as pd
 
 from credtime.arrays import Array
 from credtime.engine.contract import Hints, Model, State, Summary
+from credtime.engine.sampling.convergence import check_times
 from credtime.engine.sampling.orders import Search
-from credtime.engine.sampling.sampled import SampledCurves, check_times, sample_notes
+from credtime.engine.sampling.sampled import SampledCurves, sample_notes
 from credtime.fit import Diagnostics, Finding, Placement
 from credtime.models.pseudogp import model as process
 from credtime.prepare.cells import Cells
@@ -63,7 +64,7 @@ class FittedPseudoGP(SampledCurves):
         used = self.versions(self.draws)
         parameters = {"lambda": used[..., -1], "variance": used[..., -2] * self.spread**2}
         return Summary(
-            check_times(placed) + Diagnostics(findings, self.search.measures),
+            check_times(placed.draws, placed.n_chains) + Diagnostics(findings, self.search.measures),
             # An embedding does not say which genes it was made from, so all count as seen.
             pd.DataFrame({"used": True}, prepared.data.gene_names),
             sample_notes(prepared.sample, placed),

@@ -19,16 +19,17 @@ from credtime.engine.grid import gaussian_log_likelihood, midpoints, normalise
 from credtime.engine.sampling.orders import (
     MOST_STATES,
     Search,
+    along_graph,
     compare_orders,
-    even_ranks,
     facing_like,
+    first_guesses,
     moments,
     states_for,
     time_prior,
 )
-from credtime.engine.sampling.starts import along_graph, first_guesses
 from credtime.models.pseudogp import kernels
 from credtime.numerics.pca import principal_scores
+from credtime.numerics.ranks import ranks
 from credtime.runtime.machine import in_parallel
 from credtime.runtime.progress import step
 
@@ -140,12 +141,12 @@ def first_axis(embedding: Array) -> Array:
 
 
 def _search(model: Model, axis: Array, rng: np.random.Generator) -> tuple[Array, Search]:
-    guesses = [even_ranks(axis), even_ranks(along_graph(model.points, _NEIGHBOURS))]
+    guesses = [ranks(axis), ranks(along_graph(model.points, _NEIGHBOURS))]
     guesses += first_guesses(model.points, _N_STARTS - 2, rng)
     jobs = list(zip(guesses, rng.spawn(len(guesses)), strict=True))
     runs = list(in_parallel(lambda job: sample(model, *job, burn=40, draws=30, thin=1), jobs))
     scores, curves = np.array([run.score for run in runs]), [run.curves.mean(axis=0) for run in runs]
-    times = np.array([even_ranks(moments(weights(model.points, 64, curve))[0]) for curve in curves])
+    times = np.array([ranks(moments(weights(model.points, 64, curve))[0]) for curve in curves])
     # The likelihood rewards a curve that doubles back through a side cluster, so one along the axis gets a lead.
     agreement = np.abs(np.corrcoef(guesses[0], times)[0, 1:])
     plain = (agreement > _FOLLOWS_AXIS) & (scores > scores.max() - _DECISIVE * len(axis))

@@ -26,8 +26,13 @@ class BatchChoice(NamedTuple):
     findings: list[Finding]
 
 
-def choose_batches(expression: Expression, batches: Design, kept: Array | None, seed: int) -> BatchChoice:
-    """Whether to adjust for these batches. ``kept`` are columns, such as covariates, that must not go with them."""
+def choose_batches(
+    expression: Expression, batches: Design, kept: Array | None, seed: int, *, partly: bool
+) -> BatchChoice:
+    """Whether to adjust for these batches. ``kept`` are columns, such as covariates, that must not go with them.
+
+    ``partly`` says that the model can take out their effect alone.
+    """
     centred = (batches.matrix - batches.matrix.mean(axis=0)).astype(np.float32)
     too_little = expression.survey.varies.sum() < FEWEST_GENES or not 0 < centred.shape[1] <= len(centred) / 3
     if too_little or (kept is not None and _explains(centred, kept)):
@@ -38,7 +43,7 @@ def choose_batches(expression: Expression, batches: Design, kept: Array | None, 
     effects = learn_effects(Weighted.of(values), design - design.mean(axis=0), seed, asked=False)
     if effects.removed < 1:  # less than one component of noise
         return BatchChoice(False, [])
-    if effects.removed > _NEARLY_ALL * (effects.removed + effects.kept):
+    if effects.removed > _NEARLY_ALL * (effects.removed + effects.kept) or (partly and effects.removed > effects.kept):
         message = f"Batches were found, so adjust={batches.formula!r} is used. Set adjust='' to turn this off."
         return BatchChoice(True, [Finding("note", "batches", message)])
     if effects.removed < 2 * effects.kept:  # they differ more in stage, and the order stands

@@ -123,9 +123,9 @@ class CGPLVM(Model):
         main, terms = apply_bases(covariates, bases)
         standardiser, data = Standardiser.learn(cells, main, self.conditions.donors)
         problem, few = Problem(data, terms, bases["bends"]), Starters.of(cells, data, hints, counts=self.counts)
-        start, seed = problem._replace(data=few.data, terms=terms[few.mask]), int(rng.integers(2**31))
+        start, seed = problem._replace(data=few.data, terms=terms[few.rows]), int(rng.integers(2**31))
         solution, n_steps = best_fit(start, few, seed, published=self.published)
-        if not few.mask.all():
+        if not few.are_all:
             solution = ascend(problem, solution._replace(bound=[]), min(n_steps, 128), 2)._replace(bound=solution.bound)
         solution = solution._replace(curves=fit_curves(solution.moments, solution.kernel, problem.bends, lenient=True))
         return FittedCGPLVM(

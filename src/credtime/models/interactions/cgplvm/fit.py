@@ -9,7 +9,7 @@ import numpy as np
 
 from credtime.arrays import Array
 from credtime.engine.curve import spline_basis
-from credtime.engine.sampling.starts import along_graph, best_first
+from credtime.engine.sampling.orders import along_graph, best_first
 from credtime.genes.interactions import regress, two_sided
 from credtime.models.interactions.alignment import consensus
 from credtime.models.interactions.cgplvm.model import N_SPLINES, Problem, Solution, ascend, begin, summaries
@@ -22,11 +22,10 @@ from credtime.models.interactions.process import (
     find_process,
     has_room_for_modules,
 )
-from credtime.models.interactions.regression import Likelihood, features, residuals
-from credtime.models.modules import Axes
+from credtime.models.interactions.regression import Axes, Likelihood, features
 from credtime.numerics.pca import noise_ceiling
 from credtime.numerics.ranks import ranks
-from credtime.numerics.whitening import whitening
+from credtime.numerics.whitening import residuals, whitening
 from credtime.prepare.standardised import Slab, Standardised
 
 _PCS = 5  # from which starts are made
@@ -106,7 +105,7 @@ def best_fit(problem: Problem, few: Starters, seed: int, *, published: bool) -> 
     # Many genes outweigh the prior on time, and EM then slides the conditions apart to give each its own curves for
     # free. They also fix each cell's time within a few iterations. So put the conditions back, and stop early.
     time = small.data.stack(partial(summaries, best.likelihood, _steps_needed(best), np.zeros(0)), small.terms)[:, 0]
-    time = _spread(start + residuals(data.nuisance, _spread(time) - start))
+    time = _spread(start + residuals(_spread(time) - start, data.nuisance))
     best = ascend(problem, begin(problem, time, best.kernel), min(_steps_needed(best), _MOST_STEPS_TO_LEARN), rounds)
     best = best._replace(axes=None)
     return best, _steps_needed(best)
@@ -148,7 +147,7 @@ def _steps_needed(solution: Solution) -> int:
 
 def _starts_along(data: Standardised, trend: Array, few: Starters) -> list[Array]:
     """The trend itself, and the same with each condition as far along as the genes' main effects suggest."""
-    score, first = residuals(data.nuisance, trend) / trend.std(), 1 + few.cells.design.shape[1]
+    score, first = residuals(trend, data.nuisance) / trend.std(), 1 + few.cells.design.shape[1]
     slopes = data.transposed_times(score[:, None]) / len(score)
     effects = (data.scaling.shift * data.scaling.inverse_sd)[first:].T
     ahead = consensus(slopes, effects, np.full(effects.shape, len(score) ** -0.5), n_cells=len(score))
@@ -161,7 +160,7 @@ def _other_starts(problem: Problem, scores: Array, loadings: Array, seed: int) -
     angles = np.pi * np.arange(1, n_angles) / n_angles
     starts = [np.cos(angle) * scores[:, 0] + np.sin(angle) * scores[:, 1] for angle in angles]
     starts += [_along_graph(scores, loadings), *_from_even_genes(problem, n_cuts, seed)]
-    return [_spread(residuals(problem.data.nuisance, start)) for start in starts]
+    return [_spread(residuals(start, problem.data.nuisance)) for start in starts]
 
 
 def _from_even_genes(problem: Problem, n_cuts: int, seed: int) -> list[Array]:
@@ -186,7 +185,7 @@ def _along_graph(scores: Array, loadings: Array) -> Array:
 
 def _spread(values: Array) -> Array:
     """Times from 0 to 1 that are nearly even, but keep a trace of any gap."""
-    return (3 * ranks(values) + (values - values.min()) / (np.ptp(values) + 1e-300)) / 4
+    return (3 * ranks(values) + (values - values.min()) / (np.ptp(values) + 1e-30)) / 4
 
 
 def interaction_pvalues(

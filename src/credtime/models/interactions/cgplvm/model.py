@@ -21,13 +21,16 @@ from credtime.engine.grid import midpoints, normalise, quantiles
 from credtime.models.interactions.regression import (
     NOISE_RATE,
     NOISE_SHAPE,
+    Axes,
     Likelihood,
     Moments,
     features,
+    module_loadings,
     moments_at,
     moments_of,
+    over_noise,
+    within,
 )
-from credtime.models.modules import Axes, find_modules, over_noise, within
 from credtime.prepare.standardised import Slab, Standardised
 
 N_SPLINES = 14
@@ -124,7 +127,7 @@ def _with_modules(problem: Problem, solution: Solution) -> tuple[Solution, float
     if problem.axes is None:
         return solution, 0.0
     curves = solution.curves
-    modules, gain = find_modules(problem.axes, solution.moments, curves.coefficients, curves.precision)
+    modules, gain = module_loadings(problem.axes, solution.moments, curves.coefficients, curves.precision)
     return solution._replace(axes=problem.axes.weights, modules=modules), gain
 
 

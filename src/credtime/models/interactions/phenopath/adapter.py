@@ -10,7 +10,7 @@ import pandas as pd
 from credtime.arrays import Array
 from credtime.engine.contract import Fitted, Hints, Model, State, Summary
 from credtime.engine.posterior import Normal, OnOwnGrid
-from credtime.engine.sampling.convergence import check_chains
+from credtime.engine.sampling.convergence import check_times
 from credtime.errors import InputError
 from credtime.fit import Diagnostics, Finding, Placement, affordable_draws
 from credtime.models.interactions.conditions import (
@@ -39,8 +39,7 @@ from credtime.models.interactions.phenopath.fit import (
 from credtime.models.interactions.phenopath.model import Problem, Times, cell_times
 from credtime.models.interactions.phenopath.start import among_trends, leading_start
 from credtime.models.interactions.phenopath.table import interaction_table
-from credtime.models.interactions.regression import features
-from credtime.models.modules import Axes
+from credtime.models.interactions.regression import Axes, features
 from credtime.models.old_widening import OldWidening
 from credtime.prepare.cells import Cells
 from credtime.prepare.formula.design import numbers
@@ -139,7 +138,9 @@ class FittedPhenoPath(Fitted):
         problem, solution, prior, _ = self.work.fit
         n_draws = affordable_draws(len(cells), _GIBBS_CHAINS) * _GIBBS_CHAINS
         with step("Sampling"):
-            draws, self.work.statistics["lp"] = sampled_deviations(problem, solution, _GIBBS_CHAINS, n_draws, rng)
+            draws, self.work.statistics["lp"] = sampled_deviations(
+                problem, solution, cells.keys, _GIBBS_CHAINS, n_draws, rng
+            )
         mean, extras = solution.times.mean, {"covariates": cells.known["covariates"]}
         if mean.shape[1] > 1:
             extras |= {"latent": mean, "latent_sd": np.sqrt(solution.times.variance)}
@@ -159,8 +160,7 @@ class FittedPhenoPath(Fitted):
         diagnostics = Diagnostics([*findings, *doubts, *verdict_on_tests(genes), *self.conditions.findings], measures)
         if model.inference == "gibbs":
             own = placed.draws - shared_doubt(fit.solution.times.mean[:, 0], columns, fit.prior, placed.draws.shape[1])
-            mixing, doubts = check_chains(own.reshape(len(cells), _GIBBS_CHAINS, -1).transpose(1, 2, 0))
-            diagnostics += Diagnostics(doubts, mixing)
+            diagnostics += check_times(own, _GIBBS_CHAINS)
         return Summary(diagnostics, genes, self.conditions.notes, obs=self.conditions.obs)
 
     def to_state(self) -> dict[str, Any]:
@@ -208,13 +208,13 @@ class PhenoPath(Model):
         columns = _columns(cells, data.nuisance, main, capture)
         depth = -np.expm1(-data.scaling.mean) * data.scaling.inverse_sd if np.ptp(cells.size) else None
         few, seed = Starters.of(cells, data, hints, counts=self.counts), int(rng.integers(2**31))
-        few_columns = Columns(*(part[few.mask] for part in columns))
+        few_columns = Columns(*(part[few.rows] for part in columns))
         start = leading_start(few, few_columns, self.dimensions, seed)
         if self._models_modules:
             start = among_trends(start, few, few_columns, seed)
         plain = small = plain_problem(few.data, few_columns, self.dimensions, start.modules)
         rough = rough_fit(small, start.times, self.rank)
-        if not few.mask.all():
+        if not few.are_all:
             modules = None if start.modules is None else Axes.along(data, start.modules.weights)
             plain = plain_problem(data, columns, self.dimensions, modules)
             rough = extend(rough, plain)

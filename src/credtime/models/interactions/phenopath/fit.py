@@ -9,8 +9,7 @@ from credtime.arrays import Array
 from credtime.genes.interactions import regress, two_sided
 from credtime.models.interactions.alignment import common_scaling, consensus, with_depth
 from credtime.models.interactions.phenopath.model import Genes, Problem, Solution, Times, ascend
-from credtime.models.interactions.regression import features, least_squares, regressed
-from credtime.models.modules import Axes
+from credtime.models.interactions.regression import Axes, features, least_squares, regressed
 from credtime.prepare.standardised import Standardised
 
 _ROUGH, _FINE = 1e-2, 1e-3

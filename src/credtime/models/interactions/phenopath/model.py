@@ -18,12 +18,13 @@ from credtime.arrays import Array
 from credtime.models.interactions.regression import (
     NOISE_RATE,
     NOISE_SHAPE,
+    Axes,
     Likelihood,
     Moments,
     features,
     least_squares,
+    over_noise,
 )
-from credtime.models.modules import Axes, over_noise
 from credtime.prepare.standardised import Slab, Standardised
 from credtime.runtime.kernel import kernel
 

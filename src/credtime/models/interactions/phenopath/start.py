@@ -9,8 +9,14 @@ from credtime.arrays import Array
 from credtime.models.interactions.conditions import Starters
 from credtime.models.interactions.phenopath.fit import Columns
 from credtime.models.interactions.process import N_AXES, Trends, find_process, has_room_for_modules
-from credtime.models.interactions.regression import features, least_squares, moments_at, regressed
-from credtime.models.modules import Axes, find_modules
+from credtime.models.interactions.regression import (
+    Axes,
+    features,
+    least_squares,
+    module_loadings,
+    moments_at,
+    regressed,
+)
 from credtime.numerics.ranks import ranks
 
 _RIVALS = 3
@@ -42,5 +48,5 @@ def among_trends(start: Start, few: Starters, columns: Columns, seed: int) -> St
     bends = legvander(2 * ranks(time) - 1, 3)[:, 2:]
     moments = moments_at(data, features(columns.terms, np.column_stack([time, bends])))
     coefficients, noise, _ = least_squares(moments)
-    modules = find_modules(Axes.of(data, trends.loadings), moments, coefficients, 1 / noise)[0]
+    modules = module_loadings(Axes.of(data, trends.loadings), moments, coefficients, 1 / noise)[0]
     return Start(time[:, None], scores, Axes.along(data, modules / noise[:, None]))

@@ -10,6 +10,7 @@ from credtime.models.interactions.conditions import Conditions, full_table
 from credtime.models.interactions.phenopath.fit import AlignedFit, Tests, nuisance_coefficients
 from credtime.models.interactions.phenopath.model import Problem
 from credtime.models.interactions.regression import least_squares
+from credtime.numerics.groups import members
 from credtime.prepare.recipe import Prepared
 
 _THREE_SD = 2 * ndtr(-3)
@@ -76,6 +77,6 @@ def _between_donors(problem: Problem, donors: Array, nuisance: Array, n_known: i
     """The variance that the donors' own offsets give the other nuisance coefficients, genes × columns."""
     known, offsets = np.split(problem.data.nuisance, [n_known], axis=1)
     influence = known @ problem.nuisance_inverse[:n_known, :n_known]
-    members = np.split(np.argsort(donors, kind="stable"), np.cumsum(np.bincount(donors))[:-1])
-    squares = sum((influence[cells].T @ offsets[cells] @ nuisance[n_known:]) ** 2 for cells in members)
-    return np.transpose(squares) * len(members) / max(offsets.shape[1], 1)
+    of_donors = members(donors, donors.max() + 1)
+    squares = sum((influence[cells].T @ offsets[cells] @ nuisance[n_known:]) ** 2 for cells in of_donors)
+    return np.transpose(squares) * len(of_donors) / max(offsets.shape[1], 1)

@@ -9,15 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.numerics.pca import noise_ceiling
-from credtime.prepare.nuisance.paths import contingency, independent_sources
+from credtime.prepare.nuisance.modules import find_modules, residual_factors
+from credtime.prepare.nuisance.paths import contingency
 from credtime.prepare.standardised import Slab
 
-_MOST_DIRECTIONS = 12
-_POWER_STEPS = 3
+_MOST_DIRECTIONS = 6  # in real data, weaker ones are mostly the finer course of the lineages
 _LEAST_SHARE = 0.3
-_MARGIN = 1.2  # over the largest eigenvalue of pure noise
-_FEWEST_CELLS = 200  # in which independence can be judged
 _INDEPENDENT, _TIED = 0.05, 0.15  # mean square contingency; an on/off module changes the noise of the rest
 _TWO_STATES, _EVEN, _RARE = 1.6, 2.3, 5  # kurtosis: under the second, cells spread evenly; over the third, a few apart
 _COMPARABLE = 0.5  # of the sd, within which a module and the process must lie
@@ -31,22 +28,17 @@ class Damping:
     write: Array
 
     @classmethod
-    def of(cls, values: Array, curves: Array, precision: Array, random: np.random.Generator) -> "Damping":
+    def of(cls, values: Array, curves: Array, precision: Array, seed: int) -> "Damping":
         """From the directions in which cells stray from a fit of ``curves`` more than independent noise could."""
-        n_cells, n_genes = values.shape
         fitting = np.linalg.solve(curves.T @ curves + 1e-3 * np.eye(curves.shape[1]), curves.T)
         residuals = values - curves.astype(np.float32) @ (fitting.astype(np.float32) @ values)
         weight = np.sqrt(precision)[:, None]
-        directions = random.standard_normal((n_genes, min(_MOST_DIRECTIONS, n_genes // 4)))
-        for _ in range(_POWER_STEPS):
-            scores = residuals @ (weight * directions).astype(np.float32)
-            directions = np.linalg.qr(weight * (scores.T @ residuals).T)[0]
-        scores = (residuals @ (weight * directions).astype(np.float32)).astype(float)
-        variance, turn = np.linalg.eigh(scores.T @ scores / n_cells)
-        directions = directions @ turn
+        factors = residual_factors(residuals * weight.T.astype(np.float32), seed)[:, -_MOST_DIRECTIONS:]
+        length = np.linalg.norm(factors, axis=0)
+        directions, variance = factors / length, 1 + length**2
         total = (values @ (weight * directions).astype(np.float32)).var(axis=0)
         # Where the curves explain most of a direction, what is left is mostly the error in the times.
-        strong = variance > np.maximum(_MARGIN * noise_ceiling(n_cells, n_genes), _LEAST_SHARE * total)
+        strong = variance > _LEAST_SHARE * total
         directions = directions[:, strong]
         return cls(weight * directions, directions * (1 - variance[strong] ** -0.5) / weight)
 
@@ -73,17 +65,17 @@ def without_modules(scores: Array) -> Array:
 
     The parts of a fork depend on each other, and a straight process is spread evenly. A module is neither.
     """
-    if scores.shape[1] < 3 or len(scores) < _FEWEST_CELLS:
+    activity, mixing, _ = find_modules(scores - scores.mean(axis=0))
+    if not activity.size:
         return scores
-    sources = independent_sources(scores)
-    along, kurtosis = sources.T @ scores / len(scores), np.mean(sources**4, axis=0)
-    sd = np.linalg.norm(along, axis=1)
-    dependence = contingency(sources).max(axis=1)
+    # `find_modules` spares a graded module unless the rest is plainly a curve, and straight arms are none.
+    sd, kurtosis = np.linalg.norm(mixing, axis=0), np.mean(activity**4, axis=0)
+    dependence = contingency(activity).max(axis=1)
     of_process = (dependence > _TIED) | ((kurtosis > _TWO_STATES) & (kurtosis < _EVEN))
     process_sd = np.max(sd * of_process)
     is_module = ~of_process & ((kurtosis < _TWO_STATES) | ((dependence < _INDEPENDENT) & (kurtosis < _RARE)))
     is_module &= (sd > _COMPARABLE * process_sd) & (process_sd > _COMPARABLE * sd)
-    return scores - (sources * is_module * np.maximum(1 - scores[:, -1].std() / sd, 0)) @ along
+    return scores - (activity * is_module * np.maximum(1 - scores[:, -1].std() / sd, 0)) @ mixing.T
 
 
 def _less(values: Array, outer: Array, inner: Array) -> Array:

@@ -1,0 +1,217 @@
+"""Inputs that score `ouija`, `pseudogp`, `mfa`, `phenopath` and `cgplvm`. A suite's name starts with its model."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from anndata import AnnData
+from scipy import sparse, stats
+
+import credtime as ct
+from benchmarks import calibration
+from benchmarks.ablation.fit_inputs import corpus, known
+from benchmarks.ablation.frame import Input, Loss, Scores
+from benchmarks.common import SHARED, rank_coverage, real, spearman
+from benchmarks.situations import make
+
+Build = Callable[[int], AnnData]  # with uns["root"], and obs["true_time"] or obs["end"] where they are known
+
+SITUATIONS = {
+    "cycle": ({"cycle": 1.5}, "simulated"),
+    "switch": ({"switch": 2.0}, "simulated"),
+    "modules": ({"modules": 0.8}, "simulated"),
+    "depth": ({"depth": 4}, "simulated"),
+    "uneven depth": ({"modules": 0.5, "uneven_depth": 0.7}, "shuffled"),
+    "ductal": ({}, "ductal"),
+    "batch": ({"batch": 0.7}, "simulated"),
+    "late batch": ({"late_batch": 0.4}, "simulated"),
+}
+TIMED = ["hsmm2014", "shalek2014_lps_counts", "hayashi2018", "kouno2013", "petropoulos2016_10genes", "semrau2017"]
+TIMED += ["schlitzer2015_dc"]
+FORKED = ["paul2015", "guo2010", "treutlein2014_lung", "kameneva2021_adrenal", "tian2019_cellmix"]
+TREES = ["dyngen_bifurcating", "dyngen_trifurcating", "dyntoy_bifurcating", "prosstt_tree2", "prosstt_tree3"]
+TREES += ["splatter_bifurcating", "splatter_trifurcating"]
+_MOST_CELLS, _MOST_GENES = 800, 1500
+
+
+def _logs(adata: AnnData) -> np.ndarray:
+    values = np.asarray(adata.X.toarray() if sparse.issparse(adata.X) else adata.X, float)
+    if values.min() < 0 or values.max() < 30:
+        return values
+    totals = np.maximum(values.sum(axis=1, keepdims=True), 1)
+    return np.log1p(values / totals * np.median(totals))
+
+
+def _of_corpus(name: str, seed: int) -> AnnData:
+    """Other cells for each seed."""
+    full = known(name)
+    count = min(_MOST_CELLS, int(0.9 * full.n_obs))
+    cells = np.random.default_rng(seed).permutation(full.n_obs) < count
+    part = full[cells | (full.obs_names == full.uns["root"])]
+    part = part[:, np.sort(np.argsort(-_logs(part).var(axis=0))[:_MOST_GENES])]
+    obs = part.obs.filter(["truth", "end"]).rename(columns={"truth": "true_time"})
+    return AnnData(part.X.copy(), obs, part.var[[]].copy(), {"root": full.uns["root"], "exact": "edges" in full.uns})
+
+
+def _line(name: str, seed: int) -> AnnData:
+    adata = calibration.OUTSIDE[name](seed)
+    adata = adata[np.random.default_rng(seed).permutation(adata.n_obs)[:_MOST_CELLS]].copy()
+    adata.uns |= {"root": adata.obs["true_time"].idxmin(), "exact": True}
+    return adata
+
+
+def _situation(name: str, lineages: int, seed: int) -> AnnData:
+    situations, background = SITUATIONS[name]
+    case = make(situations, lineages=lineages, n_cells=_MOST_CELLS, n_genes=500, background=background, rng=seed)
+    adata = case.adata
+    adata.obs["true_time"], adata.obs["end"] = case.time, np.where(case.progress > 0.5, case.fate, np.nan)
+    adata.uns |= {"root": case.root, "exact": True}
+    return adata
+
+
+def _simulated(draw: Callable[..., AnnData], seed: int, **keywords: object) -> AnnData:
+    adata = draw(rng=seed, **keywords)
+    adata.uns["exact"] = True
+    return adata
+
+
+def _markers(adata: AnnData, count: int) -> list[str]:
+    """Every third of the genes that follow time best."""
+    timed = adata[adata.obs["true_time"].notna()]
+    logs, time = stats.zscore(stats.rankdata(_logs(timed), axis=0)), stats.zscore(timed.obs["true_time"].rank())
+    stride = min(3, adata.n_vars // count) or 1
+    return list(adata.var_names[np.argsort(-np.nan_to_num(np.abs(time @ logs)))[::stride][:count]])
+
+
+def _ouija(adata: AnnData, **given: object) -> ct.Fit:
+    return ct.tl.ouija(adata, genes=_markers(adata, adata.uns.get("n_markers", 12)), **given)
+
+
+def _pseudogp(adata: AnnData, **given: object) -> ct.Fit:
+    logs = _logs(adata)
+    left, strength, _ = np.linalg.svd(logs - logs.mean(axis=0), full_matrices=False)
+    adata.obsm["X_pca"] = (left * strength)[:, :2]
+    return ct.tl.pseudogp(adata, **given)
+
+
+def _mfa(adata: AnnData, **given: object) -> ct.Fit:
+    return ct.tl.mfa(adata, **{"branches": "auto", "inference": "variational"} | given)
+
+
+def _with_covariate(model: Callable[..., ct.Fit], adata: AnnData, **given: object) -> ct.Fit:
+    if "x" not in adata.obs:  # at random, so that every hit is false
+        adata.obs["x"], adata.var["interacts"] = np.random.default_rng(0).integers(2, size=adata.n_obs), False
+    return model(adata, covariates="x", **given)
+
+
+def _score(fit: Callable[..., ct.Fit], original: AnnData, seed: int) -> Scores:
+    adata = original.copy()
+    result = fit(adata, **{"root": adata.uns["root"], "rng": seed} | adata.uns.get("options", {}))
+    obs, scores = adata.obs, {}
+    if "true_time" in obs and obs["true_time"].notna().any():
+        timed = obs[obs["true_time"].notna()]
+        rho = spearman(timed["pseudotime"], timed["true_time"].astype(float))
+        scores["rho"] = abs(rho) if adata.uns["root"] is None else rho
+    if adata.uns.get("exact"):
+        covered, width = rank_coverage(adata.obsm["pseudotime_draws"], np.sign(rho) * obs["true_time"])
+        scores |= {"covered": min(covered, 0.95), "width": Loss(width)}
+    if result.model == "mfa":
+        n_ends, fates = max(obs["end"].nunique() if "end" in obs else 1, 1), corpus().fates_of(adata)
+        scores["count right"] = float(fates.shape[1] == n_ends)
+        scores |= {"f1": corpus().f1(fates, obs["end"])} if n_ends > 1 else {}
+    if "significant" in result.genes:
+        interacts = adata.var["interacts"] if "interacts" in adata.var else adata.var["true_beta"] != 0
+        if not interacts.all():
+            scores["false hits"] = Loss(max((result.genes["pval"][~interacts] < 0.05).mean(), 0.05))
+        scores |= {"found": result.genes["significant"][interacts].mean()} if interacts.any() else {}
+    if "ess_min" in result.diagnostics:
+        scores["mixed"] = float(result.diagnostics["rhat_max"] < 1.15)
+    return scores
+
+
+def _changed(build: Build, seed: int, **uns: object) -> AnnData:
+    adata = build(seed)
+    adata.uns |= uns
+    return adata
+
+
+def _without_depth(build: Build, seed: int) -> AnnData:
+    adata = build(seed)
+    return _changed(lambda _: adata[:, _markers(adata, 15)].copy(), seed, n_markers=15)
+
+
+def _failed_cells(seed: int) -> AnnData:
+    """Some cells are zero in every marker, whatever their time."""
+    adata = _simulated(ct.simulate.markers, seed, n_cells=300, n_genes=8)
+    adata.X[np.random.default_rng(seed).random(adata.n_obs) < 0.04] = 0
+    return _changed(lambda _: adata, seed, root=list(adata.obs["true_time"].nsmallest(10).index))
+
+
+def _unequal(build: Build, difference: str, seed: int) -> AnnData:
+    """Two conditions with the same genes, of which one is later, stops short or is sequenced less deeply."""
+    adata, random = build(seed), np.random.default_rng(seed)
+    rank = adata.obs["true_time"].rank(pct=True).to_numpy()
+    chance = {"later": 0.15 + 0.7 * rank, "short": 0.6 * (rank < 0.6), "shallow": 0.5}[difference]
+    adata.obs["x"], adata.var["interacts"] = (random.random(adata.n_obs) < chance).astype(int), False
+    if difference == "shallow":
+        kept = np.where(adata.obs[["x"]] == 1, 0.4, 1)
+        adata.X = random.binomial(sparse.csr_array(adata.X).toarray().astype(int), kept).astype(np.float32)
+    return adata
+
+
+def _paced(seed: int) -> AnnData:
+    """A real time course, in which the treated leaves move and the others hardly do."""
+    adata = real("windram2012_botrytis_mock")
+    adata.obs["x"], adata.obs["true_time"] = adata.obs["condition"], adata.obs["time"].astype(float)
+    adata.var["interacts"] = True  # the genes were chosen for their response
+    return _changed(lambda _: adata, seed, root=None, options={"capture_time": "time"})
+
+
+def _inputs() -> list[Input]:
+    lines = {name: partial(_line, name) for name in [*calibration.LINES, *calibration.TREES[1::2]]}
+    nuisance = {name: partial(_situation, name, 1) for name in SITUATIONS}
+    plain = {"lines": lines, "nuisance": nuisance, "real": {name: partial(_of_corpus, name) for name in TIMED}}
+    some = {name: build for name, build in (lines | nuisance).items() if name in (*calibration.LINES, "ductal")}
+    unequal = {
+        f"{name}, {how}": partial(_unequal, build, how)
+        for name, build in some.items()
+        for how in ("later", "short", "shallow")
+    }
+    linear, curved = partial(_simulated, ct.simulate.phenopath), partial(_simulated, ct.simulate.cgplvm)
+    interacting = {
+        "linear": linear,
+        "linear, counts": partial(linear, counts=True),
+        "donors": partial(linear, n_cells=600, donors=12, noise=1, interaction=0.4),
+        "curved": curved,
+        "curved, large": partial(curved, n_cells=500, n_genes=20, covariate="continuous", effect=3, curvature=4),
+    }
+    trees = {name: partial(_of_corpus, name) for name in TREES}
+    forks = {name: partial(_situation, name, 2) for name in SITUATIONS}
+    gibbs = {"options": {"inference": "gibbs", "branches": 2}}
+    panels = {f"{name}, no depth": partial(_without_depth, build) for name, build in some.items()}
+    panels |= {"failed cells": _failed_cells}
+    panels |= {f"{name}, 60": partial(_changed, lines[name], n_markers=60) for name in calibration.LINES[::2]}
+    suites = {
+        ("ouija", _ouija): plain | {"panels": panels},
+        ("pseudogp", _pseudogp): {"lines": lines, "real": plain["real"]},
+        ("mfa", _mfa): plain
+        | {
+            "trees": trees,
+            "forks": forks,
+            "real forks": {name: partial(_of_corpus, name) for name in FORKED},
+            "no root": {name: partial(_changed, build, root=None) for name, build in (some | trees).items()},
+            "gibbs": {name: partial(_changed, partial(_of_corpus, name), **gibbs) for name in FORKED[:3]},
+        },
+        ("phenopath", partial(_with_covariate, ct.tl.phenopath)): plain
+        | {"unequal": unequal, "interacting": interacting | {"paced": _paced}},
+        ("cgplvm", partial(_with_covariate, ct.tl.cgplvm)): plain | {"unequal": unequal, "interacting": interacting},
+    }
+    return [
+        Input(f"{model} {suite}/{name}", build, partial(_score, fit))
+        for (model, fit), own in suites.items()
+        for suite, builds in own.items()
+        for name, build in builds.items()
+    ]
+
+
+INPUTS = _inputs() if (SHARED / "corpus.py").exists() else []

@@ -83,6 +83,7 @@ RULES = [
     mfa("without a root, the trunk lies apart", Set("ends._TRUNK_APART", 0), on="mfa no root"),
     mfa("hold a late root", Edit("selection.candidate", "> LATE_ROOT", "> 1")),
     mfa("one lineage starts along the graph", Edit("selection._fit", "model.branches == 1", "False")),
+    mfa("smooth that start by a cubic", Edit("start.bent_line", "curve.weights @ midpoints(_STEPS)", "way")),
     mfa("join a small root's neighbours", Returns("start._around_root", "np.flatnonzero(root)")),
     mfa("try two more lineages", Set("selection._PATIENCE", 1)),
     mfa("a floor on the curved model's noise", Edit("evidence.fit_curved", "0.5 * spread.min()", "0")),

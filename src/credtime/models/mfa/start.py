@@ -11,7 +11,9 @@ from scipy.optimize import linear_sum_assignment
 from scipy.special import ndtr, ndtri
 
 from credtime.arrays import Array
+from credtime.engine.curve import fit_curve, grid_basis
 from credtime.engine.graph import Graph
+from credtime.engine.grid import midpoints
 from credtime.models.mfa.damping import without_modules
 from credtime.models.mfa.features import Features
 from credtime.models.mfa.model import Model
@@ -25,6 +27,7 @@ from credtime.runtime.blocks import Blocks
 _COMPONENTS = 10
 _STARTS = 16
 _ROUNDS = 20
+_STEPS = 24
 _MOST_CELLS = 1_000
 _ROOT_SHARE = 0.02
 
@@ -106,7 +109,11 @@ def star(scores: Array, branches: int, root: Array | None, random: np.random.Gen
 
 def bent_line(graph: Graph, near: Array) -> tuple[Array, Array]:
     """As `star`, for one lineage. The closest two rays would follow a nuisance, so go by the way from the root."""
-    way = ranks(graph.distance_from(graph.core(near))) - 0.5
+    way = ranks(graph.distance_from(graph.core(near)))
+    # The graph takes detours through modules, which a cubic with correlated noise does not.
+    weights = np.eye(_STEPS, dtype=np.float32)[(way * _STEPS).astype(int)]
+    curve = fit_curve(graph.points - graph.points.mean(axis=0), weights, grid_basis(_STEPS, 4), _ROUNDS // 2)
+    way = ranks(curve.weights @ midpoints(_STEPS)) - 0.5
     return (way > 0).astype(np.intp), np.abs(way)
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 
+ROOT = "root"  # a start that the user did not name
 TRUNK = "trunk"  # the segment that all lineages share
 UNDECIDED = "undecided"  # the lineage of a cell whose fate is not sure
 OUTSIDE = "outside"  # the lineage of a cell that does not belong to the fit

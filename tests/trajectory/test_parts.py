@@ -8,10 +8,8 @@ from scipy import spatial, special, stats
 from credtime.engine.graph import Graph
 from credtime.engine.grid import midpoints
 from credtime.engine.place import place
-from credtime.models.trajectory.fates import path_shares
 from credtime.models.trajectory.fitted import FittedFold
 from credtime.models.trajectory.states import Cloud, States, apply_hint, weigh
-from credtime.models.trajectory.tree import Tree, lay_out
 from credtime.numerics.neighbours import nearest
 from credtime.numerics.pca import fold_loadings
 from credtime.numerics.ranks import ranks
@@ -103,16 +101,13 @@ def test_draws_are_calibrated_given_the_track():
 
 
 @pytest.fixture
-def small_tree():
-    """A trunk of two states, with a branch of two and a branch of one."""
+def states():
     means = np.array([[0, 0], [1, 0], [2, 1], [3, 2], [2, -1]], float)
-    return Tree(
-        States(means, 0.3 * np.eye(2), np.array([3, 2, 2, 2, 1]) / 10), np.array([-1, 0, 1, 2, 1]), np.array([3, 4])
-    )
+    return States(means, 0.3 * np.eye(2), np.array([3, 2, 2, 2, 1]) / 10)
 
 
-def test_states_are_weighed_as_scipy_weighs_them(small_tree):
-    points, states = np.random.default_rng(8).normal(1, 1, (20, 2)).astype(np.float32), small_tree.states
+def test_states_are_weighed_as_scipy_weighs_them(states):
+    points = np.random.default_rng(8).normal(1, 1, (20, 2)).astype(np.float32)
     squares = spatial.distance.cdist(points, states.means, "mahalanobis", VI=np.linalg.inv(states.covariance)) ** 2
     np.testing.assert_allclose(states.misfit(points), squares, rtol=1e-4, atol=1e-4)
 
@@ -129,23 +124,10 @@ def test_the_weighing_kernel_and_a_hint_are_one_softmax():
     np.testing.assert_allclose(weights, special.softmax(log_joint, axis=1), atol=1e-4)
 
 
-def test_paths_are_laid_out_in_even_steps_and_share_their_beginning():
-    paths = [np.array([[0, 0], [1, 0], [10, 0], [10, 10.0]]), np.array([[0, 0], [10, 0], [10, -10.0]])]
-    tree = lay_out(paths, np.eye(2), stride=1)
-    np.testing.assert_allclose(tree.paths[0], [(min(i, 10), max(i - 10, 0)) for i in range(21)], atol=1e-5)
-    np.testing.assert_allclose(tree.paths[1][-1], [10, -10], atol=1e-5)
-    assert tree.on.all(axis=1).sum() in (11, 12)  # they can be told apart a step after the corner
-
-
-def test_an_unpenalised_round_of_em_gives_weighted_means_and_their_scatter(small_tree):
+def test_an_unpenalised_round_of_em_gives_weighted_means_and_their_scatter(states):
     points = np.random.default_rng(9).normal(1, 1, (400, 2)).astype(np.float32)
-    weights, cloud = small_tree.states.posterior(points), Cloud(points, np.zeros(2))
+    weights, cloud = states.posterior(points), Cloud(points, np.zeros(2))
     means = np.array([np.average(points, axis=0, weights=column) for column in weights.T])
     offsets = points[:, None] - means
     expected = np.einsum("cs,csi,csj->ij", weights, offsets, offsets) / (400 - 2)
     np.testing.assert_allclose(cloud.noise_about(means, *cloud.totals(weights), 0), expected, rtol=1e-3, atol=1e-5)
-
-
-def test_fates_follow_the_cells_beyond_a_fork(small_tree):
-    # Four cells in five lie on the first branch, and a tenth of each chance is spread evenly.
-    np.testing.assert_allclose(path_shares(small_tree), [[0.77, 0.23], [0.77, 0.23], [1, 0], [1, 0], [0, 1]])

@@ -24,6 +24,7 @@ class Hints:
     """What the user knows. Every array but ``genes`` and ``root_parts`` has an entry for each cell."""
 
     root: Array | None = None  # a mask
+    starts: Mapping[str, Array] = field(default_factory=dict)  # where the user names several, the root's parts
     ends: Mapping[str, Array] = field(default_factory=dict)  # masks, by name
     capture: Array | None = None  # the times of collection
     labels: Array | None = None  # for naming what is found, never for finding it
@@ -32,12 +33,13 @@ class Hints:
 
     @property
     def named(self) -> list[Array]:
-        return [cells for cells in (self.root, *self.ends.values()) if cells is not None]
+        return [cells for cells in (self.root, *self.starts.values(), *self.ends.values()) if cells is not None]
 
     def take(self, rows: Array) -> Self:
         per_cell = {name: getattr(self, name) for name in ("root", "capture", "labels")}
         taken = {name: values[rows] for name, values in per_cell.items() if values is not None}
-        return replace(self, ends={name: cells[rows] for name, cells in self.ends.items()}, **taken)
+        starts, ends = ({name: cells[rows] for name, cells in each.items()} for each in (self.starts, self.ends))
+        return replace(self, starts=starts, ends=ends, **taken)
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,8 @@ class Fitted(ABC):
 
     genes_seen: Array  # a mask of the recipe's genes; the only source of `held_out`
     closed: bool = False  # time is a phase on [0, 1)
-    lineages: Sequence[str] = ()  # the names of the columns of a posterior's fates
+    lineages: Sequence[str] = ()
+    routes: Sequence[str] = ()  # the columns of a posterior's fates, where several may lead to one lineage
     span: tuple[float, float] = (-np.inf, np.inf)  # of its times
     calibrated: bool = True  # its intervals are to be widened to the error that `Calibration` measures
     directed: bool = False  # the direction of time is meant, even without a root
@@ -114,7 +117,7 @@ class Fitted(ABC):
         return None
 
     def pool_fates(self, by_chain: Array) -> Array:
-        """From cells × chains × lineages to cells × lineages."""
+        """From cells × chains × routes to cells × lineages."""
         total = np.einsum("icl->il", by_chain, dtype=np.float64)  # quicker than a mean over a middle axis
         return np.divide(total, by_chain.shape[1], out=total)
 

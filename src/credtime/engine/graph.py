@@ -16,7 +16,7 @@ _NEIGHBOURS = 20
 
 @dataclass(frozen=True)
 class Graph:
-    """Always connected: islands are joined at their nearest cells."""
+    """Islands are joined at their nearest cells."""
 
     points: Array
     neighbours: Array  # cells × k, nearest first, so each cell leads its own row
@@ -26,20 +26,25 @@ class Graph:
     @classmethod
     def of(cls, points: Array, n_neighbours: int = _NEIGHBOURS) -> "Graph":
         points = np.ascontiguousarray(points, np.float32)
-        k = min(n_neighbours, len(points) // 5 + 2)
-        neighbours = nearest(points, points, k)
+        return cls.linking(points, nearest(points, points, min(n_neighbours, len(points) // 5 + 2)))
+
+    @classmethod
+    def linking(cls, points: Array, neighbours: Array, anchors: Array | None = None) -> "Graph":
+        """Every cell can be reached from one of the ``anchors`` or, with none, from every other."""
         offsets = points[neighbours] - points[:, None]
         distance = np.sqrt(np.einsum("ijk,ijk->ij", offsets, offsets))
-        rows = np.repeat(np.arange(len(points)), k)
+        rows = np.repeat(np.arange(len(points)), neighbours.shape[1])
         edges = [(distance.ravel(), rows, neighbours.ravel())]
         while True:
             length, start, end = (np.concatenate(part) for part in zip(*edges, strict=True))
             lengths = sparse.csr_array((length + 1e-9, (start, end)), shape=(len(points),) * 2)
             n_islands, island = csgraph.connected_components(lengths, directed=False)
-            if n_islands == 1:
+            reached = np.bincount(island).argmax() if anchors is None else island[anchors]
+            adrift = np.setdiff1d(np.arange(n_islands), reached)
+            if not len(adrift):
                 gap = length[rows.size :].max(initial=0) / (np.median(distance[:, -1]) + 1e-30)
                 return cls(points, neighbours, lengths, float(gap))
-            edges += [_bridge(points, island == i) for i in range(n_islands) if i != np.bincount(island).argmax()]
+            edges += [_bridge(points, island == each) for each in adrift]
 
     def core(self, cells: Array) -> Array:
         """The more typical half of these cells, so that a stray one opens no short cut."""

@@ -58,7 +58,7 @@ def _place_few(fitted: Fitted, repeats: int, cells: Cells) -> dict[str, Array]:
     n_cells, per_chain = len(cells), fitted.n_versions // fitted.n_chains
     draws = np.empty((n_cells, fitted.n_versions, repeats), np.float32)
     means = np.empty((n_cells, fitted.n_versions))
-    fates = np.zeros((n_cells, fitted.n_chains, len(fitted.lineages)), np.float32)
+    fates = np.zeros((n_cells, fitted.n_chains, len(fitted.routes or fitted.lineages)), np.float32)
     extras = defaultdict(list)
     # One draw from each stratum of a cell's posterior gives a steadier interval than free draws would.
     offsets = np.empty((n_cells, fitted.n_versions))

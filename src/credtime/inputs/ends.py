@@ -21,38 +21,61 @@ from credtime.models.trajectory.plan import MOST_LINEAGES
 from credtime.prepare.formula.design import column
 from credtime.prepare.values.expression import Expression
 
+Root: TypeAlias = CellSpec | Mapping[str, CellSpec]
 Ends: TypeAlias = str | Sequence[CellSpec] | Mapping[str, CellSpec]
 
 
-def check_branches(branches: int | str, n_ends: int, *, cycle: bool | None, monotone: bool) -> None:
+def check_branches(branches: int | str, n_ends: int, n_starts: int, *, cycle: bool | None, monotone: bool) -> None:
     if branches != "auto" and not (isinstance(branches, int | np.integer) and 1 <= branches <= MOST_LINEAGES):
         raise InputError(f"branches={branches!r} is neither 'auto' nor a whole number from 1 to {MOST_LINEAGES}.")
     if n_ends > (MOST_LINEAGES if branches in (1, "auto") else int(branches)):
         raise InputError(f"ends names {n_ends} end states, and branches={branches!r}. Give fewer ends.")
+    if n_starts > 1 and (cycle or monotone or branches == 1):
+        raise InputError("root names several starts, and cycle=True, monotone= and branches=1 fit one path. Give one.")
     if cycle and monotone:
         raise InputError("A cycle cannot be monotone. Set only one of cycle= and monotone=.")
     if (cycle or monotone) and (n_ends > 1 or branches not in (1, "auto")):
         raise InputError("cycle= and monotone= are for one lineage. Leave out branches= and ends=.")
 
 
+def with_starts(adata: AnnData, hints: Hints, starts: Mapping[str, CellSpec], expression: Expression | None) -> Hints:
+    """The hints with a mask of each named start's cells, which together are the root."""
+    if not starts:
+        raise InputError("root is empty. Give a cell's name, 'column=value' or a marker gene for each start.")
+    cells, markers = _named_cells(adata, starts, "root", expression)
+    return replace(hints, root=np.any(list(cells.values()), axis=0), starts=cells, genes=markers)
+
+
 def with_ends(adata: AnnData, hints: Hints, ends: Ends | None, expression: Expression | None) -> Hints:
     """The hints with a mask of each named end's cells, and any genes that pointed at them."""
-    cells = {name: find_cells(adata, spec, "ends", expression) for name, spec in _by_name(ends).items()}
+    cells, markers = _named_cells(adata, ends, "ends", expression)
     for name, mask in cells.items():
-        if hints.root is not None and _mostly_the_same(mask, hints.root):
+        if any(_mostly_the_same(mask, start) for start in hints.starts.values() or [hints.root] if start is not None):
             raise InputError(f"ends: {name!r} is the same cells as the root. Name cells where a lineage finishes.")
+    return replace(hints, ends=cells, genes=np.union1d(hints.genes, markers))
+
+
+def _named_cells(
+    adata: AnnData, given: Ends | None, argument: str, expression: Expression | None
+) -> tuple[dict[str, Array], Array]:
+    specs = _by_name(given, argument)
+    cells = {name: find_cells(adata, spec, argument, expression) for name, spec in specs.items()}
     for first, second in combinations(cells, 2):
         if _mostly_the_same(cells[first], cells[second]):
-            raise InputError(f"ends: {first!r} and {second!r} are one end: they name the same cells. Leave one out.")
-    markers = match_genes(adata.var, _words_of(_by_name(ends).values()))
-    return replace(hints, ends=cells, genes=np.union1d(hints.genes, markers[markers >= 0]))
+            raise InputError(
+                f"{argument}: {first!r} and {second!r} are one {'end' if argument == 'ends' else 'state'}: they name "
+                "the same cells. Leave one out."
+            )
+    markers = match_genes(adata.var, _words_of(specs.values()))
+    return cells, markers[markers >= 0]
 
 
-def label_column(adata: AnnData, labels: str | None, root: CellSpec | None, ends: Ends | None) -> str | None:
+def label_column(adata: AnnData, labels: str | None, root: Root | None, ends: Ends | None) -> str | None:
     """The column that names lineages: the one given, or else the first with text that ``root`` or ``ends`` uses."""
     if labels is not None:
         return str(column(adata.obs, labels, "labels").name)
-    specs = _words_of([*([] if root is None else [root]), *_by_name(ends).values()])
+    starts = root.values() if isinstance(root, Mapping) else [] if root is None else [root]
+    specs = _words_of([*starts, *_by_name(ends, "ends").values()])
     typed = [spec.split("=", 1)[0].strip() for spec in specs if "=" in spec[1:]]
     known = {str(name).casefold() for name in adata.obs}
     used = [column(adata.obs, name, "root") for name in typed if name.casefold() in known]
@@ -79,7 +102,7 @@ def _name_of(spec: CellSpec, number: int) -> str:
     return spec.split("=", 1)[-1].strip() if isinstance(spec, str) else f"lineage_{number}"
 
 
-def _by_name(ends: Ends | None) -> dict[str, CellSpec]:
+def _by_name(ends: Ends | None, argument: str) -> dict[str, CellSpec]:
     if isinstance(ends, Mapping):
         pairs = [(str(name), spec) for name, spec in ends.items()]
     else:
@@ -87,5 +110,5 @@ def _by_name(ends: Ends | None) -> dict[str, CellSpec]:
         pairs = [(_name_of(spec, number), spec) for number, spec in enumerate(specs, 1)]
     named = {storable_name(name): spec for name, spec in pairs}
     if len(named) < len(pairs):
-        raise InputError(f"ends has a name twice: {listing(name for name, _ in pairs)}. Give a mapping of names.")
+        raise InputError(f"{argument} has a name twice: {listing(name for name, _ in pairs)}. Give a mapping of names.")
     return named

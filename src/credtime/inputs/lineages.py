@@ -12,7 +12,7 @@ from credtime.arrays import Array
 from credtime.errors import InputError, listing
 from credtime.genes.core.times import Times, lineage_groups
 from credtime.labels import UNDECIDED
-from credtime.models.trajectory.segments import segment_lineages
+from credtime.models.trajectory.edges import segment_lineages
 from credtime.prepare.formula.design import column
 from credtime.runtime.reuse import reused
 from credtime.timing import Timing

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from credtime.arrays import Array
+from credtime.numerics.neighbours import nearest
 from credtime.numerics.pca import leading_axes, principal_scores
 from credtime.numerics.whitening import residuals
 from credtime.prepare.coordinates import LinearMap, all_points, principal
@@ -22,6 +23,7 @@ _OTHER_ASSAY = re.compile(r"atac|lsi|adt|prot|cite|spatial|imag|morph", re.I)
 _BATCH_AXES, _MOST_BATCHES, _PLAIN_BATCH = 30, 200, 0.3
 _FEWEST_PREDICTORS = 10
 _AXES = 5  # of an embedding, by which it is judged
+_MAP, _NEAR_ON_MAP = 3, 20  # of a map with so few axes, the genes around each place on it are predicted
 _PREDICTABLE = 0.3
 _LEAK = 0.6  # held-out genes explain nearly all that is left of a derived embedding, and about a fifth of another
 
@@ -52,12 +54,17 @@ def embedding_maps(
     for name, columns in embeddings.items():
         given = _without_nuisance(blank.times(pick[:, columns]), side, nuisance, seed, asked=asked)
         given, target = principal(given, given(logged, side))
+        # One with a column for each feature sums nothing up: the features are themselves components.
         derived.append(
-            bool(fold.size) and _is_derived(name, side[:, columns], judge, held_out, has_signal=n_signals > 0)
+            fold.size > len(columns) and _is_derived(name, side[:, columns], judge, held_out, has_signal=n_signals > 0)
         )
         if not derived[-1]:
             parts.append([given] * len(components))
         elif n_signals:
+            if target.shape[1] <= _MAP:  # so bent that no linear prediction would keep its branches apart
+                target = np.ascontiguousarray(target, np.float32)
+                target = predictors[0][nearest(target, target, min(_NEAR_ON_MAP, len(target)))].mean(axis=1)
+                target -= target.mean(axis=0)
             parts.append([_predict(base, x, target) for base, x in zip(components, predictors, strict=True)])
         else:  # there is nothing to predict but the held-out genes themselves
             parts.append(components)

@@ -16,6 +16,7 @@ from credtime.prepare.nuisance.modules import module_axes
 from credtime.prepare.weighted import Weighted
 
 _MOST_COMPONENTS = 100
+_CROWDED = 1.25  # where the signals crowd this close to the noise, as those of many rare fates do, more lie under it
 _SPARE = 10  # components beyond those above the noise, so that the last ones show its level
 
 
@@ -64,6 +65,8 @@ def learn_gene_maps(
         kept[cycle.genes], spectrum = False, cycle.rest
     modules, curved = module_axes(weighted, spectrum)
     size = int(np.clip(len(spectrum.variance) + _SPARE, N_COMPONENTS, _MOST_COMPONENTS))
+    if len(spectrum.variance) > _SPARE and np.median(spectrum.variance) < _CROWDED * spectrum.noise:
+        size = _MOST_COMPONENTS
     masks = [kept & (cells.gene_folds != fold) for fold in range(cells.n_folds)]
     axes = fold_loadings(
         weighted.covariance,

@@ -9,7 +9,7 @@ import pandas as pd
 from credtime.prepare.genes import assign_folds
 from credtime.prepare.standardised import Scaling
 from credtime.store.fingerprint import fingerprint
-from credtime.store.old_trajectory import trajectory_of_format_1
+from credtime.store.old_trajectory import edges_of_format_2, trajectory_of_format_1
 
 FORMAT_VERSION = 3
 
@@ -128,5 +128,5 @@ STEPS: Mapping[int, list[Callable[[Record], Record]]] = {
         _mfa_batches,
         _ouija_modalities,
     ],
-    2: [_unmarked],
+    2: [_unmarked, edges_of_format_2],
 }

@@ -1,11 +1,14 @@
-"""Bring a `trajectory` of format 1 up to format 2."""
+"""Bring a `trajectory` of an earlier format up to the next."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from credtime.arrays import Array
+from credtime.labels import ROOT, TRUNK, segment_name
+from credtime.models.trajectory.edges import single_edge
 
 _MAP = ("from_genes", "from_side", "offset")
 _DEPTH_COLUMNS = 2  # which come before the nuisance design among a map's side columns
@@ -50,31 +53,49 @@ def _fit(fold: Mapping[str, Any]) -> dict[str, Any]:
     return fit | {"noise_scale": fold["loudness"][fold["step"]], "power": fold["trust"], "size": len(fold["offset"])}
 
 
-def _tree(state: Mapping[str, Any], folds: list[Mapping[str, Any]]) -> tuple[Any, list[dict[str, Array]]]:
-    from credtime.models.trajectory.segments import segment_lineages, segment_of_states, segment_table
-    from credtime.models.trajectory.states import States
-    from credtime.models.trajectory.tree import Tree
-
-    trees, times = [], []
-    for fold in folds:
-        routes, parent = [np.flatnonzero(on) for on in fold["lineages"].T], np.full(len(fold["prior"]), -1)
-        for route in routes:
-            parent[route[1:]] = route[:-1]
-        states = States(fold["means"], fold["covariance"], fold["prior"])
-        trees.append(Tree(states, parent, np.array([route[-1] for route in routes])))
-        times.append(((fold["edges"][:-1] + fold["edges"][1:]) / 2)[fold["step"]])
-    names = [str(name) for name in state["lineages"]]
+def _tree(state: Mapping[str, Any], folds: list[Mapping[str, Any]]) -> tuple[pd.DataFrame, list[dict[str, Array]]]:
+    """The segments are the groups of lineages that share states in the first fold, and the forks are the splits."""
+    names, splits = np.array([str(name) for name in state["lineages"]]), state["splits"]
     support = state["support"].query(f"lineages >= {len(names)}")["support"].sum()
-    table = segment_table(names, np.full(len(names), support), trees, times)
+    groups = np.array(sorted({tuple(on) for on in folds[0]["lineages"]} | {(True,) * len(names)}, reverse=True))
+    time = ((folds[0]["edges"][:-1] + folds[0]["edges"][1:]) / 2)[folds[0]["step"]]
+    rows: dict[str, dict[str, Any]] = {}
+    for number, group in enumerate(groups):
+        name = segment_name(list(names[group]), [*rows, *names]) if number else TRUNK
+        above = [segment for segment, other in zip(rows, groups, strict=False) if other[group].all()]
+        start, lower, upper = [rows[above[-1]]["end"] if above else 0.0] * 3
+        end = max(time[(folds[0]["lineages"] == group).all(axis=1)].max(initial=0), start)
+        if group.sum() == 1 and name in splits.index:
+            lower, upper = min(splits.at[name, "lower"], start), max(splits.at[name, "upper"], start)
+        rows[name] = {"parent": above[-1] if above else "", "lineages": ", ".join(names[group]), "start": start}
+        rows[name] |= {"end": end, "start_lower": lower, "start_upper": upper, "support": support if above else 1.0}
     branchings = []
-    for fold, tree in zip(folds, trees, strict=True):
-        size = fold["prior"] @ tree.own
-        odds = tree.on * np.maximum(size, size.max() / 3) ** (1 / _FATE_POWER)
+    for fold in folds:
+        on = fold["lineages"]
+        size = fold["prior"] @ (on & (on.sum(axis=1, keepdims=True) == 1))
+        odds = on * np.maximum(size, size.max() / 3) ** (1 / _FATE_POWER)
         branching = {
             "when": np.eye(len(fold["edges"]) - 1, dtype=np.float32)[fold["step"]],
             "bound": odds / odds.sum(axis=1, keepdims=True),
             "leanings": np.zeros((1 + len(fold["offset"]), len(names)), np.float32),
-            "segment": segment_of_states(tree, segment_lineages(table, names)),
+            "segment": np.where(on.astype(int) @ ~groups.T > 0, np.inf, groups.sum(axis=1)).argmin(axis=1),
         }
         branchings.append(branching)
-    return table, branchings
+    return pd.DataFrame.from_dict(rows, "index").rename_axis("segment"), branchings
+
+
+def edges_of_format_2(record: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Format 2 has a table only for a tree or a line, and names no nodes."""
+    if record["model"] != "trajectory":
+        return record
+    if "tree" not in record:
+        is_loop = bool(record["state"]["closed"])
+        edges = single_edge(ROOT if is_loop else "end", "loop" if is_loop else TRUNK)
+    else:
+        tree = record["tree"].reset_index(names="segment").astype({"segment": str, "parent": str, "lineages": str})
+        forks = {name: f"fork {number}" for number, name in enumerate(tree["parent"].unique()[1:], 1)}
+        nodes = {"": ROOT} | dict(zip(tree["segment"], tree["segment"], strict=True)) | forks
+        edges = pd.DataFrame({"from": tree["parent"].map(nodes), "to": tree["segment"].map(nodes)})
+        edges = edges.join(tree.drop(columns="parent")).rename(index=str)
+        edges.insert(4, "routes", edges["lineages"])
+    return {**record, "edges": edges, "state": {**record["state"], "edges": edges}}

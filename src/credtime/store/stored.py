@@ -63,13 +63,16 @@ def store_fit(
     posterior = xr.Dataset({"pseudotime": (("chain", "draw", "cell"), draws)}, coords)
     if parameters is not None:
         posterior = posterior.assign(parameters.data_vars)
-    by_cell = {"draws": cells.draws, "folds": cells.by_fold, **(obsm or {})}
+    by_cell = {"draws": cells.draws, "folds": cells.by_fold}
+    for name, values in (obsm or {}).items():
+        by_cell[name] = values.set_axis(adata.obs_names) if isinstance(values, pd.DataFrame) else values
     decided = None
     if cells.fates is not None:
         names = [storable_name(str(name)) for name in cells.fates.columns]
         by_cell["fates"] = fates = pd.DataFrame(cells.fates.to_numpy(), adata.obs_names, names, copy=False)
         obs = {"lineage": decided_lineages(fates), **(obs or {})}
-        decided = {"lineages": names, "n_cells": np.count_nonzero(fates.to_numpy() >= DECIDED, axis=0)}
+        ways = by_cell.get("routes", fates)  # those that the gene tests follow
+        decided = {"lineages": names, "n_cells": np.count_nonzero(np.asarray(ways) >= DECIDED, axis=0)}
     if cells.fates_by_fold is not None:
         by_cell["fold_fates"] = cells.fates_by_fold.reshape(adata.n_obs, -1)
     one_row_each = genes.index.equals(adata.var_names)

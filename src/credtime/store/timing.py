@@ -30,6 +30,8 @@ def read_timing(adata: AnnData, time_key: str) -> Timing:
     genes = read_genes(adata, time_key)
     unseen = ~adata.var_names.isin(genes.index[genes["used"].to_numpy(bool)])
     folds, fates = own_entry(adata, time_key, "obsm", "folds"), own_fates(adata, time_key)
+    if fates is not None and "routes" in record["state"]:  # a lineage has a course on each way to it
+        fates = own_entry(adata, time_key, "obsm", "routes")
     if folds is None:
         by_fold, fold_of_gene, held_out, fold_fates = time[:, None], one_fold, unseen, fates
     else:

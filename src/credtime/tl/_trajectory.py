@@ -1,6 +1,6 @@
 """The recommended model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -8,8 +8,7 @@ from anndata import AnnData
 
 from credtime.arrays import Scale
 from credtime.fit import Fit
-from credtime.inputs.cells import CellSpec
-from credtime.inputs.ends import Ends, check_branches, label_column, with_ends
+from credtime.inputs.ends import Ends, Root, check_branches, label_column, with_ends, with_starts
 from credtime.inputs.genes import Mask
 from credtime.inputs.measurements import read_measurements
 from credtime.models.trajectory.capture import CAPTURE
@@ -25,7 +24,7 @@ _FEWEST_CELLS = 20
 def trajectory(
     adata: AnnData,
     *,
-    root: CellSpec | None = None,
+    root: Root | None = None,
     branches: int | Literal["auto"] = "auto",
     ends: Ends | None = None,
     labels: str | None = None,
@@ -42,24 +41,27 @@ def trajectory(
 ) -> Fit:
     """Find the shape that the cells follow, and order them along it, with an interval for each.
 
-    The shape is a line, a tree, a loop or none, and is in ``fit.diagnostics.shape``. The genes are split into folds.
-    Each fold of genes is left out of one fit, and the fits are pooled. Time runs from 0 to 1 and is the share of cells
-    that come earlier.
+    ``fit.diagnostics.shape`` is a line, a tree, a loop, a graph (routes that merge, or a ring with a way out), a forest
+    (unconnected processes) or none. The genes are split into folds. Each fold of genes is left out of one fit, and the
+    fits are pooled. Time runs from 0 to 1 and is the share of cells that come earlier.
 
     Writes the estimate and its 95% interval to ``obs[key]``, ``obs[key_lower]`` and ``obs[key_upper]``, and joint
-    draws to ``obsm[key_draws]``. Unless it fits a loop or ``branches=1``, it adds ``obsm[key_fates]``,
-    ``obs[key_lineage]``, ``obs[key_segment]`` and the tables ``uns[key]["tree"]`` and ``uns[key]["ends"]``.
+    draws to ``obsm[key_draws]``, and the shape to the table ``uns[key]["edges"]``. Unless it fits a loop or
+    ``branches=1``, it adds ``obsm[key_fates]``, ``obs[key_lineage]``, ``obs[key_segment]`` and the tables ``"ends"``
+    and ``"candidates"``. A line or a tree also has the table ``"tree"``, a graph ``obsm[key_routes]``, and a forest
+    ``obs[key_part]``.
 
     Args:
         adata: Cells × genes, in memory, on disk or backed by Dask.
         root: Where time starts: a cell's name, ``"column=value"``, a gene that is high there, or a list of these.
+            A mapping from names to these gives several starts.
         branches: ``"auto"`` finds the number of lineages, 1 gives a line, and a larger number is the most to fit.
         ends: Where lineages end, each given like ``root``. A mapping also names them. Each gets its own lineage, and
             no others are fitted unless ``branches`` is a larger number.
         labels: A column of ``obs``. Each lineage is named after the label of its last cells, which never changes the
             fit. By default the column in ``root`` or ``ends``; with none, each lineage's best marker gene.
-        cycle: Whether to fit a loop. By default one is fitted if the cells lie on a ring and follow nothing else. An
-            interval whose lower end is above its upper end wraps past 1.
+        cycle: Whether to fit a loop. By default one is fitted if the cells lie on a ring and follow nothing else.
+            ``False`` also keeps routes from merging. An interval whose lower end is above its upper end wraps past 1.
         capture_time: A column of ``obs`` with the time at which each cell was collected, as a prior on its time.
         use_rep: One or several keys of ``obsm`` to fit in place of the genes' components. By default an integrated
             embedding, such as Harmony's, is used if there is one and ``adjust`` is not set. ``"X"`` prevents that.
@@ -83,13 +85,15 @@ def trajectory(
     """
     job = Job.begin(adata, "trajectory", key_added, rng, _FEWEST_CELLS)
     data = read_measurements(adata, layer, scale, use_rep, offer_integrated=adjust is None, named=mask_var)
-    job = job.given(root, data, capture_time)
-    hints = with_ends(adata, job.hints, ends, data.expression)
-    check_branches(branches, len(hints.ends), cycle=cycle, monotone=monotone)
+    job = job.given(None if isinstance(root, Mapping) else root, data, capture_time)
+    hints = with_starts(adata, job.hints, root, data.expression) if isinstance(root, Mapping) else job.hints
+    hints = with_ends(adata, hints, ends, data.expression)
+    check_branches(branches, len(hints.ends), len(hints.starts), cycle=cycle, monotone=monotone)
     if labels := label_column(adata, labels, root, ends):
         hints = replace(hints, labels=adata.obs[labels].array)
     known = {} if hints.capture is None else {CAPTURE: ranks(hints.capture)}
     settings = {
+        "root": root,
         "branches": branches,
         "ends": ends,
         "labels": labels,

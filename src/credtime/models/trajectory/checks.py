@@ -1,56 +1,92 @@
-"""Whether to trust a trajectory's lineages."""
+"""Whether to trust a trajectory's shape."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from credtime.arrays import Array
 from credtime.errors import InputError, listing
-from credtime.fit import Finding
-from credtime.models.trajectory.branching import FoundTree
-from credtime.models.trajectory.consensus import Candidate
+from credtime.fit import ARBITRARY_DIRECTION, Diagnostics, Finding
+from credtime.models.trajectory.account import Account
+from credtime.models.trajectory.curves import arc_length
 from credtime.models.trajectory.fates import path_shares
-from credtime.models.trajectory.plan import MOST_LINEAGES, Plan
+from credtime.models.trajectory.network import Network
+from credtime.models.trajectory.plan import MOST_LINEAGES, TENTATIVE, Plan
+from credtime.models.trajectory.states import whitening
+from credtime.prepare.gene_maps import Ring
+from credtime.prepare.nuisance.cycle import PLAIN_HOLE
 
-TIMED_BY_LINE = Finding(
-    "caution",
-    "timed_by_line",
-    "The gene folds differ about the order along the tree, so the times are mostly those along a line. "
-    "Treat the forks as tentative, or set branches=1.",
-)
-_FIRM = 0.75  # the share of gene folds that must agree on an end, or on its absence
-_BARELY = 1.2  # an `End.clarity` that half of the genes would lose
+_SURE = 0.6  # the support that another sample of cells would hardly undo
 _ONE_END = 2.0  # noise sd
+_BACK_TO_BACK = -0.4  # a cosine
 
 
-def check_lineages(plan: Plan, lineages: Sequence[str], left_out: Sequence[str]) -> list[Finding]:
-    """Would another seed, other genes or a higher limit change the ends?"""
-    count, findings = len(lineages), []
-    if count > 1:
-        message = f"The cells follow a tree with {count} lineages: {listing(lineages)}."
-        findings.append(Finding("note", "lineages", message))
+def check_ring(ring: Ring | None, cycle: bool | None, may_loop: bool) -> tuple[bool, list[Finding]]:
+    """Whether the genes show a ring that is the process, for a loop to be fitted where the search finds no shape."""
+    if cycle is not None or ring is None or ring.beside:
+        return bool(cycle), []
+    genes = f"a cycle of {len(ring.genes):,} genes ({listing(ring.genes[:5])}, ...)"
+    message = f"The cells follow {genes}, and little else. Set cycle=True for the loop, or cycle=False if it is none."
+    return may_loop and ring.depth > PLAIN_HOLE, [Finding("caution", "loop", message)]
+
+
+def check_shape(account: Account, branches: int | str, *, needs_a_root: bool) -> Diagnostics:
+    plan, lineages = account.plan, account.labels.lineages
+    findings = _describe(plan, lineages) + ([] if needs_a_root else _check_start(plan, lineages))
+    missed = [name for name, end in zip(account.left_out.index, plan.left_out, strict=True) if end.evidence >= 1]
     if any(end.name for end in plan.ends):
-        findings += _check_named(plan, left_out)
-    elif over_the_limit := _check_limit(plan):
-        findings += over_the_limit
-    elif plan.branches != 1:
-        findings += _check_support(plan, lineages, left_out)
-    if plan.branches != "auto" and count < int(plan.branches):
-        message = f"The data supports {count} of the {plan.branches} lineages asked for. The others never part clearly."
+        findings += _check_named(plan, missed)
+    elif missed:
+        findings.append(_over_the_limit(len(lineages), len(missed)))
+    elif branches == "auto":
+        findings += _check_support(plan, lineages)
+    if branches != "auto" and len(lineages) < int(branches):
+        message = (
+            f"The data supports {len(lineages)} of the {branches} lineages asked for. The others never part clearly."
+        )
         findings.append(Finding("caution", "unsupported", message))
-    return findings
+    if tentative := [name for name in account.left_out.index if name not in missed and branches != 1]:
+        message = f"Less clear ends were not fitted: {listing(tentative)}. The table 'candidates' has their cells."
+        findings.append(Finding("note", "candidates", message))
+    if needs_a_root:
+        ends = pd.concat([account.start, account.ends])
+        candidates = listing((f"{name} (cell {cell})" for name, cell in ends["cell"].items()))
+        message = f"{ARBITRARY_DIRECTION.message} The data's ends are candidates: {candidates}. The first was used."
+        findings.append(ARBITRARY_DIRECTION._replace(message=message))
+    support = min((end.support for end in plan.ends if end.name is None), default=1.0)
+    return Diagnostics(findings, {"shape_support": support}, plan.skeleton.shape)
 
 
-def require_own_cells(found: Sequence[FoundTree], ends: Sequence[Candidate]) -> None:
-    """A named end must be a lineage of its own, and hold its own cells."""
+def require_own_arms(plan: Plan) -> None:
+    """Each of several starts must begin a path, and not lie along one."""
+    skeleton = plan.skeleton
+    meet_and_stop = any(len(skeleton.entering(end)) > 1 for end in skeleton.ends)
+    part = [skeleton.parts[skeleton.leaving(node)[0]] for node in skeleton.starts]
+    for start, node, own in zip(plan.starts, skeleton.starts, part, strict=True):
+        others = [other.name for other, its in zip(plan.starts, part, strict=True) if its == own and other is not start]
+        arm = skeleton.segments[skeleton.leaving(node)[0]]
+        is_on_the_way = len(arm.path) == 2 and (meet_and_stop or len(skeleton.entering(arm.target)) > 1)
+        if others and (start.evidence < TENTATIVE or is_on_the_way):
+            raise InputError(
+                f"root: {start.name!r} is no start of its own: it lies on the path from {listing(others)}. "
+                "Leave it out, or name cells from the beginning of its own arm."
+            )
+
+
+def require_own_cells(plan: Plan, networks: Sequence[Network], weights: Sequence[Array]) -> None:
+    """A named end must be a lineage of its own, and hold its own cells. ``weights`` are each fold's p(state | cell)."""
+    ends, by_end = plan.ends, np.eye(len(plan.ends))[plan.skeleton.route_ends]
     named = [(lineage, end) for lineage, end in enumerate(ends) if end.name is not None]
+    folds = list(zip(networks, weights, strict=True))
     for lineage, end in named:
-        apart = np.mean([_apart(each, end.last, [other.last for other in ends]) for each in found], axis=0)
+        apart = np.mean([_apart(*fold, end.last, [other.last for other in ends]) for fold in folds], axis=0)
         apart[lineage] = np.inf
         if apart.min() < _ONE_END and (twin := ends[apart.argmin()].name):
             raise InputError(f"ends: {end.name!r} and {twin!r} are one end: their cells are alike. Leave one out.")
     for lineage, end in named:
-        fates = np.mean([each.weights[end.last] @ path_shares(each.tree) for each in found], axis=0)
+        fates = np.mean([each[end.last] @ path_shares(network) @ by_end for network, each in folds], axis=0)
         votes = np.bincount(fates.argmax(axis=1), minlength=len(ends)) / len(fates)
         if votes[lineage] < 0.5:
             rival = ends[int(np.argmax(votes - np.eye(len(ends))[lineage]))].name or "another end"
@@ -60,50 +96,71 @@ def require_own_cells(found: Sequence[FoundTree], ends: Sequence[Candidate]) -> 
             )
 
 
-def _apart(found: FoundTree, cells: Array, groups: Sequence[Array]) -> Array:
-    """The distance in noise sd from where the tree puts these cells to where it puts each group."""
-    places = found.tree.states.means @ found.tree.states.whiten
-    centres = np.array([found.weights[group].mean(axis=0) @ places for group in (cells, *groups)])
+def _apart(network: Network, weights: Array, cells: Array, groups: Sequence[Array]) -> Array:
+    """The distance in noise sd from where the network puts these cells to where it puts each group."""
+    places = network.states.means @ network.states.whiten
+    centres = np.array([weights[group].mean(axis=0) @ places for group in (cells, *groups)])
     return np.linalg.norm(centres[1:] - centres[0], axis=1)
 
 
-def _check_named(plan: Plan, left_out: Sequence[str]) -> list[Finding]:
+def _describe(plan: Plan, lineages: Sequence[str]) -> list[Finding]:
+    skeleton, names = plan.skeleton, listing(lineages)
+    messages: dict[str, Any] = {
+        "tree": f"The cells follow a tree with {len(lineages)} lineages: {names}.",
+        "graph": f"The cells follow routes that part and meet again, or come from several starts, to {names}.",
+        "forest": f"The cells follow {skeleton.parts.max() + 1} unconnected processes, which end in {names}.",
+    }
+    findings = [Finding("note", "lineages", messages[skeleton.shape])] if skeleton.shape in messages else []
+    for end in skeleton.returns:
+        name = lineages[skeleton.ends.index(end)]
+        message = (
+            f"The start lies on a ring, and the lineage {name!r} leads back to it. Which way round the cells go is "
+            "arbitrary unless capture_time= sets it. cycle=True fits the ring alone."
+        )
+        findings.append(Finding("note", "loop", message))
+    return findings
+
+
+def _check_start(plan: Plan, lineages: Sequence[str]) -> list[Finding]:
+    """Two lineages that leave the root at once, and back to back, are one path with the root partway along it."""
+    skeleton, whiten = plan.skeleton, whitening(plan.covariance)
+    trunk, sides = skeleton.segments[0], skeleton.leaving(skeleton.segments[0].target)
+    if skeleton.shape != "tree" or len(sides) != 2 or arc_length(trunk.path @ whiten)[-1] > _ONE_END:
+        return []
+    first, second = (np.subtract(*skeleton.segments[side].path[:4][[-1, 0]]) @ whiten for side in sides)
+    if first @ second > _BACK_TO_BACK * np.linalg.norm(first) * np.linalg.norm(second):
+        return []
+    message = (
+        "The root is not at an end: it lies partway along a path, and time runs from it both ways. If the process "
+        f"starts in one of {listing(lineages)}, make that the root. The table 'ends' has a cell for each."
+    )
+    return [Finding("caution", "root_inside", message)]
+
+
+def _check_named(plan: Plan, missed: Sequence[str]) -> list[Finding]:
     findings = []
-    if missed := [name for name, end in zip(left_out, plan.left_out, strict=True) if end.support >= _FIRM]:
+    if missed:
         message = f"Some cells end elsewhere, at {listing(missed)}, and are given a named fate. Name that end too."
         findings.append(Finding("caution", "fork", message))
-    if len(plan.ends) > 1 and (unseen := [end.name for end in plan.ends if end.name and not end.support]):
+    if len(plan.ends) > 1 and (unseen := [end.name for end in plan.ends if end.name and end.evidence < TENTATIVE]):
         message = f"The genes alone show no end at {listing(unseen)}. Leave a passing state out of ends=."
         findings.append(Finding("caution", "unsupported", message))
     return findings
 
 
-def _check_limit(plan: Plan) -> list[Finding]:
-    limit = MOST_LINEAGES if plan.branches == "auto" else int(plan.branches)
-    wanted = int(np.median([search.n_clear for search in plan.searches]))
-    if len(plan.ends) < limit or wanted <= limit:
-        return []
-    remedy = (
-        "That is the limit: fit one part of the tree at a time." if limit == MOST_LINEAGES else "Set branches='auto'."
-    )
-    message = f"The cells seem to fork into {wanted} lineages, more than the {limit} fitted, so some are misplaced."
-    return [Finding("caution", "fork", f"{message} {remedy}")]
-
-
-def _check_support(plan: Plan, lineages: Sequence[str], left_out: Sequence[str]) -> list[Finding]:
-    """A number that the user gave settles the ends that only just pass."""
-    least = _BARELY if plan.branches == "auto" else 0
-    weak = [name for name, end in zip(lineages, plan.ends, strict=True) if end.support < _FIRM or end.clarity < least]
-    missed = [name for name, end in zip(left_out, plan.left_out, strict=True) if end.support > 1 - _FIRM]
-    if len(lineages) == 1:  # folds that put a line's end in different cells agree on its shape
-        if np.mean([len(search.ends) == 1 for search in plan.searches]) >= _FIRM:
-            return []
-        weak = []
-    doubts = [f"{listing(weak)} is only just found"] if weak else []
-    if missed:
-        doubts.append(f"some gene folds also find {listing(missed)}")
+def _over_the_limit(n_fitted: int, n_missed: int) -> Finding:
+    is_ours = n_fitted >= MOST_LINEAGES
     message = (
-        f"The ends are uncertain: {', and '.join(doubts)}. Another seed, or other genes, may change that. "
-        "Naming the ends (ends=) or their number (branches=) settles it."
+        f"The cells seem to fork into {n_fitted + n_missed} lineages, more than the {n_fitted} fitted, so some are "
+        f"misplaced. {'That is the limit: fit one part of the tree at a time.' if is_ours else 'Leave out branches=.'}"
     )
-    return [Finding("caution", "uncertain_shape", message)] if doubts else []
+    return Finding("caution", "fork", message)
+
+
+def _check_support(plan: Plan, lineages: Sequence[str]) -> list[Finding]:
+    weak = [name for name, end in zip(lineages, plan.ends, strict=True) if end.support < _SURE]
+    message = (
+        f"The end {listing(weak)} is only just found, and another seed may lose it. Look at its marker in the table "
+        "'ends', and then name the ends (ends=) or their number (branches=)."
+    )
+    return [Finding("caution", "uncertain_shape", message)] if weak else []

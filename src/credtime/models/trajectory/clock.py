@@ -1,23 +1,27 @@
-"""When each state of a tree comes.
+"""When each state of a network comes.
 
-Expression orders the states of one lineage, but says little of how time on one compares with time on another. Two
-readings are common: every lineage moves at one pace, or all of them end together. Each state's time spans both.
+Expression orders the states of one route, but says little of how time on one compares with time on another. There are
+three common readings: expression changes at one pace, every stretch of time has as many cells on each segment, or
+cells flow on at a steady rate and all lineages end together. Each state's time spans the readings that the data allows.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import ndtr, softmax
 
 from credtime.arrays import Array
 from credtime.engine.grid import middles
+from credtime.models.trajectory.guide import Guide
+from credtime.models.trajectory.network import Network
 from credtime.models.trajectory.states import rank_edges
-from credtime.models.trajectory.tree import Tree
 from credtime.numerics.ranks import ranks
 
 _STEPS = 96
-_DRIFT = 0.025  # sd by which a lineage's time may be off under either reading
-_ENDS_WITH_THE_REST = (0.6, 0.85)  # of the longest lineage: from where that is out of the question to as likely as not
+_DRIFT = 0.025  # sd by which a lineage's time may be off under any reading
+_CAPTURE_PULL = 0.4  # the share that times of collection have in comparing one lineage's time with another's
+_PACE_SD = 0.4
+_PACE_WEIGHT = 0.4
 
 
 @dataclass(frozen=True)
@@ -30,25 +34,27 @@ class Clock:
         """Of each state."""
         return self.when @ middles(self.edges)
 
+    @property
+    def sd(self) -> Array:
+        return np.sqrt(np.maximum(self.when @ middles(self.edges) ** 2 - self.time**2, 0))
 
-def set_clock(tree: Tree, weights: Array, size: int, guide: Array | None = None, pull: float = 0) -> Clock:
-    """``weights`` is p(state | cell), and the first ``size`` coordinates are those of expression.
 
-    ``guide`` is another time for each cell, on the scale of ranks, which has the share ``pull`` in the result.
-    """
+def set_clock(network: Network, weights: Array, size: int, guide: Guide | None, capture: Array | None) -> Clock:
+    """``weights`` is p(state | cell), and the first ``size`` coordinates are those of expression."""
     cells = weights.sum(axis=0, dtype=np.float64) + 1e-3
-    length = tree.lengths(size)
-    at_one_pace = np.interp(length, *_distribution(weights @ length))
-    together, width, doubt = _ending_together(tree, cells)
-    longest_after = (tree.on * length[tree.tips]).max(axis=1) / (length.max() + 1e-30)
-    share = np.interp(longest_after, _ENDS_WITH_THE_REST, [0, 0.5])
-    middle = share * together + (1 - share) * at_one_pace
-    variance = share * (1 - share) * (together - at_one_pace) ** 2 + doubt + width**2 / 12
-    variance += _DRIFT**2 * ~tree.on.all(axis=1)
-    if guide is not None:
-        guided = guide @ weights / cells
-        scatter = np.maximum(guide**2 @ weights / cells - guided**2, 0)
-        pulled = pull * cells / (cells + 0.05)  # a state with no cells has no guide
+    times, chance = readings(network, cells, size)
+    if guide is not None and (pull := guide.pull(weights[guide.rows] @ (chance @ times))):
+        known = weights[guide.rows]
+        on_line = (guide.line @ known + 1e-3 * chance @ times) / (known.sum(axis=0) + 1e-3)
+        times, chance = np.vstack([times, ranks(on_line, cells)]), np.r_[(1 - pull) * chance, pull]
+    middle = chance @ times
+    step = np.bincount(network.links.ravel(), np.tile(np.abs(np.subtract(*middle[network.links])), 2))
+    variance = chance @ np.square(times - middle) + np.square(step / np.bincount(network.links.ravel())) / 12
+    variance += _DRIFT**2 * ~network.skeleton.is_trunk[network.segment]
+    if capture is not None:
+        guided = capture @ weights / cells
+        scatter = np.maximum(capture**2 @ weights / cells - guided**2, 0)
+        pulled = _CAPTURE_PULL * cells / (cells + 0.05)  # a state with no cells has no guide
         variance = (1 - pulled) * variance + pulled * scatter + pulled * (1 - pulled) * (guided - middle) ** 2
         middle = (1 - pulled) * middle + pulled * guided
     below = ndtr((np.linspace(0, 1, _STEPS + 1) - middle[:, None]) / (np.sqrt(variance)[:, None] + 1e-4))
@@ -58,21 +64,24 @@ def set_clock(tree: Tree, weights: Array, size: int, guide: Array | None = None,
     return Clock(when, rank_edges(cells[None] @ when))
 
 
-def _distribution(values: Array) -> tuple[Array, Array]:
-    order = np.argsort(values)
-    return values[order], ranks(values)[order]
+def readings(network: Network, cells: Array, size: int) -> tuple[Array, Array]:
+    """Readings × states: the share of its part's cells that come before each. Also the chance of each reading."""
+    skeleton, chains = network.skeleton, network.chains
+    shared = cells / np.bincount(network.links.ravel())
+    counts = [shared[chain[:-1]] + shared[chain[1:]] for chain in chains]
+    onwards = skeleton.after @ [each.sum() for each in counts]
+    # A step takes the share of the time that is left which it holds of the cells that are left.
+    hazards = [each / (left - np.cumsum(each) + each / 2) for each, left in zip(counts, onwards, strict=True)]
+    elapsed = np.array([network.elapsed(steps) for steps in (network.step_lengths(size), counts, hazards)])
+    elapsed[2] = -np.expm1(-elapsed[2])
 
+    spans = np.array([elapsed[:, chain[-1]] - elapsed[:, chain[0]] for chain in chains]).T + 1e-9
+    weight = np.sqrt(spans[0] * [each.sum() for each in counts])
+    pace = np.log(spans[0] / spans[1:])
+    spread = np.average(np.square(pace - np.average(pace, 1, weight)[:, None]), 1, weight)
+    chance = np.r_[_PACE_WEIGHT, (1 - _PACE_WEIGHT) * softmax(-spread * len(chains) / (2 * _PACE_SD**2))]
 
-def _ending_together(tree: Tree, cells: Array) -> tuple[Array, Array, Array]:
-    """Each state's time and width if every lineage's cells are spread evenly up to time 1, and the sampling variance.
-
-    A state takes the share of the time that is left which it holds of the cells that are left.
-    """
-    after = tree.from_tips(cells)
-    spent = np.minimum(cells / after, 1 - 1e-9)
-    left = np.exp(tree.from_root(np.log1p(-spent)))
-    left_before = left / (1 - spent)
-    time = 1 - (left + left_before) / 2
-    # As for Greenwood's formula, less the trunk's part, which moves every cell alike.
-    relative_variance = tree.from_root(np.where(tree.on.all(axis=1), 0, spent / (after - cells + 1)))
-    return time, left_before - left, (1 - time) ** 2 * np.minimum(relative_variance, 1)
+    part = skeleton.parts[network.segment]
+    for own in np.unique(part)[:, None] == part:
+        elapsed[:, own] = [ranks(reading[own], cells[own]) for reading in elapsed]
+    return elapsed, chance

@@ -1,52 +1,81 @@
-"""What a cell on a tree will become.
+"""What a cell will become.
 
-A state passes its cells on to the lineages beyond it. Young cells can still change course, so for them the side of an
+A state passes its cells on to the routes beyond it. Young cells can still change course, so for them the side of an
 early fork counts for less than the direction in which they lean.
 """
+
+from dataclasses import dataclass
 
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.models.trajectory.tree import Tree
+from credtime.engine.grid import normalise
+from credtime.models.trajectory.network import Network
 
-# Cells become bound to their path over this stretch of their lineage, or of time if that comes first.
-_BOUND_ALONG, _BOUND_IN_TIME = (0.2, 0.8), (0.45, 0.7)
-_LEAN = 4.0  # log odds for a typical late cell
-_NOISE_LEAN = 0.45  # the most that noise alone may move them, as an sd
+# Cells become bound to their path over this share of their lineage or, if sooner, this many noise sd from the start.
+_BOUND_ALONG, _BOUND_BEYOND = (0.55, 0.8), (16.0, 24.0)
+_LEAN = 0.3  # log odds for each noise sd that a young cell has gone towards a fate
 _EVEN = 0.1  # the part of a state's fates that ignores the lineages' sizes, so that no undecided cell is sure
 
 
-def path_shares(tree: Tree) -> Array:
-    """States × lineages: at each fork, cells go on in proportion to those that are found beyond it."""
-    after = tree.from_tips(tree.states.prior)
-    siblings = np.bincount(tree.parent[1:], after[1:], len(after))[tree.parent[1:]]
-    log_chance = tree.from_root(np.r_[0, np.log(after[1:] / siblings)])
-    shares = tree.on * np.exp(log_chance[tree.tips] - log_chance[:, None])
-    return (1 - _EVEN) * shares + _EVEN * tree.on / tree.on.sum(axis=1, keepdims=True)
+@dataclass(frozen=True)
+class Branching:
+    """What a network's states say of a cell."""
+
+    when: Array  # states × steps: p(step | state)
+    bound: Array  # states × routes: the chance that a cell is bound to take each
+    leanings: Array  # (1 + coordinates) × routes: the log odds of each for a cell that is not
+    segment: Array  # of each state, in the table of edges
+    within_reach: Array | None = None  # states × routes, with several starts: whether they have a start in common
+
+    def fates(self, weights: Array, points: Array) -> Array:
+        bound = weights @ self.bound
+        log_odds = (self.leanings[1:].T @ points.T).T + self.leanings[0]  # NumPy is slow on short rows
+        if self.within_reach is not None:
+            log_odds += np.log(weights @ self.within_reach + 1e-30)
+        return bound + normalise(log_odds)[0] * np.maximum(1 - bound.sum(axis=1, keepdims=True), 0)
 
 
-def bound_shares(tree: Tree, time: Array, size: int, named: Array) -> Array:
-    """States × lineages: the chance that a cell is bound for each fate. With the chance that is left, it only leans.
-
-    Cells at the ``named`` states are bound on the user's word.
-    """
-    shares, length = path_shares(tree), tree.lengths(size)
-    by_length = np.interp(length / (shares @ length[tree.tips] + 1e-30), _BOUND_ALONG, [0, 1])
-    bound = np.maximum(by_length, np.interp(time, _BOUND_IN_TIME, [0, 1])) * ~tree.on.all(axis=1)
-    return (np.maximum(bound, named)[:, None] * shares).astype(np.float32)
+def route_shares(network: Network) -> Array:
+    """At each fork, cells go on in proportion to those that are found beyond it."""
+    skeleton = network.skeleton
+    beyond = skeleton.after @ np.bincount(network.segment, network.states.prior, len(skeleton.segments)) + 1e-9
+    source = np.array([-1 if each.source in skeleton.starts else each.source for each in skeleton.segments])
+    chance = beyond / ((source[:, None] == source) @ beyond)
+    return np.exp(np.log(chance) @ skeleton.on_route)
 
 
-def leanings(tree: Tree, time: Array, size: int) -> Array:
-    """(1 + coordinates) × lineages: the log odds of each fate, as a linear function of a cell's place.
+def path_shares(network: Network) -> Array:
+    """States × routes: the share of a state's cells that take each."""
+    on = network.skeleton.on_route[network.segment]
+    shares = on * route_shares(network)
+    return (1 - _EVEN) * shares / shares.sum(axis=1, keepdims=True) + _EVEN * on / on.sum(axis=1, keepdims=True)
 
-    At the root they are the lineages' sizes. From there they follow the covariance of place and fate among
-    the later states.
-    """
-    means, shares = tree.states.means[:, :size], path_shares(tree)
-    late = tree.states.prior * time**2 / (tree.states.prior @ time**2)
-    places = means - late @ means
-    slopes = (places.T * late) @ shares
-    signal = np.sqrt(late @ (places @ slopes) ** 2).mean()
-    noise = np.sqrt(np.einsum("ij,ik,kj->j", slopes, tree.states.covariance[:size, :size], slopes)).mean()
-    slopes *= min(_LEAN / (signal + 1e-30), _NOISE_LEAN / (noise + 1e-30))
-    return np.vstack([np.log(shares[0]) - means[0] @ slopes, slopes], dtype=np.float32)
+
+def branching_of(network: Network, when: Array, size: int, named: Array) -> Branching:
+    """Cells at the ``named`` states are bound on the user's word."""
+    skeleton, shares = network.skeleton, path_shares(network)
+    distance = network.distance(size)
+    along = distance / (shares @ distance[np.array(skeleton.ends)[skeleton.route_ends]])
+    in_noise = distance / np.sqrt(np.diag(network.states.covariance)[:size].mean())
+    bound = np.maximum(np.interp(along, _BOUND_ALONG, [0, 1]), np.interp(in_noise, _BOUND_BEYOND, [0, 1]))
+    is_first = np.array([each.source in skeleton.starts for each in skeleton.segments])[network.segment]
+    bound = np.maximum(bound * ~is_first, named)[:, None] * shares
+    reach = None
+    if len(skeleton.starts) > 1:
+        firsts = np.array([route[0] for route in skeleton.routes])
+        reach = (skeleton.on_route @ (firsts[:, None] == firsts))[network.segment].astype(np.float32)
+    return Branching(when, bound.astype(np.float32), _leanings(network, shares, size), network.segment, reach)
+
+
+def _leanings(network: Network, shares: Array, size: int) -> Array:
+    """At the start the odds follow the routes' sizes. Each then grows in the direction of its own states."""
+    states, firsts = network.states, [network.skeleton.segments[route[0]].source for route in network.skeleton.routes]
+    means, own = states.means[:, :size], states.prior[:, None] * (shares > 0.99 * shares.max(axis=0))
+    directions = own.T @ means / own.sum(axis=0)[:, None] - states.prior @ means
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True) + 1e-30
+    directions -= directions.mean(axis=0)
+    noise = np.sqrt(np.einsum("ij,jk,ik->i", directions, states.covariance[:size, :size], directions)).mean()
+    slopes = _LEAN * directions / (noise + 1e-30)
+    at_start = np.log(route_shares(network)) / 2 - np.einsum("ij,ij->i", means[firsts], slopes)
+    return np.vstack([at_start, slopes.T], dtype=np.float32)

@@ -10,30 +10,16 @@ import pandas as pd
 from credtime.arrays import Array
 from credtime.engine.contract import Fitted, State
 from credtime.engine.folds import FittedFolds
-from credtime.engine.grid import normalise
 from credtime.engine.posterior import OnGrid
 from credtime.fit import ARBITRARY_DIRECTION, Diagnostics, Placement
 from credtime.models.trajectory.capture import cloud_of
+from credtime.models.trajectory.fates import Branching
 from credtime.models.trajectory.line import Line
 from credtime.models.trajectory.states import States
 from credtime.prepare.cells import Cells
 
-_TABLES = ("tree", "ends")  # stored beside the state, where users find them
-
-
-@dataclass(frozen=True)
-class Branching:
-    """What a tree's states say of a cell."""
-
-    when: Array  # states × steps: p(step | state)
-    bound: Array  # states × lineages: the chance that a cell is bound for each fate
-    leanings: Array  # (1 + coordinates) × lineages: the log odds of each fate for a cell that is not
-    segment: Array  # of each state, in the table of the tree
-
-    def fates(self, weights: Array, points: Array) -> Array:
-        bound = weights @ self.bound
-        leaning = normalise((self.leanings[1:].T @ points.T).T + self.leanings[0])[0]  # NumPy is slow on short rows
-        return bound + leaning * np.maximum(1 - bound.sum(axis=1, keepdims=True), 0)
+_BEYOND_DEPTH = 0.03  # where the order explains this much of the genes once depth is allowed for, it is more than depth
+_TABLES = ("edges", "tree", "ends", "candidates")  # stored beside the state, where users find them
 
 
 @dataclass(frozen=True)
@@ -79,9 +65,10 @@ class FittedTrajectory(FittedFolds):
     advice: ClassVar = {"root_inside": "If lineages leave it in several directions, leave out branches=1."}
 
     def __init__(self, fits: Sequence[FittedFold], account: Mapping[str, Any], diagnostics: Diagnostics) -> None:
-        super().__init__([replace(fit, n_segments=len(account.get("tree", ()))) for fit in fits])
+        super().__init__([replace(fit, n_segments=len(account.get("edges", ()))) for fit in fits])
         self.account, self.diagnostics = account, diagnostics
         self.lineages = [str(name) for name in account["lineages"]]
+        self.routes = [str(name) for name in account.get("routes", self.lineages)]
         self.n_coordinates = [fit.size for fit in fits]
 
     @classmethod
@@ -108,23 +95,31 @@ class FittedTrajectory(FittedFolds):
         findings, shape = diagnostics.findings, diagnostics.shape
         if self.diagnostics.has(ARBITRARY_DIRECTION.code):  # its own finding names candidates for a root
             findings = [finding for finding in findings if finding != ARBITRARY_DIRECTION]
+        if diagnostics.measures.get("held_out_variance", 0) > _BEYOND_DEPTH:
+            findings = [each._replace(level="note") if each.code == "depth" else each for each in findings]
         if diagnostics.has("no_trajectory"):
-            findings = [finding for finding in findings if finding.code not in ("fork", "uncertain_shape", "lineages")]
+            findings = [
+                finding for finding in findings if finding.code not in ("fork", "uncertain_shape", "lineages", "gap")
+            ]
             shape = "none"
         return super().conclude(Diagnostics(findings, diagnostics.measures, shape))
 
     def pool_fates(self, by_chain: Array) -> Array:
         odds = super().pool_fates(by_chain)
+        if len(self.routes) > len(self.lineages):
+            odds = odds @ np.eye(len(self.lineages))[self.account["route_ends"]]
         odds **= self.account.get("fate_power", 1)  # results of format 1 have one
         return np.divide(odds, odds @ np.ones((odds.shape[1], 1)), out=odds)
 
     def slots(self, placed: Placement) -> dict[str, Any]:
         obsm, tables = dict(placed.extras), {name: self.account[name] for name in _TABLES if name in self.account}
-        if "tree" not in tables:
-            return {"obsm": obsm}
+        if not self.lineages:
+            return {"obsm": obsm, "tables": tables}
         codes = obsm.pop("segment", np.ones((len(placed.time), 1))).argmax(axis=1)
-        return {
-            "obsm": obsm,
-            "obs": {"segment": pd.Categorical.from_codes(codes, tables["tree"].index)},
-            "tables": tables,
-        }
+        obs = {"segment": pd.Categorical.from_codes(codes, tables["edges"]["segment"])}
+        if "parts" in self.account:
+            part, names = pd.factorize(np.asarray(self.account["parts"]))
+            obs["part"] = pd.Categorical.from_codes(part[codes], names)
+        if len(self.routes) > len(self.lineages) and placed.fates_by_fold is not None:
+            obsm["routes"] = pd.DataFrame(super().pool_fates(placed.fates_by_fold), columns=self.routes)
+        return {"obsm": obsm, "obs": obs, "tables": tables}

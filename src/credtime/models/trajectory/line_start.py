@@ -23,7 +23,6 @@ from credtime.runtime.blocks import dense
 _MOST_COORDINATES = 15
 LINE_CELLS = 3000
 _FAINT = 0.6  # nats a cell by which a curve beats a Gaussian cloud
-_FAINT_POWER = 0.75
 _SMALL_PANEL = 40
 _CELL_FOLDS = 10
 _PLANES_AMONG = 5
@@ -53,9 +52,7 @@ def find_line(
 
     def line_from(start: Array) -> tuple[Line, float]:
         line, gain = fit_line(cloud.take(kept), start[kept], pull[kept], closed=closed, monotone=monotone)
-        # A faint curve is partly fitted to noise, and its intervals would be too narrow.
-        states = replace(line.states, power=float(np.interp(gain, [0, _FAINT], [_FAINT_POWER, 1])))
-        return replace(line, states=states).timed_by(everyone.points), gain
+        return line.timed_by(everyone.points), gain
 
     line, gain = line_from(_first_phases(cloud, hints) if closed else _first_times(graph, hints))
     has_genes = len(cells.genes) > _SMALL_PANEL and not cells.embedded.size
@@ -66,6 +63,13 @@ def find_line(
         if gain < _FAINT:
             line = max(line, rival, key=lambda each: _breadth_along(breadth, each.time_of(cloud.points)))
     return line, size
+
+
+def line_through(points: Array, graph: Graph, root: Array, start: Array) -> Array:
+    """The cells' times on one line from the ``root``, with no genes held out."""
+    size = min(points.shape[1], _MOST_COORDINATES)
+    cloud = Cloud(np.ascontiguousarray(points[:, :size]), np.zeros(size))
+    return fit_line(cloud, start, _pull_to_root(graph, root))[0].time_of(cloud.points)
 
 
 def turned_alike(loops: Sequence[Line], points: Sequence[Array], hints: Hints) -> list[Line]:

@@ -1,4 +1,4 @@
-"""`trajectory` on the engine's contract: agree on the shape, fit it without each fold, and give one account of it."""
+"""`trajectory` on the engine's contract: settle the shape, fit it without each fold, and give one account of it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -8,37 +8,34 @@ import numpy as np
 
 from credtime.arrays import Array
 from credtime.engine.contract import Fitted, Hints, Model, State
-from credtime.engine.folds import GeneFolds, pointed_alike, rough_time
+from credtime.engine.folds import GeneFolds, pointed_alike
 from credtime.fit import Diagnostics, Finding
+from credtime.labels import ROOT, TRUNK
+from credtime.models.trajectory import checks
 from credtime.models.trajectory.account import Account
-from credtime.models.trajectory.branching import FoundTree, fit_tree
-from credtime.models.trajectory.capture import cloud_of
-from credtime.models.trajectory.checks import TIMED_BY_LINE
-from credtime.models.trajectory.clock import set_clock
-from credtime.models.trajectory.fates import bound_shares, leanings
-from credtime.models.trajectory.fitted import Branching, FittedFold, FittedTrajectory
+from credtime.models.trajectory.capture import CAPTURE, cloud_of
+from credtime.models.trajectory.clock import Clock, set_clock
+from credtime.models.trajectory.edges import single_edge
+from credtime.models.trajectory.fates import branching_of, route_shares
+from credtime.models.trajectory.fitted import FittedFold, FittedTrajectory
+from credtime.models.trajectory.forks import node_times
+from credtime.models.trajectory.gaps import check_gaps
+from credtime.models.trajectory.guide import Guide
 from credtime.models.trajectory.line import Line
-from credtime.models.trajectory.line_start import LINE_CELLS, find_line, turned_alike, weighted_graph
+from credtime.models.trajectory.line_start import find_line, turned_alike, weighted_graph
 from credtime.models.trajectory.names import Names
-from credtime.models.trajectory.plan import Plan, agree_on_ends
-from credtime.models.trajectory.segments import segment_lineages, segment_of_states
-from credtime.models.trajectory.shape import check_ring
-from credtime.numerics.ranks import ranks
+from credtime.models.trajectory.network import Network, fit_network
+from credtime.models.trajectory.plan import Asked, Plan, make_plan, pooled_points
 from credtime.prepare.cells import Cells
 from credtime.prepare.recipe import Preparation, Prepared
-from credtime.runtime.machine import in_parallel
 
 _SAMPLE = 4000  # cells that the curves learn from
-_SETTLED = 0.01  # a `_discord`
-_STEADY_ORDER, _AS_STEADY = 0.93, 0.05  # correlations between the folds' times
-_SAME_WAY = 0.85  # the correlation between the times on a tree and on a line
-_GUIDE_CELLS = 2000
-_LINE_PULL = 0.92  # the rest keeps the tree's order within the intervals
 
 
 @dataclass(frozen=True)
 class PlannedHints(Hints):
     plan: Plan | None = None  # None for a loop
+    guide: Guide | None = None
     stand_in: bool = False  # the root is not the user's
 
 
@@ -46,7 +43,9 @@ class PlannedHints(Hints):
 class FreshFold(FittedFold):
     """With what the account needs, and nothing stores."""
 
-    found: FoundTree | None = None
+    network: Network | None = None
+    of_sample: Array | None = None  # p(state | cell)
+    clock: Clock | None = None
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,7 @@ class Trajectory(Model):
     monotone: bool = False
     may_loop: bool = False
     # The rest is set by `adapted`.
-    closed: bool = False
+    has_ring: bool = False
     of_ring: Sequence[Finding] = ()
     names: Names = field(default_factory=Names)
 
@@ -69,101 +68,86 @@ class Trajectory(Model):
         return Preparation(n_sample=_SAMPLE, closed=bool(self.cycle))
 
     def adapted(self, prepared: Prepared) -> Model:
-        closed, of_ring = check_ring(prepared.ring, self.cycle, self.may_loop)
+        has_ring, of_ring = checks.check_ring(prepared.ring, self.cycle, self.may_loop)
         names = Names(prepared.data.obs.index[prepared.sample.position], prepared.data.symbols[prepared.used])
-        return GeneFolds(replace(self, closed=closed, of_ring=of_ring, names=names))
+        return GeneFolds(replace(self, has_ring=has_ring, of_ring=of_ring, names=names))
 
     def plan(self, folds: Sequence[Cells], hints: Hints, rng: np.random.Generator) -> Sequence[Hints]:
-        planned = PlannedHints(**vars(hints))
+        planned, points = PlannedHints(**vars(hints)), pooled_points([cells.points for cells in folds])
         if hints.root is None and hints.capture is not None:
             planned = replace(planned, root=hints.capture <= np.quantile(hints.capture, 0.02))
-        elif hints.root is None and not self.closed:  # all folds start from the same stand-in
-            far_end = weighted_graph(folds[0].points).far_end([np.flatnonzero(end) for end in hints.ends.values()])
-            planned = replace(planned, root=np.isin(np.arange(len(folds[0])), far_end), stand_in=True)
-        if not self.closed:
-            planned = replace(planned, plan=agree_on_ends(folds, planned, 1 if self.monotone else self.branches))
+        if self.cycle:
+            return [planned] * len(folds)
+        ends = {name: np.flatnonzero(cells) for name, cells in hints.ends.items()}
+        root = planned.root
+        if root is None:  # all folds start from the same stand-in
+            root = np.isin(np.arange(len(points)), weighted_graph(points).far_end(list(ends.values())))
+        starts = {name: np.flatnonzero(cells) for name, cells in (hints.starts or {ROOT: root}).items()}
+        asked = Asked(starts, ends, 1 if self.monotone else self.branches, self.may_loop, self.has_ring)
+        plan = make_plan(points, folds[0].without(None).matrix, asked, rng)
+        # Noise can fill a ring's hole, and still leave its cells near one radius in the plane of its genes.
+        is_loop = plan.skeleton.shape == "loop" or (self.has_ring and plan.skeleton.shape in ("line", "tree"))
+        if not is_loop:
+            guide = Guide.of(points, np.flatnonzero(root)) if plan.skeleton.shape == "tree" else None
+            planned = replace(planned, root=root, stand_in=planned.root is None, plan=plan, guide=guide)
         return [planned] * len(folds)
 
     def fit(self, cells: Cells, hints: Hints, rng: np.random.Generator) -> Fitted:
+        """A line or a loop owes nothing to the plan, so that even on noise no gene has a part in its own time."""
         assert isinstance(hints, PlannedHints)
-        if hints.plan is None or len(hints.plan.ends) == 1:
-            return self._line(cells, hints)
-        found, size = fit_tree(cells, hints.plan.searches[cells.fold or 0], hints.plan.ends), cells.points.shape[1]
-        return FreshFold(found.tree.states, found.clock.edges, size, cells.visible, found=found)
+        if hints.plan is None or hints.plan.skeleton.shape == "line":
+            line, size = find_line(cells, hints, closed=hints.plan is None, monotone=self.monotone)
+            return FittedFold(line.states, line.edges, size, cells.visible, hints.plan is None)
+        return _fit_plan(hints.plan, hints.guide, cells)
 
     def reconcile(self, fits: Sequence[Any], folds: Sequence[Cells], hints: Sequence[Any]) -> FittedTrajectory:
-        fitted = self._joined(fits, folds, hints[0])
-        fitted.diagnostics = Diagnostics(self.of_ring, {}) + fitted.diagnostics
-        return fitted
-
-    def _joined(self, fits: Sequence[Any], folds: Sequence[Cells], planned: PlannedHints) -> FittedTrajectory:
-        if planned.plan is None:
-            return FittedTrajectory(_one_phase(fits, folds, planned), {"lineages": []}, Diagnostics([], {}, "loop"))
-        account = Account(planned.plan, folds[0].without(None), planned, self.names, stand_in=planned.stand_in)
-        if len(planned.plan.ends) == 1:
+        planned: PlannedHints = hints[0]
+        if (plan := planned.plan) is None:
+            message = "The cells go round a ring, so a loop is fitted. cycle=False prevents that."
+            found = Diagnostics([] if self.cycle else [Finding("note", "loop", message)], {}, "loop")
+            tables = {"lineages": [], "edges": single_edge(ROOT, "loop")}
+            return FittedTrajectory(_one_phase(fits, folds, planned), tables, found)
+        checks.require_own_arms(plan)
+        account = Account(plan, folds[0].without(None), planned, self.names)
+        found = checks.check_shape(account, self.branches, needs_a_root=planned.stand_in and not planned.ends)
+        found += check_gaps(plan, vouched=bool(planned.ends) or planned.capture is not None or self.branches == 1)
+        if plan.skeleton.shape != "graph":
+            found = Diagnostics(self.of_ring, {}) + found
+        if plan.skeleton.shape == "line":
             lines: list[Any] = pointed_alike(fits, folds, planned)
-            tables, diagnostics = account.of_line()
-            return FittedTrajectory(lines, tables if self.branches != 1 else {"lineages": []}, diagnostics)
-        trees, by_line = self._steadied([fit.found for fit in fits], folds, planned)
-        tables, diagnostics = account.of_tree(trees)
-        if by_line:
-            diagnostics += Diagnostics([TIMED_BY_LINE], {})
-        on = segment_lineages(tables["tree"], tables["lineages"])
-        branched = [_branched(fit, tree, on) for fit, tree in zip(fits, trees, strict=True)]
-        return FittedTrajectory(branched, tables, diagnostics)
+            tables = account.tables(np.array([[0.0] * 3, [1.0] * 3]), np.ones(1))
+            if self.branches == 1:
+                tables = {"lineages": [], "edges": single_edge("end", TRUNK)}
+            return FittedTrajectory(lines, tables, found)
+        networks = [fit.network for fit in fits]
+        checks.require_own_cells(plan, networks, [fit.of_sample for fit in fits])
+        shares = np.mean([route_shares(network) for network in networks], axis=0)
+        return FittedTrajectory(fits, account.tables(node_times(networks, [fit.clock for fit in fits]), shares), found)
 
     @classmethod
     def restore(cls, state: State) -> FittedTrajectory:
         return FittedTrajectory.from_state(state)
 
-    def _line(self, cells: Cells, hints: Hints, n_cells: int = LINE_CELLS) -> FittedFold:
-        line, size = find_line(cells, hints, closed=self.closed, monotone=self.monotone, n_cells=n_cells)
-        return FittedFold(line.states, line.edges, size, cells.visible, self.closed)
 
-    def _steadied(self, trees: list[FoundTree], folds: Sequence[Cells], hints: Hints) -> tuple[list[FoundTree], bool]:
-        """A tree must not cost the order. Where its folds differ and a line's agree as well, the line sets the time.
-
-        Also returns whether that changes the order by much.
-        """
-        along_trees = [tree.weights @ tree.clock.time for tree in trees]
-        if _discord(trees, along_trees) < _SETTLED:
-            return trees, False
-        of_trees = _agreement(along_trees)
-        lines: Sequence[Fitted] = list(in_parallel(lambda cells: self._line(cells, hints, _GUIDE_CELLS), folds))
-        lines = pointed_alike(lines, folds, hints)
-        along_lines = [rough_time(line, cells) for line, cells in zip(lines, folds, strict=True)]
-        differs = _agreement([np.mean(along_trees, axis=0), np.mean(along_lines, axis=0)]) < _SAME_WAY
-        # A line that differs from a steady tree runs down one lineage and up another.
-        if _agreement(along_lines) < of_trees - _AS_STEADY or (differs and of_trees > _STEADY_ORDER):
-            return trees, False
-        retimed = []
-        for found, cells, time in zip(trees, folds, along_lines, strict=True):
-            clock = set_clock(found.tree, found.weights, cells.points.shape[1], time, _LINE_PULL)
-            retimed.append(replace(found, clock=clock))
-        return retimed, differs
-
-
-def _discord(trees: Sequence[FoundTree], times: Sequence[Array]) -> float:
-    """The share of the variance of time in which the folds differ, beyond what the cells' own noise accounts for.
-
-    Fits that each lack one of k folds differ about a cell by 1 / (k − 1) of its posterior variance.
-    """
-    noise = np.mean([tree.weights @ tree.clock.time**2 for tree in trees]) - np.mean(np.square(times))
-    return float((np.var(times, axis=0, ddof=1).mean() - noise / (len(trees) - 1)) / (np.var(times) + 1e-30))
-
-
-def _agreement(times: Sequence[Array]) -> float:
-    return float(np.corrcoef([ranks(time) for time in times])[np.triu_indices(len(times), 1)].mean())
+def _fit_plan(plan: Plan, guide: Guide | None, cells: Cells) -> FreshFold:
+    size = cells.points.shape[1]
+    into_fold = np.linalg.solve(plan.points.T.astype(float) @ plan.points, plan.points.T @ cells.points)
+    skeleton = plan.skeleton.moved([each.path @ into_fold for each in plan.skeleton.segments])
+    named = {lineage: end.last for lineage, end in enumerate(plan.ends) if end.name is not None}
+    cloud = cloud_of(cells, size)
+    network = fit_network(skeleton, into_fold.T @ plan.covariance @ into_fold, cloud, named)
+    weights = network.states.posterior(cloud.points)
+    clock = set_clock(network, weights, size, guide, cells.known.get(CAPTURE))
+    reached = np.zeros(len(network.states), bool)
+    for lineage, rows in named.items():
+        first = np.quantile(weights[rows] @ clock.time, 0.02)
+        reached |= network.own_states(lineage) & (clock.time >= first)
+    branching = branching_of(network, clock.when, size, reached)
+    fold = FreshFold(network.states, clock.edges, size, cells.visible, branching=branching)
+    return replace(fold, network=network, of_sample=weights, clock=clock)
 
 
 def _one_phase(fits: Sequence[FittedFold], folds: Sequence[Cells], hints: Hints) -> list[FittedFold]:
     points = [cloud_of(cells, fit.size, closed=True).points for fit, cells in zip(fits, folds, strict=True)]
     loops = turned_alike([Line(fit.states, fit.edges) for fit in fits], points, hints)
     return [replace(fit, states=loop.states, edges=loop.edges) for fit, loop in zip(fits, loops, strict=True)]
-
-
-def _branched(fit: FittedFold, found: FoundTree, on: Array) -> FittedFold:
-    tree, time = found.tree, found.clock.time
-    bound = bound_shares(tree, time, fit.size, found.named)
-    branching = Branching(found.clock.when, bound, leanings(tree, time, fit.size), segment_of_states(tree, on))
-    return FittedFold(tree.states, found.clock.edges, fit.size, fit.genes_seen, branching=branching)

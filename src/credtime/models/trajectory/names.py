@@ -24,16 +24,22 @@ class Names:
 
 
 def name_groups(
-    tips: list[Array], others: list[Array], cells: Cells, places: Array, hints: Hints, names: Names
+    tips: list[Array],
+    others: list[Array],
+    given: Sequence[str | None],
+    cells: Cells,
+    places: Array,
+    hints: Hints,
+    names: Names,
 ) -> pd.DataFrame:
-    """A typical cell and a marker for each group of cells, indexed by its name. The user's ends come first.
+    """A typical cell and a marker for each group of cells, indexed by its name. The first have the names ``given``.
 
     A marker sets its group apart from the ``tips``, of which the ``others`` may be mere copies.
     """
     groups = tips + others
     markers = list(names.genes[_best_markers(cells, groups, len(tips))]) if len(cells.genes) else [""] * len(groups)
     wanted = ["" if hints.labels is None else _commonest(hints.labels[group]) for group in groups]
-    wanted[: len(hints.ends)] = hints.ends
+    wanted[: len(given)] = [name or label for name, label in zip(given, wanted, strict=False)]
     typical = [group[np.square(places[group] - places[group].mean(axis=0)).sum(axis=1).argmin()] for group in groups]
     return pd.DataFrame({"cell": names.cells[typical], "marker": markers}, distinct_names(wanted, markers))
 

@@ -1,41 +1,178 @@
-"""Settle which lineages to fit, from the folds' searches and what the user asked for."""
+"""Settle the shape to fit, from the search and from what the user asked for. All the gene folds then fit that shape."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
+from scipy.special import expit
 
-from credtime.engine.contract import Hints
-from credtime.models.trajectory.consensus import Candidate, gather_ends, named_end
-from credtime.models.trajectory.ends import Search, find_ends
-from credtime.prepare.cells import Cells
+from credtime.arrays import Array
+from credtime.errors import InputError, listing
+from credtime.models.trajectory.geodesics import Geodesics, medoid
+from credtime.models.trajectory.parts import find_parts
+from credtime.models.trajectory.pruning import End, Genes
+from credtime.models.trajectory.search import Search, search
+from credtime.models.trajectory.skeleton import Skeleton, skeleton_of
+from credtime.models.trajectory.states import Cloud, squared_norms
+from credtime.models.trajectory.tree import Tree, lay_out
+from credtime.numerics.pca import principal_scores
+from credtime.runtime.blocks import Block, take_rows
 
 MOST_LINEAGES = 64
-_ASKED_FOR = 0.8  # the clarity that is enough for a lineage when the user gives their number
+TENTATIVE = 0.75  # the evidence from which an end is a candidate, and is fitted if the user asks for more lineages
+_LOOP_MAJORITY = 0.85  # of the repeats must find a loop, unless the genes show it too
+_SUPPORT_SLOPE = 5.0  # of the log odds that an end is real, against its log evidence
+
+
+@dataclass(frozen=True)
+class Terminal:
+    """A start or an end."""
+
+    last: Array  # the cells that stand for it
+    evidence: float
+    share: float = 0.0  # of the cells, on its own states
+    name: str | None = None  # the user's
+
+    @property
+    def support(self) -> float:
+        return float(expit(_SUPPORT_SLOPE * np.log(self.evidence + 1e-9)))
+
+
+@dataclass(frozen=True)
+class Asked:
+    """Cells are given by their positions."""
+
+    starts: Mapping[str, Array]
+    ends: Mapping[str, Array]
+    branches: int | str
+    may_loop: bool
+    has_ring: bool = False  # the genes show one
 
 
 @dataclass(frozen=True)
 class Plan:
-    branches: int | str  # as the user gave it
-    searches: list[Search]  # one for each fold
-    ends: list[Candidate]  # those to fit: the named ones, and then the larger
-    left_out: list[Candidate]
+    points: Array  # the cells' components, from all the genes
+    skeleton: Skeleton
+    covariance: Array
+    starts: list[Terminal]
+    ends: list[Terminal]  # in the order of the skeleton's
+    left_out: list[Terminal]  # the firmest first
+    counts: Array  # of the firm ends in each repeat of the search
+    support: Array  # of each segment
+
+    def among(self, points: Array, rows: Array) -> "Plan":
+        """The plan of the cells at these ``rows``, as one of all the cells."""
+        starts, ends, left_out = (
+            [replace(each, last=rows[each.last], share=each.share * len(rows) / len(points)) for each in group]
+            for group in (self.starts, self.ends, self.left_out)
+        )
+        return replace(self, points=points, starts=starts, ends=ends, left_out=left_out)
+
+    def beside(self, other: "Plan") -> "Plan":
+        n_repeats = min(len(self.counts), len(other.counts))
+        return Plan(
+            self.points,
+            self.skeleton.beside(other.skeleton),
+            (self.covariance + other.covariance) / 2,
+            self.starts + other.starts,
+            self.ends + other.ends,
+            sorted(self.left_out + other.left_out, key=lambda end: -end.evidence),
+            self.counts[:n_repeats] + other.counts[:n_repeats],
+            np.r_[self.support, other.support],
+        )
 
 
-def agree_on_ends(folds: Sequence[Cells], hints: Hints, branches: int | str) -> Plan:
+def pooled_points(folds: Sequence[Array]) -> Array:
+    """The components that the folds' have in common, the first of unit variance."""
+    points = principal_scores(np.hstack(folds), folds[0].shape[1])
+    return (points / points[:, 0].std()).astype(np.float32)
+
+
+def make_plan(points: Array, logged: Block, asked: Asked, rng: np.random.Generator) -> Plan:
+    plans = []
+    for names, rows in find_parts(points, asked.starts):
+        own = {name: np.flatnonzero(np.isin(rows, cells)) for name, cells in asked.ends.items()}
+        ends = {name: cells for name, cells in own.items() if len(cells) > len(asked.ends[name]) / 2}
+        starts = {name: np.flatnonzero(np.isin(rows, asked.starts[name])) for name in names}
+        values = logged if len(rows) == len(points) else take_rows(logged, rows)
+        plan = _plan_part(points[rows], Genes.of(values), replace(asked, starts=starts, ends=ends), rng)
+        plans.append(plan.among(points, rows))
+    plan = reduce(Plan.beside, plans)
+    if missing := set(asked.ends) - {end.name for end in plan.ends}:
+        raise InputError(f"ends: the cells of {listing(missing)} lie in several processes. Name each end apart.")
+    if len(plan.skeleton.routes) > MOST_LINEAGES:
+        raise InputError(
+            f"There are {len(plan.skeleton.routes)} routes from the starts to the ends, and the limit is "
+            f"{MOST_LINEAGES}. Give fewer starts, set branches=, or fit one part of the cells at a time."
+        )
+    return plan
+
+
+def _plan_part(points: Array, genes: Genes, asked: Asked, rng: np.random.Generator) -> Plan:
+    """The search runs from the first start. The other starts, and the named ends, are paths that it must keep."""
+    (first, root), *others = asked.starts.items()
+    named = [*others, *asked.ends.items()]
+    paths = []
+    if named:
+        geodesics = Geodesics.of(points, [root])
+        paths = [geodesics.path_to(medoid(geodesics.smoothed, cells)) for _, cells in others]
+        paths += [geodesics.path_to_far_side(cells) for cells in asked.ends.values()]
+    starts = np.array([medoid(points, cells) for cells in asked.starts.values()])
+    majority = (0.5 if asked.has_ring else _LOOP_MAJORITY) if asked.may_loop else None
+    found = search(points, genes, starts, paths, majority, rng)
+
+    given = [Terminal(cells, end.evidence, 0, name) for (name, cells), end in zip(named, found.given, strict=True)]
+    count = _number_to_add(found, asked)
+    chosen = sorted(found.ends[:count], key=lambda end: -len(end.cells))
+    held = {len(others) + number: cells for number, cells in enumerate(asked.ends.values())}
+    tree = _settled(found.tree, [end.number for end in found.given + chosen], points, held)
+    skeleton = skeleton_of(tree, len(others))
+
+    def terminal(end: End) -> Terminal:
+        return Terminal(end.last, end.evidence, len(end.cells) / len(found.sample))
+
+    ends = given[len(others) :] + [terminal(end) for end in chosen]
+    for node in skeleton.ends[len(ends) :]:  # where routes meet and stop, or lead back to the start
+        place = skeleton.segments[skeleton.entering(node)[0]].path[-2 if node in skeleton.returns else -1]
+        ends.append(Terminal(np.argsort(squared_norms(points - place))[: len(points) // 50 + 3], np.inf))
+    left_out = [terminal(end) for end in found.ends[count:] if end.evidence >= TENTATIVE]
+    counts = np.array([len(asked.ends) + sum(end.evidence >= 1 for end in each.ends) for each in found.repeats])
+    given.insert(0, Terminal(root, np.inf, 0, first))
+    support = _segment_support(skeleton, ends, found, points)
+    return Plan(points, skeleton, tree.states.covariance, given[: len(starts)], ends, left_out, counts, support)
+
+
+def _number_to_add(found: Search, asked: Asked) -> int:
     """With named ends, others are added only up to a number that the user gives."""
-    assert hints.root is not None
-    root, n_cells, asked = hints.root, len(folds[0]), 0 if branches == "auto" else int(branches)
-    most = max(asked, len(hints.ends)) or MOST_LINEAGES
-    limit, strictness = MOST_LINEAGES if hints.ends else most, _ASKED_FOR if asked > 1 else 1
-    searches = find_ends([cells.points for cells in folds], root, limit, strictness)
-    candidates = gather_ends(searches, n_cells)
-    named, taken = [], set()
-    for name, cells in hints.ends.items():
-        end, same = named_end(name, np.flatnonzero(cells), candidates, n_cells)
-        named.append(end)
-        taken.update(same)
-    others = [each for position, each in enumerate(candidates) if position not in taken]
-    count = min(sum(each.support > 0.5 for each in others), most - len(named))
-    count = count if named else max(count, 1)
-    return Plan(branches, searches, named + sorted(others[:count], key=lambda each: -each.size), others[count:])
+    evidence = np.array([end.evidence for end in found.ends])
+    if asked.branches == "auto":
+        return 0 if asked.ends else min(int(np.sum(evidence >= 1)), MOST_LINEAGES)
+    return min(int(np.sum(evidence >= TENTATIVE)), max(int(asked.branches) - len(asked.ends), 0))
+
+
+def _settled(tree: Tree, numbers: Sequence[int], points: Array, held: Mapping[int, Array]) -> Tree:
+    """The tree of these paths alone. Laid out again from fitted paths, it finds its forks anew."""
+    cloud = Cloud(points, np.zeros(points.shape[1]))
+    for _ in range(2):
+        tree = lay_out([tree.path(number) for number in numbers], tree.loops(), tree.states.covariance)
+        own = tree.on & (tree.on.sum(axis=1, keepdims=True) == 1)
+        tree = tree.fitted_to(cloud, [(cells, own[:, number]) for number, cells in held.items()])
+        numbers = range(len(numbers))
+    return tree
+
+
+def _segment_support(skeleton: Skeleton, ends: Sequence[Terminal], found: Search, points: Array) -> Array:
+    """For a segment that some lineages share, the share of the repeats whose tree has it too."""
+    places = np.array([points[end.last].mean(axis=0) for end in ends])
+    seen = []
+    for each in found.repeats:
+        ways = [each.tree.way_to(state) for state in each.tree.states.misfit(places).argmin(axis=1)]
+        on = np.array([np.isin(np.arange(len(each.tree.parent)), way) for way in ways]).T
+        seen.append((on == skeleton.on_lineage[:, None]).all(axis=2).any(axis=1))
+    # The repeats all have the same loops, and their trees say nothing of which lineages lie beyond one.
+    support = np.ones(len(skeleton.segments)) if found.tree.joins.size else np.mean(seen, axis=0)
+    for number, lineages in enumerate(skeleton.on_lineage):
+        if lineages.sum() == 1:
+            support[number] = ends[lineages.argmax()].support
+    return support

@@ -1,122 +1,223 @@
-"""A rough map of the cells: small groups of them, and the shortest way from the root to each."""
+"""The shape of a trajectory: directed segments between starts, forks, merges and ends."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
 from credtime.arrays import Array
-from credtime.models.trajectory.states import distances, squared_distances, squared_norms
-from credtime.numerics.neighbours import nearest
+from credtime.models.trajectory.curves import arc_length
+from credtime.models.trajectory.tree import Tree
 
-_NEIGHBOURS = 8
-_CELLS_PER_GROUP = 30
-_FEWEST_GROUPS, _MOST_GROUPS = 12, 200
-_OUTLYING_SEEDS = 0.4  # the share of groups that start from the most unusual cells, so that a rare state gets its own
-_FROM_NOISE = 20  # with this many components, the last is taken to be noise
-_TOUCHING = 0.05  # the share of the smaller group's neighbours that lie in the other
-_LONG_STEP = 2.5  # times the usual distance between neighbouring groups
-_LEAP_COST = 3.0
+_STUB = 3  # states: a start that is no farther from a loop lies on it
+
+
+@dataclass(frozen=True)
+class Segment:
+    source: int
+    target: int
+    path: Array  # from the one node to the other
 
 
 @dataclass(frozen=True)
 class Skeleton:
-    centres: Array  # groups × coordinates
-    parent: Array  # the group before each on the way from the root, which has a negative one
-    group: Array  # of each cell
-    links: Array  # groups × groups: how many cells' worth of neighbours each has in the other
-    smoothed: Array  # each cell's mean with its neighbours
-    covariance: Array  # of the cells about their groups
+    """Nodes are numbered from 0. A segment comes after all that lead to it."""
 
-    @classmethod
-    def of(cls, points: Array, root: Array) -> "Skeleton":
-        """``points`` are principal components of cells in random order, and ``root`` the positions of some."""
-        variance = points.var(axis=0) + 1e-30
-        signal = np.sqrt(np.clip(1 - 0.8 * variance[-1] / variance, 0.01, 1)) if len(variance) >= _FROM_NOISE else 1
-        # A rare state lives on a small component, so those count for more than their variance.
-        scale = (signal * variance**-0.2).astype(np.float32)
-        neighbours = nearest(points * scale, points * scale, int(np.clip(len(points) // 50, 3, _NEIGHBOURS)))
-        smoothed = points.take(neighbours.T, axis=0).mean(axis=0)
-        calm = smoothed.take(neighbours.T, axis=0).mean(axis=0)
-        count = int(np.clip(len(points) // _CELLS_PER_GROUP, _FEWEST_GROUPS, _MOST_GROUPS))
-        outlying = _farthest_first(calm * (signal**2 / np.sqrt(variance)), root[0], int(_OUTLYING_SEEDS * count))
-        seeds = np.r_[outlying, np.arange(count - len(outlying))]
-        group = _k_means(smoothed * scale, calm[seeds] * scale)
-        centres = group_means(smoothed, group)
-        start = squared_distances(np.median(calm[root], axis=0, keepdims=True) * scale, centres * scale).argmin()
-        links, size = _links(group, neighbours), np.bincount(group)
-        parent = _shortest_ways(centres * scale, links / np.minimum.outer(size, size), int(start))
-        residuals = points - centres[group]
-        covariance = residuals.T @ residuals / max(len(points) - len(centres), 1)
-        return cls(centres, parent, group, links, smoothed, covariance)
+    segments: list[Segment]
+    starts: list[int]
+    ends: list[int]  # one for each lineage
+    returns: dict[int, int]  # the start to which an end leads back
 
-    def path(self, group: int) -> Array:
-        """The centres from the root to this group."""
-        route = [group]
-        while self.parent[route[-1]] >= 0:
-            route.append(self.parent[route[-1]])
-        return self.centres[route[::-1]]
+    @property
+    def n_nodes(self) -> int:
+        return 1 + max(max(each.source, each.target) for each in self.segments)
 
-    def outer_paths(self) -> list[Array]:
-        """The way to each group that lies on the way to no other."""
-        return [self.path(group) for group in np.setdiff1d(np.arange(len(self.centres)), self.parent)]
+    def leaving(self, node: int) -> list[int]:
+        return [number for number, each in enumerate(self.segments) if each.source == node]
 
-    def path_to(self, cells: Array) -> Array:
-        """The way to those of these cells that are farthest from the root."""
-        distance = np.linalg.norm(self.smoothed[cells] - self.centres[self.parent < 0], axis=1)
-        cells = cells[distance >= np.quantile(distance, 0.5)]
-        middle = np.median(self.smoothed[cells], axis=0, keepdims=True)
-        held = np.unique(self.group[cells])
-        return np.vstack([self.path(held[squared_distances(middle, self.centres[held]).argmin()]), middle])
+    def entering(self, node: int) -> list[int]:
+        return [number for number, each in enumerate(self.segments) if each.target == node]
 
+    @cached_property
+    def routes(self) -> list[list[int]]:
+        """The segments of every way from a start to an end, in the order of the ends."""
+        ways: dict[int, list[list[int]]] = defaultdict(list, {start: [[]] for start in self.starts})
+        for number, each in enumerate(self.segments):
+            ways[each.target] += [[*way, number] for way in ways[each.source]]
+        return [way for end in self.ends for way in ways[end]]
 
-def group_sums(values: Array, group: Array) -> Array:
-    return sparse.csc_array((np.ones(len(group), values.dtype), group, np.arange(len(group) + 1))) @ values
+    @cached_property
+    def on_route(self) -> Array:
+        """Segments × routes."""
+        return np.array([np.isin(np.arange(len(self.segments)), route) for route in self.routes]).T
 
+    @cached_property
+    def route_ends(self) -> Array:
+        """Each route's lineage."""
+        return np.array([self.ends.index(self.segments[route[-1]].target) for route in self.routes])
 
-def group_means(values: Array, group: Array) -> Array:
-    return group_sums(values, group) / np.bincount(group).astype(values.dtype)[:, None]
+    @cached_property
+    def on_lineage(self) -> Array:
+        """Segments × lineages."""
+        return self.on_route @ np.eye(len(self.ends), dtype=bool)[self.route_ends]
 
+    @cached_property
+    def is_trunk(self) -> Array:
+        """Whether every route takes each segment."""
+        return np.asarray(self.on_route.all(axis=1))
 
-def renumbered(group: Array) -> Array:
-    """With no number left unused."""
-    return (np.cumsum(np.bincount(group) > 0) - 1)[group]
+    @cached_property
+    def after(self) -> Array:
+        """Segments × segments: whether the second can be reached from the first, or is the same."""
+        return np.triu(self.on_route @ self.on_route.T)
 
+    @cached_property
+    def parts(self) -> Array:
+        """For each segment, the number of the unconnected process that it belongs to."""
+        touches = np.array([np.isin(np.arange(self.n_nodes), [each.source, each.target]) for each in self.segments])
+        return csgraph.connected_components(touches @ touches.T, directed=False)[1]
 
-def _farthest_first(points: Array, first: int, count: int) -> Array:
-    ones, squares = np.ones(len(points), points.dtype), squared_norms(points)
-    left, right = np.column_stack([-2 * points, squares, ones]), np.vstack([points.T, ones, squares])
-    chosen, distance = [first], np.full(len(points), np.inf, points.dtype)
-    while len(chosen) < count:
-        np.minimum(distance, left[chosen[-1]] @ right, out=distance)
-        chosen.append(int(distance.argmax()))
-    return np.array(chosen)
+    @property
+    def shape(self) -> str:
+        if self.parts.max():
+            return "forest"
+        if self.returns and len(self.segments) == 1:
+            return "loop"
+        if self.returns or len(self.routes) > len(self.ends):
+            return "graph"
+        return "tree" if len(self.ends) > 1 else "line"
 
+    def moved(self, paths: Sequence[Array]) -> "Skeleton":
+        return replace(
+            self, segments=[replace(each, path=path) for each, path in zip(self.segments, paths, strict=True)]
+        )
 
-def _k_means(points: Array, centres: Array) -> Array:
-    """Labels after a few of Lloyd's rounds, with no group of one or two stray cells."""
-    for _ in range(4):
-        group = renumbered(squared_distances(points, centres).argmin(axis=1))
-        centres = group_means(points, group)
-    centres = centres[np.bincount(group) >= min(3, len(points) // 40)]
-    return renumbered(squared_distances(points, centres).argmin(axis=1))
-
-
-def _links(group: Array, neighbours: Array) -> Array:
-    n_groups = group.max() + 1
-    pairs = (group[:, None] * n_groups + group[neighbours]).ravel()
-    counts = np.bincount(pairs, minlength=n_groups**2).reshape(n_groups, -1)
-    return (counts + counts.T) / neighbours.shape[1]
+    def beside(self, other: "Skeleton") -> "Skeleton":
+        shift = self.n_nodes
+        return Skeleton(
+            self.segments + [Segment(each.source + shift, each.target + shift, each.path) for each in other.segments],
+            self.starts + [node + shift for node in other.starts],
+            self.ends + [node + shift for node in other.ends],
+            self.returns | {end + shift: start + shift for end, start in other.returns.items()},
+        )
 
 
-def _shortest_ways(centres: Array, contact: Array, start: int) -> Array:
-    """Ways lead through groups that touch. Each island is reached by one leap, the shortest."""
-    distance = distances(centres, centres).astype(np.float64)
-    distance /= np.median(np.sort(distance, axis=1)[:, :3]) + 1e-30
-    # Several short steps beat one long one, above all one that a few doublets bridge.
-    touching, stride = contact > _TOUCHING, distance**1.5 * (1 + (distance / _LONG_STEP) ** 3) + 1e-7
-    cost = np.where(touching, stride * (1 + _TOUCHING / (contact + 1e-9)), 0)
-    leaps = csgraph.minimum_spanning_tree(np.where(touching, 0.5, 1 + distance)).toarray() >= 1
-    cost[leaps] = _LEAP_COST * stride[leaps]
-    return csgraph.dijkstra(cost, directed=False, indices=start, return_predecessors=True)[1]
+def skeleton_of(tree: Tree, n_other_starts: int = 0) -> Skeleton:
+    """The tree's first tips are further starts, and the others are ends. Routes that meet and stop add to the ends.
+
+    Each segment runs away from the nearer start. A loop through the only start runs one way round.
+    """
+    starts, ends = [0, *tree.tips[:n_other_starts].tolist()], tree.tips[n_other_starts:].tolist()
+    means, links, returns = tree.states.means, [tuple(link) for link in tree.links.T.tolist()], {}
+    if not n_other_starts and (opening := _opening(tree)):
+        start, last = opening
+        links = [link for link in links if set(link) != {start, last}] + [(last, len(means))]
+        starts, ends, returns = [start], [*ends, len(means)], {len(means): start}
+        means = np.vstack([means, means[start]])
+    chains = _without_short_bridges(_chains(links, {*starts, *ends}), {*starts, *ends})
+    segments = _with_trunks(_directed(chains, means, starts), starts, len(means))
+    sources = {each.source for each in segments}
+    ends += [node for node in dict.fromkeys(each.target for each in segments) if node not in {*sources, *ends}]
+    segments = _in_order(segments, starts, ends)
+    number = {node: i for i, node in enumerate(dict.fromkeys([*starts, *(each.target for each in segments)]))}
+    return Skeleton(
+        [Segment(number[each.source], number[each.target], each.path) for each in segments],
+        [number[node] for node in starts],
+        [number[node] for node in ends],
+        {number[end]: number[start] for end, start in returns.items()},
+    )
+
+
+def _opening(tree: Tree) -> tuple[int, int] | None:
+    """If a loop passes through the start, its state there and the last one on the way round."""
+    for out, back in tree.joins.T.tolist():
+        there, again = tree.way_to(out), [*tree.way_to(back), out]
+        n_shared = len(set(there) & set(again[:-1]))
+        if n_shared <= _STUB:
+            return there[n_shared - 1], again[n_shared]
+    return None
+
+
+def _chains(links: Sequence[tuple[int, int]], terminals: Collection[int]) -> list[list[int]]:
+    """The runs of states between terminals and junctions. Loose ends are left out."""
+    around = defaultdict(set)
+    for first, second in links:
+        around[first].add(second)
+        around[second].add(first)
+    while loose := [state for state, others in around.items() if len(others) == 1 and state not in terminals]:
+        for state in loose:
+            around[around.pop(state).pop()].discard(state)
+    nodes = {state for state, others in around.items() if len(others) != 2 or state in terminals}
+    chains: list[list[int]] = []
+    for node in sorted(nodes):
+        for step in sorted(around[node]):
+            chain = [node, step]
+            while chain[-1] not in nodes:
+                chain.append(next(iter(around[chain[-1]] - {chain[-2]})))
+            if chain < chain[::-1]:  # each is walked from both sides
+                chains.append(chain)
+    return chains
+
+
+def _without_short_bridges(chains: list[list[int]], terminals: Collection[int]) -> list[list[int]]:
+    """Two junctions that are a single step apart are one."""
+    for bridge in chains:
+        if len(bridge) == 2 and not set(bridge) & set(terminals):
+            kept, merged = bridge
+            others = [
+                [kept if state == merged else state for state in chain] for chain in chains if chain is not bridge
+            ]
+            return _without_short_bridges([chain for chain in others if len(set(chain)) > 1], terminals)
+    return chains
+
+
+def _directed(chains: Sequence[list[int]], means: Array, starts: Sequence[int]) -> list[Segment]:
+    """Where both ends of a chain are as near to a start, it is two segments that meet."""
+    lengths = sparse.lil_array((len(means),) * 2)
+    for chain in sorted(chains, key=lambda chain: -arc_length(means[chain])[-1]):
+        lengths[chain[0], chain[-1]] = arc_length(means[chain])[-1] + 1e-9
+    distance = csgraph.dijkstra(lengths, directed=False, indices=starts, min_only=True)
+    directed = []
+    for chain in chains:
+        if distance[chain[0]] == distance[chain[-1]] and len(chain) > 2:
+            directed += [chain[: len(chain) // 2 + 1], chain[len(chain) // 2 :][::-1]]
+        else:
+            directed.append(chain if distance[chain[0]] <= distance[chain[-1]] else chain[::-1])
+    return [Segment(chain[0], chain[-1], means[chain]) for chain in directed]
+
+
+def _with_trunks(segments: list[Segment], starts: Sequence[int], unused: int) -> list[Segment]:
+    """A start that is itself a fork gets a trunk of no length, which the fit may then draw out."""
+    for fork, start in enumerate(starts, unused):
+        leaving = [each for each in segments if each.source == start]
+        if len(leaving) > 1:
+            segments = [replace(each, source=fork) if each.source == start else each for each in segments]
+            segments.append(Segment(start, fork, leaving[0].path[[0, 0]]))
+    return segments
+
+
+def _in_order(segments: Sequence[Segment], starts: Sequence[int], ends: Sequence[int]) -> list[Segment]:
+    """Depth first, as a tree is drawn, with the way to the first ends first."""
+
+    def first_end(node: int) -> int:
+        return min((first_end(each.target) for each in segments if each.source == node), default=0) or (
+            ends.index(node) + 1
+        )
+
+    ordered: list[Segment] = []
+    waiting = {each.target: sum(other.target == each.target for other in segments) for each in segments}
+
+    def descend(node: int) -> None:
+        for each in sorted((each for each in segments if each.source == node), key=lambda each: first_end(each.target)):
+            ordered.append(each)
+            waiting[each.target] -= 1
+            if not waiting[each.target]:
+                descend(each.target)
+
+    for start in starts:
+        descend(start)
+    return ordered

@@ -34,7 +34,8 @@ _COMPONENTS, _FACTORS = 6, 14  # whose pairs are searched
 _CANDIDATES = 3
 _REFINEMENTS = 3
 _FAINT = 0.14  # a hole's depth over the root of the number of cells; the ends of a noisy line reach 0.1
-_MOST_BESIDE = 0.7  # a cycle with a larger share of the genes is the process
+# Of the genes: a cycle with more is the process, and with nearly all, is no module.
+_MOST_BESIDE, _NEARLY_ALL = 0.5, 0.7
 # Of what varies in a cycle's genes, the share that follows its phase. A loop of most genes may also have exits.
 _PURE, _PURE_LOOP = 0.8, 0.7
 _LARGE, _ROUND, _TIED = 0.05, 0.25, 0.5  # of a disc: variance over the first component's, `roundness` and `knn_r2`
@@ -53,6 +54,7 @@ class _Candidate(NamedTuple):
     genes: Array
     hole: Hole
     is_disc: bool = False  # only a cycle if it runs beside a process
+    is_known: bool = False  # by its genes' names
 
 
 def find_cycle(weighted: Weighted, spectrum: Spectrum, names: pd.Index, seed: int) -> Cycle | None:
@@ -61,17 +63,18 @@ def find_cycle(weighted: Weighted, spectrum: Spectrum, names: pd.Index, seed: in
         return None
     points = weighted.scores(spectrum.axes, _CELLS)
     loop = None
-    for genes, hole, is_disc in _candidates(weighted, spectrum, points, names):
+    for genes, hole, is_disc, is_known in _candidates(weighted, spectrum, points, names):
         rest = None
         if len(genes) < _MOST_BESIDE * len(names):
             rest = weighted.spectrum(seed, ~np.isin(np.arange(len(names)), genes))
             apart = _apart(weighted.scores(rest.axes, _CELLS), hole)
             is_process = has_curve(apart) or (hole.depth > PLAIN_HOLE and has_path(apart))
-            rest = rest if is_process and not (is_disc and knn_r2(hole.plane, apart) > _TIED) else None
+            is_tied = knn_r2(hole.plane, apart) > _TIED if is_disc else not (is_known or _at_every_phase(apart, hole))
+            rest = rest if is_process and not is_tied else None
         cycle = Cycle(genes, hole.depth, rest)
         if rest is not None:
             return cycle
-        if len(genes) >= _MOST_BESIDE * len(names) and not is_disc:
+        if len(genes) >= _NEARLY_ALL * len(names) and not is_disc:
             return loop or cycle
         loop = loop or (None if is_disc else cycle)
     return loop
@@ -110,7 +113,7 @@ def _candidates(weighted: Weighted, spectrum: Spectrum, points: Array, names: pd
         hole = _own_plane(weighted, known, weighted.covariance[np.ix_(known, known)])
         genes = _followers(weighted, points, hole)[0]
         if np.isin(known, genes).sum() >= max(_FEWEST_GENES, len(known) / 2):
-            yield _Candidate(genes, hole)
+            yield _Candidate(genes, hole, is_known=True)
     yield from _discs(weighted, points, factors, spectrum.axes[:, :_FACTORS] @ turn)
 
 
@@ -126,7 +129,7 @@ def _discs(weighted: Weighted, points: Array, factors: Array, loadings: Array) -
     for _ in range(_REFINEMENTS):
         if (refined := _refined(weighted, points, hole)) is None:
             return
-        genes, hole, _ = refined
+        genes, hole = refined.genes, refined.hole
     plane = hole.plane - hole.plane.mean(axis=0)
     # Noise can fill a ring's hole and still leave its cells near one radius, in a way that no two modules would.
     rim = Hole(rim_depth(plane), plane)
@@ -146,8 +149,8 @@ def _settled(weighted: Weighted, points: Array, hole: Hole) -> _Candidate | None
     for _ in range(_REFINEMENTS):
         if (refined := _refined(weighted, points, hole)) is None or refined.hole.depth <= PLAIN_HOLE:
             return None
-        genes, hole, _ = refined
-    if hole.depth < _FAINT * np.sqrt(len(points)) and len(genes) < _MOST_BESIDE * len(weighted.covariance):
+        genes, hole = refined.genes, refined.hole
+    if hole.depth < _FAINT * np.sqrt(len(points)) and len(genes) < _NEARLY_ALL * len(weighted.covariance):
         return None
     return _Candidate(genes, hole) if _is_cycle(weighted, points, genes, hole) else None
 
@@ -166,7 +169,7 @@ def _is_cycle(weighted: Weighted, points: Array, genes: Array, hole: Hole) -> bo
     # The genes that pulse along a line close a ring, but then its other genes follow the phase even more.
     if own.shape[1] < 2 or by_phase[genes].sum() < by_phase.sum() / 2:
         return False
-    is_pure = _share(own, hole) > (_PURE if len(genes) < _MOST_BESIDE * n_genes else _PURE_LOOP)
+    is_pure = _share(own, hole) > (_PURE if len(genes) < _NEARLY_ALL * n_genes else _PURE_LOOP)
     return is_pure and all(goes_around(mutual_neighbours(each), hole.angle) for each in (points, own))
 
 
@@ -197,6 +200,13 @@ def _apart(points: Array, hole: Hole) -> Array:
     """The components that do not mostly follow the phase."""
     centred = points - points.mean(axis=0)
     return points[:, np.square(_waves(hole).T @ centred).sum(axis=0) < np.square(centred).sum(axis=0) / 2]
+
+
+def _at_every_phase(process: Array, hole: Hole) -> bool:
+    """Whether the process varies alike all round the ring. If not, the ring is a part of it, such as two routes."""
+    sectors = np.array_split(np.argsort(hole.angle), 8)
+    spread = [process[cells, :3].var(axis=0).sum() for cells in sectors]
+    return bool(min(spread) > max(spread) / 2)
 
 
 def _followers(weighted: Weighted, points: Array, hole: Hole) -> tuple[Array, Array]:

@@ -1,4 +1,4 @@
-"""The shapes that `trajectory` finds with only a root, beside CellRank, Palantir and, where R has it, Slingshot."""
+"""Checks of `trajectory`'s fates and shapes that `benchmarks.corpus` does not make."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from anndata import AnnData
 from scipy import optimize, stats
 
 import credtime as ct
-from benchmarks import peers, r_peers
+from benchmarks import peers
 from benchmarks.common import rank_coverage, real, run_parts, show
 from benchmarks.situations import make
 
@@ -49,30 +49,8 @@ def fates_by(tool: str, name: str, seed: int = 0) -> np.ndarray:
     if tool == "credtime":
         peers.credtime(adata, rng=seed)
         return adata.obsm["pseudotime_fates"].to_numpy()
-    if tool == "CellRank":
-        peers.cellrank(adata, len(PANEL[name][1]))
-        return np.asarray(adata.obsm["lineages_fwd"])
-    if tool == "Slingshot":
-        return r_peers.slingshot(*peers.slingshot_inputs(adata)).answer[:, 1:]
-    peers.palantir(adata)
-    fates = adata.obsm["palantir_fate_probabilities"].to_numpy()
-    return fates if fates.shape[1] else np.ones((adata.n_obs, 1))
-
-
-def panel(others: Sequence[str] = ("CellRank", "Palantir", "Slingshot")) -> None:
-    rows, others = [], [tool for tool in others if tool != "Slingshot" or r_peers.installed("slingshot")]
-    for name, (_, ends) in PANEL.items():
-        labels, ours = unlabelled(name)[1], [fates_by("credtime", name, seed) for seed in SEEDS]
-        scores, counts = [paired(fates, labels, ends)[0] for fates in ours], [fates.shape[1] for fates in ours]
-        row = {"data": name, "credtime": np.mean(scores), "worst seed": min(scores), "lineages": counts}
-        rows.append(row | {tool: paired(fates_by(tool, name), labels, ends)[0] for tool in others})
-    rows.append({"data": "mean", **pd.DataFrame(rows).mean(numeric_only=True)})
-    show("Mean F1 over the labelled ends, from one root cell; five seeds", rows)
-
-
-def alone() -> None:
-    """The panel without the peers, which take most of its time."""
-    panel(others=())
+    peers.cellrank(adata, len(PANEL[name][1]))
+    return adata.obsm["fates"]
 
 
 def pancreas() -> None:
@@ -177,4 +155,4 @@ def cycle() -> None:
 
 
 if __name__ == "__main__":
-    run_parts(panel, alone, pancreas, named, clones, counting, shapes, cycle)
+    run_parts(pancreas, named, clones, counting, shapes, cycle)

@@ -1,6 +1,7 @@
 """credtime and its Python peers, each from stored values to a pseudotime, as their tutorials run them.
 
 All have every core for their products and neighbours. ``n_jobs=1`` is set where a pool of processes is slower.
+A peer that gives fates leaves them in ``obsm["fates"]``.
 """
 
 import contextlib
@@ -33,7 +34,6 @@ def dpt(adata: AnnData) -> np.ndarray:
 
 
 def palantir(adata: AnnData) -> np.ndarray:
-    """It leaves its fates in ``obsm["palantir_fate_probabilities"]``."""
     import palantir
 
     _components(adata)
@@ -41,11 +41,13 @@ def palantir(adata: AnnData) -> np.ndarray:
         palantir.utils.run_diffusion_maps(adata)
         palantir.utils.determine_multiscale_space(adata)
         found = palantir.core.run_palantir(adata, adata.uns["root"], num_waypoints=min(500, adata.n_obs), n_jobs=1)
+    fates = adata.obsm["palantir_fate_probabilities"].to_numpy()
+    adata.obsm["fates"] = fates if fates.shape[1] else np.ones((adata.n_obs, 1))
     return found.pseudotime[adata.obs_names].to_numpy()
 
 
 def cellrank(adata: AnnData, ends: int | dict[str, list[str]] | None = None) -> np.ndarray:
-    """The pseudotime kernel on DPT. It leaves its fates in ``obsm["lineages_fwd"]``.
+    """The pseudotime kernel on DPT.
 
     It is told the number of ends, or their cells, which spares it its slowest step. By default those of a simulation.
     """
@@ -63,12 +65,37 @@ def cellrank(adata: AnnData, ends: int | dict[str, list[str]] | None = None) -> 
             estimator.compute_macrostates(n_states=ends, n_cells=min(30, adata.n_obs // 30))
         estimator.set_terminal_states(None if isinstance(ends, int) else ends)
         estimator.compute_fate_probabilities(use_petsc=False, show_progress_bar=False, n_jobs=1)
+    adata.obsm["fates"] = np.asarray(adata.obsm["lineages_fwd"])
     return time
 
 
 def cellrank_finding_ends(adata: AnnData) -> np.ndarray:
     """It is told only their number."""
     return cellrank(adata, adata.obs["true_branch"].nunique())
+
+
+def monocle3(adata: AnnData) -> np.ndarray:
+    """Its port to Python, with one graph through all the cells. It has no fates: a cell gets the nearest leaf beyond it."""
+    import monocle3
+
+    told = read_expression(adata[:500].copy(), None, None)
+    adata.obs["Size_Factor"] = 1.0
+    if told.depth:
+        monocle3.estimate_size_factors(adata)
+    size = min(50, min(adata.shape) - 1)
+    monocle3.preprocess_cds(adata, num_dim=size, norm_method="none" if told.scale == "log" else "log")
+    monocle3.reduce_dimension(adata)
+    monocle3.cluster_cells(adata)
+    monocle3.learn_graph(adata, use_partition=False)
+    monocle3.order_cells(adata, root_cells=[adata.uns["root"]])
+
+    graph, aux = (adata.uns["monocle3"][name]["UMAP"] for name in ("principal_graph", "principal_graph_aux"))
+    node = np.ravel(aux["pr_graph_cell_proj_closest_vertex"]) - 1
+    steps, start = np.array(graph.distances()), node[adata.obs_names.get_loc(adata.uns["root"])]
+    leaves = [leaf for leaf in np.flatnonzero(np.equal(graph.degree(), 1)) if leaf != start] or [start]
+    detour = steps[start][:, None] + steps[:, leaves] - steps[start, leaves]
+    adata.obsm["fates"] = np.eye(len(leaves))[(len(steps) * detour + steps[:, leaves]).argmin(axis=1)[node]]
+    return adata.obs["monocle3_pseudotime"].to_numpy()
 
 
 def slingshot_inputs(adata: AnnData) -> tuple[np.ndarray, np.ndarray, int]:

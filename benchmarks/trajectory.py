@@ -1,4 +1,4 @@
-"""`trajectory` beside DPT, Palantir, CellRank and Slingshot: accuracy, coverage, time and peak memory."""
+"""`trajectory`'s intervals, and its time and peak memory beside DPT, Palantir, CellRank, Monocle 3 and Slingshot."""
 
 from importlib.util import find_spec
 from pathlib import Path
@@ -33,22 +33,6 @@ SLINGSHOT_SECONDS = {2000: 3.2, 10_000: 17.3}  # recorded on the forks of `speed
 
 def with_mean(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return [*rows, {"data": "mean", **pd.DataFrame(rows).mean(numeric_only=True)}]
-
-
-def accuracy() -> None:
-    rows = []
-    for name in PANEL:
-        truth = real(name).obs["truth"]
-        ours, line = (
-            np.mean([spearman(peers.credtime(real(name), branches=branches, rng=seed), truth) for seed in range(3)])
-            for branches in ("auto", 1)
-        )
-        others = {"DPT": peers.dpt(real(name)), "Palantir": peers.palantir(real(name))}
-        if r_peers.installed("slingshot"):
-            others["Slingshot"] = r_peers.slingshot(*peers.slingshot_inputs(real(name))).answer[:, 0]
-        row = {"data": name, "credtime": ours, "branches=1": line}
-        rows.append(row | {tool: spearman(time, truth) for tool, time in others.items()})
-    show("Spearman's ρ with measured time; credtime's is the mean of three seeds", with_mean(rows))
 
 
 def halves() -> None:
@@ -117,7 +101,7 @@ def race(path: Path, tools: tuple[str, ...], **keywords: Any) -> list[dict[str, 
 
 
 def speed() -> None:
-    every = ("dpt", "palantir", "cellrank", "cellrank_finding_ends", "slingshot")
+    every = ("dpt", "palantir", "cellrank", "cellrank_finding_ends", "monocle3", "slingshot")
     # Without SLEPc, CellRank finds its ends by a dense Schur decomposition, whose cost grows with the cells' cube.
     in_reach = tuple(tool for tool in every if tool != "cellrank_finding_ends" or find_spec("slepc4py"))
     rivals = {2000: every, 10_000: in_reach, 100_000: ("dpt",)}
@@ -133,4 +117,4 @@ def deeper() -> None:
 
 
 if __name__ == "__main__":
-    run_parts(accuracy, halves, coverage, speed, deeper)
+    run_parts(halves, coverage, speed, deeper)

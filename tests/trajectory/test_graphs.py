@@ -168,3 +168,9 @@ def test_a_faint_end_is_a_candidate_that_can_be_named():
     assert short.obs.at[candidates["cell"].iloc[0], "edge"] == "B>D"
     ct.tl.trajectory(short, root="node=A", ends={"C": "node=C", "twig": candidates["cell"].iloc[0]})
     assert list(short.obsm["pseudotime_fates"]) == ["C", "twig"]
+
+
+def test_the_way_to_a_late_fork_favours_no_fate():
+    adata, fit = fitted("A>B B>C C>D D>E E>A C>X")
+    assert fit.diagnostics.verdict == "good"
+    assert adata.obsm["pseudotime_fates"][adata.obs["edge"] == "B>C"].max(axis=1).quantile(0.95) < 0.85

@@ -26,13 +26,13 @@ class Branching:
     bound: Array  # states × routes: the chance that a cell is bound to take each
     leanings: Array  # (1 + coordinates) × routes: the log odds of each for a cell that is not
     segment: Array  # of each state, in the table of edges
-    within_reach: Array | None = None  # states × routes, with several starts: whether they have a start in common
+    baseline: Array | None = None  # states × routes: a factor on those odds. Results before format 3 have none
 
     def fates(self, weights: Array, points: Array) -> Array:
         bound = weights @ self.bound
         log_odds = (self.leanings[1:].T @ points.T).T + self.leanings[0]  # NumPy is slow on short rows
-        if self.within_reach is not None:
-            log_odds += np.log(weights @ self.within_reach + 1e-30)
+        if self.baseline is not None:
+            log_odds += np.log(weights @ self.baseline + 1e-30)
         return bound + normalise(log_odds)[0] * np.maximum(1 - bound.sum(axis=1, keepdims=True), 0)
 
 
@@ -61,11 +61,18 @@ def branching_of(network: Network, when: Array, size: int, named: Array) -> Bran
     bound = np.maximum(np.interp(along, _BOUND_ALONG, [0, 1]), np.interp(in_noise, _BOUND_BEYOND, [0, 1]))
     is_first = np.array([each.source in skeleton.starts for each in skeleton.segments])[network.segment]
     bound = np.maximum(bound * ~is_first, named)[:, None] * shares
-    reach = None
-    if len(skeleton.starts) > 1:
-        firsts = np.array([route[0] for route in skeleton.routes])
-        reach = (skeleton.on_route @ (firsts[:, None] == firsts))[network.segment].astype(np.float32)
-    return Branching(when, bound.astype(np.float32), _leanings(network, shares, size), network.segment, reach)
+    leanings = _leanings(network, shares, size)
+    return Branching(when, bound.astype(np.float32), leanings, network.segment, _baseline(network, leanings))
+
+
+def _baseline(network: Network, leanings: Array) -> Array:
+    """The way that routes share favours none of them. A route from another start is out of reach."""
+    skeleton = network.skeleton
+    on = skeleton.on_route[network.segment]
+    lean = leanings[0] + network.states.means[:, : len(leanings) - 1] @ leanings[1:] - np.log(route_shares(network)) / 2
+    along_the_way = on * (lean - np.average(lean, axis=1, weights=on, keepdims=True))
+    starts = np.array([skeleton.segments[route[0]].source for route in skeleton.routes])
+    return (np.exp(-along_the_way.clip(-40, 40)) * (on @ (starts[:, None] == starts))).astype(np.float32)
 
 
 def _leanings(network: Network, shares: Array, size: int) -> Array:

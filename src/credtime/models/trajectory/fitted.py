@@ -95,6 +95,8 @@ class FittedTrajectory(FittedFolds):
         findings, shape = diagnostics.findings, diagnostics.shape
         if self.diagnostics.has(ARBITRARY_DIRECTION.code):  # its own finding names candidates for a root
             findings = [finding for finding in findings if finding != ARBITRARY_DIRECTION]
+        if shape == "graph" and self.diagnostics.has("loop"):  # the start of a ring is also its end
+            findings = [finding for finding in findings if finding.code not in ("root_inside", "roots_disagree")]
         if diagnostics.measures.get("held_out_variance", 0) > _BEYOND_DEPTH:
             findings = [each._replace(level="note") if each.code == "depth" else each for each in findings]
         if diagnostics.has("no_trajectory"):

@@ -14,7 +14,7 @@ from credtime.models.trajectory.network import Network
 
 # Cells become bound to their path over this share of their lineage or, if sooner, this many noise sd from the start.
 _BOUND_ALONG, _BOUND_BEYOND = (0.55, 0.8), (16.0, 24.0)
-_LEAN = 0.3  # log odds for each noise sd that a young cell has gone towards a fate
+_LEAN = 0.6  # log odds for each noise sd that a young cell has gone towards a fate
 _EVEN = 0.1  # the part of a state's fates that ignores the lineages' sizes, so that no undecided cell is sure
 
 
@@ -59,8 +59,9 @@ def branching_of(network: Network, when: Array, size: int, named: Array) -> Bran
     along = distance / (shares @ distance[np.array(skeleton.ends)[skeleton.route_ends]])
     in_noise = distance / np.sqrt(np.diag(network.states.covariance)[:size].mean())
     bound = np.maximum(np.interp(along, _BOUND_ALONG, [0, 1]), np.interp(in_noise, _BOUND_BEYOND, [0, 1]))
+    # Before the first fork a leaning may be noise alone, so it counts for half.
     is_first = np.array([each.source in skeleton.starts for each in skeleton.segments])[network.segment]
-    bound = np.maximum(bound * ~is_first, named)[:, None] * shares
+    bound = np.maximum(np.where(is_first, 0.5, bound), named)[:, None] * shares
     leanings = _leanings(network, shares, size)
     return Branching(when, bound.astype(np.float32), leanings, network.segment, _baseline(network, leanings))
 

@@ -75,7 +75,7 @@ def cellrank_finding_ends(adata: AnnData) -> np.ndarray:
 
 
 def monocle3(adata: AnnData) -> np.ndarray:
-    """Its port to Python, with one graph through all the cells. It has no fates: a cell gets the nearest leaf beyond it."""
+    """Its port to Python, with one graph for all cells. It has no fates, so a cell gets the nearest leaf ahead."""
     import monocle3
 
     told = read_expression(adata[:500].copy(), None, None)

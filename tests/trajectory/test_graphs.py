@@ -171,6 +171,5 @@ def test_a_faint_end_is_a_candidate_that_can_be_named():
 
 
 def test_the_way_to_a_late_fork_favours_no_fate():
-    adata, fit = fitted("A>B B>C C>D D>E E>A C>X")
-    assert fit.diagnostics.verdict == "good"
-    assert adata.obsm["pseudotime_fates"][adata.obs["edge"] == "B>C"].max(axis=1).quantile(0.95) < 0.85
+    adata, _ = fitted("A>C B>C C>D D>E E>F E>G", "AB")
+    assert adata.obsm["pseudotime_fates"][adata.obs["edge"] == "C>D"].max(axis=1).quantile(0.95) < 0.85

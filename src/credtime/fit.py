@@ -38,7 +38,8 @@ ARBITRARY_DIRECTION = Finding(
 class Diagnostics(Mapping[str, Any]):
     """Whether to trust a fit. As a mapping it holds ``verdict``, ``messages`` and each of the measures.
 
-    After `trajectory` it also holds ``shape``: ``"line"``, ``"tree"``, ``"loop"`` or ``"none"``.
+    After `trajectory` it also holds ``shape``: ``"line"``, ``"tree"``, ``"loop"``, ``"graph"``, ``"forest"`` or
+    ``"none"``.
     """
 
     findings: Sequence[Finding]
@@ -146,7 +147,7 @@ class Placement:
     n_chains: int
     fates: pd.DataFrame | None = None  # cells × lineages; its index is ignored
     by_fold: Array | None = None  # cells × folds: the time when that fold of genes is left out
-    fates_by_fold: Array | None = None  # cells × folds × lineages
+    fates_by_fold: Array | None = None  # cells × folds × routes, which are the lineages where nothing merges
     extras: Mapping[str, Array] = field(default_factory=dict)  # see `Posterior.extras`
 
     def pooled_times(self, rows: Array) -> Array:

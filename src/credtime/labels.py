@@ -20,14 +20,14 @@ def storable_name(label: str) -> str:
     return f"lineage_{name}" if name in _UNSTORABLE else name
 
 
-def distinct_names(wanted: Sequence[str], markers: Sequence[str]) -> list[str]:
+def distinct_names(wanted: Sequence[str], markers: Sequence[str], taken: Collection[str] = ()) -> list[str]:
     """Each lineage's wanted name or, with none, its marker. The first keeps a name that several want."""
     names: list[str] = []
     for number, (label, marker) in enumerate(zip(wanted, map(str, markers), strict=True), 1):
         name = storable_name(label or marker or f"lineage_{number}")
-        if name in (*names, *RESERVED) and label and marker:
+        if name in (*names, *taken, *RESERVED) and label and marker:
             name = storable_name(f"{name}_{marker}")
-        while name in (*names, *RESERVED):
+        while name in (*names, *taken, *RESERVED):
             name += f"_{number}"
         names.append(name)
     return names

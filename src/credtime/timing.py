@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from credtime.arrays import Array
+from credtime.models.trajectory.graph import Graph
 
 
 @dataclass(frozen=True)
@@ -17,10 +17,10 @@ class Timing:
     fold_of_gene: Array  # genes
     held_out: Array  # genes: false where the gene helped to fit the time that it is tested against
     draws: Array | None = None  # cells × draws; with several folds, each has an equal run of columns
-    lineages: tuple[str, ...] = ()
+    lineages: tuple[str, ...] = ()  # where routes merge, the routes: a gene has a course on each
     fates_by_fold: Array | None = None  # cells × folds × lineages
     period: float | None = None  # of a cycle
-    tree: pd.DataFrame | None = None  # as in uns[key]["tree"]
+    graph: Graph | None = None
     absent: tuple[str, ...] = ()  # the lineages whose cells have been left out since the fit
 
     @property

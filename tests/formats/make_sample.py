@@ -12,6 +12,8 @@ def sample():
     root, markers = adata.uns["root"], list(adata.var_names[adata.var["kind"] == "switch"][:5])
     ct.tl.trajectory(adata, root=root, adjust="donor")
     ct.tl.trajectory(adata, cycle=True, key_added="cycle")
+    last = adata.obs.groupby("true_branch", observed=True)["true_time"].idxmax().iloc[-2:]
+    ct.tl.trajectory(adata, root=dict(zip(("one", "other"), last, strict=True)), key_added="graph")
     ct.tl.ouija(adata, genes=markers, root=root, key_added="ouija")
     ct.tl.pseudogp(adata, use_rep="pseudotime_pca", root=root, key_added="pseudogp")
     ct.tl.mfa(adata, root=root, inference="variational", key_added="mfa")

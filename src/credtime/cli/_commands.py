@@ -72,6 +72,7 @@ def run(
     adjust: o.Adjust = None,
     mask_var: o.MaskVar = None,
     branches: o.Branches = None,
+    starts: o.Starts = None,
     ends: o.Ends = None,
     labels: o.Labels = None,
     cycle: o.Cycle = None,
@@ -111,7 +112,8 @@ def run(
 ) -> None:
     """Find the shape and the times, test the genes, and write a report.
 
-    DIR gets report.html, cells.csv, genes.csv and result.h5ad. A tree adds tree.csv, drivers.csv and trend_groups.csv.
+    DIR gets report.html, cells.csv, genes.csv and result.h5ad. With several lineages or routes,
+    it also gets edges.csv, ends.csv, drivers.csv and trend_groups.csv.
     """
     _carry_out("run", locals())
 

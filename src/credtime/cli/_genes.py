@@ -15,7 +15,7 @@ from credtime.inputs.comparison import read_comparison
 from credtime.inputs.genes import match_genes
 from credtime.runtime.progress import log, step
 from credtime.store import find_record, read_diagnostics
-from credtime.store.slots import own_fates
+from credtime.store.slots import own_routes
 from credtime.symbols import gene_symbols
 
 _ABOUT_THE_VALUES = ("layer", "scale", "adjust", "mask_var", "min_effect")
@@ -59,7 +59,7 @@ class GeneTests:
         shared = {name: value for name, value in self.keywords.items() if name in _ABOUT_THE_VALUES}
         common = {"time_key": key, "rng": seed}
         getattr(tl, self.test)(adata, **common, **asked)
-        on_a_tree = _is_tree(adata, key) and "lineage" not in asked
+        on_a_tree = _is_branched(adata, key) and "lineage" not in asked
         if on_a_tree and self.test != "drivers":
             if_possible("Finding each fate's drivers", tl.drivers, adata, **common, **shared)
         grouped = self.test == "trends" or self.n_groups is not None or (on_a_tree and self.test == "switchde")
@@ -83,8 +83,8 @@ def if_possible(description: str, analysis: Callable[..., Any], adata: AnnData, 
         log.warning(f"{description} was left out. {error}")
 
 
-def _is_tree(adata: AnnData, key: str) -> bool:
-    record, fates = find_record(adata, key), own_fates(adata, key)
+def _is_branched(adata: AnnData, key: str) -> bool:
+    record, fates = find_record(adata, key), own_routes(adata, key)
     if record is None or fates is None or fates.shape[1] < 2:
         return False
     return read_diagnostics(record).shape != "none"

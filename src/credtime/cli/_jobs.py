@@ -1,11 +1,12 @@
 """What each command does. Whatever can be checked is checked before the fit."""
 
+import re
 from pathlib import Path
 from typing import Any
 
 from credtime import datasets, io, tl
 from credtime.cli._genes import GeneTests, if_possible
-from credtime.cli._keywords import share_out
+from credtime.cli._keywords import named_starts, share_out
 from credtime.cli._workspace import Outcome, Workspace
 from credtime.errors import InputError, listing
 from credtime.inputs.expression import read_expression
@@ -37,8 +38,13 @@ def run(*, model: str, key: str, seed: int, test: str | None = None, **options: 
     chosen = None if tests_own_genes or test == "none" else test or "switchde"
     if workspace.gene_sets and not chosen and not tests_own_genes:
         raise InputError("--gene-sets does not apply to --test none. Leave out one of them.")
+    starts = options.pop("starts", None)
     for_model, for_test = share_out(options, model, chosen)
-    adata = workspace.read(options.get("layer"), root=options.get("root", ()), genes=for_model.get("genes", ()))
+    if starts:
+        for_model["root"] = named_starts(starts, model, has_root="root" in options)
+    adata = workspace.read(
+        options.get("layer"), root=starts or options.get("root", ()), genes=for_model.get("genes", ())
+    )
     if chosen and adata.X is None and not any(adata.layers) and not (test or for_test or workspace.gene_sets):
         log.info("The input has no expression values, so no genes are tested.")
         chosen = None
@@ -49,7 +55,12 @@ def run(*, model: str, key: str, seed: int, test: str | None = None, **options: 
 
         log.info("The input has no obsm['X_pca'], so two principal components are made. --use-rep names another.")
         adata.obsm["X_pca"] = components(read_expression(adata, options.get("layer"), options.get("scale")))
-    getattr(tl, model)(adata, **for_model, key_added=key, rng=seed)
+    try:
+        getattr(tl, model)(adata, **for_model, key_added=key, rng=seed)
+    except InputError as error:
+        if not starts:
+            raise
+        raise InputError(re.sub(r"^root(?=[=:])", "starts", str(error))) from error
     if has_trait(model, Trait.DRAWN_CURVES):
         if_possible("Finding states", tl.states, adata, time_key=key)
     if tests_own_genes and read_record(adata, key)["settings"].keys() & {"covariates", "survival"}:

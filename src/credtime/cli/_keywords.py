@@ -2,14 +2,15 @@
 
 import inspect
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from credtime import io, tl
 from credtime.cli._options import Model, Test
 from credtime.cli._wording import flag
-from credtime.errors import InputError
+from credtime.errors import InputError, listing
+from credtime.inputs.ends import name_of
 from credtime.io._files import extension
 
 _FILE_TYPES = (".csv", ".tsv", ".txt", ".xlsx")
@@ -30,6 +31,18 @@ def share_out(options: Mapping[str, Any], model: str | None, test: str | None) -
         else:
             raise _misplaced(name, model, test)
     return _parsed(for_model), _parsed(for_test)
+
+
+def named_starts(starts: Sequence[str], model: str, *, has_root: bool) -> dict[str, str]:
+    """Each is named as an end is: ``cell_type=Stem`` is Stem. Those that would share a name keep their column."""
+    if model != "trajectory":
+        raise InputError(f"--start does not apply to --model {model}. It is for --model trajectory.")
+    if has_root:
+        raise InputError("--root gives one start, and --start one of several. Give every start with --start.")
+    if len(set(starts)) < len(starts):
+        raise InputError(f"--start names a start twice: {listing(starts)}. Give each once.")
+    names = [name_of(start, number) for number, start in enumerate(starts, 1)]
+    return {name if names.count(name) == 1 else start: start for name, start in zip(names, starts, strict=True)}
 
 
 def _misplaced(name: str, model: str | None, test: str | None) -> InputError:

@@ -63,6 +63,10 @@ ModelOf = Annotated[Model, _option(f"{', '.join(MODELS)}. Default: trajectory.",
 Root = Annotated[
     list[str] | None, _option("The start: a cell, column=value, or a gene that is high there. Repeatable.", "ROOT")
 ]
+Starts = Annotated[
+    list[str] | None,
+    _option("One of several starts, in place of --root. Repeatable. (trajectory)", "START", "--starts", "--start"),
+]
 Adjust = Annotated[
     str | None, _option("Nuisance columns to remove, such as 'donor + batch', or '' for none.", "FORMULA")
 ]
@@ -112,7 +116,7 @@ Measured = Annotated[
     ),
 ]
 Lineages = Annotated[list[str] | None, _option("A lineage to compare. Repeatable. (drivers)", "NAME")]
-Fork = Annotated[str | None, _option("Compare what leaves this segment of tree.csv. (drivers)", "SEGMENT")]
+Fork = Annotated[str | None, _option("Compare what leaves this segment of edges.csv. (drivers)", "SEGMENT")]
 LineageKey = Annotated[str | None, _option("A column of lineages that you bring. (drivers)", "COLUMN")]
 GeneSets = Annotated[Path | None, _option("Gene sets to test for enrichment, as GMT.", "FILE")]
 ZeroInflated = Annotated[bool, _option("Model dropout, in mfa or else in switchde.", None, "--zero-inflated")]

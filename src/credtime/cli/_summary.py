@@ -4,8 +4,9 @@ import pandas as pd
 
 from credtime.genes.core.null import LEVEL
 from credtime.report import Results
+from credtime.report._shape import junctions, shape_in_words
 from credtime.store.gene_tables import changing_genes
-from credtime.store.slots import decided_lineages, own_fates
+from credtime.store.slots import decided_lineages, own_choices
 
 _MOST_GENES = 6
 _SHAPES = {"line": "one line, with no fork", "loop": "a loop"}
@@ -18,25 +19,20 @@ def summary(results: Results) -> list[str]:
     lines = [f"Verdict: {results.verdict}. {results.summary()}"]
     if shape in _SHAPES and results.settings.get("branches") != 1:
         lines.append(f"Shape: {_SHAPES[shape]}.")
-    if results.lineages:
-        return [*lines, *_forks(results.tree), "", *_fates(results), ""]
-    return lines + _genes(results)
-
-
-def _forks(tree: pd.DataFrame | None) -> list[str]:
-    if tree is None:
-        return []
-    lines = ["Shape: a tree."]
-    for _, children in tree[tree["parent"].isin(tree.index)].sort_values("start").groupby("parent", sort=False):
-        fork, sides = children.iloc[0], " | ".join(children["lineages"])
-        lines.append(f"  Fork at {fork['start']:.2f} ({fork['start_lower']:.2f} to {fork['start_upper']:.2f}): {sides}")
-    return lines
+    if (graph := results.graph) is not None:
+        lines.append(f"Shape: {'a tree' if shape == 'tree' else shape_in_words(results)}.")
+        lines += [f"  {line}" for line in junctions(graph, " | ".join)]
+    if (candidates := results.table("candidates")) is not None:
+        named = (f"{name} (support {support:.2f})" for name, support in candidates["support"][:_MOST_GENES].items())
+        lines.append(f"Less clear ends, which were not fitted: {', '.join(named)}")
+    return [*lines, "", *_fates(results), ""] if results.lineages else lines + _genes(results)
 
 
 def _fates(results: Results) -> list[str]:
     """A row for each lineage, in columns."""
-    decided = decided_lineages(own_fates(results.adata, results.key)).value_counts()
-    columns = {"Fate": list(results.lineages), "Decided cells": [f"{decided.get(n, 0):,}" for n in results.lineages]}
+    decided = decided_lineages(own_choices(results.adata, results.key)).value_counts()
+    heading = "Fate" if results.lineage_word == "lineage" else "Route"
+    columns = {heading: list(results.lineages), "Decided cells": [f"{decided.get(n, 0):,}" for n in results.lineages]}
     for key in results.keys("drivers")[:1]:
         table = results.following[key]["table"]
         drivers = table[table["qval"] < LEVEL]

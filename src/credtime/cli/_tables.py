@@ -4,10 +4,10 @@ from typing import TypeAlias
 
 import pandas as pd
 
-from credtime.io._folder import CELLS, DRIVERS, ENRICHMENT, GENES, GROUPS, PROGRESSION, TREE
+from credtime.io._folder import CANDIDATES, CELLS, DRIVERS, EDGES, ENDS, ENRICHMENT, GENES, GROUPS, PROGRESSION, TREE
 from credtime.report import Results
 from credtime.store import read_genes
-from credtime.store.slots import own_fates
+from credtime.store.slots import own_entry
 from credtime.symbols import SYMBOL, with_symbols
 
 _Column: TypeAlias = tuple[str, pd.Series]
@@ -19,6 +19,8 @@ _LONG = {
     PROGRESSION: ("progression", None),
     ENRICHMENT: ("enrichment", "gene_set"),
 }
+# The tables of a shape that are stored by their rows' names: the table, its file and its first column.
+_OF_THE_SHAPE = (("tree", TREE, "segment"), ("ends", ENDS, "lineage"), ("candidates", CANDIDATES, "candidate"))
 
 
 def tables(results: Results) -> dict[str, pd.DataFrame]:
@@ -26,8 +28,12 @@ def tables(results: Results) -> dict[str, pd.DataFrame]:
     found = {CELLS: _cells(results)}
     if (genes := _genes(results)) is not None:
         found[GENES] = with_symbols(genes, results.adata.var).rename_axis("gene")
-    if results.tree is not None:
-        found[TREE] = results.tree.rename_axis("segment")
+    if results.graph is not None:
+        found[EDGES] = results.graph.edges.set_index("from")
+    if results.graph is not None or results.table("candidates") is not None:
+        for name, file, index in _OF_THE_SHAPE:
+            if (table := results.table(name)) is not None and (name != "tree" or results.graph):
+                found[file] = table.rename_axis(index)
     for name, (function, first) in _LONG.items():
         stored = {key: results.following[key] for key in results.keys(function)}
         if function == "enrichment":  # a fate's drivers and its changing genes are selections of the same name
@@ -72,10 +78,14 @@ def _is_id(results: Results, name: str) -> bool:
 
 
 def _fates(results: Results) -> list[_Column]:
-    fates = own_fates(results.adata, results.key)
-    if fates is None:
-        return []
-    return [(f"{results.key}_fate_{name}", values) for name, values in fates.items()]
+    """The chance of each fate, and of each route where a lineage has several."""
+    chances = {word: own_entry(results.adata, results.key, "obsm", f"{word}s") for word in ("fate", "route")}
+    return [
+        (f"{results.key}_{word}_{name}", values)
+        for word, table in chances.items()
+        if table is not None
+        for name, values in table.items()
+    ]
 
 
 def _side_by_side(results: Results, columns: list[_Column]) -> pd.DataFrame:

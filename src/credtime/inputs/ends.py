@@ -31,7 +31,7 @@ def check_branches(branches: int | str, n_ends: int, n_starts: int, *, cycle: bo
     if n_ends > (MOST_LINEAGES if branches in (1, "auto") else int(branches)):
         raise InputError(f"ends names {n_ends} end states, and branches={branches!r}. Give fewer ends.")
     if n_starts > 1 and (cycle or monotone or branches == 1):
-        raise InputError("root names several starts, and cycle=True, monotone= and branches=1 fit one path. Give one.")
+        raise InputError("There are several starts, and cycle=True, monotone= and branches=1 fit one path. Give one.")
     if cycle and monotone:
         raise InputError("A cycle cannot be monotone. Set only one of cycle= and monotone=.")
     if (cycle or monotone) and (n_ends > 1 or branches not in (1, "auto")):
@@ -50,6 +50,8 @@ def with_ends(adata: AnnData, hints: Hints, ends: Ends | None, expression: Expre
     """The hints with a mask of each named end's cells, and any genes that pointed at them."""
     cells, markers = _named_cells(adata, ends, "ends", expression)
     for name, mask in cells.items():
+        if name in hints.starts:
+            raise InputError(f"ends: {name!r} is also the name of a start. Give one of them another name.")
         if any(_mostly_the_same(mask, start) for start in hints.starts.values() or [hints.root] if start is not None):
             raise InputError(f"ends: {name!r} is the same cells as the root. Name cells where a lineage finishes.")
     return replace(hints, ends=cells, genes=np.union1d(hints.genes, markers))
@@ -97,7 +99,7 @@ def _mostly_the_same(cells: Array, others: Array) -> bool:
     return bool((cells & others).sum() > min(cells.sum(), others.sum()) / 2)
 
 
-def _name_of(spec: CellSpec, number: int) -> str:
+def name_of(spec: CellSpec, number: int) -> str:
     """``"cell_type=Beta"`` names its lineage Beta."""
     return spec.split("=", 1)[-1].strip() if isinstance(spec, str) else f"lineage_{number}"
 
@@ -107,7 +109,7 @@ def _by_name(ends: Ends | None, argument: str) -> dict[str, CellSpec]:
         pairs = [(str(name), spec) for name, spec in ends.items()]
     else:
         specs = [] if ends is None else [ends] if isinstance(ends, str) else list(ends)
-        pairs = [(_name_of(spec, number), spec) for number, spec in enumerate(specs, 1)]
+        pairs = [(name_of(spec, number), spec) for number, spec in enumerate(specs, 1)]
     named = {storable_name(name): spec for name, spec in pairs}
     if len(named) < len(pairs):
         raise InputError(f"{argument} has a name twice: {listing(name for name, _ in pairs)}. Give a mapping of names.")

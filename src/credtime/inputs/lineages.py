@@ -1,7 +1,8 @@
 """The lineages on which a gene test runs: a fit's, some of those, the sides of a fork or the user's own labels."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import compress
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -12,7 +13,7 @@ from credtime.arrays import Array
 from credtime.errors import InputError, listing
 from credtime.genes.core.times import Times, lineage_groups
 from credtime.labels import UNDECIDED
-from credtime.models.trajectory.edges import segment_lineages
+from credtime.models.trajectory.graph import Graph
 from credtime.prepare.formula.design import column
 from credtime.runtime.reuse import reused
 from credtime.timing import Timing
@@ -47,7 +48,7 @@ def _basis(timing: Timing, cells: Array | None, labels: pd.Categorical | None) -
     """All that placing the cells rests on."""
     of_labels = () if labels is None else (labels.codes, tuple(labels.categories))
     of_fit = timing.by_fold, timing.fates_by_fold, timing.lineages, timing.absent, timing.fold_of_gene, timing.period
-    return timing.time, *of_fit, id(timing.draws), _parting_times(timing), cells, *of_labels
+    return timing.time, *of_fit, id(timing.draws), _together(timing), cells, *of_labels
 
 
 def _placed(timing: Timing, cells: Array | None, labels: pd.Categorical | None) -> Placed:
@@ -64,7 +65,11 @@ def _placed(timing: Timing, cells: Array | None, labels: pd.Categorical | None) 
         on_lineage = np.vstack([np.ones(len(names), bool), np.eye(len(names), dtype=bool)])
     elif of_the_fit and timing.fates_by_fold is not None:
         names = timing.lineages
-        group, on_lineage = lineage_groups(timing.fates_by_fold, time, _parting_times(timing))
+        if len(names) > MOST_LINEAGES:
+            raise InputError(
+                f"The fit has {len(names)} routes, and tests follow {MOST_LINEAGES}. Fit with cycle=False."
+            )
+        group, on_lineage = lineage_groups(timing.fates_by_fold, time, _together(timing))
     if (left_out := ~(np.isfinite(time) & known[:, None])).any():
         group[left_out], time[left_out] = -1, np.nan
     origin, span = 0.0, float(timing.period or 1)
@@ -75,28 +80,32 @@ def _placed(timing: Timing, cells: Array | None, labels: pd.Categorical | None) 
     time /= span
     common = on_lineage, names, timing.fold_of_gene, origin, span, bool(timing.period)
     placed = Placed(
-        Times(time[:, :-1], group[:, :-1], *common, timing.draws), Times(time[:, -1:], group[:, -1:], *common)
+        Times(time[:, :-1], group[:, :-1], *common, timing.draws),
+        Times(time[:, -1:], group[:, -1:], *common),
     )
     if not (of_the_fit and timing.absent):
         return placed
-    return placed.changed(lambda times: times.merged(timing.present, [[names.index(n)] for n in timing.present]))
+    return _joined(placed, {name: [name] for name in timing.present})
 
 
 def read_lineage(adata: AnnData, timing: Timing, lineage: str | int | None) -> Placed:
-    """Every lineage, the named one, or the cells of ``"column=value"``."""
+    """Every route, those of the named lineage, the named route, or the cells of ``"column=value"``."""
     names = list(timing.lineages)
     if isinstance(lineage, int | np.integer) and str(lineage) not in names and 0 <= lineage < len(names):
         lineage = names[lineage]
-    if lineage is None or (len(names) == 1 and str(lineage) in names):
+    routes = _routes_of(timing.graph, str(lineage))
+    if lineage is None or routes == names:
         return place_cells(timing)
-    if str(lineage) in timing.absent:
+    if set(routes) <= set(timing.absent):
         raise InputError(f"lineage={lineage!r}: {describe_absent(timing)} Choose another, or use all the cells.")
     if str(lineage) in names:
         return place_cells(timing).changed(lambda times: times.only(times.lineages.index(str(lineage))))
+    if set(routes) <= set(names):
+        return _joined(place_cells(timing), {route: [route] for route in routes if route in timing.present})
     name, is_column, wanted = str(lineage).partition("=")
     if not is_column:
         raise InputError(
-            f"lineage={lineage!r} is not one of the fit's lineages: {listing(names)}. "
+            f"lineage={lineage!r} is not one of the fit's lineages: {listing(every_name(timing.graph, names))}. "
             "Name one, or choose cells with 'column=value' or 'column=value,value'."
         )
     labels = column(adata.obs, name.strip(), "lineage").astype(str)
@@ -113,7 +122,7 @@ def read_compared(
     lineage_key: str | None,
     fork: str | None = None,
 ) -> Placed:
-    """Two or more lineages, each of which may be several of the fit's."""
+    """Two or more lineages, each of which may be several of the fit's. Where all end alike, the routes are compared."""
     if timing.period:
         raise InputError(
             "The times are a cycle, which has one lineage. ct.tl.trends finds the genes that change around it."
@@ -131,24 +140,36 @@ def read_compared(
     if fork is not None:
         if lineages is not None or lineage_key is not None:
             raise InputError("fork= names the lineages to compare. Leave out lineages= and lineage_key=.")
-        return _sides_of(placed, fork, timing.tree)
+        return _sides_of(placed, fork, timing.graph)
+    graph = timing.graph if lineage_key is None else None
     if lineages is None:
-        return placed
+        if graph is None or graph.routes == graph.lineages:
+            return placed
+        ends = list(dict.fromkeys(graph.ends[route] for route in placed.lineages))
+        lineages = ends if len(ends) > 1 else placed.lineages
     listed = [lineages] if isinstance(lineages, str) else lineages
-    return _merged(placed, [[side] if np.ndim(side) == 0 else list(side) for side in listed])  # type: ignore[list-item]
+    return _named_sides(placed, [[str(name) for name in np.ravel(side)] for side in listed], graph)
+
+
+def every_name(graph: Graph | None, routes: Sequence[str]) -> list[str]:
+    """The lineages of these routes, and the routes."""
+    return list(dict.fromkeys([*(graph.ends[route] for route in routes if graph), *routes]))
 
 
 def describe_absent(timing: Timing) -> str:
     return f"Of the fit's lineages, too few cells are left of {listing(timing.absent)}."
 
 
-def _parting_times(timing: Timing) -> Array:
-    """Lineages × lineages: until when two are one, as far as a tree says so."""
-    parted, tree = np.full((len(timing.lineages),) * 2, -np.inf), timing.tree
-    if tree is not None and set(timing.lineages) <= set(tree.index):
-        for shared, end in zip(segment_lineages(tree, timing.lineages), tree["end"], strict=True):
-            parted = np.where(np.outer(shared, shared), np.maximum(parted, end), parted)
-    return parted
+def _together(timing: Timing) -> Array:
+    if timing.graph is None:
+        return np.full((len(timing.lineages),) * 2, -np.inf)
+    since, until = timing.graph.together[0]
+    return np.where(np.isneginf(since), until, -np.inf)
+
+
+def _routes_of(graph: Graph | None, name: str) -> list[str]:
+    """The routes to a lineage. Any other name stands for itself."""
+    return graph.routes_to(name) if graph and name in graph.lineages else [name]
 
 
 def _labels(adata: AnnData, lineage_key: str) -> pd.Categorical:
@@ -161,37 +182,56 @@ def _labels(adata: AnnData, lineage_key: str) -> pd.Categorical:
     return labels
 
 
-def _merged(placed: Placed, sides: Sequence[Sequence[str]]) -> Placed:
-    names, sides = placed.lineages, [[str(name) for name in side] for side in sides]
-    named = [name for side in sides for name in side]
-    if len(sides) < 2 or not all(sides) or len(set(named)) < len(named) or not set(named) <= set(names):
+def _joined(placed: Placed, sides: Mapping[str, Sequence[str]]) -> Placed:
+    parts = [[placed.lineages.index(name) for name in side] for side in sides.values()]
+    return placed.changed(lambda times: times.merged(list(sides), parts))
+
+
+def _named_sides(placed: Placed, sides: Sequence[Sequence[str]], graph: Graph | None) -> Placed:
+    """Sides that meet again are compared until they do."""
+    known, named = every_name(graph, placed.lineages), [name for side in sides for name in side]
+    routes = [[r for name in side for r in _routes_of(graph, name) if r in placed.lineages] for side in sides]
+    every = [route for side in routes for route in side]
+    if len(sides) < 2 or not all(sides) or len(set(every)) < len(every) or not set(named) <= set(known):
         raise InputError(
-            f"Two or more lineages are needed, each named once, out of {listing(names)}; found {listing(named)}."
+            f"Two or more lineages are needed, each named once, out of {listing(known)}; found {listing(named)}."
         )
-    parts = [[names.index(name) for name in side] for side in sides]
-    return placed.changed(lambda times: times.merged([", ".join(side) for side in sides], parts))
+    placed = _joined(placed, dict(zip(map(", ".join, sides), routes, strict=True)))
+    if graph is None or not graph.merges:
+        return placed
+    on = np.column_stack([graph.skeleton.on_route[:, np.isin(graph.routes, side)].any(axis=1) for side in routes])
+    ends = np.where(on & (on.sum(axis=1, keepdims=True) == 1), graph.spans[:, 1:], -np.inf).max(axis=0)
+    return placed.changed(lambda times: _up_to(times, ends))
 
 
-def _sides_of(placed: Placed, fork: str, tree: pd.DataFrame | None) -> Placed:
-    """The segments that leave the end of ``fork``, each as far as its own next fork."""
-    if tree is None or not set(placed.lineages) <= set(tree.index):
+def _sides_of(placed: Placed, fork: str, graph: Graph | None) -> Placed:
+    """The segments that leave the end of ``fork``, each as far as its own next fork or merge."""
+    if graph is None:
         raise InputError("fork= needs the tree of ct.tl.trajectory, and this fit has none. Use lineages=.")
-    children = tree[(tree["parent"].astype(str) == str(fork)).to_numpy() & bool(str(fork))]
-    if len(children) < 2:
-        forks = [name for name in tree["parent"].astype(str).unique() if name]
-        raise InputError(f"fork={fork!r} is not a segment that ends in a fork. Those are {listing(forks)}.")
-    on_segment = segment_lineages(tree, placed.lineages)[tree.index.get_indexer(children.index)]
-    has_cells = on_segment.any(axis=1)
-    sides = [list(np.array(placed.lineages)[on]) for on in on_segment[has_cells]]
-    ends = [np.inf if len(side) == 1 else end for side, end in zip(sides, children["end"][has_cells], strict=True)]
-    return _merged(placed, sides).changed(lambda times: _up_to(times, ends))
+    skeleton = graph.skeleton
+    after = {name: skeleton.leaving(each.target) for name, each in zip(graph.segments, skeleton.segments, strict=True)}
+    forks = {name: sides for name, sides in after.items() if len(sides) > 1}
+    if str(fork) not in forks:
+        others = f"Those are {listing(forks)}." if forks else "This fit has none: use lineages=."
+        raise InputError(f"fork={fork!r} is not a segment that ends in a fork. {others}")
+    sides, ends = {}, []
+    for segment in forks[str(fork)]:
+        routes = list(compress(graph.routes, skeleton.on_route[segment]))
+        if present := [route for route in routes if route in placed.lineages]:
+            sides[graph.side_name(segment) if present == routes else ", ".join(present)] = present
+            ends.append(np.inf if len(present) == 1 and not graph.merges else graph.spans[segment, 1])
+    if len(sides) < 2:
+        raise InputError(f"Two or more lineages are needed, and after {fork!r} only {listing(sides)} has cells left.")
+    return _joined(placed, sides).changed(lambda times: _up_to(times, np.array(ends)))
 
 
-def _up_to(times: Times, ends: Sequence[float]) -> Times:
-    late = np.zeros(times.group.shape, bool)
-    for own, end in zip(times.own.T, ends, strict=True):
+def _up_to(times: Times, ends: Array) -> Times:
+    """Each side stops at its end, or once it has enough cells. Cells that sides share stop with the last of those."""
+    limits = (ends - times.origin) / times.span
+    for side, own in enumerate(times.own.T):
         cells = np.append(own, False)[times.group]
         if cells.any():
             enough = np.quantile(times.time[cells], min(_FEWEST_ON_A_SIDE * cells.shape[1] / cells.sum(), 1))
-            late |= cells & (times.time > max((end - times.origin) / times.span, enough))
-    return times.without(late)
+            limits[side] = max(limits[side], enough)
+    of_group = np.where(times.on_lineage, limits, -np.inf).max(axis=1)
+    return times.without(times.time > of_group[times.group])

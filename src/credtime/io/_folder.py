@@ -22,13 +22,16 @@ REPORT = "report.html"
 CELLS = "cells.csv"
 GENES = "genes.csv"
 TREE = "tree.csv"
+EDGES = "edges.csv"
+ENDS = "ends.csv"
+CANDIDATES = "candidates.csv"
 DRIVERS = "drivers.csv"
 GROUPS = "trend_groups.csv"
 PROGRESSION = "progression.csv"
 ENRICHMENT = "enrichment.csv"
 FOR_R = "cells.rds"
 RESULT = "result.h5ad"
-OUTPUTS = (REPORT, CELLS, GENES, TREE, DRIVERS, GROUPS, PROGRESSION, ENRICHMENT, FOR_R, RESULT)
+OUTPUTS = (REPORT, CELLS, GENES, TREE, EDGES, ENDS, CANDIDATES, DRIVERS, GROUPS, PROGRESSION, ENRICHMENT, FOR_R, RESULT)
 MADE_FROM = "credtime-input"  # the attribute of RESULT that holds the input's fingerprint
 
 _LOCKED = "It is read-only, or open in a program such as Excel: close it, or choose another folder"

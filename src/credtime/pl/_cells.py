@@ -14,9 +14,12 @@ from credtime.errors import InputError
 from credtime.labels import UNDECIDED
 from credtime.pl import _style as style
 from credtime.pl._dots import OUTLINE, colour_cells, read_colours, time_label
-from credtime.store.plane import Plane, curve_through, find_plane
+from credtime.store.identity import lineages_of
+from credtime.store.layout import route_weights
+from credtime.store.migration import Record
+from credtime.store.plane import Plane, curve_through, end_labels, find_plane
 from credtime.store.records import read_record
-from credtime.store.slots import DECIDED, own_entry, own_fates
+from credtime.store.slots import DECIDED, own_chances, own_choices, own_entry
 from credtime.store.timing import read_timing
 from credtime.timing import Timing
 
@@ -32,7 +35,7 @@ def trajectory(
     color: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw the line, tree or loop through the cells.
+    """Draw the fitted shape through the cells, with a curve for each route.
 
     The bold curve is the cells' mean position at each time, and each thin one is the same for a posterior draw.
 
@@ -58,16 +61,17 @@ def trajectory(
     cells, points = plane.cells[known], plane.points[known]
     draws = np.zeros((len(cells), 0)) if timing.draws is None else timing.draws[cells]
     traces = draws[:, :: max(draws.shape[1] // _TRACES, 1)].T
-    for name, weight in _lineage_weights(adata, key, timing, cells).items():
+    labels = end_labels(timing)
+    for name, weight in _route_weights(adata, key, timing, cells).items():
         curves = [curve_through(points, time, weight, timing.period) for time in traces]
         ax.add_collection(LineCollection(curves, colors=style.INK, linewidths=0.5, alpha=0.3), autolim=False)
         curve = curve_through(points, timing.time[cells], weight, timing.period)
         ax.plot(*curve.T, color=style.INK, linewidth=2, path_effects=OUTLINE)
         arrow = {"arrowstyle": "-|>", "color": style.INK, "shrinkA": 0, "shrinkB": 0, "mutation_scale": 18}
         ax.annotate("", tuple(curve[-1]), tuple(curve[-3]), arrowprops=arrow)
-        if name:
+        if name in labels:
             label = {"xytext": (0, 9), "textcoords": "offset points", "ha": "center", "path_effects": OUTLINE}
-            ax.annotate(style.literal(name), tuple(curve[-1]), fontsize=9, **label)  # type: ignore[arg-type]
+            ax.annotate(style.literal(labels[name]), tuple(curve[-1]), fontsize=9, **label)  # type: ignore[arg-type]
     return ax
 
 
@@ -115,10 +119,12 @@ def fates(
 ) -> Axes:
     """Draw how sure each cell's fate is along time, or one fate's probability on an embedding.
 
+    Where routes merge and all cells end alike, it draws how sure each cell's route is.
+
     Args:
         adata: Cells with a branching fit.
         key: The key of the fit.
-        lineage: Colour the cells by the probability of this lineage.
+        lineage: Colour the cells by the probability of this lineage or route.
         basis: The embedding for that. Without ``lineage``, cells are coloured on it by their likeliest fate.
         ax: Axes to draw on.
 
@@ -126,13 +132,14 @@ def fates(
         >>> ct.pl.fates(adata)
     """
     record = read_record(adata, key)
-    table = own_fates(adata, key)
+    table, chances = own_choices(adata, key), own_chances(adata, key)
     if table is None:
         raise InputError(f"The fit under {key!r} has one lineage, so there are no fates. Fit with branches='auto'.")
     if lineage is not None:
-        require_choice("lineage", str(lineage), table.columns)
+        require_choice("lineage", str(lineage), list(chances))
     chance = table.to_numpy()
-    likeliest = pd.Series(pd.Categorical.from_codes(chance.argmax(axis=1), table.columns), name="likeliest fate")
+    what = "likeliest fate" if list(table) == lineages_of(record) else "likeliest route"
+    likeliest = pd.Series(pd.Categorical.from_codes(chance.argmax(axis=1), table.columns), name=what)
     likeliest = likeliest.mask(chance.max(axis=1) < DECIDED)
     if lineage is not None or basis is not None:
         plane = find_plane(adata, key, basis, np.sort(style.thin(adata.n_obs)))
@@ -141,16 +148,15 @@ def fates(
             alpha = np.interp(chance[plane.cells].max(axis=1), [1 / chance.shape[1], 1], [0.5, 1])
             colour_cells(ax, plane.points, likeliest.iloc[plane.cells], {}, UNDECIDED, alpha=alpha)
         else:
-            values = table[str(lineage)].iloc[plane.cells].rename(f"probability of {lineage}")
+            values = chances[str(lineage)].iloc[plane.cells].rename(f"probability of {lineage}")
             colour_cells(ax, plane.points, values, {"vmin": 0, "vmax": 1})
         return ax
     ax = style.axes(ax)
     colour_cells(ax, np.column_stack([adata.obs[key], chance.max(axis=1)]), likeliest, {}, UNDECIDED, alpha=0.7)
-    splits = record["state"].get("splits")
-    for split in splits.dropna(subset="time").itertuples() if isinstance(splits, pd.DataFrame) else ():
-        ax.axvspan(split.lower, split.upper, color=style.PALE, alpha=0.4, linewidth=0, zorder=0)
-        ax.axvline(split.time, color=style.GREY, linewidth=1, linestyle="--", zorder=0)
-    ax.set(xlabel=time_label(key), ylabel="Probability of the likeliest fate", ylim=(1 / chance.shape[1] - 0.03, 1.03))
+    for time, lower, upper in _junction_times(record):
+        ax.axvspan(lower, upper, color=style.PALE, alpha=0.4, linewidth=0, zorder=0)
+        ax.axvline(time, color=style.GREY, linewidth=1, linestyle="--", zorder=0)
+    ax.set(xlabel=time_label(key), ylabel=f"Probability of the {what}", ylim=(1 / chance.shape[1] - 0.03, 1.03))
     return ax
 
 
@@ -179,15 +185,23 @@ def folds(adata: AnnData, *, key: str = "pseudotime", ax: Axes | None = None) ->
     return ax
 
 
+def _junction_times(record: Record) -> Array:
+    """Forks and merges × (time, lower, upper)."""
+    if "edges" not in record:
+        return np.zeros((0, 3))
+    edges = record["edges"].drop_duplicates("from")
+    return edges.loc[edges["start_upper"] > 0, ["start", "start_lower", "start_upper"]].to_numpy()
+
+
 def _plane_axes(ax: Axes | None, plane: Plane) -> Axes:
     ax = style.axes(ax)
     ax.set(xlabel=style.literal(plane.labels[0]), ylabel=style.literal(plane.labels[1]), xticks=[], yticks=[])
     return ax
 
 
-def _lineage_weights(adata: AnnData, key: str, timing: Timing, cells: Array) -> dict[str, Array]:
-    table = own_fates(adata, key)
+def _route_weights(adata: AnnData, key: str, timing: Timing, cells: Array) -> dict[str, Array]:
     if len(timing.lineages) < 2 or not timing.present:
         return {"": np.ones(len(cells))}
-    weights = {str(name): table[name].to_numpy(float)[cells] for name in timing.present}
+    table = route_weights(adata, key, cells)
+    weights = {name: table[name].to_numpy(float) for name in timing.present}
     return {name: weight for name, weight in weights.items() if weight.sum() > 3}

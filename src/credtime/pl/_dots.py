@@ -17,7 +17,7 @@ from credtime.pl import _style as style
 from credtime.prepare.formula.design import column
 from credtime.runtime.blocks import dense
 from credtime.store.records import read_settings
-from credtime.store.slots import own_fates
+from credtime.store.slots import own_chances
 from credtime.symbols import gene_symbols
 
 OUTLINE = [patheffects.withStroke(linewidth=4, foreground="white")]
@@ -28,9 +28,8 @@ def time_label(key: str) -> str:
 
 
 def read_colours(adata: AnnData, key: str, color: str, cells: Array) -> tuple[pd.Series, dict[str, Any]]:
-    """These cells' values in a column of ``obs``, a gene or a fate, and the ``scale`` for `colour_cells`."""
-    fates = own_fates(adata, key)
-    fates = {} if fates is None else fates
+    """These cells' values in a column of ``obs``, a gene, a fate or a route, and the ``scale`` for `colour_cells`."""
+    fates = own_chances(adata, key)
     if color in adata.obs:
         return column(adata.obs, color, "color").iloc[cells], {}
     # A lineage that is named after its marker shows the gene. `pl.fates` shows its fate.

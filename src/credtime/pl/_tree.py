@@ -1,4 +1,4 @@
-"""The tree over time."""
+"""The tree or graph over time."""
 
 from typing import Any
 
@@ -11,54 +11,61 @@ from credtime.arrays import Array
 from credtime.labels import UNDECIDED
 from credtime.pl import _style as style
 from credtime.pl._dots import OUTLINE, colour_cells, read_colours, time_label
-from credtime.store.layout import tree_layout
-from credtime.store.records import read_record
-from credtime.store.slots import decided_lineages, own_fates
+from credtime.store.layout import DOUBTFUL, tree_layout
+from credtime.store.slots import decided_lineages, own_choices
 
+_MOST_LETTERS = 24
 # Pale and outlined, so that it shows both over cells and where there are none.
 _FORK_BOX: dict[str, Any] = {"facecolor": (1, 1, 1, 0.6), "edgecolor": style.INK, "linewidth": 0.6, "zorder": 1.5}
 
 
 def tree(adata: AnnData, *, key: str = "pseudotime", color: str | None = None, ax: Axes | None = None) -> Axes:
-    """Draw the tree over time, with each cell on its likeliest segment.
+    """Draw the tree, graph or forest over time, with each cell on its likeliest segment.
 
-    A box spans the times at which each fork may lie. A segment that some gene folds do not find is dashed.
+    A box spans the times at which each fork or merge may lie. A segment with little support is dashed.
 
     Args:
         adata: Cells with a fit of [`trajectory`][credtime.tl.trajectory].
         key: The key of the fit.
-        color: A column of ``obs``, a gene, or a lineage for the chance of that fate. By default each cell's lineage.
+        color: A column of ``obs``, a gene, or a lineage or route for the chance of it. By default each cell's
+            lineage or, where all cells end alike, its route.
         ax: Axes to draw on.
 
     Example:
         >>> ct.pl.tree(adata, color="Ins1")
     """
-    cells, record = np.sort(style.thin(adata.n_obs)), read_record(adata, key)
-    layout, table = tree_layout(adata, key, cells), record["tree"]
+    cells = np.sort(style.thin(adata.n_obs))
+    layout = tree_layout(adata, key, cells)
     values, scale = (_lineages(adata, key, cells), {}) if color is None else read_colours(adata, key, color, cells)
-    ax = style.axes(ax, (7, float(np.clip(1.6 + 0.55 * len(layout.tips), 3, 12))))
+    lowest = min(curve[:, 1].min() for curve in layout.curves)
+    ax = style.axes(ax, (7, float(np.clip(2.15 - 0.55 * lowest, 3, 12))))
     colour_cells(ax, layout.points, values, scale, "other" if color else UNDECIDED, alpha=0.8)
     if color is None and (legend := ax.get_legend()):
         legend.remove()  # the tips carry the names
-    for segment, curve in layout.curves.items():
-        dashes = "-" if table.at[segment, "support"] > 0.9 else (0, (2, 1.5))
+    for curve, support in zip(layout.curves, layout.graph.edges["support"], strict=True):
+        dashes = (0, (2, 1.5)) if support < DOUBTFUL else "-"
         ax.plot(*curve.T, color=style.INK, linewidth=1.5, linestyle=dashes, solid_capstyle="round")
-    for segment, fork in table[table["parent"] != ""].drop_duplicates("parent").iterrows():
-        time, height = layout.curves[segment][0]
-        width = fork["start_upper"] - fork["start_lower"]
-        ax.barh(height, width, 0.12, fork["start_lower"], **_FORK_BOX)
+    for time, lower, upper, height in layout.junctions.itertuples(index=False):
+        ax.barh(height, upper - lower, 0.12, lower, **_FORK_BOX)
         ax.plot(time, height, "o", color="white", markeredgecolor=style.INK, markersize=6)
-    for name, (time, height) in layout.tips.items():
-        label = {"xytext": (6, 0), "textcoords": "offset points", "va": "center", "path_effects": OUTLINE}
-        ax.annotate(style.literal(name, 24), (time, height), annotation_clip=False, **label)  # type: ignore[arg-type]
+    for name, place in layout.tips.items():
+        _label(ax, name, place, (6, 0), va="center")
+    for name, place in layout.ways.items():
+        _label(ax, name, place, (0, 13), ha="center" if place[0] else "left", fontsize=9)
     ax.spines["left"].set_visible(False)
     ax.spines["bottom"].set_bounds(0, 1)
-    room = 0.04 + 0.019 * min(max(map(len, layout.tips)), 24)
+    room = 0.04 + 0.019 * min(max(map(len, layout.tips)), _MOST_LETTERS)
     ax.set(xlabel=time_label(key), yticks=[], xticks=np.linspace(0, 1, 6), xlim=(-0.02, 1 + room))
-    ax.set_ylim(0.4 - len(layout.tips), 0.6)
+    ax.set_ylim(lowest - 0.6, 0.6)
     return ax
+
+
+def _label(ax: Axes, name: str, place: Array, offset: tuple[float, float], **look: Any) -> None:
+    text, where = style.literal(name, _MOST_LETTERS), (place[0], place[1])
+    ax.annotate(text, where, offset, textcoords="offset points", annotation_clip=False, path_effects=OUTLINE, **look)
 
 
 def _lineages(adata: AnnData, key: str, cells: Array) -> pd.Series:
     """With no value for an undecided cell."""
-    return pd.Series(decided_lineages(own_fates(adata, key).iloc[cells]).remove_categories(UNDECIDED))
+    choices = own_choices(adata, key)
+    return pd.Series(decided_lineages(choices.iloc[cells]).set_categories(choices.columns))

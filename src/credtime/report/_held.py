@@ -75,7 +75,7 @@ def texts_in(setting: Any) -> Iterator[str]:
         yield setting
     elif isinstance(setting, Mapping):
         yield from texts_in(list(setting.values()))
-    elif isinstance(setting, list) or (isinstance(setting, np.ndarray) and setting.dtype.kind in "OU"):
+    elif isinstance(setting, list) or (isinstance(setting, np.ndarray) and setting.dtype.kind in "OUT"):
         for item in setting:
             yield from texts_in(item)
 

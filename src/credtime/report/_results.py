@@ -15,12 +15,13 @@ from credtime.fit import Diagnostics
 from credtime.genes.core.null import LEVEL
 from credtime.inputs.matrices import Matrix, candidate_layers, find_matrix, has_matrix
 from credtime.models.registry import Trait, has_trait
+from credtime.models.trajectory.graph import Graph
 from credtime.numerics.lookup import first_positions
 from credtime.prepare.formula.design import column
 from credtime.runtime.blocks import Blocks, dense
 from credtime.store import read_diagnostics, read_genes, read_timing
 from credtime.store.records import fit_behind, read_record
-from credtime.store.slots import entries_of, resting_on
+from credtime.store.slots import entries_of, own_choices, resting_on
 from credtime.symbols import gene_symbols, symbols_of
 from credtime.timing import Timing
 
@@ -94,22 +95,34 @@ class Results:
     def time_label(self) -> str:
         return "Pseudotime" if self.fit is not None or self.key == "pseudotime" else self.key
 
-    @property
+    @cached_property
     def lineages(self) -> tuple[str, ...]:
-        """Empty unless there are several."""
+        """Empty unless there are several. Where all cells end alike, these are the routes."""
+        return tuple(map(str, own_choices(self.adata, self.key))) if self.routes else ()
+
+    @property
+    def routes(self) -> tuple[str, ...]:
+        """Empty unless there are several. Where nothing merges, these are the lineages."""
         return self.timing.lineages if len(self.timing.lineages) > 1 else ()
 
     @property
-    def n_lineages(self) -> int:
-        return len(self.lineages) or 1
+    def lineage_word(self) -> str:
+        return "route" if self.timing.graph and len(self.timing.graph.lineages) < len(self.lineages) else "lineage"
 
     @cached_property
     def fates(self) -> Array:
-        return self.adata.obsm[f"{self.key}_fates"].to_numpy()
+        """Cells × `lineages`."""
+        return own_choices(self.adata, self.key).to_numpy()
 
     @property
-    def tree(self) -> pd.DataFrame | None:
-        return self.fit.get("tree") if self.fit is not None and self.lineages and self.shape == "tree" else None
+    def graph(self) -> Graph | None:
+        """The shape, if one was found and it is more than a path."""
+        return self.timing.graph if self.lineages and self.shape != "none" else None
+
+    def table(self, name: str) -> pd.DataFrame | None:
+        """One of the tables of a shape, if a shape was found and the table has rows."""
+        found = None if self.fit is None or self.shape == "none" else self.fit.get(name)
+        return found if found is not None and len(found) else None
 
     def own(self, name: str) -> pd.Series | None:
         """A column that was written beside the fit's times, such as ``"lower"`` or ``"state"``."""
@@ -188,7 +201,7 @@ class Results:
     def summary(self) -> str:
         parts = [f"{self.adata.n_obs:,} {self.units}"]
         if self.lineages:
-            parts[0] += f" on {len(self.lineages)} lineages"
+            parts[0] += f" on {len(self.lineages)} {self.lineage_word}s"
         tables = [self.varm[key] for key in self.tests]
         if self.has(Trait.INTERACTIONS) and not self.is_projected:
             tables.insert(0, self.fitted_genes())

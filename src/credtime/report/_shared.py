@@ -14,6 +14,7 @@ from credtime.labels import names_in, storable_name
 from credtime.report._held import CELLS, FORMULAS, Held, texts_in
 from credtime.report._redaction import Redactor
 from credtime.report._results import Results
+from credtime.store.identity import candidates_of, lineages_of, starts_of
 from credtime.store.migration import Record
 from credtime.store.renaming import rename_in_results, rename_lineages
 from credtime.store.slots import entries_of, is_ours, resting_on
@@ -60,15 +61,22 @@ def _without_other_columns(results: Results, redactor: Redactor) -> AnnData:
 
 
 def _hide_lineages(copy: AnnData, results: Results, redactor: Redactor) -> None:
-    """A lineage may be named after a donor, or after the cell that was given as its end."""
-    ends = [text for text in texts_in(results.settings.get("ends")) if redactor.cells(text) != text]
-    private = {storable_name(text.split("=", 1)[-1].strip()) for text in ends}
+    """A lineage, a start or a candidate may be named after a donor, or after the cell that was given for it."""
+    if results.fit is None:
+        return
+    specs = texts_in([results.settings.get("root"), results.settings.get("ends")])
+    hidden = [text for text in specs if redactor.cells(text) != text]
+    private = {storable_name(name) for text in hidden for name in (text, text.split("=", 1)[-1].strip())}
+    lineages, candidates = lineages_of(results.fit), {name: name for name in candidates_of(results.fit)}
     if redactor.private_column(str(results.settings.get("labels", ""))):
-        private |= set(results.timing.lineages)
-    numbered = enumerate(results.timing.lineages, 1)
-    names = {name: f"lineage {number}" if name in private else name for number, name in numbered}
+        private |= set(lineages)
+        candidates = {name: f"candidate {number}" for number, name in enumerate(candidates, 1)}
+    names: dict[str, str] = {}
+    for word, own in (("lineage", lineages), ("start", starts_of(results.fit))):
+        names |= {name: f"{word} {number}" if name in private else name for number, name in enumerate(own, 1)}
     if private & set(names):
-        rename_lineages(copy, results.key, names)
+        rename_lineages(copy, results.key, names, candidates)
+    names |= candidates
     redactor.replaced |= {old: new for old, new in names.items() if old != new}
     redactor.allow(names.values())
 

@@ -7,7 +7,7 @@ from anndata import AnnData
 
 from credtime.arrays import Array
 from credtime.genes.core.times import Times
-from credtime.inputs.lineages import read_compared, read_lineage
+from credtime.inputs.lineages import every_name, place_cells, read_compared, read_lineage
 from credtime.labels import names_in
 from credtime.store.curves import read_size, read_values
 from credtime.store.records import read_record
@@ -35,10 +35,12 @@ def read_gene_cells(adata: AnnData, key: str, genes: Array, *, logged: bool) -> 
     settings = record["settings"]
     timing = timing_of_test(adata, record)
     placed: Times
-    if "fork" in settings or "lineages" in settings or "lineage_key" in settings:
+    if record["model"] in ("drivers", "lineage_differences"):
         labels, compared = settings.get("lineage_key"), None
         if "lineages" in settings and len(record["state"]["lineages"]) > 1:  # format 1 names none there
-            compared = _sides(record["state"]["lineages"], read_compared(adata, timing, None, labels).lineages)
+            single = read_compared(adata, timing, None, labels).lineages
+            single = single if labels else tuple(every_name(timing.graph, place_cells(timing).lineages))
+            compared = _sides(record["state"]["lineages"], single)
         placed = read_compared(adata, timing, compared, labels, settings.get("fork")).pooled
     else:
         placed = read_lineage(adata, timing, settings.get("lineage")).pooled

@@ -11,10 +11,11 @@ from anndata import AnnData
 from credtime.arrays import Array
 from credtime.errors import InputError, listing
 from credtime.inputs.genes import match_genes
+from credtime.models.trajectory.graph import Graph
 from credtime.prepare.genes import numbered
 from credtime.store.fingerprint import FINGERPRINT
 from credtime.store.migration import Record
-from credtime.store.slots import DECIDED, entries_of, has_its_own_times, own_entry, own_fates, times_were_replaced
+from credtime.store.slots import count_decided, entries_of, has_its_own_times, own_entry, own_fates, times_were_replaced
 from credtime.store.text import rewritten
 
 JOINING = "anndata.concat(..., merge='first', uns_merge='first')"
@@ -74,16 +75,17 @@ def require_cells_of_fit(adata: AnnData, key: str, record: Record) -> None:
             f"obs[{key!r}] or its interval has been replaced or removed since the fit, so the results under {key!r} "
             "no longer describe these cells. Fit them again."
         )
-    for name in ("fates", "folds", "fold_fates", "covariates"):
+    for name in ("fates", "routes", "folds", "fold_fates", "covariates"):
         if ("obsm", f"{key}_{name}") in entries_of(record) and f"{key}_{name}" not in adata.obsm:
             raise InputError(f"obsm['{key}_{name}'] is gone, and the fit under {key!r} needs it. Fit the cells again.")
-    fates, lineages = own_fates(adata, key), lineages_of(record)
-    if fates is not None and lineages and list(getattr(fates, "columns", ())) != lineages:
-        raise InputError(
-            f"obsm['{key}_fates'] has the lineages {listing(getattr(fates, 'columns', ()))}, and the fit has "
-            f"{listing(lineages)}. Rename lineages with ct.tl.rename, which changes every result alike, and join "
-            "only objects whose lineages have the same names."
-        )
+    for name, wanted in (("fates", lineages_of(record)), ("routes", list(record["state"].get("routes", ())))):
+        table = own_entry(adata, key, "obsm", name)
+        if table is not None and wanted and list(getattr(table, "columns", ())) != wanted:
+            raise InputError(
+                f"obsm['{key}_{name}'] has the lineages {listing(getattr(table, 'columns', ()))}, and the fit has "
+                f"{listing(wanted)}. Rename lineages with ct.tl.rename, which changes every result alike, and join "
+                "only objects whose lineages have the same names."
+            )
 
 
 def require_entries(adata: AnnData, key: str, record: Record) -> None:
@@ -101,15 +103,29 @@ def lineages_of(record: Record) -> list[str]:
     return [str(name) for name in record.get("decided", record["state"]).get("lineages", ())]
 
 
-def absent_lineages(record: Record, fates: pd.DataFrame, known: Array) -> tuple[str, ...]:
-    """The lineages whose cells have been left out since the fit. Undecided cells cannot stand in for those."""
-    now = np.count_nonzero((fates.to_numpy() >= DECIDED) & known[:, None], axis=0)
+def starts_of(record: Record) -> list[str]:
+    return graph.starts if (graph := Graph.of(record)) else []
+
+
+def candidates_of(record: Record) -> list[str]:
+    return [str(name) for name in record["candidates"].index] if "candidates" in record else []
+
+
+def absent_routes(adata: AnnData, key: str, record: Record, known: Array) -> tuple[str, ...]:
+    """The routes whose cells have been left out since the fit. Undecided cells cannot stand in for those."""
+    fates, routes = own_fates(adata, key), own_entry(adata, key, "obsm", "routes")
     if "decided" in record:
         needed = np.minimum(record["decided"]["n_cells"] / 2, _FEWEST_ON_A_LINEAGE)
     else:
         is_whole = record.get("n_cells") == known.sum() and not record["settings"].get("projected")
         needed = 0 if is_whole else 1 if record.get("n_cells") is None else _FEWEST_ON_A_LINEAGE
-    return tuple(map(str, fates.columns[now < needed])) if fates.shape[1] > 1 else ()
+    is_absent = (count_decided(fates[known]) < needed) & (fates.shape[1] > 1)
+    if routes is None:
+        return tuple(map(str, fates.columns[is_absent]))
+    lineage = record["state"]["route_ends"]
+    is_bare = count_decided(routes[known]) < np.minimum(record["decided"]["n_on_routes"] / 2, _FEWEST_ON_A_LINEAGE)
+    has_another = np.bincount(lineage, ~is_bare)[lineage] > 0
+    return tuple(map(str, routes.columns[is_absent[lineage] | (is_bare & has_another)]))
 
 
 def names_when_stored(adata: AnnData, key: str, record: Record) -> pd.Index | None:

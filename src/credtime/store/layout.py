@@ -1,102 +1,213 @@
-"""Where to draw a stored tree and its cells: over time, and on a map that pulls the lineages apart."""
+"""Where to draw a stored tree or graph and its cells: over time, and on a map that pulls the lineages apart."""
 
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from scipy.sparse import csgraph
 from scipy.special import ndtri
 
 from credtime.arrays import Array
 from credtime.errors import InputError
+from credtime.models.trajectory.graph import Graph
+from credtime.models.trajectory.skeleton import Skeleton
 from credtime.prepare.sampling import name_hash
 from credtime.store.records import find_record, read_record
-from credtime.store.slots import own_entry, own_fates
+from credtime.store.slots import own_entry, own_fates, own_routes
 
-_BEND = 0.06  # the time over which a segment moves from its parent's height to its own
-_THICKNESS = 0.11  # sd of the cells about their segment, where lineages are 1 apart
-_FAN = 2.6  # radians between the outermost lineages on the map
-_SHORTEST = 0.25  # of a segment on the map, where all time is 1
+DOUBTFUL = 0.8  # the support under which a segment is dashed
+
+_BEND = 0.06  # the time over which a segment moves between a node's height and its own
+_THICKNESS = 0.11  # sd of the cells about their segment, where lanes are 1 apart
+_FAN = 2.6  # radians between the outermost lanes on the map
+_SHORTEST = 0.25  # of a lineage's last segment on the map, where all time is 1
 _MAP_SCATTER = 0.022
+_MAP_STEPS, _MAP_ROUNDS = 8, 200  # points on each segment of a graph, and how often they are moved
 
 
 class TreeLayout(NamedTuple):
-    """Time runs along x. The lineages end at the heights 0, -1, -2 and so on."""
+    """Time runs along x. Each end, and each arm of a merge, has a lane at the height 0, -1, -2 and so on."""
 
-    curves: dict[str, Array]  # for each segment, steps × (time, height)
-    tips: dict[str, Array]  # for each lineage, the time and height of its end
+    graph: Graph
+    curves: list[Array]  # for each segment, steps × (time, height)
+    tips: dict[str, Array]  # for each lineage, its label and the time and height of its end
+    ways: dict[str, Array]  # the same for each arm of a merge, and each start if there are several
+    junctions: pd.DataFrame  # the forks and merges: time, lower, upper and height
     points: Array  # the cells × (time, height)
 
 
 def has_tree(adata: AnnData, key: str) -> bool:
-    return len((find_record(adata, key) or {}).get("tree", ())) > 1 and own_fates(adata, key) is not None
+    return len((find_record(adata, key) or {}).get("edges", ())) > 1 and own_fates(adata, key) is not None
 
 
 def tree_layout(adata: AnnData, key: str, cells: Array) -> TreeLayout:
-    """The tree over time, with the cells at these positions."""
-    record = read_record(adata, key)
-    if "tree" not in record or own_fates(adata, key) is None:
-        raise InputError(
-            f"The fit under {key!r} has no tree: it is a loop, or was made with branches=1. Use ct.pl.trajectory."
-        )
-    tree, time = record["tree"], adata.obs[key].to_numpy()[cells]
-    height = _heights(tree)
+    """The segments over time, with the cells at these positions."""
+    graph, time = _read_graph(adata, key), adata.obs[key].to_numpy()[cells]
+    skeleton, times = graph.skeleton, graph.edges[["start", "end"]].to_numpy()
+    of_segment, of_node = _heights(skeleton)
 
-    def along(segment: str, when: Array) -> Array:
-        parent, start, end = tree.loc[segment, ["parent", "start", "end"]]
-        if not parent:
-            return np.full(len(when), height[segment])
-        moved = np.clip((when - start) / max(min(_BEND, end - start), 1e-6), 0, 1)
-        return along(parent, when) + (height[segment] - height[parent]) * moved**2 * (3 - 2 * moved)
+    def along(segment: int, when: Array) -> Array:
+        """A cell that is earlier than its segment is drawn on the one before."""
+        own, (start, end) = skeleton.segments[segment], times[segment]
+        before, bend = skeleton.entering(own.source), max(min(_BEND, (end - start) / 2), 1e-6)
+        height = along(before[0], when) if len(before) == 1 else np.full(len(when), of_node[own.source])
+        height += (of_segment[segment] - of_node[own.source]) * _eased((when - start) / bend)
+        return height + (of_node[own.target] - of_segment[segment]) * _eased(1 + (when - end) / bend)
 
-    curves = {}
-    for segment, row in tree.iterrows():
-        when = np.union1d(np.linspace(row["start"], min(row["start"] + _BEND, row["end"]), 12), row["end"])
-        curves[segment] = np.column_stack([when, along(segment, when)])
-    segments, heights = _segments(adata, key, tree, cells), np.zeros(len(cells))
-    for segment in tree.index:
+    curves, segments, heights = [], _segments(adata, key, graph, cells), np.zeros(len(cells))
+    for segment, (start, end) in enumerate(times):
+        bend = np.linspace(0, min(_BEND, (end - start) / 2), 12)
+        when = np.concatenate([start + bend, end - bend[::-1]])
+        curves.append(np.column_stack([when, along(segment, when)]))
         heights[segments == segment] = along(segment, time[segments == segment])
-    tips = {name: np.array([tree.at[name, "end"], height[name]]) for name in adata.obsm[f"{key}_fates"]}
-    return TreeLayout(curves, tips, np.column_stack([time, heights + _THICKNESS * _scatter(adata, cells)[:, 0]]))
+    tips = [curves[skeleton.entering(node)[0]][-1] for node in skeleton.ends]
+    labels = [f"{name} → {graph.returning[name]}" if name in graph.returning else name for name in graph.lineages]
+    ways = {
+        graph.segments[arm]: np.array([times[arm].mean(), of_segment[arm]]) for arms in graph.merges for arm in arms
+    }
+    if len(skeleton.starts) > 1:
+        ways |= {name: np.array([0, of_node[node]]) for name, node in zip(graph.starts, skeleton.starts, strict=True)}
+    sources = pd.Series([each.source for each in skeleton.segments])
+    junctions = graph.edges[["start", "start_lower", "start_upper"]].set_axis(["time", "lower", "upper"], axis=1)
+    return TreeLayout(
+        graph,
+        curves,
+        dict(zip(labels, tips, strict=True)),
+        ways,
+        junctions.assign(height=of_node[sources])[~sources.duplicated() & ~sources.isin(skeleton.starts)],
+        np.column_stack([time, heights + _THICKNESS * _scatter(adata, cells)[:, 0]]),
+    )
 
 
 def tree_map(adata: AnnData, key: str, cells: Array) -> Array:
-    """Cells × 2. The tree is spread like a fan, and each cell lies between its lineages' paths as its fates say."""
-    tree, fates = read_record(adata, key)["tree"], adata.obsm[f"{key}_fates"].iloc[cells]
-    time, height = adata.obs[key].to_numpy()[cells], _heights(tree)
-    angle = _FAN * (0.5 + height / (fates.shape[1] - 1)) * (1 - 0.8 / fates.shape[1])
+    """Cells × 2. The shape is spread out. In a tree, each cell lies between its lineages' paths as its fates say."""
+    graph, time = _read_graph(adata, key), adata.obs[key].to_numpy()[cells]
+    if graph.skeleton.shape in ("line", "tree"):
+        paths, chances = _fan(graph), own_routes(adata, key).to_numpy()[cells]
+    else:  # a blend of routes would fill a loop's hole
+        paths, chances = _spread(graph), route_weights(adata, key, cells).to_numpy()
+    times = np.linspace(graph.edges["start"], graph.edges["end"], _MAP_STEPS, axis=1)
     points = _MAP_SCATTER * _scatter(adata, cells)
-    for name in fates:
-        for segment in _way_to(tree, name):
-            start, end = tree.loc[segment, ["start", "end"]]
-            length = max(end - start, _SHORTEST * (segment == name))
-            gone = np.clip((time - start) / max(end - start, 1e-6), 0, 1.1 if segment == name else 1)
-            points += np.outer(fates[name] * gone * length, [np.cos(angle[segment]), np.sin(angle[segment])])
+    for route, chance in zip(graph.skeleton.routes, chances.T, strict=True):
+        when, path = times[route].ravel(), paths[route].reshape(-1, 2)
+        # The last cells run on a little past the end.
+        when, path = np.append(when, 2 * when[-1] - when[-2]), np.vstack([path, 2 * path[-1] - path[-2]])
+        points += chance[:, None] * np.column_stack([np.interp(time, when, axis) for axis in path.T])
     return points
 
 
-def _way_to(tree: pd.DataFrame, segment: str) -> list[str]:
-    parent = tree.at[segment, "parent"]
-    return [*(_way_to(tree, parent) if parent else []), segment]
+def route_weights(adata: AnnData, key: str, cells: Array) -> pd.DataFrame:
+    """Cells × routes, to draw each through its cells. Those of a segment are shared out as the routes' sizes are."""
+    chances, graph = own_routes(adata, key).iloc[cells], Graph.of(read_record(adata, key))
+    if graph is None or own_entry(adata, key, "obs", "segment") is None:
+        return chances
+    shares = graph.skeleton.on_route * (chances.mean().to_numpy() + 1e-9)
+    shares /= shares.sum(axis=1, keepdims=True)
+    return pd.DataFrame(shares[_segments(adata, key, graph, cells)], chances.index, chances.columns)
 
 
-def _heights(tree: pd.DataFrame) -> pd.Series:
-    """Rows come parents first and in the order of drawing, so no two segments cross."""
-    is_tip = ~tree.index.isin(tree["parent"])
-    height = pd.Series(1.0 - np.cumsum(is_tip), tree.index)
-    for segment in tree.index[~is_tip][::-1]:
-        children = height[tree["parent"] == segment]
-        height[segment] = (children.min() + children.max()) / 2
-    return height
+def _read_graph(adata: AnnData, key: str) -> Graph:
+    graph = Graph.of(read_record(adata, key))
+    if graph is None or own_fates(adata, key) is None:
+        raise InputError(
+            f"The fit under {key!r} has no tree: it is a loop, or was made with branches=1. Use ct.pl.trajectory."
+        )
+    return graph
 
 
-def _segments(adata: AnnData, key: str, tree: pd.DataFrame, cells: Array) -> Array:
-    """Format 1 stores none, and the user may have relabelled them. A cell is then drawn along its likeliest lineage."""
-    fates, stored = own_fates(adata, key), own_entry(adata, key, "obs", "segment")
-    likeliest = fates.columns.to_numpy(object)[fates.to_numpy()[cells].argmax(axis=1)]
-    if stored is None:
+def _eased(share: Array) -> Array:
+    share = np.clip(share, 0, 1)
+    return share**2 * (3 - 2 * share)
+
+
+def _heights(skeleton: Skeleton) -> tuple[Array, Array]:
+    """Of the segments and of the nodes. What follows a merge lies between its first two arms."""
+    targets = [each.target for each in skeleton.segments]
+    is_arm = np.bincount(targets)[targets] > 1
+    of_segment, of_node = np.full(len(targets), np.nan), np.full(skeleton.n_nodes, np.nan)
+    lanes = iter(range(0, -2 * len(targets), -1))
+
+    def side(segment: int) -> int:
+        """A way to a merge keeps to the side of the other ways there, so that they need not cross a third."""
+        beyond = skeleton.after[segment]
+        merges = {targets[arm] for arm in np.flatnonzero(is_arm & beyond)} & set(np.compress(~beyond, targets))
+        return 0 if not merges else 1 if np.isnan(of_node[list(merges)]).all() else -1
+
+    def place(node: int) -> None:
+        leaving = sorted(skeleton.leaving(node), key=side)
+        for segment in leaving:
+            if is_arm[segment]:
+                of_segment[segment] = next(lanes)
+            if np.isnan(of_node[targets[segment]]):
+                place(targets[segment])
+            if not is_arm[segment]:
+                of_segment[segment] = of_node[targets[segment]]
+        of_node[node] = (of_segment[leaving].min() + of_segment[leaving].max()) / 2 if leaving else next(lanes)
+
+    for start in skeleton.starts:
+        place(start)
+    return of_segment, of_node
+
+
+def _lengths(graph: Graph) -> Array:
+    is_last = np.isposinf(graph.spans[:, 1])
+    return np.maximum((graph.edges["end"] - graph.edges["start"]).to_numpy(), np.where(is_last, _SHORTEST, 1e-3))
+
+
+def _fan(graph: Graph) -> Array:
+    """Segments × steps × 2: straight lines, each at an angle that follows from its height."""
+    skeleton, n_lanes = graph.skeleton, len(graph.lineages)
+    angle = _FAN * (0.5 + _heights(skeleton)[0] / max(n_lanes - 1, 1)) * (1 - 0.8 / n_lanes)
+    steps = _lengths(graph)[:, None] * np.column_stack([np.cos(angle), np.sin(angle)])
+    ends = skeleton.after.T @ steps
+    return np.linspace(ends - steps, ends, _MAP_STEPS, axis=1)
+
+
+def _spread(graph: Graph) -> Array:
+    """Segments × steps × 2, about as far apart as they are along the graph, so that its loops lie open."""
+    skeleton, n_inner = graph.skeleton, _MAP_STEPS - 2
+    inner = skeleton.n_nodes + np.arange(len(skeleton.segments) * n_inner).reshape(-1, n_inner)
+    sources = [each.source for each in skeleton.segments]
+    targets = [skeleton.returns.get(each.target, each.target) for each in skeleton.segments]
+    used, chains = np.unique(np.column_stack([sources, inner, targets]), return_inverse=True)
+    chains = chains.reshape(-1, _MAP_STEPS)
+    links, points = np.zeros((len(used),) * 2), np.zeros((len(used), 2))
+    links[chains[:, :-1], chains[:, 1:]] = _lengths(graph)[:, None] / (_MAP_STEPS - 1)
+    distance = csgraph.dijkstra(links, directed=False)
+    depth = distance[np.searchsorted(used, skeleton.starts)].min(axis=0)
+    points[chains, 0] = depth[chains]
+    of_segment, of_node = _heights(skeleton)
+    points[chains, 1] = 0.2 * np.column_stack([of_node[sources], np.tile(of_segment, (n_inner, 1)).T, of_node[targets]])
+    for node in skeleton.returns:  # a way back is bent aside, or it would lie on the way out
+        points[chains[skeleton.entering(node)[0], 1:-1], 1] -= 0.3 * np.sin(np.linspace(0, np.pi, _MAP_STEPS)[1:-1])
+    top = 0.0
+    for part in range(skeleton.parts.max() + 1):  # one below another
+        own = np.unique(chains[skeleton.parts == part])
+        points[own] = _least_stress(points[own], distance[np.ix_(own, own)])
+        points[own] += [-points[own, 0].min(), top - points[own, 1].max()]
+        top = points[own, 1].min() - _SHORTEST
+    return points[chains]
+
+
+def _least_stress(points: Array, distance: Array) -> Array:
+    """Metric scaling by majorisation (SMACOF), from these points. Short distances count for more."""
+    weight = 1 / np.maximum(distance, _BEND) ** 2
+    inverse = np.linalg.pinv(csgraph.laplacian(weight), hermitian=True, rtol=1e-10)
+    for _ in range(_MAP_ROUNDS):
+        pull = weight * distance / np.maximum(np.linalg.norm(points[:, None] - points, axis=2), 1e-9)
+        points = inverse @ (csgraph.laplacian(pull) @ points)
+    return points
+
+
+def _segments(adata: AnnData, key: str, graph: Graph, cells: Array) -> Array:
+    """Format 1 stores none, and the user may have relabelled them. A cell is then drawn along its likeliest route."""
+    last = np.array([route[-1] for route in graph.skeleton.routes])
+    likeliest = last[own_routes(adata, key).to_numpy()[cells].argmax(axis=1)]
+    if (stored := own_entry(adata, key, "obs", "segment")) is None:
         return likeliest
-    return np.where(stored.iloc[cells].isin(tree.index), stored.iloc[cells].to_numpy(object), likeliest)
+    segments = pd.Index(graph.segments).get_indexer(stored.iloc[cells].to_numpy(object))
+    return np.where(segments >= 0, segments, likeliest)
 
 
 def _scatter(adata: AnnData, cells: Array) -> Array:

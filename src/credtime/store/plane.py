@@ -20,6 +20,7 @@ from credtime.runtime.blocks import dense
 from credtime.store.layout import has_tree, tree_map
 from credtime.store.records import read_settings
 from credtime.store.slots import own_entry
+from credtime.timing import Timing
 
 _PCA_CELLS, _PCA_GENES = 3_000, 1_000
 _KNOTS, _STEPS = 9, 80
@@ -69,6 +70,15 @@ def used_genes(adata: AnnData, key: str) -> Array | None:
     table = own_entry(adata, key, "varm", "genes")
     used = () if table is None else np.flatnonzero(table["used"].isin([True]))
     return np.asarray(used) if len(used) > 1 else None
+
+
+def end_labels(timing: Timing) -> dict[str, str]:
+    """What to write at the end of each route: its lineage, once."""
+    graph = timing.graph
+    if graph is None:
+        return {name: name for name in timing.present}
+    routes = {name: [each for each in graph.routes_to(name) if each in timing.present] for name in graph.lineages}
+    return {present[0]: name for name, present in routes.items() if present}
 
 
 def curve_through(points: Array, time: Array, weight: Array, period: float | None) -> Array:

@@ -1,4 +1,4 @@
-"""New names for a fit's lineages, in the fit and in every result that rests on it."""
+"""New names for a fit's lineages and starts, in the fit and in every result that rests on it."""
 
 import re
 import warnings
@@ -9,26 +9,41 @@ import pandas as pd
 from anndata import AnnData, ImplicitModificationWarning
 
 from credtime.errors import InputError, listing
-from credtime.labels import lineage_column
+from credtime.labels import distinct_names, lineage_column
 from credtime.store.migration import Record
-from credtime.store.slots import entries_of, own_entry, own_fates, resting_on
+from credtime.store.slots import entries_of, own_entry, resting_on
 from credtime.store.text import rewritten
 
 # Where a record or a table holds lineages' names, alone or joined as in "Alpha + Beta" and "down: Alpha, Beta".
-_FIELDS = ("lineage", "lineages", "segment", "parent", "from", "to", "fork", "selection", "summary")
+_FIELDS = ("lineage", "lineages", "routes", "parts", "segment", "parent", "from", "to", "fork", "selection", "summary")
 _SENTENCES = ("message", "notes")  # these quote them
-_OWN_WORDS = r"(?<=\+ )\d+ more|(?<= )group \d+$"  # which a lineage such as "3" must not be read into
+# A lineage such as "3" must not be read into these.
+_OWN_WORDS = r"(?<=\+ )\d+ more|(?<= )group \d+$|(?:arm|fork|merge) \d+"
+_LABELS = ("lineage", "segment", "part")  # the columns of obs that hold them
 _BY_LINEAGE = ("pval", "qval", "effect", "direction")  # tables have a column of each for every lineage
 
 
-def rename_lineages(adata: AnnData, key: str, names: Mapping[str, str]) -> None:
-    """``names`` has every lineage, in order. Nothing is changed in place, since copies of an AnnData may share it."""
+def rename_lineages(adata: AnnData, key: str, names: Mapping[str, str], candidates: Mapping[str, str]) -> None:
+    """``names`` has every lineage, in order, and then every start.
+
+    Nothing is changed in place, since copies of an AnnData may share it.
+    """
+    change, state = _translator(names), adata.uns[key]["state"]
+    routes = {str(route): change(str(route)) for route in state.get("routes", ())}
     keys = [key, *(name for name in resting_on(adata, key) if _has_the_fits_lineages(adata, name, key))]
-    rename_in_results(adata, keys, names)
-    adata.obsm[f"{key}_fates"] = own_fates(adata, key).set_axis(list(names.values()), axis=1)
-    for name in ("lineage", "segment"):
+    rename_in_results(adata, keys, {**routes, **names})
+    for name, columns in (("fates", names), ("routes", routes)):
+        if (table := own_entry(adata, key, "obsm", name)) is not None:
+            adata.obsm[f"{key}_{name}"] = table.set_axis(list(columns.values())[: table.shape[1]], axis=1)
+    for name in _LABELS:
         if (values := own_entry(adata, key, "obs", name)) is not None:
-            adata.obs[values.name] = _relabelled(values, _translator(names))
+            adata.obs[values.name] = _relabelled(values, change)
+    record = adata.uns[key]
+    if len(record.get("candidates", ())):  # one whose name a lineage has taken gets its marker added
+        wanted = [candidates.get(name, name) for name in record["candidates"].index]
+        index = pd.Index(distinct_names(wanted, record["candidates"]["marker"], [*names.values()]), name="candidate")
+        table = record["candidates"].set_axis(index)
+        adata.uns[key] = {**record, "candidates": table, "state": {**record["state"], "candidates": table}}
 
 
 def rename_in_results(adata: AnnData, keys: Sequence[str], names: Mapping[str, str]) -> None:
@@ -72,11 +87,11 @@ def _renamed_record(record: Record, names: Mapping[str, str], change: Callable[[
     if not is_fit:
         return renamed
     settings = renamed["settings"] = rewritten(renamed["settings"], ("branches",), change)
-    for name in ("ends", "branch_genes"):
+    for name in ("root", "ends", "branch_genes"):
         if isinstance(settings.get(name), Mapping):
             settings[name] = {names.get(lineage, lineage): item for lineage, item in settings[name].items()}
     if "categories" in record:
-        columns = [name for name in record["categories"] if name.endswith(("_lineage", "_segment"))]
+        columns = [name for name in record["categories"] if name.rpartition("_")[2] in _LABELS]
         renamed["categories"] = rewritten(record["categories"], columns, change)
     if "genes" in record:
         renamed["genes"] = _renamed_table(record["genes"], names, change)

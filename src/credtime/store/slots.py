@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from credtime.arrays import Array
 from credtime.errors import InputError
 from credtime.labels import UNDECIDED
 
@@ -37,11 +38,33 @@ def own_fates(adata: AnnData, key: str) -> Any:
     return own_entry(adata, key, "obsm", "fates")
 
 
+def own_routes(adata: AnnData, key: str) -> Any:
+    """Cells × routes, or None. Where nothing merges, the routes are the lineages."""
+    routes = own_entry(adata, key, "obsm", "routes")
+    return own_fates(adata, key) if routes is None else routes
+
+
+def own_choices(adata: AnnData, key: str) -> Any:
+    """The chances that tell cells apart: the fates or, where all end alike, the routes."""
+    fates = own_fates(adata, key)
+    return fates if fates is None or fates.shape[1] > 1 else own_routes(adata, key)
+
+
+def own_chances(adata: AnnData, key: str) -> dict[str, pd.Series]:
+    """The cells' chance of each lineage and of each route, by its name."""
+    tables = (own_fates(adata, key), own_routes(adata, key))
+    return {str(name): values for table in tables if table is not None for name, values in table.items()}
+
+
 def decided_lineages(fates: pd.DataFrame) -> pd.Categorical:
     codes = np.full(len(fates), fates.shape[1], np.int16)
     decided, lineage = np.nonzero(fates.to_numpy() >= DECIDED)
     codes[decided] = lineage
     return pd.Categorical.from_codes(codes, [*fates.columns, UNDECIDED])
+
+
+def count_decided(fates: pd.DataFrame) -> Array:
+    return np.count_nonzero(fates.to_numpy() >= DECIDED, axis=0)
 
 
 def resting_on(adata: AnnData, key: str) -> Iterator[str]:

@@ -21,7 +21,7 @@ from credtime.runtime.progress import log
 from credtime.store.fingerprint import fingerprint
 from credtime.store.migration import FORMAT_VERSION
 from credtime.store.records import find_record, fit_behind, is_fit
-from credtime.store.slots import DECIDED, Room, decided_lineages, entries_of, is_ours
+from credtime.store.slots import Room, count_decided, decided_lineages, entries_of, is_ours
 from credtime.symbols import with_symbols
 
 _version = cache(version)  # each look-up parses a file
@@ -71,8 +71,9 @@ def store_fit(
         names = [storable_name(str(name)) for name in cells.fates.columns]
         by_cell["fates"] = fates = pd.DataFrame(cells.fates.to_numpy(), adata.obs_names, names, copy=False)
         obs = {"lineage": decided_lineages(fates), **(obs or {})}
-        ways = by_cell.get("routes", fates)  # those that the gene tests follow
-        decided = {"lineages": names, "n_cells": np.count_nonzero(np.asarray(ways) >= DECIDED, axis=0)}
+        decided = {"lineages": names, "n_cells": count_decided(fates)}
+        if "routes" in by_cell:
+            decided["n_on_routes"] = count_decided(by_cell["routes"])
     if cells.fates_by_fold is not None:
         by_cell["fold_fates"] = cells.fates_by_fold.reshape(adata.n_obs, -1)
     one_row_each = genes.index.equals(adata.var_names)

@@ -20,7 +20,7 @@ def rewritten(value: Any, fields: Collection[str], change: Callable[[str], str],
         if inside or table.index.name in fields:
             table = table.set_axis(pd.Index(_changed(table.index.to_series(), change), name=table.index.name))
         return table
-    if inside and isinstance(value, np.ndarray | list) and np.asarray(value).dtype.kind in "OU":
+    if inside and isinstance(value, np.ndarray | list) and np.asarray(value).dtype.kind in "OUT":
         return _changed(pd.Series(np.ravel(value), dtype=object), change).reshape(np.shape(value))
     return change(value) if inside and isinstance(value, str) else value
 

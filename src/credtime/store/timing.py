@@ -7,10 +7,11 @@ from anndata import AnnData
 
 from credtime.errors import InputError
 from credtime.inputs.columns import read_times
-from credtime.store.identity import absent_lineages
+from credtime.models.trajectory.graph import Graph
+from credtime.store.identity import absent_routes
 from credtime.store.migration import Record
 from credtime.store.records import fit_behind, read_genes, read_record
-from credtime.store.slots import own_entry, own_fates
+from credtime.store.slots import own_entry, own_routes
 from credtime.timing import Timing
 
 
@@ -29,9 +30,7 @@ def read_timing(adata: AnnData, time_key: str) -> Timing:
         return Timing(time, time[:, None], one_fold, np.zeros(adata.n_vars, bool))
     genes = read_genes(adata, time_key)
     unseen = ~adata.var_names.isin(genes.index[genes["used"].to_numpy(bool)])
-    folds, fates = own_entry(adata, time_key, "obsm", "folds"), own_fates(adata, time_key)
-    if fates is not None and "routes" in record["state"]:  # a lineage has a course on each way to it
-        fates = own_entry(adata, time_key, "obsm", "routes")
+    folds, fates = own_entry(adata, time_key, "obsm", "folds"), own_routes(adata, time_key)
     if folds is None:
         by_fold, fold_of_gene, held_out, fold_fates = time[:, None], one_fold, unseen, fates
     else:
@@ -47,8 +46,8 @@ def read_timing(adata: AnnData, time_key: str) -> Timing:
         lineages=() if fates is None else tuple(map(str, fates.columns)),
         fates_by_fold=None if fates is None else np.asarray(fold_fates).reshape(*by_fold.shape, -1),
         period=record["settings"].get("period"),
-        tree=record.get("tree"),
-        absent=() if fates is None else absent_lineages(record, fates, np.isfinite(time)),
+        graph=Graph.of(record),
+        absent=() if fates is None else absent_routes(adata, time_key, record, np.isfinite(time)),
     )
 
 

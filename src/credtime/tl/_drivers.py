@@ -44,8 +44,9 @@ def drivers(
     Args:
         adata: Data with a branched fit, or with times and lineages of your own.
         time_key: The column of ``obs`` with the times.
-        lineages: The lineages to compare. By default all. A list among them is taken as one lineage.
-        fork: A segment of ``uns[time_key]["tree"]``. The segments that leave its end are compared.
+        lineages: The lineages to compare. By default all or, where there is only one, the routes to it. A list among
+            them is taken as one lineage, and a route may be named in place of a lineage.
+        fork: A segment of ``uns[time_key]["edges"]``. The segments that leave its end are compared.
         lineage_key: A column of ``obs`` with each cell's lineage, in place of the fit's fates. A cell with no value,
             or with ``"undecided"``, is on the trunk.
         min_effect: Test whether the effect is larger than this, in log2 or in the units of values that are logs.

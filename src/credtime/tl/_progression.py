@@ -1,7 +1,7 @@
 """Whether the cells of one condition are further along, or on other lineages, than those of another."""
 
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +13,11 @@ from credtime.errors import InputError, warn
 from credtime.genes.core.null import benjamini_hochberg
 from credtime.genes.progression import shifts
 from credtime.inputs.comparison import read_comparison
-from credtime.inputs.lineages import describe_absent
+from credtime.inputs.lineages import describe_absent, every_name
 from credtime.labels import ALL, UNDECIDED
 from credtime.prepare.formula.design import Formula
 from credtime.store.gene_tables import check_result_key
-from credtime.store.slots import DECIDED
+from credtime.store.slots import DECIDED, own_choices, own_entry
 from credtime.store.stored import store
 from credtime.store.timing import read_timing
 from credtime.timing import Timing
@@ -48,7 +48,8 @@ def progression(
 
     Each donor's mean time is regressed on the covariates. Where donors have cells under several conditions, they are
     compared with themselves. On a tree this is repeated on each lineage, and for the share of the decided cells that
-    take each lineage. The share of cells in each stretch of time then says where they pile up or go missing.
+    take each lineage. Where routes merge, the share on each arm is compared too. The share of cells in each stretch of
+    time then says where they pile up or go missing.
 
     Args:
         adata: Data with a fit, or with any column of times.
@@ -59,10 +60,10 @@ def progression(
         key_added: The table goes to ``uns[key_added]["table"]``.
 
     Returns:
-        A row for each ``measure`` (``"time"``, ``"fate"`` or ``"density"``), ``lineage`` (``"all"`` for all cells,
-        ``"undecided"`` for the trunk), stretch from ``start`` to ``end``, and ``term``: ``effect`` in units of time or
-        as a share of the cells, its 95% interval ``lower`` to ``upper``, ``pval``, ``qval`` and ``n_samples``. For a
-        share, ``overall`` is its mean over all conditions.
+        A row for each ``measure`` (``"time"``, ``"fate"``, ``"route"`` or ``"density"``), ``lineage`` (``"all"`` for
+        all cells, ``"undecided"`` for the trunk, and for a route its arm), stretch from ``start`` to ``end``, and
+        ``term``: ``effect`` in units of time or as a share of the cells, its 95% interval ``lower`` to ``upper``,
+        ``pval``, ``qval`` and ``n_samples``. For a share, ``overall`` is its mean over all conditions.
 
     Example:
         >>> ct.tl.progression(adata, covariates="condition", sample_key="donor")
@@ -76,8 +77,9 @@ def progression(
     if not terms.formula:
         raise InputError("covariates is empty. Name the column of obs that holds the conditions.")
     samples, rows = None if comparison.donor is None else comparison.samples(), []
-    fates = np.asarray(adata.obsm[f"{time_key}_fates"]) if timing.lineages else None
-    for measure, lineage, start, end, values, cells in _outcomes(timing, fates):
+    fates = own_choices(adata, time_key) if timing.lineages else None
+    outcomes = chain(_outcomes(timing, fates), _arms(timing, own_entry(adata, time_key, "obs", "segment")))
+    for measure, lineage, start, end, values, cells in outcomes:
         overall = float(values[cells, 0].mean()) if cells.any() else np.nan
         for term, shift in zip(terms.names, shifts(values, cells, terms.matrix, samples), strict=True):
             where = {"measure": measure, "lineage": lineage, "start": start, "end": end, "term": term}
@@ -98,7 +100,7 @@ def progression(
     return table
 
 
-def _outcomes(timing: Timing, fates: Array | None) -> Iterator[_Outcome]:
+def _outcomes(timing: Timing, fates: pd.DataFrame | None) -> Iterator[_Outcome]:
     known, time = timing.known, timing.time
     times, whole = time[:, None].astype(np.float32), (time[known].min(), time[known].max())
     if timing.draws is not None:
@@ -107,10 +109,11 @@ def _outcomes(timing: Timing, fates: Array | None) -> Iterator[_Outcome]:
     parts = {ALL: known}
     if fates is not None and len(timing.lineages) > 1:
         # With the trunk counted in, a lineage that gains cells would seem later.
-        own = (fates >= DECIDED) & known[:, None]
-        parts, decided = {name: own[:, timing.lineages.index(name)] for name in timing.present}, own.sum(axis=1) > 0
+        own, present = (fates.to_numpy() >= DECIDED) & known[:, None], every_name(timing.graph, timing.present)
+        parts = {name: cells for name, cells in zip(fates, own.T, strict=True) if name in present}
+        decided = own.any(axis=1)
         yield from (_Outcome("time", name, *whole, times, cells) for name, cells in parts.items())
-        if len(parts) > 1:
+        if len(parts) > 1 and (timing.graph is None or len(timing.graph.lineages) > 1):
             yield from (_Outcome("fate", name, *whole, cells[:, None] * 1.0, decided) for name, cells in parts.items())
         parts = {UNDECIDED: known & ~decided} | parts
     for name, cells in parts.items():
@@ -119,3 +122,14 @@ def _outcomes(timing: Timing, fates: Array | None) -> Iterator[_Outcome]:
         for start, end in pairwise([*np.unique(edges[:-1]), np.inf]):
             inside = cells & (start <= time) & (time < end)
             yield _Outcome("density", name, start, time[inside].max(), inside[:, None] * 1.0, known)
+
+
+def _arms(timing: Timing, segment: pd.Series | None) -> Iterator[_Outcome]:
+    """Of the cells that are on their way to a merge, the share on each of its arms."""
+    if timing.graph is None or segment is None:
+        return
+    for arms in timing.graph.merges:
+        rows = timing.graph.edges.iloc[arms]
+        cells = timing.known & segment.isin(rows["segment"]).to_numpy()
+        for name, start, end in rows[["segment", "start", "end"]].itertuples(index=False):
+            yield _Outcome("route", name, start, end, (segment == name).to_numpy(float)[:, None], cells)

@@ -1,5 +1,6 @@
 """How far a fit changes with the cells that it is given."""
 
+import json
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -32,7 +33,7 @@ class Stability:
 
     Attributes:
         fits: A row for each refit: its ``agreement`` with the stored order (a rank correlation), its number of
-            ``lineages`` and its ``verdict``.
+            ``lineages``, its ``verdict`` and, for `trajectory`, its ``shape``.
         times: Cells × refits: the share of cells that come earlier, or NaN where the cell was left out.
         spread: The standard deviation of each cell's ``times``.
     """
@@ -85,6 +86,8 @@ def stability(
             times[chosen, column], agreement = _aligned(time, stored[chosen], closed, "root" in keywords)
             lineages = part.obsm[f"{key}_fates"].shape[1] if f"{key}_fates" in part.obsm else 1
             rows.append({"agreement": agreement, "lineages": lineages, "verdict": fit.diagnostics.verdict})
+            if fit.diagnostics.shape:
+                rows[-1]["shape"] = fit.diagnostics.shape
     moved = wrapped(times - stored[:, None]) if closed else times
     spread = pd.DataFrame(moved, adata.obs_names).std(axis=1)
     return Stability(pd.DataFrame(rows).rename_axis("refit"), pd.DataFrame(times, adata.obs_names), spread)
@@ -97,7 +100,8 @@ def _keywords(adata: AnnData, settings: Mapping[str, Any], accepted: Mapping[str
         keywords.pop("mask_var", None)
     ends = keywords.get("ends", [])
     groups = list(ends.values()) if isinstance(ends, Mapping) else [ends] if isinstance(ends, str) else list(ends)
-    groups += [keywords["root"]] if "root" in keywords else []
+    if "root" in keywords:
+        groups += list(keywords["root"].values()) if isinstance(keywords["root"], Mapping) else [keywords["root"]]
     named = [np.zeros(0, np.intp)]
     for group in groups:
         cells = np.flatnonzero(find_cells(adata, group))
@@ -109,6 +113,8 @@ def _keywords(adata: AnnData, settings: Mapping[str, Any], accepted: Mapping[str
 
 
 def _as_given(value: Any) -> Any:
+    if isinstance(value, str) and value.startswith('{"'):  # a mapping whose names a file could not hold
+        return json.loads(value)
     if isinstance(value, Mapping):
         return {name: _as_given(item) for name, item in value.items()}
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else value

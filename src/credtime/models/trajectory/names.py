@@ -8,7 +8,7 @@ import pandas as pd
 
 from credtime.arrays import Array
 from credtime.engine.contract import Hints
-from credtime.labels import distinct_names
+from credtime.labels import ROOT, distinct_names
 from credtime.prepare.cells import Cells
 from credtime.runtime.blocks import dense
 
@@ -41,7 +41,9 @@ def name_groups(
     wanted = ["" if hints.labels is None else _commonest(hints.labels[group]) for group in groups]
     wanted[: len(given)] = [name or label for name, label in zip(given, wanted, strict=False)]
     typical = [group[np.square(places[group] - places[group].mean(axis=0)).sum(axis=1).argmin()] for group in groups]
-    return pd.DataFrame({"cell": names.cells[typical], "marker": markers}, distinct_names(wanted, markers))
+    # An edge that leads to a start's name leads back there.
+    distinct = distinct_names(wanted, markers, taken=list(hints.starts) or [ROOT])
+    return pd.DataFrame({"cell": names.cells[typical], "marker": markers}, distinct)
 
 
 def _best_markers(cells: Cells, groups: Sequence[Array], n_rivals: int) -> Array:

@@ -1,5 +1,6 @@
 """What the page knows of each cell: its time, its fates and its metadata."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,12 @@ from credtime.report._packs import as_labels, numbers
 from credtime.report._parts import in_words
 from credtime.report._results import Results
 from credtime.report._shared import Shared
+from credtime.store.slots import own_routes
 
 _MOST_LEVELS = 60
 _MOST_STEPS = 8  # a column of numbers with no more values than this is a label, such as a day
 _MOST_VALUES = 1_000_000  # of metadata
-_WRITTEN_BY_FIT = ("lineage", "segment", "state")
+_WRITTEN_BY_FIT = ("lineage", "segment", "part", "state")
 
 
 def describe_cells(shared: Shared, cells: Array, color: str | None) -> tuple[dict[str, Any], list[str]]:
@@ -36,9 +38,9 @@ def describe_cells(shared: Shared, cells: Array, color: str | None) -> tuple[dic
         if (own := results.own(name)) is not None and own.nunique() > 1:
             columns.append(_column(results, own.iloc[cells], name.capitalize(), "Fit"))
     if results.lineages:
-        for name, chance in zip(results.lineages, results.fates[cells].T, strict=True):
-            fate = {"label": f"Chance of {name}", "values": chance.astype(float).round(3), "range": [0, 1]}
-            columns.append(fate | {"group": "Fates", "scale": "amount"})
+        columns += _chances(results.lineages, results.fates[cells], "Fates")
+    if results.routes != results.lineages:
+        columns += _chances(results.routes, own_routes(results.adata, results.key).to_numpy()[cells], "Routes")
 
     label, condition = label_column(results, color), str(results.setting("covariates")).strip("`")
     names, room = sorted(results.metadata, key=lambda name: name != label), _MOST_VALUES // len(cells)
@@ -48,7 +50,8 @@ def describe_cells(shared: Shared, cells: Array, color: str | None) -> tuple[dic
     def first_of(*wanted: tuple[str, str | None]) -> int | None:
         return next((places.index(place) for place in wanted if place[1] and place in places), None)
 
-    opens_on = [("Metadata", label), ("Fit", "Lineage")] if color or results.shape == "tree" else []
+    is_branched = results.shape in ("tree", "graph", "forest")
+    opens_on = [("Metadata", label), ("Fit", "Lineage"), ("Fit", "Segment")] if color or is_branched else []
     content |= {"columns": columns, "firstColumn": first_of(*opens_on) or 0}
     content["labelColumn"] = first_of(("Metadata", label), ("Metadata", condition))
     return content, [f"There is no room for the metadata {in_words(names[room:], 5)}."] if names[room:] else []
@@ -58,7 +61,8 @@ def label_column(results: Results, color: str | None) -> str | None:
     """The metadata by which the user knows the cells: what they asked to see, or named the root by."""
     root = results.settings.get("root")
     named = [color, results.settings.get("labels"), results.settings.get("capture_time")]
-    named.append(root.partition("=")[0].strip() if isinstance(root, str) and "=" in root else None)
+    starts = root.values() if isinstance(root, Mapping) else [root]
+    named += [start.partition("=")[0].strip() for start in starts if isinstance(start, str) and "=" in start]
     columns = {str(name).casefold(): name for name in results.adata.obs} | {name: name for name in results.adata.obs}
     found = (columns.get(name, columns.get(name.casefold())) for name in named if isinstance(name, str))
     return next(filter(None, found), None)
@@ -66,6 +70,14 @@ def label_column(results: Results, color: str | None) -> str | None:
 
 def is_label(values: pd.Series) -> bool:
     return values.dtype.kind not in "fiu" or values.nunique() <= _MOST_STEPS
+
+
+def _chances(names: Sequence[str], chances: Array, group: str) -> list[dict[str, Any]]:
+    scale = {"group": group, "scale": "amount", "range": [0, 1]}
+    return [
+        {"label": f"Chance of {name}", "values": chance.astype(float).round(3), **scale}
+        for name, chance in zip(names, chances.T, strict=True)
+    ]
 
 
 def _column(results: Results, values: pd.Series, label: str, group: str) -> dict[str, Any]:

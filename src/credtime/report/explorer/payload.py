@@ -21,7 +21,7 @@ _CURVE_BYTES = 6_000_000
 _MOST_EXPRESSION_BYTES = 12_000_000
 _MOST_PACK_BYTES = 22_500_000  # which with the libraries makes a page of under 30 MB
 _MOST_CURVES = 12  # for a column of metadata
-_TREE_KEY = "In the tree, a grey bar spans the times at which a fork may lie, and a dotted line is doubtful."
+_TREE_KEY = "In the tree, a grey bar spans the times at which a fork or a merge may lie, and a dotted line is doubtful."
 _TREE_MAP_KEY = " The tree map is drawn from the fitted times and fates, so it shows the fit and is no evidence for it."
 
 

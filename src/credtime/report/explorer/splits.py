@@ -19,8 +19,10 @@ from credtime.report.explorer.curves import N_TIMES, Courses, Split
 from credtime.report.explorer.terms import interaction_terms, term_split
 from credtime.store import DECIDED
 from credtime.store.curves import WITH_CURVES, has_curves, read_curves, read_size
+from credtime.store.slots import decided_lineages, own_routes
 
 _MOST_OTHERS = 3
+_BY_ROUTE = "Route"
 
 
 def fitted_splits(results: Results, cells: Array) -> list[Split]:
@@ -50,7 +52,9 @@ def _lineages_of(results: Results, key: str) -> tuple[str, ...]:
 def _own_label(results: Results, key: str) -> str | None:
     """For a gene test that was given other lineages than the fit's."""
     names = _lineages_of(results, key)
-    return None if names == (results.lineages or ("",)) else in_words(filter(None, names), 4) or _together(results)
+    if names == (results.lineages or ("",)):
+        return None
+    return _BY_ROUTE if names == results.routes else in_words(filter(None, names), 4) or _together(results)
 
 
 def _with_curves(results: Results) -> list[str]:
@@ -62,18 +66,24 @@ def _with_curves(results: Results) -> list[str]:
 
 
 def _by_lineage(results: Results, cells: Array) -> list[Split]:
-    """The fit's lineages, then any others that a gene test was given."""
+    """The fit's lineages, its routes, then any others that a gene test was given."""
     keys: dict[str | None, str] = {}
     for key in _with_curves(results):
         keys.setdefault(_own_label(results, key), key)
     decided = _decided(results, cells)
     if results.lineages:
-        content = _groups(results, "Lineage", results.lineages, decided) | {"byFate": True}
+        content = _groups(results, results.lineage_word.capitalize(), results.lineages, decided) | {"chances": "Fates"}
     else:
         content = _groups(results, _together(results), [""], decided)
     splits = [Split(content, _stored_courses(results, keys.pop(None)) if None in keys else _model_courses(results))]
+    if results.routes != results.lineages:
+        routes = decided_lineages(own_routes(results.adata, results.key).iloc[cells])
+        content = _groups(results, _BY_ROUTE, results.routes, np.asarray(routes)) | {"chances": "Routes"}
+        splits.append(Split(content, _stored_courses(results, keys.pop(_BY_ROUTE)) if _BY_ROUTE in keys else None))
     for label, key in list(keys.items())[:_MOST_OTHERS]:
         column = results.adata.obs.get(results.following[key]["settings"].get("lineage_key"))
+        if column is None and results.graph and results.graph.merges and "fork" in results.following[key]["settings"]:
+            column = results.own("segment")
         of_cells = decided if column is None else column.iloc[cells].astype(str).to_numpy()
         content = _groups(results, str(label), _lineages_of(results, key), of_cells)
         splits.append(Split(content, _stored_courses(results, key)))

@@ -11,21 +11,20 @@ from credtime.errors import InputError
 from credtime.report._charts import Chart, bars, chart, line, shortened
 from credtime.report._results import Results
 from credtime.report.explorer.sample import Sample
-from credtime.store.layout import tree_layout
+from credtime.store.layout import DOUBTFUL, route_weights, tree_layout
 from credtime.store.palette import INK
-from credtime.store.plane import Plane, components, curve_through, stored_plane, used_genes
+from credtime.store.plane import Plane, components, curve_through, end_labels, stored_plane, used_genes
 
 _BARE = {"showticklabels": False, "ticks": ""}
 _MAP = re.compile(r".*(umap|tsne|phate|draw_graph|spatial)", re.IGNORECASE)
 _MOST_MAPS = 5
 _FEWEST_FOR_A_PATH = 10
 _MOST_PATHS = 12
-_DOUBTFUL = 0.8  # the support under which a segment is dashed
 
 
 def map_views(results: Results, sample: Sample, basis: str | None) -> dict[str, Chart]:
     """The usual map, then the others that the data has, by name."""
-    others = [*(["tree"] if results.tree is not None else []), *filter(_MAP.match, results.adata.obsm)]
+    others = [*(["tree"] if results.graph else []), *filter(_MAP.match, results.adata.obsm)]
     others += [name for name in (f"{results.key}_pca", "X_pca") if name in results.adata.obsm][:1]
     planes = [_first_plane(results, sample, basis)]
     for name in others[:_MOST_MAPS]:
@@ -43,7 +42,9 @@ def _map(results: Results, sample: Sample, plane: Plane) -> Chart:
     points[plane.cells] = plane.points
     paths = _paths(results, plane) if results.fit is not None and results.shape != "none" else {}
     traces = [line(path[:, 0], path[:, 1], INK, width=1.2) for path in paths.values() if len(paths) <= _MOST_PATHS]
-    marks = [_label(name, *path[-1]) if name else _arrow(path) for name, path in paths.items()]
+    labels = end_labels(results.timing)
+    marks = [_label(labels[name], *path[-1]) for name, path in paths.items() if name in labels]
+    marks += [_arrow(paths[""])] if "" in paths else []
     axes = {axis: {"title": label} | _BARE for axis, label in zip(("xaxis", "yaxis"), plane.labels, strict=True)}
     return chart(traces, "", "", annotations=marks, **axes) | {
         "dots": dict(zip("xy", points[sample.cells].T, strict=True))
@@ -51,15 +52,13 @@ def _map(results: Results, sample: Sample, plane: Plane) -> Chart:
 
 
 def tree_view(results: Results, cells: Array) -> Chart | None:
-    if (tree := results.tree) is None:
+    if results.graph is None:
         return None
     layout, traces = tree_layout(results.adata, results.key, cells), []
-    for segment, curve in layout.curves.items():
-        dash = "dot" if tree.at[segment, "support"] < _DOUBTFUL else "solid"
-        traces.append(line(curve[:, 0], curve[:, 1], INK, width=1.5, dash=dash))
-    forks = tree[tree["parent"] != ""].drop_duplicates("parent")
-    heights = [layout.curves[parent][-1, 1] for parent in forks["parent"]]
-    spans = bars((forks["start_lower"], forks["start_upper"]), (heights, heights), "rgba(0,0,0,0.3)")
+    for curve, support in zip(layout.curves, results.graph.edges["support"], strict=True):
+        traces.append(line(curve[:, 0], curve[:, 1], INK, width=1.5, dash="dot" if support < DOUBTFUL else "solid"))
+    nodes = layout.junctions
+    spans = bars((nodes["lower"], nodes["upper"]), (nodes["height"], nodes["height"]), "rgba(0,0,0,0.3)")
     traces.insert(0, spans | {"line": spans["line"] | {"width": 6}})
     size = 12 if len(layout.tips) <= _MOST_PATHS else 9
     names = {
@@ -68,12 +67,16 @@ def tree_view(results: Results, cells: Array) -> Chart | None:
     }
     yaxis = names | {"side": "right", "showline": False, "ticks": "", "tickfont": {"size": size}}
     yaxis |= {"showgrid": True, "gridcolor": "rgba(0,0,0,0.07)"}
-    return chart(traces, results.time_label, yaxis=yaxis) | {"dots": {"y": layout.points[:, 1]}}
+    marks = [
+        _label(name, time, height) | {"yshift": 14, "xanchor": "center" if time else "left"}
+        for name, (time, height) in layout.ways.items()
+    ]
+    return chart(traces, results.time_label, yaxis=yaxis, annotations=marks) | {"dots": {"y": layout.points[:, 1]}}
 
 
 def _first_plane(results: Results, sample: Sample, basis: str | None) -> Plane | None:
     """A map that is made from the tree would draw one where none was found."""
-    plane = stored_plane(results.adata, results.key, basis, sample.cells, from_tree=results.tree is not None)
+    plane = stored_plane(results.adata, results.key, basis, sample.cells, from_tree=results.graph is not None)
     if plane is not None or sample.expression is None:
         return plane
     try:
@@ -85,10 +88,11 @@ def _first_plane(results: Results, sample: Sample, basis: str | None) -> Plane |
 
 def _paths(results: Results, plane: Plane) -> dict[str, Array]:
     weights = {"": np.ones(len(plane.cells))}
-    if results.lineages:
-        fates = results.fates[plane.cells]
-        # Cells that lean only a little towards a rare fate would outnumber its own, and pull its path aside.
-        weights = dict(zip(results.lineages, ((fates / fates.max(axis=1, keepdims=True)) ** 3).T, strict=True))
+    if results.routes:
+        table = route_weights(results.adata, results.key, plane.cells)
+        if results.graph is None:  # cells that lean a little towards a rare fate would outnumber its own
+            table = table.div(table.max(axis=1), axis=0) ** 3
+        weights = {str(name): weight.to_numpy(float) for name, weight in table.items()}
     time = results.timing.time[plane.cells]
     return {
         name: curve_through(plane.points, time, weight, results.timing.period)

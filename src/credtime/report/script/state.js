@@ -7,8 +7,11 @@ export const page = await jsonOf("pack-page");
 page.genes.expression = await jsonOf("pack-expression");
 page.genes.names = JSON.parse(byId("all-genes").textContent);
 
-export const fates = page.cells.columns.filter(({ group }) => group === "Fates");
-for (const split of page.splits) if (split.byFate) split.weights = fates.map(({ values }) => values);
+const columnsOf = (name) => page.cells.columns.filter(({ group }) => group === name);
+
+export const fates = columnsOf("Fates");
+for (const split of page.splits)
+  if (split.chances) split.weights = columnsOf(split.chances).map(({ values }) => values);
 
 export const findSplit = (label) => page.splits.find((split) => split.label === label);
 

@@ -83,6 +83,8 @@ def _progress(results: Results, table: pd.DataFrame) -> str:
     for row in found[found["measure"] != "density"].itertuples():
         if row.measure == "fate":
             claim = f"become {row.lineage} {'more' if row.effect > 0 else 'less'} often"
+        elif row.measure == "route":
+            claim = f"come by {row.lineage} {'more' if row.effect > 0 else 'less'} often"
         else:
             claim = "are further along" if row.effect > 0 else "lag behind"
             claim += "" if row.lineage == "all" else f" on {row.lineage}"
@@ -102,7 +104,7 @@ def _differences(table: pd.DataFrame) -> Figure:
     groups = [(f"q < {LEVEL}", VERMILION, found), ("not significant", GREY, ~found)]
     label = "Difference" if several else f"Difference with {table['term'].iloc[0]}"
     content = forest(names, table[["effect", "lower", "upper"]].to_numpy(), groups, label, zero=True)
-    caption = "Differences in mean time, and in the share that takes each fate, with 95% intervals."
+    caption = "Differences in mean time, and in the share that takes each fate or route, with 95% intervals."
     return Figure("Further along?", caption, content, max(rows_height(len(table)), 260))
 
 

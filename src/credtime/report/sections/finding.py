@@ -11,6 +11,7 @@ from credtime.report._glossary import Term, describe_measure, usual_order
 from credtime.report._packs import as_labels
 from credtime.report._parts import in_words
 from credtime.report._results import Results
+from credtime.report._shape import shape_in_words
 from credtime.report.explorer.cells import is_label, label_column
 from credtime.store import find_record
 
@@ -77,11 +78,7 @@ def _headline(results: Results) -> str:
         return f"{subject} are ordered by the column {results.key}."
     if results.shape == "none":
         return f"{subject} follow no common trajectory."
-    path = {
-        "line": "one path",
-        "loop": "a loop",
-        "tree": f"a tree with {len(results.lineages)} fates: {in_words(results.lineages, 8)}",
-    }[results.shape]
+    path = shape_in_words(results)
     if results.is_projected:
         return f"{subject} are placed on a reference, which is {path}."
     if results.verdict == "unreliable":
@@ -99,12 +96,14 @@ def _part(results: Results) -> str:
 
 def _start(results: Results) -> str:
     root = results.settings.get("root")
+    if results.shape == "forest":
+        return "Time runs from 0 to 1 in each process."
     return f"Time starts at the root that was given, {root}." if isinstance(root, str) else ""
 
 
 def _labels(results: Results, color: str | None) -> str:
     name = label_column(results, color)
-    if name is None or results.shape in ("none", "loop") or not is_label(results.adata.obs[name]):
+    if name is None or results.shape in ("none", "loop", "forest") or not is_label(results.adata.obs[name]):
         return ""
     middles = pd.Series(results.timing.time).groupby(as_labels(results.adata.obs[name]), observed=True).median()
     order = list(middles.dropna().sort_values(kind="stable").index)

@@ -1,4 +1,4 @@
-"""What each lineage is: its cells, its place in the tree and its drivers."""
+"""What each lineage is: its cells, its place in the shape and its drivers. And the ends that were not fitted."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -6,37 +6,61 @@ import numpy as np
 import pandas as pd
 
 from credtime.arrays import Array
-from credtime.labels import names_in
+from credtime.models.trajectory.graph import Graph
 from credtime.report._colours import colours_of
 from credtime.report._packs import as_labels
 from credtime.report._parts import Card, Gene, Listing, Section, counted, in_words, with_intervals
 from credtime.report._results import Results
+from credtime.report._shape import junctions, start_in_words
 from credtime.report.explorer.cells import is_label, label_column
 from credtime.store import DECIDED
 
 _MOST_FORKS = 4  # in the summary
+_MEANINGS = {
+    "lineage": "A lineage runs from a start to one end. A {unit} before a fork may still reach several ends, and is "
+    "undecided until one fate passes {decided:.0%}.",
+    "route": "A route is one way from a start to the end. A {unit} is on one when its chance of that passes "
+    "{decided:.0%}. Once routes have merged, nothing tells which way it came.",
+}
 
 
 def lineage_sections(results: Results, drivers: Mapping[str, Sequence[Gene]], color: str | None) -> Iterator[Section]:
-    if not results.lineages or results.shape != "tree":
-        return
-    tree, cards = results.tree, []
+    if results.lineages and results.shape != "none":
+        yield _lineages(results, drivers, color)
+    if (candidates := results.table("candidates")) is not None:
+        finding = (
+            f"{counted(len(candidates), 'less clear end')} {'was' if len(candidates) == 1 else 'were'} not fitted."
+        )
+        explanation = (
+            f"If a candidate's marker means something to you, fit again with its {results.unit} among the ends, beside "
+            "those of the fitted lineages."
+        )
+        ends = results.records[results.key]["ends"].rename_axis("lineage").reset_index()
+        rows = candidates.rename_axis("candidate").reset_index()
+        tables = [Listing("candidates", rows, "ends"), Listing("ends", ends, "ends", note="The ends that were fitted.")]
+        yield Section("Candidates", finding, explanation, tables=tables)
+
+
+def _lineages(results: Results, drivers: Mapping[str, Sequence[Gene]], color: str | None) -> Section:
+    graph, cards, title = results.graph, [], f"{results.lineage_word.capitalize()}s"
+    ends = results.table("ends")
     for at, (name, colour) in enumerate(zip(results.lineages, colours_of(results.lineages), strict=True)):
         sentences = [_members(results, results.fates[:, at] >= DECIDED, label_column(results, color))]
-        sentences += [] if tree is None else [_place(tree, name)]
+        sentences += _place(graph, name) if graph and name in graph.lineages else []
+        if ends is not None and name in ends.index and ends.at[name, "marker"]:
+            sentences.append(f"The marker of its end is {ends.at[name, 'marker']}.")
         cards.append(Card(name, colour, sentences, drivers.get(name, ())))
-    explanation = (
-        f"A lineage runs from the start to one end. A {results.unit} before a fork may still reach several ends, and "
-        f"is undecided until one fate passes {DECIDED:.0%}. Click a name or a gene to see it on the map."
-    )
-    if tree is None:
-        yield Section("Lineages", "", explanation, cards=cards)
-        return
-    rows = tree.rename_axis("segment").reset_index()
-    listing = Listing(
-        "tree", with_intervals(rows, ["segment", "parent", "lineages", "start", "end", "support"]), "tree"
-    )
-    yield Section("Lineages", _forks(tree), explanation, tables=[listing], cards=cards)
+    explanation = _MEANINGS[results.lineage_word].format(unit=results.unit, decided=DECIDED)
+    explanation += " Click a name or a gene to see it on the map."
+    if graph is None:
+        return Section(title, "", explanation, cards=cards)
+    if results.shape == "tree":
+        name, rows = "tree", results.records[results.key]["tree"].rename_axis("segment").reset_index()
+    else:
+        name, rows = "edges", graph.edges
+    rows = with_intervals(rows, ["segment", "parent", "from", "to", "lineages", "start", "end", "support"])
+    finding = _forks(graph) if results.shape == "tree" else _junctions(graph)
+    return Section(title, finding, explanation, tables=[Listing(name, rows, "tree")], cards=cards)
 
 
 def _members(results: Results, decided: Array, label: str | None) -> str:
@@ -48,18 +72,35 @@ def _members(results: Results, decided: Array, label: str | None) -> str:
     return f"{text}: by {label}, {held}." if held else f"{text}."
 
 
-def _place(tree: pd.DataFrame, name: str) -> str:
-    own = tree.loc[name]
-    sisters = tree["lineages"][(tree["parent"] == own["parent"]) & (tree.index != name)]
-    others = in_words(
-        (other for names in sisters for other in names_in(names, tree.index[~tree.index.isin(tree["parent"])])), 5
-    )
-    text = f"It parts from {others} at time {own['start']:.2f} ({own['start_lower']:.2f} to {own['start_upper']:.2f})"
-    return text + (f", and {own['support']:.0%} of the gene folds find it." if np.isfinite(own["support"]) else ".")
+def _place(graph: Graph, name: str) -> list[str]:
+    skeleton, edges, lineage = graph.skeleton, graph.edges, graph.lineages.index(name)
+    on, sentences = skeleton.on_lineage[:, lineage], []
+    if len(graph.starts) > 1:
+        starts = edges["from"][on & np.isneginf(graph.spans[:, 0])]
+        sentences.append(f"It starts from {in_words(starts, 5)}.")
+    partings = [(own, sides) for sides in graph.forks if len(own := [side for side in sides if on[side]]) == 1]
+    if partings:
+        (segment,), sides = max(partings, key=lambda parting: parting[0])
+        beyond = np.array(graph.lineages)[skeleton.on_lineage[sides].any(axis=0)]
+        others = beyond[beyond != name]
+        sentences.append(f"It parts from {in_words(others, 5)} at time {start_in_words(graph, segment)}.")
+    if len(routes := graph.routes_to(name)) > 1:
+        sentences.append(f"It is reached by {len(routes)} routes.")
+    if name in graph.returning:
+        sentences.append("It leads back to the start.")
+    support = edges.at[skeleton.entering(skeleton.ends[lineage])[0], "support"]
+    return sentences + ([f"Its support is {support:.0%}."] if np.isfinite(support) else [])
 
 
-def _forks(tree: pd.DataFrame) -> str:
-    ends = tree[~tree.index.isin(tree["parent"])]
+def _junctions(graph: Graph) -> str:
+    if len(lines := junctions(graph, in_words)) > _MOST_FORKS:
+        counts = {"fork": len(graph.forks), "merge": len(graph.merges)}
+        return f"They have {in_words(counted(count, word) for word, count in counts.items() if count)}."
+    return " ".join(f"{line}." for line in lines)
+
+
+def _forks(graph: Graph) -> str:
+    ends = graph.edges[np.isposinf(graph.spans[:, 1])].set_index("segment")
     forks = list(ends.groupby(ends["start"].round(2)))
     if len(forks) > _MOST_FORKS:
         return f"They go their own ways between time {forks[0][0]:.2f} and {forks[-1][0]:.2f}."

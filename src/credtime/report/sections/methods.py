@@ -15,6 +15,7 @@ from credtime.models.registry import Trait
 from credtime.report._glossary import describe_method, usual_order
 from credtime.report._parts import in_words
 from credtime.report._results import Results
+from credtime.report._shape import shape_in_words
 from credtime.report.sections.finding import reworded
 
 _THESIS = "Campbell KR (2017). Probabilistic modelling of genomic trajectories. DPhil thesis, University of Oxford."
@@ -53,6 +54,8 @@ def methods(results: Results) -> Methods:
     models = usual_order("methods", (record["model"] for record in results.records.values()))
     for model in models:
         method = describe_method(model)
+        if "search" in method and results.fit is not None and _was_searched(results.fit):
+            sentences.append(reworded(results, method["search"]))
         sentences.append(reworded(results, method.get("sentence", "")))
         if "reference" in method:
             references.append(method["reference"])
@@ -75,6 +78,11 @@ def methods(results: Results) -> Methods:
     )
 
 
+def _was_searched(fit: Mapping[str, Any]) -> bool:
+    """A loop is not, and a fit of an earlier format had another search."""
+    return "candidates" in fit
+
+
 def _opening(results: Results, version: str) -> str:
     values = _VALUES.get(results.setting("scale"), "an embedding")
     data = f"{results.adata.n_obs:,} {results.units}"
@@ -91,6 +99,9 @@ def _about_the_fit(results: Results) -> list[str]:
     settings, sentences = results.settings, []
     if isinstance(settings.get("root"), str):
         sentences.append(f"The root was {settings['root']}.")
+    if isinstance(starts := settings.get("root"), Mapping):
+        named = (f"{name} ({cells})" if isinstance(cells, str) else name for name, cells in starts.items())
+        sentences.append(f"The starts were {in_words(named, 40)}.")
     if "covariates" in settings:
         sentences.append(f"The covariates were {settings['covariates']}.")
     if "survival" in settings:
@@ -102,9 +113,8 @@ def _about_the_fit(results: Results) -> list[str]:
         re.split(r"(?<=\.) (?=[A-Z])", note)[0] for note in results.records[results.key]["notes"] if "set aside" in note
     ]
     if results.timing.lineages or results.records[results.key]["diagnostics"].get("shape"):
-        tree = f"a tree with {len(results.lineages)} lineages ({in_words(results.lineages, 40)})"
-        shapes = {"line": "a single path", "loop": "a loop", "tree": tree, "none": "that there is no trajectory"}
-        sentences.append(f"The result was {shapes[results.shape]}.")
+        found = "that there is no trajectory" if results.shape == "none" else shape_in_words(results, 40)
+        sentences.append(f"The result was {found}.")
     return [*sentences, f"The software's checks rated the fit “{results.verdict}”."]
 
 

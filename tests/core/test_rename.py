@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import credtime as ct
+from benchmarks.drawn import drawn
 
 pytestmark = pytest.mark.filterwarnings("ignore::credtime.errors.FitWarning")
 LABELS = ("Astrocyte", "Neuron", "Oligodendrocyte")
@@ -64,7 +65,9 @@ def test_old_results_are_renamed(version, key, tmp_path):
 
 
 def test_bad_names_are_refused_and_change_nothing():
-    adata = analysed(["A", "B", "C"])
+    adata = drawn("S>T T>U U>A U>B T>V V>C", n_cells=800)
+    ct.tl.trajectory(adata, root="node=S", ends={name: f"node={name}" for name in "ABC"})
+    ct.tl.drivers(adata)
     before, tree = adata.copy(), adata.uns["pseudotime"]["tree"]
     shared = next(name for name in tree.index if " + " in name)
     (other,) = set("ABC") - set(shared)

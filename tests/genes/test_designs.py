@@ -81,7 +81,7 @@ def test_each_donor_at_one_time(annotated, test):
 
 def test_any_type_of_covariate_gives_one_result(conditions):
     adata, _ = conditions()
-    adata, treated = adata[:, :60].copy(), adata.obs["treated"]
+    adata, treated = adata[:, np.r_[:30, 90:150]].copy(), adata.obs["treated"]
     text = treated.map({False: "control", True: "drug"})
     results = []
     for column in (treated, treated * 5.0, text, text.astype("category").cat.add_categories("unused")):
@@ -194,7 +194,7 @@ def test_progression_sees_a_change_of_lineage(forked):
 @BOTH
 def test_a_lineage_without_cells_is_untestable(forked, test):
     forked.obsm["pseudotime_fold_fates"][:] = np.resize([1, 0], forked.obsm["pseudotime_fold_fates"].shape)
-    del forked.uns["pseudotime"]["tree"]  # by which both would have the trunk
+    del forked.uns["pseudotime"]["edges"]  # by which both would have the trunk
     full, empty = forked.obsm["pseudotime_fates"].columns
     assert set(test(forked, lineage=empty)["status"]) == {"too few cells"}
     assert set(test(forked)["lineage"]) == {full}

@@ -6,23 +6,23 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import integrate, interpolate, optimize, sparse, stats
+from scipy import integrate, optimize, sparse, stats
 from scipy.special import expit
 
 import credtime as ct
 from credtime.genes.core import stacks
 from credtime.genes.core.families import FAMILIES
-from credtime.genes.core.modules import _loadings
 from credtime.genes.core.nuisance import Nuisance
 from credtime.genes.core.null import benjamini_hochberg, chi_square_mixture_tail
 from credtime.genes.core.pseudobulk import Values, for_each_gene
 from credtime.genes.core.regression import regress
 from credtime.genes.core.samples import Estimates, Noise, regress_samples
 from credtime.genes.core.times import Times, lineage_groups
-from credtime.genes.curves import _warped
 from credtime.genes.sets import overlap_test
 from credtime.genes.switches.sums import KnotLayout, sum_along_time
+from credtime.numerics.trimmed import trimmed_fit
 from credtime.prepare.nuisance.depth import mean_thinned_log, thinned_log
+from credtime.prepare.nuisance.modules import residual_factors
 from credtime.runtime.blocks import Blocks
 
 
@@ -166,7 +166,11 @@ def _pooled(values, family, time, nuisance=None, size=None):
     group, found = np.zeros((n_cells, 1), np.int16), []
     times = Times(time[:, None], group, np.ones((1, 1), bool), ("",), np.zeros(n_genes, int), 0, 1)
     given = Values(
-        Blocks.of(values.astype("f")), FAMILIES[family], np.ones(n_cells) if size is None else size, np.zeros(n_genes)
+        Blocks.of(values.astype("f")),
+        FAMILIES[family],
+        np.ones(n_cells) if size is None else size,
+        np.zeros(n_genes),
+        np.arange(n_genes),
     )
     nuisance = nuisance or Nuisance(np.zeros((n_cells, 0), "f"), 0)
     for_each_gene(lambda bulk: found.append(bulk) or {}, given, times, nuisance)
@@ -248,26 +252,28 @@ def test_overlap_test_matches_enumeration():
     assert (expected[0], pvalues[0]) == pytest.approx((overlaps.mean(), np.mean(overlaps >= 3)))
 
 
-@pytest.mark.parametrize("place", [[0, 0.7, 0.8, 0.82, 1], [0, 0.05, 0.5, 1, 1], [0, 0, 0, 1, 1]])
-def test_the_warp_of_a_lineage_is_scipys_monotone_cubic(place):
-    time, anchors = np.linspace(0, 1, 101), np.unique(place)
-    expected = interpolate.pchip_interpolate(anchors, (anchors + np.linspace(0, 1, len(anchors))) / 2, time)
-    np.testing.assert_allclose(_warped(time, np.array(place, float)), expected, atol=1e-12)
-
-
-@pytest.mark.parametrize(("n_cells", "n_tiles"), [(300, 1), (900, 3)])
-def test_loadings_of_modules_are_those_of_the_svd(n_cells, n_tiles):
+@pytest.mark.parametrize("n_cells", [300, 900])
+def test_factors_of_residuals_are_those_of_the_svd(n_cells):
     random = np.random.default_rng(0)
     loadings = random.normal(size=(3, 600)) * np.array([[0.3], [0.15], [0.1]])
     values = stats.zscore(random.normal(size=(n_cells, 3)) @ loadings + random.normal(size=(n_cells, 600)))
-    found = _loadings(np.array_split(values.astype(np.float32), n_tiles, axis=1), 0)
+    found = residual_factors(values.astype(np.float32), 0)
     _, roots, axes = np.linalg.svd(values, full_matrices=False)
-    kept = roots**2 / n_cells > 1.35 * (1 + np.sqrt(600 / n_cells)) ** 2
-    expected = axes[kept].T * np.sqrt(roots[kept] ** 2 / n_cells - 1)
+    expected = axes[:3].T * np.sqrt(roots[:3] ** 2 / n_cells - 1)
     assert found.shape == expected.shape
-    assert kept.sum() >= 2
-    # Noise moves each loading by 1/√cells, which is over 0.03.
-    np.testing.assert_allclose(found[:, ::-1] * np.sign(np.sum(found[:, ::-1] * expected, axis=0)), expected, atol=0.03)
+    np.testing.assert_allclose(found @ found.T, expected @ expected.T, atol=2e-3)
+
+
+@pytest.mark.parametrize("share", [0.9, 0.4])
+def test_the_trimmed_fit_is_least_squares_on_the_rows_that_agree(share):
+    random = np.random.default_rng(0)
+    design, agrees = random.uniform(1, 5, (1000, 2)), random.random(1000) < share
+    outcome = random.normal(design @ random.normal(size=(2, 6)))
+    outcome[~agrees] += random.uniform(2, 10, (np.sum(~agrees), 6))  # all to one side
+    coefficients, kept = trimmed_fit(design, outcome)
+    np.testing.assert_allclose(coefficients, np.linalg.lstsq(design[agrees], outcome[agrees])[0], atol=0.06)  # 2 sd
+    assert kept[agrees].mean() > 0.92
+    assert not kept[~agrees].any()
 
 
 def test_each_of_64_lineages_keeps_its_own_cells():

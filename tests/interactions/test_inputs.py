@@ -175,4 +175,4 @@ def test_sparse_counts_stay_sparse(monkeypatch):
     densified, toarray = [], sparse.csr_array.toarray
     monkeypatch.setattr(sparse.csr_array, "toarray", lambda self: densified.append(self.shape[0]) or toarray(self))
     ct.tl.phenopath(adata, covariates="x")
-    assert max(densified) < 500
+    assert max(densified) * adata.n_vars <= 2**17  # one tile of values

@@ -17,7 +17,7 @@ from credtime.engine.curve import FittedCurve, fit_curve, grid_basis, spline_bas
 from credtime.engine.graph import Graph
 from credtime.engine.grid import midpoints, normalise
 from credtime.fit import Placement, central_interval
-from credtime.numerics.pca import krylov_axes, principal_scores
+from credtime.numerics.pca import krylov_axes
 from credtime.numerics.ranks import ranks
 from credtime.numerics.whitening import orthonormal
 from credtime.prepare.cells import Cells
@@ -28,7 +28,6 @@ N_CELLS = 1000  # that the error is measured on
 
 _COMPONENTS = 10  # of each half
 _CELLS_A_COMPONENT = 15
-_EXACT_UP_TO, _KRYLOV_BLOCKS = 100, 5
 _SPLINES = 8
 _STEPS = 32
 _NEIGHBOURS = 10
@@ -101,9 +100,7 @@ def _halves(values: Array, nuisance: Array, order: Array) -> list[Array]:
 def _components(values: Array) -> Array:
     n_cells, n_features = values.shape
     count = min(_COMPONENTS, 1 + n_cells // _CELLS_A_COMPONENT)
-    if n_features <= _EXACT_UP_TO:
-        return principal_scores(values, count).astype(np.float32)
-    squares, axes = krylov_axes(lambda block: block @ values.T @ values, n_features, count, _KRYLOV_BLOCKS, 0)
+    squares, axes = krylov_axes(lambda block: block @ values.T @ values, n_features, count, 0)
     return values @ axes[:, squares > 1e-6 * squares.max()].astype(np.float32)
 
 

@@ -10,6 +10,7 @@ from credtime.arrays import Array
 from credtime.genes import tables
 from credtime.genes.change import change_tests, share_significant
 from credtime.genes.conditions import BINS_OF_A_SAMPLE, on_shared_times, sample_tests
+from credtime.genes.core.bins import Shape
 from credtime.genes.core.columns import (
     NO_SHARED_TIME,
     ONE_TIME,
@@ -24,7 +25,6 @@ from credtime.genes.core.families import FAMILIES, Family, Tobit
 from credtime.genes.core.null import LEVEL, benjamini_hochberg, simes
 from credtime.genes.core.pseudobulk import Pseudobulk, for_each_gene, shared
 from credtime.genes.core.samples import Samples
-from credtime.genes.core.shapes import Shape
 from credtime.genes.curves import GRID, bands, lineage_curves
 from credtime.genes.drivers import find_drivers
 from credtime.genes.switches.describe import fit_gaussian, fit_switches
@@ -47,14 +47,16 @@ class Question:
 def trends(data: GeneData, question: Question, family: Family, compared_by: Family) -> tuple[Columns, Array, Array]:
     """The table's columns; genes × (curve, lower, upper) × lineages × times; and each gene's lineage."""
     shape: Shape = "periodic" if data.times.periodic else "smooth"
-    values, fit_curves = data.values(family), _curve_fitter(data, family)
+    values = data.values(family)
+    fit_curves = _curve_fitter(data, family)
     if data.test_times is data.times:
         test = partial(change_tests, data.times, shape)
         found = for_each_gene(lambda bulk: fit_curves(bulk) | test(bulk), values, data.times, data.nuisance)
     else:
         found = for_each_gene(fit_curves, values, data.times, data.nuisance)
         found |= _change(data, shape, family)
-    curves, by_cell = _curves(data, family, found), found["pval"]
+    curves = _curves(data, family, found)
+    by_cell = found["pval"]
     if question.donors is not None:
         found |= _by_sample(data, question.donors, None, 0, compared_by)
     if "effect" in found:
@@ -63,7 +65,8 @@ def trends(data: GeneData, question: Question, family: Family, compared_by: Fami
         )
         found["score"] = tables.sure_change(found["top"], found["effect_lower"], family.log_link)
         found["effect_lower"] = np.maximum(found["effect_lower"], 0)
-    lineages, summary = data.times.lineages, _summaries(found, data.times.lineages)
+    lineages = data.times.lineages
+    summary = _summaries(found, data.times.lineages)
     found = _with_conditions(data, question, compared_by, found)
     chosen = tables.surest_lineage(found["pval"], found.get("score", found["pval"]))
     columns = tables.on_one_lineage(found, lineages, chosen, each=("effect", "direction")) | summary
@@ -76,12 +79,15 @@ def switches(data: GeneData, question: Question, form: Form, zero_inflated: bool
     shape: Shape = "periodic" if form.periodic else "switch"
     compared_by = data.family_of_samples
     found = _change(data, shape, FAMILIES["gaussian"])
-    by_cell, merit, shrinkage = found["pval"], found["statistic"], found.pop("shrinkage")
+    by_cell = found["pval"]
+    merit = found["statistic"]
+    shrinkage = found.pop("shrinkage")
     if question.donors is not None:
         found |= _by_sample(data, question.donors, None, 0, compared_by)
     found = _with_conditions(data, question, compared_by, found)
     chosen = tables.surest_lineage(found["pval"], found.get("score", merit))
-    own, of_time = (np.arange(len(chosen)), chosen), "pval" if question.conditions is None else "pval_time"
+    own = (np.arange(len(chosen)), chosen)
+    of_time = "pval" if question.conditions is None else "pval_time"
     fitted = ~np.isnan(by_cell[own])
     layout = _knot_layout(data, np.where(fitted, chosen, -1), shrinkage, form)
     if zero_inflated:
@@ -165,7 +171,8 @@ def _as_of_the_shared_curve(columns: Columns) -> Columns:
 
 def _signed(fits: Columns, counts: bool) -> Columns:
     """A switch's effect is negative where it turns the gene off."""
-    sign, score = fits.pop("sign"), tables.sure_change(fits["top"], fits["effect_lower"], counts)
+    sign = fits.pop("sign")
+    score = tables.sure_change(fits["top"], fits["effect_lower"], counts)
     bounds = np.sort([sign * fits["effect_lower"], sign * fits["effect_upper"]], axis=0)
     return fits | {
         "effect": sign * fits["effect"],
@@ -210,7 +217,8 @@ def _curves(data: GeneData, family: Family, found: Columns) -> Array:
     """Take the curves out of ``found``, as mean counts or as logs, within the range of the values."""
     if "value" not in found:
         return np.full((len(data.genes), 3, len(data.times.lineages), len(GRID)), np.nan, np.float32)
-    curves, survey = np.stack(bands(found.pop("value"), found.pop("variance")), axis=1), data.expression.survey
+    curves = np.stack(bands(found.pop("value"), found.pop("variance")), axis=1)
+    survey = data.expression.survey
     low, high = (x[data.genes, None, None, None].astype(np.float32) for x in (survey.low, survey.high))
     if isinstance(family, Tobit):  # the mean before censoring
         return curves + low * (data.scale == "log")

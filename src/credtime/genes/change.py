@@ -4,15 +4,12 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from credtime.arrays import Array
-from credtime.genes.core.bins import Bins
+from credtime.genes.core.bins import Bins, Shape, contrasts
 from credtime.genes.core.columns import Columns
 from credtime.genes.core.null import LEVEL, benjamini_hochberg
 from credtime.genes.core.pseudobulk import Pseudobulk, on_each_lineage
 from credtime.genes.core.regression import score_test
-from credtime.genes.core.shapes import Shape, contrasts
 from credtime.genes.core.times import Times
-
-_N_DRAWS, _CELLS_FOR_AGREEMENT = 20, 2000
 
 
 def change_tests(times: Times, shape: Shape, bulk: Pseudobulk) -> Columns:
@@ -33,8 +30,9 @@ def share_significant(times: Times, shape: Shape, pvalues: Array) -> Array:
     correlation = np.ones(len(pvalues))
     for fold, genes in times.folds():
         correlation[genes] = _agreement(times, fold, shape)
-    mean, sd = -ndtri(pvalues / 2) * correlation, np.sqrt(np.maximum(1 - correlation**2, 1e-6))
-    spread = ndtri((np.arange(len(mean)) * 0.618034 + 0.5) % 1)  # stands for one draw
+    mean = -ndtri(pvalues / 2) * correlation
+    sd = np.sqrt(np.maximum(1 - correlation**2, 1e-6))
+    spread = ndtri((np.argsort(np.argsort(pvalues)) * 0.618034 + 0.5) % 1)  # stands for one draw
     found = benjamini_hochberg(2 * ndtr(-np.abs(mean + sd * spread))) < LEVEL
     threshold = -ndtri(LEVEL * max(int(found.sum()), 1) / max(int(np.isfinite(pvalues).sum()), 1) / 2)
     return ndtr((mean - threshold) / sd)
@@ -43,11 +41,11 @@ def share_significant(times: Times, shape: Shape, pvalues: Array) -> Array:
 def _agreement(times: Times, fold: int, shape: Shape) -> float:
     """The correlation of the main contrasts between a fold's time and its draws."""
     assert times.draws is not None
-    cells = times.some_cells(fold, _CELLS_FOR_AGREEMENT)
+    cells = times.some_cells(fold)
     if len(cells) < 2:
         return 1.0
     own = np.array_split(np.arange(times.draws.shape[1]), times.time.shape[1])[fold]
-    draws = np.nan_to_num(times.draws[cells][:, own[:: max(len(own) // _N_DRAWS, 1)]])
+    draws = np.nan_to_num(times.draws[np.ix_(cells, own)])
     draws = draws[np.argsort(times.time[cells, fold])].T.copy()
     none = np.zeros(len(cells), int)
     by_rank = contrasts(Bins(np.arange(len(cells), dtype=float), none, none, np.ones(len(cells))), shape, 2)

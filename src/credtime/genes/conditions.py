@@ -8,21 +8,19 @@ from scipy.special import stdtr
 
 from credtime.arrays import Array
 from credtime.engine.curve import spline_basis
+from credtime.genes.core.bins import few_shapes
 from credtime.genes.core.columns import NO_SHARED_TIME, TESTED, TOO_FEW_DONORS, Columns, only_tested
 from credtime.genes.core.families import Moments
 from credtime.genes.core.null import LEVEL
-from credtime.genes.core.pools import Pools
-from credtime.genes.core.pseudobulk import Pseudobulk, on_each_lineage
+from credtime.genes.core.pseudobulk import Pools, Pseudobulk, on_each_lineage
 from credtime.genes.core.regression import Residuals, regress
 from credtime.genes.core.samples import Coefficients, Estimates, Noise, Samples, best_of, regress_samples
-from credtime.genes.core.shapes import few_shapes
 from credtime.genes.core.times import Times
 from credtime.numerics.groups import indicator, renumbered
 from credtime.numerics.whitening import extended, with_intercept
 
-BINS_OF_A_SAMPLE = 16
-
 _N_WINDOWS = 5
+BINS_OF_A_SAMPLE = 3 * _N_WINDOWS
 _LEAST_WITHIN = 0.1  # of the variance of time: with less inside the samples, each sample is one point in time
 
 
@@ -42,41 +40,36 @@ class Departures:
     def from_curve(cls, bulk: Pseudobulk, curve: Array, covariates: Array, by_donor: bool) -> "Departures":
         """``curve`` has the intercept and any columns of time, and ``covariates`` a row for each bin."""
         design = extended(curve, covariates)
-        fit, family = regress(bulk, design), bulk.family
+        fit = regress(bulk, design)
+        family = bulk.family
         shared = fit.coefficients[:, : curve.shape[1]] @ curve.T
         sample = renumbered(bulk.bins.sample)
         expected = family.moments(shared, fit.spread, bulk.precision)
         pools = Pools(bulk, indicator(sample), expected.slope / expected.variance)
         shifted = fit.predictor + _shifts(pools, fit.predictor, fit.spread)[:, sample]
-        spread, excess, df = fit.spread, fit.excess, bulk.n_cells - design.shape[1]
-        used = curve.shape[1] + sample.max()
-        if bulk.n_cells - used >= 5:  # the samples' levels are then no part of the noise between cells
-            df = bulk.n_cells - used
-            for step in range(3):
-                moments = family.moments(shifted, spread, bulk.precision)
-                excess = Residuals.at(bulk, moments).excess(bulk.n_cells, used)
-                if family.log_link and step < 2:
-                    spread = family.next_spread(spread, excess, moments, bulk.precision)
-        unit = np.ones(len(spread)) if family.log_link else (spread * np.sqrt(excess))[:, 0]
-        noise = Noise(by_donor, unit, max(df, 1), bulk.effects.covariance)
-        return cls(bulk, shared, shifted, expected.slope / expected.variance, spread, excess, noise)
+        unit = np.ones(len(fit.spread)) if family.log_link else (fit.spread * np.sqrt(fit.excess))[:, 0]
+        noise = Noise(by_donor, unit, max(bulk.n_cells - design.shape[1], 1), bulk.effects.covariance)
+        return cls(bulk, shared, shifted, expected.slope / expected.variance, fit.spread, fit.excess, noise)
 
     def levels(self, rows: Array) -> Estimates:
         """Each sample's mean departure in these bins. Samples with none of them are left out."""
-        bulk, family = self.bulk.rows(rows), self.bulk.family
+        bulk = self.bulk.rows(rows)
+        family = self.bulk.family
         pools = Pools(bulk, indicator(renumbered(bulk.bins.sample)), self.weight[:, rows])
         shifted = self.shifted[:, rows]
         value = _shifts(pools, shifted, self.spread) + pools.average(shifted - self.shared[:, rows])
-        own, common = (family.moments(x, self.spread, bulk.precision) for x in (shifted, self.shared[:, rows]))
-        variance, slope = _link_variance(pools, own, self.spread)
+        expected = [family.moments(x, self.spread, bulk.precision).mean for x in (shifted, self.shared[:, rows])]
+        own, common = (_pooled_moments(pools, mean, self.spread) for mean in expected)
         # A sample that has a few counts by chance would otherwise seem the more precise for it.
-        variance = np.maximum(variance, _link_variance(pools, common, self.spread)[0])
-        return self._estimates(value, variance, pools.variance(bulk.squared_error(own.mean)) / slope**2, pools.nuisance)
+        variance = np.maximum(own.variance / own.slope**2, common.variance / common.slope**2)
+        observed = pools.variance(bulk.squared_error(expected[0])) / own.slope**2
+        return self._estimates(value, variance, observed, pools.nuisance)
 
     def slopes(self, contrast: Array) -> Estimates:
         """Each sample's coefficient on a function of time, by one step from its own level."""
         score, weight, observed = self._residuals
-        sample, n_cells = renumbered(self.bulk.bins.sample), self.bulk.bins.n_cells
+        sample = renumbered(self.bulk.bins.sample)
+        n_cells = self.bulk.bins.n_cells
         member = indicator(sample)
         plain = contrast - ((n_cells * contrast) @ member / (n_cells @ member))[sample]
         nuisance = (self.bulk.nuisance.T * n_cells * plain) @ member / ((n_cells * plain**2) @ member + 1e-9)
@@ -112,13 +105,15 @@ def sample_tests(times: Times, samples: Samples, known: Array, least: float, bul
 
 def _along_time(times: Times, known: Array, bulk: Pseudobulk) -> Columns:
     shapes, weights, of_samples, spans_time = _shapes(bulk, times.periodic)
-    ones, known = np.ones((len(bulk.bins), 1)), known[np.unique(bulk.bins.sample)]
+    ones = np.ones((len(bulk.bins), 1))
+    known = known[np.unique(bulk.bins.sample)]
     departures = Departures.from_curve(bulk, ones, ones[:, :0], by_donor=True)
     if spans_time:
         mean = np.ones((len(known), 1))
         fits = [regress_samples(departures.slopes(x), departures.noise, None, mean[:, :0], mean) for x in shapes.T]
     else:
-        levels, block = departures.levels(ones[:, 0] > 0), np.zeros(len(known), np.intp)
+        levels = departures.levels(ones[:, 0] > 0)
+        block = np.zeros(len(known), np.intp)
         fits = [regress_samples(levels, departures.noise, block, known, x[:, None]) for x in of_samples.T]
     return {"pval": best_of([fit.pval for fit in fits], weights)}
 
@@ -129,8 +124,11 @@ def _between_conditions(times: Times, samples: Samples, known: Array, least: flo
     splines = spline_basis(bulk.bins.ranks(), size, periodic=times.periodic)
     curve = with_intercept(splines if spans_time else splines[:, :0])
     departures = Departures.from_curve(bulk, curve, samples.covariates[bulk.bins.sample], samples.donor is not None)
-    present, noise = np.unique(bulk.bins.sample), departures.noise
-    block, tested, beside = samples.blocks(present), samples.covariates[present], known[present]
+    present = np.unique(bulk.bins.sample)
+    noise = departures.noise
+    block = samples.blocks(present)
+    tested = samples.covariates[present]
+    beside = known[present]
     levels = departures.levels(np.ones(len(bulk.bins), bool))
     if spans_time:
         fits = [regress_samples(departures.slopes(x), noise, block, beside[:, :0], tested) for x in shapes.T]
@@ -151,7 +149,9 @@ def _largest_difference(
     times: Times, samples: Samples, known: Array, least: float, departures: Departures, level: Coefficients
 ) -> Columns:
     """The surest large difference among the terms and the windows of time, and the stretch over which it lasts."""
-    bins, fits, spans = departures.bulk.bins, [], []
+    bins = departures.bulk.bins
+    fits = []
+    spans = []
     window = renumbered((bins.ranks() * _N_WINDOWS).astype(int))
     for rows in window == np.arange(window.max() + 1)[:, None]:
         at = np.unique(bins.sample[rows])
@@ -159,7 +159,8 @@ def _largest_difference(
         fits.append(regress_samples(departures.levels(rows), departures.noise, *design))
         spans.append([bins.time[rows].min(), bins.time[rows].max()])
     if all(np.isnan(fit.pval).all() for fit in fits):  # each window has too few samples
-        fits, spans = [level], [[bins.time.min(), bins.time.max()]]
+        fits = [level]
+        spans = [[bins.time.min(), bins.time.max()]]
     n_looks = max(sum(np.count_nonzero(np.isfinite(fit.value[0])) for fit in fits), 1) * len(times.lineages)
     value, sd, df = (np.stack([getattr(fit, name) for fit in fits], axis=2) for name in ("value", "sd", "df"))
     half = np.stack([fit.half_width(LEVEL / n_looks) for fit in fits], axis=2)  # holds whichever look is chosen
@@ -168,7 +169,8 @@ def _largest_difference(
     term, best = np.divmod(surest, len(fits))
     effect, width, error = (x[genes, term, best] for x in (value, half, sd))
     # The stretch runs on each side until the difference is under half of its size.
-    steps, small = np.arange(len(fits)), ~(value[genes, term] * effect[:, None] >= effect[:, None] ** 2 / 2)
+    steps = np.arange(len(fits))
+    small = ~(value[genes, term] * effect[:, None] >= effect[:, None] ** 2 / 2)
     first = np.where(small & (steps < best[:, None]), steps + 1, 0).max(axis=1)
     last = np.where(small & (steps > best[:, None]), steps - 1, len(fits) - 1).min(axis=1)
     level_half = level.half_width(LEVEL)[genes, term]
@@ -188,23 +190,26 @@ def _largest_difference(
 
 def _shapes(bulk: Pseudobulk, periodic: bool) -> tuple[Array, Array, Array, bool]:
     """The shapes, their weights, their mean in each sample, and whether samples span time."""
-    (shapes, weights), sample = few_shapes(bulk.bins, periodic), renumbered(bulk.bins.sample)
-    share, member = bulk.bins.n_cells / bulk.bins.n_cells.sum(), indicator(sample)
+    shapes, weights = few_shapes(bulk.bins, periodic)
+    sample = renumbered(bulk.bins.sample)
+    share = bulk.bins.n_cells / bulk.bins.n_cells.sum()
+    member = indicator(sample)
     of_samples = ((shapes.T * share) @ member / (share @ member)).T
     return shapes, weights, of_samples, bool(share @ (shapes - of_samples[sample])[:, 0] ** 2 >= _LEAST_WITHIN)
 
 
-def _link_variance(pools: Pools, expected: Moments, spread: Array) -> tuple[Array, Array]:
-    """The variance of each pool's mean on the scale of the predictor, and the slope that takes it there."""
+def _pooled_moments(pools: Pools, expected: Array, spread: Array) -> Moments:
+    """Of each pool's mean, from those that its bins are ``expected`` to have."""
     family = pools.bulk.family
-    pooled = family.moments(family.link(pools.average(expected.mean), spread, pools.precision), spread, pools.precision)
-    return np.maximum(pooled.variance, pools.variance(expected.variance)) / pooled.slope**2, pooled.slope
+    return family.moments(family.link(pools.average(expected), spread, pools.precision), spread, pools.precision)
 
 
 def _shifts(pools: Pools, predictor: Array, spread: Array) -> Array:
     """How far each pool's mean is from what ``predictor`` expects, on the scale of the predictor."""
-    bulk, family = pools.bulk, pools.bulk.family
-    seen, expected = pools.average(bulk.mean), pools.average(family.moments(predictor, spread, bulk.precision).mean)
+    bulk = pools.bulk
+    family = pools.bulk.family
+    seen = pools.average(bulk.mean)
+    expected = pools.average(family.moments(predictor, spread, bulk.precision).mean)
     return family.link(seen, spread, pools.precision) - family.link(expected, spread, pools.precision)
 
 
@@ -215,7 +220,8 @@ def on_shared_times(times: Times, condition: Array) -> Times:
     group = times.group.copy()
     for fold, number in np.ndindex(group.shape[1], len(times.on_lineage)):
         cells = np.flatnonzero(times.group[:, fold] == number)
-        time, reached = times.time[cells, fold], np.zeros(len(cells), int)
+        time = times.time[cells, fold]
+        reached = np.zeros(len(cells), int)
         for own in (time[condition[cells] == one] for one in np.unique(condition[cells])):
             # A condition's few stray cells do not extend its range.
             reached += (np.quantile(own, 0.005, method="lower") <= time) & (

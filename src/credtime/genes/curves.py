@@ -38,7 +38,6 @@ class Curve(NamedTuple):
     trough: Array
     range_sd: Array  # of the value at the peak less that at the trough
     spread: Array
-    judged: slice  # the part of the grid without the few cells at each end that a curve may chase
 
 
 def basis_size(n_cells: int) -> int:
@@ -50,7 +49,8 @@ def roughness(size: int, periodic: bool) -> Array:
     steps = np.roll(np.eye(size), 1, axis=1) - np.eye(size)
     bends = steps @ steps
     if not periodic:
-        steps, bends = steps[:-1], bends[:-2]
+        steps = steps[:-1]
+        bends = bends[:-2]
     return bends.T @ bends + 0.05 * steps.T @ steps
 
 
@@ -59,7 +59,8 @@ def lineage_curves(times: Times, bulk: Pseudobulk) -> Columns:
     results = []
     for lineage, on_lineage in enumerate(times.on_lineage.T):
         part = bulk.rows(on_lineage[bulk.bins.group])
-        status, columns = part.status(), {}
+        status = part.status()
+        columns = {}
         if not np.isin(status, [TOO_FEW_CELLS, ONE_TIME]).any():
             curve = fit_curve(times, part, lineage)
             columns = {"value": curve.value.astype(np.float32), "variance": curve.variance.astype(np.float32)}
@@ -74,8 +75,8 @@ def fit_curve(times: Times, bulk: Pseudobulk, lineage: int) -> Curve:
     start, end = times.fold_ranges[bulk.fold, lineage]
     place = np.clip((bulk.bins.time - start) / (end - start), 0, 1)
     on_a_tree = bool(np.ptp(bulk.bins.group))
-    size, both = basis_size(bulk.n_cells) + 2 * on_a_tree, np.concatenate([place, GRID])
-    basis = spline_basis(_warped(both, place) if on_a_tree else both, size, periodic=times.periodic)
+    size = basis_size(bulk.n_cells) + 2 * on_a_tree
+    basis = spline_basis(np.concatenate([place, GRID]), size, periodic=times.periodic)
     design, on_grid = np.split(basis, [len(place)])
     design[:, 0] = on_grid[:, 0] = 1  # the intercept stands for the first
     rough = roughness(size, times.periodic)
@@ -83,7 +84,8 @@ def fit_curve(times: Times, bulk: Pseudobulk, lineage: int) -> Curve:
     fit = regress(bulk, design, rough * _STIFFNESS[0], n_free=min(size, len(place)) - 1)
     # Around that fit the likelihood is close to Gaussian, so other penalties need no further steps.
     unit = np.ones(fit.spread.shape) if bulk.family.log_link else fit.spread * np.sqrt(fit.excess)
-    weight, score = fit.residuals.weight / fit.excess * unit**2, fit.residuals.score / fit.excess * unit
+    weight = fit.residuals.weight / fit.excess * unit**2
+    score = fit.residuals.score / fit.excess * unit
     information = weighted_grams(weight, design)
     moments = weighted_sums(weight * fit.predictor / unit + score, design)
     stiffness = _best_stiffness(information, moments, rough)
@@ -99,45 +101,19 @@ def fit_curve(times: Times, bulk: Pseudobulk, lineage: int) -> Curve:
         moved = gaussian_filter1d((shifts**2).mean(axis=1), 3)
         variance += np.gradient(value, GRID[1] * (end - start), axis=1) ** 2 * moved
 
-    judged = slice(0, len(GRID)) if times.periodic else _well_covered(place, bulk.bins.n_cells)
-    peak, trough = (judged.start + extreme(value[:, judged], axis=1) for extreme in (np.argmax, np.argmin))
+    peak, trough = value.argmax(axis=1), value.argmin(axis=1)
     across = on_grid[peak] - on_grid[trough]
     influence = weight * (applied(covariance, across) @ design.T)
     range_variance = np.maximum(*(quadratic_form(x, across) for x in (covariance, sandwich))) * unit[:, 0] ** 2
     range_variance += bulk.nuisance_variance(influence)
     spread = fit.spread if bulk.family.log_link else unit**2
-    return Curve(value, variance, peak, trough, np.sqrt(np.abs(range_variance)), spread[:, 0], judged)
+    return Curve(value, variance, peak, trough, np.sqrt(np.abs(range_variance)), spread[:, 0])
 
 
 def bands(value: Array, variance: Array) -> tuple[Array, Array, Array]:
     """The curve with the lower and upper ends of its 95% band."""
     half = np.float32(Z_95) * np.sqrt(variance)
     return value, value - half, value + half
-
-
-def _warped(time: Array, place: Array) -> Array:
-    """Spread the knots half way towards the bins, of which a lineage's own stretch has many however short it is."""
-    anchors = np.unique(np.r_[0, np.quantile(place, [0.25, 0.5, 0.75]), 1].round(3))
-    heights = (anchors + np.linspace(0, 1, len(anchors))) / 2
-    # Cubic pieces that keep rising (Fritsch and Butland 1984). SciPy's would take longer to import than to use.
-    width, secant = np.diff(anchors), np.diff(heights) / np.diff(anchors)
-    share = (width[1:] / (width[1:] + width[:-1]) + 1) / 3
-    first, last = (
-        np.maximum(d[0] + (d[0] - d[-1]) * h[0] / h.sum(), 0)
-        for d, h in ((secant[:2], width[:2]), (secant[:-3:-1], width[:-3:-1]))
-    )
-    slope = np.r_[first, 1 / (share / secant[:-1] + (1 - share) / secant[1:]), last]
-    at = anchors[1:-1].searchsorted(time)
-    x = (time - anchors[at]) / width[at]
-    bulge = (1 - x) * (slope[at] - secant[at]) - x * (slope[at + 1] - secant[at])
-    return heights[at] + width[at] * x * (secant[at] + (1 - x) * bulge)
-
-
-def _well_covered(place: Array, n_cells: Array) -> slice:
-    order = np.argsort(place)
-    spare = min(0.01 * n_cells.sum(), 5)
-    first, last = place[order][np.searchsorted(np.cumsum(n_cells[order]), [spare, n_cells.sum() - spare])]
-    return slice(int(first * (len(GRID) - 1)), int(np.ceil(last * (len(GRID) - 1))) + 1)
 
 
 def _best_stiffness(information: Array, moments: Array, rough: Array) -> Array:
@@ -157,9 +133,11 @@ def _evidence(information: Array, moments: Array, rough: Array, stiffness: float
 
 
 def _summary(times: Times, lineage: int, curve: Curve, log_link: bool) -> Columns:
-    genes, (first, last) = np.arange(len(curve.value)), times.ranges[lineage]
+    genes = np.arange(len(curve.value))
+    first, last = times.ranges[lineage]
     top, bottom = curve.value[genes, curve.peak], curve.value[genes, curve.trough]
-    start, end = curve.value[:, curve.judged.start], curve.value[:, curve.judged.stop - 1]
+    start = curve.value[:, 0]
+    end = curve.value[:, -1]
     turning = np.where(top + bottom > start + end, "peak", "dip")
     monotone = np.abs(end - start) >= _MONOTONE * (top - bottom)
     direction = np.where(monotone, np.where(end > start, "up", "down"), turning).astype(object)

@@ -1,7 +1,7 @@
 """Which genes are higher on a lineage than on the others.
 
 Lineages have their own clocks, so the end of one is compared with the ends of the others, whenever those come. An end
-is the last quarter of the stretch that is on no other lineage, by cells or by time, whichever is less.
+is the last quarter of the cells that are on no other lineage.
 """
 
 from collections.abc import Callable
@@ -14,8 +14,7 @@ from credtime.arrays import Array
 from credtime.genes.core.bins import Bins
 from credtime.genes.core.columns import TESTED, TOO_FEW_CELLS, Columns, only_tested
 from credtime.genes.core.null import LEVEL, SMALLEST_P, Z_95
-from credtime.genes.core.pools import Pools
-from credtime.genes.core.pseudobulk import Pseudobulk
+from credtime.genes.core.pseudobulk import Pools, Pseudobulk
 from credtime.genes.core.stacks import quadratic_form
 from credtime.genes.core.times import Times
 from credtime.genes.parting import Courses
@@ -61,7 +60,8 @@ class Gap(NamedTuple):
         means = [np.maximum(level.mean, 0) + level.half_count + 1e-30 for level in (first, second)]
         relative = [np.sqrt(level.variance) / mean for level, mean in zip((first, second), means, strict=True)]
         # A small count is normal on the scale of its square root, which is lopsided as a logarithm.
-        falls, rises = [-np.log1p(-np.minimum(x, 0.95)) for x in relative], [np.log1p(x) for x in relative]
+        falls = [-np.log1p(-np.minimum(x, 0.95)) for x in relative]
+        rises = [np.log1p(x) for x in relative]
         return cls(np.log(means[0] / means[1]), np.hypot(falls[0], rises[1]), np.hypot(rises[0], falls[1]))
 
     def widened(self, variance: Array) -> "Gap":
@@ -75,7 +75,8 @@ def _catching_up(lower: Gap, higher: Gap) -> Array:
 
 def find_drivers(times: Times, least: float, fit_curves: Callable[[Pseudobulk], Columns], bulk: Pseudobulk) -> Columns:
     """Genes × lineages of the effect, on the scale of the predictor, with its test against ``least`` and its onset."""
-    curves, status = fit_curves(bulk), bulk.status()
+    curves = fit_curves(bulk)
+    status = bulk.status()
     last, before, beside = (Pools(bulk, member) for member in _windows(times, bulk.bins))
     usable = np.broadcast_to(last.n_cells >= FEWEST_OWN_CELLS, (len(status), len(times.lineages)))
     status = np.where(usable & (usable[0].sum() > 1), status[:, None], TOO_FEW_CELLS).astype(object)
@@ -107,9 +108,7 @@ def _windows(times: Times, bins: Bins) -> Array:
         rows = rows[np.argsort(-bins.time[rows])]
         n_cells = bins.n_cells[rows]
         later = np.cumsum(n_cells) - n_cells / 2
-        first, final = np.quantile(bins.time[rows], [0.05, 0.99], weights=n_cells, method="inverted_cdf")
-        late = n_cells[bins.time[rows] >= final - _END_SHARE * (final - first)].sum()
-        size = max(min(_END_SHARE * n_cells.sum(), late), _END_CELLS, later[0])
+        size = max(_END_SHARE * n_cells.sum(), _END_CELLS, later[0])
         end = rows[later <= size]
         windows[0, end, lineage] = 1
         windows[1, rows[(size < later) & (later <= 2 * size)], lineage] = 1
@@ -120,15 +119,14 @@ def _windows(times: Times, bins: Bins) -> Array:
 
 def _level(pools: Pools) -> Level:
     bulk = pools.bulk
-    mean, count = pools.average(bulk.mean), bulk.precision.inverse_count
+    mean = pools.average(bulk.mean)
+    count = bulk.precision.inverse_count
     around_zero = pools.variance(bulk.squared_error(np.zeros(1)))
     variance = around_zero - mean * (2 * pools.variance(count * bulk.mean) - mean * pools.precision.inverse_count)
     variance = variance * pools.n_cells / np.maximum(pools.n_cells - 2, 1)
-    # A few cells can agree by chance.
     if not bulk.family.log_link:
-        floor = bulk.overall[1] * pools.precision.inverse_count * np.minimum(5 * pools.precision.inverse_count, 1)
-        return Level(mean, np.maximum(variance, floor), np.zeros(mean.shape))
-    variance *= 1 + np.minimum(4 * variance / (mean**2 + 1e-60), 0.6)  # a sample seldom holds the rare large counts
+        return Level(mean, np.maximum(variance, 0), np.zeros(mean.shape))
+    # A few cells can agree by chance, but no better than Poisson counts.
     half_count = np.broadcast_to(pools.precision.inverse_depth / 2, mean.shape)
     return Level(mean, np.maximum(variance, (mean + half_count) * pools.precision.inverse_depth), half_count)
 
@@ -137,15 +135,13 @@ def _at_the_ends(
     bulk: Pseudobulk, last: Pools, before: Pools, beside: Pools, usable: Array, least: float
 ) -> tuple[Columns, Array]:
     """The comparison of ends, and what doubt about the nuisance adds to its variance."""
-    log_link, end = bulk.family.log_link, _level(last)
+    log_link = bulk.family.log_link
+    end = _level(last)
     earlier = Level(*np.where(before.n_cells >= FEWEST_OWN_CELLS, _level(before), end))
     others_nuisance = (usable[0] @ last.nuisance - last.nuisance) / (usable[0].sum() - 1)
     doubt = np.column_stack([quadratic_form(bulk.effects.covariance, x) for x in last.nuisance - others_nuisance])
     share = np.maximum(last.n_cells, 1) / last.n_cells.sum()
     own_step = Gap.between(end, earlier, log_link)
-
-    rest = [usable[0] & (np.arange(len(share)) != lineage) for lineage in range(len(share))]
-    typical_step = np.column_stack([np.median(own_step.value[:, others], axis=1) for others in rest])
 
     def against(counted: Array) -> tuple[Gap, Gap]:
         """The gap to the others, and their own last step."""
@@ -154,14 +150,13 @@ def _at_the_ends(
         if log_link:
             down = np.maximum(gap.down, gap.value / end.highest_z(share))
             gap = Gap(gap.value, down, np.maximum(gap.up, -gap.value / others.highest_z(1 - share)))
-        step = Gap.between(others, earlier.of_others(counted), log_link)
-        # A gene that only keeps time rises on most of them, not on one.
-        return gap, step._replace(value=np.minimum(step.value, np.maximum(typical_step, 0) + step.down))
+        return gap, Gap.between(others, earlier.of_others(counted), log_link)
 
     gap, their_step = against(usable)
     # The gap may go on growing to the very last cell, and cells on the wrong lineage have narrowed it a little.
     growth = np.clip(own_step.value - their_step.value, 0, 0.25 * np.abs(gap.value) + gap.up)
-    less, more = _catching_up(their_step, own_step), growth + _MISPLACED * np.maximum(gap.value, 0)
+    less = _catching_up(their_step, own_step)
+    more = growth + _MISPLACED * np.maximum(gap.value, 0)
     z = (gap.value - less - least) / gap.down
     # A gene that one lineage loses does not drive all the rest.
     place = np.where(usable, end.mean, np.inf).argsort(axis=1).argsort(axis=1)

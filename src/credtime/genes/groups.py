@@ -7,12 +7,12 @@ from scipy.cluster.hierarchy import fcluster, ward
 
 from credtime.arrays import Array
 from credtime.numerics.groups import group_means
+from credtime.numerics.limits import MOST_ROUNDS
+from credtime.prepare.genes import FEWEST_GENES
 
 _MOST_FOR_A_START = 1000
 _MOST_GROUPS = 10
-_ALIKE = 0.85  # there are enough groups when four genes in five correlate as well as this with their own
-_SAME = 0.9  # two groups whose courses correlate as well as this are one
-_FEWEST_IN_A_GROUP = 3
+_ALIKE = 0.85  # the correlation from which two courses count as one
 
 
 class Groups(NamedTuple):
@@ -25,7 +25,7 @@ def group_courses(curves: Array, n_groups: int | None) -> Groups:
     """k-means on the shapes of genes × times, started from Ward's tree. The surest genes come first."""
     shapes = _standardised(curves.astype(float))
     first = shapes[:_MOST_FOR_A_START]
-    most = min(n_groups or min(_MOST_GROUPS, len(first) // _FEWEST_IN_A_GROUP), len(first))
+    most = min(n_groups or min(_MOST_GROUPS, len(first) // FEWEST_GENES), len(first))
     groups = _settled(shapes, shapes.mean(axis=0, keepdims=True))
     tree = ward(first) if most > 1 else None
     for count in range(most if n_groups else 2, most + 1) if most > 1 else ():
@@ -47,17 +47,18 @@ def _standardised(curves: Array) -> Array:
 
 def _settled(shapes: Array, courses: Array) -> Groups:
     of_gene = np.full(len(shapes), -1)
-    for _ in range(50):
+    for _ in range(MOST_ROUNDS):
         nearest = np.unique((shapes @ _standardised(courses).T).argmax(axis=1), return_inverse=True)[1]
         if np.array_equal(nearest, of_gene):
             break
-        of_gene, courses = nearest, group_means(shapes, nearest)
+        of_gene = nearest
+        courses = group_means(shapes, nearest)
     return Groups(of_gene, (shapes * _standardised(courses)[of_gene]).mean(axis=1), courses)
 
 
 def _has_twins(courses: Array) -> bool:
     shapes = _standardised(courses)
-    return bool(np.triu(shapes @ shapes.T / shapes.shape[1], 1).max() > _SAME)
+    return bool(np.triu(shapes @ shapes.T / shapes.shape[1], 1).max() > _ALIKE)
 
 
 def _all_alike(groups: Groups) -> bool:

@@ -7,16 +7,16 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-import numba
 import numpy as np
 from scipy.special import digamma, polygamma, stdtr
 
-from credtime.arrays import Array, in_parts
+from credtime.arrays import Array
+from credtime.genes.core.samples import CELLS_FOR_A_DONOR
+from credtime.numerics.limits import tiles
 from credtime.numerics.whitening import whitening
 from credtime.prepare.standardised import Slab, Standardised
+from credtime.runtime.kernel import kernel
 
-_VALUES_AT_ONCE = 2**16
-_CELLS_FOR_A_DONOR = 20  # a donor with this many cells counts half as much as one with very many
 _MOST_BORROWED = 20.0  # degrees of freedom; genes are correlated, so their variances look more alike than they are
 
 
@@ -37,15 +37,17 @@ def regress(data: Standardised, design: Array, others: Array, keep: Array, donor
 
     Each donor has its own intercept, and the donors count about equally however many cells they gave.
     """
-    columns, weight = np.hstack([design, others]), np.ones(len(keep))
+    columns = np.hstack([design, others])
+    weight = np.ones(len(keep))
     if donors is not None:
         sizes = np.bincount(donors, keep)
         for column in columns.T:
             column -= (np.bincount(donors, column * keep) / np.maximum(sizes, 1))[donors]
-        weight = 1 / np.sqrt(sizes + _CELLS_FOR_A_DONOR)[donors]
+        weight = 1 / np.sqrt(sizes + CELLS_FOR_A_DONOR)[donors]
     columns *= (weight * keep)[:, None]
     whiten = whitening(columns.T @ columns)
-    basis, solve = columns @ whiten, whiten[: design.shape[1]]
+    basis = columns @ whiten
+    solve = whiten[: design.shape[1]]
     weighted = basis * weight[:, None]
     if donors is None:
         projection = data.transposed_times(basis).T
@@ -75,7 +77,8 @@ def two_sided(effect: Array, variance: Array, degrees: Array) -> Array:
 
 def _by_cell(data: Standardised, basis: Array, projection: Array, keep: Array, contrasts: Array) -> Errors:
     room = np.maximum(1 - np.einsum("nk,nk->n", basis, basis), 1e-12)
-    squares, plain = (basis @ contrasts.T) ** 2, np.sum(contrasts**2, axis=1)
+    squares = (basis @ contrasts.T) ** 2
+    plain = np.sum(contrasts**2, axis=1)
     alone = room < 1e-6  # such a cell is fitted exactly, and so has no residual to learn from
     weights = squares * (~alone / room)[:, None]
     sums = data.sum(partial(_weighted_squares, projection.astype(np.float32)), basis, np.column_stack([weights, keep]))
@@ -89,18 +92,13 @@ def _by_cell(data: Standardised, basis: Array, projection: Array, keep: Array, c
 
 def _weighted_squares(projection: Array, slab: Slab, basis: Array, weights: Array) -> Array:
     sums = np.zeros((weights.shape[1], projection.shape[1]))
-    basis, weights = basis.astype(np.float32), weights.astype(np.float32)
-    for cells in _chunks(slab):
+    basis = basis.astype(np.float32)
+    weights = weights.astype(np.float32)
+    for cells in tiles(*slab.block.shape):
         residuals = basis[cells] @ projection
         residuals -= slab.dense(cells)
         sums += weights[cells].T @ np.square(residuals, out=residuals)
     return sums
-
-
-def _chunks(slab: Slab) -> list[slice]:
-    n_cells, n_genes = slab.block.shape
-    size = max(_VALUES_AT_ONCE // n_genes, 32)
-    return in_parts(n_cells, size)
 
 
 def _by_donor(basis: Array, sums: Array, donors: Array, sd: Array, contrasts: Array) -> Errors:
@@ -141,12 +139,12 @@ def _moderate(variance: Array, degrees: float, sd: Array) -> tuple[Array, float]
 
 def _donor_sums(n_donors: int, slab: Slab, basis: Array, donors: Array) -> Array:
     sums = np.zeros((n_donors, basis.shape[1], slab.block.shape[1]))
-    for cells in _chunks(slab):
+    for cells in tiles(*slab.block.shape):
         _add_donor_sums(slab.dense(cells), np.ascontiguousarray(basis[cells]), donors[cells].astype(np.int64), sums)
     return sums
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"contract"})
+@kernel(fastmath={"contract"})
 def _add_donor_sums(values: Array, basis: Array, donors: Array, sums: Array) -> None:
     for cell in range(len(values)):
         for k in range(basis.shape[1]):

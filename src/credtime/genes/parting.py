@@ -43,13 +43,15 @@ class Courses:
 
     @classmethod
     def of(cls, times: Times, bulk: Pseudobulk, curves: Columns, usable: Array) -> "Courses":
-        ranges, starts = times.fold_ranges[bulk.fold], np.zeros(len(usable))
+        ranges = times.fold_ranges[bulk.fold]
+        starts = np.zeros(len(usable))
         for lineage in np.flatnonzero(usable):
             own = bulk.bins[times.own[bulk.bins.group, lineage]]
             starts[lineage] = np.quantile(own.time, 0.05, weights=own.n_cells, method="inverted_cdf")
         starts = np.clip(starts, ranges[:, 0] + 1e-6, ranges[:, 1] - 1e-6)
         _, blur = times.draw_errors(bulk.fold, starts)
-        value, variance = np.nan_to_num(curves["value"]), np.nan_to_num(curves["variance"], nan=1e6)
+        value = np.nan_to_num(curves["value"])
+        variance = np.nan_to_num(curves["variance"], nan=1e6)
         return cls(value, variance, bulk.family.log_link, usable, ranges, times.ranges, starts, blur)
 
     def highest_pulse(self, lineage: int, doubt: Array) -> Pulse:
@@ -62,8 +64,10 @@ class Courses:
         nearby = np.clip(there[2] + np.arange(-_LAG, _LAG + 1)[:, None, None], 0, len(GRID) - 1)
         highest = self.value[:, others[:, None], nearby].max(axis=1)
         rival_variance = np.take_along_axis(self.variance[there], highest.argmax(axis=1)[:, None], axis=1)[:, 0]
-        own, sd = self.value[:, lineage, at], np.sqrt(self.variance[:, lineage, at] + rival_variance + doubt[:, None])
-        margin, sd = own - highest.max(axis=1), sd + 1e-30
+        own = self.value[:, lineage, at]
+        sd = np.sqrt(self.variance[:, lineage, at] + rival_variance + doubt[:, None])
+        margin = own - highest.max(axis=1)
+        sd = sd + 1e-30
         if self.log_link:  # a huge ratio that a few cells carry is no surer than their number
             sd = np.maximum(sd, margin * np.sqrt(self.variance[:, lineage, at] / 2))
         best = np.arange(len(own)), (margin / sd).argmax(axis=1)
@@ -109,7 +113,9 @@ class Courses:
         """These genes × `GRID`: the curve less the mean of the others, and the sd of that."""
         others, matched = self._matched(lineage)
         left = np.minimum(matched.astype(int), len(GRID) - 2)
-        value, variance, share = self.value[genes], self.variance[genes], matched - left
+        value = self.value[genes]
+        variance = self.variance[genes]
+        share = matched - left
         theirs = self._mean(value[:, others[:, None], left] * (1 - share) + value[:, others[:, None], left + 1] * share)
         their_variance = variance[:, others[:, None], left].mean(axis=1) / len(others)
         own, own_variance = value[:, lineage], variance[:, lineage]
@@ -123,7 +129,9 @@ class Courses:
 
 def _last_crossing(gap: Array, level: Array, peak: Array) -> Array:
     """For each row, the fractional step at which it last rises through ``level`` before its ``peak``."""
-    steps, rows = np.arange(gap.shape[1]), np.arange(len(gap))
+    steps = np.arange(gap.shape[1])
+    rows = np.arange(len(gap))
     below = np.where((gap < level[:, None]) & (steps < peak[:, None]), steps, 0).max(axis=1)
-    low, high = gap[rows, below], gap[rows, below + 1]
+    low = gap[rows, below]
+    high = gap[rows, below + 1]
     return below + np.clip((level - low) / np.maximum(high - low, 1e-12), 0, 1)

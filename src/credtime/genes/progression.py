@@ -6,11 +6,9 @@ import numpy as np
 from scipy.special import stdtr, stdtrit
 
 from credtime.arrays import Array
-from credtime.genes.core.samples import Samples
+from credtime.genes.core.samples import CELLS_FOR_A_DONOR, Samples
 from credtime.numerics.groups import group_means, indicator
 from credtime.runtime.blocks import dense
-
-_CELLS_FOR_A_DONOR = 20  # past a few dozen cells, what limits a sample is its donor
 
 
 class Shift(NamedTuple):
@@ -24,16 +22,19 @@ class Shift(NamedTuple):
 def shifts(values: Array, cells: Array, covariates: Array, samples: Samples | None) -> list[Shift]:
     """Each term's effect on the first column of ``values``. The others are its draws, which widen the interval."""
     values, tested = values[cells], covariates[cells]
-    null, weight = np.ones((len(tested), 1)), np.ones(len(tested))
+    null = np.ones((len(tested), 1))
+    weight = np.ones(len(tested))
     if samples is not None and cells.any():
         present, sample, count = np.unique(samples.of_cell[cells], return_inverse=True, return_counts=True)
         values, tested = group_means(values, sample), group_means(tested, sample)
-        null, weight = dense(indicator(samples.blocks(present))), count / (count + _CELLS_FOR_A_DONOR)
+        null = dense(indicator(samples.blocks(present)))
+        weight = count / (count + CELLS_FOR_A_DONOR)
     found = []
     for j in range(tested.shape[1]):
         others = np.hstack([null, np.delete(tested, j, axis=1)])
         effect, error, df = _coefficient(values, tested[:, j], others, weight, by_cell=samples is None)
-        half, pvalue = error * stdtrit(df, 0.975), 2 * stdtr(df, -abs(effect) / max(error, 1e-300))
+        half = error * stdtrit(df, 0.975)
+        pvalue = 2 * stdtr(df, -abs(effect) / max(error, 1e-300))
         found.append(Shift(effect, effect - half, effect + half, pvalue, len(values)))
     return found
 

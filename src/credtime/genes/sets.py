@@ -31,7 +31,8 @@ def overlap_test(sets: Sequence[Array], chosen: Array, stratum: Array) -> tuple[
 
     expected, pvalues = np.zeros(len(sets)), np.ones(len(sets))
     for i, genes in enumerate(sets):
-        members, seen = np.bincount(stratum[genes], minlength=len(sizes)), np.count_nonzero(chosen[genes])
+        members = np.bincount(stratum[genes], minlength=len(sizes))
+        seen = np.count_nonzero(chosen[genes])
         expected[i] = members @ (picked / np.maximum(sizes, 1))
         if seen:
             distribution = np.ones(1)

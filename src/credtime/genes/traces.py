@@ -14,11 +14,13 @@ def refit_curves(
 ) -> tuple[Array, Array]:
     """A grid over the first column of ``times`` (cells × sets), and the sigmoid or spline for each set on it."""
     origin, span = (0.0, period) if period else (times[:, 0].min(), np.ptp(times[:, 0]))
-    grid, values = np.linspace(0, 1, 200), values.astype(float)
+    grid = np.linspace(0, 1, 200)
+    values = values.astype(float)
     scaled = np.clip((times.T.astype(float) - origin) / span, 0, 1)
     if sigmoid:
         return origin + span * grid, _sigmoids(values, scaled, grid, Form(baseline, bool(period)))
-    size, curves = basis_size(len(values)), []
+    size = basis_size(len(values))
+    curves = []
     for time in scaled:
         basis = spline_basis(time, size, periodic=bool(period))
         curves.append(np.linalg.solve(basis.T @ basis + roughness(size, bool(period)), basis.T @ values))

@@ -19,7 +19,7 @@ from credtime.inputs.genes import Mask, read_mask
 from credtime.inputs.lineages import Placed, describe_absent
 from credtime.inputs.samples import batch_columns
 from credtime.prepare.formula.design import Design, Formula, design
-from credtime.prepare.sampling import Seed, as_seed
+from credtime.prepare.sampling import Seed, as_seed, cell_keys
 from credtime.prepare.values.expression import Expression
 from credtime.runtime.machine import one_blas_thread
 from credtime.runtime.progress import step
@@ -79,9 +79,9 @@ class GeneInputs:
 
         In a test ``of_lineages``, it is they that must be held out. The ``published`` model allows only for ``adjust``.
         """
-        times, pooled = placed
-        if len(self.genes) < len(times.fold_of_gene):  # or else it keeps what it worked out for an earlier test
-            times = replace(times, fold_of_gene=times.fold_of_gene[self.genes])
+        order = reused(lambda: cell_keys(self.expression.cells, self.seed).argsort(), "order", self.seed)
+        times = replace(placed.by_fold, fold_of_gene=placed.by_fold.fold_of_gene[self.genes], order=order)
+        pooled = replace(placed.pooled, order=order)
         condition = np.zeros(len(times.time), np.intp) if condition is None else condition
         test_times, source = times, "fit"
         unknown_origin = times.time.shape[1] == 1 and not self.timing.held_out[self.genes].all()

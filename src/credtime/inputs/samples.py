@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from credtime.arrays import Array
-from credtime.prepare.formula.design import MOST_COLUMNS
-from credtime.prepare.formula.grammar import quote
+from credtime.prepare.formula.grammar import MOST_COLUMNS, quote
 from credtime.prepare.formula.transforms import as_groups, with_missing
 
 # From the unit that best serves as a replicate to the one that serves worst.

@@ -10,7 +10,7 @@ from credtime.runtime.blocks import Block, nonzeros
 from credtime.runtime.kernel import kernel
 from credtime.runtime.machine import in_parallel
 
-_PANEL = 80  # columns at a time, so that their part of the matrix stays in the processor's cache
+PANEL = 80  # columns at a time, so that their part of the matrix stays in the processor's cache
 
 
 def product(block: Block, matrix: Array) -> Array:
@@ -18,9 +18,9 @@ def product(block: Block, matrix: Array) -> Array:
     if not sparse.issparse(block) or matrix.dtype != np.float32:
         return np.asarray(block @ matrix)
     result = np.zeros((block.shape[0], matrix.shape[1]), np.float32)
-    panel = aligned_zeros((len(matrix), _PANEL), np.float32)
-    for start in range(0, matrix.shape[1], _PANEL):
-        width = min(_PANEL, matrix.shape[1] - start)
+    panel = aligned_zeros((len(matrix), PANEL), np.float32)
+    for start in range(0, matrix.shape[1], PANEL):
+        width = min(PANEL, matrix.shape[1] - start)
         panel[:, :width] = matrix[:, start : start + width]
         _add_product(*nonzeros(block), panel, _row(), result, start, width)
     return result
@@ -33,22 +33,22 @@ def sparse_gram(parts: Sequence[Block], weights: Sequence[Array]) -> Array:
 
     def fill(start: int) -> None:
         """One panel of columns down to the diagonal, and its mirror image."""
-        stop = min(start + _PANEL, size)
+        stop = min(start + PANEL, size)
         total = np.zeros((stop, stop - start), np.float32)
         for part, weight in zip(parts, weights, strict=True):
             indptr, indices, data = nonzeros(part)
-            own, panel = slice(indptr[start], indptr[stop]), aligned_zeros((len(weight), _PANEL), np.float32)
+            own, panel = slice(indptr[start], indptr[stop]), aligned_zeros((len(weight), PANEL), np.float32)
             column = np.repeat(np.arange(stop - start), np.diff(indptr[start : stop + 1]))
-            panel.ravel()[indices[own] * _PANEL + column] = data[own] * weight.take(indices[own])
+            panel.ravel()[indices[own] * PANEL + column] = data[own] * weight.take(indices[own])
             _add_product(indptr, indices, data, panel, _row(), total, 0, stop - start)
         gram[:stop, start:stop], gram[start:stop, :stop] = total, total.T
 
-    list(in_parallel(fill, range(0, size, _PANEL)[::-1]))  # the largest first, so that the threads end together
+    list(in_parallel(fill, range(0, size, PANEL)[::-1]))  # the largest first, so that the threads end together
     return gram
 
 
 def _row() -> Array:
-    return aligned_zeros((_PANEL,), np.float32)
+    return aligned_zeros((PANEL,), np.float32)
 
 
 @kernel(fastmath={"contract"})
@@ -59,17 +59,17 @@ def _add_product(
     for cell in range(len(result)):
         first, stop = np.uint32(indptr[cell]), np.uint32(indptr[cell + 1])  # unsigned: no wraparound check
         rest = np.uint32(stop - (stop - first) % 4)
-        for j in range(_PANEL):
+        for j in range(PANEL):
             sums[j] = 0
         for i in range(first, rest, 4):  # four values for each load and store of the sums
             a, b, c, d = data[i], data[i + 1], data[i + 2], data[i + 3]
             p, q = np.uint32(indices[i]), np.uint32(indices[i + 1])
             r, s = np.uint32(indices[i + 2]), np.uint32(indices[i + 3])
-            for j in range(_PANEL):
+            for j in range(PANEL):
                 sums[j] = sums[j] + a * panel[p, j] + b * panel[q, j] + c * panel[r, j] + d * panel[s, j]
         for i in range(rest, stop):
             a, p = data[i], np.uint32(indices[i])
-            for j in range(_PANEL):
+            for j in range(PANEL):
                 sums[j] += a * panel[p, j]
         for j in range(width):
             result[cell, np.uint64(start + j)] += sums[j]

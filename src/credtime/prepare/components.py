@@ -16,14 +16,14 @@ from credtime.prepare.embeddings import INTEGRATED, embedding_maps, is_predictab
 from credtime.prepare.gene_maps import GeneMaps, Ring, learn_gene_maps
 from credtime.prepare.genes import N_FOLDS
 from credtime.prepare.nuisance.batches import Effects
-from credtime.prepare.nuisance.depth import depth_effect, detection_effect
+from credtime.prepare.nuisance.depth import learn_depth
+from credtime.prepare.sampling import SAMPLE_CELLS, by_name
 from credtime.prepare.weighted import compact
 from credtime.runtime.blocks import dense, take_rows
 
 if TYPE_CHECKING:
     from credtime.prepare.recipe import Measurements
 
-_DEPTH_CELLS = 3000
 _PREDICTORS = 50  # components from which an embedding is predicted
 
 
@@ -46,9 +46,11 @@ def learn_components(
 
     ``names`` are those of the cells' genes, and ``asked`` says that the user chose the design.
     """
-    genes = _gene_maps(sample, for_pca, data, names, seed, asked=asked, closed=closed)
+    order = by_name(names)
+    as_given = compact(sample.values)
+    sample = _with_genes_in(order, sample)
+    genes = _gene_maps(_with_genes_in(order, for_pca), data, names[order], seed, asked=asked, closed=closed)
     maps, size = genes.maps, genes.size
-    sample = replace(sample, values=compact(sample.values))
     embeddings, batch, notes = _choose_embeddings(maps[0], sample, data)
     given: list[str] = []
     if embeddings:
@@ -69,23 +71,28 @@ def learn_components(
             f"A cycle runs beside the process, so its {len(ring.genes):,} genes ({listing(ring.genes[:5])}, ...) are "
             "set aside. Set cycle=True to follow the cycle instead."
         )
-    sample = replace(sample, coordinates=points)
+    back = order.argsort()
+    turned = tuple(replace(each, from_genes=each.from_genes[back]) for each in turned)
+    sample = replace(sample, values=as_given, gene_folds=sample.gene_folds[back], coordinates=points)
     return Components(turned, sample, list(embeddings), given, batch, notes, ring, genes.effects)
 
 
+def _with_genes_in(order: Array, cells: Cells) -> Cells:
+    """In an order that follows from their names, neither random starts nor rounding depend on the user's."""
+    values = compact(cells.values)
+    values = values.take(order, axis=1) if isinstance(values, np.ndarray) else values.tocsc()[:, order].tocsr()
+    return replace(cells, values=values, gene_folds=cells.gene_folds[order])
+
+
 def _gene_maps(
-    sample: Cells, for_pca: Cells, data: "Measurements", names: pd.Index, seed: int, *, asked: bool, closed: bool
+    cells: Cells, data: "Measurements", names: pd.Index, seed: int, *, asked: bool, closed: bool
 ) -> GeneMaps:
     if data.expression is None:
-        nothing = LinearMap(np.zeros((0, 0)), np.zeros((sample.side.shape[1], 0)), np.zeros(0))
+        nothing = LinearMap(np.zeros((0, 0)), np.zeros((cells.side.shape[1], 0)), np.zeros(0))
         return GeneMaps([nothing] * N_FOLDS, 0)
-    depth = np.zeros((2, len(names)))
-    if data.expression.scale == "counts" and data.expression.depth:
-        depth = depth_effect(take_rows(sample.matrix, slice(0, _DEPTH_CELLS)), sample.size[:_DEPTH_CELLS])
-    elif data.expression.detection:
-        depth = detection_effect(take_rows(sample.matrix, slice(0, _DEPTH_CELLS)), sample.size[:_DEPTH_CELLS])
+    depth = learn_depth(data.expression, take_rows(cells.matrix, slice(SAMPLE_CELLS)), cells.size[:SAMPLE_CELLS])
     fewest = _PREDICTORS if data.embeddings or data.candidates else 0
-    found = learn_gene_maps(for_pca, depth, names, fewest, seed, asked=asked, closed=closed)
+    found = learn_gene_maps(cells, depth, names, fewest, seed, asked=asked, closed=closed)
     if not all(len(each.offset) for each in found.maps):
         raise InputError("Nothing varies between the cells once adjust= is taken out. Use a coarser formula.")
     return found
@@ -105,7 +112,8 @@ def _choose_embeddings(
             embeddings = {key: values[sample.position]}
             notes.append(f"The integrated embedding obsm[{key!r}] is used. Set use_rep='X' for the genes alone.")
             break
-    integrated, batch = [key for key in embeddings if INTEGRATED.search(key)], None
+    integrated = [key for key in embeddings if INTEGRATED.search(key)]
+    batch = None
     if integrated and not sample.design.size:
         batch = removed_batch(data.obs.iloc[sample.position], components, embeddings[integrated[0]])
     if batch:

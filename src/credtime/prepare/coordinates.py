@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from credtime.arrays import Array, in_parts
+from credtime.arrays import Array
+from credtime.numerics.limits import tiles
 from credtime.numerics.pca import leading_axes
 from credtime.numerics.products import product
 from credtime.runtime.blocks import Block, take_rows
 from credtime.runtime.machine import in_parallel
 
 N_COMPONENTS = 30
-_CELLS_TO_MAP = 2000
 
 
 @dataclass(frozen=True)
@@ -53,8 +53,9 @@ class LinearMap:
 
 def all_points(maps: list[LinearMap], logged: Block, side: Array) -> list[Array]:
     """Each map's points, from one pass over the block."""
-    joined, ends = LinearMap.joined(maps), np.cumsum([len(mapping.offset) for mapping in maps])
-    spans = in_parts(max(len(side), 1), _CELLS_TO_MAP)  # no cells still give points of the right width
+    joined = LinearMap.joined(maps)
+    ends = np.cumsum([len(mapping.offset) for mapping in maps])
+    spans = tiles(len(side), 2 * N_COMPONENTS)
     parts = in_parallel(lambda rows: joined(take_rows(logged, rows), side[rows]), spans)
     return np.split(np.concatenate(list(parts)), ends[:-1], axis=1)
 

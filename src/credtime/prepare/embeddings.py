@@ -12,16 +12,15 @@ import pandas as pd
 
 from credtime.arrays import Array
 from credtime.numerics.neighbours import nearest
-from credtime.numerics.pca import leading_axes, principal_scores
-from credtime.numerics.whitening import residuals
-from credtime.prepare.coordinates import LinearMap, all_points, principal
+from credtime.numerics.pca import CLEAR_SCORE, principal_scores
+from credtime.numerics.whitening import orthonormal, residuals
+from credtime.prepare.coordinates import N_COMPONENTS, LinearMap, all_points, principal
 from credtime.prepare.formula.grammar import quote
 from credtime.prepare.nuisance.batches import effects_on_points
 
 INTEGRATED = re.compile(r"harmony|scvi|scanvi|scanorama|integrat|mnn|liger|corrected|rpca|seurat", re.I)
 _OTHER_ASSAY = re.compile(r"atac|lsi|adt|prot|cite|spatial|imag|morph", re.I)
-_BATCH_AXES, _MOST_BATCHES, _PLAIN_BATCH = 30, 200, 0.3
-_FEWEST_PREDICTORS = 10
+_PLAIN_BATCH = 0.3  # whole axes that its groups explain
 _AXES = 5  # of an embedding, by which it is judged
 _MAP, _NEAR_ON_MAP = 3, 20  # of a map with so few axes, the genes around each place on it are predicted
 _PREDICTABLE = 0.3
@@ -46,17 +45,17 @@ def embedding_maps(
     """
     pick = np.eye(side.shape[1])
     blank = LinearMap(np.zeros((logged.shape[1], side.shape[1])), pick, -side.mean(axis=0))
-    # Components that are mere noise would let the regression carry the held-out genes into the prediction.
-    judge = components[0](logged, side)
-    components = [mapping.first(max(n_signals + 2, _FEWEST_PREDICTORS)) for mapping in components]
     predictors = [p.astype(np.float64) for p in all_points(components, logged, side)]
-    parts, derived, held_out = [], [], logged[:, fold == 0]
+    parts = []
+    derived = []
+    held_out = logged[:, fold == 0]
     for name, columns in embeddings.items():
         given = _without_nuisance(blank.times(pick[:, columns]), side, nuisance, seed, asked=asked)
         given, target = principal(given, given(logged, side))
         # One with a column for each feature sums nothing up: the features are themselves components.
         derived.append(
-            fold.size > len(columns) and _is_derived(name, side[:, columns], judge, held_out, has_signal=n_signals > 0)
+            fold.size > len(columns)
+            and _is_derived(name, side[:, columns], predictors[0], held_out, has_signal=n_signals > 0)
         )
         if not derived[-1]:
             parts.append([given] * len(components))
@@ -73,8 +72,7 @@ def embedding_maps(
 
 def is_predictable(embedding: Array, components: Array) -> bool:
     """Whether the leading axes of an embedding are, in good part, a linear function of these components."""
-    centred = embedding - embedding.mean(axis=0, dtype=np.float64)
-    target = centred @ leading_axes(centred.T @ centred, _AXES)
+    target = principal_scores(embedding, _AXES)
     freedom = max(len(target) - components.shape[1] - 1, 1)
     rest = np.square(residuals(target, components)).sum() / freedom
     return bool(rest < (1 - _PREDICTABLE) * np.square(target).sum() / len(target))
@@ -82,12 +80,11 @@ def is_predictable(embedding: Array, components: Array) -> bool:
 
 def removed_batch(obs: pd.DataFrame, components: Array, embedding: Array) -> str | None:
     """The column whose groups differ in the genes' components, and which integration has mostly evened out."""
-    centred = (x - x.mean(axis=0, dtype=np.float64) for x in (components, embedding))
-    before, after = (np.linalg.qr(x @ leading_axes(x.T @ x, _BATCH_AXES))[0] for x in centred)
+    before, after = (orthonormal(principal_scores(x, N_COMPONENTS)) for x in (components, embedding))
     removed = {}
     for name, values in obs.items():
         codes, labels = pd.factorize(values) if values.dtype.kind in "Obiu" else (np.zeros(0), [])
-        if 2 <= len(labels) <= min(_MOST_BATCHES, len(obs) / 10) and not values.isna().any():
+        if 2 <= len(labels) <= len(obs) / 10 and not values.isna().any():
             size = np.bincount(codes)
             # The number of whole axes that the groups explain, beyond chance.
             was, now = (
@@ -124,9 +121,10 @@ def _is_derived(name: str, columns: Array, predictors: Array, held_out: Array, *
     parts = [columns, *columns.T[:_AXES, :, None]]  # in a diffusion map, only the first few follow the process
     if not may_be_measured and any(np.ptp(part) and is_predictable(part, predictors) for part in parts):
         return True
-    rest, genes = residuals(principal_scores(columns, _AXES), predictors), residuals(held_out, predictors)
+    rest = residuals(principal_scores(columns, _AXES), predictors)
+    genes = residuals(held_out, predictors)
     rest, genes = (x / (np.linalg.norm(x, axis=0) + 1e-30) for x in (rest, genes))
     freedom = max(len(rest) - predictors.shape[1] - 1, 1)
     excess = freedom * np.square(genes.T @ rest) - 1
-    beyond_chance = excess.mean() > 4 * np.sqrt(2 / excess.size)
+    beyond_chance = excess.mean() > CLEAR_SCORE * np.sqrt(2 / excess.size)
     return bool(beyond_chance and excess.mean() * len(excess) / freedom > _LEAK)

@@ -44,7 +44,8 @@ def learn_gene_maps(
     cells: Cells, depth_effect: Array, names: pd.Index, fewest: int, seed: int, *, asked: bool, closed: bool
 ) -> GeneMaps:
     """``cells`` are in random order. ``asked`` is as for `learn_effects`."""
-    side, side_mean = cells.side, cells.side.mean(axis=0)
+    side = cells.side
+    side_mean = cells.side.mean(axis=0)
     side -= side_mean
     effect = np.zeros((side.shape[1], len(names)), np.float32)
     effect[:2] = depth_effect
@@ -59,24 +60,20 @@ def learn_gene_maps(
         loadings = weighted.gene_weights[:, None] * axes
         return LinearMap(loadings, -effect @ loadings, (side_mean @ effect - weighted.mean) @ loadings)
 
-    spectrum, kept = weighted.spectrum(seed), np.ones(len(names), bool)
+    spectrum = weighted.spectrum(seed)
+    kept = np.ones(len(names), bool)
     cycle = find_cycle(weighted, spectrum, names, seed)
     if cycle is not None and cycle.rest is not None and not closed:
         kept[cycle.genes], spectrum = False, cycle.rest
-    modules, curved = module_axes(weighted, spectrum)
+    modules = module_axes(weighted, spectrum)
     size = int(np.clip(len(spectrum.variance) + _SPARE, N_COMPONENTS, _MOST_COMPONENTS))
     if len(spectrum.variance) > _SPARE and np.median(spectrum.variance) < _CROWDED * spectrum.noise:
         size = _MOST_COMPONENTS
     masks = [kept & (cells.gene_folds != fold) for fold in range(cells.n_folds)]
-    axes = fold_loadings(
-        weighted.covariance,
-        masks,
-        min(max(size, fewest), max(len(weighted) // 4, 2)),
-        seed,
-        np.hstack([modules, curved]),
-    )
+    axes = fold_loadings(weighted.covariance, masks, min(max(size, fewest), max(len(weighted) // 4, 2)), seed, modules)
     ring = None
     if cycle is not None:
         ring = Ring(list(names[cycle.genes]), cycle.depth, beside=cycle.rest is not None, set_aside=not kept.all())
-    maps, leaders = list(map(mapping, axes)), list(dict.fromkeys(names[np.abs(modules).argmax(axis=0)]))
+    maps = list(map(mapping, axes))
+    leaders = list(dict.fromkeys(names[np.abs(modules).argmax(axis=0)]))
     return GeneMaps(maps, size, effects, ring, len(spectrum.variance), leaders)

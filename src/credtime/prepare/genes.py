@@ -10,14 +10,14 @@ from scipy import ndimage
 
 from credtime.arrays import Array
 from credtime.errors import InputError
+from credtime.prepare.coordinates import N_COMPONENTS
 from credtime.prepare.sampling import name_hash
 from credtime.prepare.values.expression import Expression
 from credtime.runtime.blocks import Block, Blocks, nonzeros
 
 N_FOLDS = 5
-FEWEST_GENES = 3
+FEWEST_GENES, MOST_GENES = 3, 2000
 _LEAVE_ONE_OUT_UP_TO = 10
-_SKETCH = 20
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class GeneChoice:
     """The genes that vary, within ``mask``; of too many, the most variable."""
 
     mask: Array | None = None
-    most: int | None = 2000
+    most: int | None = MOST_GENES
     most_of_mask: int | None = 5000
     fewest_cells: float = 0  # in which a gene must be seen
     panel: Array | None = None  # the positions of the very genes to use, in their order
@@ -125,7 +125,7 @@ def _power_sums(block: Block) -> tuple[Array, Array]:
 
 def _shared_variance(logged: Blocks, tie_break: Array, seed: int) -> Array:
     """How strongly each centred gene loads on the leading components, from two rounds of power iteration."""
-    sketch = np.random.default_rng(seed).standard_normal((len(tie_break), _SKETCH))[tie_break.argsort().argsort()]
+    sketch = np.random.default_rng(seed).standard_normal((len(tie_break), N_COMPONENTS))[tie_break.argsort().argsort()]
     for _ in range(2):
         sketch = logged.sum(partial(_gram_product, (sketch / np.abs(sketch).max()).astype(np.float32)))
     return np.square(sketch, dtype=np.float64).sum(axis=1)

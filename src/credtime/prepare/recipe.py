@@ -11,21 +11,19 @@ import pandas as pd
 from credtime.arrays import Array
 from credtime.errors import InputError, listing
 from credtime.fit import Finding
+from credtime.numerics.limits import tiles
 from credtime.prepare.cells import Cells
 from credtime.prepare.components import learn_components
-from credtime.prepare.coordinates import LinearMap
+from credtime.prepare.coordinates import N_COMPONENTS, LinearMap
 from credtime.prepare.formula.design import Formula
 from credtime.prepare.gene_maps import Ring
 from credtime.prepare.genes import GeneChoice, assign_folds, choose_genes, describe_expression
 from credtime.prepare.nuisance.batches import describe_effects
 from credtime.prepare.nuisance.columns import Rows, learn_nuisance, replay_nuisance
-from credtime.prepare.sampling import cell_keys, first_by_key
+from credtime.prepare.sampling import LARGE_SAMPLE_CELLS, SAMPLE_CELLS, cell_keys, first_by_key
 from credtime.prepare.values.expression import Expression
 from credtime.runtime.blocks import Block, Blocks
 from credtime.symbols import gene_symbols
-
-_PCA_CELLS = 10_000
-_CELLS_IN_A_BLOCK = 4096
 
 
 @dataclass(frozen=True)
@@ -53,7 +51,7 @@ class Preparation:
     seed: int = 0
     genes: GeneChoice = field(default_factory=GeneChoice)
     adjust: Formula | None = None
-    n_sample: int = 3000  # cells that the model learns from
+    n_sample: int = SAMPLE_CELLS  # cells that the model learns from
     named: Sequence[Array] = ()  # masks of cells, some of each of which must be in the sample
     components: bool = True  # give each gene fold its coordinates
     closed: bool = False  # the process is a cycle
@@ -104,13 +102,15 @@ class Recipe:
 
     @classmethod
     def learn(cls, data: Measurements, wanted: Preparation) -> Prepared:
-        asked, expression = wanted.adjust is not None, data.expression
+        asked = wanted.adjust is not None
+        expression = data.expression
         nuisance, stored, rows = learn_nuisance(data.obs, wanted.adjust if asked else data.batches)
         keys = cell_keys(data.obs.index, wanted.seed)
-        order, chosen = keys.argsort(), first_by_key(keys, wanted.n_sample, wanted.named)
+        order = keys.argsort()
+        chosen = first_by_key(keys, wanted.n_sample, wanted.named)
         # Components are learned from the other end of the order. Cells that shaped them score too high on them, so
         # where most cells did not, neither should those that shape the curves.
-        for_pca = order[-_PCA_CELLS:] if wanted.components else order[:0]
+        for_pca = order[-LARGE_SAMPLE_CELLS:] if wanted.components else order[:0]
         read = np.isin(np.arange(len(order)), np.r_[chosen, for_pca])
         used, block, notes = _read_genes(expression, wanted, read)
         fold = assign_folds(data.gene_names, used, wanted.seed) if len(used) else np.zeros(len(data.gene_names), int)
@@ -162,11 +162,15 @@ class Recipe:
         )
 
     def _cells(self, data: Measurements, position: Array, nuisance: Rows, keys: Array) -> Cells:
-        n_cells, present, expression = len(data.obs), position >= 0, data.expression
+        n_cells = len(data.obs)
+        present = position >= 0
+        expression = data.expression
         if expression is None:
-            values, size = _no_genes(n_cells), np.ones(n_cells)
+            values = _no_genes(n_cells)
+            size = np.ones(n_cells)
         else:
-            genes, size = position[present], expression.relative_depth
+            genes = position[present]
+            size = expression.relative_depth
             values = expression.values.columns(genes) if self.keep_counts else expression.logged(genes)
         return Cells(
             values=values,
@@ -194,10 +198,13 @@ class Recipe:
 
 
 def _with_components(prepared: Prepared, for_pca: Cells, wanted: Preparation) -> Prepared:
-    data, asked, formula = prepared.data, wanted.adjust is not None, prepared.settings["adjust"]
+    data = prepared.data
+    asked = wanted.adjust is not None
+    formula = prepared.settings["adjust"]
     names = data.symbols[prepared.used]
     found = learn_components(prepared.sample, for_pca, data, names, wanted.seed, asked=asked, closed=wanted.closed)
-    recipe, notes = replace(prepared.recipe, maps=found.maps, given=found.given), prepared.notes + found.notes
+    recipe = replace(prepared.recipe, maps=found.maps, given=found.given)
+    notes = prepared.notes + found.notes
     if formula and found.effects:
         notes.append(describe_effects(found.effects, formula, asked=asked))
     return prepared._replace(
@@ -212,7 +219,7 @@ def _with_components(prepared: Prepared, for_pca: Cells, wanted: Preparation) ->
 
 def _no_genes(n_cells: int) -> Blocks:
     """Empty blocks, which still share the cells out among the threads."""
-    edges = np.linspace(0, n_cells, n_cells // _CELLS_IN_A_BLOCK + 2).astype(np.int64)
+    edges = np.array([*(rows.start for rows in tiles(n_cells, N_COMPONENTS)), n_cells])
     return Blocks([partial(np.zeros, (size, 0), np.float32) for size in np.diff(edges)], edges, 0, 0)
 
 

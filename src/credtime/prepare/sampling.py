@@ -11,6 +11,9 @@ from credtime.errors import InputError
 
 Seed: TypeAlias = int | np.random.Generator | None
 
+SAMPLE_CELLS = 3000  # enough to learn what all genes share
+LARGE_SAMPLE_CELLS = 10_000  # and what each gene does
+
 _NAMED_CELLS = 30
 
 
@@ -48,13 +51,15 @@ def first_by_key(keys: Array, count: int, named: Sequence[Array] = ()) -> Array:
 
 def subsample(names: pd.Index, size: int, seed: int) -> Array:
     """A mask of ``size`` names, or of all where there are fewer."""
-    keep = np.zeros(len(names), bool)
-    keep[np.argsort(name_hash(names, seed), kind="stable")[:size]] = True
-    return keep
+    return as_mask(first_by_key(cell_keys(names, seed), size), len(names))
 
 
-def every_nth(cells: Array, stride: int) -> Array:
-    """The mask with only every ``stride``-th of its cells."""
-    kept = np.zeros(len(cells), bool)
-    kept[np.flatnonzero(cells)[::stride]] = True
-    return kept
+def by_name(names: pd.Index) -> Array:
+    """Positions in an order that is the same however the names were sorted."""
+    return np.argsort(name_hash(names, 0), kind="stable")
+
+
+def as_mask(positions: Array, length: int) -> Array:
+    mask = np.zeros(length, bool)
+    mask[positions] = True
+    return mask

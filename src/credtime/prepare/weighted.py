@@ -2,20 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
 
 from credtime.arrays import Array
+from credtime.numerics import limits
 from credtime.numerics.pca import Spectrum, gene_weights, gram_matrix
-from credtime.numerics.products import product, sparse_gram
+from credtime.numerics.products import PANEL, product, sparse_gram
 from credtime.runtime.blocks import Block, csr, dense, nonzeros, squared, take_rows
 from credtime.runtime.machine import in_parallel
 
 _SPARSE = 0.5  # the share of non-zeros up to which skipping the zeros pays
-_CELLS_IN_A_TILE = 1500  # keeps a panel of a product in the cache
 
 
 class _Tile(NamedTuple):
@@ -26,8 +26,8 @@ class _Tile(NamedTuple):
     by_gene: Block
 
     @classmethod
-    def of(cls, logged: Block, start: int) -> "_Tile":
-        rows = slice(start, min(start + _CELLS_IN_A_TILE, logged.shape[0]))
+    def of(cls, logged: Block, rows: slice) -> "_Tile":
+        rows = slice(*rows.indices(logged.shape[0]))
         block = take_rows(logged, rows)
         return cls(rows, block, block.T.tocsr() if sparse.issparse(block) else block.T)
 
@@ -50,15 +50,17 @@ class Weighted:
     @classmethod
     def of(cls, logged: Block, columns: Array | None = None, effect: Array | None = None) -> "Weighted":
         """With the mean taken out, and any ``columns @ effect``, whose columns are centred."""
-        logged, n_cells = compact(logged), logged.shape[0]
+        logged = compact(logged)
+        n_cells = logged.shape[0]
         if sparse.issparse(logged):
             mean = left_in = np.full(n_cells, 1 / n_cells, np.float32) @ logged
         else:  # a mean may dwarf the spread, and then single precision cannot take it out afterwards
             mean = logged.mean(axis=0, dtype=np.float64).astype(np.float32)
-            logged, left_in = logged - mean, np.zeros_like(mean)
+            logged = logged - mean
+            left_in = np.zeros_like(mean)
         columns = np.hstack([np.ones((n_cells, 1)), *([] if columns is None else [columns])], dtype=np.float32)
         effect = np.vstack([left_in, *([] if effect is None else [effect])], dtype=np.float32)
-        tiles = list(in_parallel(lambda start: _Tile.of(logged, start), range(0, n_cells, _CELLS_IN_A_TILE)))
+        tiles = list(in_parallel(partial(_Tile.of, logged), limits.tiles(n_cells, PANEL)))
 
         ones = np.ones(n_cells, np.float32)
         squares = sum(in_parallel(lambda t: _row_squares(t.by_gene, effect.T, columns[t.rows].T, ones[t.rows]), tiles))

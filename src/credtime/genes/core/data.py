@@ -1,7 +1,7 @@
 """The genes as every test takes them: with their times, their size factors and what to allow for."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,24 +9,21 @@ import numpy as np
 from credtime.arrays import Array, Scale
 from credtime.engine.curve import spline_basis
 from credtime.genes.core.bins import MOST_BINS, cut
-from credtime.genes.core.depth import steady_size
+from credtime.genes.core.depth import Gains, depth_gains, steady_detection, steady_size
 from credtime.genes.core.families import FAMILIES, Family
-from credtime.genes.core.gains import Gains, depth_gains
-from credtime.genes.core.modules import MOST_CELLS, module_activity
 from credtime.genes.core.nuisance import Nuisance
 from credtime.genes.core.pseudobulk import Values
 from credtime.genes.core.times import Times
 from credtime.numerics.groups import group_means
+from credtime.numerics.products import product
 from credtime.numerics.ranks import ranks
-from credtime.prepare.nuisance.depth import depth_columns, steady_depth, thinned_log
-from credtime.prepare.sampling import every_nth
+from credtime.prepare.genes import MOST_GENES
+from credtime.prepare.nuisance.depth import depth_columns, thinned_log
+from credtime.prepare.nuisance.modules import leaked_modules
+from credtime.prepare.sampling import LARGE_SAMPLE_CELLS, as_mask, by_name, name_hash
 from credtime.prepare.values.expression import FEWEST_GENES_FOR_DEPTH, Expression
 from credtime.runtime.blocks import Blocks, dense
 from credtime.runtime.progress import step
-
-_COMMON_GENES = 3000  # the size factors and the modules come from the most often detected ones
-_CELLS_FOR_DEPTH, _THINNEST = 30_000, 4
-_CELLS_FOR_DETECTION = 5000
 
 
 @dataclass(frozen=True)
@@ -45,6 +42,15 @@ class GeneData:
     def scale(self) -> Scale:
         return self.expression.scale
 
+    @cached_property
+    def keys(self) -> Array:
+        """The seed of each gene's own random numbers."""
+        return name_hash(self.expression.genes[self.genes], 0)
+
+    @property
+    def order(self) -> Array:
+        return np.argsort(self.keys, kind="stable")
+
     @property
     def thinned(self) -> bool:
         """Whether the values are counts at a known depth, which are logged by `thinned_log`."""
@@ -55,21 +61,20 @@ class GeneData:
         return shallow_size(self.size)
 
     @property
-    def logged(self) -> Blocks:
-        return logged_values(self.expression, self.genes, self.size)
+    def family_of_samples(self) -> Family:
+        return FAMILIES["gaussian" if self.scale == "log" or self.expression.detection else "nb"]
 
     @property
-    def family_of_samples(self) -> Family:
-        """Zeros make the noise of logs follow their mean, which matters once curves are compared."""
-        return FAMILIES["tobit" if self.scale == "log" or self.expression.detection else "nb"]
+    def logged(self) -> Blocks:
+        return logged_values(self.expression, self.genes, self.size)
 
     def values(self, family: Family) -> Values:
         """The counts for a family with a log link, and otherwise their logs."""
         floor = self.expression.survey.low[self.genes] * (self.scale == "log")
         source = self.expression.layer, self.scale, self.expression.left_out, self.genes, self.size, family.log_link
         if family.log_link:
-            return Values(self.expression.values.columns(self.genes), family, self.size, floor, source)
-        return Values(self.logged, family, np.ones(len(self.size)), floor, source)
+            return Values(self.expression.values.columns(self.genes), family, self.size, floor, self.order, source)
+        return Values(self.logged, family, np.ones(len(self.size)), floor, self.order, source)
 
     def comparable_values(self, family: Family) -> Values:
         """As `values`, for a comparison of the conditions."""
@@ -85,16 +90,18 @@ def is_thinned(expression: Expression) -> bool:
 
 def shallow_size(size: Array) -> float:
     """The size factor of a shallow cell, to whose depth most cells can be thinned."""
-    return float(np.quantile(size[:: len(size) // 100_000 + 1], 0.15))
+    return float(np.quantile(size, 0.15))
 
 
 def logged_values(expression: Expression, genes: Array, size: Array, cells: Array | None = None) -> Blocks:
     """Of the genes at these positions, in the masked ``cells``. Both are chosen before any log is taken."""
     if not is_thinned(expression):
         return expression.logged(genes, size, cells)
-    values, size = expression.values, size / shallow_size(size)
+    values = expression.values
+    size = size / shallow_size(size)
     if cells is not None:
-        values, size = values.rows(cells), size[cells]
+        values = values.rows(cells)
+        size = size[cells]
     return values.columns(genes).then(thinned_log, size)
 
 
@@ -109,57 +116,68 @@ def sizes_and_nuisance(
     expression: Expression, pooled: Times, adjust: Array, condition: Array, *, with_modules: bool, seed: int
 ) -> Allowances:
     """Size factors that follow neither time nor ``condition``, and the nuisance. ``pooled`` has one fold."""
-    detected, nuisance = expression.survey.detected, Nuisance.of(adjust, cut(pooled, 0, MOST_BINS, 4)[0])
-    common = np.sort(np.argsort(-detected, kind="stable")[:_COMMON_GENES])
-    values, n_cells = expression.values.columns(common), int(pooled.inside.sum())
-    # The steady genes share their trend, so a part of a large data set is enough to measure it.
-    rough, fine = n_cells // MOST_CELLS + 1, min(n_cells // _CELLS_FOR_DEPTH + 1, _THINNEST)
-    members = common[detected[common] >= 20]
+    sample = pooled.some_cells()
+    nuisance = Nuisance.of(adjust, cut(pooled, 0, MOST_BINS, 4)[0])
+    if len(sample) < 10:
+        return Allowances(expression.size, nuisance)
+    detected = expression.survey.detected
+    order = by_name(expression.genes)
+    common = order[np.argsort(-detected[order], kind="stable")[:MOST_GENES]]
+    size = expression.size
+    gains = None
+    n_modules = 0
 
-    def sizes(stride: int) -> Array:
+    def sizes(most_cells: int) -> Array:
         if not expression.depth:
             return expression.size
+        used = as_mask(pooled.some_cells(most=most_cells), len(size))
         with step("Finding the steady genes"):
-            size = steady_size(values, expression.size, pooled, nuisance, condition, stride)
-        return size / np.median(size[pooled.inside])
+            found = steady_size(expression.values.columns(common), expression.size, pooled, nuisance, condition, used)
+        return found / np.median(found[pooled.inside])
 
-    if n_cells < 10:
-        return Allowances(expression.size, nuisance)
-    gains, has_enough = None, len(members) >= FEWEST_GENES_FOR_DEPTH and n_cells >= 50
+    often_seen = common[detected[common] >= 20]
+    has_enough = len(often_seen) >= FEWEST_GENES_FOR_DEPTH and len(sample) >= 50
+    in_sample = as_mask(sample, len(size))
     if expression.detection:  # with no counts, depth shows as the genes detected, and acts on each in its own way
-        depth = depth_columns(
-            _steady_detection(expression, members, pooled, condition) if has_enough else expression.relative_depth
-        )
+        log_depth = np.log(expression.relative_depth)
+        if has_enough:
+            log_depth[pooled.inside] += _detection_shift(expression, often_seen, pooled, condition, in_sample)
+        depth = depth_columns(np.exp(log_depth))
         if has_enough and condition.any():
-            gains = depth_gains(expression.logged(), pooled, condition, expression.floor)
+            gains = depth_gains(expression.logged(), pooled, condition, expression.floor, common)
             apart = np.where(pooled.inside, condition + 1, 0)
             depth -= group_means(depth, apart)[apart]  # what is left is within conditions
         nuisance = nuisance.with_known(depth)
-    if not with_modules or not has_enough or n_cells < 100:
-        return Allowances(sizes(fine), nuisance, gains=gains)
-    size = sizes(rough)
-    with step("Looking for nuisance modules"):
-        logged = partial(logged_values, expression, size=size)
-        activity = module_activity(logged, members, pooled.inside, nuisance.columns, partial(_signal, pooled), seed)
-    nuisance = nuisance.with_known(activity)
-    return Allowances(sizes(fine) if activity.shape[1] or fine < rough else size, nuisance, activity.shape[1])
+    if with_modules and has_enough and len(sample) >= 100:
+        size = sizes(len(sample))
+        with step("Looking for nuisance modules"):
+            values = np.concatenate(list(logged_values(expression, often_seen, size, in_sample).map(dense)))
+            weights = leaked_modules(values, nuisance.columns[in_sample], _signal(pooled, in_sample), seed)
+            used = weights.any(axis=1)
+            if n_modules := weights.shape[1]:
+                activity = logged_values(expression, often_seen[used], size).stack(
+                    partial(product, matrix=weights[used])
+                )
+                nuisance = nuisance.with_known(activity)
+        if not n_modules and len(sample) == pooled.inside.sum():
+            return Allowances(size, nuisance)
+    # The steady genes share their trend, so a part of a large data set is enough to measure it.
+    return Allowances(sizes(max(LARGE_SAMPLE_CELLS, len(size) // 4)), nuisance, n_modules, gains)
 
 
-def _steady_detection(expression: Expression, genes: Array, pooled: Times, condition: Array) -> Array:
-    """The relative number of genes detected, less what time and ``condition`` add to it that is not depth."""
-    log_depth, inside = np.log(expression.relative_depth), pooled.inside
-    groups = condition[inside]
-    signal = np.column_stack([_signal(pooled, inside), groups[:, None] == np.unique(groups)[1:]])
-    stride = len(signal) // _CELLS_FOR_DETECTION + 1
-    read = every_nth(inside, stride)
-    values = dense(expression.logged(genes, cells=read).load())
-    log_depth[inside] += (signal - signal.mean(axis=0)) @ steady_depth(values, signal[::stride], log_depth[read])
-    return np.exp(log_depth)
+def _detection_shift(expression: Expression, genes: Array, pooled: Times, condition: Array, sample: Array) -> Array:
+    """What takes from the log of detection all that time and ``condition`` add to it, but for depth."""
+    groups = condition[pooled.inside]
+    signal = np.column_stack([_signal(pooled, pooled.inside), groups[:, None] == np.unique(groups)[1:]])
+    values = dense(expression.logged(genes, cells=sample).load())
+    shift = steady_detection(values, signal[sample[pooled.inside]], np.log(expression.relative_depth[sample]))
+    return (signal - signal.mean(axis=0)) @ shift
 
 
 def _signal(pooled: Times, cells: Array) -> Array:
     """These cells × columns that span the courses under test."""
-    time, on_lineage = pooled.time[cells, 0], pooled.on_lineage[pooled.group[cells, 0]]
+    time = pooled.time[cells, 0]
+    on_lineage = pooled.on_lineage[pooled.group[cells, 0]]
     columns = [spline_basis(ranks(time), 8, periodic=pooled.periodic)]
     for own in (on_lineage & ~on_lineage.all(axis=1, keepdims=True)).T:
         if own.sum() >= 10:

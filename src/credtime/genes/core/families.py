@@ -63,8 +63,7 @@ class NegativeBinomial(Gaussian):
     def next_spread(self, spread: Array, excess: Array, moments: Moments, precision: Precision) -> Array:
         weight = moments.mean**2 / moments.variance
         sensitivity = weight**2 @ precision.inverse_count[0] / weight.sum(axis=1)
-        # Far from the optimum, misfit would pass for noise, so the spread rises slowly.
-        return np.clip(spread + (excess - 1) / sensitivity[:, None], spread / 8, np.minimum(3 * spread + 1, 1e3))
+        return np.clip(spread + (excess - 1) / sensitivity[:, None], 0, 1e3)
 
 
 class Tobit(Gaussian):

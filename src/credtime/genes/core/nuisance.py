@@ -6,34 +6,29 @@ point, and one that does something is removed, with its doubt carried into every
 """
 
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtri
 
 from credtime.arrays import Array
 from credtime.genes.core.bins import Bins
+from credtime.genes.core.null import posterior_over_grid
 from credtime.genes.core.stacks import inverse, solve, weighted_sums
-from credtime.genes.core.variances import posterior_over_grid
 from credtime.numerics.groups import group_means, members
+from credtime.numerics.limits import tiles
 from credtime.numerics.whitening import whitened, whitening
 
 # The variance of one batch's effect on a gene's log mean. Without evidence it is next to nothing.
 _VARIANCES = np.geomspace(0.003, 2, 15) ** 2
 _FIRST_GUESS = 0.2 ** np.arange(len(_VARIANCES))
-_MODULE_VARIANCE = 4.0
 _SMALLEST_FACTOR = 0.02
-_N_SHAPES = 4
 _MOST_ADJUSTED = 40
-_CELLS_FOR_SCALING = 50_000
 
 
 class NuisanceMoments(NamedTuple):
     mean: Array  # bins × columns
     scatter: Array  # bins × columns × columns, around those means
     weight: Array  # bins
-    time: Array  # bins
     n_adjusted: int
     residual_df: int  # cells less bins
 
@@ -51,14 +46,13 @@ class Nuisance:
         inside = np.flatnonzero(bin_of_cell >= 0)
         if not len(inside) or not adjust.shape[1]:
             return cls(np.zeros((len(adjust), 0), np.float32), 0)
-        some = adjust[inside[:: len(inside) // _CELLS_FOR_SCALING + 1]]
-        centre, weights = some.mean(axis=0), _on_one_scale(some)
+        centre, weights = _on_one_scale(adjust if len(inside) == len(adjust) else adjust[inside])
         if weights.shape[1] > _MOST_ADJUSTED:
             means = (group_means(adjust, bin_of_cell + 1)[1:] - centre) @ weights
             between = means.T @ (np.bincount(bin_of_cell[inside])[:, None] * means)
             weights = weights @ np.linalg.eigh(between)[1][:, -_MOST_ADJUSTED:]
-        parts = np.array_split(adjust, len(adjust) // _CELLS_FOR_SCALING + 1)
-        return cls(np.vstack([((part - centre) @ weights).astype(np.float32) for part in parts]), weights.shape[1])
+        parts = [((adjust[rows] - centre) @ weights).astype(np.float32) for rows in tiles(*adjust.shape)]
+        return cls(np.vstack(parts), weights.shape[1])
 
     def with_known(self, columns: Array) -> "Nuisance":
         return Nuisance(np.hstack([self.columns, whitened(columns).astype(np.float32)]), self.n_adjusted)
@@ -86,15 +80,18 @@ class Nuisance:
         return Nuisance(np.hstack([varying, self.known]), varying.shape[1]), means @ directions[:, ~varies]
 
     def moments(self, bin_of_cell: Array, bins: Bins, weight: Array) -> NuisanceMoments:
-        size, n_bins = self.columns.shape[1], len(bins)
-        mean, scatter = np.zeros((n_bins, size)), np.zeros((n_bins, size, size))
+        size = self.columns.shape[1]
+        n_bins = len(bins)
+        mean = np.zeros((n_bins, size))
+        scatter = np.zeros((n_bins, size, size))
         for number, cells in enumerate(members(bin_of_cell, n_bins) if size else ()):
-            weights, columns = weight[cells], self.columns.take(cells, axis=0)
+            weights = weight[cells]
+            columns = self.columns.take(cells, axis=0)
             mean[number] = weights @ columns / weights.sum()
             centred = columns - mean[number]
             scatter[number] = centred.T @ (weights[:, None] * centred)
         total = np.bincount(bin_of_cell + 1, weight, n_bins + 1)[1:]
-        return NuisanceMoments(mean, scatter, total, bins.time, self.n_adjusted, int(bins.n_cells.sum()) - n_bins)
+        return NuisanceMoments(mean, scatter, total, self.n_adjusted, int(bins.n_cells.sum()) - n_bins)
 
 
 class BinSums(NamedTuple):
@@ -121,36 +118,29 @@ class NuisanceEffects(NamedTuple):
 
 def estimate_effects(moments: NuisanceMoments, sums: BinSums, multiplies: bool) -> NuisanceEffects:
     """The posterior of γ, which has no units where the nuisance ``multiplies``."""
-    slope, squares, score = sums.slope, sums.squares, sums.products - sums.total @ moments.mean
+    score = sums.products - sums.total @ moments.mean
     n_genes, size = score.shape
     effects = NuisanceEffects(np.zeros(score.shape), np.zeros((n_genes, size, size)), *np.ones((2, n_genes)))
     if not size or moments.residual_df < 3:
         return effects
-    # As if each gene were flat, all share one matrix of information, up to a factor.
-    shared, total = moments.scatter.sum(axis=0), moments.weight.sum()
-    amount = np.maximum(slope @ moments.weight / total, 1e-12)
+    total = moments.weight.sum()
+    amount = np.maximum(sums.slope @ moments.weight / total, 1e-12)
     n_cells = moments.residual_df + len(moments.weight)
     # The variance of the score over its information.
-    noise = np.maximum(squares.sum(axis=1), 1e-60) / (amount * total) * n_cells / moments.residual_df
-    strength, directions = _varying(shared, total)
-    explained = ((score @ directions) ** 2 / strength).sum(axis=1) / (amount * noise * moments.residual_df)
-    left_df = moments.residual_df - len(strength)
-    unexplained = np.ones_like(noise)
-    if left_df >= 3:
-        unexplained = np.clip((1 - explained) * moments.residual_df / left_df, 0.01, 2)
+    noise = np.maximum(sums.squares.sum(axis=1), 1e-60) / (amount * total) * n_cells / moments.residual_df
+    # As if each gene were flat, all share one matrix of information, up to a factor.
+    explained = np.square(score @ whitening(moments.scatter.sum(axis=0) + 1e-7 * total * np.eye(size))).sum(axis=1)
+    left = (moments.residual_df - explained / (amount * noise)) / max(moments.residual_df - size, 1)
+    unexplained = np.clip(left, 0.01, 2) if moments.residual_df >= size + 3 else np.ones(n_genes)
     noise *= unexplained
     unit = np.ones(n_genes) if multiplies else noise / amount
-    prior = np.full((n_genes, size), _MODULE_VARIANCE)
+    prior = np.full((n_genes, size), _VARIANCES[-1])
     if moments.n_adjusted:
-        by_bin = squares * (unexplained[:, None] * n_cells / moments.residual_df) / moments.weight
-        variance = np.maximum(by_bin, noise[:, None] * (slope + amount[:, None]) / 4)  # a bin can be quiet by chance
-        learn = partial(_prior_variance, moments, slope * np.sqrt(unit)[:, None], variance)
-        own = learn(score - _due_to_time(moments, sums.total, score, noise * amount))
-        # Too wide a prior costs a little power, and too narrow a one gives false hits.
-        prior[:, : moments.n_adjusted] = 2 * np.maximum(own, np.median(learn(score)))[:, None]
+        by_bin = sums.squares * unexplained[:, None] / moments.weight * n_cells / moments.residual_df
+        prior[:, : moments.n_adjusted] = _prior_variance(moments, sums.slope, score, by_bin, unit)[:, None]
     ridge = noise[:, None] / (prior * unit[:, None])
     for _ in range(4 if multiplies else 1):
-        base = slope / effects.factor(moments.mean) if multiplies else slope
+        base = sums.slope / effects.factor(moments.mean) if multiplies else sums.slope
         information = weighted_sums(base, moments.scatter)
         np.einsum("gii->gi", information)[...] += ridge
         effects = effects._replace(coefficients=solve(information, score))
@@ -158,50 +148,28 @@ def estimate_effects(moments: NuisanceMoments, sums: BinSums, multiplies: bool) 
     return NuisanceEffects(effects.coefficients, covariance, unexplained, ridge[:, 0] / amount)
 
 
-def _on_one_scale(columns: Array) -> Array:
-    """What to multiply the columns by, so that their effects are alike: of a level, or of a number across its range."""
-    varies = np.ptp(columns, axis=0) > 1e-9 * np.abs(columns).max(axis=0)
-    is_level = varies & ((columns == 0) | (columns == 1)).all(axis=0)
-    scaled = np.diag(np.where(is_level, 1, 1 / np.maximum(2 * columns.std(axis=0), 1e-30)))[:, varies]
+def _on_one_scale(columns: Array) -> tuple[Array, Array]:
+    """The columns' means, and a matrix after which their effects are alike: of a level, or across a number's range."""
+    mean, low, high = columns.mean(axis=0), columns.min(axis=0), columns.max(axis=0)
+    variance = sum(np.square(columns[rows] - mean).sum(axis=0) for rows in tiles(*columns.shape)) / len(columns)
+    varies = high - low > 1e-9 * np.maximum(high, -low)
+    is_level = (low == 0) & (high == 1) & np.isclose(variance, mean * (1 - mean))
+    scaled = np.diag(np.where(is_level, 1, 1 / np.maximum(2 * np.sqrt(variance), 1e-30)))[:, varies]
     # The reference level has an effect of its own, which every other level's coefficient carries.
-    marks, count = is_level[varies], max(is_level.sum(), 1)
-    return scaled @ (np.eye(len(marks)) + np.outer(marks, marks) * (np.sqrt(count + 1) - 1) / count)
+    marks = is_level[varies]
+    count = max(is_level.sum(), 1)
+    return mean, scaled @ (np.eye(len(marks)) + np.outer(marks, marks) * (np.sqrt(count + 1) - 1) / count)
 
 
-def _due_to_time(moments: NuisanceMoments, total: Array, score: Array, noise: Array) -> Array:
-    """The part of each gene's score that its own course predicts, as it does for most genes that change.
-
-    Where time is uncertain, a batch that is a day says more of it, and each changing gene seems to have a batch effect.
-    """
-    shapes = np.cos(np.pi * moments.time[:, None] * np.arange(1, _N_SHAPES + 1))
-    shapes -= moments.weight @ shapes / moments.weight.sum()
-    shapes = shapes @ whitening(shapes.T @ (moments.weight[:, None] * shapes))
-    strength, directions = _varying(moments.scatter.sum(axis=0), moments.weight.sum())
-    course, sd = total @ shapes, np.sqrt(noise)[:, None]
-    changing = ((course / sd) ** 2).sum(axis=1) > chdtri(_N_SHAPES, 1e-3)
-    if changing.sum() < 3 * _N_SHAPES or not len(strength):
-        return np.zeros(score.shape)
-    known, seen, weight = (course / sd)[changing], (score / sd)[changing], np.ones((changing.sum(), 1))
-    for _ in range(8):  # genes with a batch effect of their own count less and less
-        leak = np.linalg.lstsq(known * weight, seen * weight)[0]
-        misfit = (((seen - known @ leak) @ directions) ** 2 / strength).mean(axis=1, keepdims=True)
-        weight = (1 + misfit / 2) ** -0.5
-    return course @ leak
-
-
-def _prior_variance(moments: NuisanceMoments, slope: Array, variance: Array, score: Array) -> Array:
+def _prior_variance(moments: NuisanceMoments, slope: Array, score: Array, noise: Array, unit: Array) -> Array:
     """The variance of each gene's effects of the adjusted columns, from its own evidence and that of all genes."""
-    shared, count = moments.scatter.sum(axis=0), moments.n_adjusted
+    shared = moments.scatter.sum(axis=0)
+    count = moments.n_adjusted
     apart_from_known = np.vstack([np.eye(count), -np.linalg.pinv(shared[count:, count:]) @ shared[count:, :count]])
-    directions = apart_from_known @ _varying(apart_from_known.T @ shared @ apart_from_known, moments.weight.sum())[1]
-    strength = np.einsum("ij,bij->bj", directions, moments.scatter @ directions)
-    total = variance @ strength + _VARIANCES[:, None, None] * (slope @ strength) ** 2 + 1e-60
+    strength, directions = np.linalg.eigh(apart_from_known.T @ shared @ apart_from_known)
+    directions = apart_from_known @ directions[:, strength > 1e-7 * moments.weight.sum()]  # that vary within bins
+    by_bin = np.einsum("ij,bij->bj", directions, moments.scatter @ directions)
+    total = noise @ by_bin + _VARIANCES[:, None, None] * unit[:, None] * (slope @ by_bin) ** 2 + 1e-60
     log_likelihood = -0.5 * (np.log(total) + (score @ directions) ** 2 / total).sum(axis=2).T
     # Where genes tell little, the mean of the variance would be that of the few with the largest.
     return (posterior_over_grid(log_likelihood, _FIRST_GUESS) @ np.sqrt(_VARIANCES)) ** 2
-
-
-def _varying(information: Array, total_weight: float) -> tuple[Array, Array]:
-    """The information along each direction that varies within bins, and those directions."""
-    strength, directions = np.linalg.eigh(information)
-    return strength[strength > 1e-7 * total_weight], directions[:, strength > 1e-7 * total_weight]

@@ -1,9 +1,10 @@
-"""From statistics to p-values and q-values."""
+"""From statistics to p-values and q-values, and the variances that genes learn from each other on the way."""
 
 import numpy as np
 from scipy.special import ndtr
 
 from credtime.arrays import Array
+from credtime.numerics.limits import MOST_ROUNDS
 
 SMALLEST_P = 1e-300
 LEVEL = 0.05
@@ -14,12 +15,14 @@ def chi_square_mixture_tail(value: Array, weights: Array) -> Array:
     """P(Σ weights[j]·χ²₁ > value), by the saddlepoint. ``weights`` has one more axis than ``value``, or is shared."""
     top = np.maximum(weights.max(axis=-1), SMALLEST_P)
     weights = np.maximum(np.maximum(weights, 0) / top[..., None], 1e-12)
-    value, mean = np.clip(value, 1e-6 * top, 1e9 * top) / top, weights.sum(axis=-1)
+    value = np.clip(value, 1e-6 * top, 1e9 * top) / top
+    mean = weights.sum(axis=-1)
     value = np.where(np.abs(value / mean - 1) < 1e-3, 1.001 * mean, value)  # the formula is 0/0 at the mean
     gap = 1 / value  # 1 − 2s. The reciprocal of K′ is concave in it, so Newton's steps rise to the root
     for _ in range(7):
         terms = weights / (1 - weights + weights * gap[..., None])
-        first, second = terms.sum(axis=-1), (terms * terms).sum(axis=-1)
+        first = terms.sum(axis=-1)
+        second = (terms * terms).sum(axis=-1)
         gap = gap + (first / value - 1) * first / second
     shrunk = 1 - weights + weights * gap[..., None]
     root = np.sign(1 - gap) * np.sqrt(np.maximum((1 - gap) * value + np.log(shrunk).sum(axis=-1), 1e-300))
@@ -54,3 +57,19 @@ def simes(pvalues: Array) -> Array:
     ordered = np.sort(pvalues, axis=1)
     tests = np.count_nonzero(~np.isnan(pvalues), axis=1)
     return np.fmin.reduce(ordered * tests[:, None] / np.arange(1, pvalues.shape[1] + 1), axis=1)
+
+
+def posterior_over_grid(log_likelihood: Array, first_guess: Array) -> Array:
+    """Genes × grid: the posterior of each gene's variance, under the prior that best explains all genes.
+
+    The prior may have any shape, so a few genes with a large variance are not taken for typical ones. It starts at
+    ``first_guess``, which also counts as one more gene.
+    """
+    likelihood = np.exp(log_likelihood - log_likelihood.max(axis=1, keepdims=True))
+    prior = first_guess / first_guess.sum()
+    count = len(likelihood) + 1
+    discounted, from_guess = likelihood / count, prior / count
+    for _ in range(MOST_ROUNDS):
+        prior = prior * np.dot(np.reciprocal(np.dot(likelihood, prior)), discounted) + from_guess
+    posterior = likelihood * prior
+    return posterior / posterior.sum(axis=1, keepdims=True)

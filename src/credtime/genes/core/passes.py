@@ -68,7 +68,8 @@ def _add_block(
     block: Block,
     *per_cell: Array,
 ) -> tuple[Array, Array]:
-    (n_cells, n_genes), (slot, weights, columns) = block.shape, place(*per_cell)
+    n_cells, n_genes = block.shape
+    slot, weights, columns = place(*per_cell)
     padded = np.zeros((n_cells, -(-columns.shape[1] // 4) * 4))
     padded[:, : columns.shape[1]] = columns
     totals = totals or (

@@ -11,28 +11,27 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.spatial.distance import pdist
-from scipy.special import expit
+from scipy.special import chdtri, expit
 
 from credtime.arrays import Array
 from credtime.genes.core.data import logged_values
 from credtime.genes.core.times import Times
 from credtime.numerics.groups import group_means
-from credtime.numerics.pca import fold_loadings, gene_weights, gram_matrix, leading_axes, noise_edge
+from credtime.numerics.pca import CLEAR_SCORE, gene_weights, krylov_axes, noise_edge
 from credtime.numerics.products import product
 from credtime.numerics.ranks import ranks
-from credtime.prepare.genes import assign_folds, most_variable
-from credtime.prepare.sampling import subsample
+from credtime.prepare.coordinates import N_COMPONENTS
+from credtime.prepare.genes import FEWEST_GENES, MOST_GENES, assign_folds, most_variable
+from credtime.prepare.sampling import as_mask, by_name
 from credtime.prepare.values.expression import Expression
 from credtime.runtime.blocks import Blocks, dense
+from credtime.runtime.machine import in_parallel
 
-_FEWEST_GENES, _FEWEST_CELLS = 3, 20
-_MOST_CELLS, _MOST_GENES = 3000, 2000
+_FEWEST_CELLS = 20
 _CELLS_FOR_A_GLANCE = 500
-_N_COMPONENTS = 20
 _STRONG = 15  # times the noise along the path. A gene's own say then adds under 7% to the variance of its score
-_LEAST_AGREEMENT, _BEYOND_CHANCE = 0.45, 4  # a correlation, and its standard errors
-_LEAST_RELIABILITY = 0.03
-_MEDIAN_SQUARE, _ODDS_AGAINST = 0.455, 2  # of a normal z-score; the log odds that a gene does not follow
+_LEAST_AGREEMENT = 0.45  # the correlation of a time with its prediction
+_ODDS_AGAINST = 2  # the log odds that a gene does not follow the time
 _CLOSELY, _OWN_NOISE = 0.7, 15  # a share of variance; standard errors of the evidence
 
 
@@ -48,15 +47,15 @@ class Sample(NamedTuple):
     sd: Array  # of `centred`
 
     @classmethod
-    def of(cls, expression: Expression, inside: Array, seed: int, most_cells: int = _MOST_CELLS) -> "Sample":
-        cells = inside.copy()
-        if inside.sum() > most_cells:
-            cells[inside] = subsample(expression.cells[inside], most_cells, seed)
-        genes = np.flatnonzero(expression.survey.varies)
+    def of(cls, expression: Expression, positions: Array, seed: int) -> "Sample":
+        cells = as_mask(positions, len(expression.cells))
+        genes = by_name(expression.genes)
+        genes = genes[expression.survey.varies[genes]]
         values = logged_values(expression, genes, expression.size, cells).cached()
-        if len(genes) > _MOST_GENES:
-            chosen = most_variable(values, expression.genes[genes], _MOST_GENES, seed)
-            genes, values = genes[chosen], values.columns(chosen)
+        if len(genes) > MOST_GENES:
+            chosen = most_variable(values, expression.genes[genes], MOST_GENES, seed)
+            genes = genes[chosen]
+            values = values.columns(chosen)
         centred = dense(values.load())
         mean = centred.mean(axis=0)
         centred = centred - mean
@@ -76,7 +75,8 @@ class Sample(NamedTuple):
         centred = self.centred[cells[self.cells]]
         shift = centred.mean(axis=0)
         centred -= shift
-        mean, sd = self.mean + shift / self.weight, _root_mean_square(centred)
+        mean = self.mean + shift / self.weight
+        sd = _root_mean_square(centred)
         return self._replace(cells=self.cells & cells, centred=centred, mean=mean, sd=sd)
 
     def z_scores(self, times: Array) -> Array:
@@ -94,12 +94,13 @@ def times_for_tests(expression: Expression, times: Times, condition: Array, fitt
 
     None where the time is best taken as measured, which it never is if it is known to be ``fitted``.
     """
-    if np.count_nonzero(expression.survey.varies) < _FEWEST_GENES or times.inside.sum() < _FEWEST_CELLS:
+    if np.count_nonzero(expression.survey.varies) < FEWEST_GENES or times.inside.sum() < _FEWEST_CELLS:
         return None
-    time, has_many = np.where(times.inside, times.time[:, 0], np.nan), times.inside.sum() > 3 * _CELLS_FOR_A_GLANCE
-    if has_many and Sample.of(expression, times.inside, seed, _CELLS_FOR_A_GLANCE).is_strong(time, margin=1.5):
+    time = np.where(times.inside, times.time[:, 0], np.nan)
+    has_many = times.inside.sum() > 3 * _CELLS_FOR_A_GLANCE
+    if has_many and Sample.of(expression, times.some_cells(most=_CELLS_FOR_A_GLANCE), seed).is_strong(time, margin=1.5):
         return times
-    sample = Sample.of(expression, times.inside, seed)
+    sample = Sample.of(expression, times.some_cells(), seed)
     if sample.is_strong(time):
         return times
     found = _predicted_if_needed(
@@ -117,9 +118,10 @@ def lineages_for_tests(expression: Expression, times: Times, seed: int) -> Times
     Where two may have been told apart by noise, as clusters can be, their cells are dealt again by the other genes.
     """
     own = np.append(np.where(times.own.any(axis=1), times.own.argmax(axis=1), -1), -1)[times.group[:, 0]]
-    if np.count_nonzero(expression.survey.varies) < _FEWEST_GENES or np.sum(own >= 0) < _FEWEST_CELLS:
+    if np.count_nonzero(expression.survey.varies) < FEWEST_GENES or np.sum(own >= 0) < _FEWEST_CELLS:
         return None
-    sample, dealt = Sample.of(expression, own >= 0, seed), None
+    sample = Sample.of(expression, times.without(own[:, None] < 0).some_cells(), seed)
+    dealt = None
     for pair in _nearest_pairs(sample, own):
         side = np.where(np.isin(own, pair), own == pair[1], np.nan)
         part = sample.among(np.isfinite(side))
@@ -157,26 +159,24 @@ def _predicted_if_needed(
 ) -> tuple[Array, Array] | None:
     """The prediction, unless the time is best taken as it is. ``"labels"`` are redealt only if they may be noise."""
     scores = sample.z_scores(time[:, None])[0]
-    evidence, chance = np.mean(scores**2) - 1, np.sqrt(2 / len(scores))
-    if origin != "fitted" and evidence < 3 * chance:  # whatever the time is, it inflates nothing
-        return None
+    evidence = np.mean(scores**2) - 1
+    chance = np.sqrt(2 / len(scores))
     predicted, fold = _predicted(expression, sample, time, condition, periodic, seed)
     # A measured time knows more than the other genes do. In noise, genes know nothing of each other.
     left = np.mean(sample.z_scores(predicted)[fold[sample.genes], np.arange(len(scores))] ** 2) - 1
     if not periodic:
         agreement = np.corrcoef([ranks(x[sample.cells]) for x in (time, predicted.mean(axis=1), *predicted.T)])[0, 1:]
         # A time that has nothing to do with the genes is predicted by whichever programme it resembles by chance.
-        beyond_chance = _BEYOND_CHANCE / np.sqrt(len(sample.centred)) if origin == "fitted" else 1
-        if left > evidence and agreement[0] < min(_LEAST_AGREEMENT, beyond_chance):
+        by_chance = (np.sqrt(N_COMPONENTS) + CLEAR_SCORE) / np.sqrt(len(sample.centred))
+        if left > evidence and agreement[0] < min(_LEAST_AGREEMENT, by_chance if origin == "fitted" else 1):
             return None
         # Of the evidence for a measured time, a prediction keeps the share that it has of its variance. The rest of
         # that for a fitted time was each gene's own noise.
         share = np.mean(agreement[1:] ** 2)
         if origin == "unknown" and share > _CLOSELY and left < share * (evidence - _OWN_NOISE * chance):
             return predicted, fold
-    could_be_noise = left < 0.5 + 4 * chance and _none_stands_out(scores, sample.weight)
-    costs_nothing = origin == "unknown" and left >= evidence
-    return (predicted, fold) if origin == "fitted" or could_be_noise or costs_nothing else None
+    could_be_noise = left < 0.5 + CLEAR_SCORE * chance and _none_stands_out(scores, sample.weight)
+    return (predicted, fold) if origin == "fitted" or could_be_noise else None
 
 
 def _none_stands_out(scores: Array, weight: Array) -> bool:
@@ -191,19 +191,16 @@ def _predicted(
     expression: Expression, sample: Sample, time: Array, condition: Array, periodic: bool, seed: int
 ) -> tuple[Array, Array]:
     """Cells × folds of times that each ``condition`` has in ``time``, put in a new order, and every gene's fold."""
-    fold_of_gene, inside = assign_folds(expression.genes, sample.genes, seed), np.isfinite(time)
-    fold, angle = fold_of_gene[sample.genes], 2 * np.pi * time[sample.cells]
+    fold_of_gene = assign_folds(expression.genes, sample.genes, seed)
+    inside = np.isfinite(time)
+    fold = fold_of_gene[sample.genes]
+    angle = 2 * np.pi * time[sample.cells]
     target = np.column_stack([np.cos(angle), np.sin(angle)]) if periodic else ranks(angle)[:, None]
     target = target - target.mean(axis=0)
-    squares, weights, own_part = np.square(sample.centred), [], []
-    for number, loadings in zip(np.unique(fold), _fold_loadings(sample.centred, fold, seed), strict=True):
-        rough = _from_components(sample, fold != number, loadings, target)
-        by_gene = _gene_weights(sample, fold != number, rough)
-        weights.append(by_gene * (sample.centred.T @ rough) * sample.weight[:, None])
-        own_part.append(squares @ by_gene * rough)  # a cell's own time would reach its prediction through the weights
-    joint = np.hstack(weights)
+    joint = np.hstack(
+        list(in_parallel(partial(_gene_weights, sample, target, seed), list(fold != np.unique(fold)[:, None])))
+    )
     predicted = sample.logged.stack(partial(product, matrix=joint)) - sample.mean @ joint
-    predicted[sample.cells] -= np.hstack(own_part)
     if periodic:
         return np.arctan2(predicted[:, 1::2], predicted[:, ::2]) / (2 * np.pi) % 1, fold_of_gene
     result = np.full(predicted.shape, np.nan)
@@ -213,32 +210,23 @@ def _predicted(
     return result, fold_of_gene
 
 
-def _from_components(sample: Sample, genes: Array, loadings: Array, target: Array) -> Array:
-    """The ``target`` as these genes' components predict it, each cell's from the other cells, scaled to length 1."""
-    components, upper = np.linalg.qr((sample.centred @ (loadings / np.linalg.norm(loadings, axis=0))).astype(float))
+def _gene_weights(sample: Sample, target: Array, seed: int, genes: Array) -> Array:
+    """Genes × columns that predict the ``target`` from the masked ``genes``.
+
+    Their components give a rough prediction. Each gene then counts by its slope on that, and by how surely it has one.
+    """
+    values = sample.centred.compress(genes, axis=1)
+    size = int(np.clip(len(values) // 10, 1, N_COMPONENTS))
+    variance = sample.sd[genes] ** 2 + 1e-18
+    squares, axes = krylov_axes(lambda block: block @ values.T @ values, values.shape[1], size, seed)
+    squares = np.maximum(squares, 1e-6 * squares.max() + 1e-18)
+    scores = values @ axes.astype(np.float32)
     # A component that noise alone would give only repeats the noise in the target.
-    edge = len(components) * noise_edge(sample.sd[genes] ** 2, len(components))
-    reliability = np.sqrt(np.maximum(1 - edge / np.diag(upper) ** 2, 0))[:, None] + _LEAST_RELIABILITY
-    fitted, leverage = components @ (reliability * (components.T @ target)), components**2 @ reliability
-    fitted -= leverage / np.maximum(1 - leverage, 0.05) * (target - fitted)
-    return (fitted / (np.linalg.norm(fitted) + 1e-30)).astype(np.float32)
-
-
-def _gene_weights(sample: Sample, genes: Array, rough: Array) -> Array:
-    """Genes × 1: how likely each of these is to follow the ``rough`` prediction, over its variance."""
-    sd = sample.sd[genes] + 1e-9
-    evidence = np.square(sample.centred.T @ rough).sum(axis=1)[genes] / sd**2
-    weights = np.zeros((len(genes), 1), np.float32)
-    weights[genes, 0] = expit(evidence / (np.median(evidence) + 1e-30) * _MEDIAN_SQUARE / 2 - _ODDS_AGAINST) / sd**2
+    reliability = np.sqrt(np.maximum(1 - len(values) * noise_edge(variance, len(values)) / squares, 0.01))
+    rough = scores @ ((reliability / squares)[:, None] * (scores.T @ target))
+    slopes = values.T @ (rough / (np.linalg.norm(rough) + 1e-30)).astype(np.float32)
+    evidence = np.square(slopes).sum(axis=1) / variance
+    follows = expit(evidence / (np.median(evidence) + 1e-30) * chdtri(1, 0.5) / 2 - _ODDS_AGAINST)
+    weights = np.zeros((len(genes), target.shape[1]), np.float32)
+    weights[genes] = slopes * (follows / variance * sample.weight[genes])[:, None]
     return weights
-
-
-def _fold_loadings(centred: Array, fold: Array, seed: int) -> list[Array]:
-    """For each fold, genes × components of the other genes, from the smaller of the two Gram matrices."""
-    size, others = int(np.clip(len(centred) // 10, 1, _N_COMPONENTS)), fold != np.unique(fold)[:, None]
-    if len(centred) < centred.shape[1]:
-        grams = [part @ part.T for part in (centred[:, ~kept] for kept in others)]
-        whole = sum(grams)
-        axes = (leading_axes(whole - gram, size, seed).astype(np.float32) for gram in grams)
-        return [centred.T @ of_cells * kept[:, None] for of_cells, kept in zip(axes, others, strict=True)]
-    return fold_loadings(gram_matrix(centred), list(others), size, seed)

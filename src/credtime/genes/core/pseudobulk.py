@@ -19,8 +19,7 @@ from credtime.runtime.blocks import Blocks
 from credtime.runtime.machine import in_parallel
 from credtime.runtime.reuse import reused
 
-_SUMS_AT_ONCE = 2**20, 2**22  # genes × bins in one pass over a small matrix, and over a large one
-_MATRIX_ENTRIES = 2**22  # genes × nuisance columns² in one piece of work
+_SUMS_AT_ONCE = 2**22  # genes × bins in one pass, and genes × nuisance columns² in one batch
 _GENES_AT_ONCE = 1024
 _MOST_GENES_KEPT = 5000  # the sums of more would take hundreds of megabytes
 
@@ -32,6 +31,7 @@ class Values(NamedTuple):
     family: Family
     size: Array  # cells
     floor: Array  # genes: the value at which a Tobit is censored
+    order: Array  # of the genes, in which they are dealt into the batches that learn from each other
     source: tuple[Any, ...] = ()  # all that the matrix follows from, if another test may pool the same one
 
 
@@ -95,7 +95,8 @@ class Pseudobulk:
             return np.full(len(self.genes), TOO_FEW_CELLS, object)
         if np.ptp(self.bins.time) < 1e-9:
             return np.full(len(self.genes), ONE_TIME, object)
-        (mean, variance), detected = self.overall, self.detected.sum(axis=1)
+        mean, variance = self.overall
+        detected = self.detected.sum(axis=1)
         reasons = {
             "all zero": detected == 0,
             "constant": (variance <= 1e-11 * mean**2)[:, 0],
@@ -177,16 +178,21 @@ def _pool(
         return bin_of_cell, _layout(bin_of_cell, bins, weight, size, nuisance)
 
     by_fold = list(in_parallel(lay_out, range(times.time.shape[1])))
-    bin_of_cell, layouts = np.column_stack([bins for bins, _ in by_fold]), [layout for _, layout in by_fold]
+    bin_of_cell = np.column_stack([bins for bins, _ in by_fold])
+    layouts = [layout for _, layout in by_fold]
     del by_fold
     n_bins = max(max(len(layout.bins) for layout in layouts), 1)
-    at_once = int(np.clip(_MATRIX_ENTRIES // max(nuisance.columns.shape[1] ** 2, n_bins), 16, _GENES_AT_ONCE))
-    batches = [(fold, part) for fold, genes in times.folds() for part in _split(genes, at_once)]
+    at_once = int(np.clip(_SUMS_AT_ONCE // max(nuisance.columns.shape[1] ** 2, n_bins), 16, _GENES_AT_ONCE))
+    fold_in_order = times.fold_of_gene[values.order]
+    batches = [
+        (fold, part) for fold, _ in times.folds() for part in _split(values.order[fold_in_order == fold], at_once)
+    ]
     # Fresh memory for the sums costs more than reading a small matrix again.
-    n_passes = values.matrix.n_genes * n_bins / np.clip(values.matrix.n_values / 5, *_SUMS_AT_ONCE)
+    n_passes = values.matrix.n_genes * n_bins / np.clip(values.matrix.n_values / 5, _SUMS_AT_ONCE / 4, _SUMS_AT_ONCE)
     for numbers in np.array_split(np.arange(len(batches)), min(int(n_passes) + 1, len(batches))):
         genes = np.sort(np.concatenate([batches[number][1] for number in numbers]))
-        folds, per_cell = times.fold_of_gene[genes], (bin_of_cell, weight, size, nuisance.columns)
+        folds = times.fold_of_gene[genes]
+        per_cell = (bin_of_cell, weight, size, nuisance.columns)
         sums = slot_sums(values.matrix.columns(genes), Genes(folds, folds), n_bins, _slots, *per_cell, counting=True)
         own = (batches[number] for number in numbers)
         yield [_Batch(fold, layouts[fold], part, sums, genes.searchsorted(part)) for fold, part in own]
@@ -217,7 +223,8 @@ def _layout(bin_of_cell: Array, bins: Bins, weight: Array, size: Array, nuisance
 
 
 def _work_on(work: Callable[[Pseudobulk], Columns], values: Values, batch: _Batch) -> tuple[Array, Columns]:
-    family, (bins, weight, squared_weight, inverse_depth, nuisance) = values.family, batch.layout
+    family = values.family
+    bins, weight, squared_weight, inverse_depth, nuisance = batch.layout
     by_bin, products = batch.sums.of(batch.among_sums)
     total, first, second, detected = np.ascontiguousarray(by_bin[:, : len(bins)].mT)
     mean = total / weight
@@ -225,10 +232,13 @@ def _work_on(work: Callable[[Pseudobulk], Columns], values: Values, batch: _Batc
     # How far a bin's mean moves with the predictor.
     slope = mean if family.log_link else detected / bins.n_cells if isinstance(family, Tobit) else np.ones(mean.shape)
     effects = estimate_effects(nuisance, BinSums(total, scatter, slope, products), family.log_link)
-    within, depth = scatter * effects.unexplained[:, None] / weight**2, inverse_depth[None]
+    within = scatter * effects.unexplained[:, None] / weight**2
+    depth = inverse_depth[None]
     if family.log_link and nuisance.mean.size:
         factor = effects.factor(nuisance.mean)
-        mean, within, depth = mean / factor, within / factor**2, depth / factor
+        mean = mean / factor
+        within = within / factor**2
+        depth = depth / factor
     elif nuisance.mean.size:
         mean = mean - slope * (effects.coefficients @ nuisance.mean.T)
     if isinstance(family, Tobit):
@@ -243,3 +253,40 @@ def _slots(bin_of_cell: Array, weight: Array, size: Array, nuisance: Array) -> S
     scale = weight / size
     weights = np.column_stack([scale, scale * weight, scale**2, np.ones(len(scale))])
     return Slots(bin_of_cell, np.repeat(weights[:, None], bin_of_cell.shape[1], axis=1), scale[:, None] * nuisance)
+
+
+@dataclass(frozen=True)
+class Pools:
+    """Results are genes × pools, and 0 for an empty pool."""
+
+    bulk: Pseudobulk
+    member: Any  # bins × pools of 0 and 1, dense or sparse
+    weight: Array | None = None  # genes × bins; by default each bin counts by its depth
+
+    @cached_property
+    def _weight(self) -> Array:
+        return 1 / self.bulk.precision.inverse_depth if self.weight is None else self.weight
+
+    @cached_property
+    def _total(self) -> Array:
+        return np.maximum(self._weight @ self.member, 1e-30)
+
+    def average(self, values: Array) -> Array:
+        return (self._weight * values) @ self.member / self._total
+
+    def variance(self, of_bins: Array) -> Array:
+        """Of such an average, from the variances of the bins."""
+        return (self._weight**2 * of_bins) @ self.member / self._total**2
+
+    @cached_property
+    def precision(self) -> Precision:
+        return Precision(*(np.maximum(self.variance(x), 1e-30) for x in self.bulk.precision))
+
+    @cached_property
+    def n_cells(self) -> Array:
+        return self.bulk.bins.n_cells @ self.member
+
+    @property
+    def nuisance(self) -> Array:
+        """Pools × columns."""
+        return ((self.bulk.nuisance.T * self.bulk.bins.n_cells) @ self.member / np.maximum(self.n_cells, 1)).T

@@ -9,8 +9,8 @@ from credtime.genes.core.families import Moments, Precision
 from credtime.genes.core.null import score_tail
 from credtime.genes.core.pseudobulk import Pseudobulk
 from credtime.genes.core.stacks import applied, eigenvalues, product, scaled, solve, weighted_grams, weighted_sums
+from credtime.numerics.limits import MOST_ROUNDS
 
-_MOST_STEPS = 25
 _LONGEST_STEP = 3.0  # in the predictor of any bin
 _CLOSE = 0.05  # in twice the log-likelihood
 
@@ -24,11 +24,9 @@ class Residuals(NamedTuple):
 
     @classmethod
     def at(cls, bulk: Pseudobulk, moments: Moments) -> "Residuals":
-        gain, observed, score = (
-            moments.slope / moments.variance,
-            bulk.squared_error(moments.mean),
-            bulk.mean - moments.mean,
-        )
+        gain = moments.slope / moments.variance
+        observed = bulk.squared_error(moments.mean)
+        score = bulk.mean - moments.mean
         observed *= gain
         observed *= gain
         score *= gain
@@ -62,23 +60,27 @@ def regress(bulk: Pseudobulk, design: Array, penalty: Array | None = None, n_fre
     ``penalty`` is a prior precision for the coefficients, in units of the noise's sd unless the link is a log. By
     default a weak one keeps them finite. ``n_free`` is the degrees of freedom that the fit uses up.
     """
-    family, n_columns = bulk.family, design.shape[1]
+    family = bulk.family
+    n_columns = design.shape[1]
     n_free = n_columns if n_free is None else n_free
     if penalty is None:
         penalty = np.diag(np.r_[0, np.full(n_columns - 1, 1e-6 if family.linear else 0.05)])
     mean, variance = bulk.overall
-    spread, coefficients = family.first_spread(mean, variance), np.zeros((len(mean), n_columns))
+    spread = family.first_spread(mean, variance)
+    coefficients = np.zeros((len(mean), n_columns))
     unit = np.ones(spread.shape) if family.log_link else spread
     coefficients[:, :1] = family.link(mean, spread, Precision(*(np.full((1, 1), 1 / bulk.n_cells),) * 2))
     fit, moments = _evaluated(bulk, design, coefficients, spread, n_free)
     if family.linear and n_columns == 1:
         return fit
-    whole, genes = fit, np.arange(len(mean))
-    for step in range(1 if family.linear else _MOST_STEPS):
+    whole = fit
+    genes = np.arange(len(mean))
+    for step in range(1 if family.linear else MOST_ROUNDS):
         gradient = weighted_sums(fit.residuals.score, design) - fit.coefficients @ penalty / unit**2
         information = weighted_grams(fit.residuals.weight, design)
         information += scaled(penalty, unit[:, 0] ** -2)
-        change, spread = solve(information, gradient), fit.spread
+        change = solve(information, gradient)
+        spread = fit.spread
         # A gene that has settled stays, so that its result does not depend on the genes beside it.
         moving = ((change * gradient).sum(axis=1) > _CLOSE) | (step < 2)
         if not moving.any():
@@ -87,7 +89,9 @@ def regress(bulk: Pseudobulk, design: Array, penalty: Array | None = None, n_fre
             length = np.abs(np.dot(design, change.T)).max(axis=0)[:, None] / unit
             change *= np.minimum(_LONGEST_STEP / np.maximum(length, 1e-9), 1)
             spread = family.next_spread(spread, fit.excess, moments, bulk.precision)
-        bulk, genes, unit = bulk.of_genes(moving), genes[moving], unit[moving]
+        bulk = bulk.of_genes(moving)
+        genes = genes[moving]
+        unit = unit[moving]
         fit, moments = _evaluated(bulk, design, (fit.coefficients + change)[moving], spread[moving], n_free)
         whole = fit if len(genes) == len(mean) else whole.updated(genes, fit)
     return whole
@@ -106,21 +110,20 @@ def score_test(bulk: Pseudobulk, contrasts: Array) -> tuple[Array, Array]:
     """Test whether genes are flat, by the sum of the squared scores of ``contrasts``. Returns p and the statistic.
 
     The statistic's null mean comes from each cell's own residual, which keeps a few cells from making a gene
-    significant. A floor from the model does the same for a stretch in which a sparse gene happens not to be seen.
+    significant.
     """
     flat = regress(bulk, np.ones((len(bulk.bins), 1)))
     score, weight, observed = flat.residuals
     centre = weighted_sums(weight, contrasts) / weight.sum(axis=1, keepdims=True)
     scores = weighted_sums(score, contrasts) - score.sum(axis=1, keepdims=True) * centre
-    modelled = _centred_grams(weight, contrasts, centre) * flat.excess[..., None]
+    modelled = _centred_grams(weight, contrasts, centre)
     seen = _centred_grams(observed, contrasts, centre) * (bulk.n_cells / (bulk.n_cells - 1))
-    model_total, seen_total = (np.maximum(np.einsum("gii->g", x), 1e-100) for x in (modelled, seen))
+    model_total, total = (np.maximum(np.einsum("gii->g", x), 1e-100) for x in (modelled, seen))
     # The shape of the covariance can be read from the cells only where many carry the gene.
     carriers = bulk.detected.sum(axis=1)
     share_seen = carriers / (carriers + 200)
-    total = np.maximum(0.8 * model_total, seen_total)
     covariance = modelled * (total * (1 - share_seen) / model_total)[:, None, None]
-    covariance += seen * (total * share_seen / seen_total)[:, None, None]
+    covariance += seen * share_seen[:, None, None]
     if bulk.nuisance.shape[1]:
         scores, covariance = _allow_for_nuisance(bulk, weight, contrasts, centre, scores, covariance)
     statistic = (scores**2).sum(axis=1) / total
@@ -131,7 +134,8 @@ def score_test(bulk: Pseudobulk, contrasts: Array) -> tuple[Array, Array]:
 def _centred_grams(weights: Array, columns: Array, centre: Array) -> Array:
     """`weighted_grams` of the columns less each gene's ``centre``."""
     half = weighted_sums(weights, columns) - weights.sum(axis=1, keepdims=True) * centre / 2
-    grams, cross = weighted_grams(weights, columns), half[:, :, None] * centre[:, None]
+    grams = weighted_grams(weights, columns)
+    cross = half[:, :, None] * centre[:, None]
     grams -= cross
     grams -= cross.mT
     return grams

@@ -12,15 +12,14 @@ from scipy.special import fdtrc, stdtrit
 
 from credtime.arrays import Array
 from credtime.genes.core import stacks
-from credtime.genes.core.null import SMALLEST_P
-from credtime.genes.core.variances import posterior_over_grid
+from credtime.genes.core.null import SMALLEST_P, posterior_over_grid
 from credtime.numerics.groups import group_means, indicator, renumbered
+
+CELLS_FOR_A_DONOR = 20  # a donor with this many cells counts half as much as one with very many
 
 # The candidates for an estimate's variance: a share of what its cells give, plus one between donors.
 _OF_CELLS = np.r_[0.5, 0.7, np.ones(19)]
 _BETWEEN_DONORS = np.r_[0, 0, 0, np.geomspace(0.02, 8, 18)] ** 2
-_GENES_PER_PRIOR = 150
-_MOST_BORROWED = 40  # degrees of freedom; genes are correlated, so their variances look more alike than they are
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,8 @@ class Samples:
         """Samples that share an intercept: each donor's where covariates vary inside donors, and otherwise all."""
         if self.donor is None:
             return np.zeros(len(present), np.intp)
-        donor, tested = renumbered(self.donor[present]), self.covariates[present]
+        donor = renumbered(self.donor[present])
+        tested = self.covariates[present]
         paired = np.abs(tested - group_means(tested, donor)[donor]).max(initial=0) > 1e-6
         return donor if paired else np.zeros_like(donor)
 
@@ -79,29 +79,32 @@ def regress_samples(
     n_genes, n_samples = estimates.value.shape
     value, sd = np.full((2, n_genes, tested.shape[1]), np.nan)
     design, terms, n_blocks = _usable_columns(block, known, tested, noise.by_donor)
-    df, count = n_samples - n_blocks - design.shape[1], len(terms)
+    df = n_samples - n_blocks - design.shape[1]
+    count = len(terms)
     if not count or df < noise.by_donor:
         return Coefficients(value, sd, np.ones((n_genes, 1)), np.full(n_genes, np.nan))
     # Donors differ, so a sample of many cells weighs at most twice what a typical one does.
     typical = np.median(estimates.variance, axis=1, keepdims=True)
     weight = 1 / (estimates.variance + typical * noise.by_donor)
     columns = np.stack([_within(block, weight, np.broadcast_to(column, weight.shape)) for column in design.T], axis=1)
-    outcome, weighted = _within(block, weight, estimates.value), columns * weight[:, None]
+    outcome = _within(block, weight, estimates.value)
+    weighted = columns * weight[:, None]
     inverse = np.ascontiguousarray(stacks.inverse(weighted @ columns.mT))
     influence = inverse @ weighted
     coefficients = influence @ outcome[..., None]
     if noise.by_donor:
         squares = (weight * (outcome - (coefficients.mT @ columns)[:, 0]) ** 2).sum(axis=1)
-        scale, degrees = _shared_scale(squares, df, weight, estimates.variance, noise.unit)
+        scale, degrees = _shared_scale(squares, df, weight, estimates.variance, noise)
         covariance = inverse[:, :count, :count] * scale[:, None, None]
-        degrees = 1 / (1 / degrees + 1 / max(noise.df, df * 4))
     else:
-        own, degrees = influence[:, :count], np.full(n_genes, noise.df)
+        own = influence[:, :count]
+        degrees = np.full(n_genes, noise.df)
         moved = own @ estimates.nuisance
         covariance = (own * np.maximum(estimates.observed, estimates.variance)[:, None]) @ own.mT
         covariance += moved @ noise.nuisance_covariance @ moved.mT
     found = coefficients[:, :count, 0]
-    value[:, terms], sd[:, terms] = found, np.sqrt(np.einsum("gii->gi", covariance))
+    value[:, terms] = found
+    sd[:, terms] = np.sqrt(np.einsum("gii->gi", covariance))
     ratio = (found * stacks.solve(covariance, found)).sum(axis=1) / count
     return Coefficients(value, sd, degrees[:, None], np.maximum(fdtrc(count, degrees, np.abs(ratio)), SMALLEST_P))
 
@@ -132,22 +135,22 @@ def _usable_columns(block: Array | None, known: Array, tested: Array, by_donor: 
         if column @ column > 1e-10 * (both[:, j] @ both[:, j]):
             kept.append(j)
             rest[:, j + 1 :] -= np.outer(column, column @ rest[:, j + 1 :] / (column @ column))
-    terms, n_blocks = [j for j in kept if j < tested.shape[1]], 0 if block is None else int(block.max()) + 1
+    terms = [j for j in kept if j < tested.shape[1]]
+    n_blocks = 0 if block is None else int(block.max()) + 1
     # Batches that hold one donor each are the donors, whose differences are the noise.
     if by_donor and len(both) - n_blocks - len(kept) < 2:
         kept = terms
     return both[:, kept], terms, n_blocks
 
 
-def _shared_scale(squares: Array, df: int, weight: Array, variance: Array, unit: Array) -> tuple[Array, Array]:
+def _shared_scale(squares: Array, df: int, weight: Array, variance: Array, noise: Noise) -> tuple[Array, Array]:
     """What to multiply one over the weights by, and the degrees of freedom of a t distribution that allows for it."""
-    of_cells, between = (weight * variance).mean(axis=1), weight.mean(axis=1) * unit**2
+    of_cells = (weight * variance).mean(axis=1)
+    between = weight.mean(axis=1) * noise.unit**2
     scales = np.outer(of_cells, _OF_CELLS) + np.outer(between, _BETWEEN_DONORS)
     log_likelihood = -(df * np.log(scales) + squares[:, None] / scales) / 2
-    posterior = np.zeros(scales.shape)
-    for alike in np.array_split(np.argsort(between), max(len(squares) // _GENES_PER_PRIOR, 1)):
-        posterior[alike] = posterior_over_grid(log_likelihood[alike], np.ones(len(_OF_CELLS)))
+    posterior = posterior_over_grid(log_likelihood, np.ones(len(_OF_CELLS)))
     logs = np.log(scales)
     doubt = (posterior * (logs - (posterior * logs).sum(axis=1, keepdims=True)) ** 2).sum(axis=1)
-    degrees = np.clip(2 / np.maximum(doubt, 1e-9) + 1, df, df + _MOST_BORROWED)
+    degrees = np.clip(2 / np.maximum(doubt, 1e-9) + 1, df, max(noise.df, df))
     return 1 / (posterior / scales).sum(axis=1), degrees

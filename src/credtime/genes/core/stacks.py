@@ -54,7 +54,8 @@ def inverse(matrices: Array) -> Array:
 
 def solve_with_determinant(matrices: Array, right: Array) -> tuple[Array, Array]:
     """`solve`, and genes × pivots, whose product is the determinant."""
-    work, solved = _genes_last(matrices), _genes_last(np.atleast_3d(right))
+    work = _genes_last(matrices)
+    solved = _genes_last(np.atleast_3d(right))
     pivots = np.einsum("iig->ig", work)
     pivots += 1e-10 * pivots.sum(axis=0) / max(len(pivots), 1) + 1e-100  # raised past rounding
     _eliminate(work, solved, np.empty(len(matrices)))

@@ -7,14 +7,14 @@ from functools import cached_property, partial
 import numpy as np
 import pandas as pd
 
-from credtime.arrays import Array, in_parts
+from credtime.arrays import Array
 from credtime.numerics.groups import members
+from credtime.numerics.limits import tiles
+from credtime.prepare.sampling import SAMPLE_CELLS
 from credtime.runtime.machine import in_parallel
 
 _STILL_OPEN = 0.3  # a cell is on each lineage that is at least this likely, relative to its likeliest
 _GROUPS_PER_LINEAGE = 3
-_CELLS_FOR_DRAWS = 4000
-_CELLS_AT_ONCE = 2**15
 _PLACES = np.linspace(0, 1, 41)
 N_DRAWS = 80
 
@@ -32,6 +32,7 @@ class Times:
     span: float
     periodic: bool = False
     draws: Array | None = None  # cells × draws, in the user's units; each fold has an equal run of columns
+    order: Array | None = None  # of the cells, at random but by their names, for taking samples
 
     def folds(self) -> Iterator[tuple[int, Array]]:
         """Each fold that has genes, with their positions."""
@@ -120,10 +121,10 @@ class Times:
         near /= near.sum(axis=1, keepdims=True)
         return near @ error, np.sqrt(near @ error.var(axis=1))
 
-    def some_cells(self, fold: int, most: int = _CELLS_FOR_DRAWS) -> Array:
-        """Positions of enough of a fold's cells to tell how their draws scatter."""
-        cells = np.flatnonzero(self.group[:, fold] >= 0)
-        return cells[:: len(cells) // most + 1]
+    def some_cells(self, fold: int = 0, most: int = SAMPLE_CELLS) -> Array:
+        """Positions of a sample of a fold's cells, which is the same however the cells are sorted."""
+        order = np.arange(len(self.time)) if self.order is None else self.order
+        return order[self.group[order, fold] >= 0][:most]
 
     def _wrapped(self, difference: Array) -> Array:
         return (difference + 0.5) % 1 - 0.5 if self.periodic else difference
@@ -136,7 +137,7 @@ def lineage_groups(fates: Array, time: Array, parted: Array) -> tuple[Array, Arr
     is on every lineage that has not yet ``parted`` from its likeliest.
     """
     n_cells, _, n_lineages = fates.shape
-    spans = in_parts(n_cells, _CELLS_AT_ONCE)
+    spans = tiles(n_cells, n_lineages)
     shares = sum(in_parallel(lambda span: _with_mean(fates[span]).sum(axis=2), spans)) / n_cells
     find = partial(_patterns, parted, np.maximum(shares, 0.015) ** -0.75)
     found = list(in_parallel(lambda span: find(_with_mean(fates[span]), time[span].T), spans))

@@ -5,24 +5,24 @@ from functools import partial
 from typing import TypeAlias
 
 import numpy as np
+import pandas as pd
 from scipy.special import logit
 
 from credtime.arrays import Array
+from credtime.engine.grid import midpoints
 from credtime.genes.core.columns import Columns, joined
 from credtime.genes.core.data import GeneData
 from credtime.genes.core.null import Z_95
 from credtime.genes.core.times import N_DRAWS
 from credtime.genes.switches.dictionary import Dictionary
-from credtime.genes.switches.onset import CLEAR, Spread, at_median_slope, extremes, fit_spread, shuffled
+from credtime.genes.switches.onset import Spread, at_median_slope, extremes, fit_spread
 from credtime.genes.switches.sigmoid import STEEPEST, Form, Problem, Sigmoids
 from credtime.genes.switches.sums import Track
 from credtime.prepare.nuisance.depth import mean_thinned_log
 from credtime.runtime.machine import in_parallel
 
-_FAINT = 0.8 * CLEAR  # on the grid; no polishing would make such a switch clear
 _UNCANCELLED = 0.15
 _LARGEST_FOLD = 25  # a gene that is wholly off has no midpoint as a logarithm
-_SCALES = np.arange(N_DRAWS) * 0.618 % 1  # from logs to counts: in one draw, the same for every gene
 _LOGISTIC_SD = np.pi / np.sqrt(3)
 _EDGE = 0.02  # of the range of time
 _MEANS = np.geomspace(1e-4, 1e7, 220)
@@ -34,9 +34,9 @@ def fit_switches(data: GeneData, tracks: Sequence[Track], form: Form, fitter: Fi
     """Fit and describe each gene's sigmoid. ``fitter`` takes the positions of some of a track's genes."""
 
     def of_chunk(dictionary: Dictionary, track: Track, genes: Array) -> tuple[Array, Columns]:
-        (fit, spread, noise), random = fitter(dictionary, track, genes), np.random.default_rng([seed, genes[0]])
+        fit, spread, noise = fitter(dictionary, track, genes)
         change = _change(data, track.n_cells, fit, spread, form)
-        return genes, change | _describe(data, track, fit, spread, form, random) | noise
+        return genes, change | _describe(data, track, fit, spread, form, data.keys[genes] + np.uint64(seed)) | noise
 
     def of_track(track: Track) -> list[tuple[Array, Columns]]:
         dictionary = Dictionary.of(track.knots, form).normalised(Problem.of(track, track.sums(track.genes[:1]), form))
@@ -48,10 +48,7 @@ def fit_switches(data: GeneData, tracks: Sequence[Track], form: Form, fitter: Fi
 def fit_gaussian(dictionary: Dictionary, track: Track, genes: Array) -> tuple[Sigmoids, Spread, Columns]:
     problem = Problem.of(track, track.sums(genes), dictionary.form)
     scores = dictionary.scores(problem)
-    if problem.form.baseline:  # the best of all is then only a stage on the way
-        best = dictionary.polished_if_clear(problem, scores, _FAINT)
-    else:
-        best = dictionary.polished(problem, scores)
+    best = dictionary.polished(problem, scores)
     spread = fit_spread(problem, best, dictionary.on_grid(scores, best), best.squares / max(track.residual_df - 3, 1))
     fit = at_median_slope(problem, best, spread)
     variance = fit.squares / max(track.n_cells, 1)
@@ -71,20 +68,23 @@ def _change(data: GeneData, n_cells: int, fit: Sigmoids, spread: Spread, form: F
     return {"effect": high[1] - low[1], "down": down / Z_95, "up": up / Z_95, "top": high[1], "sign": sign}
 
 
-def _describe(
-    data: GeneData, track: Track, fit: Sigmoids, spread: Spread, form: Form, random: np.random.Generator
-) -> Columns:
+def _describe(data: GeneData, track: Track, fit: Sigmoids, spread: Spread, form: Form, keys: Array) -> Columns:
     """The columns of the table, and under ``"draws"`` joint draws of the switch times."""
-    times, onset, steepness = data.times, fit.onset, np.abs(fit.slope)
-    origin, span = times.origin + times.span * track.start, times.span * track.length
-    below, above = np.maximum(onset - spread.onset[:, 0], 0), np.maximum(spread.onset[:, 1] - onset, 0)
+    times = data.times
+    onset = fit.onset
+    steepness = np.abs(fit.slope)
+    origin = times.origin + times.span * track.start
+    span = times.span * track.length
+    below = np.maximum(onset - spread.onset[:, 0], 0)
+    above = np.maximum(spread.onset[:, 1] - onset, 0)
     gentlest, steepest = np.minimum(spread.slope[:, 0], steepness), np.maximum(spread.slope[:, 1], steepness)
-    draws = shuffled(spread.onset[:, 2:], random)
+    draws = _shuffled(spread.onset[:, 2:], keys)
     earliest = latest = np.zeros(len(onset))
     if data.scale != "log" and form.baseline and not form.periodic:
         earliest, latest = _midpoint_range(data, fit)
         draws += np.where(fit.height > 0, earliest, latest)[:, None]
-        draws += np.outer(np.sign(fit.height) * (latest - earliest), _SCALES)
+        # From logs to counts: in one draw, the scale is the same for every gene.
+        draws += np.outer(np.sign(fit.height) * (latest - earliest), midpoints(N_DRAWS))
     if times.draws is not None:
         shifts, blur = (x / track.length for x in times.draw_errors(track.fold, track.start + track.length * onset))
         # Where cells thin out, errors in their times do not cancel, and carry the switch a part of their size.
@@ -94,12 +94,17 @@ def _describe(
         # Error in the cells' times flattens a switch, so the true one may be steeper than any that fits.
         width = np.maximum(steepest**-2.0 - (blur / _LOGISTIC_SD) ** 2, STEEPEST**-2.0)
         steepest = np.maximum(width**-0.5, steepest)
-    lower, upper = onset + earliest - below, onset + latest + above
+    lower = onset + earliest - below
+    upper = onset + latest + above
     if form.periodic:  # report the switch that turns the gene on
         turned = (onset + 0.5 * (fit.height < 0)) % 1 - onset
-        onset, lower, upper, draws = onset + turned, lower + turned, upper + turned, draws + turned[:, None]
+        onset = onset + turned
+        lower = lower + turned
+        upper = upper + turned
+        draws = draws + turned[:, None]
     elif form.baseline:
-        lower, upper = np.maximum(lower, 0), np.minimum(upper, 1)
+        lower = np.maximum(lower, 0)
+        upper = np.minimum(upper, 1)
     flipped = (fit.height < 0) & form.baseline
     sign = np.sign(fit.slope) * np.where(flipped & (not form.periodic), -1, 1) / span
     return {
@@ -117,6 +122,12 @@ def _describe(
     }
 
 
+def _shuffled(draws: Array, keys: Array) -> Array:
+    """Each row in an order of its own, which follows from its key."""
+    lots = pd.util.hash_array((keys[:, None] + np.arange(draws.shape[1], dtype=np.uint64)).ravel())
+    return np.take_along_axis(draws, lots.reshape(draws.shape).argsort(axis=1), axis=1)
+
+
 def _logged(data: GeneData) -> Array:
     """The mean of the logged values at each of `_MEANS`."""
     return mean_thinned_log(_MEANS) if data.thinned else np.log1p(_MEANS)
@@ -128,7 +139,8 @@ def _midpoint_range(data: GeneData, fit: Sigmoids) -> tuple[Array, Array]:
     A logged count is a log where counts are high and is nearly linear where they are low, and nothing in the data says
     on which scale a gene's course is symmetric.
     """
-    means, logged = _MEANS, _logged(data)
+    means = _MEANS
+    logged = _logged(data)
     low, high = np.minimum(fit.baseline, fit.baseline + fit.height), np.maximum(fit.baseline, fit.baseline + fit.height)
     top = np.interp(high, logged, means)
     bottom = np.maximum(np.interp(low, logged, means), top / _LARGEST_FOLD)

@@ -14,7 +14,6 @@ GRID_SLOPES = np.geomspace(3, 96, 8)
 
 _STEEP_ROWS = 2  # of the grid
 _MOST_STEPS = 48
-_ONE_BASIN = 0.1  # starts whose onsets are this close end in the same place
 
 
 @dataclass(frozen=True)
@@ -72,22 +71,12 @@ class Dictionary:
     def polished(self, problem: Problem, scores: Array) -> Sigmoids:
         return refine(problem, self._starts(self._best_two(scores)))
 
-    def polished_if_clear(self, problem: Problem, scores: Array, least: float) -> Sigmoids:
-        """One that explains under ``least`` times the noise's variance is taken as it is listed, with no baseline."""
-        assert self.inverse_norms is not None
-        best = self._best_two(scores)
-        starts, first = self._starts(best), best[:, 0]
-        score = scores.reshape(len(best), -1)[np.arange(len(best)), first].astype(float)
-        squares, height = np.maximum(problem.squares - score**2, 1e-30), score * self.inverse_norms[first]
-        listed = np.array([*starts[:, 0].T, height, np.zeros(len(best)), squares])
-        is_faint = score**2 * problem.n_cells < least * squares
-        starts[np.abs(starts[:, 0, 0] - starts[:, 1, 0]) < _ONE_BASIN, 1] = starts[is_faint] = np.nan
-        return Sigmoids(*np.where(is_faint, listed, refine(problem, starts)))
-
     def _best_two(self, scores: Array) -> Array:
         """Genes × the best gentle and the best steep curve, the better first. They are often in different basins."""
-        n_genes, split = len(scores), self.grid.stop - _STEEP_ROWS * len(GRID_ONSETS)
-        size, position = np.abs(scores), np.arange(self.onset.size).reshape(self.onset.shape)
+        n_genes = len(scores)
+        split = self.grid.stop - _STEEP_ROWS * len(GRID_ONSETS)
+        size = np.abs(scores)
+        position = np.arange(self.onset.size).reshape(self.onset.shape)
         best = np.empty((n_genes, 2), np.intp)
         for at, kind in enumerate((slice(split), slice(split, None))):
             best[:, at] = position[:, kind].ravel()[size[..., kind].reshape(n_genes, -1).argmax(axis=1)]

@@ -13,22 +13,22 @@ import numpy as np
 
 from credtime.arrays import Array
 from credtime.genes.change import change_tests
+from credtime.genes.core.bins import Shape
 from credtime.genes.core.columns import Columns
 from credtime.genes.core.data import GeneData
 from credtime.genes.core.families import FAMILIES
 from credtime.genes.core.pseudobulk import for_each_gene
-from credtime.genes.core.shapes import Shape
 from credtime.genes.switches.describe import fit_switches
 from credtime.genes.switches.dictionary import Dictionary
 from credtime.genes.switches.onset import Spread, at_median_slope, fit_spread
 from credtime.genes.switches.sigmoid import Form, Problem, Sigmoids, cells_at_knots, refine
 from credtime.genes.switches.sums import KnotLayout, Track, sum_along_time
+from credtime.numerics.limits import MOST_ROUNDS
 from credtime.runtime.blocks import Block, Blocks, csr, nonzeros
 from credtime.runtime.kernel import kernel
 
 _NODES = np.linspace(np.log(1e-6), np.log(2500), 192)  # of log y², for the term log(1 − exp(−λy²))
 _RATES = 1e-6, 1e8
-_MOST_ROUNDS = 40
 
 
 class _Data(NamedTuple):
@@ -46,7 +46,8 @@ class _Data(NamedTuple):
 
 def dropout_switches(data: GeneData, layout: KnotLayout, form: Form, seed: int) -> Columns:
     """Fit every gene. ``imputed`` is what a zero would hide if the gene were flat."""
-    n_genes, times = data.logged.n_genes, layout.times
+    n_genes = data.logged.n_genes
+    times = layout.times
     seen = sum_along_time(data.logged.then(partial(_shifted, 0.0, np.ones(n_genes))), layout)
     counted = np.pad(times.on_lineage, (0, 1))[:, layout.lineage_of_gene]  # group −1 and lineage −1 count for nothing
     histogram = data.logged.sum(partial(_histogram, times.fold_of_gene, counted), times.group).astype(np.float32)
@@ -58,10 +59,8 @@ def dropout_pvalues(data: GeneData, shape: Shape, imputed: Array) -> Array:
     """Genes × lineages: the model's own test, in which zeros say little."""
     # Lowering the non-zeros is the same as raising the zeros, and keeps the matrix sparse.
     lowered = data.logged.then(partial(_shifted, 1.0, -np.nan_to_num(imputed)))
-    # What is left of a count that is not zero follows depth closely.
-    nuisance = data.nuisance.with_known(np.log(data.size)[:, None] ** np.arange(1, 3 if data.thinned else 1))
     values = data.values(FAMILIES["gaussian"])._replace(matrix=lowered)
-    return for_each_gene(partial(change_tests, data.test_times, shape), values, data.test_times, nuisance)["pval"]
+    return for_each_gene(partial(change_tests, data.test_times, shape), values, data.test_times, data.nuisance)["pval"]
 
 
 def _fit(
@@ -76,7 +75,8 @@ def _fit(
     # Zeros may be the gene's off state or may be dropouts, and each reading is a basin of its own.
     fits = [_climb(dictionary, data, np.full(len(seen), weight)) for weight in (1.0, 0.1)]
     best = np.where(fits[0][-1] >= fits[1][-1], *fits)
-    fit, (rate, variance) = Sigmoids(*best[:5]), best[5:7]
+    fit = Sigmoids(*best[:5])
+    rate, variance = best[5:7]
     problem = _weighted(data, _zero_weight(rate, variance), dictionary)
     spread = fit_spread(problem, fit, dictionary.on_grid(dictionary.scores(problem), fit), variance)
     fit = at_median_slope(problem, fit, spread)
@@ -86,12 +86,16 @@ def _fit(
 
 def _climb(dictionary: Dictionary, data: _Data, weight: Array) -> Array:
     """Alternate the curve and the noise. Returns the rows of `Sigmoids`, then λ, σ² and the log-likelihood."""
-    knots, form, state = dictionary.knots, dictionary.form, np.zeros((8, len(weight)))
+    knots = dictionary.knots
+    form = dictionary.form
+    state = np.zeros((8, len(weight)))
     state[:5] = dictionary.fit(_weighted(data, weight, dictionary))
-    state[5:7], state[7] = _first_noise(data), -np.inf
+    state[5:7] = _first_noise(data)
+    state[7] = -np.inf
     active = np.arange(len(weight))
-    for round_ in range(_MOST_ROUNDS):
-        part, before = data.part(active), state[7, active]
+    for round_ in range(MOST_ROUNDS):
+        part = data.part(active)
+        before = state[7, active]
         if round_:
             problem = _weighted(part, _zero_weight(*state[5:7, active]), dictionary)
             starts = state[:2, active].T[:, None]
@@ -116,7 +120,8 @@ def _zero_weight(rate: Array, variance: Array) -> Array:
 
 
 def _first_noise(data: _Data) -> tuple[Array, Array]:
-    seen, zeros = np.maximum(data.seen.sum(axis=1), 1), data.zeros.sum(axis=1)
+    seen = np.maximum(data.seen.sum(axis=1), 1)
+    zeros = data.zeros.sum(axis=1)
     square = np.maximum(data.second.sum(axis=1) / seen, 1e-6)
     rate = np.where(zeros > 0.5, np.log1p(seen / np.maximum(zeros, 0.5)) / square, _RATES[1])
     return np.clip(rate, *_RATES), np.maximum(square - (data.first.sum(axis=1) / seen) ** 2, 1e-3 * square)
@@ -126,11 +131,13 @@ def _fit_noise(data: _Data, mean: Array, rate: Array, variance: Array) -> tuple[
     """A few steps in λ and σ² for this mean at the knots, and the log-likelihood that they reach."""
     seen, zeros = data.seen.sum(axis=1), data.zeros.sum(axis=1)
     misfit = np.maximum((data.second - mean * (2 * data.first - mean * data.seen)).sum(axis=1), 0)
-    missed, least = (data.zeros * mean**2).sum(axis=1), 1e-6 * data.second.sum(axis=1) / np.maximum(seen, 1) + 1e-30
+    missed = (data.zeros * mean**2).sum(axis=1)
+    least = 1e-6 * data.second.sum(axis=1) / np.maximum(seen, 1) + 1e-30
     for _ in range(3):
         weight = _zero_weight(rate, variance)
         variance = np.maximum((misfit + weight**2 * missed) / np.maximum(seen + weight * zeros, 1e-9), least)
-        z, (pull, bend) = 1 + 2 * rate * variance, _kept_derivatives(data.histogram, rate)
+        z = 1 + 2 * rate * variance
+        pull, bend = _kept_derivatives(data.histogram, rate)
         cost = zeros * rate * variance / z + rate * missed / z**2  # minus the zeros' derivative in log λ
         rate = np.clip(rate * np.exp(np.clip((pull - cost) / (bend + cost + 1e-9), -1.5, 1.5)), *_RATES)
     z = 1 + 2 * rate * variance

@@ -6,18 +6,16 @@ import numpy as np
 from scipy.special import ndtri
 
 from credtime.arrays import Array
-from credtime.engine.grid import quantiles
+from credtime.engine.grid import midpoints, quantiles
+from credtime.genes.core.null import LEVEL
 from credtime.genes.core.stacks import inverse, quadratic_form
 from credtime.genes.core.times import N_DRAWS
 from credtime.genes.switches.dictionary import GRID_ONSETS, GRID_SLOPES
 from credtime.genes.switches.sigmoid import GENTLEST, STEEPEST, Form, Problem, Sigmoids, gram_at, refine, unit_sigmoids
-from credtime.runtime.kernel import kernel
 
 CLEAR = 20  # a switch that explains less than this many times the noise's variance is wide on any grid
 
-_LOOSENESS = 10  # a faint switch is fitted to 0.02 in the log-likelihood
-_LEVELS = np.r_[0.025, 0.975, (np.arange(N_DRAWS) + 0.5) / N_DRAWS]
-_SLOPE_LEVELS = np.array([0.025, 0.975, 0.5])
+_LEVELS = np.array([LEVEL / 2, 1 - LEVEL / 2, 0.5])
 _SLOPE_STEP = np.log(GRID_SLOPES[1] / GRID_SLOPES[0])
 
 
@@ -38,21 +36,25 @@ def fit_spread(problem: Problem, fit: Sigmoids, grid: Array, variance: Array) ->
     weight = np.exp(weight.clip(-60, 0, out=weight), out=weight).reshape(-1, len(GRID_SLOPES), len(GRID_ONSETS))
     by_onset = np.einsum("gso->go", weight)
     by_slope = weight.reshape(-1, len(GRID_ONSETS)).dot(np.ones(len(GRID_ONSETS), weight.dtype)).reshape(len(grid), -1)
-    step, start = 1 / len(GRID_ONSETS), np.zeros(len(weight), int)
+    step = 1 / len(GRID_ONSETS)
+    start = np.zeros(len(weight), int)
     if problem.form.periodic:  # cut the circle opposite the estimate
         start = np.round((fit.onset - 0.5) / step).astype(int)
         by_onset = np.take_along_axis(by_onset, (start[:, None] + np.arange(len(GRID_ONSETS))) % len(GRID_ONSETS), 1)
-    onset, rows = _quantiles(by_onset, _LEVELS), _quantiles(by_slope, _SLOPE_LEVELS)
+    levels = np.r_[_LEVELS[:2], midpoints(N_DRAWS)]
+    onset = _quantiles(by_onset, levels)
+    rows = _quantiles(by_slope, _LEVELS)
     onset += start[:, None]
     onset *= step
-    slope, at_a_limit = GRID_SLOPES[0] * np.exp((rows - 0.5) * _SLOPE_STEP), 0.05 * by_slope.sum(axis=1)
+    slope = GRID_SLOPES[0] * np.exp((rows - 0.5) * _SLOPE_STEP)
+    at_a_limit = 0.05 * by_slope.sum(axis=1)
     slope[by_slope[:, 0] > at_a_limit, 0] = GENTLEST
     slope[by_slope[:, -1] > at_a_limit, 1] = STEEPEST
     likeliest = GRID_ONSETS[weight[np.arange(len(weight)), rows[:, 2].astype(int)].argmax(axis=1)]
     sharp = (onset_sd < 0.7 * step) & (onset[:, 1] - onset[:, 0] < 4 * step) & (slope_sd < 0.5)
-    onset[sharp] = fit.onset[sharp, None] + onset_sd[sharp, None] * ndtri(_LEVELS)
+    onset[sharp] = fit.onset[sharp, None] + onset_sd[sharp, None] * ndtri(levels)
     sharp = slope_sd < 0.7 * _SLOPE_STEP
-    slope[sharp] = np.abs(fit.slope[sharp, None]) * np.exp(slope_sd[sharp, None] * ndtri(_SLOPE_LEVELS))
+    slope[sharp] = np.abs(fit.slope[sharp, None]) * np.exp(slope_sd[sharp, None] * ndtri(_LEVELS))
     return Spread(onset, slope, change_sd, np.where(np.isfinite(onset_sd), fit.onset, likeliest))
 
 
@@ -61,12 +63,11 @@ def at_median_slope(problem: Problem, fit: Sigmoids, spread: Spread) -> Sigmoids
     if not problem.form.baseline:
         return fit
     starts = np.column_stack([spread.likeliest, spread.slope[:, 2]])[:, None]
-    is_faint = (problem.variation - fit.squares) * problem.n_cells < CLEAR * fit.squares
-    return refine(problem, starts, keep_slope=True, looseness=np.where(is_faint, _LOOSENESS, 1))
+    return refine(problem, starts, keep_slope=True)
 
 
 def _curvature(problem: Problem, fit: Sigmoids, variance: Array) -> tuple[Array, Array, Array, Array]:
-    """The noise variance near the switch, and the standard errors of the onset, the log slope and the whole change."""
+    """The noise variance, and the standard errors of the onset, the log slope and the whole change."""
     variance = np.maximum(variance, 1e-12 * problem.squares + 1e-30)
     onset_sd, slope_sd = np.full(len(variance), np.inf), np.full(len(variance), np.inf)
     explained = np.maximum(problem.variation - fit.squares, 0) / variance
@@ -77,8 +78,6 @@ def _curvature(problem: Problem, fit: Sigmoids, variance: Array) -> tuple[Array,
     clear = explained > CLEAR
     if not clear.any():
         return variance, onset_sd, slope_sd, change_sd
-    overall = variance[clear]
-    variance[clear] *= _noise_near_the_switch(problem, fit, clear)
     onset, slope, height, ends, levels = (x[clear] for x in (*fit[:3], ends, levels))
     # The covariance of the height, the logit and the slope, but for the last two's factors of the height.
     gram = gram_at(problem, fit, clear)
@@ -91,29 +90,11 @@ def _curvature(problem: Problem, fit: Sigmoids, variance: Array) -> tuple[Array,
     for sd, unit in ((onset_sd, of_onset), (slope_sd, covariance[:, 2, 2])):
         sd[clear] = np.sqrt(np.abs(unit) * variance[clear]) / np.abs(height * slope)
     # How the two levels move with each of the three. On a cycle they are the extremes, which the onset only shifts.
-    bend, since = levels * (1 - levels), np.array([-0.5, 0.5]) / np.pi if periodic else ends - pivot[:, None]
+    bend = levels * (1 - levels)
+    since = np.array([-0.5, 0.5]) / np.pi if periodic else ends - pivot[:, None]
     across = np.hstack([np.diff(x) for x in (levels, np.zeros(bend.shape) if periodic else bend, bend * since)])
-    change_sd[clear] = np.sqrt(np.abs(quadratic_form(covariance, across)) * np.maximum(overall, variance[clear]))
+    change_sd[clear] = np.sqrt(np.abs(quadratic_form(covariance, across)) * variance[clear])
     return variance, onset_sd, slope_sd, change_sd
-
-
-def _noise_near_the_switch(problem: Problem, fit: Sigmoids, genes: Array) -> Array:
-    """As a multiple of that over all cells. Counts are noisier where they are higher, and these cells place it."""
-    weights = problem.weights[genes] if len(problem.weights) > 1 else problem.weights
-    curve = unit_sigmoids(problem.knots, fit.onset[genes], fit.slope[genes], problem.form.periodic)
-    mean = fit.baseline[genes, None] + fit.height[genes, None] * curve
-    local = problem.second[genes] - mean * (2 * problem.first[genes] - mean * weights)
-    focus = (curve * (1 - curve)) ** 2 + 1e-12
-    near = np.maximum(np.vecdot(focus, weights), 1e-30)
-    excess = np.vecdot(focus, local) / near * weights.sum(axis=1) / np.maximum(local.sum(axis=1), 1e-30)
-    return np.clip(1 + (excess - 1) * near / (near + 10 * focus.max(axis=1)), 0.5, 10)
-
-
-def shuffled(draws: Array, random: np.random.Generator) -> Array:
-    """Each row in an order of its own. NumPy's `permuted` takes five times as long."""
-    result = np.empty(draws.shape)
-    _shuffle(np.ascontiguousarray(draws), random.integers(2**16, size=draws.shape, dtype=np.uint16), result)
-    return result
 
 
 def extremes(fit: Sigmoids, form: Form) -> Array:
@@ -124,12 +105,3 @@ def extremes(fit: Sigmoids, form: Form) -> Array:
 def _quantiles(weight: Array, levels: Array) -> Array:
     """Rows × levels, in units of the bins of these histograms."""
     return quantiles((weight / weight.sum(axis=1, keepdims=True)).astype(np.float32), np.tile(levels, (len(weight), 1)))
-
-
-@kernel()
-def _shuffle(values: Array, lots: Array, result: Array) -> None:
-    for row in range(len(values)):
-        for j in range(values.shape[1]):
-            other = np.uint32(lots[row, j] * (j + 1) >> 16)
-            result[row, j] = result[row, other]
-            result[row, other] = values[row, j]

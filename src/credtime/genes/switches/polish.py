@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from credtime.arrays import Array
+from credtime.numerics.limits import MOST_ROUNDS
 from credtime.runtime.kernel import kernel, subroutine
 
-_MOST_STEPS = 30
 _DEEPEST = -10.0  # a logit below which the sigmoid is an exponential, and going on only inflates its height
-_HOPELESS = 250  # in tolerances, which is half a unit of log-likelihood
 
 
 class Polished(NamedTuple):
@@ -48,7 +47,8 @@ def polish(
     """
     angle = 2 * np.pi * knots
     axis = np.array([np.sin(angle), np.cos(angle)] if periodic else [knots, np.ones(len(knots))])
-    best, n_starts = np.zeros((len(sums), 11)), np.count_nonzero(np.isfinite(starts[..., 0]), axis=1)
+    best = np.zeros((len(sums), 11))
+    n_starts = np.count_nonzero(np.isfinite(starts[..., 0]), axis=1)
     sums, bands, overlap, starts = (np.ascontiguousarray(x, float) for x in (sums, bands, overlap, starts))
     work = np.zeros((3, len(knots) + 1))
     _polish(axis, sums, bands, overlap, starts, n_starts, limits, tolerance, bool(periodic), work, best)
@@ -76,7 +76,7 @@ def _polish(
         for start in range(n_starts[gene]):
             onset, slope = new_onset, new_slope = starts[gene, start, 0], starts[gene, start, 1]
             explained, reach, pivot, logit, a, b, gain = -1.0, 1.0, 0.0, 0.0, 0.0, 0.0, 0.0
-            for _ in range(_MOST_STEPS):
+            for _ in range(MOST_ROUNDS):
                 _set_curve(axis, new_onset, new_slope, periodic, work)
                 ys, yu, yv, total, ss, su, sv, uu, uv, vv = _products(sums, bands, overlap, gene, work)
                 height = ys / ss
@@ -107,10 +107,7 @@ def _polish(
                     a = _clip((pull_a - ab * b) / aa, least_a, most_a)
                     b = _clip((pull_b - ab * a) / bb, least_b, most_b)
                     gain = a * pull_a + b * pull_b
-                if (
-                    reach * gain <= tolerance[gene]
-                    or explained + 4 * reach * gain + _HOPELESS * tolerance[gene] < record
-                ):
+                if reach * gain <= tolerance[gene]:
                     break
                 new_slope = slope + reach * b if abs(slope + reach * b) > 1e-3 else 1e-3
                 new_onset = _clip(pivot - (logit + reach * a) / new_slope, earliest, latest)

@@ -67,7 +67,6 @@ class Problem:
     """
 
     first: Array  # genes × knots: the sums of the values
-    second: Array  # and of their squares
     sums: Array  # and of their residuals on the nuisance
     squares: Array
     bands: Array  # rows × (1 or 2) × knots: the Gram matrix's diagonal, and any band beside it
@@ -77,14 +76,15 @@ class Problem:
 
     @classmethod
     def of(cls, track: Track, summed: KnotSums, form: Form) -> "Problem":
-        (first, second, products), overlap = summed, track.overlap
+        first, second, products = summed
+        overlap = track.overlap
         if not form.baseline:  # the intercept goes back into the data, and the other nuisance columns stay out
             others = np.linalg.svd(overlap.sum(axis=0)[None])[2][1:].T
             products, overlap = products @ others, overlap @ others
         sums = products @ -overlap.T
         sums += first
         squares = np.maximum(second.sum(axis=1) - (products**2).sum(axis=1), 1e-30)
-        return cls(first, second, sums, squares, track.bands[None], overlap.T[None], track.knots, form)
+        return cls(first, sums, squares, track.bands[None], overlap.T[None], track.knots, form)
 
     @classmethod
     def weighted(cls, first: Array, second: Array, weights: Array, knots: Array, form: Form) -> "Problem":
@@ -92,8 +92,9 @@ class Problem:
         total = np.maximum(weights.sum(axis=1), 1e-9)
         mean = first.sum(axis=1) / total * form.baseline
         overlap = (weights * (form.baseline / np.sqrt(total))[:, None])[:, None]
-        sums, squares = first - mean[:, None] * weights, np.maximum(second.sum(axis=1) - total * mean**2, 1e-30)
-        return cls(first, second, sums, squares, weights[:, None], overlap, knots, form)
+        sums = first - mean[:, None] * weights
+        squares = np.maximum(second.sum(axis=1) - total * mean**2, 1e-30)
+        return cls(first, sums, squares, weights[:, None], overlap, knots, form)
 
     @cached_property
     def variation(self) -> Array:
@@ -118,12 +119,12 @@ def cells_at_knots(bands: Array) -> Array:
     return bands[:, 0] if bands.shape[1] == 1 else bands.sum(axis=1) + np.roll(bands[:, 1], 1, axis=1)
 
 
-def refine(problem: Problem, starts: Array, *, keep_slope: bool = False, looseness: Array | float = 1.0) -> Sigmoids:
+def refine(problem: Problem, starts: Array, *, keep_slope: bool = False) -> Sigmoids:
     """The best of the local optima reached from ``starts``, which is genes × starts × (onset, slope) or NaN."""
     limits = np.tile(problem.form.limits(), (len(starts), 1))
     if keep_slope:
         limits[:, 2:] = starts[:, :1, 1]
-    best = _polished(problem, starts, limits, looseness * _TOLERANCE * problem.variation / problem.n_cells)
+    best = _polished(problem, starts, limits, _TOLERANCE * problem.variation / problem.n_cells)
     baseline = (problem.total - best.height * best.total) / problem.n_cells * problem.form.baseline
     return Sigmoids(best.onset, best.slope, best.height, baseline, np.maximum(problem.squares - best.explained, 1e-30))
 

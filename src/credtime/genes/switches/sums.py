@@ -6,17 +6,55 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from credtime.arrays import Array
 from credtime.genes.core.passes import Genes, Slots, SlotSums, slot_sums
 from credtime.genes.core.times import Times
-from credtime.genes.switches.axis import Axis
+from credtime.numerics.limits import tiles
 from credtime.numerics.whitening import whitening
 from credtime.runtime.blocks import Blocks, dense
 from credtime.runtime.machine import in_parallel
 
-_CELLS_AT_ONCE = 2**16
-_VALUES_IN_A_CHUNK = 2**17
+N_KNOTS = 128
+
+
+@dataclass(frozen=True)
+class Axis:
+    """Each cell is a mix of two neighbouring knots. A curve is then its values at the knots."""
+
+    knots: Array
+
+    @classmethod
+    def of(cls, time: Array, n_knots: int, exact_up_to: int = 0) -> "Axis":
+        """Where there are few distinct times, they are the knots, and nothing is approximated."""
+        if not len(time):
+            return cls(np.array([0.0, 1.0]))
+        ordered = np.sort(time)
+        knots = np.unique(ordered)
+        if len(knots) == 1:
+            knots = np.r_[knots, knots + 1]
+        elif len(knots) > max(n_knots, exact_up_to):
+            # Half by rank and half by distance, so that both clumps and thin stretches are resolved.
+            place = np.linspace(0, 1, len(ordered)) + (ordered - ordered[0]) / np.ptp(ordered)
+            at = np.minimum(np.searchsorted(place, np.linspace(0, 2, n_knots)), len(ordered) - 1)
+            knots = np.unique(ordered[at])
+        return cls(knots)
+
+    def locate(self, time: Array) -> tuple[Array, Array]:
+        """The knot at or before each time, and the weight on the next. No time counts as the first."""
+        position = np.interp(np.fmax(time, self.knots[0]), self.knots, np.arange(len(self.knots)))
+        left = np.minimum(position.astype(np.int32), len(self.knots) - 2)
+        return left, position - left
+
+    def products(self, time: Array, columns: Array) -> tuple[Array, Array]:
+        """With H these times' weights on the knots: the diagonal of HᵀH and the band beside it, and Hᵀ·columns."""
+        left, later = self.locate(time)
+        size = len(self.knots)
+        entries = np.column_stack([1 - later, later]).ravel(), np.column_stack([left, left + 1]).ravel()
+        hats = sparse.csc_array((*entries, 2 * np.arange(len(left) + 1)), shape=(size, len(left)))
+        beside = np.bincount(left, later * (1 - later), size)
+        return np.array([np.bincount(entries[1], entries[0] ** 2, size), beside]), hats @ columns
 
 
 class KnotLayout(NamedTuple):
@@ -57,14 +95,15 @@ class Track:
 
     def chunks(self) -> list[Array]:
         """So few genes each that what is computed for them stays in the processor's cache."""
-        most = np.clip(_VALUES_IN_A_CHUNK // len(self.knots), 64, 1024)
-        return np.array_split(self.genes, -(-len(self.genes) // most))
+        return np.array_split(self.genes, len(tiles(len(self.genes), max(len(self.knots), N_KNOTS))))
 
 
 def sum_along_time(values: Blocks, layout: KnotLayout) -> list[Track]:
     """Sum each gene over the cells of its lineage, along the time of its fold."""
-    times, n_genes = layout.times, values.n_genes
-    n_knots, exact_up_to = 128 if n_genes <= 4096 else 64, min(layout.exact_up_to, 2**23 // n_genes)
+    times = layout.times
+    n_genes = values.n_genes
+    n_knots = N_KNOTS if n_genes <= 4096 else N_KNOTS // 2
+    exact_up_to = min(layout.exact_up_to, 2**23 // n_genes)
     if len(times.time) <= exact_up_to and len(times.time) <= 2 * len(np.unique(times.time[:, 0])):
         track = partial(_on_cells, dense(values.load()))  # their sums would be larger than the values
     else:
@@ -84,7 +123,8 @@ def _on_cells(values: Array, layout: KnotLayout, fold: int, genes: Array, cells:
     """Each cell is a knot."""
     time = layout.times.time[:, fold]
     cells = np.flatnonzero(cells)[np.argsort(time[cells])]
-    nuisance, values = _with_intercept(layout, cells), values[cells]
+    nuisance = _with_intercept(layout, cells)
+    values = values[cells]
     nuisance = nuisance @ _whitener(layout, nuisance.T @ nuisance)
 
     def sums(genes: Array) -> KnotSums:
@@ -101,12 +141,13 @@ def _on_knots(sums: SlotSums, axes: Sequence[Axis], layout: KnotLayout, fold: in
         return *axes[fold].products(layout.times.time[:, fold][cells], nuisance), nuisance.T @ nuisance
 
     cells = np.flatnonzero(cells)
-    parts = map(products, np.array_split(cells, len(cells) // _CELLS_AT_ONCE + 1))
+    parts = (products(cells[rows]) for rows in tiles(len(cells), layout.nuisance.shape[1] + 1))
     bands, overlap, gram = (np.sum(each, axis=0) for each in zip(*parts, strict=True))
     whitener = _whitener(layout, gram)
     reached = np.flatnonzero(bands[0])
     span = slice(reached[0], reached[-1] + 1)
-    bands, read = bands[: 1 + bands[1].any(), span], partial(_from_intervals, sums, span, whitener)
+    bands = bands[: 1 + bands[1].any(), span]
+    read = partial(_from_intervals, sums, span, whitener)
     knots = _rescaled(layout.times, axes[fold].knots[span])
     return Track(fold, genes, *knots, len(cells), bands, overlap[span] @ whitener, read)
 
@@ -139,7 +180,8 @@ def _interval_sums(values: Blocks, axes: Sequence[Axis], layout: KnotLayout) -> 
         np.column_stack([times.fold_of_gene, layout.lineage_of_gene]), axis=0, return_inverse=True
     )
     counted = np.pad(times.on_lineage, (0, 1))[:, classes[:, 1]]  # group −1 and lineage −1 count for nothing
-    genes, n_knots = Genes(class_of_gene, times.fold_of_gene), max(len(axis.knots) for axis in axes)
+    genes = Genes(class_of_gene, times.fold_of_gene)
+    n_knots = max(len(axis.knots) for axis in axes)
     place = partial(_slots, axes, classes[:, 0], counted)
     return slot_sums(values, genes, n_knots, place, times.time, times.group, layout.nuisance, counting=False)
 

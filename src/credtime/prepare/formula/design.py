@@ -13,12 +13,10 @@ import pandas as pd
 from credtime.arguments import as_names
 from credtime.arrays import Array
 from credtime.errors import InputError, listing, nearest
-from credtime.prepare.formula.grammar import Node, Term, Variable, parse, quote
+from credtime.prepare.formula.grammar import MOST_COLUMNS, Node, Term, Variable, parse, quote
 from credtime.prepare.formula.transforms import Evaluator, as_groups, as_numbers
 
 Formula: TypeAlias = str | Sequence[str]
-
-MOST_COLUMNS = 1_000
 
 
 @dataclass(frozen=True)
@@ -57,7 +55,8 @@ def groups(obs: pd.DataFrame, name: str, argument: str) -> pd.Categorical:
 
 def design(obs: pd.DataFrame, formula: Formula | None, argument: str) -> Design:
     """The columns of ``"batch + age"``, ``"~ dose * sex"``, a column's name or a list of these."""
-    text, names = _text(obs, formula), [str(name) for name in obs]
+    text = _text(obs, formula)
+    names = [str(name) for name in obs]
     if not text:
         return Design("", np.zeros((len(obs), 0)), (), {}, ())
     terms = parse(text, names, argument)
@@ -113,7 +112,8 @@ def _columns(
     for term in terms:
         choices = []
         for variable in term:
-            node, label = learned[variable], variable.label
+            node = learned[variable]
+            label = variable.label
             if node in factors:
                 # The reference level needs no column where the rest of the term is in the formula by itself.
                 has_reference = set(term) - {variable} in present

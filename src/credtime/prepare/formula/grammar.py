@@ -9,7 +9,7 @@ from credtime.errors import InputError
 
 Node: TypeAlias = tuple[Any, ...]  # ("column", name), ("value", number or text), or (operation, *nodes)
 
-MOST_TERMS = 1_000
+MOST_COLUMNS = 1_000  # and so terms, each of which has one or more
 _DEEPEST = 30
 
 _QUOTED = re.compile(r"`((?:[^`]|``)*)`")
@@ -173,8 +173,8 @@ class _Parser:
         return [(Variable(node, label),)]
 
     def crossed(self, left: list[Term], right: list[Term]) -> list[Term]:
-        if len(left) * len(right) > MOST_TERMS:
-            raise self.refusal(f"at most {MOST_TERMS:,} terms")
+        if len(left) * len(right) > MOST_COLUMNS:
+            raise self.refusal(f"at most {MOST_COLUMNS:,} terms")
         return self.union([tuple(dict.fromkeys(a + b)) for a in left for b in right])
 
     @staticmethod

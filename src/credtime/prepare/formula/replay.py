@@ -45,7 +45,8 @@ def replay(obs: pd.DataFrame, stored: Mapping[str, Any], argument: str, *, batch
     def read(name: str) -> pd.Series:
         return pd.Series(np.nan, obs.index) if name.casefold() in absent else column(obs, name, argument)
 
-    table, matrix = Evaluator(read, argument), np.empty((len(obs), len(trees)))
+    table = Evaluator(read, argument)
+    matrix = np.empty((len(obs), len(trees)))
     with np.errstate(all="ignore"):
         for j, tree in enumerate(trees):
             matrix[:, j] = table.numbers(tree)

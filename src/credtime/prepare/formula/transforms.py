@@ -176,7 +176,8 @@ def _basis(name: str, values: Array, df: int, degree: int) -> list[Any]:
     from scipy.interpolate import BSpline, CubicSpline, PPoly
 
     if name == "poly":
-        low, span = values.min(), np.ptp(values)
+        low = values.min()
+        span = np.ptp(values)
         powers = np.vander((values - low) / span, degree + 1, increasing=True)
         triangle = np.linalg.qr(powers, mode="r")
         orthonormal = np.linalg.pinv(triangle * np.sign(np.diag(triangle))[:, None])

@@ -47,7 +47,8 @@ def _kinds(obs: pd.DataFrame, names: Iterable[str]) -> tuple[Array, Array]:
 
     Where a column holds measurements, each cell is a kind of its own, so that splines see their true spread.
     """
-    wanted, kind = {name.casefold() for name in names}, np.zeros(len(obs), np.intp)
+    wanted = {name.casefold() for name in names}
+    kind = np.zeros(len(obs), np.intp)
     for name, values in obs.items():
         if str(name).casefold() in wanted:
             if values.dtype.kind == "f" and (values % 1 > 0).any():

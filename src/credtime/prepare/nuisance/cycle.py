@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from credtime.arrays import Array
-from credtime.numerics.pca import Spectrum, leading_axes
+from credtime.numerics.pca import Spectrum, leading_axes, varimax
 from credtime.numerics.whitening import orthonormal
 from credtime.prepare.nuisance.paths import contingency, has_curve, has_path, independent_sources, knn_r2
 from credtime.prepare.nuisance.rings import Hole, deepest_holes, goes_around, mutual_neighbours, rim_depth, roundness
@@ -219,16 +219,3 @@ def _followers(weighted: Weighted, points: Array, hole: Hole) -> tuple[Array, Ar
     order = np.argsort(-by_phase, kind="stable")
     genes = order[(by_phase > np.maximum(_FOLLOWS, by_others - others.shape[1]))[order]]
     return genes, courses[:, genes]
-
-
-def varimax(loadings: Array) -> Array:
-    """The rotation after which each factor loads on few genes (Kaiser 1958)."""
-    rotation, by_factor = np.eye(loadings.shape[1], dtype=loadings.dtype), np.ascontiguousarray(loadings.T)
-    for _ in range(25):
-        rotated = rotation.T @ by_factor
-        squares = np.square(rotated)
-        left, _, right = np.linalg.svd(by_factor @ (rotated * (squares - squares.mean(axis=1, keepdims=True))).T)
-        rotation, before = left @ right, rotation
-        if np.abs(rotation - before).max(initial=0) < 1e-3:
-            break
-    return rotation

@@ -8,20 +8,26 @@ import numpy as np
 from scipy import ndimage, sparse
 from scipy.special import exp1
 
-from credtime.arrays import Array, in_parts
-from credtime.numerics.whitening import orthonormal
+from credtime.arrays import Array
+from credtime.numerics.limits import tiles
+from credtime.prepare.values.expression import Expression
 from credtime.runtime.blocks import Block, csr, dense, nonzeros, take_rows
 from credtime.runtime.kernel import kernel
 from credtime.runtime.machine import in_parallel
 
-_ROUNDS = 15
-_CELLS_AT_ONCE = 500  # keeps their values in the cache
 _LONGEST_SERIES = 128
 
 
 def depth_columns(size: Array) -> Array:
     log_size = np.clip(np.log(size), -2, 2)
     return np.column_stack([log_size, log_size**2 / 2])
+
+
+def learn_depth(expression: Expression, logged: Block, size: Array) -> Array:
+    """The `depth_columns`' effects on these genes, from some cells, as far as this kind of values shows them."""
+    if expression.scale == "counts" and expression.depth:
+        return depth_effect(logged, size)
+    return detection_effect(logged, size) if expression.detection else np.zeros((2, logged.shape[1]))
 
 
 def depth_effect(logged: Block, size: Array) -> Array:
@@ -39,7 +45,7 @@ def depth_effect(logged: Block, size: Array) -> Array:
         slope = count * (np.log1p(1 / (cell_size + count - 1)) - 1 / (cell_size + count))
         return line[rows].T.astype(np.float32) @ csr(indptr, indices, slope, logged.shape[1])
 
-    parts = in_parts(len(size), _CELLS_AT_ONCE)
+    parts = tiles(len(size), logged.size // len(size))
     return np.linalg.solve(line.T @ line + np.diag([0, 1.0]), sum(in_parallel(slopes_times_line, parts)))
 
 
@@ -50,39 +56,17 @@ def detection_effect(logged: Block, size: Array) -> Array:
     are seen equally often, so each gets the median slope of those, in units of its own step from unseen to seen.
     """
     values = dense(logged)
-    seen, columns = values > 0, depth_columns(size)
+    seen = values > 0
+    columns = depth_columns(size)
     n_seen = seen.sum(axis=0)
     above = np.einsum("ij,ij->j", values, seen)
     below = values.sum(axis=0) - above
     step = above / np.maximum(n_seen, 1) - below / np.maximum(len(values) - n_seen, 1)
     slopes = np.linalg.pinv(columns - columns.mean(axis=0)).astype(np.float32) @ values / (step + 1e-12)
-    order, window = np.argsort(n_seen, kind="stable"), max(len(step) // 10, 25)
+    order = np.argsort(n_seen, kind="stable")
+    window = max(len(step) // 10, 25)
     slopes[:, order] = ndimage.median_filter(slopes[:, order], (1, window), mode="reflect")
     return slopes * step
-
-
-def steady_depth(values: Array, signal: Array, log_depth: Array) -> Array:
-    """How far ``log_depth`` must move along each column of ``signal`` for most genes to follow it and nothing else.
-
-    Detection is a noisy measure of depth, and it rises when many genes switch on. Either leaves a false effect of the
-    signal on every flat gene, in proportion to the gene's slope on depth. That proportion is found by trimmed least
-    squares over the genes.
-    """
-    centred = signal - signal.mean(axis=0)
-    basis, depth = orthonormal(centred), log_depth - log_depth.mean()
-    own = depth - basis @ (basis.T @ depth)
-    values = values - values.mean(axis=0)
-    products = (np.column_stack([own, basis]).astype(np.float32).T @ values).astype(float)
-    slopes, totals = products[0] / (own @ own + 1e-12), products[1:]
-    left = np.einsum("cg,cg->g", values, values) - np.square(totals).sum(axis=0) - slopes**2 * (own @ own)
-    sd = np.sqrt(np.maximum(left, 1e-12) / len(values))
-    effects, slopes = (totals - np.outer(basis.T @ depth, slopes)) / sd, slopes / sd
-    squares, weights = np.square(effects).sum(axis=0), slopes
-    for _ in range(_ROUNDS):
-        shift = effects @ weights / (weights @ weights + 1e-12)
-        misfit = squares + slopes * (slopes * (shift @ shift) - 2 * shift @ effects)
-        weights = slopes * (misfit <= np.partition(misfit, len(misfit) // 2)[len(misfit) // 2])
-    return np.linalg.lstsq(centred, basis @ shift, rcond=1e-6)[0]
 
 
 def presence(block: Block) -> Block:

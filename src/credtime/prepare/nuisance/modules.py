@@ -1,27 +1,30 @@
-"""Find modules of genes, such as stress or sex, that come and go whatever the process is doing.
+"""Find modules: genes that come and go together whatever the process is doing, as with stress or sex.
 
-A large one doubles or smears the trajectory, which a graph takes for a detour and a tree for a fork. Its mark is
-independence: the components of a curve or a tree, down to the smallest fate, each depend on some other.
+A module is a factor above the noise that is no part of the process. Before there is a time, its mark is independence:
+the components of a curve or a tree, down to the smallest fate, each depend on some other. Left in, a large one doubles
+or smears the trajectory. Once there is a time, its mark is that time explains little of it.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csgraph
+from scipy.special import chdtri
 
 from credtime.arrays import Array
-from credtime.numerics.pca import CLEAR_OF_NOISE, Spectrum, krylov_axes, noise_ceiling
-from credtime.prepare.nuisance.paths import contingency, independent_sources
+from credtime.numerics.pca import CLEAR_OF_NOISE, CLEAR_SCORE, Spectrum, krylov_axes, noise_ceiling, varimax
+from credtime.numerics.trimmed import trimmed_fit
+from credtime.numerics.whitening import extended, with_intercept
+from credtime.prepare.genes import FEWEST_GENES
+from credtime.prepare.nuisance.paths import CURVE, FLAT_TOPPED, contingency, independent_sources
+from credtime.prepare.sampling import SAMPLE_CELLS
 from credtime.prepare.weighted import Weighted
 
-_CELLS = 3000
 _COMPONENTS = 12
-_N_BLOCKS = 5
+_LARGEST_LEAK = 0.2  # the share of a module's variance that time may explain
 _FEWEST_CELLS = 200
-_INDEPENDENT, _LINKED, _TIED, _PLAIN_CURVE = 0.03, 0.06, 0.15, 0.4  # mean square contingency
-_LARGE = 0.1  # of the first component's variance; a smaller module does no harm
-_EVEN = (1.6, 2.3)  # the kurtosis of cells spread evenly along a line
-_RARE = 12  # the kurtosis of a few cells apart from the rest, which are never set aside
+_INDEPENDENT, _TIED = 0.06, 0.15  # mean square contingency
+_TWO_STATES, _RARE = 1.6, 12  # the kurtosis of cells that are on or off, and of a few cells apart from the rest
 
 
 class Sources(NamedTuple):
@@ -33,9 +36,9 @@ class Sources(NamedTuple):
 
 
 def residual_factors(residuals: Array, seed: int) -> Array:
-    """Genes × factors W of what a fit leaves, whose covariance is I + W·Wᵀ. The genes' own noise has variance 1."""
+    """Genes × factors W, orthogonal and the strongest last, of residuals whose covariance is I + W·Wᵀ."""
     n_cells, n_genes = residuals.shape
-    squares, axes = krylov_axes(lambda block: block @ residuals.T @ residuals, n_genes, _COMPONENTS, _N_BLOCKS, seed)
+    squares, axes = krylov_axes(lambda block: block @ residuals.T @ residuals, n_genes, _COMPONENTS, seed)
     variance = squares / n_cells
     kept = variance > CLEAR_OF_NOISE * noise_ceiling(n_cells, n_genes)
     return axes[:, kept] * np.sqrt(variance[kept] - 1)
@@ -47,24 +50,60 @@ def find_modules(points: Array) -> Sources:
         return Sources(points[:, :0], np.zeros((points.shape[1], 0), points.dtype), np.zeros(0, bool))
     sources = independent_sources(points)
     mixing = points.T @ sources / len(points)
-    variance, kurtosis = np.square(mixing).sum(axis=0), np.mean(sources**4, axis=0)
+    variance = np.square(mixing).sum(axis=0)
+    kurtosis = np.mean(sources**4, axis=0)
     ties = contingency(sources)
-    dependence, is_flat = ties.max(axis=1), kurtosis < _EVEN[1]
-    if (dependence * is_flat).max() > _PLAIN_CURVE:
-        block = csgraph.connected_components(ties > _LINKED, directed=False)[1]
+    dependence = ties.max(axis=1)
+    is_flat = kurtosis < FLAT_TOPPED
+    if (dependence * is_flat).max() > CURVE:
+        block = csgraph.connected_components(ties > _INDEPENDENT, directed=False)[1]
         # A straight trajectory, too, is flat and depends on nothing.
-        is_module = ~np.isin(block, block[is_flat & ((kurtosis > _EVEN[0]) | (dependence > _LINKED))])
+        is_module = ~np.isin(block, block[is_flat & ((kurtosis > _TWO_STATES) | (dependence > _INDEPENDENT))])
     else:  # beside mere clusters, a gradient that depends on nothing may well be the process
-        is_module = (kurtosis < _EVEN[0]) & (dependence < _INDEPENDENT)
-    is_module &= (variance > _LARGE * points[:, 0].var()) & (variance < 2 * variance[dependence > _TIED].sum())
+        is_module = (kurtosis < _TWO_STATES) & (dependence < _INDEPENDENT)
+    is_module &= variance < 2 * variance[dependence > _TIED].sum()  # or else it may be all the process there is
     return Sources(sources, mixing, is_module & (kurtosis < _RARE))
 
 
-def module_axes(weighted: Weighted, spectrum: Spectrum) -> tuple[Array, Array]:
-    """Genes × modules: what follows their activity, and what follows its square, since logs of counts are curved."""
-    points = weighted.scores(spectrum.axes[:, :_COMPONENTS], _CELLS)
-    activity, mixing, is_module = find_modules(points - points.mean(axis=0))
-    of_process = activity[:, ~is_module]
-    squares = np.square(activity[:, is_module & (np.mean(activity**4, axis=0) > _EVEN[1])])
-    squares -= of_process @ (of_process.T @ squares) / len(points) + squares.mean(axis=0)
-    return spectrum.axes[:, : len(mixing)] @ mixing[:, is_module], weighted.along(squares).T / len(points)
+def module_axes(weighted: Weighted, spectrum: Spectrum) -> Array:
+    """Genes × modules, which the components are to avoid."""
+    axes = spectrum.axes[:, :_COMPONENTS]
+    points = weighted.scores(axes, SAMPLE_CELLS)
+    _, mixing, is_module = find_modules(points - points.mean(axis=0))
+    return axes @ mixing[:, is_module]
+
+
+def leaked_modules(values: Array, known: Array, signal: Array, seed: int) -> Array:
+    """Genes × modules: weights that read the activity of each module which has leaked into a fitted ``signal``.
+
+    Holding a gene out does not help when its partners stay in: the fitted time picks up a little of their shared
+    activity, and with many cells that little is significant. A factor of the residuals is such a module if time
+    explains little of it. It is read from the genes that follow time only as far as their loadings predict.
+    ``values`` is overwritten.
+    """
+    n_cells = len(values)
+    known = with_intercept(known)
+    design = (extended(known, signal) / np.sqrt(n_cells)).astype(np.float32)
+    effects = design.T @ values
+    values -= design @ effects
+    squares = np.einsum("cg,cg->g", values, values)
+    varies = squares > 1e-8 * np.einsum("jg,jg->g", effects, effects)
+    inverse_sd = varies * np.sqrt(max(n_cells - design.shape[1], 1) / np.maximum(squares, 1e-30))
+    values *= inverse_sd
+    effects = (effects[known.shape[1] :] * inverse_sd).T
+    loadings = residual_factors(values, seed)
+    loadings = loadings @ varimax(loadings)  # modules of like size come out of a PCA mixed
+
+    size = np.abs(loadings)
+    is_member = (size == size.max(axis=1, keepdims=True, initial=0)) & (size > CLEAR_SCORE / np.sqrt(n_cells))
+    # Through the error in their time, changing genes load on a module that has leaked. They change far more than that.
+    by_leak = _LARGEST_LEAK / (1 - _LARGEST_LEAK) * n_cells * loadings**2
+    is_member &= np.square(effects).sum(axis=1, keepdims=True) < by_leak + chdtri(effects.shape[1], 0.01)
+    weights = np.zeros(loadings.shape, np.float32)
+    for module, genes in enumerate(map(np.flatnonzero, is_member.T)):
+        if len(genes) > FEWEST_GENES and effects.size:
+            leak, steady = trimmed_fit(loadings[genes, module, None], effects[genes])
+            explained = np.sum(leak**2)
+            if steady.sum() > FEWEST_GENES and explained < _LARGEST_LEAK * (n_cells + explained):
+                weights[genes, module] = steady * loadings[genes, module] * inverse_sd[genes]
+    return weights[:, weights.any(axis=0)]

@@ -39,7 +39,8 @@ def choose_batches(
         return BatchChoice(False, [])
     chosen = first_by_key(cell_keys(expression.cells, seed), _CELLS)
     logged = choose_genes(expression, _GENES, np.isin(np.arange(len(centred)), chosen), seed)[1]
-    values, design = logged.load()[chosen.argsort().argsort()], centred[chosen]
+    values = logged.load()[chosen.argsort().argsort()]
+    design = centred[chosen]
     effects = learn_effects(Weighted.of(values), design - design.mean(axis=0), seed, asked=False)
     if effects.removed < 1:  # less than one component of noise
         return BatchChoice(False, [])

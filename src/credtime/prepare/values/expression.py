@@ -73,9 +73,11 @@ class Expression:
 
         Log values come as given, and zeros stay zero.
         """
-        values, size = self.unrounded or self.values, self.size if size is None else size
+        values = self.unrounded or self.values
+        size = self.size if size is None else size
         if cells is not None:
-            values, size = values.rows(cells), size[cells]
+            values = values.rows(cells)
+            size = size[cells]
         if genes is not None:
             values = values.columns(genes)
         return values if self.scale == "log" else values.then(_log_normalise, (1 / size).astype(np.float32))
@@ -101,7 +103,7 @@ def typical_detection(survey: Survey, scale: Scale) -> float:
 
 
 def _has_floor(survey: Survey) -> bool:
-    at_floor = (survey.sample[:20].toarray() == survey.low)[:, survey.varies]
+    at_floor = (survey.sample.toarray() == survey.low)[:, survey.varies]
     return bool(at_floor.sum() > _DROPOUTS * at_floor.size)
 
 

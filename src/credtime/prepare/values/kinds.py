@@ -20,7 +20,7 @@ from credtime.runtime.blocks import Block, csr, dense
 LARGEST_LOG = 50  # above qPCR's 40 cycles and any log2 of a count
 
 _SAMPLE_VALUES, _FEWEST_CELLS = 60_000, 24
-_GLANCE_VALUES, _GLANCE_CELLS = 6000, 6  # enough to rule a guess out
+_GLANCE = 0.15  # of that sample, which is enough to rule a guess out
 _ON_A_LATTICE = 0.04  # of a count; half precision blurs a little less
 _SMALL = 12.5  # counts; the precision of a file blurs the larger ones
 _FEWEST_GENES = 20  # the levels of fewer may line up by chance
@@ -76,8 +76,10 @@ class _Trial:
     @cached_property
     def misfit(self) -> float:
         """The miss that four in five multiples stay under."""
-        pooled, n_cells = np.concatenate(self.misses), sum(len(cell) > 0 for cell in self.misses)
-        n_chance, pooled = np.isnan(pooled).sum(), pooled[~np.isnan(pooled)]
+        pooled = np.concatenate(self.misses)
+        n_cells = sum(len(cell) > 0 for cell in self.misses)
+        n_chance = np.isnan(pooled).sum()
+        pooled = pooled[~np.isnan(pooled)]
         if n_chance > n_cells / 2 or len(pooled) < _FEWEST_MULTIPLES or np.mean(self.counts < _SMALL) < 0.01:
             return 0.5
         return float(np.quantile(pooled, 0.8))
@@ -120,8 +122,9 @@ def tell_kind(seen: Survey, scaling: Array | None = None) -> Kind:
         return rounded if _heaps_above_one(seen.sample) else Kind("counts", "counts")
     if not seen.odd_sample.shape[0]:
         return _CORRECTED  # but for a few cells, all is whole
-    sample = _thinned(seen.odd_sample, _SAMPLE_VALUES, _FEWEST_CELLS)
-    signed, large = _is_signed(sample.data), _is_too_large_for_logs(sample)
+    sample = _thinned(seen.odd_sample)
+    signed = _is_signed(sample.data)
+    large = _is_too_large_for_logs(sample)
     mostly_whole = not signed and _is_mostly_whole(sample.data)
     ways = list(_ways(sample, scaling, signed))
 
@@ -170,9 +173,10 @@ def _median(values: Array) -> float:
     return float(np.partition(values, len(values) // 2)[len(values) // 2])
 
 
-def _thinned(sample: Block, n_values: int, fewest_cells: int) -> Block:
-    """Evenly spaced cells with at least so many values."""
-    step, indptr = max(min(sample.nnz // n_values, sample.shape[0] // fewest_cells), 1), sample.indptr
+def _thinned(sample: Block, share: float = 1) -> Block:
+    """Evenly spaced cells with at least this share of the values and the cells of a sample."""
+    step = max(int(min(sample.nnz / _SAMPLE_VALUES, sample.shape[0] / _FEWEST_CELLS) / share), 1)
+    indptr = sample.indptr
     rows = [slice(*span) for span in zip(indptr[:-1:step].tolist(), indptr[1::step].tolist(), strict=True)]
     indices, data = (np.concatenate([x[row] for row in rows]) for x in (sample.indices, sample.data))
     return csr(np.cumsum([0, *np.diff(indptr)[::step]]), indices, data, sample.shape[1])
@@ -216,7 +220,8 @@ def _on_a_lattice(sample: Block, ways: list[Recovery]) -> Kind | None:
     by_cells = sorted(trials, key=lambda trial: -trial.exact_cells.sum())
     for other in by_cells[1:]:
         if np.sum(other.exact_cells & ~by_cells[0].exact_cells) > max(0.05 * sample.shape[0], 2):
-            first, second = by_cells[0].recovery.transform, other.recovery.transform
+            first = by_cells[0].recovery.transform
+            second = other.recovery.transform
             return Kind(f"{first} in some cells and {second} in others", None)
     best = min(trials, key=lambda trial: trial.misfit, default=None)
     return _recovered(best) if best is not None and best.misfit < _ON_A_LATTICE else None
@@ -227,7 +232,7 @@ def _near_a_lattice(sample: Block, ways: list[Recovery]) -> _Trial | None:
     if sample.shape[1] < _FEWEST_GENES or np.mean(sample.data > 0) * sample.nnz > 0.9 * np.prod(sample.shape):
         return None
     ways = [replace(way, unit=unit) for way in ways if not way.floored for unit in ("one", "typical")]
-    glance = _thinned(sample, _GLANCE_VALUES, _GLANCE_CELLS)
+    glance = _thinned(sample, _GLANCE)
     trials = [_Trial(way, sample) for way in ways if _Trial(way, glance).heaps_at_one]
     if trials and trials[0].recovery.transform == LINEAR and trials[0].recovery.unit == "one":
         plain = trials[0]  # the values as they stand, which get the benefit of the doubt
@@ -259,7 +264,8 @@ def _by_shape(seen: Survey, sample: Block, ways: list[Recovery], signed: bool, l
         if large and size.mean() > 2 * np.median(size):
             return Kind(f"values as low as {seen.low.min():g} and as high as {seen.high.max():g}", None)
         return Kind("logs", "log")
-    glance, plain = _thinned(sample, _GLANCE_VALUES, _GLANCE_CELLS), [way for way in ways if way.scaling is None]
+    glance = _thinned(sample, _GLANCE)
+    plain = [way for way in ways if way.scaling is None]
     totals = [way.transform for way in plain if not way.floored and _Trial(way, glance).one_total]
     if totals and LINEAR not in totals:
         return Kind(f"{totals[0]} of normalised values, such as TPM", "log")

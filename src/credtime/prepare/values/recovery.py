@@ -183,7 +183,8 @@ def _repeated(indptr: Array, values: Array) -> tuple[Array, Array]:
 def _commonest(indptr: Array, values: Array, wanted: Array) -> Array:
     """The middle of each wanted cell's heap of low values. In a droplet, most genes that are seen are seen once."""
     starts, ordered, keys = _in_order(indptr, values, wanted)
-    cells, units = np.flatnonzero(np.diff(starts)), np.ones(len(wanted))
+    cells = np.flatnonzero(np.diff(starts))
+    units = np.ones(len(wanted))
     guess = ordered[starts[cells] + (0.3 * np.diff(starts)[cells]).astype(int)].astype(float)
     low, high = (
         np.searchsorted(keys, _keys(cells, np.minimum(factor * guess, _LARGEST_FLOAT))) for factor in (0.5, 1.5)

@@ -55,10 +55,16 @@ def survey(values: Blocks) -> Survey:
 
 def survey_block(block: Block, sampled: Array | None = None) -> Survey:
     n_cells, n_genes = block.shape
-    totals, positive, is_counted = np.empty(n_cells), np.empty(n_cells, np.int32), np.empty(n_cells, bool)
-    detected, sums, last_cell = np.zeros(n_genes, np.int32), np.zeros(n_genes), np.full(n_genes, -1, np.int32)
-    low, high = np.full(n_genes, np.inf, np.float32), np.full(n_genes, -np.inf, np.float32)
-    by_cell, rows = (totals, positive, is_counted), np.zeros(0, np.intp) if sampled is None else np.flatnonzero(sampled)
+    totals = np.empty(n_cells)
+    positive = np.empty(n_cells, np.int32)
+    is_counted = np.empty(n_cells, bool)
+    detected = np.zeros(n_genes, np.int32)
+    sums = np.zeros(n_genes)
+    last_cell = np.full(n_genes, -1, np.int32)
+    low = np.full(n_genes, np.inf, np.float32)
+    high = np.full(n_genes, -np.inf, np.float32)
+    by_cell = (totals, positive, is_counted)
+    rows = np.zeros(0, np.intp) if sampled is None else np.flatnonzero(sampled)
     if sparse.issparse(block):
         untidy = _scan(*nonzeros(check_indices(block)), by_cell, (detected, sums, low, high, last_cell)) > 0
     else:
@@ -71,14 +77,21 @@ def survey_block(block: Block, sampled: Array | None = None) -> Survey:
 
 def joined(parts: Iterable[Survey]) -> Survey:
     """The survey of consecutive blocks."""
-    by_cell, samples, untidy = [], [], False
-    detected, sums, low, high = np.zeros(1, np.int64), np.zeros(1), np.full(1, np.inf), np.full(1, -np.inf)
+    by_cell = []
+    samples = []
+    untidy = False
+    detected = np.zeros(1, np.int64)
+    sums = np.zeros(1)
+    low = np.full(1, np.inf)
+    high = np.full(1, -np.inf)
     for part in parts:
         by_cell.append((part.totals, part.positive, part.is_counted))
         samples.append(part.sample)
         with np.errstate(invalid="ignore"):  # infinities are refused by the caller
             detected, sums = detected + part.detected, sums + part.sums
-        low, high, untidy = np.minimum(low, part.low), np.maximum(high, part.high), untidy or part.untidy
+        low = np.minimum(low, part.low)
+        high = np.maximum(high, part.high)
+        untidy = untidy or part.untidy
     columns: Any = (*map(np.concatenate, zip(*by_cell, strict=True)), detected, sums, low, high)
     return Survey(*columns, untidy=untidy, sample=sparse.vstack(samples, format="csr"))  # type: ignore[misc]
 

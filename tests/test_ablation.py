@@ -27,10 +27,15 @@ def test_a_switch_reaches_imported_names_and_is_undone():
         pass
 
 
+def _error(data, seed):
+    error = ranks(np.ones(1))[0]
+    return {"error": Loss(error + np.sin(100 * error * (seed + 1)) / 10)}
+
+
 def test_a_loss_is_told_from_noise(tmp_path, monkeypatch):
     monkeypatch.setattr("benchmarks.ablation.frame._cache_folder", lambda: tmp_path)
-    errors = Input("toy/one", lambda seed: seed / 10, lambda noise, _: {"error": Loss(ranks(np.ones(1))[0] + noise)})
-    rules = [Rule(str(value), [Returns("numerics.ranks.ranks", f"[{value}]")], "toy") for value in (0.5, 0.55, 0.9, 0)]
+    errors = Input("toy/one", int, _error)
+    rules = [Rule(str(value), [Returns("numerics.ranks.ranks", f"[{value}]")], "toy") for value in (0.5, 0.52, 0.9, 0)]
     found = list(verdicts(measure(rules, [errors], 3)))
     assert [row["verdict"] for row in found] == ["idle", "noise", "needed", "noise"]
     assert found[3]["better without"]

@@ -20,8 +20,9 @@ from benchmarks.ablation.switches import Switch, switched
 
 Scores = Mapping[str, float]
 
-SMALLEST_LOSS = 0.002  # measures are shares and correlations, and where seeds agree, less than this is no loss
+SMALLEST_LOSS = 0.005  # measures are shares and correlations, and even where seeds agree, less than this is no loss
 SMALLEST_LOSS_ON_ONE = 0.05
+CHECKSUM = "checksum"  # no measure: a score may hold this number, so that a change too small to score still shows
 
 
 class Loss(float):
@@ -114,16 +115,17 @@ def _by_input(rows: pd.DataFrame) -> pd.DataFrame:
     """The means over seeds of the inputs that a rule touches, and the variance that seeds give their difference."""
     rows = rows.dropna(subset=["on", "off"])
     touched = (rows["on"] != rows["off"]).groupby([rows["rule"], rows["input"]]).transform("any")
-    groups = rows[touched].groupby(["rule", "suite", "input", "measure"], sort=False)
-    table = groups[["sign", "on", "off"]].mean()
-    table["loss"] = table["sign"] * (table["on"] - table["off"])
-    table["variance"] = (groups["on"].var() + groups["off"].var()).fillna(0) / groups.size()
+    rows = rows[touched].assign(loss=lambda rows: rows["sign"] * (rows["on"] - rows["off"]))
+    groups = rows.groupby(["rule", "suite", "input", "measure"], sort=False)
+    table = groups[["on", "off", "loss"]].mean()
+    table["variance"] = groups["loss"].var().fillna(0) / groups.size()
     return table.reset_index()
 
 
 def _rows(rule: Rule, each: Input, seed: int, on: Scores, off: Scores) -> list[tuple[Any, ...]]:
     start = rule.name, each.name.partition("/")[0], each.name, seed
-    return [(*start, name, -1 if isinstance(x, Loss) else 1, x, off.get(name, np.nan)) for name, x in on.items()]
+    signs = {name: -1 if isinstance(score, Loss) else 1 for name, score in on.items() if name != CHECKSUM}
+    return [(*start, name, sign, on[name], off.get(name, np.nan)) for name, sign in signs.items()]
 
 
 def _same(first: Scores, second: Scores) -> bool:

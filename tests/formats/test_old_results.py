@@ -38,3 +38,13 @@ def test_gene_results_are_read_and_reported(path, tmp_path):
     assert ct.tl.gene_order(adata, genes=list(found)).shape == (4, 4)
     ct.report.write(adata, tmp_path / "report.html")
     assert found[0] in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_shapes_are_drawn_and_compared(path):
+    adata = ct.read(path)
+    for key in {"pseudotime", "graph"} & set(adata.uns):  # graphs came with format 3
+        lineages = list(adata.obsm[f"{key}_fates"])
+        assert [text.get_text() for text in ct.pl.tree(adata, key=key).texts][: len(lineages)] == lineages
+        assert ct.tl.drivers(adata, time_key=key, key_added="new")["lineage"].nunique() == 2
+        ct.tl.project(adata, reference=path, key=key, key_added="again")
+        assert (adata.obs["again_lineage"].astype(str) == adata.obs[f"{key}_lineage"].astype(str)).mean() > 0.8

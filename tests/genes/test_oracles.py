@@ -278,5 +278,5 @@ def test_the_trimmed_fit_is_least_squares_on_the_rows_that_agree(share):
 
 def test_each_of_64_lineages_keeps_its_own_cells():
     lineage = np.arange(640) % 64
-    group, on_lineage = lineage_groups(np.eye(64)[lineage][:, None], np.ones((640, 2)), np.full((64, 64), -np.inf))
+    group, on_lineage = lineage_groups(np.eye(64)[lineage][:, None], np.ones((640, 2)), np.zeros((0, 2, 64, 64)))
     np.testing.assert_array_equal(on_lineage[group[:, 0]], np.eye(64, dtype=bool)[lineage])

@@ -108,6 +108,14 @@ def test_every_plot_names_the_ends(fits, name):
     plt.close("all")
 
 
+def test_a_curve_runs_on_past_the_merge(fits):
+    adata = fits["diamond"]
+    assert (adata.uns["trends"]["state"]["ranges"][:, 1] > 0.95).all()
+    table, node = adata.varm["trends"], adata.var["node"]
+    assert table["summary"][node == "F"].mode()[0] == "up: F via arm 1, F via arm 2"
+    assert (table["pval"][node == "none"] < 0.05).mean() < 0.1
+
+
 def test_drivers_compare_fates_and_on_request_the_ways_to_them(fits):
     adata = fits["cross"].copy()
     assert leading_nodes(adata, adata.uns["drivers"]["table"]) == {"E": "E", "F": "F"}

@@ -79,9 +79,10 @@ def _placed(timing: Timing, cells: Array | None, labels: pd.Categorical | None) 
     time -= origin
     time /= span
     common = on_lineage, names, timing.fold_of_gene, origin, span, bool(timing.period)
+    ends = timing.graph.ends if timing.graph and of_the_fit else {}
     placed = Placed(
-        Times(time[:, :-1], group[:, :-1], *common, timing.draws),
-        Times(time[:, -1:], group[:, -1:], *common),
+        Times(time[:, :-1], group[:, :-1], *common, timing.draws, ends=ends),
+        Times(time[:, -1:], group[:, -1:], *common, ends=ends),
     )
     if not (of_the_fit and timing.absent):
         return placed
@@ -161,10 +162,7 @@ def describe_absent(timing: Timing) -> str:
 
 
 def _together(timing: Timing) -> Array:
-    if timing.graph is None:
-        return np.full((len(timing.lineages),) * 2, -np.inf)
-    since, until = timing.graph.together[0]
-    return np.where(np.isneginf(since), until, -np.inf)
+    return np.zeros((0, 2, len(timing.lineages), 0)) if timing.graph is None else timing.graph.together
 
 
 def _routes_of(graph: Graph | None, name: str) -> list[str]:

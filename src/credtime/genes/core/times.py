@@ -1,7 +1,7 @@
 """Where the cells lie for each fold of genes: at what time, and on which lineages."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -33,6 +33,7 @@ class Times:
     periodic: bool = False
     draws: Array | None = None  # cells × draws, in the user's units; each fold has an equal run of columns
     order: Array | None = None  # of the cells, at random but by their names, for taking samples
+    ends: Mapping[str, str] = field(default_factory=dict)  # of the lineages that are routes to a common end
 
     def folds(self) -> Iterator[tuple[int, Array]]:
         """Each fold that has genes, with their positions."""
@@ -72,14 +73,16 @@ class Times:
 
     @cached_property
     def fold_ranges(self) -> Array:
-        """Folds × lineages × the first and last time. A lineage of a tree stops with its own cells."""
+        """Folds × lineages × the first and last time. A lineage stops with the cells that have no other end."""
+        ends = np.array([self.ends.get(name, name) for name in self.lineages])
+        is_bound = self.on_lineage & ~(self.on_lineage @ (ends[:, None] != ends))
         ranges = np.tile([0.0, 1.0], (self.time.shape[1], len(self.lineages), 1))
         for fold in range(0 if self.periodic else len(ranges)):
             time = self.time[:, fold]
             by_group = [time[cells] for cells in members(self.group[:, fold], len(self.on_lineage))]
             first = np.array([times.min(initial=np.inf) for times in by_group])
             last = np.array([times.max(initial=-np.inf) for times in by_group])
-            for lineage, (groups, own_groups) in enumerate(zip(self.on_lineage.T, self.own.T, strict=True)):
+            for lineage, (groups, own_groups) in enumerate(zip(self.on_lineage.T, is_bound.T, strict=True)):
                 start, stop = first[groups].min(initial=np.inf), last[groups].max(initial=-np.inf)
                 if stop > start:
                     ranges[fold, lineage] = start, stop
@@ -130,16 +133,16 @@ class Times:
         return (difference + 0.5) % 1 - 0.5 if self.periodic else difference
 
 
-def lineage_groups(fates: Array, time: Array, parted: Array) -> tuple[Array, Array]:
+def lineage_groups(fates: Array, time: Array, together: Array) -> tuple[Array, Array]:
     """`Times.group` and `Times.on_lineage`, from cells × folds × lineages of fates.
 
     ``time`` has a column for each fold and a last one for their mean, and so has the group. However a cell leans, it
-    is on every lineage that has not yet ``parted`` from its likeliest.
+    is on every lineage that is then ``together`` with its likeliest: stretches × (since, until) × lineages × lineages.
     """
     n_cells, _, n_lineages = fates.shape
     spans = tiles(n_cells, n_lineages)
     shares = sum(in_parallel(lambda span: _with_mean(fates[span]).sum(axis=2), spans)) / n_cells
-    find = partial(_patterns, parted, np.maximum(shares, 0.015) ** -0.75)
+    find = partial(_patterns, together, np.maximum(shares, 0.015) ** -0.75)
     found = list(in_parallel(lambda span: find(_with_mean(fates[span]), time[span].T), spans))
     codes, position = np.unique(np.concatenate([codes for _, codes, _ in found]), return_inverse=True)
     count = np.bincount(position, np.concatenate([count for *_, count in found]))
@@ -154,15 +157,17 @@ def _with_mean(fates: Array) -> Array:
     return np.nan_to_num(joined, copy=False) if np.isnan(joined[-1]).any() else joined
 
 
-def _patterns(parted: Array, rarity: Array, fates: Array, time: Array) -> tuple[Array, Array, Array]:
+def _patterns(together: Array, rarity: Array, fates: Array, time: Array) -> tuple[Array, Array, Array]:
     """Which pattern of lineages each cell is on in each fold, the patterns with a bit for each, and their counts."""
     # On the trunk, fates may be even or may follow the lineages' sizes.
     top, weighted = fates.max(axis=1), fates * rarity[:, :, None]
     is_open = fates >= _STILL_OPEN * top[:, None]
     is_open |= weighted >= _STILL_OPEN * weighted.max(axis=1, keepdims=True)
     likeliest, codes = fates.argmax(axis=1), np.zeros(time.shape, np.uint64)
-    for lineage, (until, bit) in enumerate(zip(parted, _bits(len(parted)), strict=True)):
-        codes += (is_open[:, lineage] | (time < until[likeliest])) * bit
+    for lineage, bit in enumerate(_bits(fates.shape[1])):
+        for since, until in together[:, :, lineage]:
+            is_open[:, lineage] |= (since[likeliest] <= time) & (time < until[likeliest])
+        codes += is_open[:, lineage] * bit
     which, distinct = pd.factorize(codes.ravel())
     return which.astype(np.min_scalar_type(len(distinct))).reshape(codes.shape), distinct, np.bincount(which)
 

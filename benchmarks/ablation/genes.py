@@ -180,15 +180,15 @@ RULES = [
         "own times: a prediction must resemble the time",
         "own times",
         "core.prediction._predicted_if_needed",
-        "left > evidence and agreement[0]",
-        "False and agreement[0]",
+        "left > evidence and",
+        "False and",
     ),
     edit(
         "own times: evidence that the prediction loses",
         "own times",
         "core.prediction._predicted_if_needed",
-        'origin == "unknown" and share',
-        "False and share",
+        'origin == "unknown" and',
+        "False and",
     ),
     edit(
         "own times: could be noise",
@@ -279,7 +279,6 @@ RULES = [
         "times.draws is not None",
         "False",
     ),
-    edit("groups: no two are alike", "groups", "groups.group_courses", "_has_twins(finer.courses)", "False"),
     returns("groups: enough when most genes fit", "groups", "groups._all_alike", "False"),
     # Switches
     returns("switches: the median slope", SWITCHES, "switches.onset.at_median_slope", "fit"),
@@ -398,7 +397,6 @@ RULES = [
         "if False:  # donors that",
     ),
     returns("coefficients: moderated variances", "coefficients", "interactions._moderate", "variance, degrees"),
-    value("coefficients: a limit on borrowed freedom", "coefficients", "interactions._MOST_BORROWED", 1e9),
     # Which lineages a cell is on
     edit("lineages: a rare one stays open", TREES, "core.times.lineage_groups", "** -0.75", "** 0"),
     value("lineages: a doubtful cell is on several", TREES, "core.times._STILL_OPEN", 1),
@@ -433,9 +431,6 @@ RULES = [
     value(
         "own times: a glance at many cells", "modules/leaked|own times", "core.prediction._CELLS_FOR_A_GLANCE", 10**9
     ),
-    value("own times: the least resemblance is fixed", "own times", "core.prediction._LEAST_AGREEMENT", 1),
-    value("own times: only a close prediction shows a loss", "own times", "core.prediction._CLOSELY", 0),
-    value("own times: most genes do not follow", "own times", "core.prediction._ODDS_AGAINST", 0),
     edit(
         "own times: components by their reliability",
         "own times",
@@ -443,4 +438,5 @@ RULES = [
         "reliability /",
         "1 /",
     ),
+    value("own times: most genes do not follow", "own times", "core.prediction._ODDS_AGAINST", 0),
 ]

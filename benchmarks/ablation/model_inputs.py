@@ -167,6 +167,32 @@ def _paced(seed: int) -> AnnData:
     return _changed(lambda _: adata, seed, root=None, options={"capture_time": "time"})
 
 
+def _rival(situations: dict[str, float], background: str, seed: int) -> AnnData:
+    """A trend that is stronger than the process, and ten root cells."""
+    case = make(situations, n_cells=_MOST_CELLS, n_genes=500, background=background, rng=seed)
+    case.adata.obs["true_time"] = case.time
+    case.adata.uns |= {"root": list(case.adata.obs["true_time"].nsmallest(10).index), "exact": True}
+    return case.adata
+
+
+def _two_processes(seed: int) -> AnnData:
+    """The root cells start the weaker one."""
+    random = np.random.default_rng(seed)
+    other, time = random.random((2, 400))
+    mean = np.hstack([np.outer(other, random.normal(0, 3, 100)), np.outer(time, random.normal(0, 3, 20))])
+    adata = AnnData(random.normal(mean), {"true_time": time})
+    adata.uns |= {"root": list(adata.obs_names[time < 0.05]), "exact": True}
+    return adata
+
+
+def _outlying_sample(seed: int) -> AnnData:
+    """Heavy tails, one sample far out, and a rare condition that does nothing."""
+    random = np.random.default_rng(seed)
+    values = random.standard_t(4, (60, 3)) @ random.normal(size=(3, 500)) + random.standard_t(3, (60, 500))
+    values[0] *= 6
+    return AnnData(values, {"x": np.arange(60) < 12}, {"interacts": np.zeros(500, bool)}, {"root": None})
+
+
 def _inputs() -> list[Input]:
     lines = {name: partial(_line, name) for name in [*calibration.LINES, *calibration.TREES[1::2]]}
     nuisance = {name: partial(_situation, name, 1) for name in SITUATIONS}
@@ -184,6 +210,13 @@ def _inputs() -> list[Input]:
         "donors": partial(linear, n_cells=600, donors=12, noise=1, interaction=0.4),
         "curved": curved,
         "curved, large": partial(curved, n_cells=500, n_genes=20, covariate="continuous", effect=3, curvature=4),
+    }
+    rivals = {
+        "cycle": partial(_rival, {"cycle": 2.0}, "simulated"),
+        "modules": partial(_rival, {"modules": 1.2}, "simulated"),
+        "depth": partial(_rival, {"modules": 0.5, "uneven_depth": 0.9}, "simulated"),
+        "real noise": partial(_rival, {"modules": 0.5}, "shuffled"),
+        "two processes": _two_processes,
     }
     trees = {name: partial(_of_corpus, name) for name in TREES}
     forks = {name: partial(_situation, name, 2) for name in SITUATIONS}
@@ -203,7 +236,11 @@ def _inputs() -> list[Input]:
             "gibbs": {name: partial(_changed, partial(_of_corpus, name), **gibbs) for name in FORKED[:3]},
         },
         ("phenopath", partial(_with_covariate, ct.tl.phenopath)): plain
-        | {"unequal": unequal, "interacting": interacting | {"paced": _paced}},
+        | {
+            "unequal": unequal,
+            "interacting": interacting | {"paced": _paced, "outlier": _outlying_sample},
+            "rivals": rivals,
+        },
         ("cgplvm", partial(_with_covariate, ct.tl.cgplvm)): plain | {"unequal": unequal, "interacting": interacting},
     }
     return [

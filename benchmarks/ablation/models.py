@@ -22,7 +22,7 @@ calibration = rules_of("calibration", "engine.calibration", _CALIBRATED)
 ouija = rules_of("ouija", "models.ouija", "ouija")
 pseudogp = rules_of("pseudogp", "models.pseudogp", "pseudogp")
 mfa = rules_of("mfa", "models.mfa", "mfa (?!gibbs)")
-trend = rules_of("trend", "models.interactions", "(phenopath|cgplvm) (lines|nuisance|real)")
+trend = rules_of("trend", "models.interactions", "(phenopath|cgplvm) (lines|nuisance|real|rivals|unequal/ductal)")
 alignment = rules_of("alignment", "models.interactions", "(phenopath|cgplvm) (unequal|interacting)")
 phenopath = rules_of("phenopath", "models.interactions.phenopath", "phenopath")
 cgplvm = rules_of("cgplvm", "models.interactions.cgplvm", "cgplvm")
@@ -33,7 +33,8 @@ RULES = [
     calibration("count the distance from their order", Edit("_squared_errors", "(order - joint) ** 2 +", "")),
     calibration("also start from the root", Edit("_squared_errors", "from_order(from_root)", "from_order(order)")),
     calibration(
-        "let the error change along the order", Edit("Calibration.learn", "coefficients[:-1]", "0 * coefficients[:-1]")
+        "let the error change along the order",
+        Edit("Calibration.learn", "coefficients[:-1]", "(0 * coefficients[:-1])"),
     ),
     calibration("let the error change with depth", Edit("Calibration.learn", "-float(coefficients[-1]) / 2", "0.0")),
     calibration("take depth out of the halves", Edit("Calibration.learn", "np.hstack([nuisance, depth])", "nuisance")),
@@ -103,10 +104,6 @@ RULES = [
     alignment("align at all", Set("alignment.FEWEST_GENES", 10**9)),
     alignment("drop genes far from the majority", Edit("alignment.consensus", "range(8)", "range(0)")),
     alignment(
-        "move the corner out where few agree",
-        Edit("alignment.consensus", "corner = np.where", "near = 0 * near; corner = np.where"),
-    ),
-    alignment(
         "genes that move in both conditions vote",
         Edit("alignment.common_scaling", "(evidence + 0.1) / (evidence + 25)", "None"),
     ),
@@ -119,7 +116,6 @@ RULES = [
         "modules as factors of the noise",
         Edit("start.among_trends", "Axes.along(data, modules / noise[:, None])", "None"),
     ),
-    phenopath("align again if the axis moved", Edit("fit.aligned_fit", "range(3)", "range(1)")),
     phenopath("doubt from a drifting stretch", Edit("fit.aligned_fit", "drift * factor", "0")),
     phenopath("interacting genes say less of a shift", Edit("fit._align", "+ interacts[:, None]", "")),
     phenopath("compare at equal capture times", Returns("fit._paces_differ", "False"), on="phenopath interacting"),

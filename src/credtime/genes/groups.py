@@ -12,7 +12,7 @@ from credtime.prepare.genes import FEWEST_GENES
 
 _MOST_FOR_A_START = 1000
 _MOST_GROUPS = 10
-_ALIKE = 0.85  # the correlation from which two courses count as one
+_ALIKE = 0.85  # the correlation from which a group's course describes a gene's
 
 
 class Groups(NamedTuple):
@@ -29,10 +29,7 @@ def group_courses(curves: Array, n_groups: int | None) -> Groups:
     groups = _settled(shapes, shapes.mean(axis=0, keepdims=True))
     tree = ward(first) if most > 1 else None
     for count in range(most if n_groups else 2, most + 1) if most > 1 else ():
-        finer = _settled(shapes, group_means(first, fcluster(tree, count, "maxclust") - 1))
-        if not n_groups and _has_twins(finer.courses):
-            break
-        groups = finer
+        groups = _settled(shapes, group_means(first, fcluster(tree, count, "maxclust") - 1))
         if _all_alike(groups):
             break
     weight = np.maximum(groups.courses, 0) ** 2 + 1e-12
@@ -54,11 +51,6 @@ def _settled(shapes: Array, courses: Array) -> Groups:
         of_gene = nearest
         courses = group_means(shapes, nearest)
     return Groups(of_gene, (shapes * _standardised(courses)[of_gene]).mean(axis=1), courses)
-
-
-def _has_twins(courses: Array) -> bool:
-    shapes = _standardised(courses)
-    return bool(np.triu(shapes @ shapes.T / shapes.shape[1], 1).max() > _ALIKE)
 
 
 def _all_alike(groups: Groups) -> bool:

@@ -17,8 +17,6 @@ from credtime.numerics.whitening import whitening
 from credtime.prepare.standardised import Slab, Standardised
 from credtime.runtime.kernel import kernel
 
-_MOST_BORROWED = 20.0  # degrees of freedom; genes are correlated, so their variances look more alike than they are
-
 
 class Errors(NamedTuple):
     variance: Array  # genes × contrasts
@@ -131,7 +129,7 @@ def _moderate(variance: Array, degrees: float, sd: Array) -> tuple[Array, float]
     logs = np.log(variance[real]) - digamma(degrees / 2) + np.log(degrees / 2)
     expected = trend @ np.linalg.lstsq(trend[real], logs)[0]
     excess = np.var(logs - expected[real], ddof=2) - polygamma(1, degrees / 2)
-    choices = np.geomspace(min(_MOST_BORROWED, 2 * degrees), 0.1, 50)
+    choices = np.geomspace(2 * degrees, 0.1, 50)  # genes are correlated, so they look more alike than they are
     borrowed = float(np.interp(excess, polygamma(1, choices / 2), choices))
     prior = np.exp(expected + digamma(borrowed / 2) - np.log(borrowed / 2))
     return (degrees * variance + borrowed * prior) / (degrees + borrowed), degrees + borrowed

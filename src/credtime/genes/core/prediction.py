@@ -30,9 +30,8 @@ from credtime.runtime.machine import in_parallel
 _FEWEST_CELLS = 20
 _CELLS_FOR_A_GLANCE = 500
 _STRONG = 15  # times the noise along the path. A gene's own say then adds under 7% to the variance of its score
-_LEAST_AGREEMENT = 0.45  # the correlation of a time with its prediction
 _ODDS_AGAINST = 2  # the log odds that a gene does not follow the time
-_CLOSELY, _OWN_NOISE = 0.7, 15  # a share of variance; standard errors of the evidence
+_OWN_NOISE = 15  # standard errors of the evidence
 
 
 class Sample(NamedTuple):
@@ -168,12 +167,12 @@ def _predicted_if_needed(
         agreement = np.corrcoef([ranks(x[sample.cells]) for x in (time, predicted.mean(axis=1), *predicted.T)])[0, 1:]
         # A time that has nothing to do with the genes is predicted by whichever programme it resembles by chance.
         by_chance = (np.sqrt(N_COMPONENTS) + CLEAR_SCORE) / np.sqrt(len(sample.centred))
-        if left > evidence and agreement[0] < min(_LEAST_AGREEMENT, by_chance if origin == "fitted" else 1):
+        if left > evidence and (origin != "fitted" or agreement[0] < by_chance):
             return None
         # Of the evidence for a measured time, a prediction keeps the share that it has of its variance. The rest of
         # that for a fitted time was each gene's own noise.
         share = np.mean(agreement[1:] ** 2)
-        if origin == "unknown" and share > _CLOSELY and left < share * (evidence - _OWN_NOISE * chance):
+        if origin == "unknown" and left < share * (evidence - _OWN_NOISE * chance):
             return predicted, fold
     could_be_noise = left < 0.5 + CLEAR_SCORE * chance and _none_stands_out(scores, sample.weight)
     return (predicted, fold) if origin == "fitted" or could_be_noise else None

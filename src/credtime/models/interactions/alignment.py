@@ -60,14 +60,10 @@ def consensus(slopes: Array, effects: Array, sd: Array, votes: Array | None = No
     multiple, miss = solve(votes)
     for _ in range(25):
         multiple, miss = solve(votes * _HUBER / np.maximum(miss, _HUBER))
-    # Where few genes agree within their errors, there is no cluster to close in on, and Huber's corner moves out.
-    near = np.quantile(miss, 0.25, axis=1, weights=np.sum(x**2, axis=2) + 1e-12, method="inverted_cdf")[:, None]
-    corner = np.where(near > 2, 2 * near, _HUBER)
     for _ in range(8):
-        biweight = np.maximum(1 - (miss / _BIWEIGHT) ** 2, 0) ** 2
-        multiple, miss = solve(np.where(near > 2, votes * corner / np.maximum(miss, corner), biweight))
-    bread = np.linalg.inv(gram(1.0 * (miss <= corner)) + identity)
-    return Consensus(multiple, bread @ gram(np.minimum(miss, corner) ** 2) @ bread)
+        multiple, miss = solve(np.maximum(1 - (miss / _BIWEIGHT) ** 2, 0) ** 2)
+    bread = np.linalg.inv(gram(1.0 * (miss <= _HUBER)) + identity)
+    return Consensus(multiple, bread @ gram(np.minimum(miss, _HUBER) ** 2) @ bread)
 
 
 def common_scaling(

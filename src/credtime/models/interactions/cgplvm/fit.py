@@ -155,24 +155,21 @@ def _starts_along(data: Standardised, trend: Array, few: Starters) -> list[Array
 
 
 def _other_starts(problem: Problem, scores: Array, loadings: Array, seed: int) -> list[Array]:
-    n_angles, n_cuts = (8, 8) if len(loadings) < FEWEST_GENES else (4, 0)
+    n_angles = 8 if len(loadings) < FEWEST_GENES else 4
     # An interaction can be as strong as the trajectory, and then the leading PCs are mixtures of the two.
     angles = np.pi * np.arange(1, n_angles) / n_angles
     starts = [np.cos(angle) * scores[:, 0] + np.sin(angle) * scores[:, 1] for angle in angles]
-    starts += [_along_graph(scores, loadings), *_from_even_genes(problem, n_cuts, seed)]
+    starts += [_along_graph(scores, loadings), *_from_even_genes(problem, seed)]
     return [_spread(residuals(start, problem.data.nuisance)) for start in starts]
 
 
-def _from_even_genes(problem: Problem, n_cuts: int, seed: int) -> list[Array]:
+def _from_even_genes(problem: Problem, seed: int) -> list[Array]:
     """Starts from the half of the genes whose spread depends least on the covariates, as those seldom interact."""
     data = problem.data
     uneven = np.sum(data.sum(_squares_by_term, problem.terms[:, 1:]) ** 2, axis=0)
     even = data.columns(np.sort(np.argsort(uneven, kind="stable")[: max(len(uneven) // 2, 3)]))
     scores = even.leading(min(4, even.shape[1]), seed)
-    # A curve that bends back on itself is ordered by the angle about its centre, cut at some point.
-    turns = np.arctan2(scores[:, 1], scores[:, 0]) / (2 * np.pi)
-    cuts = [(turns + cut / n_cuts) % 1 for cut in range(n_cuts)]
-    return [scores[:, 0], _along_graph(scores, even.transposed_times(scores)), *cuts]
+    return [scores[:, 0], _along_graph(scores, even.transposed_times(scores))]
 
 
 def _squares_by_term(slab: Slab, terms: Array) -> Array:

@@ -82,17 +82,13 @@ def extend(rough: Solution, plain: Problem) -> Solution:
 
 def aligned_fit(rough: Solution, plain: Problem, columns: Columns, rank: int | None, depth: Array | None) -> AlignedFit:
     """Align the conditions, make that the prior of the times, and ascend to the end."""
-    solution, data = rough, plain.data
-    times, prior = _align(solution, data, columns, depth, by_genes=True)
+    data = plain.data
+    times, prior = _align(rough, data, columns, depth, by_genes=True)
     paced = _paces_differ(times.mean[:, 0], columns)
-    for attempt in range(3):
-        if attempt or paced:
-            times, prior = _align(solution, data, columns, depth, by_genes=not paced)
-        problem = Problem(data, columns.terms, *prior.of(columns), plain.modules)
-        solution = ascend(problem, times, rank, tolerance=_FINE, most=_MOST_ITERATIONS)
-        aligned_this_axis = np.corrcoef(times.mean[:, 0], solution.times.mean[:, 0])[0, 1] > 0.95
-        if aligned_this_axis:
-            break
+    if paced:
+        times, prior = _align(rough, data, columns, depth, by_genes=False)
+    problem = Problem(data, columns.terms, *prior.of(columns), plain.modules)
+    solution = ascend(problem, times, rank, tolerance=_FINE, most=_MOST_ITERATIONS)
     mean = solution.times.mean
     factor = 1 / np.sqrt(mean.var(axis=0) + solution.times.variance.mean(axis=0))
     # Where the shrinkage prior has stretched a condition away from its alignment, either may be right.

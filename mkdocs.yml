@@ -11,11 +11,13 @@ nav:
   - Tutorials:
       - tutorial.md
       - tutorial-conditions.md
+      - tutorial-time-course.md
       - tutorial-seurat.md
   - Guide:
       - data.md
       - nuisance.md
       - reading.md
+      - direction.md
       - stability.md
       - genes.md
       - report.md

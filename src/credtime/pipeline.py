@@ -113,6 +113,7 @@ class Job:
         if table is None:
             table = gene_table(self.adata.var_names, prepared, fitted, hints, by_gene)
         slots = fitted.slots(placed)
+        slots["tables"] = {**slots.get("tables", {}), **summary.tables}
         return store_fit(
             self.adata,
             self.key,

@@ -77,6 +77,7 @@ def run(
     labels: o.Labels = None,
     cycle: o.Cycle = None,
     capture_time: o.CaptureTime = None,
+    unspliced: o.Unspliced = None,
     use_rep: o.UseRep = None,
     monotone: o.Monotone = False,
     smoothing: o.Smoothing = None,

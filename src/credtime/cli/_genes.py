@@ -15,7 +15,7 @@ from credtime.inputs.comparison import read_comparison
 from credtime.inputs.genes import match_genes
 from credtime.runtime.progress import log, step
 from credtime.store import find_record, read_diagnostics
-from credtime.store.slots import own_routes
+from credtime.store.slots import fit_key, own_routes
 from credtime.symbols import gene_symbols
 
 _ABOUT_THE_VALUES = ("layer", "scale", "adjust", "mask_var", "min_effect")
@@ -84,6 +84,7 @@ def if_possible(description: str, analysis: Callable[..., Any], adata: AnnData, 
 
 
 def _is_branched(adata: AnnData, key: str) -> bool:
+    key = fit_key(adata, key)
     record, fates = find_record(adata, key), own_routes(adata, key)
     if record is None or fates is None or fates.shape[1] < 2:
         return False

@@ -60,6 +60,8 @@ def _parsed(keywords: dict[str, Any]) -> dict[str, Any]:
         keywords["branches"] = int(keywords["branches"])
     elif "," in keywords.get("branches", ""):
         keywords["branches"] = _listed(keywords["branches"])
+    if keywords.get("unspliced", "").casefold() in ("none", "false"):
+        keywords["unspliced"] = False
     if "branch_genes" in keywords:
         keywords["branch_genes"] = dict(map(_named_list, keywords["branch_genes"]))
     if _is_file(keywords.get("mask_var", "")):

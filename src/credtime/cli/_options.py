@@ -81,6 +81,7 @@ Ends = Annotated[
 Labels = Annotated[str | None, _option("Labels to name the lineages after. (trajectory)", "COLUMN")]
 Cycle = Annotated[bool | None, _option("Settle whether it is a loop. (trajectory)", None, "--cycle/--no-cycle")]
 CaptureTime = Annotated[str | None, _option("When cells were collected. (trajectory, phenopath)", "COLUMN")]
+Unspliced = Annotated[str | None, _option("The layer of unspliced counts, or 'none'. (trajectory)", "LAYER")]
 UseRep = Annotated[list[str] | None, _option("An embedding to fit. Repeatable. (trajectory, pseudogp)", "KEY")]
 Monotone = Annotated[bool, _option("Curves only rise or fall. (trajectory, pseudogp)", None, "--monotone")]
 Smoothing = Annotated[tuple[float, float] | None, _option("The prior on smoothness. (pseudogp)", "SHAPE RATE")]

@@ -5,6 +5,7 @@ import pandas as pd
 from credtime.genes.core.null import LEVEL
 from credtime.report import Results
 from credtime.report._shape import junctions, shape_in_words
+from credtime.report.sections.direction import direction_in_words
 from credtime.store.gene_tables import changing_genes
 from credtime.store.slots import decided_lineages, own_choices
 
@@ -25,6 +26,10 @@ def summary(results: Results) -> list[str]:
     if (candidates := results.table("candidates")) is not None:
         named = (f"{name} (support {support:.2f})" for name, support in candidates["support"][:_MOST_GENES].items())
         lines.append(f"Less clear ends, which were not fitted: {', '.join(named)}")
+    if (direction := results.table("direction")) is not None:
+        lines.append(direction_in_words(direction))
+    if results.table("clock") is not None and results.diagnostics is not None:
+        lines.append(f"Cells of one capture time are out of step by {results.diagnostics['out_of_step']:.2g}.")
     return [*lines, "", *_fates(results), ""] if results.lineages else lines + _genes(results)
 
 

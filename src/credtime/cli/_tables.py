@@ -4,7 +4,20 @@ from typing import TypeAlias
 
 import pandas as pd
 
-from credtime.io._folder import CANDIDATES, CELLS, DRIVERS, EDGES, ENDS, ENRICHMENT, GENES, GROUPS, PROGRESSION, TREE
+from credtime.io._folder import (
+    AGES,
+    CANDIDATES,
+    CELLS,
+    DIRECTION,
+    DRIVERS,
+    EDGES,
+    ENDS,
+    ENRICHMENT,
+    GENES,
+    GROUPS,
+    PROGRESSION,
+    TREE,
+)
 from credtime.report import Results
 from credtime.store import read_genes
 from credtime.store.slots import own_entry
@@ -29,11 +42,14 @@ def tables(results: Results) -> dict[str, pd.DataFrame]:
     if (genes := _genes(results)) is not None:
         found[GENES] = with_symbols(genes, results.adata.var).rename_axis("gene")
     if results.graph is not None:
-        found[EDGES] = results.graph.edges.set_index("from")
+        found[EDGES] = results.records[results.key]["edges"].set_index("from")
     if results.graph is not None or results.table("candidates") is not None:
         for name, file, index in _OF_THE_SHAPE:
             if (table := results.table(name)) is not None and (name != "tree" or results.graph):
                 found[file] = table.rename_axis(index)
+    for name, file in (("direction", DIRECTION), ("clock", AGES)):
+        if (table := results.table(name)) is not None:
+            found[file] = table.set_index(table.columns[0])
     for name, (function, first) in _LONG.items():
         stored = {key: results.following[key] for key in results.keys(function)}
         if function == "enrichment":  # a fate's drivers and its changing genes are selections of the same name

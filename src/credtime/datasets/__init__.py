@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from credtime import simulate
 
-__all__ = ["fork", "myoblasts", "tissue", "treated"]
+__all__ = ["fork", "myoblasts", "time_course", "tissue", "treated"]
 
 _FATES = ["Neuron", "Astrocyte", "Oligodendrocyte"]
 
@@ -100,6 +100,28 @@ def treated() -> AnnData:
 
     at_risk = drug & (adata.obs["true_branch"] == _FATES.index("Astrocyte")) & (time > 0.3)
     return adata[~(at_risk & (random.random(adata.n_obs) < 0.6))].copy()
+
+
+def time_course() -> AnnData:
+    """Simulated counts of a tissue with two fates, collected once a day, with unspliced counts.
+
+    The process takes three days. Cells of one day are out of step by about 8 hours.
+
+    Returns:
+        1,200 cells × 500 genes, with ``layers["unspliced"]``. ``obs`` has ``cell_type``, ``hours`` (0, 24, 48 or 72)
+        and ``true_age``, in hours.
+
+    Example:
+        >>> adata = ct.datasets.time_course()
+        >>> fit = ct.tl.trajectory(adata, capture_time="hours")
+    """
+    adata = simulate.counts(1200, 500, branches=2, dynamic=0.6, mean_count=2.0, lead=0.1)
+    del adata.obs["donor"]
+    _name_cell_types(adata)
+    adata.obs["true_age"] = 72 * adata.obs["true_time"]
+    collected = adata.obs["true_age"] + np.random.default_rng(0).normal(0, 4, adata.n_obs)
+    adata.obs["hours"] = 24 * np.digitize(collected, [12, 36, 60])
+    return adata
 
 
 def _name_cell_types(adata: AnnData) -> None:

@@ -26,7 +26,7 @@ class Hints:
     root: Array | None = None  # a mask
     starts: Mapping[str, Array] = field(default_factory=dict)  # where the user names several, the root's parts
     ends: Mapping[str, Array] = field(default_factory=dict)  # masks, by name
-    capture: Array | None = None  # the times of collection
+    capture: Array | None = None  # the times of collection; for `trajectory`, NaN where one is not known
     labels: Array | None = None  # for naming what is found, never for finding it
     genes: Array = field(default_factory=lambda: np.zeros(0, np.intp))  # among all, those that pointed at these cells
     root_parts: Mapping[str, Array] = field(default_factory=dict)  # of a short list of roots, positions among all cells
@@ -51,6 +51,7 @@ class Summary:
     notes: Sequence[str] = ()
     parameters: xr.Dataset | None = None  # by chain and draw, to join the posterior
     obs: Mapping[str, Array] = field(default_factory=dict)  # each stored as ``key_name``
+    tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)  # for ``uns[key]``, and not for projected cells
 
 
 class Fitted(ABC):

@@ -26,7 +26,10 @@ def check_direction(hints: Hints, fitted: Fitted) -> list[Finding]:
         return []
     if hints.root is None and (fitted.closed or not hints.ends):
         return [ARBITRARY_DIRECTION]
-    message = "The root sets phase 0, but the direction around the cycle is arbitrary. capture_time= sets it."
+    message = (
+        "The root sets phase 0, but the direction around the cycle is arbitrary. Unspliced counts or capture_time= "
+        "set it."
+    )
     return [Finding("note", "cycle_direction", message)] if fitted.closed else []
 
 
@@ -34,7 +37,8 @@ def check_hints(hints: Hints, time: Array, earliest: Array, prepared: Prepared) 
     """For an open curve. ``earliest`` is the share of the order before the interval of each of the root's cells."""
     findings = [] if hints.root is None else _check_roots(hints.root, hints.root_parts, earliest)
     if hints.capture is not None:
-        rows, points = prepared.sample.position, leading_points(prepared)[:, :_AXES]
+        timed = np.isfinite(hints.capture[prepared.sample.position] + time[prepared.sample.position])
+        rows, points = prepared.sample.position[timed], leading_points(prepared)[timed, :_AXES]
         findings += _check_capture(hints.capture[rows], time[rows], points, hints.root is not None)
     if hints.capture is not None and hints.root is not None and not findings:
         findings += _check_root_against_capture(hints.root, hints.capture, time)
@@ -66,8 +70,9 @@ def _check_roots(root: Array, parts: Mapping[str, Array], earliest: Array) -> li
 
 
 def _check_root_against_capture(root: Array, capture: Array, time: Array) -> list[Finding]:
-    order = ranks(capture)
-    if np.median(order[root]) < 0.5 or np.median(ranks(time)[root]) < 0.25:
+    timed = np.isfinite(capture + time)
+    root, order = root[timed], ranks(capture[timed])
+    if not root.any() or np.median(order[root]) < 0.5 or np.median(ranks(time[timed])[root]) < 0.25:
         return []
     message = (
         "The root's cells were collected late and do not come first, so root= and capture_time= contradict each other. "
@@ -77,6 +82,8 @@ def _check_root_against_capture(root: Array, capture: Array, time: Array) -> lis
 
 
 def _check_capture(capture: Array, time: Array, points: Array, has_root: bool) -> list[Finding]:
+    if len(np.unique(capture)) < 2:  # among the sample's cells
+        return []
     if np.corrcoef(ranks(capture), ranks(time))[0, 1] < -0.2:
         other = "root=" if has_root else "ends="
         message = f"The order runs against the capture times, so {other} and capture_time= contradict each other."

@@ -25,13 +25,16 @@ TREE = "tree.csv"
 EDGES = "edges.csv"
 ENDS = "ends.csv"
 CANDIDATES = "candidates.csv"
+DIRECTION = "direction.csv"
+AGES = "ages.csv"
 DRIVERS = "drivers.csv"
 GROUPS = "trend_groups.csv"
 PROGRESSION = "progression.csv"
 ENRICHMENT = "enrichment.csv"
 FOR_R = "cells.rds"
 RESULT = "result.h5ad"
-OUTPUTS = (REPORT, CELLS, GENES, TREE, EDGES, ENDS, CANDIDATES, DRIVERS, GROUPS, PROGRESSION, ENRICHMENT, FOR_R, RESULT)
+_OF_THE_SHAPE = (TREE, EDGES, ENDS, CANDIDATES, DIRECTION, AGES)
+OUTPUTS = (REPORT, CELLS, GENES, *_OF_THE_SHAPE, DRIVERS, GROUPS, PROGRESSION, ENRICHMENT, FOR_R, RESULT)
 MADE_FROM = "credtime-input"  # the attribute of RESULT that holds the input's fingerprint
 
 _LOCKED = "It is read-only, or open in a program such as Excel: close it, or choose another folder"

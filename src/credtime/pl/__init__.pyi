@@ -3,6 +3,7 @@ from ._cells import fates as fates
 from ._cells import folds as folds
 from ._cells import intervals as intervals
 from ._cells import trajectory as trajectory
+from ._clock import clock as clock
 from ._gene import gene as gene
 from ._interactions import bound as bound
 from ._interactions import gene_by_condition as gene_by_condition

@@ -13,13 +13,14 @@ from credtime.arrays import Array
 from credtime.errors import InputError
 from credtime.labels import UNDECIDED
 from credtime.pl import _style as style
-from credtime.pl._dots import OUTLINE, colour_cells, read_colours, time_label
+from credtime.pl._dots import OUTLINE, colour_cells, draw_arrows, read_colours, time_label
+from credtime.store.arrows import map_arrows
 from credtime.store.identity import lineages_of
 from credtime.store.layout import route_weights
 from credtime.store.migration import Record
 from credtime.store.plane import Plane, curve_through, end_labels, find_plane
 from credtime.store.records import read_record
-from credtime.store.slots import DECIDED, own_chances, own_choices, own_entry
+from credtime.store.slots import DECIDED, fit_key, own_chances, own_choices, own_entry
 from credtime.store.timing import read_timing
 from credtime.timing import Timing
 
@@ -38,6 +39,7 @@ def trajectory(
     """Draw the fitted shape through the cells, with a curve for each route.
 
     The bold curve is the cells' mean position at each time, and each thin one is the same for a posterior draw.
+    With unspliced counts, an arrow beside each segment shows the way that most genes point, as in `tree`.
 
     Args:
         adata: Cells with a fit, or with any column of times.
@@ -50,6 +52,8 @@ def trajectory(
     Example:
         >>> ct.pl.trajectory(adata, basis="umap", color="cell_type")
     """
+    color = color or (None if key == fit_key(adata, key) else key)  # ages only colour the fit's own curves
+    key = fit_key(adata, key)
     timing = read_timing(adata, key)
     plane = find_plane(adata, key, basis, np.sort(style.thin(adata.n_obs)))
     values, scale = read_colours(adata, key, color or key, plane.cells)
@@ -72,6 +76,7 @@ def trajectory(
         if name in labels:
             label = {"xytext": (0, 9), "textcoords": "offset points", "ha": "center", "path_effects": OUTLINE}
             ax.annotate(style.literal(labels[name]), tuple(curve[-1]), fontsize=9, **label)  # type: ignore[arg-type]
+    draw_arrows(ax, map_arrows(adata, key, plane))
     return ax
 
 

@@ -1,5 +1,6 @@
 """Cells as coloured dots."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from credtime.inputs.genes import match_genes
 from credtime.pl import _style as style
 from credtime.prepare.formula.design import column
 from credtime.runtime.blocks import dense
+from credtime.store.arrows import Arrow
 from credtime.store.records import read_settings
 from credtime.store.slots import own_chances
 from credtime.symbols import gene_symbols
@@ -24,7 +26,16 @@ OUTLINE = [patheffects.withStroke(linewidth=4, foreground="white")]
 
 
 def time_label(key: str) -> str:
-    return "Pseudotime" if key == "pseudotime" else style.literal(key)
+    return {"pseudotime": "Pseudotime", "pseudotime_clock": "Age"}.get(key) or style.literal(key)
+
+
+def draw_arrows(ax: Axes, arrows: Sequence[Arrow]) -> None:
+    for tail, head, colour, label in arrows:
+        look = {"arrowstyle": "simple", "facecolor": colour, "edgecolor": "white", "shrinkA": 0, "shrinkB": 0}
+        ax.annotate("", tuple(head), tuple(tail), arrowprops=look | {"mutation_scale": 14}, annotation_clip=False)
+        place = ((tail[0] + head[0]) / 2, max(tail[1], head[1]))
+        text: dict[str, Any] = {"ha": "center", "fontsize": 7, "color": colour, "path_effects": OUTLINE}
+        ax.annotate(label, place, (0, 5), textcoords="offset points", annotation_clip=False, **text)
 
 
 def read_colours(adata: AnnData, key: str, color: str, cells: Array) -> tuple[pd.Series, dict[str, Any]]:

@@ -6,13 +6,15 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 
 from credtime.arrays import Array
 from credtime.labels import UNDECIDED
 from credtime.pl import _style as style
-from credtime.pl._dots import OUTLINE, colour_cells, read_colours, time_label
+from credtime.pl._dots import OUTLINE, colour_cells, draw_arrows, read_colours, time_label
+from credtime.store.arrows import tree_arrows
 from credtime.store.layout import DOUBTFUL, tree_layout
-from credtime.store.slots import decided_lineages, own_choices
+from credtime.store.slots import decided_lineages, fit_key, own_choices
 
 _MOST_LETTERS = 24
 # Pale and outlined, so that it shows both over cells and where there are none.
@@ -22,11 +24,12 @@ _FORK_BOX: dict[str, Any] = {"facecolor": (1, 1, 1, 0.6), "edgecolor": style.INK
 def tree(adata: AnnData, *, key: str = "pseudotime", color: str | None = None, ax: Axes | None = None) -> Axes:
     """Draw the tree, graph or forest over time, with each cell on its likeliest segment.
 
-    A box spans the times at which each fork or merge may lie. A segment with little support is dashed.
+    A box spans the times at which each fork or merge may lie. A segment with little support is dashed. With
+    unspliced counts, an arrow shows the way that most genes point: grey if that may be chance, and red against the fit.
 
     Args:
         adata: Cells with a fit of [`trajectory`][credtime.tl.trajectory].
-        key: The key of the fit.
+        key: The key of the fit, or its column of ages.
         color: A column of ``obs``, a gene, or a lineage or route for the chance of it. By default each cell's
             lineage or, where all cells end alike, its route.
         ax: Axes to draw on.
@@ -35,7 +38,8 @@ def tree(adata: AnnData, *, key: str = "pseudotime", color: str | None = None, a
         >>> ct.pl.tree(adata, color="Ins1")
     """
     cells = np.sort(style.thin(adata.n_obs))
-    layout = tree_layout(adata, key, cells)
+    layout, time_key, key = tree_layout(adata, key, cells), key, fit_key(adata, key)
+    first, last = (0, 1) if key == time_key else (adata.obs[time_key].min(), adata.obs[time_key].max())
     values, scale = (_lineages(adata, key, cells), {}) if color is None else read_colours(adata, key, color, cells)
     lowest = min(curve[:, 1].min() for curve in layout.curves)
     ax = style.axes(ax, (7, float(np.clip(2.15 - 0.55 * lowest, 3, 12))))
@@ -51,11 +55,14 @@ def tree(adata: AnnData, *, key: str = "pseudotime", color: str | None = None, a
     for name, place in layout.tips.items():
         _label(ax, name, place, (6, 0), va="center")
     for name, place in layout.ways.items():
-        _label(ax, name, place, (0, 13), ha="center" if place[0] else "left", fontsize=9)
+        _label(ax, name, place, (0, 13), ha="center" if place[0] > layout.curves[0][0, 0] else "left", fontsize=9)
+    draw_arrows(ax, tree_arrows(adata, key, layout))
     ax.spines["left"].set_visible(False)
-    ax.spines["bottom"].set_bounds(0, 1)
+    ax.spines["bottom"].set_bounds(first, last)
     room = 0.04 + 0.019 * min(max(map(len, layout.tips)), _MOST_LETTERS)
-    ax.set(xlabel=time_label(key), yticks=[], xticks=np.linspace(0, 1, 6), xlim=(-0.02, 1 + room))
+    ticks = np.asarray(MaxNLocator(7, steps=[1, 2, 5, 10]).tick_values(first, last))
+    ax.set(xlabel=time_label(time_key), yticks=[], xticks=ticks[(first <= ticks) & (ticks <= last)])
+    ax.set_xlim(first - 0.02 * (last - first), last + room * (last - first))
     ax.set_ylim(lowest - 0.6, 0.6)
     return ax
 

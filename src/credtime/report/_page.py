@@ -17,6 +17,7 @@ from credtime.report.explorer.payload import pack_explorer
 from credtime.report.explorer.sample import Sample
 from credtime.report.sections.checks import check_sections
 from credtime.report.sections.conditions import condition_test, progression_sections
+from credtime.report.sections.direction import direction_sections
 from credtime.report.sections.drivers import driver_sections, group_sections
 from credtime.report.sections.finding import measures, opening, reworded
 from credtime.report.sections.genes import gene_sets, gene_test
@@ -44,6 +45,7 @@ def render(
     drivers = list(driver_sections(results))
     sections = [
         *lineage_sections(results, drivers[0].leading if drivers else {}, color),
+        *direction_sections(results),
         *drivers,
         *_other_sections(results),
     ]

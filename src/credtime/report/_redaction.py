@@ -21,7 +21,7 @@ _QUOTED = re.compile(r"""(?<!\w)(['"])((?:\\.|(?!\1).)*)\1(?!\w)""")
 _LEVEL = re.compile(r"(?P<variable>[^:\[\]]+)\[(?P<contrast>T\.)?(?P<level>.*?)\](?=:|$)")
 _NAMED_CELL = re.compile(r"\(cell (.+)\)$")
 _FOLDERS = re.compile(r"""(?<![^\s'"(])(?:[A-Za-z]:|~|\.\.?)?[/\\](?:[^/\\'"]*[^/\\'"\s][/\\])+""")
-_OUR_WORDS = "column value X raw counts linear log auto C T I or missing ends candidates edges"
+_OUR_WORDS = "column value X raw counts linear log auto C T I or missing ends candidates edges clock"
 
 
 class Redactor:

@@ -14,6 +14,7 @@ from credtime.errors import InputError
 from credtime.fit import Diagnostics
 from credtime.genes.core.null import LEVEL
 from credtime.inputs.matrices import Matrix, candidate_layers, find_matrix, has_matrix
+from credtime.labels import CLOCK
 from credtime.models.registry import Trait, has_trait
 from credtime.models.trajectory.graph import Graph
 from credtime.numerics.lookup import first_positions
@@ -21,7 +22,7 @@ from credtime.prepare.formula.design import column
 from credtime.runtime.blocks import Blocks, dense
 from credtime.store import read_diagnostics, read_genes, read_timing
 from credtime.store.records import fit_behind, read_record
-from credtime.store.slots import entries_of, own_choices, resting_on
+from credtime.store.slots import entries_of, fit_key, own_choices, resting_on
 from credtime.symbols import gene_symbols, symbols_of
 from credtime.timing import Timing
 
@@ -42,20 +43,25 @@ class Results:
     leading: str | None  # the gene test that was just asked for, where earlier ones are stored too
     named_unit: str | None
     source: AnnData  # which has the matrices
+    time_key: str  # the fit's key, or its column of ages
     metadata: tuple[str, ...] = ()  # the user's columns that a page may hold
 
     @classmethod
     def of(cls, adata: AnnData, key: str, leading: str | None = None, unit: str | None = None) -> "Results":
-        key = str(column(adata.obs, key, "key").name)
-        timing = read_timing(adata, key)
+        time_key = str(column(adata.obs, key, "key").name)
+        timing, key = read_timing(adata, time_key), fit_key(adata, time_key)
+        key = time_key if timing.draws is None else key
+        keys, clock = set(resting_on(adata, time_key)), f"{time_key}_{CLOCK}"
         following, outdated = {}, {}
-        keys = set(resting_on(adata, key))
+        for name in filter(keys.__contains__, resting_on(adata, clock)):
+            keys.remove(name)
+            outdated[name] = f"It is on the cells' ages, which have a report of their own: key={clock!r}."
         for name in filter(keys.__contains__, adata.uns):
             try:
                 following[name] = read_record(adata, name)
             except InputError as error:
                 outdated[name] = str(error)
-        return cls(adata, key, timing, fit_behind(adata, key), following, outdated, leading, unit, adata)
+        return cls(adata, key, timing, fit_behind(adata, key), following, outdated, leading, unit, adata, time_key)
 
     @property
     def records(self) -> dict[str, Mapping[str, Any]]:
@@ -92,7 +98,13 @@ class Results:
         return "loop" if self.timing.period else "tree" if self.lineages else "line"
 
     @property
+    def age_label(self) -> str:
+        return f"Age ({self.settings.get('capture_time')})"
+
+    @property
     def time_label(self) -> str:
+        if self.time_key != self.key:
+            return self.age_label
         return "Pseudotime" if self.fit is not None or self.key == "pseudotime" else self.key
 
     @cached_property
@@ -126,7 +138,7 @@ class Results:
 
     def own(self, name: str) -> pd.Series | None:
         """A column that was written beside the fit's times, such as ``"lower"`` or ``"state"``."""
-        column = f"{self.key}_{name}"
+        column = f"{self.time_key if name in ('lower', 'upper') else self.key}_{name}"
         is_written = any(("obs", column) in entries_of(record) for record in self.records.values())
         return self.adata.obs.get(column) if self.fit is not None and is_written else None
 

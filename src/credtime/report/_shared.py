@@ -42,7 +42,7 @@ class Shared:
         for key in list(copy.uns):
             copy.uns[key] = rewritten(copy.uns[key], ("notes", "message"), redactor.sentence)
         outdated = {key: redactor.sentence(why) for key, why in results.outdated.items()}
-        safe = Results.of(copy, results.key, results.leading, results.named_unit)
+        safe = Results.of(copy, results.time_key, results.leading, results.named_unit)
         safe = replace(safe, source=results.source, outdated=outdated, metadata=(*held.shown, *held.coded))
         return cls(safe, held, redactor)
 

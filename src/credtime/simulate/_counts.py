@@ -38,6 +38,7 @@ def counts(
     mean_count: float = 0.5,
     depth_sd: float = 0.4,
     dispersion: float = 0.2,
+    lead: float | None = None,
     rng: Seed = 0,
 ) -> AnnData:
     """Simulate negative binomial counts with a known time.
@@ -59,6 +60,8 @@ def counts(
         mean_count: The median gene's count in a typical cell.
         depth_sd: The spread of log sequencing depth.
         dispersion: The variance is mean + dispersion × mean².
+        lead: Add the layer ``unspliced``, whose counts are a third as many and run this far ahead in time.
+            On a line or a tree that holds halfway, and cells are at rest at either end.
         rng: Seed.
 
     Returns:
@@ -87,11 +90,18 @@ def counts(
     shifts = random.normal(0, donor_sd if donors > 1 else 0, (donors, n_genes))
     rates = _Rates(var, level + shifts, strength * random.uniform(0.6, 1.4, n_genes), split, branches)
     chunks = np.array_split(np.arange(n_cells), n_cells * n_genes // _VALUES_AT_ONCE + 1)
-    sample = partial(_sample, rates, time, branch, donor, size, activity, dispersion)
-    jobs = list(zip(chunks, random.spawn(len(chunks)), strict=True))
-    values = sparse.vstack(list(in_parallel(sample, jobs)), format="csr")
+
+    def measured(time: Array, size: Array) -> sparse.csr_matrix:
+        sample = partial(_sample, rates, time, branch, donor, size, activity, dispersion)
+        jobs = list(zip(chunks, random.spawn(len(chunks)), strict=True))
+        return sparse.vstack(list(in_parallel(sample, jobs)), format="csr")
+
     names = pd.Categorical.from_codes(donor, [f"donor{i}" for i in range(donors)])
-    return assemble(values, {"true_time": time, "true_branch": branch, "true_size": size, "donor": names}, var)
+    truth = {"true_time": time, "true_branch": branch, "true_size": size, "donor": names}
+    adata = assemble(measured(time, size), truth, var)
+    if lead is not None:
+        adata.layers["unspliced"] = measured(time + lead * (1 if cycle else 4 * time * (1 - time)), size / 3)
+    return adata
 
 
 def _draw_genes(

@@ -15,6 +15,7 @@ from credtime.genes.core.null import LEVEL
 from credtime.inputs.expression import require_cells
 from credtime.inputs.gene_tests import GeneInputs, GeneOptions, read_gene_inputs
 from credtime.store.records import find_record, is_fit, read_record, read_settings
+from credtime.store.slots import fit_key
 from credtime.store.stored import check_key, store
 from credtime.store.timing import held_out_timing
 from credtime.symbols import with_symbols
@@ -31,7 +32,7 @@ def start_gene_test(adata: AnnData, key: str, options: GeneOptions) -> GeneInput
     """Check the arguments of a test that will be stored under ``key``, with the fit that it follows."""
     check_result_key(adata, key, options.time_key)
     timing = held_out_timing(adata, options.time_key)
-    return read_gene_inputs(adata, options, timing, read_settings(adata, options.time_key))
+    return read_gene_inputs(adata, options, timing, read_settings(adata, fit_key(adata, options.time_key)))
 
 
 def gene_table(adata: AnnData, inputs: GeneInputs, columns: Columns) -> pd.DataFrame:

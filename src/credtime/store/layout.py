@@ -13,12 +13,13 @@ from credtime.errors import InputError
 from credtime.models.trajectory.graph import Graph
 from credtime.models.trajectory.skeleton import Skeleton
 from credtime.prepare.sampling import name_hash
+from credtime.store.clock import graph_on_clock
 from credtime.store.records import find_record, read_record
-from credtime.store.slots import own_entry, own_fates, own_routes
+from credtime.store.slots import fit_key, own_entry, own_fates, own_routes
 
 DOUBTFUL = 0.8  # the support under which a segment is dashed
 
-_BEND = 0.06  # the time over which a segment moves between a node's height and its own
+_BEND = 0.06  # the share of the time over which a segment moves between a node's height and its own
 _THICKNESS = 0.11  # sd of the cells about their segment, where lanes are 1 apart
 _FAN = 2.6  # radians between the outermost lanes on the map
 _SHORTEST = 0.25  # of a lineage's last segment on the map, where all time is 1
@@ -42,22 +43,25 @@ def has_tree(adata: AnnData, key: str) -> bool:
 
 
 def tree_layout(adata: AnnData, key: str, cells: Array) -> TreeLayout:
-    """The segments over time, with the cells at these positions."""
-    graph, time = _read_graph(adata, key), adata.obs[key].to_numpy()[cells]
+    """The segments over time, or over the fit's ages, with the cells at these positions."""
+    time_key, key = key, fit_key(adata, key)
+    graph, time = _read_graph(adata, key), adata.obs[time_key].to_numpy()[cells]
+    graph = graph if key == time_key else graph_on_clock(graph)
     skeleton, times = graph.skeleton, graph.edges[["start", "end"]].to_numpy()
+    longest_bend = _BEND * np.ptp(times)
     of_segment, of_node = _heights(skeleton)
 
     def along(segment: int, when: Array) -> Array:
         """A cell that is earlier than its segment is drawn on the one before."""
         own, (start, end) = skeleton.segments[segment], times[segment]
-        before, bend = skeleton.entering(own.source), max(min(_BEND, (end - start) / 2), 1e-6)
+        before, bend = skeleton.entering(own.source), max(min(longest_bend, (end - start) / 2), 1e-6)
         height = along(before[0], when) if len(before) == 1 else np.full(len(when), of_node[own.source])
         height += (of_segment[segment] - of_node[own.source]) * _eased((when - start) / bend)
         return height + (of_node[own.target] - of_segment[segment]) * _eased(1 + (when - end) / bend)
 
     curves, segments, heights = [], _segments(adata, key, graph, cells), np.zeros(len(cells))
     for segment, (start, end) in enumerate(times):
-        bend = np.linspace(0, min(_BEND, (end - start) / 2), 12)
+        bend = np.linspace(0, min(longest_bend, (end - start) / 2), 12)
         when = np.concatenate([start + bend, end - bend[::-1]])
         curves.append(np.column_stack([when, along(segment, when)]))
         heights[segments == segment] = along(segment, time[segments == segment])
@@ -67,7 +71,10 @@ def tree_layout(adata: AnnData, key: str, cells: Array) -> TreeLayout:
         graph.segments[arm]: np.array([times[arm].mean(), of_segment[arm]]) for arms in graph.merges for arm in arms
     }
     if len(skeleton.starts) > 1:
-        ways |= {name: np.array([0, of_node[node]]) for name, node in zip(graph.starts, skeleton.starts, strict=True)}
+        ways |= {
+            name: np.array([times.min(), of_node[node]])
+            for name, node in zip(graph.starts, skeleton.starts, strict=True)
+        }
     sources = pd.Series([each.source for each in skeleton.segments])
     junctions = graph.edges[["start", "start_lower", "start_upper"]].set_axis(["time", "lower", "upper"], axis=1)
     return TreeLayout(

@@ -13,7 +13,7 @@ from credtime.fit import Diagnostics, Finding
 from credtime.inputs.genes import distinct_positions
 from credtime.store import identity
 from credtime.store.migration import FORMAT_VERSION, Record, migrated
-from credtime.store.slots import entries_of, has_its_own_times, is_ours, own_entry
+from credtime.store.slots import entries_of, fit_key, has_its_own_times, is_ours, own_entry
 
 
 def find_record(adata: AnnData, key: str) -> Record | None:
@@ -127,6 +127,7 @@ def _require_basis(adata: AnnData, key: str, record: Record) -> None:
     basis = record["settings"].get("time_key")
     if basis is None or basis == key:
         return
+    basis = fit_key(adata, basis)
     stored = find_record(adata, basis)
     if "rests_on" in record:
         if stored is not None and read_record(adata, basis)["id"] == record["rests_on"]:

@@ -9,7 +9,7 @@ import pandas as pd
 from anndata import AnnData, ImplicitModificationWarning
 
 from credtime.errors import InputError, listing
-from credtime.labels import distinct_names, lineage_column
+from credtime.labels import CLOCK, distinct_names, lineage_column
 from credtime.store.migration import Record
 from credtime.store.slots import entries_of, own_entry, resting_on
 from credtime.store.text import rewritten
@@ -75,7 +75,7 @@ def _has_the_fits_lineages(adata: AnnData, name: str, key: str) -> bool:
     settings = adata.uns[name]["settings"]
     if settings.get("lineage_key", f"{key}_lineage") != f"{key}_lineage":
         return False
-    return settings["time_key"] == key or _has_the_fits_lineages(adata, settings["time_key"], key)
+    return settings["time_key"] in (key, f"{key}_{CLOCK}") or _has_the_fits_lineages(adata, settings["time_key"], key)
 
 
 def _renamed_record(record: Record, names: Mapping[str, str], change: Callable[[str], str]) -> dict[str, Any]:

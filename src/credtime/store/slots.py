@@ -11,7 +11,7 @@ from anndata import AnnData
 
 from credtime.arrays import Array
 from credtime.errors import InputError
-from credtime.labels import UNDECIDED
+from credtime.labels import CLOCK, UNDECIDED
 
 DECIDED = 0.9  # a cell is labelled with a lineage when its fate is at least this sure
 
@@ -31,6 +31,13 @@ def own_entry(adata: AnnData, key: str, slot: str, name: str) -> Any:
     """The entry ``key_name``, if the result under ``key`` wrote it. A user's entry of that name is not the result's."""
     record, entry = adata.uns.get(key), f"{key}_{name}"
     return getattr(adata, slot).get(entry) if is_ours(record) and (slot, entry) in entries_of(record) else None
+
+
+def fit_key(adata: AnnData, time_key: str) -> str:
+    """The key of the fit whose ages these are. Any other times, and ages that were written over, are their own key."""
+    key = str(time_key).removesuffix(f"_{CLOCK}")
+    is_clock = key != time_key and own_entry(adata, key, "obs", CLOCK) is not None
+    return key if is_clock and not times_were_replaced(adata, time_key) else time_key
 
 
 def own_fates(adata: AnnData, key: str) -> Any:
@@ -68,9 +75,13 @@ def count_decided(fates: pd.DataFrame) -> Array:
 
 
 def resting_on(adata: AnnData, key: str) -> Iterator[str]:
-    """The keys of the results that rest on the times or the result under ``key``, directly or through others."""
+    """The keys of the results that rest on the times or the result under ``key``, directly or through others.
+
+    What rests on a fit's ages rests on the fit.
+    """
+    times = (key,) if own_entry(adata, key, "obs", CLOCK) is None else (key, f"{key}_{CLOCK}")
     for name, record in adata.uns.items():
-        if name != key and is_ours(record) and record.get("settings", {}).get("time_key") == key:
+        if name != key and is_ours(record) and record.get("settings", {}).get("time_key") in times:
             yield name
             yield from resting_on(adata, name)
 
@@ -154,6 +165,8 @@ def _was_edited(adata: AnnData, key: str, entry: Entry) -> bool:
         return True
     if name == key and "n_chains" in record:
         return not has_its_own_times(adata, key)
+    if name == f"{key}_{CLOCK}":
+        return times_were_replaced(adata, name)
     fates = own_fates(adata, key)
     if name == f"{key}_lineage" and isinstance(fates, pd.DataFrame):
         differs = values.to_numpy(object) != np.asarray(decided_lineages(fates), object)

@@ -21,7 +21,7 @@ from credtime.runtime.progress import log
 from credtime.store.fingerprint import fingerprint
 from credtime.store.migration import FORMAT_VERSION
 from credtime.store.records import find_record, fit_behind, is_fit
-from credtime.store.slots import Room, count_decided, decided_lineages, entries_of, is_ours
+from credtime.store.slots import Room, count_decided, decided_lineages, entries_of, fit_key, is_ours
 from credtime.symbols import with_symbols
 
 _version = cache(version)  # each look-up parses a file
@@ -186,9 +186,12 @@ def attach(adata: AnnData, key: str, **slots: Mapping[str, Array]) -> None:
 
 def _basis_of(adata: AnnData, time_key: str | None) -> str | None:
     """The id of the result on which another rests. Times of the user's own have none."""
-    record = None if time_key is None else find_record(adata, time_key)
-    if time_key is not None and is_fit(record):
-        record = fit_behind(adata, time_key)
+    if time_key is None:
+        return None
+    key = fit_key(adata, time_key)
+    record = find_record(adata, key)
+    if is_fit(record):
+        record = fit_behind(adata, key)
     return None if record is None else record.get("id")
 
 

@@ -8,15 +8,18 @@ from anndata import AnnData
 from credtime.errors import InputError
 from credtime.inputs.columns import read_times
 from credtime.models.trajectory.graph import Graph
+from credtime.store.clock import timing_on_clock
 from credtime.store.identity import absent_routes
 from credtime.store.migration import Record
 from credtime.store.records import fit_behind, read_genes, read_record
-from credtime.store.slots import own_entry, own_routes
+from credtime.store.slots import fit_key, own_entry, own_routes
 from credtime.timing import Timing
 
 
 def read_timing(adata: AnnData, time_key: str) -> Timing:
     """Read ``obs[time_key]``, with the folds, draws and fates of the fit that wrote it."""
+    if (key := fit_key(adata, time_key)) != time_key and fit_behind(adata, key) is not None:
+        return timing_on_clock(adata, key, read_timing(adata, key))
     if time_key == "pseudotime" and time_key not in adata.obs:
         raise InputError("There is no obs['pseudotime']. Run ct.tl.trajectory first, or name your own with time_key=.")
     time = read_times(adata, time_key, "time_key")
@@ -66,7 +69,7 @@ def held_out_timing(adata: AnnData, time_key: str) -> Timing:
         from credtime.store.refits import with_refits  # slow to import, and `trajectory` never needs it
 
         return with_refits(adata, time_key, timing)
-    if not len(read_record(adata, time_key)["state"]["recipe"]["given"]):
+    if not len(read_record(adata, fit_key(adata, time_key))["state"]["recipe"]["given"]):
         return timing
     # An embedding that every fold used as it is does not say which genes it was made from.
     fates = None if timing.fates_by_fold is None else timing.fates_by_fold.mean(axis=1, keepdims=True)

@@ -2,6 +2,7 @@ from ._cell_order import cell_order as cell_order
 from ._cgplvm import cgplvm as cgplvm
 from ._cluster_trends import cluster_trends as cluster_trends
 from ._curves import curves as curves
+from ._direction import direction as direction
 from ._drivers import drivers as drivers
 from ._enrichment import enrichment as enrichment
 from ._gene_order import gene_order as gene_order

@@ -17,7 +17,7 @@ from credtime.inputs.lineages import describe_absent, every_name
 from credtime.labels import ALL, UNDECIDED
 from credtime.prepare.formula.design import Formula
 from credtime.store.gene_tables import check_result_key
-from credtime.store.slots import DECIDED, own_choices, own_entry
+from credtime.store.slots import DECIDED, fit_key, own_choices, own_entry
 from credtime.store.stored import store
 from credtime.store.timing import read_timing
 from credtime.timing import Timing
@@ -77,8 +77,9 @@ def progression(
     if not terms.formula:
         raise InputError("covariates is empty. Name the column of obs that holds the conditions.")
     samples, rows = None if comparison.donor is None else comparison.samples(), []
-    fates = own_choices(adata, time_key) if timing.lineages else None
-    outcomes = chain(_outcomes(timing, fates), _arms(timing, own_entry(adata, time_key, "obs", "segment")))
+    key = fit_key(adata, time_key)
+    fates = own_choices(adata, key) if timing.lineages else None
+    outcomes = chain(_outcomes(timing, fates), _arms(timing, own_entry(adata, key, "obs", "segment")))
     for measure, lineage, start, end, values, cells in outcomes:
         overall = float(values[cells, 0].mean()) if cells.any() else np.nan
         for term, shift in zip(terms.names, shifts(values, cells, terms.matrix, samples), strict=True):

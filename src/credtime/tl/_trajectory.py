@@ -10,10 +10,11 @@ from credtime.arrays import Scale
 from credtime.fit import Fit
 from credtime.inputs.ends import Ends, Root, check_branches, label_column, with_ends, with_starts
 from credtime.inputs.genes import Mask
+from credtime.inputs.hints import read_clues
 from credtime.inputs.measurements import read_measurements
-from credtime.models.trajectory.capture import CAPTURE
+from credtime.models.trajectory.capture import CAPTURE, capture_ranks
+from credtime.models.trajectory.directed import Directed
 from credtime.models.trajectory.model import Trajectory
-from credtime.numerics.ranks import ranks
 from credtime.pipeline import Job
 from credtime.prepare.formula.design import Formula
 from credtime.prepare.sampling import Seed
@@ -30,6 +31,7 @@ def trajectory(
     labels: str | None = None,
     cycle: bool | None = None,
     capture_time: str | None = None,
+    unspliced: str | bool = True,
     use_rep: str | Sequence[str] | None = None,
     monotone: bool = False,
     layer: str | None = None,
@@ -63,6 +65,9 @@ def trajectory(
         cycle: Whether to fit a loop. By default one is fitted if the cells lie on a ring and follow nothing else.
             ``False`` also keeps routes from merging. An interval whose lower end is above its upper end wraps past 1.
         capture_time: A column of ``obs`` with the time at which each cell was collected, as a prior on its time.
+            Some may be missing. Every cell then gets an age in those units: ``obs[key_clock]``, with an interval.
+        unspliced: The layer of unspliced or labelled counts, or ``False`` to read none. By default it is told by its
+            name. With no ``root`` those counts find the starts, and with one they check it.
         use_rep: One or several keys of ``obsm`` to fit in place of the genes' components. By default an integrated
             embedding, such as Harmony's, is used if there is one and ``adjust`` is not set. ``"X"`` prevents that.
         monotone: Let each coordinate of a line only rise or only fall.
@@ -85,13 +90,15 @@ def trajectory(
     """
     job = Job.begin(adata, "trajectory", key_added, rng, _FEWEST_CELLS)
     data = read_measurements(adata, layer, scale, use_rep, offer_integrated=adjust is None, named=mask_var)
-    job = job.given(None if isinstance(root, Mapping) else root, data, capture_time)
+    job = job.given(None if isinstance(root, Mapping) else root, data)
     hints = with_starts(adata, job.hints, root, data.expression) if isinstance(root, Mapping) else job.hints
     hints = with_ends(adata, hints, ends, data.expression)
     check_branches(branches, len(hints.ends), len(hints.starts), cycle=cycle, monotone=monotone)
     if labels := label_column(adata, labels, root, ends):
         hints = replace(hints, labels=adata.obs[labels].array)
-    known = {} if hints.capture is None else {CAPTURE: ranks(hints.capture)}
+    capture, layers, unused = read_clues(adata, capture_time, unspliced)
+    hints = replace(hints, capture=capture)
+    known = {} if capture is None else {CAPTURE: capture_ranks(capture, among=capture)}
     settings = {
         "root": root,
         "branches": branches,
@@ -99,8 +106,11 @@ def trajectory(
         "labels": labels,
         "cycle": cycle,
         "capture_time": capture_time,
+        "unspliced": layers.names[0] if layers else None if unspliced is True else False,
         "monotone": monotone,
     }
     may_loop = cycle is None and branches == "auto" and not (hints.ends or monotone)
     model = Trajectory(branches, cycle, monotone, may_loop)
-    return replace(job, hints=hints).run(model, settings, mask_var=mask_var, adjust=adjust, known=known)
+    if layers or capture is not None:
+        model = Directed(**vars(model), layers=layers, capture=capture)
+    return replace(job, hints=hints).run(model, settings, mask_var=mask_var, adjust=adjust, known=known, notes=unused)

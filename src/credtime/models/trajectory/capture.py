@@ -2,11 +2,30 @@
 
 import numpy as np
 
-from credtime.models.trajectory.states import Cloud
+from credtime.arrays import Array
+from credtime.models.trajectory.states import Cloud, States
 from credtime.prepare.cells import Cells
 
 CAPTURE = "capture_rank"  # its name in `Cells.known`
 _CAPTURE_SD = 0.12  # of a capture time's rank about the cell's own, at the least
+
+
+def capture_ranks(capture: Array, among: Array) -> Array:
+    """The share of the known times ``among`` that come before each, with ties at their middle. NaN stays NaN."""
+    known = np.sort(among[np.isfinite(among)])
+    before = np.searchsorted(known, capture, "left") + np.searchsorted(known, capture, "right")
+    return np.where(np.isnan(capture), np.nan, before / (2 * len(known)))
+
+
+def state_weights(states: States, cells: Cells, size: int, closed: bool) -> Array:
+    """p(state | cell). A cell with no capture time is placed by its expression alone."""
+    points, blank = cloud_of(cells, size, closed).points, cells.blank
+    timed = ~np.isnan(points[:, -1])
+    if timed.all():
+        return states.marginal(points.shape[1]).posterior(points, blank)
+    weights = states.marginal(size).posterior(points[:, :size], blank)
+    weights[timed] = states.posterior(points[timed], blank[timed])
+    return weights
 
 
 def cloud_of(cells: Cells, size: int, closed: bool = False) -> Cloud:

@@ -115,7 +115,7 @@ def _describe(plan: Plan, lineages: Sequence[str]) -> list[Finding]:
         name = lineages[skeleton.ends.index(end)]
         message = (
             f"The start lies on a ring, and the lineage {name!r} leads back to it. Which way round the cells go is "
-            "arbitrary unless capture_time= sets it. cycle=True fits the ring alone."
+            "arbitrary unless unspliced counts or capture_time= set it. cycle=True fits the ring alone."
         )
         findings.append(Finding("note", "loop", message))
     return findings

@@ -12,7 +12,7 @@ from credtime.engine.contract import Fitted, State
 from credtime.engine.folds import FittedFolds
 from credtime.engine.posterior import OnGrid
 from credtime.fit import ARBITRARY_DIRECTION, Diagnostics, Placement
-from credtime.models.trajectory.capture import cloud_of
+from credtime.models.trajectory.capture import state_weights
 from credtime.models.trajectory.fates import Branching
 from credtime.models.trajectory.line import Line
 from credtime.models.trajectory.states import States
@@ -36,8 +36,7 @@ class FittedFold(Fitted):
 
     def weights(self, cells: Cells) -> Array:
         """p(state | cell)."""
-        points = cloud_of(cells, self.size, self.closed).points
-        return self.states.marginal(points.shape[1]).posterior(points, cells.blank)
+        return state_weights(self.states, cells, self.size, self.closed)
 
     def posterior(self, cells: Cells) -> Iterator[OnGrid]:
         weights = self.weights(cells)

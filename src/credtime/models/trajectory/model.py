@@ -15,6 +15,7 @@ from credtime.models.trajectory import checks
 from credtime.models.trajectory.account import Account
 from credtime.models.trajectory.capture import CAPTURE, cloud_of
 from credtime.models.trajectory.clock import Clock, set_clock
+from credtime.models.trajectory.directed_fit import DirectedFit
 from credtime.models.trajectory.edges import single_edge
 from credtime.models.trajectory.fates import branching_of, route_shares
 from credtime.models.trajectory.fitted import FittedFold, FittedTrajectory
@@ -126,7 +127,7 @@ class Trajectory(Model):
 
     @classmethod
     def restore(cls, state: State) -> FittedTrajectory:
-        return FittedTrajectory.from_state(state)
+        return (DirectedFit if "ages" in state else FittedTrajectory).from_state(state)
 
 
 def _fit_plan(plan: Plan, guide: Guide | None, cells: Cells) -> FreshFold:

@@ -96,6 +96,23 @@ class Skeleton:
             self, segments=[replace(each, path=path) for each, path in zip(self.segments, paths, strict=True)]
         )
 
+    def ring(self, end: int) -> list[int]:
+        """The segments on the way round to an end that leads back to its start."""
+        return np.flatnonzero(self.on_lineage[:, self.ends.index(end)]).tolist()
+
+    def turned(self, end: int) -> "Skeleton":
+        """With that ring run the other way round. The ways out of it stay as they are."""
+        ring = self.ring(end)
+        trunk = self.segments[ring[0]]
+        # A trunk of no length only says that a way out leaves at the start.
+        start = self.returns[end] if np.ptp(trunk.path, axis=0).any() else trunk.target
+        swap, segments = {start: end, end: start}, list(self.segments)
+        for number in ring[start == trunk.target :]:
+            each = segments[number]
+            source, target = (swap.get(node, node) for node in (each.target, each.source))
+            segments[number] = Segment(source, target, each.path[::-1])
+        return _numbered(segments, self.starts, self.ends, self.returns)
+
     def beside(self, other: "Skeleton") -> "Skeleton":
         shift = self.n_nodes
         return Skeleton(
@@ -109,7 +126,7 @@ class Skeleton:
 def skeleton_of(tree: Tree, n_other_starts: int = 0) -> Skeleton:
     """The tree's first tips are further starts, and the others are ends. Routes that meet and stop add to the ends.
 
-    Each segment runs away from the nearer start. A loop through the only start runs one way round.
+    Each segment runs away from the nearer start. A loop through the only start runs one way round, which is arbitrary.
     """
     starts, ends = [0, *tree.tips[:n_other_starts].tolist()], tree.tips[n_other_starts:].tolist()
     means, links, returns = tree.states.means, [tuple(link) for link in tree.links.T.tolist()], {}
@@ -118,10 +135,14 @@ def skeleton_of(tree: Tree, n_other_starts: int = 0) -> Skeleton:
         links = [link for link in links if set(link) != {start, last}] + [(last, len(means))]
         starts, ends, returns = [start], [*ends, len(means)], {len(means): start}
         means = np.vstack([means, means[start]])
-    chains = _without_short_bridges(_chains(links, {*starts, *ends}), {*starts, *ends})
+    chains = _without_short_bridges(chains_between(links, {*starts, *ends}), {*starts, *ends})
     segments = _with_trunks(_directed(chains, means, starts), starts, len(means))
     sources = {each.source for each in segments}
     ends += [node for node in dict.fromkeys(each.target for each in segments) if node not in {*sources, *ends}]
+    return _numbered(segments, starts, ends, returns)
+
+
+def _numbered(segments: list[Segment], starts: list[int], ends: list[int], returns: dict[int, int]) -> Skeleton:
     segments = _in_order(segments, starts, ends)
     number = {node: i for i, node in enumerate(dict.fromkeys([*starts, *(each.target for each in segments)]))}
     return Skeleton(
@@ -142,7 +163,7 @@ def _opening(tree: Tree) -> tuple[int, int] | None:
     return None
 
 
-def _chains(links: Sequence[tuple[int, int]], terminals: Collection[int]) -> list[list[int]]:
+def chains_between(links: Sequence[tuple[int, int]], terminals: Collection[int]) -> list[list[int]]:
     """The runs of states between terminals and junctions. Loose ends are left out."""
     around = defaultdict(set)
     for first, second in links:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from credtime.arrays import Array
+from credtime.labels import CLOCK
 from credtime.report._colours import colours_of
 from credtime.report._packs import as_labels, numbers
 from credtime.report._parts import in_words
@@ -34,6 +35,8 @@ def describe_cells(shared: Shared, cells: Array, color: str | None) -> tuple[dic
         content |= {"lower": lower.to_numpy()[cells], "upper": upper.to_numpy()[cells]}
         widths = (content["upper"] - content["lower"]) % (period or np.inf)
         columns.append({"label": "Width of the 95% interval", "group": "Time", "values": numbers(widths, 3)})
+    if results.time_key == results.key and (age := results.own(CLOCK)) is not None:
+        columns.append({"label": results.age_label, "group": "Time", "values": numbers(age.to_numpy()[cells])})
     for name in _WRITTEN_BY_FIT:
         if (own := results.own(name)) is not None and own.nunique() > 1:
             columns.append(_column(results, own.iloc[cells], name.capitalize(), "Fit"))

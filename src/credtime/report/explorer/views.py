@@ -11,6 +11,7 @@ from credtime.errors import InputError
 from credtime.report._charts import Chart, bars, chart, line, shortened
 from credtime.report._results import Results
 from credtime.report.explorer.sample import Sample
+from credtime.store.arrows import Arrow, map_arrows, tree_arrows
 from credtime.store.layout import DOUBTFUL, route_weights, tree_layout
 from credtime.store.palette import INK
 from credtime.store.plane import Plane, components, curve_through, end_labels, stored_plane, used_genes
@@ -45,6 +46,7 @@ def _map(results: Results, sample: Sample, plane: Plane) -> Chart:
     labels = end_labels(results.timing)
     marks = [_label(labels[name], *path[-1]) for name, path in paths.items() if name in labels]
     marks += [_arrow(paths[""])] if "" in paths else []
+    marks += _directions(map_arrows(results.adata, results.key, plane)) if paths else []
     axes = {axis: {"title": label} | _BARE for axis, label in zip(("xaxis", "yaxis"), plane.labels, strict=True)}
     return chart(traces, "", "", annotations=marks, **axes) | {
         "dots": dict(zip("xy", points[sample.cells].T, strict=True))
@@ -54,7 +56,7 @@ def _map(results: Results, sample: Sample, plane: Plane) -> Chart:
 def tree_view(results: Results, cells: Array) -> Chart | None:
     if results.graph is None:
         return None
-    layout, traces = tree_layout(results.adata, results.key, cells), []
+    layout, traces = tree_layout(results.adata, results.time_key, cells), []
     for curve, support in zip(layout.curves, results.graph.edges["support"], strict=True):
         traces.append(line(curve[:, 0], curve[:, 1], INK, width=1.5, dash="dot" if support < DOUBTFUL else "solid"))
     nodes = layout.junctions
@@ -71,6 +73,7 @@ def tree_view(results: Results, cells: Array) -> Chart | None:
         _label(name, time, height) | {"yshift": 14, "xanchor": "center" if time else "left"}
         for name, (time, height) in layout.ways.items()
     ]
+    marks += _directions(tree_arrows(results.adata, results.key, layout))
     return chart(traces, results.time_label, yaxis=yaxis, annotations=marks) | {"dots": {"y": layout.points[:, 1]}}
 
 
@@ -103,6 +106,16 @@ def _paths(results: Results, plane: Plane) -> dict[str, Array]:
 
 def _label(text: str, x: float, y: float) -> dict[str, Any]:
     return {"text": shortened(text, 16), "x": x, "y": y, "showarrow": False, "bgcolor": "rgba(255,255,255,0.8)"}
+
+
+def _directions(arrows: list[Arrow]) -> list[dict[str, Any]]:
+    """What the unspliced counts say."""
+    marks = []
+    for tail, head, colour, label in arrows:
+        marks.append(_arrow(np.linspace(tail, head, 4)) | {"arrowcolor": colour, "arrowwidth": 2, "arrowsize": 1})
+        look = {"yshift": 10, "font": {"size": 9, "color": colour}}
+        marks.append(_label(label, (tail[0] + head[0]) / 2, max(tail[1], head[1])) | look)
+    return marks
 
 
 def _arrow(path: Array) -> dict[str, Any]:

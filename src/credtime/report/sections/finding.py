@@ -116,9 +116,9 @@ def _precision(results: Results) -> str:
     lower, upper, time = results.own("lower"), results.own("upper"), results.timing.time[results.timing.known]
     if lower is None or upper is None or results.shape == "none":
         return ""
-    period = results.timing.period
+    period, caveat = results.timing.period, " Time is an order, not a clock." * (results.time_key == results.key)
     share = ((upper - lower) % (period or np.inf)).median() / (period or max(np.ptp(time), 1))
-    return f"A typical {results.unit}'s 95% interval spans {share:.0%} of the path. Time is an order, not a clock."
+    return f"A typical {results.unit}'s 95% interval spans {share:.0%} of the path.{caveat}"
 
 
 def _number(value: float) -> str:

@@ -57,8 +57,10 @@ def _lineages(results: Results, drivers: Mapping[str, Sequence[Gene]], color: st
     if results.shape == "tree":
         name, rows = "tree", results.records[results.key]["tree"].rename_axis("segment").reset_index()
     else:
-        name, rows = "edges", graph.edges
-    rows = with_intervals(rows, ["segment", "parent", "from", "to", "lineages", "start", "end", "support"])
+        name, rows = "edges", results.records[results.key]["edges"]
+    rows = with_intervals(
+        rows, ["segment", "parent", "from", "to", "lineages", "start", "end", "clock_start", "support"]
+    )
     finding = _forks(graph) if results.shape == "tree" else _junctions(graph)
     return Section(title, finding, explanation, tables=[Listing(name, rows, "tree")], cards=cards)
 

@@ -1,0 +1,165 @@
+"""Where the cells come from, as unspliced counts show it along a shape that was found from anywhere."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+from scipy.special import ndtri
+
+from credtime.arrays import Array
+from credtime.genes.leads import Lead, Splicing, lead_of
+from credtime.models.trajectory.network import Network
+from credtime.models.trajectory.plan import Plan
+from credtime.models.trajectory.skeleton import chains_between
+from credtime.models.trajectory.states import squared_norms
+
+_SMALLEST_ARM = 0.08  # of the cells: a smaller arm has too few to show its direction
+_WAYPOINTS = 12  # on each path, at which a start is tried
+_CELLS_OF_A_START = 10
+_LEANS = 1.0  # the normal score from which an arm may be a way into a ring
+_SURE = 0.01  # the level at which the counts are taken to show any direction at all
+
+
+def critical(n_tests: int, level: float = 0.05) -> float:
+    """The normal score that chance reaches this often, either way, in any of so many tests."""
+    return float(-ndtri(level / 2 / max(n_tests, 1)))
+
+
+@dataclass(frozen=True)
+class Sources:
+    starts: list[Array]  # the cells of each; none where the counts do not tell
+    in_doubt: bool = False  # the last may be an end, and then the first may be too
+    on_ring: bool = False  # any other place on the ring would do as well
+
+
+class Flow:
+    """A plan's states with no direction, and what the genes say of any path through them."""
+
+    def __init__(self, plan: Plan, splicing: Splicing) -> None:
+        network = Network.along(plan.skeleton, plan.covariance, 1.0)
+        self.points, self.means = plan.points, network.states.means
+        same = np.arange(len(self.means))
+        same[list(plan.skeleton.returns)] = list(plan.skeleton.returns.values())
+        state = same[network.states.misfit(plan.points).argmin(axis=1)]
+        self.links = same[network.links]
+        self.n_cells = np.bincount(state, minlength=len(same))
+        self.pools = splicing.pooled(state, len(same))
+        lengths = np.linalg.norm(np.subtract(*self.means[self.links]), axis=1) + 1e-9
+        graph = sparse.csr_array((lengths, tuple(self.links.astype(np.int32))), shape=(len(same),) * 2)
+        self.distance, self.previous = csgraph.dijkstra(graph, directed=False, return_predecessors=True)
+
+    def path(self, first: int, last: int) -> list[int]:
+        way = [last]
+        while way[-1] != first:
+            way.append(int(self.previous[first, way[-1]]))
+        return way[::-1]
+
+    def waypoints(self, first: int, last: int) -> list[int]:
+        """States that part the cells of a path evenly."""
+        path = self.path(first, last)
+        passed = np.cumsum(self.n_cells[path])
+        return [path[step] for step in np.searchsorted(passed, passed[-1] * np.arange(1, _WAYPOINTS) / _WAYPOINTS)]
+
+    def along(self, states: Sequence[int], *, closed: bool = False) -> Lead:
+        order = np.array(states)
+        return lead_of(self.pools.courses(order, self.n_cells[order]), closed=closed)
+
+    def between(self, first: int, last: int) -> Lead:
+        return self.along(self.path(first, last))
+
+    def cells_at(self, state: int) -> Array:
+        count = min(_CELLS_OF_A_START, len(self.points) // 10)
+        return np.argsort(squared_norms(self.points - self.means[state]), kind="stable")[:count]
+
+    def arms(self) -> dict[int, list[int]]:
+        """For each tip of a large arm, the states from it to the rest. The smallest arms are dropped in turn."""
+        links = [(first, second) for first, second in self.links.T.tolist()]
+        tips = set(np.flatnonzero(np.bincount(self.links.ravel()) == 1).tolist())
+        while True:
+            chains = chains_between(links, tips)
+            arms = {way[0]: way for chain in chains for way in (chain, chain[::-1]) if way[0] in tips}
+            size = {tip: self.n_cells[way[:-1]].sum() for tip, way in arms.items()}
+            if len(chains) < 2 or not tips or min(size.values()) >= _SMALLEST_ARM * len(self.points):
+                return arms
+            tips.remove(min(size, key=size.__getitem__))
+
+    def rings(self) -> list[list[int]]:
+        """The states round each loop."""
+        tree = self.previous[0]
+        rings = []
+        for first, second in self.links.T.tolist():
+            if first != tree[second] and second != tree[first]:
+                out, back = self.path(0, first), self.path(0, second)
+                n_shared = len(set(out) & set(back))
+                rings.append(out[n_shared - 1 :] + back[n_shared:][::-1])
+        return rings
+
+
+def find_sources(flow: Flow, *, one_tip: bool) -> Sources:
+    """A start leads to other tips, and none leads to it. With ``one_tip``, it is one, and not partway along a path."""
+    arms, rings = flow.arms(), flow.rings()
+    inward = {tip: flow.along(way).z for tip, way in arms.items()}
+    ways_in = [tip for tip in sorted(arms, key=lambda tip: -inward[tip]) if inward[tip] > critical(len(arms))]
+    if max(inward.values(), default=0) < _LEANS and (ring := _turning_ring(flow, rings)):
+        junctions = [way[-1] for way in arms.values()]
+        state = max(ring, key=lambda state: (flow.distance[state, junctions].min(initial=np.inf), flow.n_cells[state]))
+        return Sources([flow.cells_at(state)], on_ring=True)
+
+    tips = list(arms)
+    if not tips:
+        return Sources([])
+    if len(tips) == 2 and not (rings or one_tip) and _meet_and_stop(flow, *tips):
+        return Sources([flow.cells_at(tip) for tip in tips])
+    leads = np.zeros((len(tips),) * 2)
+    for first, second in combinations(range(len(tips)), 2):
+        leads[first, second] = flow.between(tips[first], tips[second]).z
+    leads = leads - leads.T
+    best = tips.index(ways_in[0]) if ways_in else int(leads.sum(axis=1).argmax())
+    if not one_tip and (hub := _hub(flow, tips[best], tips)) is not None:
+        return Sources([flow.cells_at(hub)])
+    n_pairs = len(tips) * (len(tips) - 1) // 2
+    if max(leads[best].max(), inward[tips[best]]) < critical(n_pairs + 1, _SURE):
+        return Sources([])
+    leads_on = leads.max(axis=1) > critical(n_pairs)
+    # Nothing tells a rival from the start: it leads on as well, and neither the start nor its own arm leads to it.
+    of_arm = np.array(list(inward.values()))
+    is_rival = leads_on & (leads[best] < critical(1)) & (of_arm > -critical(1))
+    is_rival |= of_arm > critical(1)
+    sure = ways_in or [tips[best]]
+    rivals = [tip for tip, rival in zip(tips, is_rival, strict=True) if rival and tip not in sure]
+    return Sources([flow.cells_at(tip) for tip in sure + rivals], in_doubt=bool(rivals))
+
+
+def _turning_ring(flow: Flow, rings: Sequence[list[int]]) -> list[int] | None:
+    """The first that the cells go round. Two routes that merge also close a loop, but one runs against the other."""
+    for ring in rings:
+        turn = flow.along(ring, closed=True).z
+        halves = [np.roll(ring, -shift * len(ring) // 4)[: len(ring) // 2 + 1].tolist() for shift in range(4)]
+        against = max(-np.sign(turn) * flow.along(half).z for half in halves)
+        if abs(turn) > critical(len(rings), _SURE) and against < critical(len(halves)):
+            return ring
+    return None
+
+
+def _hub(flow: Flow, tip: int, tips: Sequence[int]) -> int | None:
+    """Where even the likeliest tip is an end, the state from which cells go both to it and to the others."""
+    waypoints = sorted({state for other in tips if other != tip for state in flow.waypoints(tip, other)})
+    outward = [[flow.between(state, each).z for each in tips] for state in waypoints]
+    if not any(_both(z[tips.index(tip)], max(np.delete(z, tips.index(tip)))) for z in outward):
+        return None
+    # A p-value stops falling once the genes agree, and their areas go on growing with the length of the way.
+    return max(waypoints, key=lambda state: sum(flow.between(state, each).area.sum() for each in tips))
+
+
+def _meet_and_stop(flow: Flow, first: int, second: int) -> bool:
+    """Whether cells come from both ends of a line."""
+    waypoints = flow.waypoints(first, second)
+    return any(_both(flow.between(first, state).z, flow.between(second, state).z) for state in waypoints)
+
+
+def _both(one: float, other: float) -> bool:
+    """Whether each of two ways from a waypoint is clear, though some waypoint will always seem to have a way."""
+    return min(one, other) > critical(_WAYPOINTS, 0.1)

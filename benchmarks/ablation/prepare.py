@@ -189,7 +189,6 @@ RULES = [
     value(
         "sequencing: so do skewed residuals", "uneven/resid|depth/resid|shallow/.*resid", "values.expression._SKEWED", 0
     ),
-    value("embeddings: more components predict", "embeddings", "components._PREDICTORS", 0),
     value("embeddings: a flat map is predicted by neighbours", "embeddings", "embeddings._MAP", 0),
     value("components: more where they crowd the noise", CORPUS, "gene_maps._CROWDED", 0),
     value("components: a small panel has a fold for each gene", "real/petropoulos", "genes._LEAVE_ONE_OUT_UP_TO", 0),

@@ -24,8 +24,6 @@ from credtime.runtime.blocks import dense, take_rows
 if TYPE_CHECKING:
     from credtime.prepare.recipe import Measurements
 
-_PREDICTORS = 50  # components from which an embedding is predicted
-
 
 @dataclass(frozen=True)
 class Components:
@@ -91,8 +89,7 @@ def _gene_maps(
         nothing = LinearMap(np.zeros((0, 0)), np.zeros((cells.side.shape[1], 0)), np.zeros(0))
         return GeneMaps([nothing] * N_FOLDS, 0)
     depth = learn_depth(data.expression, take_rows(cells.matrix, slice(SAMPLE_CELLS)), cells.size[:SAMPLE_CELLS])
-    fewest = _PREDICTORS if data.embeddings or data.candidates else 0
-    found = learn_gene_maps(cells, depth, names, fewest, seed, asked=asked, closed=closed)
+    found = learn_gene_maps(cells, depth, names, seed, asked=asked, closed=closed)
     if not all(len(each.offset) for each in found.maps):
         raise InputError("Nothing varies between the cells once adjust= is taken out. Use a coarser formula.")
     return found

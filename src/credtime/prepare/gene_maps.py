@@ -41,7 +41,7 @@ class GeneMaps:
 
 
 def learn_gene_maps(
-    cells: Cells, depth_effect: Array, names: pd.Index, fewest: int, seed: int, *, asked: bool, closed: bool
+    cells: Cells, depth_effect: Array, names: pd.Index, seed: int, *, asked: bool, closed: bool
 ) -> GeneMaps:
     """``cells`` are in random order. ``asked`` is as for `learn_effects`."""
     side = cells.side
@@ -70,7 +70,7 @@ def learn_gene_maps(
     if len(spectrum.variance) > _SPARE and np.median(spectrum.variance) < _CROWDED * spectrum.noise:
         size = _MOST_COMPONENTS
     masks = [kept & (cells.gene_folds != fold) for fold in range(cells.n_folds)]
-    axes = fold_loadings(weighted.covariance, masks, min(max(size, fewest), max(len(weighted) // 4, 2)), seed, modules)
+    axes = fold_loadings(weighted.covariance, masks, min(size, max(len(weighted) // 4, 2)), seed, modules)
     ring = None
     if cycle is not None:
         ring = Ring(list(names[cycle.genes]), cycle.depth, beside=cycle.rest is not None, set_aside=not kept.all())

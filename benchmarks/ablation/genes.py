@@ -245,6 +245,13 @@ RULES = [
         "np.nan, weights)",
         "np.nan, 1.0)",
     ),
+    edit(
+        "samples: a third shape for such donors",
+        "conditions/donors",
+        "conditions._between_conditions",
+        "max(spare, 2)",
+        "2",
+    ),
     value("samples: donors that are one time each", SAMPLES, "conditions._LEAST_WITHIN", -1),
     returns("samples: only times that conditions share", SAMPLES, "conditions.on_shared_times", "times"),
     edit(

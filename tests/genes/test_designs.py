@@ -76,7 +76,9 @@ def test_each_donor_at_one_time(annotated, test):
     table = test(adata, time_key="age", sample_key="donor")
     assert (table["qval"][:20] < 0.05).mean() > 0.9
     assert np.mean(table["pval"][20:] < 0.05) < 0.08
-    assert np.mean(test(adata, time_key="age", sample_key="donor", covariates="sex")["pval"] < 0.05) < 0.09
+    by_sex = test(adata, time_key="age", sample_key="donor", covariates="sex")["pval"] < 0.05
+    assert by_sex.mean() < 0.08
+    assert by_sex[:20].sum() <= 3  # these change with age, alike in both sexes
 
 
 def test_any_type_of_covariate_gives_one_result(conditions):

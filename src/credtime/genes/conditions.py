@@ -16,7 +16,7 @@ from credtime.genes.core.pseudobulk import Pools, Pseudobulk, on_each_lineage
 from credtime.genes.core.regression import Residuals, regress
 from credtime.genes.core.samples import Coefficients, Estimates, Noise, Samples, best_of, regress_samples
 from credtime.genes.core.times import Times
-from credtime.numerics.groups import indicator, renumbered
+from credtime.numerics.groups import group_means, indicator, renumbered
 from credtime.numerics.whitening import extended, with_intercept
 
 _N_WINDOWS = 5
@@ -130,13 +130,19 @@ def _between_conditions(times: Times, samples: Samples, known: Array, least: flo
     tested = samples.covariates[present]
     beside = known[present]
     levels = departures.levels(np.ones(len(bulk.bins), bool))
+    shared = None
     if spans_time:
         fits = [regress_samples(departures.slopes(x), noise, block, beside[:, :0], tested) for x in shapes.T]
     else:
-        beside = np.hstack([beside, of_samples[:, :2]])
-        with_levels = np.hstack([beside, tested])
-        fits = [regress_samples(levels, noise, block, with_levels, tested * x[:, None]) for x in of_samples.T[:2]]
-    level = regress_samples(levels, noise, block, beside, tested)
+        # What the shared curve misses passes for a difference, so it gets a third shape where samples allow.
+        ramp = group_means(bulk.bins.ranks()[:, None], renumbered(bulk.bins.sample))
+        spare = len(present) - block.max() - 2 * tested.shape[1] - 3
+        shared = np.hstack([of_samples[:, :2], ramp])[:, : max(spare, 2)]
+        with_levels = np.hstack([shared, tested])
+        fits = [
+            regress_samples(levels, noise, block, beside, tested * x[:, None], with_levels) for x in of_samples.T[:2]
+        ]
+    level = regress_samples(levels, noise, block, beside, tested, shared)
     columns = {"pval": best_of([fit.pval for fit in fits], weights[: len(fits)]), "pval_level": level.pval}
     columns |= _largest_difference(times, samples, known, least, departures, level)
     if least:

@@ -73,12 +73,16 @@ class Coefficients(NamedTuple):
 
 
 def regress_samples(
-    estimates: Estimates, noise: Noise, block: Array | None, known: Array, tested: Array
+    estimates: Estimates, noise: Noise, block: Array | None, known: Array, tested: Array, required: Array | None = None
 ) -> Coefficients:
-    """Weighted least squares of ``tested``, beside ``known`` and an intercept for each ``block``."""
+    """Weighted least squares of ``tested``, beside ``known`` and an intercept for each ``block``.
+
+    ``known`` columns are dropped if they leave the donors no freedom, and ``required`` ones never are.
+    """
+    required = tested[:, :0] if required is None else required
     n_genes, n_samples = estimates.value.shape
     value, sd = np.full((2, n_genes, tested.shape[1]), np.nan)
-    design, terms, n_blocks = _usable_columns(block, known, tested, noise.by_donor)
+    design, terms, n_blocks = _usable_columns(block, tested, required, known, noise.by_donor)
     df = n_samples - n_blocks - design.shape[1]
     count = len(terms)
     if not count or df < noise.by_donor:
@@ -126,9 +130,11 @@ def _within(block: Array | None, weight: Array, values: Array) -> Array:
     return values - ((weight * values) @ member / (weight @ member))[:, block]
 
 
-def _usable_columns(block: Array | None, known: Array, tested: Array, by_donor: bool) -> tuple[Array, list[int], int]:
-    """The tested and then the known columns that add to those before them, which terms those are, and the blocks."""
-    both = np.hstack([tested, known])
+def _usable_columns(
+    block: Array | None, tested: Array, required: Array, known: Array, by_donor: bool
+) -> tuple[Array, list[int], int]:
+    """The columns that add to those before them, which terms those are, and the blocks."""
+    both = np.hstack([tested, required, known])
     rest = _within(block, np.ones((1, len(both))), both.T).T.copy()
     kept = []
     for j, column in enumerate(rest.T):
@@ -139,7 +145,7 @@ def _usable_columns(block: Array | None, known: Array, tested: Array, by_donor: 
     n_blocks = 0 if block is None else int(block.max()) + 1
     # Batches that hold one donor each are the donors, whose differences are the noise.
     if by_donor and len(both) - n_blocks - len(kept) < 2:
-        kept = terms
+        kept = [j for j in kept if j < tested.shape[1] + required.shape[1]]
     return both[:, kept], terms, n_blocks
 
 

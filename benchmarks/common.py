@@ -49,7 +49,8 @@ def slowness() -> float:
 
 
 def spearman(a: Any, b: Any) -> float:
-    return float(stats.spearmanr(a, b).statistic)
+    """Cells that are outside a fit are left out."""
+    return float(stats.spearmanr(a, b, nan_policy="omit").statistic)
 
 
 def rank_draws(draws: np.ndarray) -> np.ndarray:

@@ -22,10 +22,10 @@ from benchmarks.common import run_parts, show
 SEEDS = range(3)
 # The constants that were chosen by the scores of these sets, each with a lower and a higher value than it has.
 CHOICES: dict[str, tuple[Any, Any]] = {
-    "geodesics._NEIGHBOURS": (10, 15),
+    "geodesics._NARROW": (0.3, 1.1),
     "loops._APART": (0.2, 0.3),
-    "pruning._CLEAR": (2.7, 3.3),
-    "pruning._MOST_VARIETY": (2.5, 3.5),
+    "pruning._CLEAR": (2.9, 3.5),
+    "pruning._VARIETY": ((1.3, 2.5), (1.3, 3.5)),
     "pruning._MARKER_WEIGHT": (0.25, 0.55),
     "pruning._SHORT": (0.15, 0.35),
     "pruning._CORNER": (4.0, 12.0),

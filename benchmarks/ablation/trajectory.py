@@ -16,17 +16,19 @@ def _of_cycle(name: str, switch: Switch) -> Rule:
     return Rule(f"cycle: {name}", switches, f"{_CORPUS}|gauntlet/.*cycle", in_recipe=True)
 
 
+_HOODS = "engine.neighbourhoods"
 _END = "pruning._Pruning.end"
 _SEARCH = [
-    _rule("search: components shrink by their noise", Returns("geodesics._signal_scale", "np.ones_like(variance)")),
-    _rule("search: small samples have fewer neighbours", Set("geodesics._CELLS_PER_NEIGHBOUR", 1)),
+    Rule("search: components shrink by their noise", [Returns(f"{_HOODS}._signal_scale", "1 + 0 * variance")], _CORPUS),
+    Rule("search: small samples have fewer neighbours", [Set(f"{_HOODS}._CELLS_PER_NEIGHBOUR", 1)], _CORPUS),
+    _rule("search: ways keep to where cells are common", Set("geodesics._NARROW", 0.0)),
     _rule("search: faint peaks are not tried", Set("geodesics._PERSISTENCE", 0.0)),
     _rule(
         "search: unusual cells are tried as ends",
         Edit("search._search_once", "max(_OUTLIERS, len(tips) // 2)", "0"),
     ),
     _rule("search: repeats on part of the cells", Set("search._REPEATS", (1, 1)), Set("search._KEPT", 1.0)),
-    _rule("search: one repeat's evidence is capped", Set("search._SURE", 1e9)),
+    _rule("search: the better half of the repeats count", Edit("search.search", "[count // 2 :]", "")),
     _rule("search: loops are sought", Returns("search._agreed_loops", "[]")),
     _rule("end: markers add to the evidence", Set("pruning._MARKER_WEIGHT", 0.0)),
     _rule("end: variety raises the bar", Edit(_END, "self.needed", "_CLEAR * 2.5")),
@@ -37,7 +39,6 @@ _SEARCH = [
 _FIT = [
     _rule("curves: the noise has a floor", Set("curves._NOISE_FLOOR", 0.001)),
     _rule("curves: forks are hinges", Set("curves._HINGE", 1.0)),
-    _rule("curves: stiff ones come first", Set("network._SCHEDULE", ((1.0, 2.5),))),
     _rule("curves: a cell has its own noise scale", Set("states._TAIL", 1e4)),
     _rule("clock: times by the cells passed", Set("clock._PACE_WEIGHT", 1.0)),
     _rule("clock: the pace chooses between them", Set("clock._PACE_SD", 1e3)),

@@ -149,6 +149,7 @@ class Placement:
     by_fold: Array | None = None  # cells × folds: the time when that fold of genes is left out
     fates_by_fold: Array | None = None  # cells × folds × routes, which are the lineages where nothing merges
     extras: Mapping[str, Array] = field(default_factory=dict)  # see `Posterior.extras`
+    belonging: Array | None = None  # where it is judged, a cell that is outside has NaN in all the rest
 
     def pooled_times(self, rows: Array) -> Array:
         """A few draws of each of these cells, sorted: how the model spreads its times."""

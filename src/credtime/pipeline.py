@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from anndata import AnnData
 
 from credtime.arrays import Array, Scale
+from credtime.atlas.selection import select_cells
 from credtime.engine.calibration import Calibration
 from credtime.engine.checks import check_fit
 from credtime.engine.contract import Fitted, Hints, Model
@@ -20,6 +22,7 @@ from credtime.inputs.expression import FEWEST_CELLS, require_cells
 from credtime.inputs.genes import Mask, read_mask
 from credtime.inputs.hints import read_hints
 from credtime.inputs.measurements import integrated_embeddings, read_measurements
+from credtime.prepare.coordinates import N_COMPONENTS
 from credtime.prepare.formula.design import Formula, design
 from credtime.prepare.nuisance.plain_batches import choose_batches
 from credtime.prepare.recipe import Measurements, Preparation, Prepared, Recipe
@@ -79,6 +82,7 @@ class Job:
         known: Mapping[str, Array] | None = None,
         notes: Sequence[str] = (),
         findings: Sequence[Finding] = (),
+        place_all: bool = False,
     ) -> Fit:
         """``panel`` has the very genes to use, in place of a choice within ``mask_var``."""
         hints = self.hints
@@ -90,13 +94,20 @@ class Job:
 
         # BLAS rounds differently on more threads, and a sampler would grow that into different draws.
         with one_blas_thread():
+            prepare, membership = partial(self._prepare, known=known or {}, keeps_stages=model.keeps_stages), None
             with step("Finding components" if wanted.components else "Reading the genes"):
-                prepared = self._prepare(wanted, known or {}, keeps_stages=model.keeps_stages)
+                if model.selects_cells:
+                    prepared, membership = select_cells(prepare, wanted, hints, place_all=place_all)
+                    hints = hints.without(membership.outside)
+                else:
+                    prepared = prepare(wanted)
             settings = {**prepared.settings, "root": self.root, "mask_var": mask_var, "rng": self.seed, **settings}
             with step(f"Fitting {self.name}"):
                 fitted = _fit(model.adapted(prepared), prepared, hints, rng)
             prepared = _with_coordinates(prepared, fitted.n_coordinates)
             placed = fitted.sampled(prepared.cells, rng) or place(fitted, prepared.cells)
+            if membership is not None:
+                placed = membership.applied(placed)
             with step("Checking the fit"):
                 calibration = Calibration.learn(fitted, placed, prepared.sample, hints) if fitted.calibrated else None
                 widening = 1.0
@@ -109,6 +120,10 @@ class Job:
         of_input = Diagnostics([*prepared.findings, *findings, *self._unused_embeddings(settings)], {})
         if fitted.calibrated:
             checked += Diagnostics([], {"widening": widening})
+        state = fit_state(prepared.recipe, fitted) | {"calibration": calibration and vars(calibration)}
+        if membership is not None:
+            checked += membership.account(self.data.obs, self.data.symbols[prepared.used], self.key)
+            state["belonging"] = vars(membership.belonging)
         table = summary.genes
         if table is None:
             table = gene_table(self.adata.var_names, prepared, fitted, hints, by_gene)
@@ -123,7 +138,7 @@ class Job:
             diagnostics=fitted.conclude(of_input + checked + summary.diagnostics),
             settings=settings | {"period": 1.0 if fitted.closed else None},
             notes=[*prepared.notes, *mask_notes, *notes, *summary.notes],
-            state=fit_state(prepared.recipe, fitted) | {"calibration": calibration and vars(calibration)},
+            state=state,
             parameters=summary.parameters,
             **slots | {"obs": {**slots.get("obs", {}), **summary.obs}},
         )
@@ -156,5 +171,5 @@ def _with_coordinates(prepared: Prepared, counts: Sequence[int]) -> Prepared:
     """Place the cells with, and store, only those of each fold's coordinates that the fit reads."""
     if not counts:
         return prepared
-    recipe = prepared.recipe.first(counts)
+    recipe = prepared.recipe.first([max(counts[0], N_COMPONENTS), *counts[1:]])  # `Belonging` reads the first fold's
     return prepared._replace(recipe=recipe, cells=replace(prepared.cells, maps=recipe.maps))

@@ -11,8 +11,8 @@ from packaging.utils import canonicalize_name
 import credtime
 from credtime.models.registry import MODELS
 
-DOWNWARDS = """__main__ cli report pl tl io datasets simulate pipeline store inputs timing models genes engine prepare
-fit labels symbols numerics runtime arguments errors arrays __init__ __version__""".split()  # noqa: SIM905
+DOWNWARDS = """__main__ cli report pl tl io datasets simulate pipeline store inputs timing models genes atlas engine
+prepare fit labels symbols numerics runtime arguments errors arrays __init__ __version__""".split()  # noqa: SIM905
 
 
 def test_imports_run_one_way():

@@ -108,7 +108,7 @@ def test_segments_run_away_from_the_starts(paths, loops, other_starts, shape, se
 
 @pytest.fixture
 def fork():
-    network = Network.along(skeleton_of(laid([[START, FORK, UP], [START, FORK, DOWN]])), np.eye(2), 1)
+    network = Network.along(skeleton_of(laid([[START, FORK, UP], [START, FORK, DOWN]])), np.eye(2))
     return network, np.array([2.0, 4, 1])[network.segment] / np.bincount(network.segment)[network.segment]
 
 

@@ -90,7 +90,7 @@ def test_cycle(capture):
 def test_real_lineages(shared, name, count, column, pair, least):
     adata = anndata.read_h5ad(shared / "data" / f"{name}.h5ad")
     ct.tl.trajectory(adata, root=adata.uns["root"], branches=count)
-    cells = adata[adata.obs[column].isin(pair)]
+    cells = adata[adata.obs[column].isin(pair) & adata.obs["pseudotime"].notna()]
     fates, first = cells.obsm["pseudotime_fates"].to_numpy(), (cells.obs[column] == pair[0]).to_numpy()
     side = fates[first].mean(axis=0) > fates[~first].mean(axis=0)
     assert np.mean(side[fates.argmax(axis=1)] == first) >= least

@@ -164,11 +164,8 @@ def test_thirty_two_lineages():
     assert case.adata.obsm["pseudotime_fates"].shape[1] >= 30
 
 
-PANCREAS = pytest.param("pancreas_e15", marks=pytest.mark.xfail(reason="one seed in three misses a rare end"))
-
-
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [PANCREAS, "guo2010", "weinreb2020_larry", "kameneva2021_adrenal"])
+@pytest.mark.parametrize("name", ["pancreas_e15", "guo2010", "weinreb2020_larry", "kameneva2021_adrenal"])
 def test_real_fates(shared, name):
     adata, labels = unlabelled(name)
     assert ct.tl.trajectory(adata, root=adata.uns["root"]).diagnostics.shape == "tree"

@@ -48,7 +48,7 @@ def check_fit(
     earliest = np.zeros(0) if hints.root is None else as_share(placed.lower[hints.root])
     findings = [] if fitted.closed else check_hints(hints, placed.time, earliest, prepared)
     findings += check_direction(hints, fitted)
-    findings += check_columns(prepared, time, settings)
+    findings += check_columns(prepared, placed, settings, has_gap=fitted.checks().has("gap"))
     return by_gene, found + Diagnostics(findings, {})
 
 

@@ -1,8 +1,7 @@
 """Look for something technical that the order follows: depth, or a column of the cells' metadata."""
 
 import re
-from collections.abc import Mapping
-from functools import cache, partial
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,10 @@ import pandas as pd
 
 from credtime.arguments import as_names
 from credtime.arrays import Array
-from credtime.fit import Diagnostics, Finding
+from credtime.engine.columns import Grouping, groupings, lineages_of_one_group, own_columns, share_between
+from credtime.engine.curve import spline_basis
+from credtime.engine.graph import Graph
+from credtime.fit import Diagnostics, Finding, Placement
 from credtime.numerics.ranks import ranks
 from credtime.prepare.formula.design import columns_read
 from credtime.prepare.formula.grammar import quote
@@ -19,18 +21,18 @@ from credtime.prepare.recipe import Prepared
 from credtime.prepare.standardised import standardise
 from credtime.runtime.blocks import Blocks, dense
 
-# Columns that ought to follow the order: times, labels and the results of other tools.
+# It is no news that these follow the order: times, labels, other tools' results, and depth, which has its own check.
 _EXPECTED = re.compile(
     r"(?i)time|tru[et]|stage|(?<![a-z])(?:day|hour|week|age|[dh]p[fi]|dpt|t)s?(?![a-z])|type|cluster|leiden|louvain|"
-    r"state|lineage|branch|segment|fate|annot|label|(?<!orig.)ident|phase|score|entropy|umap|tsne|_snn_|_lower|_upper"
+    r"state|lineage|branch|segment|fate|annot|label|(?<!orig.)ident|phase|score|entropy|umap|tsne|_snn_|_lower|_upper|"
+    r"count|umi|n_?genes|n_?feature|size_?factor"
 )
 _QUALITY = re.compile(r"(?i)mito|(?<![a-z])(?:mt|rb|hb)(?![a-z])|ribo|doublet|scrublet|ambient|contam")
-_DEPTH = re.compile(r"(?i)count|umi|n_?genes|n_?feature|size_?factor")  # judged from the genes themselves
-_MOST_GROUPS = 100
-_CELLS_IN_A_GROUP = 10
 _TOLD = 0.6  # of the variance of the order, or of a leading component
 _LARGE_SHIFT = 4  # times the first component of noise
-_MOST_SUSPECTS = 2
+_MOST_SUSPECTS, _TRIAL_CELLS = 3, 1500
+_BETTER, _SHARED = 2.0, 0.65  # `_shared_course` after adjusting: times that before, and the least
+_DECIDED = 0.9
 _FOLLOWS_DEPTH = 0.8  # a rank correlation
 _COMPONENTS = 10
 
@@ -61,40 +63,87 @@ def leading_points(prepared: Prepared) -> Array:
     return scores * np.linalg.norm(data.transposed_times(scores), axis=0) / len(scores)
 
 
-def check_columns(prepared: Prepared, time: Array, settings: Mapping[str, Any]) -> list[Finding]:
-    """``time`` is the sample's."""
-    obs = prepared.data.obs.iloc[prepared.sample.position]
+def check_columns(
+    prepared: Prepared, placed: Placement, settings: Mapping[str, Any], *, has_gap: bool
+) -> list[Finding]:
+    rows = prepared.sample.position
+    obs, order = own_columns(prepared.data.obs.iloc[rows]), ranks(placed.time[rows])
     modelled = _modelled_columns(obs, settings)
-    order = _unit(ranks(time))
-    points = cache(partial(leading_points, prepared))  # needed only if there are groups
-    findings, suspects = [], []
-    for label, values in obs.items():
-        name = str(label)
-        if name in modelled or ((_DEPTH.search(name) or _EXPECTED.search(name)) and not _QUALITY.search(name)):
-            continue
-        codes, levels = pd.factorize(values.astype(str) if values.dtype == object else values, use_na_sentinel=False)
-        if 2 <= len(levels) <= min(_MOST_GROUPS, len(obs) / _CELLS_IN_A_GROUP):
-            groups = np.eye(len(levels), dtype=np.float32)[codes]
-            targets = np.column_stack([order, _unit(points()[:, :3])])
-            told = np.square(groups.T @ targets).T @ (1 / groups.sum(axis=0)) / len(obs)
-            if told.max() > _TOLD:
-                suspects.append((told, name, groups, values.dtype.kind in "iuf"))
-        elif values.dtype.kind in "iuf" and len(levels) > 2 and values.notna().all():
-            told = (order @ ranks(values.to_numpy(float)) / len(obs)) ** 2 * 12
-            if told > _TOLD:
-                findings.append(_follows(name, quote(name), told, technical=bool(_QUALITY.search(name))))
-    for told, name, groups, is_number in sorted(suspects, key=lambda suspect: -suspect[0].max())[:_MOST_SUSPECTS]:
-        term = f"C({quote(name)})" if is_number else quote(name)
-        effects = effects_on_points(points(), groups[:, 1:] - groups[:, 1:].mean(axis=0), 0, asked=False)
-        if effects.removed > max(effects.kept, _LARGE_SHIFT):
+    groups = list(groupings(obs))
+    findings = [] if placed.fates is None else _check_lineages(groups, placed.fates.iloc[rows], order)
+    told = {}
+    for name, values in obs.items():
+        if values.dtype.kind in "iuf" and values.nunique() > 1 and values.notna().all():
+            told[str(name)] = np.corrcoef(order, ranks(values.to_numpy(float)))[0, 1] ** 2
+    if groups := [each for each in groups if each.name not in modelled]:
+        told |= {each.name: share_between(each.codes, order[:, None])[0] for each in groups}
+        points = leading_points(prepared)
+        if batch := _hidden_batch(groups, points, order):
+            term = f"C({quote(batch.name)})" if batch.levels.dtype.kind in "iuf" else quote(batch.name)
             message = (
-                f"The groups of obs[{name!r}] each hold the same process, shifted apart as batches are. The fit may "
-                f"follow that shift. Unless it is the process, set adjust={term!r} to remove it."
+                f"The groups of obs[{batch.name!r}] each hold the same process, shifted apart as batches are, and "
+                f"their orders agree better without that shift. Set adjust={term!r} to remove it."
             )
             findings.append(Finding("caution", "unadjusted_batch", message))
-        elif told[0] > _TOLD:
-            findings.append(_follows(name, term, told[0], technical=False))
-    return findings
+            del told[batch.name]
+        elif has_gap:
+            findings += _check_islands(groups, points)
+    return findings + [
+        _follows(name, share)
+        for name, share in told.items()
+        if share > _TOLD and name not in modelled and (_QUALITY.search(name) or not _EXPECTED.search(name))
+    ]
+
+
+def _check_lineages(groups: Sequence[Grouping], fates: pd.DataFrame, order: Array) -> list[Finding]:
+    lineage = np.where(fates.max(axis=1) > _DECIDED, fates.to_numpy().argmax(axis=1), -1)
+    for grouping in groups if fates.shape[1] > 1 else ():
+        for number, code, share in lineages_of_one_group(grouping, lineage, order):
+            message = (
+                f"Of the cells of the lineage {fates.columns[number]!r}, {share:.0%} have {grouping.label(code)}, "
+                "though other cells are mixed. It may be peculiar to that group. If so, leave it out of ends=."
+            )
+            return [Finding("caution", "one_group_lineage", message)]
+    return []
+
+
+def _check_islands(groups: Sequence[Grouping], points: Array) -> list[Finding]:
+    told = [
+        share_between(each.codes, points[:, :3]).max() - 0.01 * len(each.levels) for each in groups
+    ]  # the plainest column
+    message = f"obs[{groups[int(np.argmax(told))].name!r}] tells the islands apart."
+    return [Finding("note", "islands_by_column", message)] if max(told) > _TOLD else []
+
+
+def _hidden_batch(groups: Sequence[Grouping], points: Array, order: Array) -> Grouping | None:
+    """A column that parts the cells along a leading component, and whose removal gives a better order."""
+    told = [share_between(each.codes, points[:, :_COMPONENTS]) for each in groups]
+    suspects = sorted((shares.sum(), number) for number, shares in enumerate(told) if shares[:3].max() > _TOLD)
+    for _, number in suspects[:_MOST_SUSPECTS]:
+        codes = groups[number].codes
+        design = np.eye(codes.max() + 1, dtype=np.float32)[codes, 1:]
+        design -= design.mean(axis=0)
+        effects = effects_on_points(points, design, 0, asked=False)
+        if effects.removed > max(effects.kept, _LARGE_SHIFT):
+            adjusted = (points - design @ effects.by_column)[:_TRIAL_CELLS]
+            graph = Graph.of(adjusted * adjusted.std(axis=0))
+            trial = ranks(graph.distance_from(graph.far_end()))
+            before, after = (
+                _shared_course(adjusted, codes[: len(trial)], each) for each in (order[: len(trial)], trial)
+            )
+            if after > max(_BETTER * before, _SHARED):
+                return groups[number]
+    return None
+
+
+def _shared_course(points: Array, codes: Array, order: Array) -> float:
+    """For the typical group, the share of its course along the order that the other groups' cells foretell."""
+    basis, shares = spline_basis(order, 5), []
+    for code in np.flatnonzero(np.bincount(codes) > len(codes) / 50):
+        own = codes == code
+        foretold = basis[own] @ np.linalg.solve(basis[~own].T @ basis[~own] + np.eye(5), basis[~own].T @ points[~own])
+        shares.append(points[own].var(axis=0).sum() - (points[own] - foretold).var(axis=0).sum())
+    return float(np.median(shares) / points.var(axis=0).max())
 
 
 def _modelled_columns(obs: pd.DataFrame, settings: Mapping[str, Any]) -> list[str]:
@@ -104,10 +153,8 @@ def _modelled_columns(obs: pd.DataFrame, settings: Mapping[str, Any]) -> list[st
     return in_formulas + named
 
 
-def _unit(values: Array) -> Array:
-    return (values - values.mean(axis=0)) / (values.std(axis=0) + 1e-30)
-
-
-def _follows(name: str, term: str, share: float, *, technical: bool) -> Finding:
-    message = f"obs[{name!r}] explains {share:.0%} of the order. If that is not biology, set adjust={term!r}."
-    return Finding("caution" if technical else "note", "follows_column", message)
+def _follows(name: str, share: float) -> Finding:
+    message = f"obs[{name!r}] explains {share:.0%} of the order."
+    if _QUALITY.search(name):
+        return Finding("caution", "follows_column", f"{message} If that is not biology, filter the cells by it.")
+    return Finding("note", "follows_column", message)

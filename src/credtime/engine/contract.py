@@ -35,6 +35,11 @@ class Hints:
     def named(self) -> list[Array]:
         return [cells for cells in (self.root, *self.starts.values(), *self.ends.values()) if cells is not None]
 
+    def without(self, cells: Array) -> Self:
+        """These cells are named by no hint."""
+        starts, ends = ({name: own & ~cells for name, own in each.items()} for each in (self.starts, self.ends))
+        return replace(self, root=None if self.root is None else self.root & ~cells, starts=starts, ends=ends)
+
     def take(self, rows: Array) -> Self:
         per_cell = {name: getattr(self, name) for name in ("root", "capture", "labels")}
         taken = {name: values[rows] for name, values in per_cell.items() if values is not None}
@@ -132,6 +137,7 @@ class Model(ABC):
 
     reads_all_cells: ClassVar[bool] = False  # `fit` is given every cell as lazy blocks, and not the sample
     keeps_stages: ClassVar[bool] = False  # it takes out a batch's effect and leaves the batch as late as it is
+    selects_cells: ClassVar[bool] = False  # it leaves out those that do not belong, and gathers rare ones
     spare_genes: ClassVar[float] = 0  # the share of a fit's genes that new cells may lack
 
     @property

@@ -47,7 +47,7 @@ def check_hints(hints: Hints, time: Array, earliest: Array, prepared: Prepared) 
 
 def _check_root(root: Array, time: Array, earliest: Array) -> list[Finding]:
     """A noisy cell is not late unless its interval also leaves out the first half of what it may follow."""
-    before = float(np.mean(time < np.median(time[root])))
+    before = float(np.sum(time < np.median(time[root])) / np.isfinite(time).sum())
     if before < LATE_ROOT + root.mean() / 2 or np.median(earliest) < LATE_ROOT / 2:
         return []
     message = f"The root is not at an end: {before:.0%} of the cells come before it. Check the root."

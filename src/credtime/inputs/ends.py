@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,7 @@ from credtime.prepare.formula.design import column
 from credtime.prepare.values.expression import Expression
 
 Root: TypeAlias = CellSpec | Mapping[str, CellSpec]
+Kinship: TypeAlias = Sequence["str | Kinship"]
 Ends: TypeAlias = str | Sequence[CellSpec] | Mapping[str, CellSpec]
 
 
@@ -55,6 +56,31 @@ def with_ends(adata: AnnData, hints: Hints, ends: Ends | None, expression: Expre
         if any(_mostly_the_same(mask, start) for start in hints.starts.values() or [hints.root] if start is not None):
             raise InputError(f"ends: {name!r} is the same cells as the root. Name cells where a lineage finishes.")
     return replace(hints, ends=cells, genes=np.union1d(hints.genes, markers))
+
+
+def read_clades(tree: Kinship | None, hints: Hints) -> list[list[str]]:
+    """The names in each list within ``tree``. A flat list is one clade."""
+    if tree is None:
+        return []
+    example = "as in tree=[['Beta', 'Delta'], 'Alpha']"
+    if not hints.ends or len(hints.starts) > 1:
+        raise InputError(f"tree= says which of the named ends are sisters, {example}. Give ends=, and one start.")
+    clades: list[list[str]] = []
+
+    def names_in(part: Any) -> list[str]:
+        if not isinstance(part, list | tuple):
+            return [storable_name(str(part))]
+        clades.append([name for each in part for name in names_in(each)])
+        return clades[-1]
+
+    names = names_in(tree)
+    if not isinstance(tree, list | tuple) or not all(clades):
+        raise InputError(f"tree={tree!r} is not a list of ends and of lists of them, {example}.")
+    if unknown := [name for name in names if name not in hints.ends]:
+        raise InputError(f"tree: {listing(unknown)} is not one of the ends, which are {listing(hints.ends)}.")
+    if twice := [name for name in dict.fromkeys(names) if names.count(name) > 1]:
+        raise InputError(f"tree: {listing(twice)} is named twice. Each end has one place, {example}.")
+    return clades[:-1] or clades
 
 
 def _named_cells(

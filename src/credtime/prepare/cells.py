@@ -15,6 +15,8 @@ from credtime.runtime.blocks import Block, Blocks, nonzeros, take_rows
 
 R = TypeVar("R")
 
+GATHERED = "gathered"  # in `Cells.known`, a mask of those that were sought out for being rare
+
 _PER_CELL = ("position", "keys", "size", "nuisance", "embedded")
 
 
@@ -83,6 +85,11 @@ class Cells:
     def side(self) -> Array:
         """All that a `LinearMap` reads besides the genes."""
         return np.hstack([depth_columns(self.size), self.design, self.embedded], dtype=np.float32)
+
+    @property
+    def is_drawn(self) -> Array:
+        """A mask of the cells that were drawn at random, and so show how common each state is."""
+        return ~self.known.get(GATHERED, np.zeros(len(self), bool))
 
     @property
     def blank(self) -> Array:

@@ -20,10 +20,12 @@ from credtime.prepare.gene_maps import Ring
 from credtime.prepare.genes import GeneChoice, assign_folds, choose_genes, describe_expression
 from credtime.prepare.nuisance.batches import describe_effects
 from credtime.prepare.nuisance.columns import Rows, learn_nuisance, replay_nuisance
-from credtime.prepare.sampling import LARGE_SAMPLE_CELLS, SAMPLE_CELLS, cell_keys, first_by_key
+from credtime.prepare.sampling import LARGE_SAMPLE_CELLS, SAMPLE_CELLS, cell_keys, first_by_key, interspersed
 from credtime.prepare.values.expression import Expression
-from credtime.runtime.blocks import Block, Blocks
+from credtime.runtime.blocks import Block, Blocks, nonzeros
 from credtime.symbols import gene_symbols
+
+_PCA_VALUES = 3_500_000  # that are not zero. A deeper cell says more, so fewer are needed
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,8 @@ class Preparation:
     adjust: Formula | None = None
     n_sample: int = SAMPLE_CELLS  # cells that the model learns from
     named: Sequence[Array] = ()  # masks of cells, some of each of which must be in the sample
+    among: Array | None = None  # a mask of the cells to learn from, if not all
+    gathered: Array = field(default_factory=lambda: np.zeros(0, np.intp))  # cells of rare states, to learn from too
     components: bool = True  # give each gene fold its coordinates
     closed: bool = False  # the process is a cycle
     columns: Mapping[str, Array] = field(default_factory=dict)  # without components, those to take of each embedding
@@ -106,13 +110,16 @@ class Recipe:
         expression = data.expression
         nuisance, stored, rows = learn_nuisance(data.obs, wanted.adjust if asked else data.batches)
         keys = cell_keys(data.obs.index, wanted.seed)
-        order = keys.argsort()
-        chosen = first_by_key(keys, wanted.n_sample, wanted.named)
+        among = np.arange(len(keys)) if wanted.among is None else np.flatnonzero(wanted.among)
+        chosen = among[first_by_key(keys[among], wanted.n_sample, [cells[among] for cells in wanted.named])]
         # Components are learned from the other end of the order. Cells that shaped them score too high on them, so
         # where most cells did not, neither should those that shape the curves.
-        for_pca = order[-LARGE_SAMPLE_CELLS:] if wanted.components else order[:0]
-        read = np.isin(np.arange(len(order)), np.r_[chosen, for_pca])
+        for_pca = among[keys[among].argsort()[-LARGE_SAMPLE_CELLS:]] if wanted.components else among[:0]
+        read = np.isin(np.arange(len(keys)), np.r_[chosen, for_pca, wanted.gathered])
         used, block, notes = _read_genes(expression, wanted, read)
+        n_values = max(np.count_nonzero(nonzeros(block)[2]), 1)
+        for_pca = for_pca[-max(_PCA_VALUES * block.shape[0] // n_values, wanted.n_sample) :]
+        chosen, for_pca = (interspersed(rows, wanted.gathered) for rows in (chosen, for_pca))
         fold = assign_folds(data.gene_names, used, wanted.seed) if len(used) else np.zeros(len(data.gene_names), int)
         recipe = cls(
             adjust=stored,

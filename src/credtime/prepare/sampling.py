@@ -49,6 +49,12 @@ def first_by_key(keys: Array, count: int, named: Sequence[Array] = ()) -> Array:
     return order[chosen]
 
 
+def interspersed(rows: Array, others: Array) -> Array:
+    """The positions, with those of the others that they lack spread evenly among them."""
+    others = others[~np.isin(others, rows)]
+    return np.insert(rows, np.linspace(0, len(rows), len(others)).astype(int), others)
+
+
 def subsample(names: pd.Index, size: int, seed: int) -> Array:
     """A mask of ``size`` names, or of all where there are fewer."""
     return as_mask(first_by_key(cell_keys(names, seed), size), len(names))

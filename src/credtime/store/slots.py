@@ -11,7 +11,7 @@ from anndata import AnnData
 
 from credtime.arrays import Array
 from credtime.errors import InputError
-from credtime.labels import CLOCK, UNDECIDED
+from credtime.labels import CLOCK, OUTSIDE, UNDECIDED
 
 DECIDED = 0.9  # a cell is labelled with a lineage when its fate is at least this sure
 
@@ -67,7 +67,9 @@ def decided_lineages(fates: pd.DataFrame) -> pd.Categorical:
     codes = np.full(len(fates), fates.shape[1], np.int16)
     decided, lineage = np.nonzero(fates.to_numpy() >= DECIDED)
     codes[decided] = lineage
-    return pd.Categorical.from_codes(codes, [*fates.columns, UNDECIDED])
+    is_outside = fates.iloc[:, 0].isna().to_numpy()
+    others = [UNDECIDED, OUTSIDE] if is_outside.any() else [UNDECIDED]
+    return pd.Categorical.from_codes(codes + is_outside, [*fates.columns, *others])
 
 
 def count_decided(fates: pd.DataFrame) -> Array:

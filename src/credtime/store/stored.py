@@ -96,6 +96,8 @@ def store_fit(
         "genes": genes.copy(),  # varm does not outlive raw.to_adata() or a default concat
     }
     columns = {"lower": cells.lower, "upper": cells.upper, **(obs or {})}
+    if cells.belonging is not None:
+        columns["belonging"] = cells.belonging
     columns["fit"] = pd.Categorical.from_codes(np.zeros(adata.n_obs, np.int8), [fit_id])
     slots = {
         "obs": {key: cells.time} | {f"{key}_{name}": values for name, values in columns.items()},

@@ -1,13 +1,20 @@
 """Place new cells on an earlier fit."""
 
+from dataclasses import replace
 from os import PathLike
 
+import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from credtime.arrays import Array
+from credtime.atlas.belonging import STRANGE, Belonging
+from credtime.atlas.membership import Membership
+from credtime.atlas.scan import Scan
 from credtime.engine.calibration import Calibration
+from credtime.engine.checks import check_width
 from credtime.engine.place import place
-from credtime.fit import Fit
+from credtime.fit import Diagnostics, Fit
 from credtime.inputs.expression import require_cells
 from credtime.inputs.genes import paired_genes
 from credtime.inputs.reference import like_layer
@@ -19,6 +26,7 @@ from credtime.store.identity import names_when_stored, with_genes
 from credtime.store.migration import Record
 from credtime.store.records import read_diagnostics, read_genes, read_model, rows_at
 from credtime.store.stored import check_key, store_fit
+from credtime.symbols import gene_symbols
 
 
 def project(
@@ -26,6 +34,7 @@ def project(
     *,
     reference: AnnData | str | PathLike[str],
     key: str = "pseudotime",
+    place_all: bool = False,
     layer: str | None = None,
     key_added: str = "pseudotime",
     rng: Seed = 0,
@@ -33,11 +42,13 @@ def project(
     """Place new cells on the curves of an earlier fit, which stay as they are.
 
     Each cell gets the time that it would get in any other company. Writes the same slots as the model did.
+    On a fit of `trajectory`, a cell unlike any of the reference's is ``"outside"``, and many such lower the verdict.
 
     Args:
         adata: The new cells. Genes are matched by name, in any order.
         reference: The AnnData that holds the fit, or its file.
         key: The fit's key in the reference.
+        place_all: Give every cell a time, even one that does not belong.
         layer: The layer of the new cells. By default the one that the fit read.
         key_added: The key under which the result is stored.
         rng: Seed.
@@ -58,7 +69,18 @@ def project(
     placed = place(fitted, cells)
     if calibration := record["state"].get("calibration"):
         placed = Calibration(**calibration).widen(placed, cells.size, fitted.span)[0]
+    diagnostics = _inherited(read_diagnostics(record))
     settings = {name: value for name, value in record["settings"].items() if name != "batch"}
+    if "belonging" in record["state"]:
+        belonging = Belonging(**record["state"]["belonging"])
+        membership = Membership.of(belonging, Scan.of(cells, belonging), STRANGE)
+        membership = membership.keeping(place_all | _were_inside(adata, membership.score, reference, key))
+        placed = membership.applied(placed)
+        diagnostics += membership.account(adata.obs, _symbols(adata, record), key_added, are_new=True)
+        settings["place_all"] = place_all
+    if fitted.span == (0, 1) and (widths := (placed.upper - placed.lower)[np.isfinite(placed.time)]).size:
+        width = np.median(widths % 1 if fitted.closed else widths)
+        diagnostics += check_width(float(width), is_explained=diagnostics.verdict != "good")
     if "layer" in settings:
         settings["layer"] = layer or like_layer(adata, settings["layer"], settings["scale"])
     return store_fit(
@@ -67,13 +89,34 @@ def project(
         model=record["model"],
         cells=placed,
         genes=genes,
-        diagnostics=read_diagnostics(record),
+        diagnostics=diagnostics,
         settings=settings | {"projected": True, "rng": seed},
-        notes=[f"The cells were placed on an earlier {record['model']} fit, whose diagnostics are repeated here."],
+        notes=[f"The cells were placed on an earlier {record['model']} fit, whose doubts are repeated here."],
         state=record["state"],
         reference=record,
         **fitted.slots(placed),
     )
+
+
+def _inherited(of_reference: Diagnostics) -> Diagnostics:
+    """What was found of the curves holds for new cells too, but not what was found of the reference's own cells."""
+    findings = [finding for finding in of_reference.findings if finding.code != "outside"]
+    return replace(of_reference, findings=findings)
+
+
+def _were_inside(adata: AnnData, score: Array, reference: AnnData, key: str) -> Array:
+    """The reference's own cells, known by their names and scores, keep the benefit of the doubt that its fit gave."""
+    if not {key, f"{key}_belonging"} <= set(reference.obs):
+        return np.zeros(adata.n_obs, bool)
+    inside = reference.obs[f"{key}_belonging"][reference.obs[key].notna() & ~reference.obs_names.duplicated()]
+    return np.isclose(inside.reindex(adata.obs_names), score, rtol=0, atol=1e-5)
+
+
+def _symbols(adata: AnnData, record: Record) -> pd.Index:
+    """Of the fit's genes."""
+    names = pd.Index(record["state"]["recipe"].get("expression", {}).get("genes", []))
+    symbols = pd.Series(gene_symbols(adata.var), numbered(adata.var_names))
+    return pd.Index(symbols.reindex(names).fillna(names.to_series()))
 
 
 def _in_the_new_names(adata: AnnData, reference: AnnData, key: str) -> tuple[Record, pd.DataFrame]:

@@ -1,5 +1,6 @@
 """The recommended model."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Literal
@@ -8,7 +9,7 @@ from anndata import AnnData
 
 from credtime.arrays import Scale
 from credtime.fit import Fit
-from credtime.inputs.ends import Ends, Root, check_branches, label_column, with_ends, with_starts
+from credtime.inputs.ends import Ends, Kinship, Root, check_branches, label_column, read_clades, with_ends, with_starts
 from credtime.inputs.genes import Mask
 from credtime.inputs.hints import read_clues
 from credtime.inputs.measurements import read_measurements
@@ -28,12 +29,14 @@ def trajectory(
     root: Root | None = None,
     branches: int | Literal["auto"] = "auto",
     ends: Ends | None = None,
+    tree: Kinship | None = None,
     labels: str | None = None,
     cycle: bool | None = None,
     capture_time: str | None = None,
     unspliced: str | bool = True,
     use_rep: str | Sequence[str] | None = None,
     monotone: bool = False,
+    place_all: bool = False,
     layer: str | None = None,
     mask_var: Mask = None,
     adjust: Formula | None = None,
@@ -53,6 +56,9 @@ def trajectory(
     and ``"candidates"``. A line or a tree also has the table ``"tree"``, a graph ``obsm[key_routes]``, and a forest
     ``obs[key_part]``.
 
+    ``obs[key_belonging]`` says how well the fit explains each cell. One that does not belong to the root's process is
+    ``"outside"``: its time and its fates are NaN.
+
     Args:
         adata: Cells × genes, in memory, on disk or backed by Dask.
         root: Where time starts: a cell's name, ``"column=value"``, a gene that is high there, or a list of these.
@@ -60,6 +66,8 @@ def trajectory(
         branches: ``"auto"`` finds the number of lineages, 1 gives a line, and a larger number is the most to fit.
         ends: Where lineages end, each given like ``root``. A mapping also names them. Each gets its own lineage, and
             no others are fitted unless ``branches`` is a larger number.
+        tree: Which of the named ``ends`` are sisters, as nested lists such as ``[["Beta", "Delta"], "Alpha"]``. The
+            data settles what it leaves open.
         labels: A column of ``obs``. Each lineage is named after the label of its last cells, which never changes the
             fit. By default the column in ``root`` or ``ends``; with none, each lineage's best marker gene.
         cycle: Whether to fit a loop. By default one is fitted if the cells lie on a ring and follow nothing else.
@@ -71,6 +79,7 @@ def trajectory(
         use_rep: One or several keys of ``obsm`` to fit in place of the genes' components. By default an integrated
             embedding, such as Harmony's, is used if there is one and ``adjust`` is not set. ``"X"`` prevents that.
         monotone: Let each coordinate of a line only rise or only fall.
+        place_all: Give every cell a time, and learn from all, even those that do not belong.
         layer: The layer to read, ``"X"`` or ``"raw"``. By default the one from which counts can be had.
         mask_var: The genes to use: a column of ``var``, names or a mask. By default ``var["highly_variable"]``,
             or else the 2,000 most variable.
@@ -103,6 +112,8 @@ def trajectory(
         "root": root,
         "branches": branches,
         "ends": ends,
+        "tree": None if tree is None else json.dumps(tree, default=str),
+        "place_all": place_all,
         "labels": labels,
         "cycle": cycle,
         "capture_time": capture_time,
@@ -110,7 +121,9 @@ def trajectory(
         "monotone": monotone,
     }
     may_loop = cycle is None and branches == "auto" and not (hints.ends or monotone)
-    model = Trajectory(branches, cycle, monotone, may_loop)
+    model = Trajectory(branches, cycle, monotone, may_loop, read_clades(tree, hints))
     if layers or capture is not None:
         model = Directed(**vars(model), layers=layers, capture=capture)
-    return replace(job, hints=hints).run(model, settings, mask_var=mask_var, adjust=adjust, known=known, notes=unused)
+    return replace(job, hints=hints).run(
+        model, settings, mask_var=mask_var, adjust=adjust, known=known, notes=unused, place_all=place_all
+    )

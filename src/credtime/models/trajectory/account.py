@@ -9,8 +9,8 @@ import pandas as pd
 from credtime.arrays import Array
 from credtime.engine.contract import Hints
 from credtime.models.trajectory.edges import Labels, edge_table, route_names, split_table, tree_table
-from credtime.models.trajectory.names import Names, name_groups
-from credtime.models.trajectory.plan import Plan
+from credtime.models.trajectory.names import Names, labels_of, name_groups
+from credtime.models.trajectory.plan import Plan, Terminal
 from credtime.models.trajectory.states import squared_norms
 from credtime.prepare.cells import Cells
 
@@ -21,9 +21,10 @@ class Account:
         # The start is named too, as one more end of the data.
         start = plan.starts[0].last
         around = np.argsort(squared_norms(plan.points - plan.points[start].mean(axis=0)))[:10]
-        groups = [*(end.last for end in plan.ends), start if len(start) > 5 else around]
-        given = [end.name for end in plan.ends]
-        every = name_groups(groups, [end.last for end in plan.left_out], given, cells, plan.points, hints, names)
+        tips = [*plan.ends, Terminal(start if len(start) > 5 else around, np.inf)]
+        wanted = labels_of([*tips, *plan.left_out], hints.labels)
+        groups, others = ([end.last for end in each] for each in (tips, plan.left_out))
+        every = name_groups(groups, others, wanted, cells, plan.points, hints, names)
         n_ends = len(plan.ends)
         self.ends, self.start, self.left_out = every[:n_ends], every[n_ends : n_ends + 1], every[n_ends + 1 :]
         self.labels = Labels([str(each.name) for each in plan.starts], list(self.ends.index))

@@ -20,7 +20,7 @@ from credtime.prepare.nuisance.cycle import PLAIN_HOLE
 
 _SURE = 0.6  # the support that another sample of cells would hardly undo
 _ONE_END = 2.0  # noise sd
-_BACK_TO_BACK = -0.4  # a cosine
+_BACK_TO_BACK = -0.35  # a cosine
 
 
 def check_ring(ring: Ring | None, cycle: bool | None, may_loop: bool) -> tuple[bool, list[Finding]]:
@@ -127,7 +127,7 @@ def _check_start(plan: Plan, lineages: Sequence[str]) -> list[Finding]:
     trunk, sides = skeleton.segments[0], skeleton.leaving(skeleton.segments[0].target)
     if skeleton.shape != "tree" or len(sides) != 2 or arc_length(trunk.path @ whiten)[-1] > _ONE_END:
         return []
-    first, second = (np.subtract(*skeleton.segments[side].path[:4][[-1, 0]]) @ whiten for side in sides)
+    first, second = (np.subtract(*skeleton.segments[side].path[:3][[-1, 0]]) @ whiten for side in sides)
     if first @ second > _BACK_TO_BACK * np.linalg.norm(first) * np.linalg.norm(second):
         return []
     message = (

@@ -36,11 +36,16 @@ def respaced(path: Array, whiten: Array, stride: float, fewest: int = 2) -> Arra
     return path[before] * (1 - within) + path[before + 1] * within
 
 
+def prior_of(occupancy: Array) -> Array:
+    """The share of the cells at each state. An empty one keeps a little."""
+    return (occupancy / occupancy.sum(dtype=float) + 0.02 / len(occupancy)) / 1.02
+
+
 def refine(
     cloud: Cloud, states: States, links: Array, rounds: int, steps: float, held: Sequence[tuple[Array, Array]] = ()
 ) -> States:
     """Curves are smooth over this many ``steps``. Each pair in ``held`` is some cells, and the states they keep to."""
-    n_cells, n_states = len(cloud.points), len(states)
+    n_states = len(states)
     for _ in range(rounds):
         weights = states.posterior(cloud.points)
         for cells, allowed in held:
@@ -49,7 +54,7 @@ def refine(
         precision = steps**4 * _bending(links, occupancy) + np.diag(occupancy + 1e-6)
         means = linalg.cho_solve(linalg.cho_factor(precision, check_finite=False), sums, check_finite=False)
         covariance = floored(cloud.noise_about(means, occupancy, sums, n_states / 3))
-        states = States(means, covariance, (occupancy / n_cells + 0.02 / n_states) / 1.02)
+        states = States(means, covariance, prior_of(occupancy))
     return states
 
 

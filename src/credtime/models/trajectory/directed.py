@@ -19,7 +19,8 @@ from credtime.models.trajectory.checks import require_own_arms
 from credtime.models.trajectory.directed_fit import DirectedFit, on_the_clock
 from credtime.models.trajectory.fitted import FittedTrajectory
 from credtime.models.trajectory.model import PlannedHints, Trajectory
-from credtime.models.trajectory.names import name_groups
+from credtime.models.trajectory.names import labels_of, name_groups
+from credtime.models.trajectory.plan import Terminal
 from credtime.models.trajectory.sources import Flow, Sources, critical, find_sources
 from credtime.models.trajectory.turning import turned_by
 from credtime.prepare.cells import Cells
@@ -102,7 +103,8 @@ class Directed(Trajectory):
         return self._planned(folds, replace(hints, root=masks[0]), rng), only
 
     def _describe(self, sources: Sources, cells: Cells, hints: Hints) -> Finding:
-        named = name_groups(sources.starts, [], [], cells.without(None), cells.points, hints, self.names)
+        wanted = labels_of([Terminal(start, np.inf) for start in sources.starts], hints.labels)
+        named = name_groups(sources.starts, [], wanted, cells.without(None), cells.points, hints, self.names)
         places = listing(f"{name} (cell {cell})" for name, cell in named["cell"].items())
         if sources.on_ring:
             message = f"No root was given, and the cells go round a ring. Time starts on it at {places}."

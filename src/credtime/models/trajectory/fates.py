@@ -37,9 +37,13 @@ class Branching:
 
 
 def route_shares(network: Network) -> Array:
-    """At each fork, cells go on in proportion to those that are found beyond it."""
+    """At each fork, cells go on in proportion to those that are found beyond it.
+
+    A rare lineage's first states lie among other lineages' cells, so no state counts for much more than is typical.
+    """
     skeleton = network.skeleton
-    beyond = skeleton.after @ np.bincount(network.segment, network.states.prior, len(skeleton.segments)) + 1e-9
+    priors = [network.states.prior[chain[1:]] for chain in network.chains]
+    beyond = skeleton.after @ [np.minimum(each, 3 * np.median(each)).sum() for each in priors] + 1e-9
     source = np.array([-1 if each.source in skeleton.starts else each.source for each in skeleton.segments])
     chance = beyond / ((source[:, None] == source) @ beyond)
     return np.exp(np.log(chance) @ skeleton.on_route)

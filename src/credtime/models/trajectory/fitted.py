@@ -61,6 +61,7 @@ class FittedFold(Fitted):
 class FittedTrajectory(FittedFolds):
     """The folds' fits, with the account of their lineages: their names, and the tables of them."""
 
+    span = (0.0, 1.0)
     advice: ClassVar = {"root_inside": "If lineages leave it in several directions, leave out branches=1."}
 
     def __init__(self, fits: Sequence[FittedFold], account: Mapping[str, Any], diagnostics: Diagnostics) -> None:
@@ -117,10 +118,11 @@ class FittedTrajectory(FittedFolds):
         if not self.lineages:
             return {"obsm": obsm, "tables": tables}
         codes = obsm.pop("segment", np.ones((len(placed.time), 1))).argmax(axis=1)
+        codes[np.isnan(placed.time)] = -1
         obs = {"segment": pd.Categorical.from_codes(codes, tables["edges"]["segment"])}
         if "parts" in self.account:
             part, names = pd.factorize(np.asarray(self.account["parts"]))
-            obs["part"] = pd.Categorical.from_codes(part[codes], names)
+            obs["part"] = pd.Categorical.from_codes(np.append(part, -1)[codes], names)
         if len(self.routes) > len(self.lineages) and placed.fates_by_fold is not None:
             obsm["routes"] = pd.DataFrame(super().pool_fates(placed.fates_by_fold), columns=self.routes)
         return {"obsm": obsm, "obs": obs, "tables": tables}

@@ -11,7 +11,7 @@ from credtime.models.trajectory.states import distances
 
 _APART = 3.0  # noise sd at which two routes are clearly distinct: cutting one Gaussian in half gives 2.7
 # Before they are distinct, in the time that routes then take to part as far again. Programmes start slowly.
-_EARLIEST, _LATEST = 4.0, 0.5
+_EARLIEST, _LATEST = 5.0, 0.5
 
 
 def node_times(networks: Sequence[Network], clocks: Sequence[Clock]) -> Array:

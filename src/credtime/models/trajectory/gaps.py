@@ -15,14 +15,16 @@ from credtime.numerics.groups import group_means, renumbered
 _VALLEY = 0.2  # of the lower peak: where the cells thin out further, two islands part
 _SMALLEST = 0.03  # of the cells, for an island to count
 _WIDE, _VERY_WIDE = 0.5, 0.7  # the share of the way between two islands' middles that is empty
-_NO_TRUNK = 0.05  # how much of the way to an end the trunk's cells have come
-_MANY_ENDS = 5
+_NO_TRUNK = 0.1  # how much of the way to an end the trunk's cells have come
+_BETWEEN, _EMPTY = 0.6, 1 / 3
+_MANY_ENDS, _MANY_CELLS = 4, 300  # with fewer cells, those between may simply not have been caught
 
 
 @dataclass(frozen=True)
 class Islands:
     gaps: Array  # along the shortest bridges that join them all, the widest first
     between: float  # the share of the variance along the network that lies between islands
+    empty: float  # the share of the network's states that have hardly any cells
     trunk_progress: float
 
     @classmethod
@@ -39,7 +41,8 @@ class Islands:
         between = middles[island].var(axis=0).sum() / (network.states.means[state].var(axis=0).sum() + 1e-30)
         length, on_trunk = network.distance(), network.skeleton.is_trunk[network.segment]
         progress = np.average(length, weights=counts * on_trunk + 1e-9) / length[network.skeleton.ends].mean()
-        return cls(np.sort([*gaps, 0, 0])[::-1].clip(0, 1), float(between), float(progress))
+        empty = np.mean(counts < counts.mean() / 4)
+        return cls(np.sort([*gaps, 0, 0])[::-1].clip(0, 1), float(between), float(empty), float(progress))
 
 
 def check_gaps(plan: Plan, *, vouched: bool) -> Diagnostics:
@@ -49,11 +52,12 @@ def check_gaps(plan: Plan, *, vouched: bool) -> Diagnostics:
     """
     if plan.skeleton.shape == "forest":
         return Diagnostics([], {})
-    islands = Islands.of(Network.along(plan.skeleton, plan.covariance, 1.0), plan.points)
+    islands = Islands.of(Network.along(plan.skeleton, plan.covariance), plan.points)
     widest, second = islands.gaps[:2]
     measures = {"emptiest_gap": float(widest)}
     # Doublets join some types to others, but then the islands hold most of what varies, and lead off in all directions.
-    are_scattered = widest > _WIDE and islands.between > 0.5 and len(plan.ends) >= _MANY_ENDS
+    are_scattered = widest > _WIDE and islands.between > _BETWEEN and islands.empty > _EMPTY
+    are_scattered &= len(plan.ends) >= _MANY_ENDS and len(plan.points) >= _MANY_CELLS
     if not vouched and islands.trunk_progress < _NO_TRUNK and (second > _VERY_WIDE or are_scattered):
         message = (
             "No trajectory was found: the cells are separate types, with no path of cells between them. Their order "

@@ -4,18 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 from scipy.sparse import csgraph
 
 from credtime.arrays import Array
 from credtime.engine.graph import Graph
+from credtime.engine.neighbourhoods import FEWEST_NEIGHBOURS, Neighbourhoods, means_over
 from credtime.numerics.neighbours import nearest
 from credtime.runtime.kernel import kernel
 
-_NEIGHBOURS = 12
-_CELLS_PER_NEIGHBOUR = 25  # in a small sample, neighbourhoods shrink
-_FEWEST_NEIGHBOURS = 4
+_NARROW = 0.7  # the power of a place's sparseness by which a way through it counts as longer
 _PERSISTENCE = 0.5  # of the local noise, for a peak to be tried as an end
-_SPECTRUM = 20  # with this many components, the last ones are noise
 
 
 @dataclass(frozen=True)
@@ -28,27 +27,33 @@ class Geodesics:
     noise: Array  # each cell's squared distance from its smoothed place
     starts: Array  # a cell for each start
     height: Array  # the distance from the nearest start
-    previous: Array  # the cell before each on the way there; negative at a start
+    previous: Array  # the cell before each on the main way there; negative at a start
+    shortcut: Array  # the same on the shortest way
     territory: Array  # the position of that start
 
     @classmethod
     def of(cls, points: Array, starts: Sequence[Array]) -> "Geodesics":
         """Each start is given by the positions of its cells."""
-        scale = _signal_scale(points.var(axis=0))
-        k = int(np.clip(len(points) // _CELLS_PER_NEIGHBOUR, _FEWEST_NEIGHBOURS, _NEIGHBOURS))
-        mixing = nearest(points * scale, points * scale, k)
-        once = _means(points, mixing)
-        neighbours = nearest(once * scale, once * scale, k)
-        smoothed = _means(once, neighbours)
-        cells = np.array([medoid(smoothed, rows) for rows in starts])
-        graph = Graph.linking(smoothed * scale, neighbours, cells)
-        height, previous, source = csgraph.dijkstra(
-            graph.lengths, directed=False, indices=cells, min_only=True, return_predecessors=True
-        )
-        noise = np.square((points - smoothed) * scale).sum(axis=1)
+        hoods = Neighbourhoods.of(points)
+        cells = np.array([medoid(hoods.smoothed, rows) for rows in starts])
+        graph = Graph.linking(hoods.smoothed * hoods.scale, hoods.after, cells)
+        height, shortcut, source = _from_nearest(graph.lengths, cells)
+        previous = _from_nearest(_by_breadth(graph), cells)[1]
         territory = (source[:, None] == cells).argmax(axis=1)
-        local = _means(points, mixing[:, : k // 2])
-        return cls(points, local, smoothed, mixing, graph, noise, cells, height, previous, territory)
+        local = means_over(points, hoods.before[:, : hoods.before.shape[1] // 2])
+        return cls(
+            points,
+            local,
+            hoods.smoothed,
+            hoods.before,
+            graph,
+            hoods.noise,
+            cells,
+            height,
+            previous,
+            shortcut,
+            territory,
+        )
 
     @property
     def n_neighbours(self) -> int:
@@ -92,7 +97,7 @@ class Geodesics:
         indptr, indices = links.indptr.astype(np.int64), links.indices.astype(np.int64)
         _sweep(falling, indptr, indices, self.height, np.full(n_cells, -1), owner, saddle)
         size = np.bincount(owner, minlength=n_cells)
-        peaks = np.flatnonzero(size >= _FEWEST_NEIGHBOURS)
+        peaks = np.flatnonzero(size >= FEWEST_NEIGHBOURS)
         noise = np.sqrt(np.bincount(owner, self.noise)[peaks] / size[peaks])
         persistence = (self.height - saddle)[peaks] / (noise + 1e-30)
         order = np.argsort(-persistence, kind="stable")
@@ -104,14 +109,18 @@ def medoid(points: Array, rows: Array) -> int:
     return int(rows[np.square(points[rows] - np.median(points[rows], axis=0)).sum(axis=1).argmin()])
 
 
-def _signal_scale(variance: Array) -> Array:
-    """Shrinks each component to the variance that it has beyond the noise."""
-    noise = variance[-5] if len(variance) >= _SPECTRUM else variance[-1] / 2
-    return np.sqrt(np.clip(1 - noise / (variance + 1e-30), 0, 1)).astype(np.float32)
+def _from_nearest(lengths: sparse.csr_array, starts: Array) -> tuple[Array, Array, Array]:
+    return csgraph.dijkstra(lengths, directed=False, indices=starts, min_only=True, return_predecessors=True)
 
 
-def _means(points: Array, neighbours: Array) -> Array:
-    return points.take(neighbours.T, axis=0).mean(axis=0)
+def _by_breadth(graph: Graph) -> sparse.csr_array:
+    """Steps are longer where few cells are around, so that the way to a common state is not through a rare one."""
+    some, lengths = graph.points[::8], graph.lengths.tocoo()
+    radius = np.linalg.norm(
+        graph.points - some[nearest(graph.points, some, min(10, len(some) // 10 + 2))[:, -1]], axis=1
+    )
+    cost = np.maximum(radius / (np.median(radius) + 1e-9), 1) ** _NARROW
+    return sparse.csr_array((lengths.data * (cost[lengths.row] + cost[lengths.col]), lengths.coords), lengths.shape)
 
 
 @kernel()

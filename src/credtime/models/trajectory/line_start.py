@@ -52,7 +52,7 @@ def find_line(
 
     def line_from(start: Array) -> tuple[Line, float]:
         line, gain = fit_line(cloud.take(kept), start[kept], pull[kept], closed=closed, monotone=monotone)
-        return line.timed_by(everyone.points), gain
+        return line.timed_by(everyone.points[cells.is_drawn]), gain
 
     line, gain = line_from(_first_phases(cloud, hints) if closed else _first_times(graph, hints))
     has_genes = len(cells.genes) > _SMALL_PANEL and not cells.embedded.size

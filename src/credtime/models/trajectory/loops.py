@@ -1,5 +1,6 @@
 """Routes that part and meet again: the loops of the Reeb graph of the distance from the start."""
 
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -16,6 +17,7 @@ MEETING = 2.0  # links between the routes where they meet, in neighbourhoods
 
 def find_loops(geodesics: Geodesics) -> list[Array]:
     """Closed paths, each out from the start by one route and back by another."""
+    geodesics = replace(geodesics, previous=geodesics.shortcut)  # along which the height only rises
     height, links = geodesics.height / (geodesics.height.max() + 1e-30), geodesics.links
     loops: list[Array] = []
     is_met = np.zeros(len(height), bool)

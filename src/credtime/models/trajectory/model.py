@@ -31,6 +31,7 @@ from credtime.prepare.cells import Cells
 from credtime.prepare.recipe import Preparation, Prepared
 
 _SAMPLE = 4000  # cells that the curves learn from
+_GATHERED_WEIGHT = 0.01  # in counting cells, that of one which was sought out for being rare
 
 
 @dataclass(frozen=True)
@@ -57,11 +58,13 @@ class Trajectory(Model):
     cycle: bool | None = None
     monotone: bool = False
     may_loop: bool = False
+    clades: Sequence[Sequence[str]] = ()  # of named ends
     # The rest is set by `adapted`.
     has_ring: bool = False
     of_ring: Sequence[Finding] = ()
     names: Names = field(default_factory=Names)
 
+    selects_cells: ClassVar[bool] = True
     spare_genes: ClassVar[float] = 0.1
 
     @property
@@ -84,7 +87,7 @@ class Trajectory(Model):
         if root is None:  # all folds start from the same stand-in
             root = np.isin(np.arange(len(points)), weighted_graph(points).far_end(list(ends.values())))
         starts = {name: np.flatnonzero(cells) for name, cells in (hints.starts or {ROOT: root}).items()}
-        asked = Asked(starts, ends, 1 if self.monotone else self.branches, self.may_loop, self.has_ring)
+        asked = Asked(starts, ends, 1 if self.monotone else self.branches, self.may_loop, self.has_ring, self.clades)
         plan = make_plan(points, folds[0].without(None).matrix, asked, rng)
         # Noise can fill a ring's hole, and still leave its cells near one radius in the plane of its genes.
         is_loop = plan.skeleton.shape == "loop" or (self.has_ring and plan.skeleton.shape in ("line", "tree"))
@@ -138,7 +141,11 @@ def _fit_plan(plan: Plan, guide: Guide | None, cells: Cells) -> FreshFold:
     cloud = cloud_of(cells, size)
     network = fit_network(skeleton, into_fold.T @ plan.covariance @ into_fold, cloud, named)
     weights = network.states.posterior(cloud.points)
-    clock = set_clock(network, weights, size, guide, cells.known.get(CAPTURE))
+    counted = weights
+    if not cells.is_drawn.all():
+        counted = weights * np.where(cells.is_drawn, 1, _GATHERED_WEIGHT).astype(np.float32)[:, None]
+        network = network.holding(counted.sum(axis=0))
+    clock = set_clock(network, counted, size, guide, cells.known.get(CAPTURE))
     reached = np.zeros(len(network.states), bool)
     for lineage, rows in named.items():
         first = np.quantile(weights[rows] @ clock.time, 0.02)

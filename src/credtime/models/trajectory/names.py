@@ -9,6 +9,7 @@ import pandas as pd
 from credtime.arrays import Array
 from credtime.engine.contract import Hints
 from credtime.labels import ROOT, distinct_names
+from credtime.models.trajectory.plan import Terminal
 from credtime.prepare.cells import Cells
 from credtime.runtime.blocks import dense
 
@@ -26,20 +27,18 @@ class Names:
 def name_groups(
     tips: list[Array],
     others: list[Array],
-    given: Sequence[str | None],
+    wanted: Sequence[str],
     cells: Cells,
     places: Array,
     hints: Hints,
     names: Names,
 ) -> pd.DataFrame:
-    """A typical cell and a marker for each group of cells, indexed by its name. The first have the names ``given``.
+    """A typical cell and a marker for each group of cells, indexed by a name that is close to the ``wanted``.
 
     A marker sets its group apart from the ``tips``, of which the ``others`` may be mere copies.
     """
     groups = tips + others
     markers = list(names.genes[_best_markers(cells, groups, len(tips))]) if len(cells.genes) else [""] * len(groups)
-    wanted = ["" if hints.labels is None else _commonest(hints.labels[group]) for group in groups]
-    wanted[: len(given)] = [name or label for name, label in zip(given, wanted, strict=False)]
     typical = [group[np.square(places[group] - places[group].mean(axis=0)).sum(axis=1).argmin()] for group in groups]
     # An edge that leads to a start's name leads back there.
     distinct = distinct_names(wanted, markers, taken=list(hints.starts) or [ROOT])
@@ -57,6 +56,17 @@ def _best_markers(cells: Cells, groups: Sequence[Array], n_rivals: int) -> Array
     return cells.genes[best]
 
 
-def _commonest(labels: Array) -> str:
-    counts = pd.Series(labels).dropna().astype(str).value_counts()
-    return "" if counts.empty else str(counts.index[0])
+def labels_of(ends: Sequence[Terminal], labels: Array | None) -> list[str]:
+    """The commonest of each one's last cells. If an earlier end has that, one that is mostly found on its own arm."""
+    if labels is None:
+        return [""] * len(ends)
+    known = pd.Series(labels).dropna().astype(str)
+    found: list[str] = []
+    for end in ends:
+        options = list(known.reindex(end.last).value_counts().index[:1])
+        if set(options) <= set(found) and end.arm is not None:
+            counts = known.reindex(end.arm).value_counts()
+            shares = (counts / (known.value_counts()[counts.index] + 5)).sort_values(ascending=False)
+            options = [*shares.index[shares > 0.5].difference(found, sort=False), *options]
+        found.append(end.name or next(iter(options), ""))
+    return found

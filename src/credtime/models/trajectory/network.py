@@ -7,12 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.models.trajectory.curves import arc_length, floored, refine, respaced, stride_for
+from credtime.models.trajectory.curves import arc_length, floored, prior_of, refine, respaced, stride_for
 from credtime.models.trajectory.skeleton import Skeleton
 from credtime.models.trajectory.states import Cloud, States, whitening
 
-# (stride, reach) in noise sd. Stiff curves settle in the middle of the cells before finer ones follow them.
-_SCHEDULE = ((1.5, 3.5), (1.0, 2.5))
+_STRIDE, _REACH = 1.0, 2.5  # in noise sd: between states, and over which the curves are smooth
 _ROUNDS = 3
 _HOLDS_ITS_CELLS = 0.75  # the share of a named end's cells that its lineage should get
 
@@ -24,10 +23,10 @@ class Network:
     chains: list[Array]  # each segment's states, from node to node
 
     @classmethod
-    def along(cls, skeleton: Skeleton, covariance: Array, stride: float) -> "Network":
+    def along(cls, skeleton: Skeleton, covariance: Array) -> "Network":
         whiten = whitening(covariance)
         lengths = np.array([arc_length(each.path @ whiten)[-1] for each in skeleton.segments])
-        stride = stride_for((lengths @ skeleton.on_route).max(), stride)
+        stride = stride_for((lengths @ skeleton.on_route).max(), _STRIDE)
         nodes, inner, chains = np.zeros((skeleton.n_nodes, len(covariance))), [], []
         n_states = len(nodes)
         for each in skeleton.segments:
@@ -70,39 +69,28 @@ class Network:
         on = self.skeleton.on_lineage
         return (on[:, lineage] & (on.sum(axis=1) == 1))[self.segment]
 
-    def refined(self, cloud: Cloud, reach: float, held: Mapping[int, Array]) -> "Network":
-        """Curves are smooth over ``reach`` noise sd. The cells in ``held[i]`` keep to lineage i."""
+    def refined(self, cloud: Cloud, held: Mapping[int, Array]) -> "Network":
+        """The cells in ``held[i]`` keep to lineage i."""
         stride = np.median(np.linalg.norm(np.subtract(*self.states.means[self.links]) @ self.states.whiten, axis=1))
         kept = [(cells, self.own_states(lineage)) for lineage, cells in held.items()]
-        steps = min(reach / (stride + 1e-9), 4)
+        steps = min(_REACH / (stride + 1e-9), 4)
         return replace(self, states=refine(cloud, self.states, self.links, _ROUNDS, steps, kept))
 
-    def lengthened(self) -> Skeleton:
-        """A step further at each start and end. A tip reaches only the mean of its cells, and not the last."""
-        paths = []
-        for each, chain in zip(self.skeleton.segments, self.chains, strict=True):
-            path = self.states.means[chain]
-            if each.source in self.skeleton.starts and not self.skeleton.returns:
-                path = np.vstack([2 * path[0] - path[1], path])
-            if each.target in self.skeleton.ends and len(self.skeleton.entering(each.target)) == 1:
-                path = np.vstack([path, 2 * path[-1] - path[-2]])
-            paths.append(path)
-        return self.skeleton.moved(paths)
+    def holding(self, cells: Array) -> "Network":
+        """With so many cells at each state."""
+        return replace(self, states=replace(self.states, prior=prior_of(cells)))
 
 
 def fit_network(skeleton: Skeleton, covariance: Array, cloud: Cloud, held: Mapping[int, Array]) -> Network:
     """The cloud may have further coordinates, of which the skeleton knows nothing yet."""
     added = cloud.points.shape[1] - len(covariance)
     expression = Cloud(np.ascontiguousarray(cloud.points[:, : len(covariance)]), np.zeros(len(covariance)))
-    covariance = floored(covariance)
-    for stride, reach in _SCHEDULE:
-        network = Network.along(skeleton, covariance, stride).refined(expression, reach, held)
-        skeleton, covariance = network.lengthened(), network.states.covariance
+    network = Network.along(skeleton, floored(covariance)).refined(expression, held)
     if added:
         wider = np.eye(cloud.points.shape[1])
-        wider[:-added, :-added] = covariance
+        wider[:-added, :-added] = network.states.covariance
         states = replace(network.states, means=np.pad(network.states.means, [(0, 0), (0, added)]), covariance=wider)
-        network = replace(network, states=states).refined(cloud, reach, held)
+        network = replace(network, states=states).refined(cloud, held)
     return _fair_to(held, network, cloud)
 
 

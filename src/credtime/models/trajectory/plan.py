@@ -10,6 +10,7 @@ from scipy.special import expit
 from credtime.arrays import Array
 from credtime.errors import InputError, listing
 from credtime.models.trajectory.geodesics import Geodesics, medoid
+from credtime.models.trajectory.kinship import with_clades
 from credtime.models.trajectory.parts import find_parts
 from credtime.models.trajectory.pruning import End, Genes
 from credtime.models.trajectory.search import Search, search
@@ -20,7 +21,7 @@ from credtime.numerics.pca import principal_scores
 from credtime.runtime.blocks import Block, take_rows
 
 MOST_LINEAGES = 64
-TENTATIVE = 0.75  # the evidence from which an end is a candidate, and is fitted if the user asks for more lineages
+TENTATIVE = 0.8  # the evidence from which an end is a candidate, and is fitted if the user asks for more lineages
 _LOOP_MAJORITY = 0.85  # of the repeats must find a loop, unless the genes show it too
 _SUPPORT_SLOPE = 5.0  # of the log odds that an end is real, against its log evidence
 
@@ -33,6 +34,11 @@ class Terminal:
     evidence: float
     share: float = 0.0  # of the cells, on its own states
     name: str | None = None  # the user's
+    arm: Array | None = None  # the cells on its own states
+
+    def among(self, rows: Array, n_cells: int) -> "Terminal":
+        arm = None if self.arm is None else rows[self.arm]
+        return replace(self, last=rows[self.last], share=self.share * len(rows) / n_cells, arm=arm)
 
     @property
     def support(self) -> float:
@@ -48,6 +54,7 @@ class Asked:
     branches: int | str
     may_loop: bool
     has_ring: bool = False  # the genes show one
+    clades: Sequence[Sequence[str]] = ()  # of named ends
 
 
 @dataclass(frozen=True)
@@ -64,8 +71,7 @@ class Plan:
     def among(self, points: Array, rows: Array) -> "Plan":
         """The plan of the cells at these ``rows``, as one of all the cells."""
         starts, ends, left_out = (
-            [replace(each, last=rows[each.last], share=each.share * len(rows) / len(points)) for each in group]
-            for group in (self.starts, self.ends, self.left_out)
+            [each.among(rows, len(points)) for each in group] for group in (self.starts, self.ends, self.left_out)
         )
         return replace(self, points=points, starts=starts, ends=ends, left_out=left_out)
 
@@ -128,9 +134,11 @@ def _plan_part(points: Array, genes: Genes, asked: Asked, rng: np.random.Generat
     held = {len(others) + number: cells for number, cells in enumerate(asked.ends.values())}
     tree = _settled(found.tree, [end.number for end in found.given + chosen], points, held)
     skeleton = skeleton_of(tree, len(others))
+    if asked.clades:
+        skeleton = with_clades(skeleton, [frozenset(map(list(asked.ends).index, clade)) for clade in asked.clades])
 
     def terminal(end: End) -> Terminal:
-        return Terminal(end.last, end.evidence, len(end.cells) / len(found.sample))
+        return Terminal(end.last, end.evidence, len(end.cells) / len(found.sample), arm=end.cells)
 
     ends = given[len(others) :] + [terminal(end) for end in chosen]
     for node in skeleton.ends[len(ends) :]:  # where routes meet and stop, or lead back to the start

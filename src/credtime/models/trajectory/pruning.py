@@ -16,7 +16,7 @@ from credtime.models.trajectory.tree import Tree
 from credtime.runtime.blocks import Block, dense, squared
 
 # An end is firm at this many noise sd, times the ratio of the largest variance that the tree leaves to the median.
-_CLEAR, _MOST_VARIETY = 3.0, 3.0
+_CLEAR, _VARIETY = 3.2, (1.3, 3.0)
 _FINEST = 0.1  # the least noise, where the first component's sd is 1: in nearly exact data, finer detail is no shape
 _MARKERS, _MARKER_WEIGHT = 5, 0.4
 _SHORT = 0.25  # of the longest path: a shorter one may be variety among the start's cells
@@ -102,7 +102,7 @@ class _Pruning:
         self.passing[0] += 2  # the start belongs to no end
         self._measure_noise()
         left_over = np.linalg.eigvalsh(self.covariance)
-        self.needed = _CLEAR * min(left_over[-1] / np.median(left_over), _MOST_VARIETY)
+        self.needed = _CLEAR * np.clip(left_over[-1] / np.median(left_over), *_VARIETY)
 
         self.counts = np.bincount(self.state, minlength=len(self.means))
         self.sums = genes.sums(rows, self.state, len(self.means))

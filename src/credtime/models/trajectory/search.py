@@ -1,7 +1,7 @@
 """Where the paths from one start end: lay a tree to every possible end, prune it, and repeat on other cells.
 
-The evidence for the k-th firmest end is averaged over the repeats, which steadies the number of ends. The ends
-themselves are those of the repeat that agrees best with the others.
+The evidence for the k-th firmest end is averaged over the better half of the repeats, since a repeat can lose an end by
+taking a way through it. The ends themselves are those of the repeat that agrees best with the others.
 """
 
 from collections.abc import Sequence
@@ -21,7 +21,6 @@ from credtime.runtime.machine import in_parallel
 _CELLS_IN_ALL, _REPEATS = 16_000, (4, 10)  # a small sample is less steady, and cheaper to repeat
 _KEPT = 0.8  # of the cells, in each repeat
 _OUTLIERS = 6
-_SURE = 2.0  # the most that one repeat's evidence counts for
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ def search(
     evidence = np.zeros((count, max(len(each.given + each.ends) for each in repeats)))
     for row, each in zip(evidence, repeats, strict=True):
         row[: len(each.given + each.ends)] = [end.evidence for end in each.given + each.ends]
-    pooled = np.minimum(evidence, _SURE).mean(axis=0)
+    pooled = np.sort(evidence, axis=0)[count // 2 :].mean(axis=0)
     typical = _most_typical(repeats, int(np.sum(pooled[len(given) :] >= 1)), n_cells)
     ends = [replace(end, evidence=value) for end, value in zip(typical.given + typical.ends, pooled, strict=False)]
     others = [end for end in ends[len(given) :] if end.n_last]
@@ -108,8 +107,9 @@ def _search_once(
 def _most_typical(repeats: Sequence[Search], count: int, n_cells: int) -> Search:
     """The one whose first ``count`` ends are most often among the others' first."""
     agreement = np.zeros(len(repeats))
+    has_enough = [sum(end.evidence >= 1 for end in each.ends) >= count for each in repeats]
     for number, each in enumerate(repeats):
         for other in repeats:
             held = shares_held([end.last for end in each.ends[:count]], other.ends[:count], n_cells) if count else [[0]]
             agreement[number] += np.max(held, axis=1).sum()
-    return repeats[int(agreement.argmax())]
+    return repeats[np.lexsort((agreement, np.array(has_enough)))[-1]]

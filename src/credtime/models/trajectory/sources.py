@@ -39,7 +39,7 @@ class Flow:
     """A plan's states with no direction, and what the genes say of any path through them."""
 
     def __init__(self, plan: Plan, splicing: Splicing) -> None:
-        network = Network.along(plan.skeleton, plan.covariance, 1.0)
+        network = Network.along(plan.skeleton, plan.covariance)
         self.points, self.means = plan.points, network.states.means
         same = np.arange(len(self.means))
         same[list(plan.skeleton.returns)] = list(plan.skeleton.returns.values())

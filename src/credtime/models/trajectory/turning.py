@@ -31,7 +31,7 @@ def turned_by(plan: Plan, splicing: Splicing | None, capture: Array | None) -> t
 
 def _cells_round(plan: Plan, lineage: int) -> Array:
     """The cells on the ring, from its start round to it."""
-    network = Network.along(plan.skeleton, plan.covariance, 1.0)
+    network = Network.along(plan.skeleton, plan.covariance)
     state = network.states.misfit(plan.points).argmin(axis=1)
     cells = np.flatnonzero(plan.skeleton.on_lineage[network.segment[state], lineage])
     return cells[np.argsort(network.distance()[state[cells]], kind="stable")]

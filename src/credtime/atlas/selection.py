@@ -1,0 +1,128 @@
+"""Prepare the cells, leave out foreign islands, gather rare states, and prepare again with what is left."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+
+from credtime.arrays import Array
+from credtime.atlas.belonging import FEWEST_CELLS, STRANGE, STRAY, Belonging, strangeness
+from credtime.atlas.droplets import SHALLOW, empty_groups
+from credtime.atlas.islands import find_islands, foreign_islands
+from credtime.atlas.membership import Membership
+from credtime.atlas.rare import ENOUGH_CELLS, MOST_GATHERED, rare_states
+from credtime.atlas.scan import Scan, nearest_labels
+from credtime.engine.contract import Hints
+from credtime.engine.neighbourhoods import Neighbourhoods
+from credtime.errors import InputError, listing
+from credtime.prepare.cells import GATHERED
+from credtime.prepare.coordinates import N_COMPONENTS
+from credtime.prepare.recipe import Preparation, Prepared
+from credtime.prepare.sampling import first_by_key
+
+Prepare: TypeAlias = Callable[[Preparation], Prepared]
+
+_ROUNDS = 4  # near relatives show as islands only once the components are free of far ones
+_LANDMARKS = 1000
+_ALONE = 0.75  # of the way to the nearest group: a cell with no other so near has no company
+
+
+@dataclass(frozen=True)
+class _Look:
+    """At all the cells, from one sample of the process."""
+
+    wanted: Preparation
+    prepared: Prepared
+    belonging: Belonging
+    scan: Scan
+    is_large: Array  # whether the sample has enough of each group
+
+
+def select_cells(
+    prepare: Prepare, wanted: Preparation, hints: Hints, *, place_all: bool
+) -> tuple[Prepared, Membership]:
+    """The sample has no cell that is outside."""
+    look = _look(prepare, wanted, hints, place_all)
+    keys, among = look.prepared.cells.keys, _among(look.wanted, look.prepared)
+    is_sampled = np.isin(np.arange(len(keys)), look.prepared.sample.position)
+    states = rare_states(look.belonging, look.scan, look.is_large, among)
+    if states := [cells for cells in states if is_sampled[cells].sum() < min(ENOUGH_CELLS, len(cells) / 2)]:
+        gathered = np.concatenate([cells[first_by_key(keys[cells], MOST_GATHERED)] for cells in states])
+        gathered = gathered[~is_sampled[gathered]]
+        look = _look(prepare, replace(look.wanted, gathered=gathered), hints, place_all)
+
+    prepared = look.prepared
+    membership = Membership.of(look.belonging, look.scan, STRAY, ~_among(look.wanted, prepared))
+    if place_all:
+        return prepared, membership.keeping(np.ones(len(keys), bool))
+    for cells in hints.named:
+        if cells.sum() < FEWEST_CELLS or membership.outside[cells].mean() > 0.5:
+            membership = membership.keeping(cells)
+    _require_company(look, hints)
+    sample = prepared.sample
+    return prepared._replace(sample=sample.take(~membership.outside[sample.position])), membership
+
+
+def _look(prepare: Prepare, wanted: Preparation, hints: Hints, place_all: bool) -> _Look:
+    for round_ in range(_ROUNDS + 1):
+        prepared = prepare(wanted)
+        if len(wanted.gathered):
+            prepared = prepared.knowing({GATHERED: np.isin(np.arange(len(prepared.cells)), wanted.gathered)})
+        sample = prepared.sample
+        hoods = Neighbourhoods.of(sample.coordinates[0])
+        belonging = Belonging.learn(sample, hoods.smoothed)
+        group = belonging.group(sample)
+        if place_all or round_ == _ROUNDS or not (left_out := _foreign(prepared, hoods, group, hints)).any():
+            break
+        among = _among(wanted, prepared) & ~left_out
+        for cells in hints.named:
+            among[cells] |= among[cells].mean() < 0.5
+        if among.sum() == _among(wanted, prepared).sum():
+            break
+        wanted = replace(wanted, among=among)
+    counts = np.bincount(group, minlength=len(belonging.centres))
+    sampled = len(sample) / _among(wanted, prepared).sum()
+    favour = np.where((counts < ENOUGH_CELLS) & (sampled < 0.5), MOST_GATHERED * sampled / np.maximum(counts, 1), 0)
+    return _Look(wanted, prepared, belonging, Scan.of(prepared.cells, belonging, favour), counts >= ENOUGH_CELLS)
+
+
+def _among(wanted: Preparation, prepared: Prepared) -> Array:
+    return np.ones(len(prepared.cells), bool) if wanted.among is None else wanted.among
+
+
+def _foreign(prepared: Prepared, hoods: Neighbourhoods, group: Array, hints: Hints) -> Array:
+    """A mask of all the cells: empty droplets, which can bridge any gap, or else those on foreign islands."""
+    sample, expression = prepared.sample, prepared.data.expression
+    if expression is not None and expression.depth and (is_empty := empty_groups(sample, group)).any():
+        return _extended(prepared, group, is_empty) & (prepared.cells.size < SHALLOW)
+    island = find_islands(hoods)
+    return _extended(prepared, island, foreign_islands(sample, hoods, island, hints.take(sample.position)))
+
+
+def _extended(prepared: Prepared, group: Array, is_marked: Array) -> Array:
+    """From a mask of the sample's groups to one of all the cells, each of which goes with the nearest in the sample."""
+    sample, found = prepared.sample, np.zeros(len(prepared.cells), bool)
+    if is_marked.any() and len(sample) < len(found):
+        rows = sample.some(_LANDMARKS, [group == each for each in range(group.max() + 1)])
+        found = nearest_labels(prepared.cells, sample.coordinates[0][rows], is_marked[group[rows]])
+    found[sample.position] = is_marked[group]
+    return found
+
+
+def _require_company(look: _Look, hints: Hints) -> None:
+    """A root may lie far from every large group, but then other cells must lie with it."""
+    sample, names = look.prepared.sample, look.prepared.data.obs.index
+    for cells in hints.starts.values() or ([] if hints.root is None else [hints.root]):
+        if cells.sum() >= FEWEST_CELLS or strangeness(look.scan.measures[cells]).min() < (STRANGE + STRAY) / 2:
+            continue
+        is_root, points = cells[sample.position], sample.coordinates[0][:, :N_COMPONENTS]
+        to_cell, to_group = (
+            np.linalg.norm(points[is_root][:, None] - others, axis=2).min()
+            for others in (points[~is_root], look.belonging.centres)
+        )
+        if to_cell > _ALONE * to_group:
+            raise InputError(
+                f"root: {listing(names[cells])} is a stray cell, unlike all the others, so no path leads from it. "
+                "Give a typical early cell, 'column=value' or a gene, or set place_all=True."
+            )

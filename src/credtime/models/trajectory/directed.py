@@ -52,11 +52,9 @@ class Directed(Trajectory):
     def plan(self, folds: Sequence[Cells], hints: Hints, rng: np.random.Generator) -> Sequence[Hints]:
         hints = replace(hints, capture=self._filled(folds[0]))
         planned, found = self._planned(folds, hints, rng), []
-        if self.splicing is not None and planned.plan is not None and planned.stand_in and not hints.ends:
-            sources = find_sources(Flow(planned.plan, self.splicing), one_tip=self.monotone or self.branches == 1)
-            if sources.starts:
-                planned, sources = self._from_sources(sources, planned, folds, hints, rng)
-                found.append(self._describe(sources, folds[0], hints))
+        if planned.stand_in and not hints.ends and (sources := self._sources(planned)).starts:
+            planned, sources = self._from_sources(sources, planned, folds, hints, rng)
+            found.append(self._describe(sources, folds[0], hints))
         if planned.plan is not None:
             plan, of_rings = turned_by(planned.plan, self.splicing, hints.capture)
             planned, found = replace(planned, plan=plan), found + of_rings
@@ -91,16 +89,24 @@ class Directed(Trajectory):
         assert first.plan is not None
         if sources.on_ring and first.plan.skeleton.returns:
             return replace(first, stand_in=False), replace(sources, starts=[first.plan.starts[0].last])
-        masks = [np.isin(np.arange(len(folds[0])), cells) for cells in sources.starts]
-        if len(masks) > 1:
-            starts = {f"start {number}": cells for number, cells in enumerate(masks, 1)}
-            with suppress(InputError):  # the search may not see them as separate arms
-                planned = self._planned(folds, replace(hints, root=np.any(masks, axis=0), starts=starts), rng)
-                if planned.plan is not None:
-                    require_own_arms(planned.plan)
-                    return planned, sources
-        only = replace(sources, starts=sources.starts[:1], in_doubt=len(masks) > 1)
-        return self._planned(folds, replace(hints, root=masks[0]), rng), only
+        cells = np.arange(len(folds[0]))
+        planned = self._planned(folds, replace(hints, root=np.isin(cells, sources.starts[0])), rng)
+        # A shape that was found from an end may join an arm by its tip, so further starts must show a second time.
+        again = self._sources(planned) if len(sources.starts) > 1 else Sources([])
+        if len(again.starts) < 2:
+            return planned, Sources(sources.starts[:1], on_ring=sources.on_ring)
+        starts = {f"start {number}": np.isin(cells, own) for number, own in enumerate(again.starts, 1)}
+        with suppress(InputError):  # the search may not see them as separate arms
+            several = self._planned(folds, replace(hints, root=np.any([*starts.values()], axis=0), starts=starts), rng)
+            if several.plan is not None:
+                require_own_arms(several.plan)
+                return several, again
+        return planned, Sources(sources.starts[:1], in_doubt=True)
+
+    def _sources(self, planned: DirectedHints) -> Sources:
+        if self.splicing is None or planned.plan is None:
+            return Sources([])
+        return find_sources(Flow(planned.plan, self.splicing), one_tip=self.monotone or self.branches == 1)
 
     def _describe(self, sources: Sources, cells: Cells, hints: Hints) -> Finding:
         wanted = labels_of([Terminal(start, np.inf) for start in sources.starts], hints.labels)

@@ -30,8 +30,8 @@ def critical(n_tests: int, level: float = 0.05) -> float:
 
 @dataclass(frozen=True)
 class Sources:
-    starts: list[Array]  # the cells of each; none where the counts do not tell
-    in_doubt: bool = False  # the last may be an end, and then the first may be too
+    starts: list[Array]  # the cells of each, the likeliest first; none where the counts do not tell
+    in_doubt: bool = False  # one of them may be an end
     on_ring: bool = False  # any other place on the ring would do as well
 
 
@@ -102,7 +102,6 @@ def find_sources(flow: Flow, *, one_tip: bool) -> Sources:
     """A start leads to other tips, and none leads to it. With ``one_tip``, it is one, and not partway along a path."""
     arms, rings = flow.arms(), flow.rings()
     inward = {tip: flow.along(way).z for tip, way in arms.items()}
-    ways_in = [tip for tip in sorted(arms, key=lambda tip: -inward[tip]) if inward[tip] > critical(len(arms))]
     if max(inward.values(), default=0) < _LEANS and (ring := _turning_ring(flow, rings)):
         junctions = [way[-1] for way in arms.values()]
         state = max(ring, key=lambda state: (flow.distance[state, junctions].min(initial=np.inf), flow.n_cells[state]))
@@ -117,20 +116,19 @@ def find_sources(flow: Flow, *, one_tip: bool) -> Sources:
     for first, second in combinations(range(len(tips)), 2):
         leads[first, second] = flow.between(tips[first], tips[second]).z
     leads = leads - leads.T
-    best = tips.index(ways_in[0]) if ways_in else int(leads.sum(axis=1).argmax())
+    of_arm = np.array(list(inward.values()))
+    best = int((leads.sum(axis=1) + of_arm).argmax())
     if not one_tip and (hub := _hub(flow, tips[best], tips)) is not None:
         return Sources([flow.cells_at(hub)])
     n_pairs = len(tips) * (len(tips) - 1) // 2
-    if max(leads[best].max(), inward[tips[best]]) < critical(n_pairs + 1, _SURE):
+    if max(leads[best].max(), of_arm[best]) < critical(n_pairs + 1, _SURE):
         return Sources([])
     leads_on = leads.max(axis=1) > critical(n_pairs)
     # Nothing tells a rival from the start: it leads on as well, and neither the start nor its own arm leads to it.
-    of_arm = np.array(list(inward.values()))
     is_rival = leads_on & (leads[best] < critical(1)) & (of_arm > -critical(1))
-    is_rival |= of_arm > critical(1)
-    sure = ways_in or [tips[best]]
-    rivals = [tip for tip, rival in zip(tips, is_rival, strict=True) if rival and tip not in sure]
-    return Sources([flow.cells_at(tip) for tip in sure + rivals], in_doubt=bool(rivals))
+    others = [each for each in np.flatnonzero(is_rival | (of_arm > critical(1))) if each != best]
+    in_doubt = bool(others) and of_arm[[best, *others]].min() < critical(len(tips))
+    return Sources([flow.cells_at(tips[each]) for each in (best, *others)], in_doubt)
 
 
 def _turning_ring(flow: Flow, rings: Sequence[list[int]]) -> list[int] | None:

@@ -1,6 +1,6 @@
 """Direction from unspliced counts, and ages from capture times.
 
-python -m benchmarks.direction [starts wrong_roots shapes null scvelo ages hidden_times]
+python -m benchmarks.direction [starts wrong_roots shapes null stochastic dynamical ages hidden_times]
 """
 
 import numpy as np
@@ -8,7 +8,7 @@ import pandas as pd
 from anndata import AnnData
 
 import credtime as ct
-from benchmarks.common import real, run_parts, show, spearman, timed
+from benchmarks.common import in_new_process, real, run_parts, show, spearman, timed
 from benchmarks.drawn import drawn
 from credtime.runtime.blocks import dense
 
@@ -134,24 +134,29 @@ def by_credtime(full: AnnData) -> np.ndarray:
     return adata.obs["pseudotime"].to_numpy()
 
 
-def scvelo() -> None:
-    """From counts to an order, with no root. The slow dynamical model runs on the first three sets."""
-    warm, rows = real(TREES[1]), []
-    by_scvelo(warm, "stochastic")
-    by_credtime(real(TREES[0]))
-    by_credtime(warm)
-    for number, name in enumerate(TREES):
+def against(mode: str, names: list[str]) -> list[dict]:
+    """From counts to an order, with no root, once both have compiled their code."""
+    by_scvelo(real(TREES[1]), "stochastic")
+    rows = []
+    for name in names:
         full = real(name)
-        ours = timed(by_credtime, full)
-        row = {"set": name, "rho": spearman(ours.result, full.obs["truth"])}
-        for mode in ("stochastic", "dynamical")[: 2 if number < 3 else 1]:
-            peer = timed(by_scvelo, full, mode)
-            row |= {
-                f"{mode} rho": spearman(peer.result, full.obs["truth"]),
-                f"{mode} CPU over ours": peer.cpu / ours.cpu,
-            }
-        rows.append(row)
-    show("Against scVelo", rows)
+        by_credtime(full)
+        ours, peer = timed(by_credtime, full), timed(by_scvelo, full, mode)
+        rho, of_peer = (spearman(each.result, full.obs["truth"]) for each in (ours, peer))
+        rows.append({"set": name, "rho": rho, "scVelo's": of_peer, "its CPU time over ours": peer.cpu / ours.cpu})
+    return rows
+
+
+def stochastic() -> None:
+    """scVelo 0.3.4's stochastic model needs a NumPy before 2.4."""
+    show("Against scVelo's stochastic model", against("stochastic", TREES))
+    full = real(TREES[0])
+    ours, peer = in_new_process(timed, by_credtime, full)[0], in_new_process(timed, by_scvelo, full, "stochastic")[0]
+    print(f"As the first call of a session, on the pancreas: {peer.cpu / ours.cpu:.3g} times our CPU time")
+
+
+def dynamical() -> None:
+    show("Against scVelo's dynamical model", against("dynamical", TREES[:3]))
 
 
 def aged(full: AnnData, hidden: np.ndarray) -> AnnData:
@@ -212,4 +217,4 @@ def hidden_times() -> None:
 
 
 if __name__ == "__main__":
-    run_parts(starts, wrong_roots, shapes, null, scvelo, ages, hidden_times)
+    run_parts(starts, wrong_roots, shapes, null, stochastic, dynamical, ages, hidden_times)

@@ -20,6 +20,7 @@ from credtime.arrays import Array
 from credtime.runtime.blocks import Block, Blocks, dense, nonzeros
 
 _MOST_GENES = 2000
+_DENSE_CELLS = 5000
 _FEWEST_CELLS = 5  # in which a gene is seen in each layer
 _CELLS_IN_A_BIN, _BINS = 12, (4, 20)
 _ONE_COURSE = 0.6  # the correlation of a gene's two courses from which it votes
@@ -84,7 +85,9 @@ class Layers(NamedTuple):
         young, old = (sparse.csr_array(each.columns(genes).load())[rows.argsort().argsort()] for each in layers)
         rest = old - young
         # A total holds the young RNA too, and would share its noise.
-        return Splicing(genes, [young, old if (rest.data < 0).any() else rest])
+        counts = [young, old if (rest.data < 0).any() else rest]
+        # Dense rows are pooled several times faster.
+        return Splicing(genes, [dense(each) if len(rows) <= _DENSE_CELLS else each for each in counts])
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -51,10 +52,16 @@ class Directed(Trajectory):
 
     def plan(self, folds: Sequence[Cells], hints: Hints, rng: np.random.Generator) -> Sequence[Hints]:
         hints = replace(hints, capture=self._filled(folds[0]))
-        planned, found = self._planned(folds, hints, rng), []
-        if planned.stand_in and not hints.ends and (sources := self._sources(planned)).starts:
-            planned, sources = self._from_sources(sources, planned, folds, hints, rng)
+        sources, found = Sources([]), []
+        if self.splicing is not None and hints.root is None and not hints.ends:
+            # The look has its own stream, so that where it tells nothing the fit is the one without layers.
+            look = replace(self, rough=True)._planned(folds, hints, deepcopy(rng))
+            sources = self._sources(look)
+        if sources.starts and _agree(sources, hints.capture):
+            planned, sources = self._from_sources(sources, folds, hints, rng)
             found.append(self._describe(sources, folds[0], hints))
+        else:
+            planned = self._planned(folds, hints, rng)
         if planned.plan is not None:
             plan, of_rings = turned_by(planned.plan, self.splicing, hints.capture)
             planned, found = replace(planned, plan=plan), found + of_rings
@@ -83,12 +90,9 @@ class Directed(Trajectory):
         return DirectedHints(**vars(super().plan(folds, hints, rng)[0]))
 
     def _from_sources(
-        self, sources: Sources, first: DirectedHints, folds: Sequence[Cells], hints: Hints, rng: np.random.Generator
+        self, sources: Sources, folds: Sequence[Cells], hints: Hints, rng: np.random.Generator
     ) -> tuple[DirectedHints, Sources]:
         """Search again, as if the user had named these starts."""
-        assert first.plan is not None
-        if sources.on_ring and first.plan.skeleton.returns:
-            return replace(first, stand_in=False), replace(sources, starts=[first.plan.starts[0].last])
         cells = np.arange(len(folds[0]))
         planned = self._planned(folds, replace(hints, root=np.isin(cells, sources.starts[0])), rng)
         # A shape that was found from an end may join an arm by its tip, so further starts must show a second time.
@@ -143,6 +147,13 @@ class Directed(Trajectory):
         if capture is None or self.capture is None:
             return cells
         return cells.knowing(**{CAPTURE: capture_ranks(capture, among=self.capture)})
+
+
+def _agree(sources: Sources, capture: Array | None) -> bool:
+    """Whether the starts were collected early. If not, or on a ring, the capture times say where time starts."""
+    if capture is None:
+        return True
+    return not sources.on_ring and all(capture[cells].mean() < capture.mean() for cells in sources.starts)
 
 
 def _learn_ages(prepared: Prepared, capture: Array) -> Learnt:

@@ -59,6 +59,7 @@ class Trajectory(Model):
     monotone: bool = False
     may_loop: bool = False
     clades: Sequence[Sequence[str]] = ()  # of named ends
+    rough: bool = False  # its search, for a first look
     # The rest is set by `adapted`.
     has_ring: bool = False
     of_ring: Sequence[Finding] = ()
@@ -87,7 +88,8 @@ class Trajectory(Model):
         if root is None:  # all folds start from the same stand-in
             root = np.isin(np.arange(len(points)), weighted_graph(points).far_end(list(ends.values())))
         starts = {name: np.flatnonzero(cells) for name, cells in (hints.starts or {ROOT: root}).items()}
-        asked = Asked(starts, ends, 1 if self.monotone else self.branches, self.may_loop, self.has_ring, self.clades)
+        branches = 1 if self.monotone else self.branches
+        asked = Asked(starts, ends, branches, self.may_loop, self.has_ring, self.clades, self.rough)
         plan = make_plan(points, folds[0].without(None).matrix, asked, rng)
         # Noise can fill a ring's hole, and still leave its cells near one radius in the plane of its genes.
         is_loop = plan.skeleton.shape == "loop" or (self.has_ring and plan.skeleton.shape in ("line", "tree"))

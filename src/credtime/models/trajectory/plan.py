@@ -55,6 +55,7 @@ class Asked:
     may_loop: bool
     has_ring: bool = False  # the genes show one
     clades: Sequence[Sequence[str]] = ()  # of named ends
+    rough: bool = False  # the shape is only looked at, and not fitted
 
 
 @dataclass(frozen=True)
@@ -126,7 +127,7 @@ def _plan_part(points: Array, genes: Genes, asked: Asked, rng: np.random.Generat
         paths += [geodesics.path_to_far_side(cells) for cells in asked.ends.values()]
     starts = np.array([medoid(points, cells) for cells in asked.starts.values()])
     majority = (0.5 if asked.has_ring else _LOOP_MAJORITY) if asked.may_loop else None
-    found = search(points, genes, starts, paths, majority, rng)
+    found = search(points, genes, starts, paths, majority, rng, rough=asked.rough)
 
     given = [Terminal(cells, end.evidence, 0, name) for (name, cells), end in zip(named, found.given, strict=True)]
     count = _number_to_add(found, asked)

@@ -19,6 +19,7 @@ from credtime.models.trajectory.tree import Tree, lay_out
 from credtime.runtime.machine import in_parallel
 
 _CELLS_IN_ALL, _REPEATS = 16_000, (4, 10)  # a small sample is less steady, and cheaper to repeat
+_ROUGH_REPEATS = 2
 _KEPT = 0.8  # of the cells, in each repeat
 _OUTLIERS = 6
 
@@ -33,14 +34,21 @@ class Search:
 
 
 def search(
-    points: Array, genes: Genes, starts: Array, given: Sequence[Array], majority: float | None, rng: np.random.Generator
+    points: Array,
+    genes: Genes,
+    starts: Array,
+    given: Sequence[Array],
+    majority: float | None,
+    rng: np.random.Generator,
+    *,
+    rough: bool = False,
 ) -> Search:
     """From the first of the cells ``starts``. The ``given`` paths are part of every tree.
 
     A loop must be found by this ``majority`` of the repeats. With none, no loops are sought.
     """
     n_cells, start = len(points), starts[0]
-    count = int(np.clip(_CELLS_IN_ALL // n_cells, *_REPEATS))
+    count = _ROUGH_REPEATS if rough else int(np.clip(_CELLS_IN_ALL // n_cells, *_REPEATS))
     rest = np.delete(np.arange(n_cells), start)
     samples = [np.r_[start, np.sort(rng.permutation(rest)[: int(_KEPT * n_cells)])] for _ in range(count)]
     graphs = list(in_parallel(lambda rows: Geodesics.of(points[rows], [np.zeros(1, int)]), samples))

@@ -134,12 +134,11 @@ def by_credtime(full: AnnData) -> np.ndarray:
     return adata.obs["pseudotime"].to_numpy()
 
 
-def against(mode: str, names: list[str]) -> list[dict]:
+def against(mode: str, sets: dict[str, AnnData]) -> list[dict]:
     """From counts to an order, with no root, once both have compiled their code."""
     by_scvelo(real(TREES[1]), "stochastic")
     rows = []
-    for name in names:
-        full = real(name)
+    for name, full in sets.items():
         by_credtime(full)
         ours, peer = timed(by_credtime, full), timed(by_scvelo, full, mode)
         rho, of_peer = (spearman(each.result, full.obs["truth"]) for each in (ours, peer))
@@ -149,14 +148,17 @@ def against(mode: str, names: list[str]) -> list[dict]:
 
 def stochastic() -> None:
     """scVelo 0.3.4's stochastic model needs a NumPy before 2.4."""
-    show("Against scVelo's stochastic model", against("stochastic", TREES))
+    large = ct.simulate.counts(10_000, 2000, branches=2, lead=0.1)
+    large.layers["spliced"], large.obs["truth"] = large.X, large.obs["true_time"]
+    sets = {name: real(name) for name in TREES} | {"10,000 simulated cells": large}
+    show("Against scVelo's stochastic model", against("stochastic", sets))
     full = real(TREES[0])
     ours, peer = in_new_process(timed, by_credtime, full)[0], in_new_process(timed, by_scvelo, full, "stochastic")[0]
     print(f"As the first call of a session, on the pancreas: {peer.cpu / ours.cpu:.3g} times our CPU time")
 
 
 def dynamical() -> None:
-    show("Against scVelo's dynamical model", against("dynamical", TREES[:3]))
+    show("Against scVelo's dynamical model", against("dynamical", {name: real(name) for name in TREES[:3]}))
 
 
 def aged(full: AnnData, hidden: np.ndarray) -> AnnData:

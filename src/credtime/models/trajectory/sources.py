@@ -126,8 +126,8 @@ def find_sources(flow: Flow, *, one_tip: bool) -> Sources:
     leads_on = leads.max(axis=1) > critical(n_pairs)
     # Nothing tells a rival from the start: it leads on as well, and neither the start nor its own arm leads to it.
     is_rival = leads_on & (leads[best] < critical(1)) & (of_arm > -critical(1))
-    others = [each for each in np.flatnonzero(is_rival | (of_arm > critical(1))) if each != best]
-    in_doubt = bool(others) and of_arm[[best, *others]].min() < critical(len(tips))
+    others = [each for each in np.flatnonzero(is_rival | (of_arm > critical(1))).tolist() if each != best]
+    in_doubt = bool(others and of_arm[[best, *others]].min() < critical(len(tips)))
     return Sources([flow.cells_at(tips[each]) for each in (best, *others)], in_doubt)
 
 

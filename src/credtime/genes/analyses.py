@@ -26,7 +26,8 @@ from credtime.genes.core.null import LEVEL, benjamini_hochberg, simes
 from credtime.genes.core.pseudobulk import Pseudobulk, for_each_gene, shared
 from credtime.genes.core.samples import Samples
 from credtime.genes.curves import GRID, bands, lineage_curves
-from credtime.genes.drivers import find_drivers
+from credtime.genes.drivers import Contest
+from credtime.genes.stages import Sides
 from credtime.genes.switches.describe import fit_gaussian, fit_switches
 from credtime.genes.switches.dropout import dropout_pvalues, dropout_switches
 from credtime.genes.switches.sigmoid import Form
@@ -110,12 +111,18 @@ def switches(data: GeneData, question: Question, form: Form, zero_inflated: bool
     return tables.finished(columns, data.scale != "log")
 
 
-def drivers(data: GeneData, least: float) -> tuple[Columns, Array]:
-    """Genes × lineages of the columns, on the scale of the predictor, and the curves as `trends` gives them."""
+def drivers(data: GeneData, comparisons: list[Sides], least: float, either_way: bool) -> tuple[Columns, Array]:
+    """Genes × all sides of the columns, on the scale of the predictor, and the curves on the first comparison's."""
     family = FAMILIES["gaussian" if data.scale == "log" else "nb"]
-    work = partial(find_drivers, data.times, least, _curve_fitter(data, family))
-    found = for_each_gene(work, data.values(family), data.times, data.nuisance)
-    curves = _curves(data, family, found)
+    contest = Contest(data.times, comparisons, least, either_way)
+    shown = data.on_sides(comparisons[0].names, comparisons[0].parts)
+    fit_curves = _curve_fitter(shown, family)
+
+    def work(bulk: Pseudobulk) -> Columns:
+        return contest.test(bulk) | {name: x for name, x in fit_curves(bulk).items() if name in ("value", "variance")}
+
+    found = contest.on_one_clock(for_each_gene(work, data.values(family), data.times, data.nuisance))
+    curves = _curves(shown, family, found)
     if "effect" in found:
         top = found.pop("top")
         found["score"] = tables.sure_change(top, found["effect_lower"], family.log_link)

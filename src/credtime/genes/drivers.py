@@ -1,206 +1,154 @@
-"""Which genes are higher on a lineage than on the others.
+"""Which genes are higher on one side of a comparison than on the others.
 
-Lineages have their own clocks, so the end of one is compared with the ends of the others, whenever those come. An end
-is the last quarter of the cells that are on no other lineage.
+The null is that at no stage is the gene higher on this side than on the others at about the same time.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.special import ndtr
 
 from credtime.arrays import Array
-from credtime.genes.core.bins import Bins
-from credtime.genes.core.columns import TESTED, TOO_FEW_CELLS, Columns, only_tested
-from credtime.genes.core.null import LEVEL, SMALLEST_P, Z_95
-from credtime.genes.core.pseudobulk import Pools, Pseudobulk
-from credtime.genes.core.stacks import quadratic_form
+from credtime.genes.core.columns import TESTED, TOO_FEW_CELLS, Columns, only_tested, side_by_side
+from credtime.genes.core.null import LEVEL, SMALLEST_P, Z_95, simes
+from credtime.genes.core.pseudobulk import Pseudobulk
 from credtime.genes.core.times import Times
-from credtime.genes.parting import Courses
+from credtime.genes.levels import Gap, Level, Levels
+from credtime.genes.parting import onsets
+from credtime.genes.stages import Sides, Stages, lay_out
 
-FEWEST_OWN_CELLS = 8
+ONSETS = ("onset", "onset_lower", "onset_upper")
 
-_END_SHARE, _END_CELLS = 0.25, 30
 _MISPLACED = 0.05
-_SHARE_FOR_PULSES = 0.1  # of the test's level
 
 
-class Level(NamedTuple):
-    """Genes × lineages: a mean over some cells."""
+@dataclass(frozen=True)
+class Contest:
+    """The tests of all sides of some comparisons, which are the columns of each result."""
 
-    mean: Array
-    variance: Array
-    half_count: Array  # what half a count would add to the mean; 0 for logs
+    times: Times
+    comparisons: list[Sides]
+    least: float
+    either_way: bool  # also give ``pval_lower``, of the gene's being lower
+    _by_fold: dict[int, list[Stages | None]] = field(default_factory=dict)
 
-    def of_others(self, counted: Array) -> "Level":
-        """For each lineage, the average of the other ones that are ``counted``."""
-        count = np.maximum(counted.sum(axis=1, keepdims=True) - counted, 1)
-        mean, variance, half = ((x * counted).sum(axis=1, keepdims=True) - x * counted for x in self)
-        return Level(mean / count, np.maximum(variance, 0) / count**2, np.maximum(half, 0) / count**2)
+    def test(self, bulk: Pseudobulk) -> Columns:
+        """Effects are on the scale of the predictor, and times are the fold's."""
+        levels, status = Levels(bulk), bulk.status()
+        at_a_fork = [sides.until is not None for sides in self.comparisons for _ in sides.names]
+        found = []
+        for stages, is_near in zip(self._stages(bulk), at_a_fork, strict=True):
+            if stages is None or not (status == TESTED).any():
+                untested = np.full(len(status), TOO_FEW_CELLS, object)
+                found.append({"status": untested if stages is None else status})
+            else:
+                found.append(only_tested(self._test_side(levels, stages, is_near), status))
+        return side_by_side(found)
 
-    def highest_z(self, share: Array) -> Array:
-        """If m cells carry a gene, however much of it, their all being in one ``share`` has a chance of shareᵐ."""
-        carriers = (np.abs(self.mean) + self.half_count + 1e-30) ** 2 / (self.variance + 1e-60)
-        return np.sqrt(-2 * carriers * np.log(share))
+    def on_one_clock(self, found: Columns) -> Columns:
+        """With the times in the user's units. Each fold's are first moved to where all folds have the same cells."""
+        times = {name: found[name] for name in ("time", *ONSETS) if name in found}
+        for side in range(found["status"].shape[1]):
+            marks = {fold: own.landmarks for fold, sides in self._by_fold.items() if (own := sides[side])}
+            for fold, own_marks in marks.items():
+                shift = np.mean([marks[each] for each in sorted(marks)], axis=0) - own_marks
+                genes = self.times.fold_of_gene == fold
+                for values in times.values():
+                    values[genes, side] += np.interp(values[genes, side], own_marks, shift)
+        return found | {name: self.times.in_units(np.clip(values, 0, 1)) for name, values in times.items()}
 
+    def _stages(self, bulk: Pseudobulk) -> list[Stages | None]:
+        if bulk.fold not in self._by_fold:
+            found: list[Stages | None] = []
+            for sides in self.comparisons:
+                until = np.full(len(sides.names), np.inf) if sides.until is None else np.array(sides.until)
+                on_side = self.times.on_any(sides.parts)[bulk.bins.group]
+                stages = lay_out(bulk.bins, on_side, (until - self.times.origin) / self.times.span)
+                found += map(stages.get, range(len(until)))
+            self._by_fold[bulk.fold] = found
+        return self._by_fold[bulk.fold]
 
-class Gap(NamedTuple):
-    """One level less another, on the scale of the predictor, with its standard error in each direction."""
+    def _test_side(self, levels: Levels, stages: Stages, at_a_fork: bool) -> Columns:
+        bulk = levels.bulk
+        own, rivals = levels.over(stages.tested), levels.over(stages.beside[:, 0])
+        shifted = levels.means(stages.beside[:, 1:])
+        doubt = levels.doubt(stages.tested - stages.beside[:, 0].mean(axis=1))
+        z = _z_scores(own, _bar(rivals, shifted, stages.running, 1), doubt, self.least, bulk.family.log_link)
+        columns = {"pval": _joined(z)}
+        if self.either_way:
+            bar = _bar(rivals, shifted, stages.running, -1)
+            columns["pval_lower"] = _joined(_z_scores(bar, own, doubt, self.least, bulk.family.log_link))
 
-    value: Array
-    down: Array
-    up: Array
+        in_stages = _effects(own, levels.over(stages.beside[:, 0].mean(axis=1)), doubt, bulk.family.log_link)
+        in_stages["time"] = np.broadcast_to(bulk.bins.time @ stages.tested, z.shape)
+        first_half = min(1, z.shape[1] - 1)
+        usual = {name: x[:, first_half] for name, x in in_stages.items()} if at_a_fork else _at_the_end(levels, stages)
+        # A driver that does not show there is measured where it is clearest.
+        is_driver = columns["pval"] < LEVEL
+        elsewhere = is_driver & (usual["effect_lower"] <= self.least)
+        clearest = np.arange(len(z)), z.argmax(axis=1)
+        columns |= {name: np.where(elsewhere, x[clearest], usual[name]) for name, x in in_stages.items()}
 
-    @classmethod
-    def between(cls, first: Level, second: Level, log_link: bool) -> "Gap":
-        if not log_link:
-            sd = np.sqrt(first.variance + second.variance + 1e-60)
-            return cls(first.mean - second.mean, sd, sd)
-        means = [np.maximum(level.mean, 0) + level.half_count + 1e-30 for level in (first, second)]
-        relative = [np.sqrt(level.variance) / mean for level, mean in zip((first, second), means, strict=True)]
-        # A small count is normal on the scale of its square root, which is lopsided as a logarithm.
-        falls = [-np.log1p(-np.minimum(x, 0.95)) for x in relative]
-        rises = [np.log1p(x) for x in relative]
-        return cls(np.log(means[0] / means[1]), np.hypot(falls[0], rises[1]), np.hypot(rises[0], falls[1]))
-
-    def widened(self, variance: Array) -> "Gap":
-        return Gap(self.value, np.sqrt(self.down**2 + variance + 1e-60), np.sqrt(self.up**2 + variance + 1e-60))
-
-
-def _catching_up(lower: Gap, higher: Gap) -> Array:
-    """How much of a gap may be only that one end is a little further along, from the last step of each."""
-    return (np.maximum(lower.value - lower.down, 0) + np.maximum(-higher.value - higher.up, 0)) / 2
-
-
-def find_drivers(times: Times, least: float, fit_curves: Callable[[Pseudobulk], Columns], bulk: Pseudobulk) -> Columns:
-    """Genes × lineages of the effect, on the scale of the predictor, with its test against ``least`` and its onset."""
-    curves = fit_curves(bulk)
-    status = bulk.status()
-    last, before, beside = (Pools(bulk, member) for member in _windows(times, bulk.bins))
-    usable = np.broadcast_to(last.n_cells >= FEWEST_OWN_CELLS, (len(status), len(times.lineages)))
-    status = np.where(usable & (usable[0].sum() > 1), status[:, None], TOO_FEW_CELLS).astype(object)
-    if not (status == TESTED).any() or "value" not in curves:
-        return {"status": status}
-    columns, doubt = _at_the_ends(bulk, last, before, beside, usable, least)
-    courses = Courses.of(times, bulk, curves, usable[0])
-    columns["time"] = np.tile(times.ranges[:, 1], (len(status), 1))
-    for name in ("onset", "onset_lower", "onset_upper"):
-        columns[name] = np.full(status.shape, np.nan)
-    for lineage in np.flatnonzero(usable[0]).tolist():
-        own = {name: values[:, lineage] for name, values in columns.items()}
-        _add_pulses(own, courses, lineage, doubt[:, lineage], least)
-        found = np.flatnonzero(own["pval_higher"] < LEVEL)
-        onsets = courses.onsets(lineage, found, own["time"][found])
-        own["onset"][found], own["onset_lower"][found], own["onset_upper"][found] = onsets
-    for name in ("time", "onset", "onset_lower", "onset_upper"):
-        columns[name] = times.in_units(columns[name])
-    return only_tested(columns, status) | {name: curves[name] for name in ("value", "variance")}
-
-
-def _windows(times: Times, bins: Bins) -> Array:
-    """Three masks of bins × lineages: its end, the stretch before that, and other lineages at the time of its end."""
-    windows = np.zeros((3, len(bins), len(times.lineages)))
-    for lineage, own in enumerate(times.own.T):
-        rows = np.flatnonzero(own[bins.group])
-        if not len(rows):
-            continue
-        rows = rows[np.argsort(-bins.time[rows])]
-        n_cells = bins.n_cells[rows]
-        later = np.cumsum(n_cells) - n_cells / 2
-        size = max(_END_SHARE * n_cells.sum(), _END_CELLS, later[0])
-        end = rows[later <= size]
-        windows[0, end, lineage] = 1
-        windows[1, rows[(size < later) & (later <= 2 * size)], lineage] = 1
-        meanwhile = (bins.time[end].min() <= bins.time) & (bins.time <= bins.time[end].max())
-        windows[2, meanwhile & ~times.on_lineage[bins.group, lineage], lineage] = 1
-    return windows
+        found = np.full((len(ONSETS), len(z)), np.nan)
+        if is_driver.any():
+            blur = self.times.draw_errors(bulk.fold, stages.step_times[:1])[1][0]
+            found[:, is_driver] = onsets(Levels(bulk.of_genes(is_driver)), stages, blur)
+        return columns | dict(zip(ONSETS, found, strict=True))
 
 
-def _level(pools: Pools) -> Level:
-    bulk = pools.bulk
-    mean = pools.average(bulk.mean)
-    count = bulk.precision.inverse_count
-    around_zero = pools.variance(bulk.squared_error(np.zeros(1)))
-    variance = around_zero - mean * (2 * pools.variance(count * bulk.mean) - mean * pools.precision.inverse_count)
-    variance = variance * pools.n_cells / np.maximum(pools.n_cells - 2, 1)
-    if not bulk.family.log_link:
-        return Level(mean, np.maximum(variance, 0), np.zeros(mean.shape))
-    # A few cells can agree by chance, but no better than Poisson counts.
-    half_count = np.broadcast_to(pools.precision.inverse_depth / 2, mean.shape)
-    return Level(mean, np.maximum(variance, (mean + half_count) * pools.precision.inverse_depth), half_count)
+def _bar(rivals: Level, shifted: Array, running: Array, sign: int) -> Level:
+    """What a side must pass: the mean of the higher half of its rivals, each at the highest that it is around then.
+
+    So a gene that one lineage loses does not drive all the rest. ``rivals`` is genes × rivals × stages.
+    """
+    height = np.maximum(sign * rivals.mean, np.maximum(sign * shifted[:, 0], sign * shifted[:, 1]))
+    if len(running) == 1:
+        return rivals._replace(mean=sign * height).at(0)
+    middle = np.sort(height, axis=1)[:, [len(running) // 2]]
+    higher = (height >= middle) / (height >= middle).sum(axis=1, keepdims=True)
+    # A rival that has ended stays at its last level, and cannot show a rise that all would share.
+    still = running / running.sum(axis=0)
+    weights = np.where((height * (still - higher)).sum(axis=1, keepdims=True) > 0, still, higher)
+    # Rivals may share their cells, so their errors are not taken to cancel.
+    mean, sd, half_count = (
+        np.einsum("grs,grs->gs", weights, x) for x in (height, np.sqrt(rivals.variance), rivals.half_count)
+    )
+    return Level(sign * mean, sd**2, half_count)
 
 
-def _at_the_ends(
-    bulk: Pseudobulk, last: Pools, before: Pools, beside: Pools, usable: Array, least: float
-) -> tuple[Columns, Array]:
-    """The comparison of ends, and what doubt about the nuisance adds to its variance."""
-    log_link = bulk.family.log_link
-    end = _level(last)
-    earlier = Level(*np.where(before.n_cells >= FEWEST_OWN_CELLS, _level(before), end))
-    others_nuisance = (usable[0] @ last.nuisance - last.nuisance) / (usable[0].sum() - 1)
-    doubt = np.column_stack([quadratic_form(bulk.effects.covariance, x) for x in last.nuisance - others_nuisance])
-    share = np.maximum(last.n_cells, 1) / last.n_cells.sum()
-    own_step = Gap.between(end, earlier, log_link)
+def _z_scores(higher: Level, lower: Level, doubt: Array, least: float, log_link: bool) -> Array:
+    gap = Gap.between(higher, lower, doubt, log_link)
+    z = (gap.value - least) / gap.down
+    if not log_link:
+        return z
+    # If m cells carry a gene, however much of it, their all being on one side has a chance of its shareᵐ.
+    carriers = (higher.mean + higher.half_count) ** 2 / higher.variance
+    return np.minimum(z, np.sqrt(2 * carriers * np.log1p(higher.half_count / lower.half_count)))
 
-    def against(counted: Array) -> tuple[Gap, Gap]:
-        """The gap to the others, and their own last step."""
-        others = end.of_others(counted)
-        gap = Gap.between(end, others, log_link).widened(doubt)
-        if log_link:
-            down = np.maximum(gap.down, gap.value / end.highest_z(share))
-            gap = Gap(gap.value, down, np.maximum(gap.up, -gap.value / others.highest_z(1 - share)))
-        return gap, Gap.between(others, earlier.of_others(counted), log_link)
 
-    gap, their_step = against(usable)
-    # The gap may go on growing to the very last cell, and cells on the wrong lineage have narrowed it a little.
-    growth = np.clip(own_step.value - their_step.value, 0, 0.25 * np.abs(gap.value) + gap.up)
-    less = _catching_up(their_step, own_step)
-    more = growth + _MISPLACED * np.maximum(gap.value, 0)
-    z = (gap.value - less - least) / gap.down
-    # A gene that one lineage loses does not drive all the rest.
-    place = np.where(usable, end.mean, np.inf).argsort(axis=1).argsort(axis=1)
-    strict, strict_step = against(usable & (place >= (usable[0].sum() - 2) // 2))
-    strict_z = np.minimum(z, (strict.value - _catching_up(strict_step, own_step)) / strict.down)
-    strict_z = np.minimum(strict_z, _z_before_it_is_lost(end, beside, usable, doubt))
-    lower_z = (-gap.value - _catching_up(own_step, their_step) - least) / gap.up
-    columns = {
+def _joined(z: Array) -> Array:
+    """One p-value for all stages. Each is twice a one-sided one, since either side could have been the higher."""
+    return np.clip(simes(2 * ndtr(-z)), SMALLEST_P, 1)
+
+
+def _effects(own: Level, others: Level, doubt: Array, log_link: bool) -> Columns:
+    gap = Gap.between(own, others, doubt, log_link)
+    return {
         "effect": gap.value,
-        "effect_lower": gap.value - less - Z_95 * gap.down,
-        "effect_upper": gap.value + more + Z_95 * gap.up,
-        "top": np.log(end.mean + end.half_count + 1e-30) if log_link else end.mean,
-        "z": (gap.value - less) / gap.down,
-        "pval": 2 * ndtr(-strict_z),
-        "pval_higher": 2 * ndtr(-z),
-        "pval_lower": 2 * ndtr(-lower_z),
+        "effect_lower": gap.value - Z_95 * gap.down,
+        "effect_upper": gap.value + Z_95 * gap.up,
+        "top": np.log(own.mean + own.half_count + 1e-30) if log_link else own.mean,
+        "z": gap.value / gap.down,
     }
-    return columns, doubt
 
 
-def _z_before_it_is_lost(end: Level, beside: Pools, usable: Array, doubt: Array) -> Array:
-    """Where longer lineages have more of a gene meanwhile than at their ends, the z against that, or else inf."""
-    meanwhile = _level(beside)
-    ceiling = np.where(usable, end.mean + Z_95 * np.sqrt(end.variance), -np.inf)
-    second, highest = np.sort(ceiling, axis=1)[:, -2:].T[..., None]
-    lost_later = meanwhile.mean - np.sqrt(meanwhile.variance) > np.where(ceiling == highest, second, highest)
-    gap = Gap.between(end, meanwhile, beside.bulk.family.log_link).widened(doubt)
-    return np.where(lost_later & (beside.n_cells >= _END_CELLS), gap.value / gap.down, np.inf)
-
-
-def _add_pulses(own: Columns, courses: Courses, lineage: int, doubt: Array, least: float) -> None:
-    """Join the test of a rise that is over by the end. Where that is the evidence, it gives the effect too."""
-    pulse = courses.highest_pulse(lineage, doubt)
-    pvalues = pulse.n_looks * 2 * ndtr(-(pulse.margin - least) / pulse.sd) / _SHARE_FOR_PULSES
-    is_pulse = (pvalues < LEVEL) & (pvalues < own["pval"]) & (own["pval"] > 1e-3)
-    effect = {
-        "effect": pulse.effect,
-        "effect_lower": pulse.margin - Z_95 * pulse.sd,
-        "effect_upper": pulse.effect + Z_95 * pulse.sd,
-        "top": pulse.top,
-        "z": pulse.margin / pulse.sd,
-        "time": pulse.time,
-    }
-    for name, values in effect.items():
-        own[name][is_pulse] = values[is_pulse]
-    for name in ("pval", "pval_higher"):
-        own[name][:] = np.clip(np.fmin(own[name] / (1 - _SHARE_FOR_PULSES), pvalues), SMALLEST_P, 1)
+def _at_the_end(levels: Levels, stages: Stages) -> Columns:
+    """The side's end against the mean of the others' ends, whenever those come."""
+    both, doubt = levels.over(stages.ends), levels.doubt(stages.ends[:, 0] - stages.ends[:, 1])
+    found = _effects(both.at(0), both.at(1), doubt, levels.bulk.family.log_link)
+    end = {name: values[:, 0] for name, values in found.items()}
+    # The gap may go on changing to the very last cell, and cells on the wrong lineage have narrowed it a little.
+    limit = 0.25 * np.abs(end["effect"]) + (end["effect_upper"] - end["effect"]) / Z_95
+    growth = np.clip(end["effect"] - found["effect"][:, 1], 0, limit)
+    end["effect_upper"] = end["effect_upper"] + growth + _MISPLACED * np.maximum(end["effect"], 0)
+    return end | {"time": np.full(len(doubt), stages.step_times[-1])}

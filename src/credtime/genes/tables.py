@@ -8,13 +8,14 @@ from scipy.special import ndtr
 from credtime.arrays import Array
 from credtime.genes.core.columns import TESTED, TOO_FEW_CELLS, Columns
 from credtime.genes.core.null import LEVEL, SMALLEST_P, Z_95, benjamini_hochberg, simes
+from credtime.genes.stages import Sides
 from credtime.labels import lineage_column
 
 ROBUST_SHARE = 0.95
 
 _OF_A_DRIVER = (
     *("lineage", "effect", "effect_lower", "effect_upper", "onset", "onset_lower", "onset_upper"),
-    *("pval", "qval", "time", "expression", "score", "rank"),
+    *("pval", "qval", "time", "expression", "score", "rank", "fork"),
 )
 
 
@@ -88,18 +89,22 @@ def finished(columns: Columns, log2: bool) -> Columns:
     return {name: columns[name] for name in first if name in columns} | dict(columns)
 
 
-def driver_rows(found: Columns, lineages: Sequence[str], log2: bool) -> tuple[Array, Columns]:
-    """From genes × lineages to a row for each that was tested, best first within a lineage, and each row's gene."""
+def driver_rows(found: Columns, comparisons: Sequence[Sides], log2: bool) -> tuple[Array, Columns]:
+    """From genes × sides to a row for each that was tested, best first within a side, and each row's gene.
+
+    At a fork, the best are those that surely differ soonest.
+    """
     if not (found["status"] == TESTED).any():
         return np.zeros(0, np.intp), {name: np.zeros(0) for name in _OF_A_DRIVER}
     genes, parts = [], []
-    for at, lineage in enumerate(lineages):
+    for at, (side, fork) in enumerate((name, sides.fork) for sides in comparisons for name in sides.names):
         tested = np.flatnonzero(found["status"][:, at] == TESTED)
         columns = finished({name: values[tested, at] for name, values in found.items()}, log2)
-        columns |= {"lineage": np.full(len(tested), lineage, object), "rank": columns["rank"].astype(int)}
-        order = np.argsort(columns["rank"])
+        sure_by = np.where((columns["qval"] < LEVEL) & bool(fork), columns["onset_upper"], np.inf)
+        order = np.lexsort([columns["rank"], sure_by])
+        labels = {name: np.full(len(tested), text, object) for name, text in (("lineage", side), ("fork", fork))}
         genes.append(tested[order])
-        parts.append({name: columns[name][order] for name in _OF_A_DRIVER})
+        parts.append({name: x[order] for name, x in columns.items()} | labels | {"rank": np.arange(1, len(order) + 1)})
     return np.concatenate(genes), {name: np.concatenate([part[name] for part in parts]) for name in _OF_A_DRIVER}
 
 
@@ -110,7 +115,7 @@ def highest_lineage(found: Columns, lineages: Sequence[str], log2: bool) -> Colu
     chosen = np.nan_to_num(np.where(found["pval"] < LEVEL, 1e6, 0) + found["score"], nan=-np.inf).argmax(axis=1)
     columns = {name: values[np.arange(len(chosen)), chosen] for name, values in found.items() if "pval" not in name}
     columns["lineage"] = np.where(columns["status"] == TESTED, np.array(lineages, object)[chosen], "")
-    either_way, n_tests = np.fmin(found["pval_higher"], found["pval_lower"]), (found["status"] == TESTED).sum(axis=1)
+    either_way, n_tests = np.fmin(found["pval"], found["pval_lower"]), (found["status"] == TESTED).sum(axis=1)
     # With two lineages, the one's being higher is the other's being lower.
     pvalues = np.fmin.reduce(either_way, axis=1) * np.where(n_tests == 2, 1, n_tests)
     return finished(columns | {"pval": np.clip(pvalues, SMALLEST_P, 1)}, log2)
@@ -118,7 +123,7 @@ def highest_lineage(found: Columns, lineages: Sequence[str], log2: bool) -> Colu
 
 def untested_lineages(found: Columns, lineages: Sequence[str]) -> list[str]:
     """A note for each lineage that some genes could not be compared on."""
-    share = (found["status"] == TOO_FEW_CELLS).mean(axis=0)
+    share = (found["status"][:, : len(lineages)] == TOO_FEW_CELLS).mean(axis=0)
     return [
         f"Lineage {name!r} has too few cells of its own to be compared, for {part:.0%} of the genes."
         for name, part in zip(lineages, share, strict=True)

@@ -12,6 +12,7 @@ from anndata import AnnData
 from credtime.arrays import Array
 from credtime.errors import InputError, listing
 from credtime.genes.core.times import Times, lineage_groups
+from credtime.genes.stages import Sides
 from credtime.labels import UNDECIDED
 from credtime.models.trajectory.graph import Graph
 from credtime.prepare.formula.design import column
@@ -21,8 +22,6 @@ from credtime.timing import Timing
 Compared: TypeAlias = Sequence[str | Sequence[str]]
 
 MOST_LINEAGES = 64
-
-_FEWEST_ON_A_SIDE = 60
 
 
 class Placed(NamedTuple):
@@ -123,7 +122,15 @@ def read_compared(
     lineage_key: str | None,
     fork: str | None = None,
 ) -> Placed:
-    """Two or more lineages, each of which may be several of the fit's. Where all end alike, the routes are compared."""
+    """The cells on the sides that `read_sides` gives."""
+    placed, sides = read_sides(adata, timing, lineages, lineage_key, fork)
+    return placed.changed(lambda times: times.merged(sides.names, sides.parts))
+
+
+def read_sides(
+    adata: AnnData, timing: Timing, lineages: Compared | None, lineage_key: str | None, fork: str | None
+) -> tuple[Placed, Sides]:
+    """All cells, and two or more sides, each of one lineage or several. Where all end alike, the sides are routes."""
     if timing.period:
         raise InputError(
             "The times are a cycle, which has one lineage. ct.tl.trends finds the genes that change around it."
@@ -141,15 +148,24 @@ def read_compared(
     if fork is not None:
         if lineages is not None or lineage_key is not None:
             raise InputError("fork= names the lineages to compare. Leave out lineages= and lineage_key=.")
-        return _sides_of(placed, fork, timing.graph)
+        return placed, _named_fork(placed, str(fork), timing.graph)
     graph = timing.graph if lineage_key is None else None
     if lineages is None:
-        if graph is None or graph.routes == graph.lineages:
-            return placed
-        ends = list(dict.fromkeys(graph.ends[route] for route in placed.lineages))
+        ends = list(dict.fromkeys(graph.ends[route] for route in placed.lineages)) if graph else []
         lineages = ends if len(ends) > 1 else placed.lineages
     listed = [lineages] if isinstance(lineages, str) else lineages
-    return _named_sides(placed, [[str(name) for name in np.ravel(side)] for side in listed], graph)
+    return placed, _named_sides(placed, [[str(name) for name in np.ravel(side)] for side in listed], graph)
+
+
+def other_forks(placed: Placed, graph: Graph, compared: Sides) -> list[Sides]:
+    """Every fork but one that parts just the ``compared`` sides. A side is named as in "Alpha + Beta at fork 2"."""
+    found = []
+    for fork, leaving in _forks(graph).items():
+        sides, segments = _sides_of(placed, graph, fork, leaving)
+        if len(segments) > 1 and set(sides.parts) != set(compared.parts):
+            names = tuple(f"{graph.segments[at]} at {graph.edges.at[at, 'from']}" for at in segments)
+            found.append(sides._replace(names=names))
+    return found
 
 
 def every_name(graph: Graph | None, routes: Sequence[str]) -> list[str]:
@@ -185,8 +201,7 @@ def _joined(placed: Placed, sides: Mapping[str, Sequence[str]]) -> Placed:
     return placed.changed(lambda times: times.merged(list(sides), parts))
 
 
-def _named_sides(placed: Placed, sides: Sequence[Sequence[str]], graph: Graph | None) -> Placed:
-    """Sides that meet again are compared until they do."""
+def _named_sides(placed: Placed, sides: Sequence[Sequence[str]], graph: Graph | None) -> Sides:
     known, named = every_name(graph, placed.lineages), [name for side in sides for name in side]
     routes = [[r for name in side for r in _routes_of(graph, name) if r in placed.lineages] for side in sides]
     every = [route for side in routes for route in side]
@@ -194,42 +209,38 @@ def _named_sides(placed: Placed, sides: Sequence[Sequence[str]], graph: Graph | 
         raise InputError(
             f"Two or more lineages are needed, each named once, out of {listing(known)}; found {listing(named)}."
         )
-    placed = _joined(placed, dict(zip(map(", ".join, sides), routes, strict=True)))
-    if graph is None or not graph.merges:
-        return placed
-    on = np.column_stack([graph.skeleton.on_route[:, np.isin(graph.routes, side)].any(axis=1) for side in routes])
-    ends = np.where(on & (on.sum(axis=1, keepdims=True) == 1), graph.spans[:, 1:], -np.inf).max(axis=0)
-    return placed.changed(lambda times: _up_to(times, ends))
+    return Sides(tuple(map(", ".join, sides)), tuple(tuple(map(placed.lineages.index, side)) for side in routes))
 
 
-def _sides_of(placed: Placed, fork: str, graph: Graph | None) -> Placed:
-    """The segments that leave the end of ``fork``, each as far as its own next fork or merge."""
-    if graph is None:
-        raise InputError("fork= needs the tree of ct.tl.trajectory, and this fit has none. Use lineages=.")
+def _forks(graph: Graph) -> dict[str, list[int]]:
+    """The segments that end in a fork, each with those that leave it."""
     skeleton = graph.skeleton
     after = {name: skeleton.leaving(each.target) for name, each in zip(graph.segments, skeleton.segments, strict=True)}
-    forks = {name: sides for name, sides in after.items() if len(sides) > 1}
-    if str(fork) not in forks:
+    return {name: sides for name, sides in after.items() if len(sides) > 1}
+
+
+def _named_fork(placed: Placed, fork: str, graph: Graph | None) -> Sides:
+    if graph is None:
+        raise InputError("fork= needs the tree of ct.tl.trajectory, and this fit has none. Use lineages=.")
+    forks = _forks(graph)
+    if fork not in forks:
         others = f"Those are {listing(forks)}." if forks else "This fit has none: use lineages=."
         raise InputError(f"fork={fork!r} is not a segment that ends in a fork. {others}")
-    sides, ends = {}, []
-    for segment in forks[str(fork)]:
-        routes = list(compress(graph.routes, skeleton.on_route[segment]))
+    sides, segments = _sides_of(placed, graph, fork, forks[fork])
+    if len(segments) < 2:
+        raise InputError(
+            f"Two or more lineages are needed, and after {fork!r} only {listing(sides.names)} has cells left."
+        )
+    return sides
+
+
+def _sides_of(placed: Placed, graph: Graph, fork: str, leaving: list[int]) -> tuple[Sides, list[int]]:
+    """All that goes down each segment that is ``leaving``, and those of the segments that have cells."""
+    names, parts, segments = [], [], []
+    for segment in leaving:
+        routes = list(compress(graph.routes, graph.skeleton.on_route[segment]))
         if present := [route for route in routes if route in placed.lineages]:
-            sides[graph.side_name(segment) if present == routes else ", ".join(present)] = present
-            ends.append(np.inf if len(present) == 1 and not graph.merges else graph.spans[segment, 1])
-    if len(sides) < 2:
-        raise InputError(f"Two or more lineages are needed, and after {fork!r} only {listing(sides)} has cells left.")
-    return _joined(placed, sides).changed(lambda times: _up_to(times, np.array(ends)))
-
-
-def _up_to(times: Times, ends: Array) -> Times:
-    """Each side stops at its end, or once it has enough cells. Cells that sides share stop with the last of those."""
-    limits = (ends - times.origin) / times.span
-    for side, own in enumerate(times.own.T):
-        cells = np.append(own, False)[times.group]
-        if cells.any():
-            enough = np.quantile(times.time[cells], min(_FEWEST_ON_A_SIDE * cells.shape[1] / cells.sum(), 1))
-            limits[side] = max(limits[side], enough)
-    of_group = np.where(times.on_lineage, limits, -np.inf).max(axis=1)
-    return times.without(times.time > of_group[times.group])
+            names.append(graph.side_name(segment) if present == routes else ", ".join(present))
+            parts.append(tuple(map(placed.lineages.index, present)))
+            segments.append(segment)
+    return Sides(tuple(names), tuple(parts), tuple(graph.spans[segments, 1]), fork), segments

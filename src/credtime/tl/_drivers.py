@@ -1,7 +1,5 @@
 """The genes that make each fate."""
 
-from collections.abc import Sequence
-
 import pandas as pd
 from anndata import AnnData
 
@@ -9,9 +7,10 @@ from credtime.arrays import Array, Scale
 from credtime.genes import analyses, tables
 from credtime.genes.core.columns import Columns
 from credtime.genes.core.data import GeneData
+from credtime.genes.stages import Sides
 from credtime.inputs.gene_tests import GeneInputs, GeneOptions
 from credtime.inputs.genes import Mask
-from credtime.inputs.lineages import Compared, read_compared
+from credtime.inputs.lineages import Compared, Placed, other_forks, read_sides
 from credtime.prepare.formula.design import Formula
 from credtime.prepare.sampling import Seed
 from credtime.runtime.machine import one_blas_thread
@@ -38,15 +37,15 @@ def drivers(
 ) -> pd.DataFrame:
     """Find the genes that are higher on each lineage than on the others, and the time from which they are.
 
-    The end of each lineage is compared with the ends of the others. A gene that is higher only for a while is found
-    too. Each gene is tested against the times and the fates that were fitted without it.
+    The null is that the gene is at no stage higher than on the other lineages at about the same time. By default the
+    sides of every fork are compared too. Each gene is tested against times and fates that were fitted without it.
 
     Args:
         adata: Data with a branched fit, or with times and lineages of your own.
         time_key: The column of ``obs`` with the times.
         lineages: The lineages to compare. By default all or, where there is only one, the routes to it. A list among
             them is taken as one lineage, and a route may be named in place of a lineage.
-        fork: A segment of ``uns[time_key]["edges"]``. The segments that leave its end are compared.
+        fork: A segment of ``uns[time_key]["edges"]``. Only the sides of the fork at its end are compared.
         lineage_key: A column of ``obs`` with each cell's lineage, in place of the fit's fates. A cell with no value,
             or with ``"undecided"``, is on the trunk.
         min_effect: Test whether the effect is larger than this, in log2 or in the units of values that are logs.
@@ -61,7 +60,8 @@ def drivers(
         A row for each ``gene`` and ``lineage``, best first within each lineage: ``effect`` (log2, against the mean of
         the other lineages) and ``onset``, each with its 95% interval; ``pval``, and ``qval`` within the lineage; the
         ``time`` at which the effect is measured, and the gene's ``expression`` there; ``score``, ``rank`` and
-        ``held_out``. The drivers are the rows with ``qval < 0.05``.
+        ``held_out``. The drivers are the rows with ``qval < 0.05``. A fork's rows have its segment in ``fork``, which is
+        otherwise empty, and are ranked by ``onset_upper``, the time by which the gene surely differs.
 
     Example:
         >>> adata = ct.simulate.counts(1000, 300, branches=2, mean_count=2)
@@ -69,8 +69,13 @@ def drivers(
         >>> best = ct.tl.drivers(adata).groupby("lineage").head(5)
     """
     inputs = start_gene_test(adata, key_added, GeneOptions(time_key, None, layer, scale, mask_var, adjust, rng))
-    names, data, found, curves = compare_lineages(adata, inputs, lineages, lineage_key, fork, min_effect)
-    gene, columns = tables.driver_rows(found, names, data.scale != "log")
+    placed, sides = read_sides(adata, inputs.timing, lineages, lineage_key, fork)
+    comparisons = [sides]
+    if inputs.timing.graph is not None and lineages is None and lineage_key is None and fork is None:
+        comparisons += other_forks(placed, inputs.timing.graph, sides)
+    inputs.settings.update(lineages=lineages, fork=fork, lineage_key=lineage_key)
+    data, found, curves = compare_lineages(inputs, placed, comparisons, min_effect, either_way=False)
+    gene, columns = tables.driver_rows(found, comparisons, data.scale != "log")
     at = inputs.genes[gene]
     table = pd.DataFrame(
         {"gene": adata.var_names.to_numpy(object)[at], **columns, "held_out": inputs.timing.held_out[at]}
@@ -81,19 +86,13 @@ def drivers(
 
 
 def compare_lineages(
-    adata: AnnData,
-    inputs: GeneInputs,
-    lineages: Compared | None,
-    lineage_key: str | None,
-    fork: str | None,
-    min_effect: float,
-) -> tuple[Sequence[str], GeneData, Columns, Array]:
-    """The lineages' names, the data, the comparison and the curves. The settings and notes go to ``inputs``."""
-    placed = read_compared(adata, inputs.timing, lineages, lineage_key, fork)
+    inputs: GeneInputs, placed: Placed, comparisons: list[Sides], min_effect: float, *, either_way: bool
+) -> tuple[GeneData, Columns, Array]:
+    """The data on the first comparison's sides, the results and the curves. The notes go to ``inputs``."""
     least = inputs.least_effect(min_effect)
-    inputs.settings.update(lineages=lineages, fork=fork, lineage_key=lineage_key)
     data = inputs.prepare(placed, of_lineages=True)
     with step("Comparing the lineages"), one_blas_thread():
-        found, curves = analyses.drivers(data, least)
-    inputs.notes.extend(tables.untested_lineages(found, placed.lineages))
-    return placed.lineages, data, found, curves
+        found, curves = analyses.drivers(data, comparisons, least, either_way)
+    first = comparisons[0]
+    inputs.notes.extend(tables.untested_lineages(found, first.names))
+    return data.on_sides(first.names, first.parts), found, curves

@@ -7,7 +7,7 @@ from credtime.arrays import Scale
 from credtime.genes import tables
 from credtime.inputs.gene_tests import GeneOptions
 from credtime.inputs.genes import Mask
-from credtime.inputs.lineages import Compared
+from credtime.inputs.lineages import Compared, read_sides
 from credtime.prepare.formula.design import Formula
 from credtime.prepare.sampling import Seed
 from credtime.store.curves import curve_matrices
@@ -57,7 +57,9 @@ def lineage_differences(
         >>> first = ct.tl.lineage_differences(adata).query("qval < 0.05").sort_values("onset")
     """
     inputs = start_gene_test(adata, key_added, GeneOptions(time_key, None, layer, scale, mask_var, adjust, rng))
-    names, data, found, curves = compare_lineages(adata, inputs, lineages, lineage_key, None, min_effect)
-    table = gene_table(adata, inputs, tables.highest_lineage(found, names, data.scale != "log"))
+    placed, sides = read_sides(adata, inputs.timing, lineages, lineage_key, None)
+    inputs.settings.update(lineages=lineages, lineage_key=lineage_key)
+    data, found, curves = compare_lineages(inputs, placed, [sides], min_effect, either_way=True)
+    table = gene_table(adata, inputs, tables.highest_lineage(found, sides.names, data.scale != "log"))
     store_gene_test(adata, key_added, "lineage_differences", inputs, data, table, curve_matrices(curves))
     return table

@@ -1,6 +1,7 @@
 """The genes as every test takes them: with their times, their size factors and what to allow for."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -67,6 +68,10 @@ class GeneData:
     @property
     def logged(self) -> Blocks:
         return logged_values(self.expression, self.genes, self.size)
+
+    def on_sides(self, names: Sequence[str], parts: Sequence[Sequence[int]]) -> "GeneData":
+        """With new lineages, each the union of some of these. The cells stay in their groups, and so in their bins."""
+        return replace(self, times=replace(self.times, on_lineage=self.times.on_any(parts), lineages=tuple(names)))
 
     def values(self, family: Family) -> Values:
         """The counts for a family with a log link, and otherwise their logs."""

@@ -64,9 +64,13 @@ class Times:
         one = self.without(~self.on_lineage[self.group, lineage])
         return replace(one, on_lineage=self.on_lineage[:, [lineage]], lineages=(self.lineages[lineage],))
 
+    def on_any(self, parts: Sequence[Sequence[int]]) -> Array:
+        """Groups × parts: whether the group is on any of these lineages."""
+        return np.column_stack([self.on_lineage[:, list(part)].any(axis=1) for part in parts])
+
     def merged(self, names: Sequence[str], parts: Sequence[Sequence[int]]) -> "Times":
         """With new lineages, each the union of some of these. Cells on none of them are left out."""
-        on_lineage = np.column_stack([self.on_lineage[:, list(part)].any(axis=1) for part in parts])
+        on_lineage = self.on_any(parts)
         distinct, which = np.unique(on_lineage, axis=0, return_inverse=True)
         renumbered = np.append(np.where(on_lineage.any(axis=1), which.ravel(), -1), -1).astype(np.int16)
         return replace(self, group=renumbered[self.group], on_lineage=distinct, lineages=tuple(names))

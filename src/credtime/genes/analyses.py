@@ -7,7 +7,7 @@ from functools import cache, partial
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.genes import tables
+from credtime.genes import clocks, tables
 from credtime.genes.change import change_tests, share_significant
 from credtime.genes.conditions import BINS_OF_A_SAMPLE, on_shared_times, sample_tests
 from credtime.genes.core.bins import Shape
@@ -114,7 +114,7 @@ def switches(data: GeneData, question: Question, form: Form, zero_inflated: bool
 def drivers(data: GeneData, comparisons: list[Sides], least: float, either_way: bool) -> tuple[Columns, Array]:
     """Genes × all sides of the columns, on the scale of the predictor, and the curves on the first comparison's."""
     family = FAMILIES["gaussian" if data.scale == "log" else "nb"]
-    contest = Contest(data.times, comparisons, least, either_way)
+    contest = Contest(data.times, comparisons, clocks.lengths(data.overview, family, comparisons), least, either_way)
     shown = data.on_sides(comparisons[0].names, comparisons[0].parts)
     fit_curves = _curve_fitter(shown, family)
 

@@ -15,7 +15,7 @@ from credtime.genes.core.pseudobulk import Pseudobulk
 from credtime.genes.core.times import Times
 from credtime.genes.levels import Gap, Level, Levels
 from credtime.genes.parting import onsets
-from credtime.genes.stages import Sides, Stages, lay_out
+from credtime.genes.stages import Paths, Sides, Stages, lay_out
 
 ONSETS = ("onset", "onset_lower", "onset_upper")
 
@@ -28,6 +28,7 @@ class Contest:
 
     times: Times
     comparisons: list[Sides]
+    lengths: list[Array]  # of each comparison's sides, beside each other
     least: float
     either_way: bool  # also give ``pval_lower``, of the gene's being lower
     _by_fold: dict[int, list[Stages | None]] = field(default_factory=dict)
@@ -60,10 +61,10 @@ class Contest:
     def _stages(self, bulk: Pseudobulk) -> list[Stages | None]:
         if bulk.fold not in self._by_fold:
             found: list[Stages | None] = []
-            for sides in self.comparisons:
+            for sides, lengths in zip(self.comparisons, self.lengths, strict=True):
                 until = np.full(len(sides.names), np.inf) if sides.until is None else np.array(sides.until)
-                on_side = self.times.on_any(sides.parts)[bulk.bins.group]
-                stages = lay_out(bulk.bins, on_side, (until - self.times.origin) / self.times.span)
+                paths = Paths.of(self.times, bulk.bins, sides)
+                stages = lay_out(paths, (until - self.times.origin) / self.times.span, lengths)
                 found += map(stages.get, range(len(until)))
             self._by_fold[bulk.fold] = found
         return self._by_fold[bulk.fold]
@@ -109,11 +110,8 @@ def _bar(rivals: Level, shifted: Array, running: Array, sign: int) -> Level:
     # A rival that has ended stays at its last level, and cannot show a rise that all would share.
     still = running / running.sum(axis=0)
     weights = np.where((height * (still - higher)).sum(axis=1, keepdims=True) > 0, still, higher)
-    # Rivals may share their cells, so their errors are not taken to cancel.
-    mean, sd, half_count = (
-        np.einsum("grs,grs->gs", weights, x) for x in (height, np.sqrt(rivals.variance), rivals.half_count)
-    )
-    return Level(sign * mean, sd**2, half_count)
+    variance, half_count = ((weights**2 * x).sum(axis=1) for x in (rivals.variance, rivals.half_count))
+    return Level(sign * (weights * height).sum(axis=1), variance, half_count)
 
 
 def _z_scores(higher: Level, lower: Level, doubt: Array, least: float, log_link: bool) -> Array:

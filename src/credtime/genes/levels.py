@@ -49,6 +49,14 @@ class Levels:
         half_count = np.broadcast_to(np.tensordot(bulk.precision.inverse_depth, squared, 1) / 2, mean.shape)
         return Level(mean, np.maximum(variance, (mean + half_count) * 2 * half_count), half_count)
 
+    def stabilised(self, weights: Array) -> tuple[Array, Array]:
+        """The means and their variances. Counts are taken as square roots, so that no gap is made of zeros."""
+        mean, variance, half_count = self.over(weights)
+        if self.bulk.family.log_link:
+            mean = np.sqrt(mean + half_count.max(axis=1, keepdims=True))
+            variance = variance / (4 * mean**2)
+        return mean, variance + 1e-30
+
     def doubt(self, contrasts: Array) -> Array:
         """Genes × columns: the variance that the nuisance's effects add to these differences between bins."""
         moved = self.bulk.nuisance.T @ contrasts

@@ -19,7 +19,8 @@ def onsets(levels: Levels, stages: Stages, blur: float) -> Array:
     The onset is the posterior median of the foot of a ramp, fitted to the gap up to its peak. The upper limit is a time
     by which the cells themselves show the gap.
     """
-    gap, variance = _gaps(levels, stages)
+    both, variances = levels.stabilised(stages.steps)
+    gap, variance = both[:, 0] - both[:, 1], variances.sum(axis=1)
     edges = stages.step_times
     time = levels.bulk.bins.time @ stages.steps[:, 0]
     length = max(edges[-1] - edges[0], 1e-9)
@@ -34,15 +35,6 @@ def onsets(levels: Levels, stages: Stages, blur: float) -> Array:
     first_seen = own.time[(levels.bulk.detected[:, own.rows] > 0).argmax(axis=1)]
     onset = np.clip(np.maximum(middle, first_seen), edges[0], np.maximum(shown, first_seen))
     return np.array([onset, np.minimum(lower, onset) - Z_95 * blur, np.maximum(np.maximum(upper, shown), onset)])
-
-
-def _gaps(levels: Levels, stages: Stages) -> tuple[Array, Array]:
-    """Genes × steps, with the variance. Counts are taken as square roots, so that no gap is made of zeros."""
-    mean, variance, half_count = levels.over(stages.steps)
-    if levels.bulk.family.log_link:
-        mean = np.sqrt(mean + half_count.max(axis=1, keepdims=True))
-        variance = variance / (4 * mean**2)
-    return mean[:, 0] - mean[:, 1], variance.sum(axis=1) + 1e-30
 
 
 def _foot(gap: Array, weight: Array, place: Array) -> Array:

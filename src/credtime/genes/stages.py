@@ -10,6 +10,7 @@ import numpy as np
 
 from credtime.arrays import Array
 from credtime.genes.core.bins import Bins
+from credtime.genes.core.times import Times
 
 FEWEST_OWN_CELLS = 8
 
@@ -57,6 +58,11 @@ class Path:
     def last_time(self) -> float:
         return float(self.time_at(self.n_cells - self.width / 2))
 
+    @property
+    def marks(self) -> Array:
+        """The places that cut it into short steps."""
+        return np.linspace(0, self.n_cells, int(np.clip(self.n_cells // _STAGE_CELLS, 1, _MOST_STEPS)) + 1)
+
     def time_at(self, place: Array | float) -> Array:
         return np.interp(place, (self.edges[:-1] + self.edges[1:]) / 2, self.time)
 
@@ -75,17 +81,63 @@ class Path:
         start = np.clip(self.place_at(time) - self.width / 2, 0, self.n_cells - self.width)
         return self.between(start, start + self.width)
 
-    def continued(self, time: Array, most: float) -> Array:
-        """As `around`, but the course goes on straight past its last cells, for at ``most`` so long."""
-        beyond = np.clip(time - self.last_time, 0, most)
-        here = np.minimum(time, self.last_time)
-        return 2 * self.around(here) - self.around(here - beyond)
-
     def end(self) -> Array:
         """Two stages: its last cells, and as many before them."""
         size = min(max(_LEAST_SHARE * self.n_cells, _STAGE_CELLS), self.n_cells)
         start = np.maximum(self.n_cells - size * np.array([1, 2]), 0)
         return self.between(start, start + size)
+
+
+class Paths(NamedTuple):
+    """The cells of the sides of one comparison."""
+
+    bins: Bins
+    on_side: Array  # bins × sides
+    own: dict[int, Path]  # on no other side; for those sides that have enough
+
+    @classmethod
+    def of(cls, times: Times, bins: Bins, sides: Sides) -> "Paths":
+        on_side = times.on_any(sides.parts)[bins.group]
+        is_own = on_side & (on_side.sum(axis=1, keepdims=True) == 1)
+        # A cell that may still take some third lineage has not come to the parting of these.
+        is_sure = is_own.any(axis=1) & ~np.delete(times.on_lineage, np.concatenate(sides.parts), axis=1).any(axis=1)[bins.group]
+        if is_sure.any() and (is_early := is_own.any(axis=1) & (bins.time < bins.time[is_sure].min())).any():
+            on_side[is_early] = is_own[is_early] = False
+        usable = np.flatnonzero(bins.n_cells @ is_own >= FEWEST_OWN_CELLS).tolist()
+        return cls(bins, on_side, {side: Path.of(bins, is_own[:, side]) for side in usable if len(usable) > 1})
+
+    def apart(self, side: int, other: int) -> Path:
+        """A side since it left the ``other``, with the cells that it still shares with its sisters."""
+        is_apart = self.on_side[:, side] & ~self.on_side[:, other]
+        return Path.of(self.bins, is_apart & (self.bins.time <= self.own[side].time[-1]))
+
+
+class _Rival(NamedTuple):
+    """Another side, on the clock of the one that is tested."""
+
+    path: Path
+    fork: float  # the time at which they part
+    pace: float  # how much time passes on it for each unit on the tested side
+
+    @classmethod
+    def of(cls, paths: Paths, side: int, other: int, length: float) -> "_Rival":
+        own, path = paths.apart(side, other), paths.apart(other, side)
+        fork = min(own.time[0], path.time[0])
+        if np.isnan(length):
+            return cls(path, fork, 1.0)
+        mine, theirs = (x.time_at(min(share, 1) * x.marks[-2:].mean()) for x, share in ((own, length), (path, 1 / length)))
+        return cls(path, fork, float((theirs - fork + 1e-6) / (mine - fork + 1e-6)))
+
+    @property
+    def last_time(self) -> float:
+        return self.fork + (self.path.last_time - self.fork) / self.pace
+
+    def beside(self, time: Array, lag: float) -> Array:
+        """Bins × (the same time, earlier, later) × times. Once it has ended, its end stands for it."""
+        shifted = np.concatenate([time, time - lag, time + lag])
+        near = self.path.around(self.fork + (shifted - self.fork) * self.pace).reshape(-1, 3, len(time))
+        near[:, :, time > self.last_time + lag] = self.path.end()[:, :1, None]
+        return near
 
 
 class Stages(NamedTuple):
@@ -105,28 +157,19 @@ class Stages(NamedTuple):
         return self.own.time_at(_PLACES * self.own.n_cells)
 
 
-def lay_out(bins: Bins, on_side: Array, until: Array) -> dict[int, Stages]:
-    """The stages of each side that has cells of its own. ``on_side`` is bins × sides."""
-    is_own = on_side & (on_side.sum(axis=1, keepdims=True) == 1)
-    usable = np.flatnonzero(bins.n_cells @ is_own >= FEWEST_OWN_CELLS).tolist()
-    if len(usable) < 2:
-        return {}
-    paths = {side: Path.of(bins, is_own[:, side]) for side in usable}
-    ends = {side: path.end() for side, path in paths.items()}
+def lay_out(paths: Paths, until: Array, lengths: Array) -> dict[int, Stages]:
+    """The stages of each side that has cells of its own. ``lengths`` are as `clocks.lengths` gives them."""
+    ends = {side: path.end() for side, path in paths.own.items()}
     found = {}
-    for side, own in paths.items():
-        others = [other for other in usable if other != side]
-        # Cells that a rival shares with its sisters count for it, up to its own last cell.
-        rivals = [
-            Path.of(bins, on_side[:, other] & ~on_side[:, side] & (bins.time <= paths[other].time[-1]))
-            for other in others
-        ]
+    for side, own in paths.own.items():
+        others = [other for other in paths.own if other != side]
+        rivals = [_Rival.of(paths, side, other, lengths[side, other]) for other in others]
         their_ends = np.mean([ends[other] for other in others], axis=0)
         found[side] = _stages(own, rivals, until[side], np.stack([ends[side], their_ends], axis=1))
     return found
 
 
-def _stages(own: Path, rivals: list[Path], until: float, ends: Array) -> Stages:
+def _stages(own: Path, rivals: list[_Rival], until: float, ends: Array) -> Stages:
     last_times = np.array([rival.last_time for rival in rivals])
     # What a gene does after all rivals have ended, it might have done on them too.
     reach = own.place_at(min(last_times.max(), until))
@@ -135,13 +178,10 @@ def _stages(own: Path, rivals: list[Path], until: float, ends: Array) -> Stages:
     start, stop = np.concatenate([x[:-1] for x in cuts]), np.concatenate([x[1:] for x in cuts])
     tested = own.between(start, stop)
     lag = _LAG * float(own.time_at(reach) - own.time[0])
-    marks = np.linspace(0, own.n_cells, int(np.clip(own.n_cells // _STAGE_CELLS, 1, _MOST_STEPS)) + 1)
+    marks = own.marks
     steps = own.between(marks[:-1], marks[1:])
 
-    # Bins × (the same time, earlier, later) × rivals × own bins.
-    matched = np.stack(
-        [[x.around(own.time), x.around(own.time - lag), x.continued(own.time + lag, lag)] for x in rivals], axis=1
-    ).transpose(2, 0, 1, 3)
+    matched = np.stack([rival.beside(own.time, lag) for rival in rivals], axis=2)
     running = last_times[:, None] >= np.minimum(own.time_at(stop) - lag, last_times.max())
     their_steps = matched[:, 0].mean(axis=1) @ steps[own.rows]
     both = np.stack([steps, their_steps], axis=1)

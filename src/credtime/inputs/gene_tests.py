@@ -108,7 +108,7 @@ class GeneInputs:
             )
         if n_modules:
             self.notes.append(f"The tests allow for {n_modules} module(s) of genes that vary apart from time.")
-        return GeneData(self.expression, self.genes, size, times, test_times, nuisance, gains)
+        return GeneData(self.expression, self.genes, size, times, test_times, nuisance, gains, pooled)
 
     def _of_unknown_origin(self, times: Times, condition: Array) -> tuple[Times, str]:
         """The times to test against, and whether the given ones count as "measured" or as "inferred"."""

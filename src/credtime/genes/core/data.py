@@ -38,6 +38,14 @@ class GeneData:
     test_times: Times  # and genes are tested: the same, unless another tool fitted those to these genes
     nuisance: Nuisance
     gains: Gains | None  # of conditions, where there are no counts to tell their depth
+    pooled: Times  # as all folds together have the cells
+
+    @property
+    def overview(self) -> "GeneData":
+        """The common genes, whichever were chosen, along the pooled times."""
+        genes = np.sort(common_genes(self.expression))
+        times = replace(self.pooled, fold_of_gene=np.zeros(len(genes), np.intp))
+        return replace(self, genes=genes, times=times, test_times=times)
 
     @property
     def scale(self) -> Scale:
@@ -89,6 +97,12 @@ class GeneData:
         return values._replace(matrix=self.gains.evened(values.matrix, self.genes), source=())
 
 
+def common_genes(expression: Expression) -> Array:
+    """The positions of those that are seen in the most cells."""
+    order = by_name(expression.genes)
+    return order[np.argsort(-expression.survey.detected[order], kind="stable")[:MOST_GENES]]
+
+
 def is_thinned(expression: Expression) -> bool:
     return bool(expression.scale == "counts" and expression.depth and expression.survey.whole)
 
@@ -126,8 +140,7 @@ def sizes_and_nuisance(
     if len(sample) < 10:
         return Allowances(expression.size, nuisance)
     detected = expression.survey.detected
-    order = by_name(expression.genes)
-    common = order[np.argsort(-detected[order], kind="stable")[:MOST_GENES]]
+    common = common_genes(expression)
     size = expression.size
     gains = None
     n_modules = 0

@@ -37,7 +37,7 @@ def pancreas() -> None:
 
 def judge(case: Case) -> dict[str, float]:
     """The drivers of the stored fit against the truth. A true driver is at least twice as high as the others."""
-    table, fates = ct.tl.drivers(case.adata), case.adata.obsm["pseudotime_fates"]
+    table, fates = ct.tl.drivers(case.adata).query("fork == ''"), case.adata.obsm["pseudotime_fates"]
     late = case.progress > 0.6
     true_lineage = fates[late].groupby(case.fate[late]).mean().idxmax()
     gene, lineage = case.adata.var_names.get_indexer(table["gene"]), true_lineage[table["lineage"]].to_numpy()

@@ -12,11 +12,13 @@ import credtime as ct
 from benchmarks import drivers, values
 from benchmarks.ablation.frame import CHECKSUM, Input, Loss, Scores
 from benchmarks.ablation.gene_inputs import checksum, coverage, level, some_real
+from benchmarks.common import real
 from benchmarks.situations import Case, make
 from credtime.runtime.blocks import dense
 
 GIVEN = {"time_key": "t", "lineage_key": "fate"}
 _DRIVES = {"a": ["a"], "b": ["b"], "rare": ["rare"], "a and b": ["a", "b"], "pulse on a": ["a"]}
+_OF_RED_CELLS = ["Car1", "Car2", "Ermap", "Klf1", "Hba-a2", "Hbb-b1", "Rhd", "Cpox", "Hmbs", "Alad", "Epor", "Blvrb"]
 _DECOYS = ["lost on b", "rises", "rises late", "falls late"]
 
 
@@ -80,6 +82,33 @@ def _one_ends_sooner(seed: int) -> AnnData:
     return case.adata
 
 
+def _cut_short(seed: int) -> AnnData:
+    """The fit stretches the clock of a lineage that is sampled only to 0.7."""
+    adata = ct.simulate.counts(5000, 500, branches=2, mean_count=2, rng=seed)
+    adata = adata[(adata.obs["true_branch"] == 0) | (adata.obs["true_time"] < 0.7)].copy()
+    ct.tl.trajectory(adata, root=adata.uns["root"], branches=2)
+    return adata
+
+
+def _score_cut(adata: AnnData, seed: int) -> Scores:
+    found = ct.tl.drivers(adata.copy()).query("qval < 0.05")
+    is_true = adata.var["kind"] == "branch"
+    false = 1 - is_true[found["gene"]].mean()
+    return {"false hits": Loss(max(false, 0.05)), "found": adata.var_names[is_true].isin(found["gene"]).mean()}
+
+
+def _marrow(seed: int) -> AnnData:
+    adata = real("paul2015")
+    ends = {end: f"cell_type={end}" for end in ("Erythrocyte", "Megakaryocytes", "Neutrophils")}
+    ct.tl.trajectory(adata, root=adata.uns["root"], ends=ends, rng=seed)
+    return adata
+
+
+def _score_marrow(adata: AnnData, seed: int) -> Scores:
+    found = ct.tl.drivers(adata.copy()).query("qval < 0.05 and lineage == 'Erythrocyte'")["gene"]
+    return {"markers found": np.isin(_OF_RED_CELLS, found).mean()}
+
+
 def _score_null(adata: AnnData, seed: int) -> Scores:
     table = ct.tl.drivers(adata.copy(), **GIVEN)
     return level(table.groupby("gene")["pval"].min()) | {CHECKSUM: checksum(table)}
@@ -107,6 +136,8 @@ INPUTS = [
     Input("drivers/dealt myoblasts", partial(_dealt, "hsmm2014"), _score_null),
     Input("drivers/dealt dendritic cells", partial(_dealt, "shalek2014_lps_counts"), _score_null),
     Input("drivers/one ends sooner", _one_ends_sooner, _score_null),
+    Input("drivers/cut short", _cut_short, _score_cut),
+    Input("drivers/marrow", _marrow, _score_marrow),
     Input("drivers/clusters of noise", _clusters_of_noise, _score_null),
     Input("drivers/fitted fork", partial(_fitted, lineages=2, n_cells=3000), _score_fitted),
     Input("drivers/fitted tree", partial(_fitted, lineages=4, n_cells=3000), _score_fitted),

@@ -166,7 +166,35 @@ def test_the_sides_of_a_fork_have_the_genes_that_their_lineages_share():
     assert len(ct.pl.gene(adata, table["gene"].iloc[0]).get_legend().get_texts()) == 2
     with pytest.raises(InputError, match="Those are 'trunk'"):
         ct.tl.drivers(adata, fork="0")
+    every = ct.tl.drivers(adata)
+    assert every.groupby("fork")["lineage"].nunique().to_dict() == {"": 4, "trunk": 2, "0 + 1": 2, "2 + 3": 2}
+    assert not every.duplicated(["gene", "lineage"]).any()
+    assert list(every.query("fork == 'trunk' and qval < 0.05")["gene"]) == list(table["gene"])
+    for _, rows in table.groupby("lineage"):
+        assert rows["onset_upper"][:5].max() < rows["onset_upper"][-5:].min()
+    assert sorted(ax.get_title() for ax in ct.pl.drivers(adata, fork="trunk")) == ["0 + 1 at fork 1", "2 + 3 at fork 1"]
     plt.close("all")
+
+
+def test_a_lineage_that_is_cut_short_and_has_a_fast_clock_gains_no_drivers():
+    adata = ct.simulate.counts(6000, 400, branches=2, mean_count=2)
+    time, branch = adata.obs["true_time"], adata.obs["true_branch"]
+    adata.obs["t"] = np.where((branch == 1) & (time > 0.4), 0.4 + 1.8 * (time - 0.4), time)
+    adata.obs["fate"] = np.where(time > 0.4, branch.astype(str), "undecided")
+    adata = adata[(branch == 0) | (time < 0.7)].copy()
+    found, is_true = drivers(adata).query("qval < 0.05"), adata.var["kind"] == "branch"
+    assert is_true[found["gene"]].mean() >= 0.95
+    assert is_true[found["gene"]].sum() > 0.9 * is_true.sum()
+    assert np.mean((found["onset_lower"] < 0.4) & (found["onset_upper"] > 0.4)) >= 0.9
+
+
+def test_a_gene_has_no_onset_before_its_first_count(tree):
+    is_late = (tree.obs["fate"] == "a") & (tree.obs["t"] > 0.8)
+    tree.X[:, -1] = np.random.default_rng(0).poisson(0.5 * is_late)
+    row = drivers(tree).set_index(["gene", "lineage"]).loc[(tree.var_names[-1], "a"), :]
+    assert row["qval"] < 0.05
+    assert row["onset_lower"] < 0.8 < row["onset_upper"]
+    assert row["onset"] == pytest.approx(0.81, abs=0.03)
 
 
 def test_clusters_of_noise_have_no_drivers():

@@ -6,7 +6,7 @@ from credtime.genes.core.null import LEVEL
 from credtime.report import Results
 from credtime.report._shape import junctions, shape_in_words
 from credtime.report.sections.direction import direction_in_words
-from credtime.store.gene_tables import changing_genes
+from credtime.store.gene_tables import changing_genes, main_drivers
 from credtime.store.slots import decided_lineages, own_choices
 
 _MOST_GENES = 6
@@ -39,7 +39,7 @@ def _fates(results: Results) -> list[str]:
     heading = "Fate" if results.lineage_word == "lineage" else "Route"
     columns = {heading: list(results.lineages), "Decided cells": [f"{decided.get(n, 0):,}" for n in results.lineages]}
     for key in results.keys("drivers")[:1]:
-        table = results.following[key]["table"]
+        table = main_drivers(results.following[key])
         drivers = table[table["qval"] < LEVEL]
         if set(table["lineage"]) <= set(results.lineages):
             found = [drivers["gene"][drivers["lineage"] == lineage] for lineage in results.lineages]

@@ -3,7 +3,6 @@
 Each lineage has a clock of its own, so equal times need not be equal stages.
 """
 
-
 from itertools import combinations
 from typing import NamedTuple
 
@@ -40,7 +39,7 @@ def lengths(data: GeneData, family: Family, comparisons: list[Sides]) -> list[Ar
         paths = Paths.of(data.times, batches[0].bins, sides)
         for first, second in combinations(paths.own, 2):
             one, other = (_Course.of(levels, paths.apart(*pair)) for pair in ((first, second), (second, first)))
-            ratios[first, second] = _length(one.reaches(other), other.reaches(one))
+            ratios[first, second] = _length(one.reaches(other), other.reaches(one), bool(sides.fork))
             ratios[second, first] = 1 / ratios[first, second]
     return found
 
@@ -50,10 +49,10 @@ class _Reach(NamedTuple):
     is_foreign: bool  # the other side changes much, and mostly in genes of its own
 
 
-def _length(one: _Reach, other: _Reach) -> float:
-    """Two processes that have little in common are not stages of one course, so their ends are set side by side."""
+def _length(one: _Reach, other: _Reach, at_a_fork: bool) -> float:
+    """Processes that have little in common are not stages of one course, so fates are then compared to their ends."""
     if one.is_foreign and other.is_foreign:
-        return 1.0
+        return np.nan if at_a_fork else 1.0
     if one.share < 1 or other.share < 1:
         return float(np.fmin(one.share, 1) / np.fmin(other.share, 1))
     return one.share / other.share

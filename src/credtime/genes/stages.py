@@ -64,7 +64,7 @@ class Path:
         return np.linspace(0, self.n_cells, int(np.clip(self.n_cells // _STAGE_CELLS, 1, _MOST_STEPS)) + 1)
 
     def time_at(self, place: Array | float) -> Array:
-        return np.interp(place, (self.edges[:-1] + self.edges[1:]) / 2, self.time)
+        return np.asarray(np.interp(place, (self.edges[:-1] + self.edges[1:]) / 2, self.time))
 
     def place_at(self, time: Array | float) -> Array:
         return np.interp(time, self.time, (self.edges[:-1] + self.edges[1:]) / 2)
@@ -100,9 +100,10 @@ class Paths(NamedTuple):
         on_side = times.on_any(sides.parts)[bins.group]
         is_own = on_side & (on_side.sum(axis=1, keepdims=True) == 1)
         # A cell that may still take some third lineage has not come to the parting of these.
-        is_sure = is_own.any(axis=1) & ~np.delete(times.on_lineage, np.concatenate(sides.parts), axis=1).any(axis=1)[bins.group]
-        if is_sure.any() and (is_early := is_own.any(axis=1) & (bins.time < bins.time[is_sure].min())).any():
-            on_side[is_early] = is_own[is_early] = False
+        is_open = np.delete(times.on_lineage, np.concatenate(sides.parts), axis=1)[bins.group].any(axis=1)
+        sure_times = bins.time[is_own.any(axis=1) & ~is_open]
+        is_early = is_own.any(axis=1) & (bins.time < (sure_times.min() if len(sure_times) else -np.inf))
+        on_side[is_early] = is_own[is_early] = False
         usable = np.flatnonzero(bins.n_cells @ is_own >= FEWEST_OWN_CELLS).tolist()
         return cls(bins, on_side, {side: Path.of(bins, is_own[:, side]) for side in usable if len(usable) > 1})
 
@@ -125,7 +126,9 @@ class _Rival(NamedTuple):
         fork = min(own.time[0], path.time[0])
         if np.isnan(length):
             return cls(path, fork, 1.0)
-        mine, theirs = (x.time_at(min(share, 1) * x.marks[-2:].mean()) for x, share in ((own, length), (path, 1 / length)))
+        mine, theirs = (
+            x.time_at(min(share, 1) * x.marks[-2:].mean()) for x, share in ((own, length), (path, 1 / length))
+        )
         return cls(path, fork, float((theirs - fork + 1e-6) / (mine - fork + 1e-6)))
 
     @property
@@ -172,7 +175,7 @@ def lay_out(paths: Paths, until: Array, lengths: Array) -> dict[int, Stages]:
 def _stages(own: Path, rivals: list[_Rival], until: float, ends: Array) -> Stages:
     last_times = np.array([rival.last_time for rival in rivals])
     # What a gene does after all rivals have ended, it might have done on them too.
-    reach = own.place_at(min(last_times.max(), until))
+    reach = float(own.place_at(min(last_times.max(), until)))
     reach = min(max(reach, _LEAST_SHARE * own.n_cells, _STAGE_CELLS), own.n_cells)
     cuts = [np.linspace(0, reach, count + 1) for count in (1, 2, 4) if count == 1 or reach >= count * _STAGE_CELLS]
     start, stop = np.concatenate([x[:-1] for x in cuts]), np.concatenate([x[1:] for x in cuts])

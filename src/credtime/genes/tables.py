@@ -100,12 +100,18 @@ def driver_rows(found: Columns, comparisons: Sequence[Sides], log2: bool) -> tup
     for at, (side, fork) in enumerate((name, sides.fork) for sides in comparisons for name in sides.names):
         tested = np.flatnonzero(found["status"][:, at] == TESTED)
         columns = finished({name: values[tested, at] for name, values in found.items()}, log2)
-        sure_by = np.where((columns["qval"] < LEVEL) & bool(fork), columns["onset_upper"], np.inf)
-        order = np.lexsort([columns["rank"], sure_by])
+        order = np.lexsort([columns["rank"], _lateness(columns) if fork else np.zeros(len(tested))])
         labels = {name: np.full(len(tested), text, object) for name, text in (("lineage", side), ("fork", fork))}
         genes.append(tested[order])
         parts.append({name: x[order] for name, x in columns.items()} | labels | {"rank": np.arange(1, len(order) + 1)})
     return np.concatenate(genes), {name: np.concatenate([part[name] for part in parts]) for name in _OF_A_DRIVER}
+
+
+def _lateness(columns: Columns) -> Array:
+    """Which third of the drivers each is in, by the time by which it surely differs. A finer order would be noise."""
+    is_driver = columns["qval"] < LEVEL
+    limits = np.quantile(columns["onset_upper"][is_driver], [1 / 3, 2 / 3]) if is_driver.any() else np.zeros(0)
+    return np.where(is_driver, np.searchsorted(limits, columns["onset_upper"]), np.inf)
 
 
 def highest_lineage(found: Columns, lineages: Sequence[str], log2: bool) -> Columns:

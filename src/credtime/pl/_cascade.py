@@ -18,7 +18,7 @@ from credtime.pl import _style as style
 from credtime.pl._gene_rows import chosen_genes, height, name_rows, say_none
 from credtime.store.curves import default_key, has_curves, read_curves
 from credtime.store.gene_cells import read_gene_cells
-from credtime.store.gene_tables import read_table
+from credtime.store.gene_tables import main_drivers, read_table
 from credtime.symbols import gene_symbols
 
 _N_TIMES = 200
@@ -80,6 +80,7 @@ def _genes(
     adata: AnnData, table: pd.DataFrame, record: Mapping[str, Any], genes: Sequence[str] | None, most: int
 ) -> Array:
     if record["model"] == "drivers":
+        table = main_drivers(record)
         best = table[table["qval"] < LEVEL].sort_values("rank", kind="stable")["gene"].drop_duplicates()
         at = find_genes(adata, genes, "genes") if genes is not None else match_genes(adata.var, list(best[:most]))
         return at[at >= 0]

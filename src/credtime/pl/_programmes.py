@@ -22,13 +22,19 @@ _MOST_COLUMNS = 4
 
 
 def drivers(
-    adata: AnnData, *, lineages: str | Sequence[str] | None = None, most: int = 10, key: str = "drivers"
+    adata: AnnData,
+    *,
+    lineages: str | Sequence[str] | None = None,
+    fork: str | None = None,
+    most: int = 10,
+    key: str = "drivers",
 ) -> list[Axes]:
     """The best drivers of each fate, with their effects and 95% intervals.
 
     Args:
         adata: Data with a result of `drivers`.
         lineages: The lineages to show. By default all.
+        fork: A segment. The sides of the fork at its end are shown in place of the fates.
         most: How many genes to show for each.
         key: Where that result is.
 
@@ -40,6 +46,10 @@ def drivers(
     """
     table, record = read_table(adata, key, "drivers")
     names = [str(name) for name in record["state"]["lineages"]]
+    if fork is not None:
+        forks = table.get("fork", pd.Series(dtype=object))
+        _chosen([name for name in forks.unique() if name], fork, "fork")
+        names = list(table["lineage"][forks == fork].unique())
     shown = _chosen(names, lineages, "lineages")
     axes = style.panels(len(shown), (2.7, height(most) * 0.9 + 0.03 * most), _MOST_COLUMNS, sharex=True)
     for ax, name in zip(axes, shown, strict=True):

@@ -83,6 +83,12 @@ def read_table(adata: AnnData, key: str, *models: str) -> tuple[pd.DataFrame, Ma
     return adata.varm[key], record
 
 
+def main_drivers(record: Mapping[str, Any]) -> pd.DataFrame:
+    """The rows of `drivers` for the lineages that have its curves, without those of the forks on the way."""
+    table = record["table"]
+    return table[table["lineage"].isin(record["state"]["lineages"])]
+
+
 def by_evidence(table: pd.DataFrame) -> Array:
     """Positions of a table's genes, best first. A table of format 1 has only its p-values to go by."""
     return np.argsort(table["rank" if "rank" in table else "pval"].to_numpy(), kind="stable")

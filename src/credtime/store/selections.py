@@ -11,7 +11,7 @@ from credtime.arrays import Array
 from credtime.errors import InputError, listing
 from credtime.genes.core.null import LEVEL
 from credtime.inputs.genes import find_genes
-from credtime.store.gene_tables import read_table
+from credtime.store.gene_tables import main_drivers, read_table
 from credtime.store.records import find_record, is_fit, read_genes, read_settings
 
 Selected: TypeAlias = str | Sequence[str] | Mapping[str, Sequence[str]] | pd.DataFrame | None
@@ -33,7 +33,7 @@ def offered_by(adata: AnnData, key: str) -> tuple[Array, dict[str, Array], Mappi
         tested, _, settings = offered_by(adata, record["settings"]["time_key"])
         return tested, _from_long_table(adata, table), settings
     if record["model"] == "drivers":
-        return adata.var_names.isin(table["gene"]), _from_long_table(adata, table), record["settings"]
+        return adata.var_names.isin(table["gene"]), _from_long_table(adata, main_drivers(record)), record["settings"]
     significant = (table["qval"] < LEVEL).to_numpy()
     offered = {"significant": significant}
     if "stability" in table and "pval_time" not in table:

@@ -60,8 +60,8 @@ def drivers(
         A row for each ``gene`` and ``lineage``, best first within each lineage: ``effect`` (log2, against the mean of
         the other lineages) and ``onset``, each with its 95% interval; ``pval``, and ``qval`` within the lineage; the
         ``time`` at which the effect is measured, and the gene's ``expression`` there; ``score``, ``rank`` and
-        ``held_out``. The drivers are the rows with ``qval < 0.05``. A fork's rows have its segment in ``fork``, which is
-        otherwise empty, and are ranked by ``onset_upper``, the time by which the gene surely differs.
+        ``held_out``. The drivers are the rows with ``qval < 0.05``. A fork's rows have its segment in ``fork``, which
+        is otherwise empty, and those that surely differ soonest (``onset_upper``) come first.
 
     Example:
         >>> adata = ct.simulate.counts(1000, 300, branches=2, mean_count=2)

@@ -11,6 +11,7 @@ from credtime.models.registry import Trait
 from credtime.numerics.lookup import rows_for
 from credtime.report._packs import packed_column
 from credtime.report._results import Results
+from credtime.store.gene_tables import main_drivers
 
 _CLAIMS = {"switchde": "Switch", "trends": "Change along time", "lineage_differences": "Difference between lineages"}
 _TESTED = ("tested", "ok", "fitted", "")
@@ -21,7 +22,7 @@ def describe_genes(results: Results) -> dict[str, Any]:
     facts: dict[str, pd.Series] = {}
     moment = None
     for key in results.keys("drivers")[:1]:
-        facts["Driver of"] = _lineages_driven(results, results.following[key]["table"])
+        facts["Driver of"] = _lineages_driven(results, main_drivers(results.following[key]))
     tables = {key: results.varm[key] for key in results.tests}
     for key, table in tables.items():
         model = results.following[key]["model"]

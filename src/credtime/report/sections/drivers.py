@@ -12,6 +12,7 @@ from credtime.report._parts import Figure, Listing, Section, counted, in_words, 
 from credtime.report._results import Results
 from credtime.report.explorer.splits import split_of
 from credtime.report.sections.genes import advice, heat_map, leading_genes, titled
+from credtime.store.gene_tables import main_drivers
 
 _MOST_ROWS, _MOST_ROWS_EACH = 24, 8  # of a figure
 _MOST_FIGURES = 8
@@ -19,7 +20,7 @@ _MOST_FIGURES = 8
 
 def driver_sections(results: Results) -> Iterator[Section]:
     for key in results.keys("drivers"):
-        table = results.following[key]["table"]
+        table = main_drivers(results.following[key])
         names = [str(name) for name in results.following[key]["state"]["lineages"]]
         found = table[table["qval"] < LEVEL]
         sizes = found["lineage"].value_counts()
@@ -32,13 +33,33 @@ def driver_sections(results: Results) -> Iterator[Section]:
             name: leading_genes(results, results.positions(found["gene"][found["lineage"] == name])) for name in names
         }
 
-        table = table.sort_values("rank", kind="stable")  # so that every lineage is on the first page
-        rows = with_intervals(
-            table, ["gene", "lineage", "rank", "effect", "onset", "expression", "pval", "qval", "held_out"]
-        )
-        listing = Listing.of_the_best(key, rows, "drivers", results.positions(table["gene"]), split_of(results, key))
+        listing = _listing(results, key, key, table)
         figures = _driver_figures(results, key, found, names) if len(found) else []
         yield Section(titled(results, key, "Drivers"), finding, explanation, figures, [listing], leading)
+        if len(at_forks := results.following[key]["table"].drop(table.index)):
+            yield _deciders(results, key, at_forks)
+
+
+def _deciders(results: Results, key: str, table: pd.DataFrame) -> Section:
+    found = table[table["qval"] < LEVEL]
+    sides = list(found.groupby("lineage", sort=False, observed=True)["gene"])[:_MOST_ROWS]
+    leading = {str(name): leading_genes(results, results.positions(genes)) for name, genes in sides}
+    forks = counted(table["fork"].nunique(), "fork")
+    finding = f"At {forks}, {counted(found['gene'].nunique(), 'gene')} tell the sides apart (q < {LEVEL})."
+    explanation = (
+        "A decider is higher on one side of a fork, taken as a whole, than on the other at about the same time. Those "
+        "that surely differ soonest come first. Click a row to see the gene."
+    )
+    listing = _listing(results, key, f"{key}_at_forks", table)
+    return Section(titled(results, key, "Deciders at forks"), finding, explanation, [], [listing], leading)
+
+
+def _listing(results: Results, key: str, name: str, table: pd.DataFrame) -> Listing:
+    table = table.sort_values("rank", kind="stable")  # so that every lineage is on the first page
+    rows = with_intervals(
+        table, ["gene", "lineage", "rank", "effect", "onset", "expression", "pval", "qval", "held_out"]
+    )
+    return Listing.of_the_best(name, rows, "drivers", results.positions(table["gene"]), split_of(results, key))
 
 
 def _driver_figures(results: Results, key: str, found: pd.DataFrame, names: list[str]) -> list[Figure]:

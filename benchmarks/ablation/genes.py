@@ -378,6 +378,13 @@ RULES = [
         "(mean + half_count) * 2 * half_count",
         "0",
     ),
+    edit(
+        "drivers: logs have a least variance",
+        "drivers/dealt",
+        "levels.Levels.over",
+        "np.maximum(variance, floor)",
+        "np.abs(variance)",
+    ),
     value("drivers: a stage has enough cells", "drivers", "stages._STAGE_CELLS", 8),
     value("onsets: a rise is not just a ramp", "drivers/planted", "parting._MISFIT", 0),
     edit(

@@ -53,7 +53,7 @@ RULES = [
         on="ouija panels",
     ),
     ouija("regress batches that hold the same states", Set("panel._LIKE_STATES", -1), on="ouija nuisance/.*batch"),
-    ouija("many starts", Edit("fit._search", "int(np.clip(2000 / markers.y.shape[1], 8, 24))", "4")),
+    ouija("many starts", Edit("fit._search", "int(np.clip(2000 / markers.y.shape[1], 8, 24))", "8")),
     ouija("some starts trust the priors", Edit("fit._start", "number % 3 == 2", "False")),
     ouija(
         "a finer grid for sharp cells",

@@ -59,6 +59,13 @@ RULES = [
         "moments.residual_df >= size + 3",
         "False",
     ),
+    edit(
+        "plates: the prior errs on the wide side",
+        "plates|gauntlet/.*late_batch",
+        "core.nuisance.estimate_effects",
+        "2 * np.maximum(own, np.median(own))",
+        "own",
+    ),
     value("plates: no effect is the first guess", "plates", "core.nuisance._FIRST_GUESS", np.ones(15)),
     Rule("leaks: modules are allowed for", [Returns(f"{LEAKS}.leaked_modules", "values.T[:, :0]")], "modules"),
     Rule("leaks: varimax", [Edit(f"{LEAKS}.leaked_modules", "@ varimax(loadings)", "")], "modules"),

@@ -39,6 +39,12 @@ RULES = [
         "if spreads.any():",
         "if False:",
     ),
+    value(
+        "batches: chance along the state is removed",
+        BATCHES + "|gauntlet/.*ductal.*batch",
+        "nuisance.batches._ENRICHED",
+        0,
+    ),
     value("batches: an effect blurs its batch", BATCHES, "nuisance.batches._BLUR", 0),
     returns("batches: copies lose all their difference", BATCHES, "nuisance.batches._are_copies", "False"),
     edit(

@@ -137,7 +137,9 @@ def estimate_effects(moments: NuisanceMoments, sums: BinSums, multiplies: bool) 
     prior = np.full((n_genes, size), _VARIANCES[-1])
     if moments.n_adjusted:
         by_bin = sums.squares * unexplained[:, None] / moments.weight * n_cells / moments.residual_df
-        prior[:, : moments.n_adjusted] = _prior_variance(moments, sums.slope, score, by_bin, unit)[:, None]
+        own = _prior_variance(moments, sums.slope, score, by_bin, unit)
+        # Too wide a prior costs a little power, and too narrow a one gives false hits.
+        prior[:, : moments.n_adjusted] = 2 * np.maximum(own, np.median(own))[:, None]
     ridge = noise[:, None] / (prior * unit[:, None])
     for _ in range(4 if multiplies else 1):
         base = sums.slope / effects.factor(moments.mean) if multiplies else sums.slope

@@ -1,9 +1,9 @@
 """Learn what batches and other nuisance columns do to each gene, without taking the process with them.
 
 Batches differ by an effect of their own, and by the states of their cells. What varies within batches is state, so the
-difference along those components is left in. The rest may still be the process, as when each day is a batch. A process
-spreads the cells of one batch along the direction in which it parts the batches, since cells do not keep step. A batch
-effect only moves them. Directions that spread count as state too.
+difference along those components is left in, unless an effect would give it by chance. The rest may still be the
+process, as when each day is a batch. A process spreads the cells of one batch along the direction in which it parts the
+batches, since cells do not keep step. A batch effect only moves them. Directions that spread count as state too.
 """
 
 from dataclasses import dataclass, replace
@@ -21,6 +21,7 @@ _BLUR = 0.003  # of a batch effect's variance shows within batches, since it is 
 _STILL, _PLAIN = 1.08, 4  # variance within and between batches, in units of the genes' own noise
 _ALIKE = 0.1  # the variance between batches over that within, along each of the large shared components
 _FOLLOWS_STATE = 0.15  # the `knn_r2` of a measurement; one that has nothing to do with the process stays under 0.1
+_ENRICHED = 3  # times its variance in a random direction, a batch effect may have along a component
 _BROAD = 0.12  # the median gene's share of variance between batches, over the mean
 
 
@@ -54,7 +55,9 @@ def learn_effects(weighted: Weighted, design: Array, seed: int, *, asked: bool) 
         if (is_broad or asked) and _are_copies(between, state):
             effect[is_label] = slopes[is_label]
         elif (is_broad and (asked or points.size)) or has_path(points):
-            effect[is_label] = _outside(effect[is_label], _spreading(between, within, state, len(design)))
+            spreading = _spreading(between, within, state, len(design))
+            alike = _differ_by_chance(between, state.axes, spreading)
+            effect[is_label] = _outside(effect[is_label], spreading) + slopes[is_label] @ alike @ alike.T
         else:  # sharply separate stages do not spread, so there must be something else to follow
             effect[is_label] = 0
     on_contrasts = np.linalg.lstsq(to_unit, effect)[0]
@@ -95,6 +98,12 @@ def _is_broad(differences: Array, within: Array, n_cells: int) -> bool:
 
 def _outside(rows: Array, axes: Array) -> Array:
     return rows - rows @ axes @ axes.T
+
+
+def _differ_by_chance(between: Array, axes: Array, spreading: Array) -> Array:
+    """The axes along which the batches differ no more than their effect does in any other direction."""
+    elsewhere = np.square(_outside(_outside(between, axes), spreading)).sum() / len(axes)
+    return axes[:, np.square(between @ axes).sum(axis=0) < _ENRICHED * elsewhere]
 
 
 def _are_copies(between: Array, state: Spectrum) -> bool:

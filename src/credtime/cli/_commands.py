@@ -74,6 +74,8 @@ def run(
     branches: o.Branches = None,
     starts: o.Starts = None,
     ends: o.Ends = None,
+    tree: o.Tree = None,
+    place_all: o.PlaceAll = False,
     labels: o.Labels = None,
     cycle: o.Cycle = None,
     capture_time: o.CaptureTime = None,
@@ -174,6 +176,7 @@ def project(
     genes_in: o.GenesIn = None,
     assay: o.Assay = None,
     layer: o.Layer = None,
+    place_all: o.PlaceAll = False,
     basis: o.Basis = None,
     color: o.Color = None,
     report_columns: o.ReportColumns = None,
@@ -181,9 +184,13 @@ def project(
     seed: o.Seed = 0,
     scheduler: o.Scheduler = None,
     overwrite: o.Overwrite = False,
+    strict: o.Strict = False,
     quiet: o.Quiet = False,
 ) -> None:
-    """Place new cells on an earlier fit."""
+    """Place new cells on an earlier fit.
+
+    Those that are unlike any of its cells are outside, and many such lower the verdict.
+    """
     _carry_out("project", locals())
 
 

@@ -82,12 +82,12 @@ def genes(*, time_key: str, seed: int, test: str = "switchde", **options: Any) -
     return workspace.write(adata, time_key, test=test, fitted=False)
 
 
-def project(*, reference: Path, key: str, seed: int, layer: str | None = None, **options: Any) -> Outcome:
+def project(*, reference: Path, key: str, seed: int, **options: Any) -> Outcome:
     reference = reference / RESULT if (reference / RESULT).is_file() else reference
     workspace = Workspace.take(options, reference)
     with step("Reading the reference"):
         earlier = io.read(reference, matrices="disk")
     read_model(earlier, key)
-    adata = workspace.read(layer, genes=earlier.var_names)
-    tl.project(adata, reference=earlier, key=key, layer=layer, key_added=key, rng=seed)
+    adata = workspace.read(options.get("layer"), genes=earlier.var_names)
+    tl.project(adata, reference=earlier, key=key, key_added=key, rng=seed, **options)
     return workspace.write(adata, key)

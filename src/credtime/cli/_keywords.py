@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from credtime.inputs.ends import name_of
 from credtime.io._files import extension
 
 _FILE_TYPES = (".csv", ".tsv", ".txt", ".xlsx")
+_TOKEN = re.compile(r"""\s*"[^"]*"|\s*'[^']*'|[][(),]|[^][(),]+""")
 
 
 def accepted(function: str) -> Iterable[str]:
@@ -62,6 +64,8 @@ def _parsed(keywords: dict[str, Any]) -> dict[str, Any]:
         keywords["branches"] = _listed(keywords["branches"])
     if keywords.get("unspliced", "").casefold() in ("none", "false"):
         keywords["unspliced"] = False
+    if "tree" in keywords:
+        keywords["tree"] = _nested(keywords["tree"])
     if "branch_genes" in keywords:
         keywords["branch_genes"] = dict(map(_named_list, keywords["branch_genes"]))
     if _is_file(keywords.get("mask_var", "")):
@@ -75,6 +79,25 @@ def _parsed(keywords: dict[str, Any]) -> dict[str, Any]:
 
 def _listed(text: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def _nested(text: str) -> list[Any]:
+    """Names in round or square brackets. One that holds a bracket or a comma is put in quotes."""
+    lists: list[list[Any]] = [[]]
+    for token in map(str.strip, _TOKEN.findall(text.rstrip("; "))):
+        if token in ("(", "["):
+            lists.append([])
+            lists[-2].append(lists[-1])
+        elif token in (")", "]"):
+            lists.pop()
+        elif token not in ("", ","):
+            lists[-1].append(token[1:-1] if token[0] == token[-1] in "'\"" else token)
+        if not lists:
+            break
+    if len(lists) != 1:
+        raise InputError(f"--tree {text!r} has brackets that do not match. Write it as '((Beta,Delta),Alpha)'.")
+    (parts,) = lists
+    return parts[0] if len(parts) == 1 and isinstance(parts[0], list) else parts
 
 
 def _named_list(text: str) -> tuple[str, list[str]]:

@@ -78,6 +78,8 @@ Branches = Annotated[str | None, _option("The most lineages, 1 for a line, or au
 Ends = Annotated[
     list[str] | None, _option("An end state, given like a root. Repeatable. (trajectory)", "END", "--ends", "--end")
 ]
+Tree = Annotated[str | None, _option("Which ends are sisters, as '((A,B),C)'. (trajectory)", "TREE")]
+PlaceAll = Annotated[bool, _option("Give a time even to cells that do not belong. (trajectory)", None, "--place-all")]
 Labels = Annotated[str | None, _option("Labels to name the lineages after. (trajectory)", "COLUMN")]
 Cycle = Annotated[bool | None, _option("Settle whether it is a loop. (trajectory)", None, "--cycle/--no-cycle")]
 CaptureTime = Annotated[str | None, _option("When cells were collected. (trajectory, phenopath)", "COLUMN")]

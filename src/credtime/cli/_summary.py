@@ -4,6 +4,7 @@ import pandas as pd
 
 from credtime.genes.core.null import LEVEL
 from credtime.report import Results
+from credtime.report._parts import counted
 from credtime.report._shape import junctions, shape_in_words
 from credtime.report.sections.direction import direction_in_words
 from credtime.store.gene_tables import changing_genes, main_drivers
@@ -18,6 +19,10 @@ def summary(results: Results) -> list[str]:
     if shape == "none":
         return [f"Verdict: {results.verdict}. The {results.adata.n_obs:,} cells show no trajectory."]
     lines = [f"Verdict: {results.verdict}. {results.summary()}"]
+    if n_outside := results.outside.sum():
+        lines.append(f"Outside, with no time: {counted(n_outside, results.unit)} ({results.outside.mean():.1%}).")
+    if not results.has_order:
+        return lines
     if shape in _SHAPES and results.settings.get("branches") != 1:
         lines.append(f"Shape: {_SHAPES[shape]}.")
     if (graph := results.graph) is not None:

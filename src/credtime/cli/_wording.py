@@ -27,6 +27,7 @@ _FUNCTIONS = {
     "ct.tl.project": "'credtime project'",
 }
 _FUNCTION = re.compile("|".join(map(re.escape, _FUNCTIONS)))
+_OUTSIDE = re.compile(r"take adata\[adata\.obs\[.*?\]\.isna\(\)\]\.copy\(\)")
 
 
 def flag(keyword: str) -> str:
@@ -55,6 +56,8 @@ def as_options(message: str) -> str:
     subject, colon, rest = message.partition(": ")
     if colon and subject in _KEYWORDS:
         message = f"{flag(subject)}: {rest}"
+    message = _OUTSIDE.sub("take the cells with no time in cells.csv", message)
+    message = message.replace("tree=[['Beta', 'Delta'], 'Alpha']", "tree='((Beta,Delta),Alpha)'")
     return _FUNCTION.sub(lambda found: _FUNCTIONS[found[0]], _ARGUMENT.sub(_as_option, message))
 
 

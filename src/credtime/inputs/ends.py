@@ -26,6 +26,21 @@ Kinship: TypeAlias = Sequence["str | Kinship"]
 Ends: TypeAlias = str | Sequence[CellSpec] | Mapping[str, CellSpec]
 
 
+def as_ends(ends: Ends | pd.Series | pd.DataFrame | None) -> Ends | None:
+    """Rows of a fit's tables of ends and candidates, or their column ``cell``, are a mapping from their names."""
+    if isinstance(ends, pd.DataFrame):
+        if "cell" not in ends:
+            raise InputError("ends is a table with no column 'cell'. Give rows of a fit's 'ends' and 'candidates'.")
+        ends = ends["cell"]
+    if not isinstance(ends, pd.Series):
+        return ends
+    if ends.index.inferred_type not in ("string", "categorical"):
+        return list(ends)
+    # Rows that share a name are one lineage.
+    cells = {str(name): list(ends[ends.index == name]) for name in ends.index.unique()}
+    return {name: own[0] if len(own) == 1 else own for name, own in cells.items()}
+
+
 def check_branches(branches: int | str, n_ends: int, n_starts: int, *, cycle: bool | None, monotone: bool) -> None:
     if branches != "auto" and not (isinstance(branches, int | np.integer) and 1 <= branches <= MOST_LINEAGES):
         raise InputError(f"branches={branches!r} is neither 'auto' nor a whole number from 1 to {MOST_LINEAGES}.")

@@ -13,15 +13,15 @@ from credtime.arrays import Array
 from credtime.errors import InputError
 from credtime.labels import UNDECIDED
 from credtime.pl import _style as style
-from credtime.pl._dots import OUTLINE, colour_cells, draw_arrows, read_colours, time_label
+from credtime.pl._dots import OUTLINE, colour_cells, draw_arrows, read_colours, say_outside, time_label
 from credtime.store.arrows import map_arrows
 from credtime.store.identity import lineages_of
 from credtime.store.layout import route_weights
 from credtime.store.migration import Record
 from credtime.store.plane import Plane, curve_through, end_labels, find_plane
 from credtime.store.records import read_record
-from credtime.store.slots import DECIDED, fit_key, own_chances, own_choices, own_entry
-from credtime.store.timing import read_timing
+from credtime.store.slots import DECIDED, fit_key, inside_cells, outside_cells, own_chances, own_choices, own_entry
+from credtime.store.timing import timing_to_show
 from credtime.timing import Timing
 
 _TRACES = 20
@@ -40,6 +40,7 @@ def trajectory(
 
     The bold curve is the cells' mean position at each time, and each thin one is the same for a posterior draw.
     With unspliced counts, an arrow beside each segment shows the way that most genes point, as in `tree`.
+    Cells that are outside are grey, unless ``color`` gives them a value.
 
     Args:
         adata: Cells with a fit, or with any column of times.
@@ -54,13 +55,15 @@ def trajectory(
     """
     color = color or (None if key == fit_key(adata, key) else key)  # ages only colour the fit's own curves
     key = fit_key(adata, key)
-    timing = read_timing(adata, key)
+    timing = timing_to_show(adata, key)
     plane = find_plane(adata, key, basis, np.sort(style.thin(adata.n_obs)))
     values, scale = read_colours(adata, key, color or key, plane.cells)
     if timing.period and color is None:
         scale = {"cmap": style.CYCLIC, "vmin": 0, "vmax": timing.period}
     ax = _plane_axes(ax, plane)
-    colour_cells(ax, plane.points, values, scale)
+    if color is None and not timing.known.any():
+        scale = {"vmin": 0, "vmax": 1}
+    colour_cells(ax, plane.points, values, scale, outside=outside_cells(adata, key)[plane.cells])
     known = timing.known[plane.cells]
     cells, points = plane.cells[known], plane.points[known]
     draws = np.zeros((len(cells), 0)) if timing.draws is None else timing.draws[cells]
@@ -93,7 +96,8 @@ def intervals(adata: AnnData, *, key: str = "pseudotime", color: str | None = No
         >>> ct.pl.intervals(adata, color="hours")
     """
     period = read_record(adata, key)["settings"].get("period", 1.0)
-    order = np.argsort(adata.obs[key].to_numpy(), kind="stable")
+    cells = inside_cells(adata, key)
+    order = cells[np.argsort(adata.obs[key].to_numpy()[cells], kind="stable")]
     rank = np.unique(np.linspace(0, len(order) - 1, _MOST_BARS).round().astype(int))
     shown = adata.obs.iloc[order[rank]]
     time, lower, upper = (shown[key + suffix].to_numpy(float) for suffix in ("", "_lower", "_upper"))
@@ -111,6 +115,7 @@ def intervals(adata: AnnData, *, key: str = "pseudotime", color: str | None = No
     ax.set(xlabel="Cells, in order", ylabel=time_label(key))
     ax.xaxis.set_major_formatter("{x:,.0f}")
     ax.locator_params(axis="x", nbins=5)
+    say_outside(ax, adata, key)
     return ax
 
 
@@ -145,19 +150,21 @@ def fates(
     chance = table.to_numpy()
     what = "likeliest fate" if list(table) == lineages_of(record) else "likeliest route"
     likeliest = pd.Series(pd.Categorical.from_codes(chance.argmax(axis=1), table.columns), name=what)
-    likeliest = likeliest.mask(chance.max(axis=1) < DECIDED)
+    likeliest = likeliest.where(chance.max(axis=1) >= DECIDED)
     if lineage is not None or basis is not None:
         plane = find_plane(adata, key, basis, np.sort(style.thin(adata.n_obs)))
-        ax = _plane_axes(ax, plane)
+        ax, outside = _plane_axes(ax, plane), outside_cells(adata, key)[plane.cells]
         if lineage is None:
             alpha = np.interp(chance[plane.cells].max(axis=1), [1 / chance.shape[1], 1], [0.5, 1])
-            colour_cells(ax, plane.points, likeliest.iloc[plane.cells], {}, UNDECIDED, alpha=alpha)
+            colour_cells(ax, plane.points, likeliest.iloc[plane.cells], {}, UNDECIDED, outside, alpha=alpha)
         else:
             values = chances[str(lineage)].iloc[plane.cells].rename(f"probability of {lineage}")
-            colour_cells(ax, plane.points, values, {"vmin": 0, "vmax": 1})
+            colour_cells(ax, plane.points, values, {"vmin": 0, "vmax": 1}, outside=outside)
         return ax
-    ax = style.axes(ax)
-    colour_cells(ax, np.column_stack([adata.obs[key], chance.max(axis=1)]), likeliest, {}, UNDECIDED, alpha=0.7)
+    cells, ax = inside_cells(adata, key), style.axes(ax)
+    points = np.column_stack([adata.obs[key], chance.max(axis=1)])
+    colour_cells(ax, points[cells], likeliest.iloc[cells], {}, UNDECIDED, alpha=0.7)
+    say_outside(ax, adata, key)
     for time, lower, upper in _junction_times(record):
         ax.axvspan(lower, upper, color=style.PALE, alpha=0.4, linewidth=0, zorder=0)
         ax.axvline(time, color=style.GREY, linewidth=1, linestyle="--", zorder=0)
@@ -180,13 +187,15 @@ def folds(adata: AnnData, *, key: str = "pseudotime", ax: Axes | None = None) ->
     if own_entry(adata, key, "obsm", "folds") is None:
         raise InputError(f"The {model} fit under {key!r} has no gene folds. ct.tl.trajectory makes them.")
     by_fold = np.asarray(adata.obsm[f"{key}_folds"])
-    cells = style.thin(adata.n_obs, style.MOST_POINTS // by_fold.shape[1])
+    cells = inside_cells(adata, key)
+    cells = cells[style.thin(len(cells), style.MOST_POINTS // by_fold.shape[1])]
     time = np.repeat(adata.obs[key].to_numpy()[cells], by_fold.shape[1])
     fold = pd.Series(np.tile(np.arange(by_fold.shape[1]) + 1, len(cells)), dtype="category", name="fold left out")
     ax = style.axes(ax)
     colour_cells(ax, np.column_stack([time, by_fold[cells].ravel()]), fold, {}, alpha=0.7)
     ax.axline((0, 0), slope=1, color=style.INK, linewidth=0.8)
     ax.set(xlabel=f"{time_label(key)}, all folds pooled", ylabel="Time without one fold of genes")
+    say_outside(ax, adata, key)
     return ax
 
 
@@ -205,6 +214,8 @@ def _plane_axes(ax: Axes | None, plane: Plane) -> Axes:
 
 
 def _route_weights(adata: AnnData, key: str, timing: Timing, cells: Array) -> dict[str, Array]:
+    if len(cells) < 2:
+        return {}
     if len(timing.lineages) < 2 or not timing.present:
         return {"": np.ones(len(cells))}
     table = route_weights(adata, key, cells)

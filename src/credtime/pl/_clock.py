@@ -11,10 +11,10 @@ from credtime.arrays import Array
 from credtime.errors import InputError
 from credtime.labels import CLOCK
 from credtime.pl import _style as style
-from credtime.pl._dots import OUTLINE, colour_cells, read_colours, time_label
+from credtime.pl._dots import OUTLINE, colour_cells, read_colours, say_outside, time_label
 from credtime.store.clock import route_curves
 from credtime.store.records import read_record
-from credtime.store.slots import fit_key, own_entry
+from credtime.store.slots import fit_key, inside_cells, own_entry
 from credtime.store.timing import read_timing
 
 _MOST_LABELS = 8  # of capture times in the key, and of routes
@@ -38,7 +38,8 @@ def clock(adata: AnnData, *, key: str = "pseudotime", color: str | None = None, 
     column = read_record(adata, key)["settings"].get("capture_time")
     if (stored := own_entry(adata, key, "obs", CLOCK)) is None:
         raise InputError(f"The fit under {key!r} has no ages. Run ct.tl.trajectory with capture_time=.")
-    timing, age, cells = read_timing(adata, key), stored.to_numpy(float), np.sort(style.thin(adata.n_obs))
+    timing, age, cells = read_timing(adata, key), stored.to_numpy(float), inside_cells(adata, key)
+    cells = cells[np.sort(style.thin(len(cells)))]
     ax, points = style.axes(ax), np.column_stack([timing.time[cells], age[cells]])
     if color is None and column not in adata.obs:
         style.scatter(ax, *points.T, alpha=0.7)
@@ -56,6 +57,7 @@ def clock(adata: AnnData, *, key: str = "pseudotime", color: str | None = None, 
                 ax.annotate(style.literal(name, 24), tuple(curve[:, -1]), (4, -3 - 9 * _under(curve, ends)), **look)
             ends.append(curve[:, -1])
     ax.set(xlabel=time_label(key), ylabel=f"Age ({style.literal(column)})")
+    say_outside(ax, adata, key)
     return ax
 
 

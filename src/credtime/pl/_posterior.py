@@ -20,11 +20,11 @@ from credtime.errors import InputError, listing, nearest
 from credtime.fit import central_interval
 from credtime.inputs.genes import match_genes
 from credtime.models.registry import Trait, has_trait, models_with
-from credtime.models.states import expected_ranks
 from credtime.pl import _style as style
-from credtime.store.draws import consistency_matrix, read_draws
+from credtime.store.draws import consistency_matrix, read_draws, read_ranks
 from credtime.store.fits import read_observed
 from credtime.store.records import find_record, read_record
+from credtime.store.slots import outside_cells
 from credtime.symbols import symbols_of
 
 _MOST_MARKERS = 16
@@ -55,9 +55,12 @@ def trace(
     require_choice("kind", kind, ("time", "log_posterior", "autocorrelation"))
     record = read_record(adata, key)
     if kind == "time":
-        draws = read_draws(adata, key)
-        draws = draws if cell is None else draws[_positions(adata.obs_names, [cell], "cell")]
-        chains = draws.mean(axis=0, dtype=float).reshape(int(record["n_chains"]), -1)
+        draws, followed = read_draws(adata, key), ~outside_cells(adata, key)
+        if cell is not None:
+            followed &= np.arange(adata.n_obs) == _positions(adata.obs_names, [cell], "cell")
+        if not followed.any():
+            raise InputError(f"cell={cell!r} is outside the fit, so it has no time. Name another.")
+        chains = draws.mean(axis=0, dtype=float, where=followed[:, None]).reshape(int(record["n_chains"]), -1)
         label = "mean time of the cells" if cell is None else f"time of {style.literal(cell)}"
     elif not record["state"].get("statistics"):
         raise InputError(f"The fit under {key!r} was not sampled, so it has no log posterior. Leave kind= out.")
@@ -90,14 +93,15 @@ def consistency(adata: AnnData, *, time_key: str = "pseudotime", ax: Axes | None
         >>> ct.tl.states(adata)
         >>> ct.pl.consistency(adata)
     """
-    shown, matrix = consistency_matrix(adata, time_key, expected_ranks(read_draws(adata, time_key)))
+    cells, ranks = read_ranks(adata, time_key)
+    shown, matrix = consistency_matrix(adata, time_key, cells, ranks)
     ax = style.axes(ax, (5.2, 4.2))
-    extent = (0, adata.n_obs, adata.n_obs, 0)
+    extent = (0, len(cells), len(cells), 0)
     image = ax.imshow(matrix, cmap=style.DIVERGING, vmin=0, vmax=1, extent=extent, interpolation="nearest")
     style.colourbar(ax, image, "probability that the row comes first")
     stored = [name for name in adata.obs if _holds_states(adata, name, time_key)]
     if stored:
-        sizes = np.bincount(adata.obs[stored[-1]].cat.codes.to_numpy()[shown]) * adata.n_obs / len(shown)
+        sizes = np.bincount(adata.obs[stored[-1]].cat.codes.to_numpy()[shown]) * len(cells) / len(shown)
         for start, size in zip(np.cumsum(sizes) - sizes, sizes, strict=True):
             ax.add_patch(Rectangle((start, start), size, size, fill=False, edgecolor=style.ORANGE, linewidth=2))
     ax.set(xlabel="cells, early to late", ylabel="cells, early to late")

@@ -65,6 +65,10 @@ def thin(n: int, most: int = MOST_POINTS) -> Array:
     return np.random.default_rng(0).choice(n, min(n, most), replace=False)
 
 
+def dot_size(n: int) -> float:
+    return float(np.clip(12_000 / max(n, 1), 1.5, 22))
+
+
 def scatter(ax: Axes, x: Any, y: Any, *, most: int = MOST_POINTS, **style: Any) -> PathCollection:
     """``ax.scatter`` for any number of points. ``c``, ``s`` and ``alpha`` given by point are thinned with them."""
     x, y = np.asarray(x), np.asarray(y)
@@ -73,7 +77,7 @@ def scatter(ax: Axes, x: Any, y: Any, *, most: int = MOST_POINTS, **style: Any) 
         if np.ndim(style.get(name, 0)) and len(style[name]) == len(x):
             style[name] = np.asarray(style[name])[shown]
     defaults: dict[str, Any] = {
-        "s": float(np.clip(12_000 / max(len(shown), 1), 1.5, 22)),
+        "s": dot_size(len(shown)),
         "linewidths": 0,
         "rasterized": len(shown) > _MOST_VECTOR_POINTS,
     }

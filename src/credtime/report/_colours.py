@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from credtime.labels import UNDECIDED
+from credtime.labels import OUTSIDE, UNDECIDED
 from credtime.store.palette import PALETTE
 
 
 def colours_of(levels: Sequence[str], lineages: Sequence[str] = ()) -> list[str]:
     """A label that names a lineage has that lineage's colour, and the other labels have none of those."""
     own = {name: _colour(i) for i, name in enumerate(lineages) if name in levels}
-    own[UNDECIDED] = "#c4c4c4"
+    own |= {UNDECIDED: "#a6a6a6", OUTSIDE: "#dddddd"}  # the page gives the latter to any cell with no value
     free = (colour for i in range(len(levels) + len(own)) if (colour := _colour(i)) not in own.values())
     return [own.get(name) or next(free) for name in levels]
 

@@ -42,13 +42,15 @@ def render(
     sample = sample or Sample.of(results)
     sample = replace(sample, problem=shared.redactor.sentence(sample.problem))
     color = color and column(results.adata.obs, color, "color").name
-    drivers = list(driver_sections(results))
-    sections = [
-        *lineage_sections(results, drivers[0].leading if drivers else {}, color),
-        *direction_sections(results),
-        *drivers,
-        *_other_sections(results),
-    ]
+    drivers = list(driver_sections(results)) if results.has_order else []
+    sections = [Section("Checks", "", "Those of the fit.")]
+    if results.has_order:
+        sections = [
+            *lineage_sections(results, drivers[0].leading if drivers else {}, color),
+            *direction_sections(results),
+            *drivers,
+            *_other_sections(results),
+        ]
     sections = [replace(part, tables=[_by_symbol(results, table) for table in part.tables]) for part in sections]
     packs = Packs()
     pack_ids = {id(figure): packs.add_json(figure.content) for section in sections for figure in section.figures}

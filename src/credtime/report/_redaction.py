@@ -19,6 +19,7 @@ HIDDEN = "(hidden)"
 _PLAIN_NAME = re.compile(r"[ACGTN]{8,}(?:[-_.]\d{1,3})*|cell[-_ ]?\d+", re.IGNORECASE)
 _QUOTED = re.compile(r"""(?<!\w)(['"])((?:\\.|(?!\1).)*)\1(?!\w)""")
 _LEVEL = re.compile(r"(?P<variable>[^:\[\]]+)\[(?P<contrast>T\.)?(?P<level>.*?)\](?=:|$)")
+_LABEL = re.compile(r"""(?P<before>obs\[(['"])(?P<column>(?:\\.|(?!\2).)*)\2\] == )(['"])(?:\\.|(?!\4).)*\4""")
 _NAMED_CELL = re.compile(r"\(cell (.+)\)$")
 _FOLDERS = re.compile(r"""(?<![^\s'"(])(?:[A-Za-z]:|~|\.\.?)?[/\\](?:[^/\\'"]*[^/\\'"\s][/\\])+""")
 _OUR_WORDS = "column value X raw counts linear log auto C T I or missing ends candidates edges clock"
@@ -105,8 +106,13 @@ class Redactor:
             safe = self._quotation(found[2], private, is_argument)
             return found[0] if safe == found[2] else HIDDEN if safe == HIDDEN else repr(safe)
 
-        private = next((name for name in self.codes if name in text), None)
-        return _QUOTED.sub(quoted, _FOLDERS.sub("", text))
+        private = max((name for name in self.codes if name in text), key=len, default=None)
+        return _QUOTED.sub(quoted, _LABEL.sub(self._label, _FOLDERS.sub("", text)))
+
+    def _label(self, found: re.Match[str]) -> str:
+        """A value such as '1' may be known from elsewhere, and still tell of a column that the page does not hold."""
+        is_held = found["column"] in map(str, (*self.held.shown, *self.codes))
+        return found[0] if is_held else f"{found['before']}{HIDDEN}"
 
     def _quotation(self, text: str, private: str | None, is_argument: bool) -> str:
         if text in self.replaced:

@@ -20,9 +20,10 @@ from credtime.models.trajectory.graph import Graph
 from credtime.numerics.lookup import first_positions
 from credtime.prepare.formula.design import column
 from credtime.runtime.blocks import Blocks, dense
-from credtime.store import read_diagnostics, read_genes, read_timing
+from credtime.store import read_diagnostics, read_genes
 from credtime.store.records import fit_behind, read_record
-from credtime.store.slots import entries_of, fit_key, own_choices, resting_on
+from credtime.store.slots import entries_of, fit_key, outside_cells, own_choices, resting_on
+from credtime.store.timing import timing_to_show
 from credtime.symbols import gene_symbols, symbols_of
 from credtime.timing import Timing
 
@@ -49,7 +50,7 @@ class Results:
     @classmethod
     def of(cls, adata: AnnData, key: str, leading: str | None = None, unit: str | None = None) -> "Results":
         time_key = str(column(adata.obs, key, "key").name)
-        timing, key = read_timing(adata, time_key), fit_key(adata, time_key)
+        timing, key = timing_to_show(adata, time_key), fit_key(adata, time_key)
         key = time_key if timing.draws is None else key
         keys, clock = set(resting_on(adata, time_key)), f"{time_key}_{CLOCK}"
         following, outdated = {}, {}
@@ -96,6 +97,15 @@ class Results:
         if self.diagnostics is not None and self.diagnostics.shape:
             return self.diagnostics.shape
         return "loop" if self.timing.period else "tree" if self.lineages else "line"
+
+    @cached_property
+    def outside(self) -> Array:
+        return outside_cells(self.adata, self.key)
+
+    @property
+    def has_order(self) -> bool:
+        """Not where all the cells, or all but one, are outside."""
+        return bool(self.timing.known.sum() > 1)
 
     @property
     def age_label(self) -> str:
@@ -212,7 +222,11 @@ class Results:
 
     def summary(self) -> str:
         parts = [f"{self.adata.n_obs:,} {self.units}"]
-        if self.lineages:
+        if n_outside := self.outside.sum():
+            parts[0] = f"{self.adata.n_obs - n_outside:,} of {parts[0]}"
+        if not self.has_order:
+            parts[0] += " belong"
+        elif self.lineages:
             parts[0] += f" on {len(self.lineages)} {self.lineage_word}s"
         tables = [self.varm[key] for key in self.tests]
         if self.has(Trait.INTERACTIONS) and not self.is_projected:

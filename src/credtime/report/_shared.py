@@ -1,6 +1,7 @@
 """The copy of the results from which a page is made. What is not in it cannot reach the page."""
 
 import re
+import shlex
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,11 +13,11 @@ from anndata import AnnData
 
 from credtime.labels import names_in, storable_name
 from credtime.report._held import CELLS, FORMULAS, Held, texts_in
-from credtime.report._redaction import Redactor
+from credtime.report._redaction import HIDDEN, Redactor
 from credtime.report._results import Results
 from credtime.store.identity import candidates_of, lineages_of, starts_of
 from credtime.store.migration import Record
-from credtime.store.renaming import rename_in_results, rename_lineages
+from credtime.store.renaming import rename_in_results, rename_lineages, renamed_kinship
 from credtime.store.slots import entries_of, is_ours, resting_on
 from credtime.store.text import rewritten
 
@@ -107,6 +108,11 @@ def _with_safe_settings(record: Record, redactor: Redactor) -> Record:
         if safe != given:
             settings[name] = safe[0] if len(safe) == 1 else np.array(safe, object)
             hidden.append(name)
+    if "tree" in settings and "ends" in hidden:
+        settings["tree"] = renamed_kinship(settings["tree"], redactor.replaced)
+        hidden.append("tree")
+        if "--tree" in (words := shlex.split(str(record.get("command", "")))):
+            redactor.replaced[words[words.index("--tree") + 1]] = HIDDEN
     record = rewritten({**record, "settings": settings, "hidden": hidden}, ("cell",), redactor.cell)
     return rewritten(record, ("command",), redactor.command)
 

@@ -15,7 +15,7 @@ from credtime.models.trajectory.skeleton import Skeleton
 from credtime.prepare.sampling import name_hash
 from credtime.store.clock import graph_on_clock
 from credtime.store.records import find_record, read_record
-from credtime.store.slots import fit_key, own_entry, own_fates, own_routes
+from credtime.store.slots import fit_key, outside_cells, own_entry, own_fates, own_routes
 
 DOUBTFUL = 0.8  # the support under which a segment is dashed
 
@@ -23,7 +23,7 @@ _BEND = 0.06  # the share of the time over which a segment moves between a node'
 _THICKNESS = 0.11  # sd of the cells about their segment, where lanes are 1 apart
 _FAN = 2.6  # radians between the outermost lanes on the map
 _SHORTEST = 0.25  # of a lineage's last segment on the map, where all time is 1
-_MAP_SCATTER = 0.022
+_MAP_SCATTER, _HEAP = 0.022, 0.03  # sd of the cells about their paths, and of those outside
 _MAP_STEPS, _MAP_ROUNDS = 8, 200  # points on each segment of a graph, and how often they are moved
 
 
@@ -83,24 +83,30 @@ def tree_layout(adata: AnnData, key: str, cells: Array) -> TreeLayout:
         dict(zip(labels, tips, strict=True)),
         ways,
         junctions.assign(height=of_node[sources])[~sources.duplicated() & ~sources.isin(skeleton.starts)],
-        np.column_stack([time, heights + _THICKNESS * _scatter(adata, cells)[:, 0]]),
+        np.column_stack([time, heights + _THICKNESS * cell_scatter(adata, cells)[:, 0]]),
     )
 
 
 def tree_map(adata: AnnData, key: str, cells: Array) -> Array:
-    """Cells × 2. The shape is spread out. In a tree, each cell lies between its lineages' paths as its fates say."""
+    """Cells × 2. The shape is spread out. In a tree, each cell lies between its lineages' paths as its fates say.
+
+    Cells that are outside lie in a heap below it.
+    """
     graph, time = _read_graph(adata, key), adata.obs[key].to_numpy()[cells]
     if graph.skeleton.shape in ("line", "tree"):
         paths, chances = _fan(graph), own_routes(adata, key).to_numpy()[cells]
     else:  # a blend of routes would fill a loop's hole
         paths, chances = _spread(graph), route_weights(adata, key, cells).to_numpy()
     times = np.linspace(graph.edges["start"], graph.edges["end"], _MAP_STEPS, axis=1)
-    points = _MAP_SCATTER * _scatter(adata, cells)
+    points = _MAP_SCATTER * cell_scatter(adata, cells)
     for route, chance in zip(graph.skeleton.routes, chances.T, strict=True):
         when, path = times[route].ravel(), paths[route].reshape(-1, 2)
         # The last cells run on a little past the end.
         when, path = np.append(when, 2 * when[-1] - when[-2]), np.vstack([path, 2 * path[-1] - path[-2]])
         points += chance[:, None] * np.column_stack([np.interp(time, when, axis) for axis in path.T])
+    is_outside = outside_cells(adata, key)[cells]
+    corner = paths.min(axis=(0, 1)) - [0, 6 * _HEAP]
+    points[is_outside] = corner + _HEAP * cell_scatter(adata, cells[is_outside])
     return points
 
 
@@ -109,7 +115,7 @@ def route_weights(adata: AnnData, key: str, cells: Array) -> pd.DataFrame:
     chances, graph = own_routes(adata, key).iloc[cells], Graph.of(read_record(adata, key))
     if graph is None or own_entry(adata, key, "obs", "segment") is None:
         return chances
-    shares = graph.skeleton.on_route * (chances.mean().to_numpy() + 1e-9)
+    shares = graph.skeleton.on_route * (chances.mean().fillna(0).to_numpy() + 1e-9)
     shares /= shares.sum(axis=1, keepdims=True)
     return pd.DataFrame(shares[_segments(adata, key, graph, cells)], chances.index, chances.columns)
 
@@ -217,7 +223,7 @@ def _segments(adata: AnnData, key: str, graph: Graph, cells: Array) -> Array:
     return np.where(segments >= 0, segments, likeliest)
 
 
-def _scatter(adata: AnnData, cells: Array) -> Array:
+def cell_scatter(adata: AnnData, cells: Array) -> Array:
     """Two normal numbers for each cell, which follow from its name, so that it has its place in any subset."""
     uniform = [(name_hash(adata.obs_names[cells], seed) >> np.uint64(40)) / 2**24 for seed in (1, 2)]
     return ndtri(np.column_stack(uniform).clip(0.003, 0.997))

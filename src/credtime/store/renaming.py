@@ -1,5 +1,6 @@
 """New names for a fit's lineages and starts, in the fit and in every result that rests on it."""
 
+import json
 import re
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -9,7 +10,7 @@ import pandas as pd
 from anndata import AnnData, ImplicitModificationWarning
 
 from credtime.errors import InputError, listing
-from credtime.labels import CLOCK, distinct_names, lineage_column
+from credtime.labels import CLOCK, distinct_names, lineage_column, storable_name
 from credtime.store.migration import Record
 from credtime.store.slots import entries_of, own_entry, resting_on
 from credtime.store.text import rewritten
@@ -60,6 +61,15 @@ def rename_in_results(adata: AnnData, keys: Sequence[str], names: Mapping[str, s
             adata.varm[name] = _renamed_table(table, names, change)
 
 
+def renamed_kinship(stored: str, names: Mapping[str, str]) -> str:
+    """The setting ``tree``, which is stored as JSON."""
+
+    def renamed(part: Any) -> Any:
+        return [*map(renamed, part)] if isinstance(part, list) else names.get(storable_name(str(part)), part)
+
+    return json.dumps(renamed(json.loads(stored)))
+
+
 def _translator(names: Mapping[str, str]) -> Callable[[str], str]:
     either = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
     pattern = re.compile(rf"""(?<![^ "])(?:{_OWN_WORDS}|({either})(?![^ ,;"]))""")
@@ -90,6 +100,8 @@ def _renamed_record(record: Record, names: Mapping[str, str], change: Callable[[
     for name in ("root", "ends", "branch_genes"):
         if isinstance(settings.get(name), Mapping):
             settings[name] = {names.get(lineage, lineage): item for lineage, item in settings[name].items()}
+    if "tree" in settings and isinstance(settings.get("ends"), Mapping):
+        settings["tree"] = renamed_kinship(settings["tree"], names)
     if "categories" in record:
         columns = [name for name in record["categories"] if name.rpartition("_")[2] in _LABELS]
         renamed["categories"] = rewritten(record["categories"], columns, change)

@@ -63,6 +63,26 @@ def own_chances(adata: AnnData, key: str) -> dict[str, pd.Series]:
     return {str(name): values for table in tables if table is not None for name, values in table.items()}
 
 
+def outside_cells(adata: AnnData, key: str) -> Array:
+    """A mask of the cells that the fit left outside. One whose time the user has blanked still has its interval."""
+    key = fit_key(adata, key)
+    belonging, lower = (own_entry(adata, key, "obs", name) for name in ("belonging", "lower"))
+    if belonging is None or lower is None or key not in adata.obs:
+        return np.zeros(adata.n_obs, bool)
+    return (belonging.notna() & lower.isna() & adata.obs[key].isna()).to_numpy()
+
+
+def inside_cells(adata: AnnData, key: str) -> Array:
+    """The positions of the cells that are not outside, of which there must be some."""
+    is_outside = outside_cells(adata, key)
+    if adata.n_obs and is_outside.all():
+        raise InputError(
+            f"All {adata.n_obs:,} cells are outside the fit under {fit_key(adata, key)!r}, so none has a time. Fit "
+            "them on their own with ct.tl.trajectory, or place them anyway with place_all=True."
+        )
+    return np.flatnonzero(~is_outside)
+
+
 def decided_lineages(fates: pd.DataFrame) -> pd.Categorical:
     codes = np.full(len(fates), fates.shape[1], np.int16)
     decided, lineage = np.nonzero(fates.to_numpy() >= DECIDED)
@@ -110,6 +130,7 @@ class Room:
 
     removed: list[Entry]
     moved: dict[Entry, str]
+    outdated: list[str]  # the keys of the results that rested on the earlier one
 
     @classmethod
     def plan(cls, adata: AnnData, wanted: Collection[Entry], replacing: str | None = None) -> "Room":
@@ -128,7 +149,7 @@ class Room:
                     "Give another key_added."
                 )
         in_the_way = [entry for entry in wanted if _has(adata, entry) and entry not in removed]
-        return cls(removed, {entry: _free_name(adata, entry) for entry in in_the_way})
+        return cls(removed, {entry: _free_name(adata, entry) for entry in in_the_way}, going[1:])
 
     @property
     def notes(self) -> list[str]:

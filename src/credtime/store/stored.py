@@ -14,7 +14,7 @@ from anndata import AnnData, ImplicitModificationWarning
 
 from credtime import __version__
 from credtime.arrays import Array
-from credtime.errors import InputError, warn
+from credtime.errors import InputError, listing, warn
 from credtime.fit import Diagnostics, Finding, Fit, Placement
 from credtime.labels import storable_name
 from credtime.runtime.progress import log
@@ -156,6 +156,11 @@ def store(
     earlier = adata.uns.get(key)
     if is_ours(earlier) and earlier.get("model", record["model"]) != record["model"]:
         warn(f"The {earlier['model']} result under {key!r} is replaced. Set key_added= to keep both.")
+    if room.outdated:
+        (warn if is_fit(entry) else log.info)(
+            f"The earlier result under {key!r} is replaced, and what rested on it is removed: "
+            f"{listing(room.outdated)}. Run those again. To keep them beside a new result, give it another key_added=."
+        )
     for note in notes:
         log.info(note)
     with warnings.catch_warnings(action="ignore", category=ImplicitModificationWarning):

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from anndata import AnnData
 
+from credtime.arrays import Array
 from credtime.errors import InputError
 from credtime.inputs.columns import read_times
 from credtime.models.trajectory.graph import Graph
@@ -12,20 +13,28 @@ from credtime.store.clock import timing_on_clock
 from credtime.store.identity import absent_routes
 from credtime.store.migration import Record
 from credtime.store.records import fit_behind, read_genes, read_record
-from credtime.store.slots import fit_key, own_entry, own_routes
+from credtime.store.slots import fit_key, inside_cells, outside_cells, own_entry, own_routes
 from credtime.timing import Timing
 
 
 def read_timing(adata: AnnData, time_key: str) -> Timing:
     """Read ``obs[time_key]``, with the folds, draws and fates of the fit that wrote it."""
+    timing = timing_to_show(adata, time_key)
+    inside_cells(adata, time_key)
+    _require_order(timing.time, time_key)
+    return timing
+
+
+def timing_to_show(adata: AnnData, time_key: str) -> Timing:
+    """As `read_timing`, but all the cells, or all but one, may be outside."""
     if (key := fit_key(adata, time_key)) != time_key and fit_behind(adata, key) is not None:
-        return timing_on_clock(adata, key, read_timing(adata, key))
+        return timing_on_clock(adata, key, timing_to_show(adata, key))
     if time_key == "pseudotime" and time_key not in adata.obs:
         raise InputError("There is no obs['pseudotime']. Run ct.tl.trajectory first, or name your own with time_key=.")
     time = read_times(adata, time_key, "time_key")
-    known = time[np.isfinite(time)]
-    if not len(known) or known.min() == known.max():
-        raise InputError(f"time_key: column {time_key!r} is constant or empty. Give a column that orders the cells.")
+    known = np.isfinite(time)
+    if not outside_cells(adata, time_key).any():
+        _require_order(time, time_key)
     one_fold = np.zeros(adata.n_vars, np.intp)
     record = fit_behind(adata, time_key)
     if record is None:
@@ -37,7 +46,7 @@ def read_timing(adata: AnnData, time_key: str) -> Timing:
     if folds is None:
         by_fold, fold_of_gene, held_out, fold_fates = time[:, None], one_fold, unseen, fates
     else:
-        by_fold = np.asarray(folds) if len(known) == len(time) else np.where(np.isfinite(time)[:, None], folds, np.nan)
+        by_fold = np.asarray(folds) if known.all() else np.where(known[:, None], folds, np.nan)
         fold_of_gene = genes["fold"].to_numpy(np.intp)
         held_out, fold_fates = (fold_of_gene >= 0) | unseen, adata.obsm.get(f"{time_key}_fold_fates")
     return Timing(
@@ -50,8 +59,14 @@ def read_timing(adata: AnnData, time_key: str) -> Timing:
         fates_by_fold=None if fates is None else np.asarray(fold_fates).reshape(*by_fold.shape, -1),
         period=record["settings"].get("period"),
         graph=Graph.of(record),
-        absent=() if fates is None else absent_routes(adata, time_key, record, np.isfinite(time)),
+        absent=() if fates is None else absent_routes(adata, time_key, record, known),
     )
+
+
+def _require_order(time: Array, time_key: str) -> None:
+    known = time[np.isfinite(time)]
+    if not len(known) or known.min() == known.max():
+        raise InputError(f"time_key: column {time_key!r} is constant or empty. Give a column that orders the cells.")
 
 
 def timing_of_test(adata: AnnData, record: Record) -> Timing:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import pandas as pd
 from anndata import AnnData
 
@@ -11,6 +10,7 @@ from credtime.errors import InputError, listing, nearest
 from credtime.genes.precedence import MOST_BY_DEFAULT, precedence
 from credtime.store.draws import read_draws
 from credtime.store.records import read_settings
+from credtime.store.slots import inside_cells
 
 
 def cell_order(adata: AnnData, *, cells: Sequence[str] | None = None, time_key: str = "pseudotime") -> pd.DataFrame:
@@ -18,20 +18,20 @@ def cell_order(adata: AnnData, *, cells: Sequence[str] | None = None, time_key: 
 
     Args:
         adata: Data with a fit.
-        cells: The names of the cells to compare. By default all, if there are at most 2,000.
+        cells: The names of the cells to compare. By default all that have a time, if there are at most 2,000.
         time_key: Where the fit is.
 
     Returns:
-        Cells × cells: the probability that the row comes before the column.
+        Cells × cells: the probability that the row comes before the column. NaN for a cell that is outside.
 
     Example:
         >>> ct.tl.trajectory(adata, root="cell1")
         >>> ct.tl.cell_order(adata, cells=["cell7", "cell8"])
     """
     draws = read_draws(adata, time_key)
-    if cells is None and adata.n_obs > MOST_BY_DEFAULT:
-        raise InputError(f"The table for {adata.n_obs:,} cells would be very large. Name some of them with cells=.")
-    chosen = np.arange(adata.n_obs)
+    chosen = inside_cells(adata, time_key)
+    if cells is None and len(chosen) > MOST_BY_DEFAULT:
+        raise InputError(f"The table for {len(chosen):,} cells would be very large. Name some of them with cells=.")
     if cells is not None:
         names = as_names(cells)
         chosen = adata.obs_names.get_indexer_for(names)

@@ -49,7 +49,7 @@ def progression(
     Each donor's mean time is regressed on the covariates. Where donors have cells under several conditions, they are
     compared with themselves. On a tree this is repeated on each lineage, and for the share of the decided cells that
     take each lineage. Where routes merge, the share on each arm is compared too. The share of cells in each stretch of
-    time then says where they pile up or go missing.
+    time then says where they pile up or go missing. Cells that are outside count in no share.
 
     Args:
         adata: Data with a fit, or with any column of times.

@@ -22,6 +22,7 @@ from credtime.numerics.ranks import ranks
 from credtime.prepare.sampling import Seed, as_seed
 from credtime.runtime.progress import quiet, step, tracked
 from credtime.store.records import read_record
+from credtime.store.slots import outside_cells
 
 _MOST_CELLS = 20_000  # in one refit: no model learns its curves from many more
 _NAMED_CELLS = 3  # of the root and of each end, kept in every subsample
@@ -34,7 +35,7 @@ class Stability:
     Attributes:
         fits: A row for each refit: its ``agreement`` with the stored order (a rank correlation), its number of
             ``lineages``, its ``verdict`` and, for `trajectory`, its ``shape``.
-        times: Cells × refits: the share of cells that come earlier, or NaN where the cell was left out.
+        times: Cells × refits: the share of cells that come earlier, or NaN where the cell was left out or outside.
         spread: The standard deviation of each cell's ``times``.
     """
 
@@ -75,6 +76,7 @@ def stability(
     function, closed = getattr(tl, record["model"]), bool(record["settings"].get("period"))
     keywords, named = _keywords(adata, record["settings"], signature(function).parameters)
     stored, times, rows = adata.obs[key].to_numpy(float), np.full((adata.n_obs, n_fits), np.nan, np.float32), []
+    is_outside = outside_cells(adata, key)
     with step("Fitting subsamples"):
         for column in tracked(range(n_fits), n_fits):
             chosen = random.choice(adata.n_obs, min(round(fraction * adata.n_obs), _MOST_CELLS), replace=False)
@@ -83,7 +85,9 @@ def stability(
             with warnings.catch_warnings(action="ignore", category=FitWarning), quiet():
                 fit = function(part, **keywords, key_added=key, rng=random)
             time = part.obs[key].to_numpy()
-            times[chosen, column], agreement = _aligned(time, stored[chosen], closed, "root" in keywords)
+            is_placed = np.isfinite(time) & ~is_outside[chosen]
+            placed = chosen[is_placed]
+            times[placed, column], agreement = _aligned(time[is_placed], stored[placed], closed, "root" in keywords)
             lineages = part.obsm[f"{key}_fates"].shape[1] if f"{key}_fates" in part.obsm else 1
             rows.append({"agreement": agreement, "lineages": lineages, "verdict": fit.diagnostics.verdict})
             if fit.diagnostics.shape:
@@ -96,6 +100,8 @@ def stability(
 def _keywords(adata: AnnData, settings: Mapping[str, Any], accepted: Mapping[str, Any]) -> tuple[dict[str, Any], Array]:
     """The stored settings as arguments, and cells that every subsample needs for them to make sense."""
     keywords = {name: _as_given(value) for name, value in settings.items() if name in accepted and name != "rng"}
+    if "tree" in keywords:
+        keywords["tree"] = json.loads(keywords["tree"])
     if "genes" in keywords:
         keywords.pop("mask_var", None)
     ends = keywords.get("ends", [])

@@ -9,8 +9,8 @@ from anndata import AnnData
 from credtime.arguments import require_count
 from credtime.errors import InputError
 from credtime.inputs.expression import require_cells
-from credtime.models.states import boundaries, expected_ranks
-from credtime.store.draws import consistency_matrix, read_draws
+from credtime.models.states import boundaries
+from credtime.store.draws import consistency_matrix, read_draws, read_ranks
 from credtime.store.slots import own_fates
 from credtime.store.stored import check_key, store
 
@@ -20,7 +20,7 @@ class States:
     """Metastable states.
 
     Attributes:
-        labels: Each cell's state, as ordered categories ``"1"``, ``"2"``, … from early to late.
+        labels: Each cell's state, as ordered categories ``"1"``, ``"2"``, … from early to late. One outside has none.
         table: A row for each state: ``n_cells``, and the ``start``, ``median`` and ``end`` of their pseudotimes.
         consistency: The probability that the row's cell comes before the column's, for up to 300 cells spread
             along the trajectory, in order.
@@ -31,7 +31,7 @@ class States:
     consistency: pd.DataFrame
 
     def __repr__(self) -> str:
-        return f"States of {len(self.labels):,} cells\n{self.table}"
+        return f"States of {self.labels.count():,} cells\n{self.table}"
 
 
 def states(
@@ -58,21 +58,22 @@ def states(
     require_cells(adata)
     key = f"{time_key}_state" if key_added is None else key_added
     check_key(key)
-    draws = read_draws(adata, time_key)
+    cells, ranks = read_ranks(adata, time_key)
     if key in (time_key, f"{time_key}_lower", f"{time_key}_upper"):
         raise InputError(f"key_added={key!r} holds the fit itself. Choose another name, such as 'state'.")
     if n_states is not None:
-        require_count("n_states", n_states, most=adata.n_obs // 2)
-    ranks = expected_ranks(draws)
-    found, codes = np.unique(np.searchsorted(boundaries(ranks, n_states), ranks), return_inverse=True)
+        require_count("n_states", n_states, most=len(cells) // 2)
+    codes = np.full(adata.n_obs, -1)
+    found, codes[cells] = np.unique(np.searchsorted(boundaries(ranks, n_states), ranks), return_inverse=True)
     labels = pd.Categorical.from_codes(codes, [str(i + 1) for i in range(len(found))], ordered=True)
-    by_state = pd.Series(draws.mean(axis=1, dtype=float)).groupby(labels, observed=True)
+    by_state = pd.Series(read_draws(adata, time_key).mean(axis=1, dtype=float)).groupby(labels, observed=True)
     table = by_state.agg(n_cells="size", start="min", median="median", end="max")
     table.index = pd.Index(list(labels.categories), name="state")
     notes = ["States follow time alone, so lineages share them."] if own_fates(adata, time_key) is not None else []
     if n_states and len(found) < n_states:
         notes.append(f"Only {len(found)} of the {n_states} states have any cells.")
-    result = States(pd.Series(labels, adata.obs_names, name=key), table, consistency_matrix(adata, time_key, ranks)[1])
+    consistency = consistency_matrix(adata, time_key, cells, ranks)[1]
+    result = States(pd.Series(labels, adata.obs_names, name=key), table, consistency)
     record, settings = {"model": "states", "table": table}, {"time_key": time_key, "n_states": n_states}
     store(adata, key, {"obs": {key: labels}}, record, settings=settings, notes=notes)
     return result

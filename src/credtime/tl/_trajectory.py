@@ -5,11 +5,22 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Literal
 
+import pandas as pd
 from anndata import AnnData
 
 from credtime.arrays import Scale
 from credtime.fit import Fit
-from credtime.inputs.ends import Ends, Kinship, Root, check_branches, label_column, read_clades, with_ends, with_starts
+from credtime.inputs.ends import (
+    Ends,
+    Kinship,
+    Root,
+    as_ends,
+    check_branches,
+    label_column,
+    read_clades,
+    with_ends,
+    with_starts,
+)
 from credtime.inputs.genes import Mask
 from credtime.inputs.hints import read_clues
 from credtime.inputs.measurements import read_measurements
@@ -28,7 +39,7 @@ def trajectory(
     *,
     root: Root | None = None,
     branches: int | Literal["auto"] = "auto",
-    ends: Ends | None = None,
+    ends: Ends | pd.Series | pd.DataFrame | None = None,
     tree: Kinship | None = None,
     labels: str | None = None,
     cycle: bool | None = None,
@@ -64,8 +75,9 @@ def trajectory(
         root: Where time starts: a cell's name, ``"column=value"``, a gene that is high there, or a list of these.
             A mapping from names to these gives several starts.
         branches: ``"auto"`` finds the number of lineages, 1 gives a line, and a larger number is the most to fit.
-        ends: Where lineages end, each given like ``root``. A mapping also names them. Each gets its own lineage, and
-            no others are fitted unless ``branches`` is a larger number.
+        ends: Where lineages end, each given like ``root``. A mapping also names them, as do rows of an earlier fit's
+            tables ``"ends"`` and ``"candidates"``. Each gets its own lineage, and no others are
+            fitted unless ``branches`` is a larger number.
         tree: Which of the named ``ends`` are sisters, as nested lists such as ``[["Beta", "Delta"], "Alpha"]``. The
             data settles what it leaves open.
         labels: A column of ``obs``. Each lineage is named after the label of its last cells, which never changes the
@@ -98,6 +110,7 @@ def trajectory(
         >>> fit.diagnostics.shape, fit.diagnostics.verdict
     """
     job = Job.begin(adata, "trajectory", key_added, rng, _FEWEST_CELLS)
+    ends = as_ends(ends)
     data = read_measurements(adata, layer, scale, use_rep, offer_integrated=adjust is None, named=mask_var)
     job = job.given(None if isinstance(root, Mapping) else root, data)
     hints = with_starts(adata, job.hints, root, data.expression) if isinstance(root, Mapping) else job.hints

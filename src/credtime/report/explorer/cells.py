@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from credtime.arrays import Array
-from credtime.labels import CLOCK
+from credtime.labels import CLOCK, OUTSIDE
 from credtime.report._colours import colours_of
 from credtime.report._packs import as_labels, numbers
 from credtime.report._parts import in_words
@@ -17,6 +17,7 @@ from credtime.store.slots import own_routes
 
 _MOST_LEVELS = 60
 _MOST_STEPS = 8  # a column of numbers with no more values than this is a label, such as a day
+_MANY_OUTSIDE = 0.03
 _MOST_VALUES = 1_000_000  # of metadata
 _WRITTEN_BY_FIT = ("lineage", "segment", "part", "state")
 
@@ -29,7 +30,7 @@ def describe_cells(shared: Shared, cells: Array, color: str | None) -> tuple[dic
     content: dict[str, Any] = {"total": results.adata.n_obs, "names": called}
     content["time"] = numbers(time, 6)
     timed = {"label": results.time_label, "group": "Time", "isTime": True, "values": numbers(time)}
-    columns = [timed | ({"scale": "cyclic", "range": [0, period]} if period else {"range": [time.min(), time.max()]})]
+    columns = [timed | ({"scale": "cyclic", "range": [0, period]} if period else {"range": time_range(results)})]
     lower, upper = results.own("lower"), results.own("upper")
     if lower is not None and upper is not None:
         content |= {"lower": lower.to_numpy()[cells], "upper": upper.to_numpy()[cells]}
@@ -44,6 +45,11 @@ def describe_cells(shared: Shared, cells: Array, color: str | None) -> tuple[dic
         columns += _chances(results.lineages, results.fates[cells], "Fates")
     if results.routes != results.lineages:
         columns += _chances(results.routes, own_routes(results.adata, results.key).to_numpy()[cells], "Routes")
+    if results.outside[cells].any():  # the key's name for the cells that have no value
+        columns = [column if OUTSIDE in column.get("levels", ()) else column | {"rest": OUTSIDE} for column in columns]
+    if (belonging := results.own("belonging")) is not None:
+        values = numbers(belonging.to_numpy()[cells], 3)
+        columns.append({"label": "Belonging", "group": "Fit", "range": [0, 1], "values": values})
 
     label, condition = label_column(results, color), str(results.setting("covariates")).strip("`")
     names, room = sorted(results.metadata, key=lambda name: name != label), _MOST_VALUES // len(cells)
@@ -55,9 +61,15 @@ def describe_cells(shared: Shared, cells: Array, color: str | None) -> tuple[dic
 
     is_branched = results.shape in ("tree", "graph", "forest")
     opens_on = [("Metadata", label), ("Fit", "Lineage"), ("Fit", "Segment")] if color or is_branched else []
+    if color is None and results.outside.mean() > _MANY_OUTSIDE and results.has_order:
+        opens_on = opens_on[1:]  # a label would hide which they are
     content |= {"columns": columns, "firstColumn": first_of(*opens_on) or 0}
     content["labelColumn"] = first_of(("Metadata", label), ("Metadata", condition))
     return content, [f"There is no room for the metadata {in_words(names[room:], 5)}."] if names[room:] else []
+
+
+def time_range(results: Results) -> Array:
+    return np.quantile(results.timing.time[results.timing.known] if results.has_order else [0, 1], [0, 1])
 
 
 def label_column(results: Results, color: str | None) -> str | None:
@@ -78,7 +90,7 @@ def is_label(values: pd.Series) -> bool:
 def _chances(names: Sequence[str], chances: Array, group: str) -> list[dict[str, Any]]:
     scale = {"group": group, "scale": "amount", "range": [0, 1]}
     return [
-        {"label": f"Chance of {name}", "values": chance.astype(float).round(3), **scale}
+        {"label": f"Chance of {name}", "values": numbers(chance.astype(float).round(3)), **scale}
         for name, chance in zip(names, chances.T, strict=True)
     ]
 

@@ -3,13 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from credtime.report._packs import Packs
 from credtime.report._parts import Listing
 from credtime.report._results import Results
 from credtime.report._shared import Shared
-from credtime.report.explorer.cells import describe_cells
+from credtime.report.explorer.cells import describe_cells, time_range
 from credtime.report.explorer.curves import pack_courses
 from credtime.report.explorer.expression import CHUNK, pack_expression
 from credtime.report.explorer.gene_facts import describe_genes
@@ -45,7 +43,7 @@ def pack_explorer(
     results, timing = shared.results, shared.results.timing
     cells, notices = describe_cells(shared, sample.cells, color)
     page: dict[str, Any] = {"units": results.units, "timeLabel": results.time_label, "period": timing.period}
-    page |= {"cells": cells, "timeRange": np.quantile(timing.time[timing.known], [0, 1])}
+    page |= {"cells": cells, "timeRange": time_range(results)}
     maps = map_views(results, sample, basis)
     page |= {"maps": list(maps.values()), "tree": tree_view(results, sample.cells)}
 
@@ -67,7 +65,7 @@ def pack_explorer(
     packs.add_json(page, "page")
 
     values = None
-    if sample.expression is not None:
+    if sample.expression is not None and results.has_order:
         room = min(_MOST_PACK_BYTES - packs.n_bytes, _MOST_EXPRESSION_BYTES)
         values = pack_expression(sample.expression, sample.size(size_factors(results)), packs, room)
     packs.add_json(values, "expression")
@@ -77,14 +75,24 @@ def pack_explorer(
     if page["tree"]:
         notices.insert(0, _TREE_KEY + (_TREE_MAP_KEY if "Tree map" in maps else ""))
     time_view = "Tree" if page["tree"] else "Along time" if len(cells["columns"]) > 1 else None
+    if not results.has_order:
+        return Explorer(list(maps), None, False, notices)
     return Explorer(list(maps), time_view, bool(with_values or fitted), notices)
 
 
 def _left_out(results: Results, sample: Sample, n_with_values: int, has_curves: bool, has_map: bool) -> list[str]:
     units, n_timed, notices = results.units, int(results.timing.known.sum()), []
-    n_shown = len(sample.cells)
-    if n_timed < results.adata.n_obs:
-        notices.append(f"{results.adata.n_obs - n_timed:,} {units} have no time, and are not shown.")
+    is_timed, n_outside = results.timing.known[sample.cells], int(results.outside.sum())
+    n_shown, has_values, n_with_values = int(is_timed.sum()), n_with_values > 0, int(is_timed[:n_with_values].sum())
+    if n_outside:
+        n_drawn = len(sample.cells) - n_shown
+        which = f"{n_drawn:,} of the {n_outside:,} {units}" if n_drawn < n_outside else f"The {units}"
+        notices.append(
+            f"{which} that are outside the fit are shown only on the map: in pale grey, unless it is coloured by a "
+            "gene, by metadata or by belonging."
+        )
+    if n_blank := results.adata.n_obs - n_timed - n_outside:
+        notices.append(f"{n_blank:,} {units} have no time, and are not shown.")
     if 0 < n_with_values < n_shown:
         shown = f"a random sample of {n_shown:,} of the" if n_shown < n_timed else "all"
         notices.append(
@@ -94,7 +102,7 @@ def _left_out(results: Results, sample: Sample, n_with_values: int, has_curves: 
         notices.append(f"The views show a random sample of {n_shown:,} of the {n_timed:,} {units}.")
     if (n_with_values or n_shown) < n_timed:
         notices[-1] += " The fit, the tests and the fitted curves do not depend on that sample."
-    if not n_with_values:
+    if not has_values and results.has_order:
         lost = f"each gene's expression in the {units}" + ("" if has_curves else ", the genes' curves and heat maps")
         advice = sample.problem or "To have them, write the report from data that holds the matrix."
         matrix = "no expression matrix that can be read" if sample.problem else "no expression matrix"

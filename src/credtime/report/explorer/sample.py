@@ -17,13 +17,14 @@ from credtime.report._results import Results
 from credtime.runtime.blocks import Blocks
 
 MOST_CELLS = 20_000
+_MOST_OUTSIDE = 0.25  # of those, unless there is room to spare
 _MOST_BYTES = 200_000_000  # more would not fit in the page, so they are not read
 _FIRST_ROWS = 50
 
 
 @dataclass(frozen=True)
 class Sample:
-    """Cells with a time, in random order: no group is painted on top, and the first of them are a sample too."""
+    """Cells with a time or outside, shuffled: no group is painted on top, and the first of them are a sample too."""
 
     cells: Array
     expression: Expression | None  # of the first cells, as many as could fit
@@ -31,8 +32,14 @@ class Sample:
 
     @classmethod
     def of(cls, results: Results) -> "Sample":
-        known = np.flatnonzero(results.timing.known)
-        cells = np.random.default_rng(0).choice(known, min(len(known), MOST_CELLS), replace=False)
+        rng = np.random.default_rng(0)
+        known, outside = np.flatnonzero(results.timing.known), np.flatnonzero(results.outside)
+        # The rest of an atlas must not crowd out the cells of the fit.
+        room = max(MOST_CELLS - len(known), round(MOST_CELLS * min(results.outside.mean(), _MOST_OUTSIDE)))
+        outside = rng.choice(outside, min(len(outside), room), replace=False)
+        cells = rng.choice(known, min(len(known), MOST_CELLS - len(outside)), replace=False)
+        if len(outside):
+            cells = rng.permutation(np.concatenate([cells, outside]))
         try:
             return cls(cells, results.matrix and _expression(results, results.matrix, cells))
         except InputError as error:

@@ -25,7 +25,7 @@ _MOST_PATHS = 12
 
 def map_views(results: Results, sample: Sample, basis: str | None) -> dict[str, Chart]:
     """The usual map, then the others that the data has, by name."""
-    others = [*(["tree"] if results.graph else []), *filter(_MAP.match, results.adata.obsm)]
+    others = [*(["tree"] if results.graph and results.has_order else []), *filter(_MAP.match, results.adata.obsm)]
     others += [name for name in (f"{results.key}_pca", "X_pca") if name in results.adata.obsm][:1]
     planes = [_first_plane(results, sample, basis)]
     for name in others[:_MOST_MAPS]:
@@ -41,7 +41,9 @@ def map_views(results: Results, sample: Sample, basis: str | None) -> dict[str, 
 def _map(results: Results, sample: Sample, plane: Plane) -> Chart:
     points = np.full((results.adata.n_obs, 2), np.nan, np.float32)
     points[plane.cells] = plane.points
-    paths = _paths(results, plane) if results.fit is not None and results.shape != "none" else {}
+    is_timed = results.timing.known[plane.cells]
+    timed = plane._replace(cells=plane.cells[is_timed], points=plane.points[is_timed])
+    paths = _paths(results, timed) if results.fit is not None and results.shape != "none" else {}
     traces = [line(path[:, 0], path[:, 1], INK, width=1.2) for path in paths.values() if len(paths) <= _MOST_PATHS]
     labels = end_labels(results.timing)
     marks = [_label(labels[name], *path[-1]) for name, path in paths.items() if name in labels]
@@ -54,7 +56,7 @@ def _map(results: Results, sample: Sample, plane: Plane) -> Chart:
 
 
 def tree_view(results: Results, cells: Array) -> Chart | None:
-    if results.graph is None:
+    if results.graph is None or not results.has_order:
         return None
     layout, traces = tree_layout(results.adata, results.time_key, cells), []
     for curve, support in zip(layout.curves, results.graph.edges["support"], strict=True):
@@ -79,7 +81,8 @@ def tree_view(results: Results, cells: Array) -> Chart | None:
 
 def _first_plane(results: Results, sample: Sample, basis: str | None) -> Plane | None:
     """A map that is made from the tree would draw one where none was found."""
-    plane = stored_plane(results.adata, results.key, basis, sample.cells, from_tree=results.graph is not None)
+    from_tree = results.graph is not None and results.has_order
+    plane = stored_plane(results.adata, results.key, basis, sample.cells, from_tree=from_tree)
     if plane is not None or sample.expression is None:
         return plane
     try:

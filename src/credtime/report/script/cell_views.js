@@ -3,7 +3,7 @@
 import { button, byId, make, swatch } from "report/dom";
 import { offerDownloads } from "report/download";
 import { count, number, shortened } from "report/format";
-import { paintLevels, paintNumbers } from "report/paint";
+import { PALE, paintLevels, paintNumbers } from "report/paint";
 import { Plot } from "report/plot";
 import { change, page, state, watch } from "report/state";
 
@@ -32,7 +32,8 @@ export async function startCellViews() {
 function currentPaint() {
   const { gene, column } = state;
   if (state.byGene && gene.values) return paintNumbers({ label: gene.name, values: gene.values, scale: "amount" });
-  return column.levels ? paintLevels(column, state.level) : paintNumbers(column);
+  const paint = column.levels ? paintLevels(column, state.level) : paintNumbers(column);
+  return column.rest ? { ...paint, rest: column.rest } : paint;
 }
 
 // A tree has its own layout. On a line or a loop, the height shows the chosen column.
@@ -58,6 +59,7 @@ function showKey(paint) {
   }
   key.levels = paint.levels;
   key.replaceChildren(make("strong", {}, paint.title), ...(paint.levels ? levelButtons(paint) : gradient(paint)));
+  if (paint.rest) key.append(make("span", { class: "scale" }, swatch(PALE), paint.rest));
 }
 
 function levelButtons({ levels, colours }) {

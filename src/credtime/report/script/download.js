@@ -1,7 +1,7 @@
 // Taking a table or a figure away.
 
 import { button, make } from "report/dom";
-import { colourscale } from "report/paint";
+import { colourscale, PALE } from "report/paint";
 import { styled } from "report/plot";
 
 const PNG_SCALE = 4;
@@ -58,11 +58,14 @@ function dotTraces({ x, y, paint, opacity = 0.85, unlisted = false }, size, keyA
   });
   if (paint.levels) {
     const of = (code) => paint.order.filter((point) => paint.codes[point] === code);
-    const all = paint.colours.map((color, code) => trace(of(code), { color }, paint.levels[code]));
+    const all = paint.colours.map((color, code) => trace(of(code), { color }, paint.levels[code] ?? paint.rest));
     return [all.at(-1), ...all.slice(0, -1)];
   }
   const colorbar = { title: { text: paint.title, side: "right" }, x: keyAt, thickness: 12, outlinewidth: 0 };
+  if (paint.rest) colorbar.len = 0.7; // below the key
   const [cmin, cmax] = paint.range;
-  const color = paint.order.map((point) => paint.values[point]);
-  return [trace(paint.order, { color, cmin, cmax, colorscale: colourscale(paint.stops), colorbar })];
+  const { true: rest = [], false: known = [] } = Object.groupBy(paint.order, (point) => Number.isNaN(paint.values[point]));
+  const color = known.map((point) => paint.values[point]);
+  const coloured = trace(known, { color, cmin, cmax, colorscale: colourscale(paint.stops), colorbar });
+  return rest.length ? [trace(rest, { color: PALE }, paint.rest), coloured] : [coloured];
 }

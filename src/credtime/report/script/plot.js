@@ -97,7 +97,8 @@ export function styled(traces, layout, dots) {
     const { title = "", ...rest } = layout[name] ?? {};
     full[name] = { ...AXIS, tickcolor: "#999", ...rest, title: { text: title, standoff: 8, font: { size: 12 } } };
   }
-  const corners = dots && { x: extent(dots.x), y: extent(dots.y), mode: "markers", opacity: 0, hoverinfo: "skip" };
+  const heights = dots?.y.filter((_, point) => Number.isFinite(dots.x[point]));
+  const corners = dots && { x: extent(dots.x), y: extent(heights), mode: "markers", opacity: 0, hoverinfo: "skip" };
   return literal([corners ? [...traces, { ...corners, showlegend: false }] : traces, full]);
 }
 

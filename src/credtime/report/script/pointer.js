@@ -9,7 +9,8 @@ const REACH = 16; // pixels
 const MOST_FATES = 5;
 const MOST_LABELS = 4;
 const { cells } = page;
-const byTime = cells.time.map((_, cell) => cell).sort((a, b) => cells.time[a] - cells.time[b]);
+const hasTime = (cell) => Number.isFinite(cells.time[cell]);
+const byTime = [...cells.time.keys()].filter(hasTime).sort((a, b) => cells.time[a] - cells.time[b]);
 const LEAP = Math.ceil(byTime.length / 20);
 const STEPS = { ArrowRight: 1, ArrowLeft: -1, ArrowUp: LEAP, ArrowDown: -LEAP };
 
@@ -40,7 +41,7 @@ function point(plot, { clientX, clientY }) {
 }
 
 function step(event) {
-  if (!(event.key in STEPS)) return;
+  if (!(event.key in STEPS) || !byTime.length) return;
   event.preventDefault();
   const rank = state.cell === null ? 0 : byTime.indexOf(state.cell) + STEPS[event.key];
   change({ cell: byTime[Math.min(Math.max(rank, 0), byTime.length - 1)] });
@@ -63,8 +64,8 @@ function describe() {
   const { cell, gene, column } = state;
   if (cell === null) return;
   const fact = (label, text) => make("span", {}, ...label, " ", make("strong", {}, text));
-  const time = fact([page.timeLabel], number(cells.time[cell]));
-  if (cells.lower) time.append(` (95% interval ${interval(cells.lower[cell], cells.upper[cell])})`);
+  const time = fact([page.timeLabel], hasTime(cell) ? number(cells.time[cell]) : "none: outside the fit");
+  if (cells.lower && hasTime(cell)) time.append(` (95% interval ${interval(cells.lower[cell], cells.upper[cell])})`);
   const { levels, colours, weights = [] } = page.splits.find((split) => split.weights) ?? {};
   const fates = weights
     .map((chances, lineage) => ({ lineage, percent: Math.round(100 * chances[cell]) }))

@@ -46,12 +46,21 @@ def opening(results: Results, color: str | None, notes: Sequence[str]) -> Openin
     stored = [str(note) for record in results.records.values() for note in record["notes"]]
     said = dict.fromkeys([*stored, *(f.message for f in findings), *notes])
     shown_above = tuple(f.message for f in findings if f.level != "note" or f.code == "lineages")
+    outside = [f.message for f in findings if (f.level, f.code) == ("note", "outside") and results.outside.any()]
+    if results.verdict != "unreliable":
+        shown_above += tuple(outside)
     choices = [note for note in said if not note.endswith(shown_above) and not _SIZE.fullmatch(note)]
     choices.sort(key=lambda note: not note.startswith("Warning"))
-    course = _part(results), _start(results), _labels(results, color), _precision(results)
+    course = (
+        _part(results),
+        *(reworded(results, text) for text in outside),
+        _start(results),
+        _labels(results, color),
+        _precision(results),
+    )
     return Opening(
         _headline(results),
-        [_LOOK_ONLY] if results.verdict == "unreliable" else [sentence for sentence in course if sentence],
+        [_LOOK_ONLY] * results.has_order if results.verdict == "unreliable" else [text for text in course if text],
         results.verdict,
         _MEANINGS[results.verdict],
         [reworded(results, text) for text in doubts],
@@ -79,6 +88,10 @@ def _headline(results: Results) -> str:
     if results.shape == "none":
         return f"{subject} follow no common trajectory."
     path = shape_in_words(results)
+    if results.outside.all():
+        return f"{subject} are all outside the fit, which is {path}."
+    if n_outside := results.outside.sum():
+        subject = f"Of the {results.adata.n_obs:,} {results.units}, {results.adata.n_obs - n_outside:,}"
     if results.is_projected:
         return f"{subject} are placed on a reference, which is {path}."
     if results.verdict == "unreliable":
@@ -114,7 +127,7 @@ def _labels(results: Results, color: str | None) -> str:
 
 def _precision(results: Results) -> str:
     lower, upper, time = results.own("lower"), results.own("upper"), results.timing.time[results.timing.known]
-    if lower is None or upper is None or results.shape == "none":
+    if lower is None or upper is None or results.shape == "none" or not results.has_order:
         return ""
     period, caveat = results.timing.period, " Time is an order, not a clock." * (results.time_key == results.key)
     share = ((upper - lower) % (period or np.inf)).median() / (period or max(np.ptp(time), 1))

@@ -1,6 +1,7 @@
 """How the result was made: a paragraph for a paper, and the calls that make it again."""
 
 import inspect
+import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from credtime import __version__, tl
 from credtime.genes.core.null import LEVEL
 from credtime.models.registry import Trait
 from credtime.report._glossary import describe_method, usual_order
-from credtime.report._parts import in_words
+from credtime.report._parts import counted, in_words
 from credtime.report._results import Results
 from credtime.report._shape import shape_in_words
 from credtime.report.sections.finding import reworded
@@ -102,6 +103,11 @@ def _about_the_fit(results: Results) -> list[str]:
     if isinstance(starts := settings.get("root"), Mapping):
         named = (f"{name} ({cells})" if isinstance(cells, str) else name for name, cells in starts.items())
         sentences.append(f"The starts were {in_words(named, 40)}.")
+    if "tree" in settings:
+        kinship = _newick(json.loads(settings["tree"]))
+        sentences.append(f"The lineages' kinship was not inferred where it was given, as {kinship}.")
+    if results.own("belonging") is not None:
+        sentences.append(_about_belonging(results))
     if "covariates" in settings:
         sentences.append(f"The covariates were {settings['covariates']}.")
     if "survival" in settings:
@@ -116,6 +122,20 @@ def _about_the_fit(results: Results) -> list[str]:
         found = "that there is no trajectory" if results.shape == "none" else shape_in_words(results, 40)
         sentences.append(f"The result was {found}.")
     return [*sentences, f"The software's checks rated the fit “{results.verdict}”."]
+
+
+def _newick(tree: Any) -> str:
+    return f"({', '.join(map(_newick, tree))})" if isinstance(tree, list) else str(tree)
+
+
+def _about_belonging(results: Results) -> str:
+    if results.settings.get("place_all"):
+        return f"Every {results.unit} was given a time, however well it belonged."
+    method = describe_method("trajectory")
+    sentences = [method["belonging"]] if results.is_projected else [method["selection"], method["belonging"]]
+    count = results.outside.sum()
+    outcome = f"This left {counted(count, 'cell')} outside, with no time and no part in any test."
+    return reworded(results, " ".join([*sentences, outcome if count else "No cell was left outside."]))
 
 
 def _about_the_tests(results: Results) -> list[str]:
@@ -136,6 +156,8 @@ def _call(results: Results, key: str, record: Mapping[str, Any]) -> str:
         return f"# {key!r} comes from the model {name!r}, which this version of credtime lacks."
     parameters = inspect.signature(getattr(tl, name)).parameters
     settings = {**record["settings"], "key_added": key}
+    if "tree" in settings:
+        settings["tree"] = json.loads(settings["tree"])
     settings.setdefault("key", settings.get("time_key", key))
     arguments = ["adata"]
     for argument, parameter in list(parameters.items())[1:]:
@@ -144,9 +166,8 @@ def _call(results: Results, key: str, record: Mapping[str, Any]) -> str:
                 arguments.append(f"{argument}=...")
         elif (value := _plain(settings[argument])) != _plain(parameter.default):
             is_pointed_to = len(repr(value)) > _MOST_LETTERS or argument in record.get("hidden", ())
-            arguments.append(
-                f"{argument}=" + (f"adata.uns[{key!r}]['settings'][{argument!r}]" if is_pointed_to else repr(value))
-            )
+            stored = "..." if argument == "tree" else f"adata.uns[{key!r}]['settings'][{argument!r}]"
+            arguments.append(f"{argument}={stored if is_pointed_to else repr(value)}")
     if key in results.tests and "mask_var" not in settings and (results.varm[key]["status"] == _MASKED).any():
         arguments.append(f"mask_var=adata.varm[{key!r}]['status'] != {_MASKED!r}")
     return f"ct.tl.{name}({', '.join(arguments)})"

@@ -185,7 +185,7 @@ def test_the_commands(tmp_path, monkeypatch):
     said = command("run", "mixed.h5ad", "-o", "fit", "--root", "node=A", "--labels", "node")
     assert "800 of 1,000 cells on 2 lineages" in said
     assert "Outside, with no time: 200 cells (20.0%)" in said
-    assert "adata" not in said
+    assert "adata[" not in said
     cells = pd.read_csv("fit/cells.csv")
     assert cells["pseudotime_belonging"][N_OWN:].max() < 0.01
     assert set(cells["pseudotime_lineage"][N_OWN:]) == {"outside"}

@@ -99,6 +99,7 @@ def _hide_compared(copy: AnnData, key: str, redactor: Redactor) -> None:
 def _with_safe_settings(record: Record, redactor: Redactor) -> Record:
     """``hidden`` lists the settings that are no longer what was given."""
     settings, hidden = dict(record["settings"]), []
+    lineages = dict(redactor.replaced)  # before a cell's name comes to stand for its row
     for name in (name for name in (*CELLS, *FORMULAS) if name in settings):
         given = list(texts_in(settings[name]))
         if name == "lineage" and "=" not in str(settings[name]):  # one of the fit's
@@ -109,7 +110,7 @@ def _with_safe_settings(record: Record, redactor: Redactor) -> Record:
             settings[name] = safe[0] if len(safe) == 1 else np.array(safe, object)
             hidden.append(name)
     if "tree" in settings and "ends" in hidden:
-        settings["tree"] = renamed_kinship(settings["tree"], redactor.replaced)
+        settings["tree"] = renamed_kinship(settings["tree"], lineages)
         hidden.append("tree")
         if "--tree" in (words := shlex.split(str(record.get("command", "")))):
             redactor.replaced[words[words.index("--tree") + 1]] = HIDDEN

@@ -29,7 +29,7 @@ def describe_cells(shared: Shared, cells: Array, color: str | None) -> tuple[dic
     called = list(map(shared.redactor.cell, results.adata.obs_names[cells], cells))
     content: dict[str, Any] = {"total": results.adata.n_obs, "names": called}
     content["time"] = numbers(time, 6)
-    timed = {"label": results.time_label, "group": "Time", "isTime": True, "values": numbers(time)}
+    timed: dict[str, Any] = {"label": results.time_label, "group": "Time", "isTime": True, "values": numbers(time)}
     columns = [timed | ({"scale": "cyclic", "range": [0, period]} if period else {"range": time_range(results)})]
     lower, upper = results.own("lower"), results.own("upper")
     if lower is not None and upper is not None:

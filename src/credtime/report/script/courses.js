@@ -17,7 +17,9 @@ export function coursesOf(gene, split) {
 // A local straight line. On a tree a cell counts for each lineage by its fate, so that the trunk is shared.
 function runningMean(values, split, group) {
   const weights = split.weights?.[group] ?? split.values.map((code) => Number(code === group));
-  const own = Float64Array.from(time.filter((at, cell) => cell < values.length && weights[cell] > 0.5 && !Number.isNaN(at))).sort();
+  const own = Float64Array.from(
+    time.filter((at, cell) => cell < values.length && weights[cell] > 0.5 && !Number.isNaN(at)),
+  ).sort();
   if (own.length < FEWEST_CELLS) return null;
   const spare = Math.floor(own.length / 100);
   const earliest = split.weights ? page.timeRange[0] : own[spare];

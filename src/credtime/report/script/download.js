@@ -64,7 +64,9 @@ function dotTraces({ x, y, paint, opacity = 0.85, unlisted = false }, size, keyA
   const colorbar = { title: { text: paint.title, side: "right" }, x: keyAt, thickness: 12, outlinewidth: 0 };
   if (paint.rest) colorbar.len = 0.7; // below the key
   const [cmin, cmax] = paint.range;
-  const { true: rest = [], false: known = [] } = Object.groupBy(paint.order, (point) => Number.isNaN(paint.values[point]));
+  const { true: rest = [], false: known = [] } = Object.groupBy(paint.order, (point) =>
+    Number.isNaN(paint.values[point]),
+  );
   const color = known.map((point) => paint.values[point]);
   const coloured = trace(known, { color, cmin, cmax, colorscale: colourscale(paint.stops), colorbar });
   return rest.length ? [trace(rest, { color: PALE }, paint.rest), coloured] : [coloured];

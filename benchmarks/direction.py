@@ -45,7 +45,7 @@ def starts() -> None:
 
 
 def wrong_roots() -> None:
-    """The root at a late cell of each end, and at the true start."""
+    """The root at a late cell of each end, and at the true start. None is refused as a stray cell."""
     rows = []
     for name in TREES:
         full = real(name)
@@ -53,7 +53,8 @@ def wrong_roots() -> None:
         latest = full.obs.groupby(ends)["truth"].nlargest(len(SEEDS)).index.get_level_values(1)
         roots = {"an end": list(latest), "the start": [full.uns["root"]] * len(SEEDS)}
         for where, cells in roots.items():
-            found = [ct.tl.trajectory(bare(full), root=cell, rng=i).diagnostics for i, cell in enumerate(cells)]
+            fits = (ct.tl.trajectory(bare(full), root=cell, place_all=True, rng=i) for i, cell in enumerate(cells))
+            found = [fit.diagnostics for fit in fits]
             good, backwards = np.sum([(each.verdict == "good", each.has("backwards")) for each in found], axis=0)
             rows.append({"set": name, "root at": where, "runs": len(found), "good": good, "backwards": backwards})
     show("With a root", rows)
@@ -92,7 +93,7 @@ def null() -> None:
         total = (dense(full.layers["spliced"]) + dense(full.layers["unspliced"])).astype(int)
         adata = bare(full)
         ct.tl.trajectory(adata, root=full.uns["root"])
-        time = adata.obs["pseudotime"].to_numpy()[:, None]
+        time = full.obs["truth"].rank(pct=True).to_numpy()[:, None]
         for share in ("one", "by gene", "by gene, cell and time"):
             for repeat in range(10):
                 log_odds = -1.2 + (share != "one") * random.normal(0, 0.8, full.n_vars)
@@ -148,9 +149,9 @@ def against(mode: str, sets: dict[str, AnnData]) -> list[dict]:
 
 def stochastic() -> None:
     """scVelo 0.3.4's stochastic model needs a NumPy before 2.4."""
-    large = ct.simulate.counts(10_000, 2000, branches=2, lead=0.1)
+    large = ct.simulate.counts(4000, 1000, branches=2, lead=0.1)
     large.layers["spliced"], large.obs["truth"] = large.X, large.obs["true_time"]
-    sets = {name: real(name) for name in TREES} | {"10,000 simulated cells": large}
+    sets = {name: real(name) for name in TREES} | {"4,000 simulated cells": large}
     show("Against scVelo's stochastic model", against("stochastic", sets))
     full = real(TREES[0])
     ours, peer = in_new_process(timed, by_credtime, full)[0], in_new_process(timed, by_scvelo, full, "stochastic")[0]

@@ -108,14 +108,14 @@ def time_course() -> AnnData:
     The process takes three days. Cells of one day are out of step by about 8 hours.
 
     Returns:
-        1,200 cells × 500 genes, with ``layers["unspliced"]``. ``obs`` has ``cell_type``, ``hours`` (0, 24, 48 or 72)
+        1,200 cells × 1,000 genes, with ``layers["unspliced"]``. ``obs`` has ``cell_type``, ``hours`` (0, 24, 48 or 72)
         and ``true_age``, in hours.
 
     Example:
         >>> adata = ct.datasets.time_course()
         >>> fit = ct.tl.trajectory(adata, capture_time="hours")
     """
-    adata = simulate.counts(1200, 500, branches=2, dynamic=0.6, mean_count=2.0, lead=0.1)
+    adata = simulate.counts(1200, 1000, branches=2, dynamic=0.6, mean_count=3.0, lead=0.1)
     del adata.obs["donor"]
     _name_cell_types(adata)
     adata.obs["true_age"] = 72 * adata.obs["true_time"]

@@ -82,7 +82,8 @@ class Directed(Trajectory):
             if planned.plan is not None and fitted.lineages:
                 account |= on_the_clock(fitted, folds[0].without(None), self.learnt.ages, planned.plan.skeleton)
         directed = DirectedFit(fitted.fits, account, fitted.diagnostics + Diagnostics(found, {}))  # type: ignore[arg-type]
-        directed.layers, directed.learnt, directed.directed = self.layers, self.learnt, bool(found)
+        directed.layers, directed.learnt = self.layers, self.learnt
+        directed.directed = directed.diagnostics.has("direction") if fitted.closed else bool(found)
         directed.skeleton = None if planned.plan is None else planned.plan.skeleton
         return directed
 

@@ -12,11 +12,13 @@ nav:
       - tutorial.md
       - tutorial-conditions.md
       - tutorial-time-course.md
+      - tutorial-atlas.md
       - tutorial-seurat.md
   - Guide:
       - data.md
       - nuisance.md
       - reading.md
+      - atlas.md
       - direction.md
       - stability.md
       - genes.md

@@ -4,13 +4,13 @@ from importlib.resources import as_file, files
 
 import numpy as np
 import pandas as pd
-from anndata import AnnData, read_h5ad
+from anndata import AnnData, concat, read_h5ad
 from scipy import sparse
 from scipy.special import expit
 
 from credtime import simulate
 
-__all__ = ["fork", "myoblasts", "time_course", "tissue", "treated"]
+__all__ = ["atlas", "fork", "myoblasts", "time_course", "tissue", "treated"]
 
 _FATES = ["Neuron", "Astrocyte", "Oligodendrocyte"]
 
@@ -67,6 +67,30 @@ def tissue() -> AnnData:
     adata = simulate.counts(1500, 600, branches=3, split=0.3, dynamic=0.5, mean_count=2.0, rng=0)
     del adata.obs["donor"]
     _name_cell_types(adata)
+    return adata
+
+
+def atlas() -> AnnData:
+    """Simulated counts of a whole tissue: stem cells with three fates, a second process, and a type that stands alone.
+
+    Returns:
+        4,200 cells × 600 genes. ``obs["cell_type"]`` has the five types of [`tissue`][credtime.datasets.tissue],
+        ``Monocyte`` and the ``Macrophage`` that it becomes, and ``Endothelial``.
+
+    Example:
+        >>> adata = ct.datasets.atlas()
+        >>> fit = ct.tl.trajectory(adata, root="cell_type=Stem")
+    """
+    neural = simulate.counts(3000, 600, branches=3, split=0.3, dynamic=0.5, mean_count=2.0)
+    _name_cell_types(neural)
+    immune = simulate.counts(800, 600, dynamic=0.4, mean_count=2.0, rng=1)
+    immune.obs["cell_type"] = np.where(immune.obs["true_time"] < 0.2, "Monocyte", "Macrophage")
+    vessels = simulate.counts(400, 600, dynamic=0, mean_count=2.0, rng=2)
+    vessels.obs["cell_type"] = "Endothelial"
+    adata = concat([neural, immune, vessels], index_unique="-")
+    types = adata.obs["cell_type"].to_numpy(str)
+    names = [f"cell{number}" for number in range(adata.n_obs)]
+    adata.obs = pd.DataFrame({"cell_type": pd.Categorical(types, pd.unique(types))}, names)
     return adata
 
 

@@ -47,7 +47,7 @@ def label_behind(obs: pd.DataFrame, cells: Array) -> str | None:
     best, most = None, max(cells.sum() / 3, _CELLS_IN_A_GROUP / 2)
     for each in groupings(obs):
         counts = np.bincount(each.codes, cells)
-        counts[(counts < np.bincount(each.codes) / 2) | each.levels.isna()] = 0
+        counts[(counts <= np.bincount(each.codes) * (1 + cells.mean()) / 2) | each.levels.isna()] = 0
         if counts.max() > most:
             best, most = each.label(int(counts.argmax())), counts.max()
     return best

@@ -43,7 +43,7 @@ def render(
     sample = replace(sample, problem=shared.redactor.sentence(sample.problem))
     color = color and column(results.adata.obs, color, "color").name
     drivers = list(driver_sections(results)) if results.has_order else []
-    sections = [Section("Checks", "", "Those of the fit.")]
+    sections = [Section("Checks", "", "All but the share outside were measured on the cells that were fitted.")]
     if results.has_order:
         sections = [
             *lineage_sections(results, drivers[0].leading if drivers else {}, color),

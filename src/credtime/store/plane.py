@@ -19,7 +19,7 @@ from credtime.prepare.values.expression import Expression
 from credtime.runtime.blocks import dense
 from credtime.store.layout import has_tree, tree_map
 from credtime.store.records import read_settings
-from credtime.store.slots import own_entry
+from credtime.store.slots import outside_cells, own_entry
 from credtime.timing import Timing
 
 _PCA_CELLS, _PCA_GENES = 3_000, 1_000
@@ -44,7 +44,8 @@ def find_plane(adata: AnnData, key: str, basis: str | None, cells: Array) -> Pla
 
 def stored_plane(adata: AnnData, key: str, basis: str | None, cells: Array, from_tree: bool = True) -> Plane | None:
     """The named embedding; else the user's UMAP, the tree's own map or the fit's components, if there is one."""
-    wants_tree = basis == "tree" or (basis is None and from_tree and "X_umap" not in adata.obsm)
+    from_tree = from_tree and "X_umap" not in adata.obsm and not outside_cells(adata, key).all()
+    wants_tree = basis == "tree" or (basis is None and from_tree)
     if wants_tree and has_tree(adata, key):
         return Plane(cells, tree_map(adata, key, cells), ("Tree map 1", "Tree map 2"))
     if basis is None:

@@ -12,6 +12,8 @@ import numpy as np
 from scipy import linalg, special
 
 from credtime.arrays import Array
+from credtime.numerics.groups import group_means, renumbered
+from credtime.numerics.neighbours import nearest
 from credtime.numerics.pca import Spectrum
 from credtime.numerics.whitening import column_whitening, orthonormal
 from credtime.prepare.nuisance.paths import has_path, knn_r2
@@ -22,6 +24,7 @@ _STILL, _PLAIN = 1.08, 4  # variance within and between batches, in units of the
 _ALIKE = 0.1  # the variance between batches over that within, along each of the large shared components
 _FOLLOWS_STATE = 0.15  # the `knn_r2` of a measurement; one that has nothing to do with the process stays under 0.1
 _ENRICHED = 3  # times its variance in a random direction, a batch effect may have along a component
+_STATES, _CELLS_IN_A_STATE, _ROUNDS = 40, 50, 5
 _BROAD = 0.12  # the median gene's share of variance between batches, over the mean
 
 
@@ -53,7 +56,7 @@ def learn_effects(weighted: Weighted, design: Array, seed: int, *, asked: bool) 
         between = np.linalg.lstsq(to_unit, slopes * is_label[:, None])[0]
         is_broad = _is_broad(between, within, len(design))
         if (is_broad or asked) and _are_copies(between, state):
-            effect[is_label] = slopes[is_label]
+            effect[is_label] = slopes[is_label] + _left_within_states(points, design[:, is_label]) @ state.axes.T
         elif (is_broad and (asked or points.size)) or has_path(points):
             spreading = _spreading(between, within, state, len(design))
             alike = _differ_by_chance(between, state.axes, spreading)
@@ -114,6 +117,18 @@ def _are_copies(between: Array, state: Spectrum) -> bool:
     is_large = state.variance > state.variance[0] / 3
     alike = (along < _ALIKE * state.variance)[is_large].all()
     return bool(alike and np.linalg.norm(between, 2) ** 2 < state.variance[0])
+
+
+def _left_within_states(points: Array, design: Array) -> Array:
+    """The shift that remains between like cells once the batches' means agree, as when one has more of a fate."""
+    shift = np.zeros((design.shape[1], points.shape[1]), np.float32)
+    centres = points[: np.clip(len(points) // _CELLS_IN_A_STATE, 1, _STATES)]
+    for _ in range(_ROUNDS):
+        moved = points - design @ shift
+        state = renumbered(nearest(moved, centres, 1)[:, 0])
+        centres, own = group_means(moved, state), design - group_means(design, state)[state]
+        shift += np.linalg.lstsq(own.T @ own, own.T @ moved, rcond=1e-4)[0]
+    return shift
 
 
 def _spreading(between: Array, within: Array, state: Spectrum, n_cells: int) -> Array:

@@ -61,7 +61,7 @@ def describe_cells(shared: Shared, cells: Array, color: str | None) -> tuple[dic
 
     is_branched = results.shape in ("tree", "graph", "forest")
     opens_on = [("Metadata", label), ("Fit", "Lineage"), ("Fit", "Segment")] if color or is_branched else []
-    if color is None and results.outside.mean() > _MANY_OUTSIDE and results.has_order:
+    if color is None and results.outside.mean() > _MANY_OUTSIDE:
         opens_on = opens_on[1:]  # a label would hide which they are
     content |= {"columns": columns, "firstColumn": first_of(*opens_on) or 0}
     content["labelColumn"] = first_of(("Metadata", label), ("Metadata", condition))

@@ -81,8 +81,7 @@ def tree_view(results: Results, cells: Array) -> Chart | None:
 
 def _first_plane(results: Results, sample: Sample, basis: str | None) -> Plane | None:
     """A map that is made from the tree would draw one where none was found."""
-    from_tree = results.graph is not None and results.has_order
-    plane = stored_plane(results.adata, results.key, basis, sample.cells, from_tree=from_tree)
+    plane = stored_plane(results.adata, results.key, basis, sample.cells, from_tree=results.graph is not None)
     if plane is not None or sample.expression is None:
         return plane
     try:

@@ -23,6 +23,7 @@ _MEANINGS = {
 }
 _LOOK_ONLY = "The best fit and its tests are shown below, only so that you can see what went wrong."
 _SIZE = re.compile(r"Read [\d,]+ cells and [\d,]+ genes\.")  # the heading has it
+_ADVICE = " To fit them"  # which is for whoever has the data
 _MOST_LABELS = 12
 
 
@@ -53,7 +54,7 @@ def opening(results: Results, color: str | None, notes: Sequence[str]) -> Openin
     choices.sort(key=lambda note: not note.startswith("Warning"))
     course = (
         _part(results),
-        *(reworded(results, text) for text in outside),
+        *(reworded(results, text.partition(_ADVICE)[0]) for text in outside),
         _start(results),
         _labels(results, color),
         _precision(results),

@@ -244,5 +244,6 @@ def test_corrections_are_one_call_each_and_say_what_they_outdate():
 
     ct.tl.trajectory(adata, root="node=S", ends=accepted["cell"].drop("E"))
     assert sorted(adata.obsm["pseudotime_fates"]) == ["C", "D"]
-    ct.tl.trajectory(adata, root="node=S", ends=accepted.rename({"D": "DE", "E": "DE"}))
+    merged = ct.tl.trajectory(adata, root="node=S", ends=accepted.rename({"D": "DE", "E": "DE"}))
+    assert merged.diagnostics.verdict == "good"
     assert (adata.obs["pseudotime_lineage"][adata.obs["node"].isin(["D", "E"])] == "DE").mean() > 0.95

@@ -19,11 +19,12 @@ WHOLE = {"merge": "first", "uns_merge": "first"}
 
 def cells(seed=0):
     adata = ct.simulate.counts(
-        200, 60, branches=2, dynamic=0.8, strength=3, mean_count=3, modules=0, donors=2, rng=seed
+        200, 60, branches=2, dynamic=0.8, strength=3, mean_count=3, modules=0, donors=2, lead=0.1, rng=seed
     )
     random = np.random.default_rng(seed)
     adata.obs["days"], adata.obs["died"] = 100 * random.weibull(1.5, 200), random.random(200) < 0.7
     adata.obs["stage"] = np.where(adata.obs["true_time"] < 0.05, "start", "later")
+    adata.obs["day"] = (3 * adata.obs["true_time"]).round()
     return adata
 
 
@@ -34,6 +35,7 @@ def analysed():
     markers = list(adata.var_names[adata.var["kind"] == "switch"][:4])
     with warnings.catch_warnings(action="ignore", category=ct.FitWarning):
         ct.tl.trajectory(adata, root=root)
+        ct.tl.trajectory(adata, root=root, capture_time="day", key_added="aged")
         ct.tl.ouija(adata, genes=markers, root=root, key_added="ouija")
         ct.tl.mfa(adata, root=root, inference="variational", key_added="mfa")
         ct.tl.phenopath(adata, covariates="donor", survival=("days", "died"), root=root, key_added="phenopath")
@@ -59,6 +61,7 @@ CALLS = {
     "tl.cell_order": lambda a: ct.tl.cell_order(a).sort_index().sort_index(axis=1),
     "tl.cluster_trends": lambda a: ct.tl.cluster_trends(a)["correlation"],
     "tl.curves": lambda a: ct.tl.curves(a)["mean"],
+    "tl.direction": lambda a: ct.tl.direction(a)["forward"],
     "tl.drivers": lambda a: ct.tl.drivers(a)["effect"].sort_values(),
     "tl.enrichment": lambda a: ct.tl.enrichment(a, gene_sets={"set": a.var_names[:20]}, key="drivers")["pval"],
     "tl.gene_order": lambda a: ct.tl.gene_order(a, key="ouija"),
@@ -73,6 +76,7 @@ CALLS = {
     "tl.states": lambda a: ct.tl.states(a).table,
     "tl.switchde": lambda a: ct.tl.switchde(a)["held_out"],
     "tl.trends": lambda a: ct.tl.trends(a)["effect"].max(),
+    "pl.clock": lambda a: ct.pl.clock(a, key="aged"),
     "pl.gene": lambda a: ct.pl.gene(a, first_genes(a)),
     "pl.gene_by_condition": lambda a: ct.pl.gene_by_condition(a, a.var_names[0], key="phenopath"),
     "pl.branch_genes": lambda a: ct.pl.branch_genes(a, key="mfa"),
@@ -124,7 +128,7 @@ def saved(adata, random, folder):
 
 def with_another_fit(adata, random, folder):
     other = adata[100:].copy()
-    for key in ("pseudotime", "ouija", "mfa", "phenopath"):
+    for key in ("pseudotime", "aged", "ouija", "mfa", "phenopath"):
         ct.tl.trajectory(other, root="stage=start", key_added=key)
     return anndata.concat([adata[:100], other], **WHOLE)
 

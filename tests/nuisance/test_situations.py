@@ -53,6 +53,13 @@ def test_batches_are_reported_replayed_and_can_be_left_alone():
     assert left.diagnostics.verdict != "good"
 
 
+def test_donors_with_more_of_one_fate_are_not_pushed_towards_the_other():
+    adata = ct.datasets.treated()
+    ct.tl.trajectory(adata, root="cell_type=Stem")
+    table = ct.tl.progression(adata, covariates="condition", sample_key="donor")
+    assert table.query("measure == 'time' and lineage != 'all'")["effect"].abs().max() < 0.015
+
+
 def test_adjusting_for_the_day_keeps_the_order():
     case = make({"days": 5}, n_cells=800)
     fit = ct.tl.trajectory(case.adata, root=case.root, adjust="sample")

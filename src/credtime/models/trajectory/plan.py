@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import compress
 
 import numpy as np
 from scipy.special import expit
@@ -13,16 +14,18 @@ from credtime.models.trajectory.geodesics import Geodesics, medoid
 from credtime.models.trajectory.kinship import with_clades
 from credtime.models.trajectory.parts import find_parts
 from credtime.models.trajectory.pruning import End, Genes
-from credtime.models.trajectory.search import Search, search
+from credtime.models.trajectory.search import Search, search, shares_held
 from credtime.models.trajectory.skeleton import Skeleton, skeleton_of
 from credtime.models.trajectory.states import Cloud, squared_norms
 from credtime.models.trajectory.tree import Tree, lay_out
+from credtime.numerics.neighbours import nearest
 from credtime.numerics.pca import principal_scores
 from credtime.runtime.blocks import Block, take_rows
 
 MOST_LINEAGES = 64
 TENTATIVE = 0.8  # the evidence from which an end is a candidate, and is fitted if the user asks for more lineages
 _LOOP_MAJORITY = 0.85  # of the repeats must find a loop, unless the genes show it too
+_MERGED = 0.2  # of a named end's cells: another end with as many is part of it
 _SUPPORT_SLOPE = 5.0  # of the log odds that an end is real, against its log evidence
 
 
@@ -145,11 +148,20 @@ def _plan_part(points: Array, genes: Genes, asked: Asked, rng: np.random.Generat
     for node in skeleton.ends[len(ends) :]:  # where routes meet and stop, or lead back to the start
         place = skeleton.segments[skeleton.entering(node)[0]].path[-2 if node in skeleton.returns else -1]
         ends.append(Terminal(np.argsort(squared_norms(points - place))[: len(points) // 50 + 3], np.inf))
-    left_out = [terminal(end) for end in found.ends[count:] if end.evidence >= TENTATIVE]
+    unfitted = [end for end in found.ends[count:] if end.evidence >= TENTATIVE]
+    left_out = [terminal(end) for end in _unnamed(unfitted, asked, points, found.sample)]
     counts = np.array([len(asked.ends) + sum(end.evidence >= 1 for end in each.ends) for each in found.repeats])
     given.insert(0, Terminal(root, np.inf, 0, first))
     support = _segment_support(skeleton, ends, found, points)
     return Plan(points, skeleton, tree.states.covariance, given[: len(starts)], ends, left_out, counts, support)
+
+
+def _unnamed(ends: list[End], asked: Asked, points: Array, sample: Array) -> list[End]:
+    """Without those that the user has merged into a named end."""
+    named = [sample[nearest(points[cells], points[sample], 1)[:, 0]] for cells in asked.ends.values()]
+    if not named or not ends:
+        return ends
+    return list(compress(ends, shares_held(named, ends, len(points)).max(axis=0) < _MERGED))
 
 
 def _number_to_add(found: Search, asked: Asked) -> int:

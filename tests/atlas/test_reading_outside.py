@@ -1,6 +1,8 @@
 """Everything that reads a fit, on one in which a fifth of the cells are outside."""
 
 import inspect
+import shutil
+import subprocess
 import warnings
 
 import anndata
@@ -15,6 +17,8 @@ import credtime as ct
 from benchmarks.drawn import drawn
 from credtime.cli import app
 from credtime.cli._keywords import _nested
+from credtime.cli._tables import new_cell_columns
+from credtime.io._r import write_r_table
 from credtime.store.palette import PALE
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -46,8 +50,8 @@ TOOLS = {
 def mixture():
     """The foreign cells are shallow, high in the markers, and nearly all treated."""
     rng, own = np.random.default_rng(0), drawn("A>B B>C B>D", n_cells=N_OWN, unspliced=True)
-    level = rng.permutation(own.X.mean(axis=0)) / 2
-    level[240:] = 20
+    level = rng.permutation(own.X.mean(axis=0)) / 4
+    level[240:] = 10
     counts, unspliced = rng.poisson([[level], [level / 2]], (2, N_FOREIGN, own.n_vars)).astype(np.float32)
     obs = pd.DataFrame(index=[f"cell{N_OWN + i}" for i in range(N_FOREIGN)])
     others = anndata.AnnData(counts, obs, layers={"unspliced": unspliced})
@@ -119,6 +123,8 @@ def test_gene_tests_are_as_without_the_outside_cells(analysed, test, keywords):
 def test_other_tools_leave_them_out(analysed):
     adata, results = analysed
     own = adata[:N_OWN].copy()
+    ct.tl.trends(own)
+    assert adata.uns["trends"]["state"]["thinned_by"] == pytest.approx(own.uns["trends"]["state"]["thinned_by"], 0.02)
     pd.testing.assert_frame_equal(results["progression"], ct.tl.progression(own, **CONDITIONS))
     pd.testing.assert_frame_equal(results["cell_order"], ct.tl.cell_order(own))
     pd.testing.assert_frame_equal(results["states"].table, ct.tl.states(own).table)
@@ -175,6 +181,13 @@ def test_cells_that_are_all_outside_are_shown_and_not_tested(all_outside, tmp_pa
         with pytest.raises(ct.InputError, match="All 200 cells are outside"):
             plot(all_outside)
     plt.close("all")
+
+
+@pytest.mark.skipif(not shutil.which("Rscript"), reason="needs R")
+def test_r_reads_their_missing_labels(analysed, tmp_path):
+    write_r_table(new_cell_columns(ct.report.Results.of(analysed[0], "pseudotime")), tmp_path / "cells.rds")
+    script = "x <- readRDS('cells.rds'); cat(sum(is.na(x$pseudotime)), sum(is.na(as.character(x$pseudotime_segment))))"
+    assert subprocess.check_output(["Rscript", "-e", script], cwd=tmp_path, text=True) == "200 200"
 
 
 def test_the_commands(tmp_path, monkeypatch):

@@ -106,6 +106,9 @@ class GeneInputs:
             size, nuisance, n_modules, gains = reused(
                 make, "sizes", *about_cells, *about_values, with_modules, self.seed
             )
+        if not (known := self.timing.known).all():  # or empty droplets would set the depth to which all are thinned
+            size = size.copy()
+            size[~known] = np.quantile(size[known], np.linspace(0, 1, np.sum(~known)))
         if n_modules:
             self.notes.append(f"The tests allow for {n_modules} module(s) of genes that vary apart from time.")
         return GeneData(self.expression, self.genes, size, times, test_times, nuisance, gains, pooled)

@@ -51,8 +51,16 @@ def read_r(path: Path, assay: str | None, clues: Clues) -> AnnData:
 def write_r_table(table: pd.DataFrame, path: Path) -> None:
     """Save a table as a data frame for R's readRDS."""
     import rdata
+    from rdata.conversion.to_r import DEFAULT_CLASS_MAP
 
-    rdata.write_rds(path, table.set_axis(table.index.astype(object)))
+    def factor(labels: pd.Categorical, converter: Any) -> Any:
+        """rdata gives a missing label the code 0, which R refuses."""
+        made = DEFAULT_CLASS_MAP[pd.Categorical](labels, converter)
+        made.value = np.ma.masked_equal(labels.codes.astype(np.int32) + 1, 0)
+        return made
+
+    constructors = {**DEFAULT_CLASS_MAP, pd.Categorical: factor}
+    rdata.write_rds(path, table.set_axis(table.index.astype(object)), constructor_dict=constructors)
 
 
 def _wrong_content(path: Path, objects: dict[str, RValue], *, several: bool) -> InputError:

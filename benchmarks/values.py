@@ -6,6 +6,8 @@ import numpy as np
 import scanpy as sc
 from anndata import AnnData
 from scipy import sparse
+from sklearn.decomposition import PCA
+from sklearn.neighbors import NearestNeighbors, kneighbors_graph
 
 import credtime as ct
 from benchmarks.common import real, run_parts, show, spearman
@@ -59,6 +61,42 @@ def scaled_log_tpm(adata: AnnData) -> None:
 
 def residuals(adata: AnnData) -> None:
     sc.experimental.pp.normalize_pearson_residuals(adata)
+
+
+def _averaging(adata: AnnData, n_neighbours: int) -> sparse.csr_matrix:
+    copy = prepared(adata, logged)
+    scores = PCA(20, random_state=0).fit_transform(copy.X.toarray())
+    return kneighbors_graph(scores, n_neighbours, include_self=True) / n_neighbours
+
+
+def smoothed(adata: AnnData, n_neighbours: int = 15, steps: int = 1) -> None:
+    """Each cell's logs are averaged over its neighbours. MAGIC takes several such steps."""
+    averaging = _averaging(adata, n_neighbours)
+    logged(adata)
+    for _ in range(steps):
+        adata.X = averaging @ adata.X
+
+
+def pooled(adata: AnnData) -> None:
+    """Each cell's counts are summed with its neighbours', and stay whole."""
+    adata.X = sparse.csr_matrix(np.rint((10 * _averaging(adata, 10) @ adata.X).toarray()))
+
+
+def low_rank(adata: AnnData) -> None:
+    """As an autoencoder, or ALRA, leaves them."""
+    logged(adata)
+    pca = PCA(15, random_state=0)
+    adata.X = pca.inverse_transform(pca.fit_transform(adata.X.toarray())).clip(0)
+
+
+def integrated(adata: AnnData) -> None:
+    """Every second cell is moved by the mean difference across its 50 nearest anchors."""
+    logged(adata)
+    values = adata.X.toarray()
+    scores = PCA(20, random_state=0).fit_transform(values)
+    partner = NearestNeighbors(n_neighbors=1).fit(scores[::2]).kneighbors(scores[1::2])[1][:, 0]
+    values[1::2] -= kneighbors_graph(scores[1::2], 50, include_self=True) @ (values[1::2] - values[::2][partner]) / 50
+    adata.X = values
 
 
 def prepared(adata: AnnData, prepare: Callable[[AnnData], None] | None) -> AnnData:

@@ -30,6 +30,7 @@ from credtime.genes.drivers import Contest
 from credtime.genes.stages import Sides
 from credtime.genes.switches.describe import fit_gaussian, fit_switches
 from credtime.genes.switches.dropout import dropout_pvalues, dropout_switches
+from credtime.genes.switches.ring import fit_ring
 from credtime.genes.switches.sigmoid import Form
 from credtime.genes.switches.sums import KnotLayout, sum_along_time
 
@@ -94,7 +95,8 @@ def switches(data: GeneData, question: Question, form: Form, zero_inflated: bool
     if zero_inflated:
         fits = dropout_switches(data, layout, form, seed)
     else:
-        fits = fit_switches(data, sum_along_time(data.logged, layout), form, fit_gaussian, seed)
+        fitter = fit_ring if form.periodic else fit_gaussian
+        fits = fit_switches(data, sum_along_time(data.logged, layout), form, fitter, seed)
     if (imputed := fits.pop("imputed", None)) is not None and question.donors is None:
         both = np.stack([found[of_time], dropout_pvalues(data, shape, imputed)], axis=2)
         found[of_time] = np.where(np.isnan(by_cell), np.nan, simes(both.reshape(-1, 2)).reshape(by_cell.shape))

@@ -19,6 +19,7 @@ from credtime.inputs.features import describe_features, other_features
 from credtime.inputs.genes import Mask, named_genes
 from credtime.inputs.lazy import make_writable
 from credtime.inputs.matrices import CYTOMETRY, RAW, Matrix, candidate_layers, find_matrix, has_matrix
+from credtime.prepare.values.borrowing import marks_of_borrowing
 from credtime.prepare.values.expression import (
     FEWEST_GENES_FOR_DEPTH,
     Expression,
@@ -190,7 +191,10 @@ def _survey_genes(adata: AnnData, matrix: Matrix, scale: Scale | None, others: A
             seen = survey(values)
     _refuse_bad_values(values, seen, matrix.where, adata.obs_names, matrix.var.index[genes])
     told_logs = scale == "log" and not seen.whole
-    kind = Kind("logs", "log") if told_logs else tell_kind(seen, _scaling(matrix.var.iloc[genes]))
+    if told_logs:
+        kind = Kind("logs", "log", borrowed=bool(marks_of_borrowing(seen)))
+    else:
+        kind = tell_kind(seen, _scaling(matrix.var.iloc[genes]))
     return _Surveyed(matrix, others, values, seen, kind)
 
 

@@ -98,9 +98,8 @@ def _curves(adata: AnnData, key: str, table: pd.DataFrame, record: Mapping[str, 
         return np.log1p(stored.mean[at]) if stored.unit == "counts" else stored.mean[at]
     ranges = np.asarray(record["state"]["ranges"])
     if len(ranges) == 1 and "t0" in table:
-        parameters = {name: table[name].to_numpy()[at] for name in ("t0", "k", "mu0", "baseline")}
         times = np.linspace(ranges[0, 0], ranges[0, 1], _N_TIMES)
-        return switch_curves(parameters, times, record["settings"].get("period"))[:, None]
+        return switch_curves(table.iloc[at], times, record["settings"].get("period"))[:, None]
     # A sigmoid is fitted on one lineage only.
     seen, curves = read_gene_cells(adata, key, at, logged=True), np.full((len(at), len(ranges), _N_TIMES), np.nan)
     for lineage, (start, end) in enumerate(ranges):

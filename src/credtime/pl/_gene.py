@@ -126,11 +126,10 @@ def _draw_refitted(
             continue
         grid, curves = refit_curves(values[cells], seen.times[cells], seen.period, switch is not None, baseline)
         if switch is not None and np.isfinite(switch.get("t0", np.nan)):
-            parameters = {name: np.array([switch[name]]) for name in ("t0", "k", "mu0", "baseline")}
-            curves[0] = switch_curves(parameters, grid, seen.period)[0]
+            curves[0] = switch_curves(switch.to_frame().T, grid, seen.period)[0]
             span = np.clip([switch["t0_lower"], switch["t0_upper"]], grid[0], grid[-1])
             ax.axvspan(*span, color=style.ORANGE, alpha=0.2, linewidth=0, zorder=0)
-        if len(curves) > 1 and (switch is None or "lambda" not in switch):
+        if len(curves) > 1 and (switch is None or not {"lambda", "on_for"} & set(switch.index)):
             ax.plot(grid, curves[1:].T, color=style.colour(number), linewidth=0.5, alpha=0.3)
         _draw_line(ax, grid, curves[0], style.colour(number))
     ax.set_ylabel("log expression")

@@ -44,7 +44,6 @@ def impute(adata: AnnData, *, genes: str | Sequence[str] | None = None, key: str
         if np.isfinite(row["lambda"]):
             lineage = placed.lineages.index(row["lineage"]) if row.get("lineage") else 0
             zeros = np.flatnonzero((values[:, at] == 0) & placed.cells_on(lineage, 0))
-            fit = {name: np.array([row[name]]) for name in ("t0", "k", "mu0", "baseline")}
-            mean = switch_curves(fit, timing.time[zeros], timing.period)[0]
+            mean = switch_curves(row.to_frame().T, timing.time[zeros], timing.period)[0]
             values[zeros, at] = mean / (1 + 2 * row["lambda"] * row["sigma2"])
     return pd.DataFrame(values, adata.obs_names, table.index)

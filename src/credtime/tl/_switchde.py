@@ -64,7 +64,8 @@ def switchde(
     Returns:
         A table indexed by gene, in the units of the time: ``pval``, ``qval``, ``status``, ``rank``, ``held_out``, the
         parameters, ``loglik``, and ``effect``, the log2 fold change from the first cells to the last. ``effect``,
-        ``t0`` and ``k`` have 95% intervals. A fit's draws add ``share_significant`` and ``stability``.
+        ``t0`` and ``k`` have 95% intervals. A fit's draws add ``share_significant`` and ``stability``. On a cycle the
+        gene comes on at ``t0`` and stays ``on_for`` so long, and ``effect`` is the change from off to on.
 
     Example:
         >>> adata = ct.simulate.counts(500, 200)

@@ -35,7 +35,9 @@ def fit_switches(data: GeneData, tracks: Sequence[Track], form: Form, fitter: Fi
 
     def of_chunk(dictionary: Dictionary, track: Track, genes: Array) -> tuple[Array, Columns]:
         fit, spread, noise = fitter(dictionary, track, genes)
-        change = _change(data, track.n_cells, fit, spread, form)
+        change = _change(data, track.n_cells, fit, spread, form, noise.get("on_for", 0.5))
+        if "on_for" in noise:
+            noise["on_for"] = noise["on_for"] * data.times.span
         return genes, change | _describe(data, track, fit, spread, form, data.keys[genes] + np.uint64(seed)) | noise
 
     def of_track(track: Track) -> list[tuple[Array, Columns]]:
@@ -55,9 +57,9 @@ def fit_gaussian(dictionary: Dictionary, track: Track, genes: Array) -> tuple[Si
     return fit, spread, {"sigma2": variance, "loglik": -track.n_cells / 2 * (np.log(2 * np.pi * variance) + 1)}
 
 
-def _change(data: GeneData, n_cells: int, fit: Sigmoids, spread: Spread, form: Form) -> Columns:
-    """The change between the first and last cells: a log fold change, unless the values came as logs."""
-    first, last = fit.at(extremes(fit, form), form.periodic).T
+def _change(data: GeneData, n_cells: int, fit: Sigmoids, spread: Spread, form: Form, duty: Array | float) -> Columns:
+    """From the first cells to the last, or on a cycle from off to on: a log fold change, unless the values are logs."""
+    first, last = fit.at(extremes(fit, form, duty), form.periodic, duty).T
     low, high = np.minimum(first, last), np.maximum(first, last)
     sign = np.where((last >= first) | form.periodic, 1, -1)
     if data.scale == "log":
@@ -150,8 +152,9 @@ def _midpoint_range(data: GeneData, fit: Sigmoids) -> tuple[Array, Array]:
     return np.minimum(shifts.min(axis=0), 0), np.maximum(shifts.max(axis=0), 0)
 
 
-def switch_curves(columns: Columns, time: Array, period: float | None) -> Array:
-    """Genes × times: the mean that the columns of a table stand for."""
+def switch_curves(table: pd.DataFrame, time: Array, period: float | None) -> Array:
+    """Genes × times: the mean that the rows of a table stand for."""
     unit = period or 1.0
-    fit = Sigmoids(columns["t0"] / unit, columns["k"] * unit, 2 * columns["mu0"], columns["baseline"], columns["k"])
-    return fit.at(time / unit, bool(period))
+    onset, slope, half, baseline = (table[name].to_numpy(float) for name in ("t0", "k", "mu0", "baseline"))
+    duty = table["on_for"].to_numpy(float) / unit if "on_for" in table else 0.5
+    return Sigmoids(onset / unit, slope * unit, 2 * half, baseline, slope).at(time / unit, bool(period), duty)

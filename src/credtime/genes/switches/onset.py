@@ -97,9 +97,11 @@ def _curvature(problem: Problem, fit: Sigmoids, variance: Array) -> tuple[Array,
     return variance, onset_sd, slope_sd, change_sd
 
 
-def extremes(fit: Sigmoids, form: Form) -> Array:
+def extremes(fit: Sigmoids, form: Form, duty: Array | float = 0.5) -> Array:
     """Genes × 2: the times of the two levels that each switch goes between."""
-    return fit.onset[:, None] + np.array([-0.25, 0.25]) if form.periodic else np.tile([0.0, 1.0], (len(fit.onset), 1))
+    if form.periodic:
+        return (fit.onset + duty / 2)[:, None] + np.array([-0.5, 0])
+    return np.tile([0.0, 1.0], (len(fit.onset), 1))
 
 
 def _quantiles(weight: Array, levels: Array) -> Array:

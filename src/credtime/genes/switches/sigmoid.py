@@ -29,9 +29,10 @@ class Sigmoids(NamedTuple):
     baseline: Array
     squares: Array  # residual sum of squares
 
-    def at(self, time: Array, periodic: bool) -> Array:
+    def at(self, time: Array, periodic: bool, duty: Array | float = 0.5) -> Array:
         """Genes × times, which are shared or have a row for each gene."""
-        return self.baseline[:, None] + self.height[:, None] * unit_sigmoids(time, self.onset, self.slope, periodic)
+        curves = unit_sigmoids(time, self.onset, self.slope, periodic, duty)
+        return self.baseline[:, None] + self.height[:, None] * curves
 
 
 @dataclass(frozen=True)
@@ -48,11 +49,12 @@ class Form:
         return np.array([-1, 2, GENTLEST, STEEPEST] if self.periodic else [0, 1, GENTLEST, STEEPEST], float)
 
 
-def unit_sigmoids(time: Array, onset: Array, slope: Array, periodic: bool) -> Array:
-    """Curves × times, each from 0 to 1."""
+def unit_sigmoids(time: Array, onset: Array, slope: Array, periodic: bool, duty: Array | float = 0.5) -> Array:
+    """Curves × times, each from 0 to 1. On a cycle, each is on for the share ``duty`` of the turn."""
     curves = time - onset[:, None]
     if periodic:
-        curves = np.sin(2 * np.pi * curves) / (2 * np.pi)
+        half = np.pi * np.reshape(duty, (-1, 1))
+        curves = ((np.cos(2 * np.pi * curves - half) - np.cos(half)) / (2 * np.pi * np.sin(half))).astype(curves.dtype)
     curves *= -slope[:, None]
     np.exp(np.clip(curves, -36, 36, out=curves), out=curves)  # several times faster than SciPy's expit
     curves += 1

@@ -13,12 +13,14 @@ from itertools import pairwise
 import numpy as np
 
 from credtime.arrays import Array, Scale
+from credtime.prepare.values.borrowing import marks_of_borrowing
 from credtime.prepare.values.recovery import INVERSES, LINEAR, Recovery
 from credtime.prepare.values.survey import Survey
 from credtime.runtime.blocks import Block, csr, dense
 
 LARGEST_LOG = 50  # above qPCR's 40 cycles and any log2 of a count
 
+_LARGEST_LOGGED_COUNT = 20
 _SAMPLE_VALUES, _FEWEST_CELLS = 60_000, 24
 _GLANCE = 0.15  # of that sample, which is enough to rule a guess out
 _ON_A_LATTICE = 0.04  # of a count; half precision blurs a little less
@@ -37,6 +39,7 @@ class Kind:
     normalised: bool = False
     one_total: bool = False  # they were normalised over these very genes
     centred: bool = False
+    borrowed: bool = False  # cells have borrowed from one another, as their zeros show
 
 
 @dataclass(frozen=True)
@@ -127,6 +130,11 @@ def tell_kind(seen: Survey, scaling: Array | None = None) -> Kind:
     large = _is_too_large_for_logs(sample)
     mostly_whole = not signed and _is_mostly_whole(sample.data)
     ways = list(_ways(sample, scaling, signed))
+    if treatment := marks_of_borrowing(seen):
+        # Filled zeros give logs a long tail too, so only their size tells.
+        is_small = treatment == "imputed" and seen.high.max() < _LARGEST_LOGGED_COUNT
+        kind = Kind("logs", "log") if is_small else _by_shape(seen, sample, ways, signed, large)
+        return replace(kind, name=f"{treatment} {kind.name}", borrowed=True)
 
     is_partly_corrected = mostly_whole and sample.data.min() < 1
     exact_ways = ways if _has_ties(sample) else [way for way in ways if way.scaling is not None]

@@ -36,7 +36,7 @@ class Survey:
     @property
     def odd_sample(self) -> Block:
         """The sample's cells that are not counted."""
-        is_counted = self.is_counted[_sampled(len(self.totals))]
+        is_counted = self.is_counted[spaced_cells(len(self.totals))]
         return self.sample[np.flatnonzero(~is_counted)] if is_counted.any() else self.sample
 
     @property
@@ -50,7 +50,7 @@ class Survey:
 
 
 def survey(values: Blocks) -> Survey:
-    return joined(values.map(survey_block, _sampled(values.shape[0])))
+    return joined(values.map(survey_block, spaced_cells(values.shape[0])))
 
 
 def survey_block(block: Block, sampled: Array | None = None) -> Survey:
@@ -114,7 +114,7 @@ def check_indices(block: Block) -> Block:
     return block
 
 
-def _sampled(n_cells: int) -> Array:
+def spaced_cells(n_cells: int) -> Array:
     sampled = np.zeros(n_cells, bool)
     sampled[np.linspace(0, n_cells - 1, _SAMPLE_CELLS).astype(int)] = True
     return sampled

@@ -123,8 +123,7 @@ def _model_courses(results: Results) -> Courses | None:
         return None
     start, end = results.following[keys[0]]["state"]["ranges"][0]
     times = np.linspace(start, end, N_TIMES)
-    parameters = {name: table[name].to_numpy() for name in ("t0", "k", "mu0", "baseline")}
-    curves = switch_curves(parameters, times, results.timing.period)
+    curves = switch_curves(table, times, results.timing.period)
     return Courses(times[None], [curves[:, None]], "Line: the fitted switch")
 
 

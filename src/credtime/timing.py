@@ -1,6 +1,6 @@
 """Times as gene tests and plots read them, whether from a fit or from a user's column."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -34,3 +34,9 @@ class Timing:
     @property
     def n_folds(self) -> int:
         return int(self.by_fold.shape[1])
+
+    def of_unknown_origin(self) -> "Timing":
+        """For times to which every gene may have had a way in, whatever its fold."""
+        fates = None if self.fates_by_fold is None else self.fates_by_fold.mean(axis=1, keepdims=True)
+        one_fold, none = np.zeros_like(self.fold_of_gene), np.zeros_like(self.held_out)
+        return replace(self, by_fold=self.time[:, None], fold_of_gene=one_fold, held_out=none, fates_by_fold=fates)

@@ -149,6 +149,20 @@ def test_a_branch_at_one_time_is_untestable(switching, test):
     assert set(test(switching, time_key="hours", lineage="branch=a")["status"]) == {"all cells at one time"}
 
 
+def test_a_switch_on_a_ring_is_where_the_gene_comes_on():
+    random = np.random.default_rng(0)
+    adata = ct.simulate.counts(800, 200, cycle=True, mean_count=2, rng=1)
+    ct.tl.trajectory(adata, cycle=True)
+    onset, length = random.random(60), np.repeat([0.15, 0.5, 0.8], 20)
+    is_on = (adata.obs[["pseudotime"]].to_numpy() - onset) % 1 < length
+    adata.obsm["pulses"] = 2.0 * is_on + random.normal(0, 1, is_on.shape)
+    table = ct.tl.switchde(adata, features="pulses")
+    assert np.abs((table["t0"] - onset + 0.5) % 1 - 0.5).max() < 0.04
+    assert np.mean((onset - table["t0_lower"]) % 1 < table["t0_upper"] - table["t0_lower"]) >= 0.9
+    np.testing.assert_allclose(table["on_for"], length, atol=0.07)
+    assert np.mean((table["effect_lower"] < 2) & (table["effect_upper"] > 2)) >= 0.9
+
+
 def test_cycle():
     adata = ct.simulate.counts(800, 300, cycle=True, mean_count=2, rng=1)
     ct.tl.trajectory(adata, cycle=True)

@@ -147,6 +147,8 @@ def genes(
     lineages: o.Lineages = None,
     fork: o.Fork = None,
     lineage_key: o.LineageKey = None,
+    fates_key: o.FatesKey = None,
+    features: o.Features = None,
     covariates: o.Covariates = None,
     sample_key: o.SampleKey = None,
     min_effect: o.MinEffect = None,

@@ -18,7 +18,7 @@ from credtime.store import find_record, read_diagnostics
 from credtime.store.slots import fit_key, own_routes
 from credtime.symbols import gene_symbols
 
-_ABOUT_THE_VALUES = ("layer", "scale", "adjust", "mask_var", "min_effect")
+_ABOUT_THE_VALUES = ("layer", "scale", "adjust", "mask_var", "min_effect", "fates_key")
 
 
 @dataclass(frozen=True)

@@ -121,6 +121,12 @@ Measured = Annotated[
 Lineages = Annotated[list[str] | None, _option("A lineage to compare. Repeatable. (drivers)", "NAME")]
 Fork = Annotated[str | None, _option("Compare what leaves this segment of edges.csv. (drivers)", "SEGMENT")]
 LineageKey = Annotated[str | None, _option("A column of lineages that you bring. (drivers)", "COLUMN")]
+FatesKey = Annotated[
+    list[str] | None, _option("Another tool's lineage weights: a table, or columns. Repeatable.", "NAME")
+]
+Features = Annotated[
+    list[str] | None, _option("Test a table of obsm, or columns, in place of genes. Repeatable.", "NAME")
+]
 GeneSets = Annotated[Path | None, _option("Gene sets to test for enrichment, as GMT.", "FILE")]
 ZeroInflated = Annotated[bool, _option("Model dropout, in mfa or else in switchde.", None, "--zero-inflated")]
 Published = Annotated[bool, _option("Fit the published model, or else the published switchde.", None, "--published")]

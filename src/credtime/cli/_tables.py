@@ -13,6 +13,7 @@ from credtime.io._folder import (
     EDGES,
     ENDS,
     ENRICHMENT,
+    FEATURES,
     GENES,
     GROUPS,
     PROGRESSION,
@@ -20,6 +21,7 @@ from credtime.io._folder import (
 )
 from credtime.report import Results
 from credtime.store import read_genes
+from credtime.store.features import FEATURE_TESTS
 from credtime.store.slots import own_entry
 from credtime.symbols import SYMBOL, with_symbols
 
@@ -50,6 +52,9 @@ def tables(results: Results) -> dict[str, pd.DataFrame]:
     for name, file in (("direction", DIRECTION), ("clock", AGES)):
         if (table := results.table(name)) is not None:
             found[file] = table.set_index(table.columns[0])
+    if keys := results.keys(*FEATURE_TESTS):
+        parts = [results.following[key]["features"]["table"].assign(test=key) for key in keys]
+        found[FEATURES] = pd.concat(x.set_index("gene") if "gene" in x else x for x in parts).rename_axis("feature")
     for name, (function, first) in _LONG.items():
         stored = {key: results.following[key] for key in results.keys(function)}
         if function == "enrichment":  # a fate's drivers and its changing genes are selections of the same name

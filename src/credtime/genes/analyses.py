@@ -1,7 +1,7 @@
 """What `trends`, `switchde` and `drivers` compute, each as a few passes of the one regression."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 import numpy as np
@@ -27,6 +27,7 @@ from credtime.genes.core.pseudobulk import Pseudobulk, for_each_gene, shared
 from credtime.genes.core.samples import Samples
 from credtime.genes.curves import GRID, bands, lineage_curves
 from credtime.genes.drivers import Contest
+from credtime.genes.sources import vouched
 from credtime.genes.stages import Sides
 from credtime.genes.switches.describe import fit_gaussian, fit_switches
 from credtime.genes.switches.dropout import dropout_pvalues, dropout_switches
@@ -68,12 +69,12 @@ def trends(data: GeneData, question: Question, family: Family, compared_by: Fami
         found["score"] = tables.sure_change(found["top"], found["effect_lower"], family.log_link)
         found["effect_lower"] = np.maximum(found["effect_lower"], 0)
     lineages = data.times.lineages
-    summary = _summaries(found, data.times.lineages)
-    found = _with_conditions(data, question, compared_by, found)
+    found = _with_sources(data, question, shape, _with_conditions(data, question, compared_by, found))
+    summary = _summaries(found, lineages)
     chosen = tables.surest_lineage(found["pval"], found.get("score", found["pval"]))
     columns = tables.on_one_lineage(found, lineages, chosen, each=("effect", "direction")) | summary
     columns |= _stability(data, question, shape, by_cell[np.arange(len(chosen)), chosen])
-    return tables.finished(columns, data.scale != "log"), curves, chosen
+    return tables.finished(tables.withheld(columns, data.borrowed), data.scale != "log"), curves, chosen
 
 
 def switches(data: GeneData, question: Question, form: Form, zero_inflated: bool, seed: int) -> Columns:
@@ -86,7 +87,7 @@ def switches(data: GeneData, question: Question, form: Form, zero_inflated: bool
     shrinkage = found.pop("shrinkage")
     if question.donors is not None:
         found |= _by_sample(data, question.donors, None, 0, compared_by)
-    found = _with_conditions(data, question, compared_by, found)
+    found = _with_sources(data, question, shape, _with_conditions(data, question, compared_by, found))
     chosen = tables.surest_lineage(found["pval"], found.get("score", merit))
     own = (np.arange(len(chosen)), chosen)
     of_time = "pval" if question.conditions is None else "pval_time"
@@ -110,13 +111,14 @@ def switches(data: GeneData, question: Question, form: Form, zero_inflated: bool
     columns = tables.on_one_lineage(found, data.times.lineages, chosen) | fits
     if not zero_inflated or question.donors is None:
         columns |= _stability(data, question, shape, by_cell[own])
-    return tables.finished(columns, data.scale != "log")
+    return tables.finished(tables.withheld(columns, data.borrowed), data.scale != "log")
 
 
 def drivers(data: GeneData, comparisons: list[Sides], least: float, either_way: bool) -> tuple[Columns, Array]:
     """Genes × all sides of the columns, on the scale of the predictor, and the curves on the first comparison's."""
-    family = FAMILIES["gaussian" if data.scale == "log" else "nb"]
-    contest = Contest(data.times, comparisons, clocks.lengths(data.overview, family, comparisons), least, either_way)
+    family = data.family
+    lengths = clocks.lengths(data.overview, comparisons)
+    contest = Contest(data.times, comparisons, lengths, least, either_way)
     shown = data.on_sides(comparisons[0].names, comparisons[0].parts)
     fit_curves = _curve_fitter(shown, family)
 
@@ -125,11 +127,17 @@ def drivers(data: GeneData, comparisons: list[Sides], least: float, either_way: 
 
     found = contest.on_one_clock(for_each_gene(work, data.values(family), data.times, data.nuisance))
     curves = _curves(shown, family, found)
+    if data.sources is not None and "pval" in found:
+        genes, members = data.sources
+        test = Contest(genes.times, comparisons, lengths, 0, either_way=True).test
+        own = for_each_gene(test, genes.values(genes.family), genes.times, genes.nuisance)
+        # A gene may count against its score.
+        found = vouched(found, {"pval": np.fmin(own["pval"], own["pval_lower"])} if "pval" in own else {}, members)
     if "effect" in found:
         top = found.pop("top")
         found["score"] = tables.sure_change(top, found["effect_lower"], family.log_link)
         found["expression"] = np.exp(top) if family.log_link else top
-    return found, curves
+    return tables.withheld(found, data.borrowed), curves
 
 
 def _curve_fitter(data: GeneData, family: Family) -> Callable[[Pseudobulk], Columns]:
@@ -172,6 +180,19 @@ def _with_conditions(data: GeneData, question: Question, family: Family, of_time
     return _as_of_the_shared_curve(of_time) | found
 
 
+def _with_sources(data: GeneData, question: Question, shape: Shape, found: Columns) -> Columns:
+    """A feature that was computed from genes is no surer than they are."""
+    if data.sources is None:
+        return found
+    genes, members = data.sources
+    family = genes.family_of_samples
+    if question.donors is None:
+        own = _change(genes, shape, family)
+    else:
+        own = _by_sample(genes, question.donors, None, 0, family)
+    return vouched(found, _with_conditions(genes, replace(question, least=0), family, own), members)
+
+
 def _as_of_the_shared_curve(columns: Columns) -> Columns:
     renamed = {"pval": "pval_time", "effect": "effect_time"}
     renamed |= {f"effect_{end}": f"effect_time_{end}" for end in ("lower", "upper")}
@@ -209,7 +230,9 @@ def _summaries(found: Columns, lineages: tuple[str, ...]) -> Columns:
     """On a tree, each gene's significant courses in words, such as "down: Alpha, Beta; dip: Delta"."""
     if len(lineages) == 1 or "direction" not in found:
         return {}
-    significant = np.column_stack([benjamini_hochberg(column) for column in found["pval"].T]) < LEVEL
+    significant = (
+        np.column_stack([benjamini_hochberg(column) for column in found.get("pval_time", found["pval"]).T]) < LEVEL
+    )
 
     @cache
     def in_words(directions: tuple[str, ...]) -> str:

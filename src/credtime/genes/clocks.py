@@ -11,7 +11,6 @@ import numpy as np
 from credtime.arrays import Array
 from credtime.genes.core.columns import Columns
 from credtime.genes.core.data import GeneData
-from credtime.genes.core.families import Family
 from credtime.genes.core.pseudobulk import Pseudobulk, for_each_gene
 from credtime.genes.levels import Levels
 from credtime.genes.stages import Path, Paths, Sides
@@ -21,7 +20,7 @@ _FEWEST_SHARED = 8  # genes
 _MANY, _LITTLE_SHARED = 50, 0.3  # genes that change on a side, and the share of them that do so on the other too
 
 
-def lengths(data: GeneData, family: Family, comparisons: list[Sides]) -> list[Array]:
+def lengths(data: GeneData, comparisons: list[Sides]) -> list[Array]:
     """For each comparison, sides × rivals: the rival's length as a share of the side's cells, or NaN if none can tell.
 
     ``data`` has one fold.
@@ -33,7 +32,7 @@ def lengths(data: GeneData, family: Family, comparisons: list[Sides]) -> list[Ar
         batches.append(bulk)
         return {}
 
-    for_each_gene(keep, data.values(family), data.times, data.nuisance)
+    for_each_gene(keep, data.values(data.family), data.times, data.nuisance)
     levels = [Levels(bulk) for bulk in sorted(batches, key=lambda bulk: bulk.genes[0])]
     for sides, ratios in zip(comparisons, found, strict=True):
         paths = Paths.of(data.times, batches[0].bins, sides)

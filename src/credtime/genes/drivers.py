@@ -49,7 +49,7 @@ class Contest:
     def on_one_clock(self, found: Columns) -> Columns:
         """With the times in the user's units. Each fold's are first moved to where all folds have the same cells."""
         times = {name: found[name] for name in ("time", *ONSETS) if name in found}
-        for side in range(found["status"].shape[1]):
+        for side in range(0 if self.times.one_clock else found["status"].shape[1]):
             marks = {fold: own.landmarks for fold, sides in self._by_fold.items() if (own := sides[side])}
             for fold, own_marks in marks.items():
                 shift = np.mean([marks[each] for each in sorted(marks)], axis=0) - own_marks

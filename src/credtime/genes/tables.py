@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from credtime.arrays import Array
-from credtime.genes.core.columns import TESTED, TOO_FEW_CELLS, Columns
+from credtime.genes.core.columns import BORROWED, TESTED, TOO_FEW_CELLS, Columns, blank
 from credtime.genes.core.null import LEVEL, SMALLEST_P, Z_95, benjamini_hochberg, simes
 from credtime.genes.stages import Sides
 from credtime.labels import lineage_column
@@ -15,7 +15,7 @@ ROBUST_SHARE = 0.95
 
 _OF_A_DRIVER = (
     *("lineage", "effect", "effect_lower", "effect_upper", "onset", "onset_lower", "onset_upper"),
-    *("pval", "qval", "time", "expression", "score", "rank", "fork"),
+    *("pval", "qval", "time", "expression", "score", "rank", "fork", "status"),
 )
 
 
@@ -64,6 +64,16 @@ def on_one_lineage(by_lineage: Columns, lineages: Sequence[str], chosen: Array, 
     return columns
 
 
+def withheld(columns: Columns, borrowed: Array) -> Columns:
+    """Where cells have ``borrowed`` from one another, all that rests on a test is blanked."""
+    for name, values in columns.items() if borrowed.any() else ():
+        if name.startswith(("pval", "qval", "onset")) or name in ("summary", "share_significant"):
+            values[borrowed] = blank(1, values).flat[0]
+    status = columns["status"]
+    status[borrowed] = np.where(status[borrowed] == TESTED, BORROWED, status[borrowed])
+    return columns
+
+
 def ranked(score: Array, significant: Array) -> Array:
     """From 1, the significant genes first. NaN where there is no score."""
     rank = np.empty(len(score))
@@ -94,11 +104,11 @@ def driver_rows(found: Columns, comparisons: Sequence[Sides], log2: bool) -> tup
 
     At a fork, the best are those that surely differ soonest.
     """
-    if not (found["status"] == TESTED).any():
+    if "effect" not in found:
         return np.zeros(0, np.intp), {name: np.zeros(0) for name in _OF_A_DRIVER}
     genes, parts = [], []
     for at, (side, fork) in enumerate((name, sides.fork) for sides in comparisons for name in sides.names):
-        tested = np.flatnonzero(found["status"][:, at] == TESTED)
+        tested = np.flatnonzero(np.isin(found["status"][:, at], [TESTED, BORROWED]))
         columns = finished({name: values[tested, at] for name, values in found.items()}, log2)
         order = np.lexsort([columns["rank"], _lateness(columns) if fork else np.zeros(len(tested))])
         labels = {name: np.full(len(tested), text, object) for name, text in (("lineage", side), ("fork", fork))}
@@ -116,11 +126,11 @@ def _lateness(columns: Columns) -> Array:
 
 def highest_lineage(found: Columns, lineages: Sequence[str], log2: bool) -> Columns:
     """From genes × lineages of drivers to a row for each gene."""
-    if not (found["status"] == TESTED).any():
+    if "effect" not in found:
         return finished({"status": found["status"][:, 0], "pval": np.full(len(found["status"]), np.nan)}, log2)
     chosen = np.nan_to_num(np.where(found["pval"] < LEVEL, 1e6, 0) + found["score"], nan=-np.inf).argmax(axis=1)
     columns = {name: values[np.arange(len(chosen)), chosen] for name, values in found.items() if "pval" not in name}
-    columns["lineage"] = np.where(columns["status"] == TESTED, np.array(lineages, object)[chosen], "")
+    columns["lineage"] = np.where(np.isnan(columns["effect"]), "", np.array(lineages, object)[chosen])
     either_way, n_tests = np.fmin(found["pval"], found["pval_lower"]), (found["status"] == TESTED).sum(axis=1)
     # With two lineages, the one's being higher is the other's being lower.
     pvalues = np.fmin.reduce(either_way, axis=1) * np.where(n_tests == 2, 1, n_tests)

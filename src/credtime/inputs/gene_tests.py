@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -14,12 +15,15 @@ from credtime.errors import InputError, listing
 from credtime.genes.core.data import GeneData, sizes_and_nuisance
 from credtime.genes.core.prediction import lineages_for_tests, times_for_tests
 from credtime.genes.core.times import Times
-from credtime.inputs.expression import FEWEST_CELLS, read_as_fitted
+from credtime.inputs.expression import FEWEST_CELLS, read_as_fitted, read_expression
 from credtime.inputs.genes import Mask, read_mask
 from credtime.inputs.lineages import Placed, describe_absent
+from credtime.inputs.matrices import candidate_layers
+from credtime.inputs.numbers import Numbers, with_fates
 from credtime.inputs.samples import batch_columns
 from credtime.prepare.formula.design import Design, Formula, design
 from credtime.prepare.sampling import Seed, as_seed, cell_keys
+from credtime.prepare.values.borrowing import is_smoothed
 from credtime.prepare.values.expression import Expression
 from credtime.runtime.machine import one_blas_thread
 from credtime.runtime.progress import step
@@ -29,6 +33,7 @@ from credtime.timing import Timing
 _NAME_OF_A_FITTED_TIME = re.compile(r"pseudo|ptime|dpt|latent|palantir|sling|monocle|velo|cytotrace", re.IGNORECASE)
 # Times that many cells share are those at which samples were taken.
 _CELLS_AT_A_TIME, _MOST_TIME_POINTS = 2, 30
+_TOO_SPARSE = 0.25  # exact counts with no more than this share of non-zeros were not pooled over neighbours
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,8 @@ class GeneOptions:
     mask_var: Mask
     adjust: Formula | None
     rng: Seed
+    features: Numbers | None = None
+    fates_key: Numbers | None = None
 
 
 @dataclass(frozen=True)
@@ -54,6 +61,7 @@ class GeneInputs:
     adjust: Design
     measured: bool | None
     seed: int
+    borrowed: bool  # the cells have borrowed their values from one another
     settings: dict[str, Any]
     notes: list[str]
 
@@ -85,7 +93,9 @@ class GeneInputs:
         condition = np.zeros(len(times.time), np.intp) if condition is None else condition
         test_times, source = times, "fit"
         unknown_origin = times.time.shape[1] == 1 and not self.timing.held_out[self.genes].all()
-        if of_lineages and (unknown_origin or self.settings.get("lineage_key")):
+        if self.borrowed:
+            source = "given"
+        elif of_lineages and (unknown_origin or self.settings.get("lineage_key") or self.settings["fates_key"]):
             times = test_times = self._with_safe_lineages(times, pooled)
             source = "given" if unknown_origin else "fit"
         elif unknown_origin:
@@ -95,7 +105,7 @@ class GeneInputs:
         self.settings["time_source"] = source
         adjust = self.adjust.matrix if covariates is None else np.hstack([self.adjust.matrix, covariates])
         # Only a fitted time can pick up a module. Conditions are not fitted, and what follows them is signal.
-        with_modules = not published and covariates is None and source != "measured"
+        with_modules = not (published or self.borrowed) and covariates is None and source != "measured"
         expression = replace(self.expression, detection=0) if published else self.expression
         make = partial(
             sizes_and_nuisance, expression, pooled, adjust, condition, with_modules=with_modules, seed=self.seed
@@ -111,7 +121,8 @@ class GeneInputs:
             size[~known] = np.quantile(size[known], np.linspace(0, 1, np.sum(~known)))
         if n_modules:
             self.notes.append(f"The tests allow for {n_modules} module(s) of genes that vary apart from time.")
-        return GeneData(self.expression, self.genes, size, times, test_times, nuisance, gains, pooled)
+        borrowed = np.full(len(self.genes), self.borrowed)
+        return GeneData(self.expression, self.genes, size, times, test_times, nuisance, gains, pooled, borrowed)
 
     def _of_unknown_origin(self, times: Times, condition: Array) -> tuple[Times, str]:
         """The times to test against, and whether the given ones count as "measured" or as "inferred"."""
@@ -151,6 +162,8 @@ class GeneInputs:
 
 def read_gene_inputs(adata: AnnData, options: GeneOptions, timing: Timing, fitted: Mapping[str, Any]) -> GeneInputs:
     """What is not given is inherited from ``fitted``, the settings of the fit that wrote the times."""
+    if options.fates_key is not None:
+        timing = with_fates(adata, timing, options.fates_key)
     seed, known = as_seed(options.rng), timing.known
     if options.measured not in (None, True, False):
         raise InputError(f"measured={options.measured!r} is not True, False or None.")
@@ -161,6 +174,14 @@ def read_gene_inputs(adata: AnnData, options: GeneOptions, timing: Timing, fitte
     adjust, notes = _read_adjust(adata, options.adjust, fitted, known)
     mask, _ = read_mask(adata, options.mask_var, highly_variable=False)
     expression = read_as_fitted(adata, fitted, options.layer, options.scale, named=options.mask_var)
+    if borrowed := _is_borrowed(expression):
+        found = f"In {expression.layer!r}, cells have borrowed from one another, as in smoothing or integration."
+        if options.layer is None and (own := _independent_values(adata, expression.layer, options.mask_var)):
+            # The neighbours from which a cell borrowed were found with every gene.
+            expression, timing, borrowed = own, timing.of_unknown_origin(), False
+            notes.append(f"{found} So {own.layer!r} is tested.")
+        else:
+            notes.append(f"{found} So there are no p-values, and intervals are too narrow. Set layer= to the counts.")
     genes = np.arange(adata.n_vars) if mask is None else np.flatnonzero(mask)
     notes = [*expression.notes, *notes]
     if not known.all():
@@ -169,7 +190,26 @@ def read_gene_inputs(adata: AnnData, options: GeneOptions, timing: Timing, fitte
         notes.append(f"{describe_absent(timing)} They are left out.")
     settings: dict[str, Any] = {"time_key": options.time_key, "layer": expression.layer, "scale": expression.scale}
     settings |= {"rng": seed, "adjust": adjust.formula or None, "period": timing.period, "measured": options.measured}
-    return GeneInputs(expression, timing, genes, adjust, options.measured, seed, settings, notes)
+    settings["fates_key"] = options.fates_key if isinstance(options.fates_key, str | None) else list(options.fates_key)
+    return GeneInputs(expression, timing, genes, adjust, options.measured, seed, borrowed, settings, notes)
+
+
+def _is_borrowed(expression: Expression) -> bool:
+    seen, recovery = expression.survey, expression.kind.recovery
+    is_exact = expression.kind.scale == "counts" and (recovery is None or recovery.unit == "exact")
+    if is_exact and seen.detected.mean() < _TOO_SPARSE * len(seen.totals):
+        return False
+    check = partial(is_smoothed, expression.logged(), seen)
+    with one_blas_thread():
+        return expression.kind.borrowed or reused(check, "smoothed", expression.layer, expression.scale)
+
+
+def _independent_values(adata: AnnData, borrowed_layer: str | None, named: Mask) -> Expression | None:
+    for layer in (name for name in candidate_layers(adata) if name != borrowed_layer):
+        with suppress(InputError):  # nobody asked for this one
+            if not _is_borrowed(found := read_expression(adata, layer, None, named=named)):
+                return found
+    return None
 
 
 def timed_design(adata: AnnData, formula: Formula | None, argument: str, known: Array) -> Design:

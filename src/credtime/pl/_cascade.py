@@ -10,15 +10,15 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from credtime.arrays import Array
-from credtime.genes.core.null import LEVEL
 from credtime.genes.switches.describe import switch_curves
 from credtime.genes.traces import refit_curves
 from credtime.inputs.genes import find_genes, match_genes
 from credtime.pl import _style as style
 from credtime.pl._gene_rows import chosen_genes, height, name_rows, say_none
 from credtime.store.curves import default_key, has_curves, read_curves
+from credtime.store.features import as_tested
 from credtime.store.gene_cells import read_gene_cells
-from credtime.store.gene_tables import main_drivers, read_table
+from credtime.store.gene_tables import main_drivers, read_table, worth_showing
 from credtime.symbols import gene_symbols
 
 _N_TIMES = 200
@@ -47,6 +47,7 @@ def cascade(
     Example:
         >>> ct.pl.cascade(adata, key="drivers", most=40)
     """
+    adata, key = as_tested(adata, key, genes)
     key = key or default_key(adata)
     table, record = read_table(adata, key, "switchde", "trends", "drivers", "lineage_differences")
     lineages, ranges = list(record["state"]["lineages"]), np.asarray(record["state"]["ranges"])
@@ -81,7 +82,7 @@ def _genes(
 ) -> Array:
     if record["model"] == "drivers":
         table = main_drivers(record)
-        best = table[table["qval"] < LEVEL].sort_values("rank", kind="stable")["gene"].drop_duplicates()
+        best = table[worth_showing(table)].sort_values("rank", kind="stable")["gene"].drop_duplicates()
         at = find_genes(adata, genes, "genes") if genes is not None else match_genes(adata.var, list(best[:most]))
         return at[at >= 0]
     at = chosen_genes(adata, table, genes, len(table))
@@ -105,7 +106,10 @@ def _curves(adata: AnnData, key: str, table: pd.DataFrame, record: Mapping[str, 
     for lineage, (start, end) in enumerate(ranges):
         cells = seen.on_lineage[:, lineage] & (seen.times[:, 0] <= end)
         for row, values in enumerate(seen.values[cells].T if cells.sum() >= 5 else ()):
-            grid, fitted = refit_curves(values, seen.times[cells, :1], seen.period, sigmoid=False, baseline=True)
+            has_value = np.isfinite(values)
+            grid, fitted = refit_curves(
+                values[has_value], seen.times[cells, :1][has_value], seen.period, sigmoid=False, baseline=True
+            )
             curves[row, lineage] = np.interp(np.linspace(start, end, _N_TIMES), grid, fitted[0])
     return curves
 

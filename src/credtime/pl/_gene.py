@@ -18,6 +18,7 @@ from credtime.inputs.genes import find_genes
 from credtime.pl import _style as style
 from credtime.prepare.formula.design import column
 from credtime.store.curves import Curves, default_key, has_curves, read_curves
+from credtime.store.features import as_tested
 from credtime.store.gene_cells import GeneCells, read_gene_cells
 from credtime.store.gene_tables import read_table
 from credtime.symbols import gene_symbols
@@ -40,7 +41,7 @@ def gene(
 
     Args:
         adata: Data with a result of `switchde`, `trends`, `drivers` or `lineage_differences`.
-        name: A gene, or several, each of which gets a panel.
+        name: A gene or a tested feature, or several, each of which gets a panel.
         key: Where that result is. By default the first of those names that is stored; on a tree, `switchde` is last.
         by: A column of ``obs`` with a curve for each of its values.
         ax: The axes to draw on, one for each gene.
@@ -51,6 +52,7 @@ def gene(
     Example:
         >>> ct.pl.gene(adata, ["Ins1", "Gcg", "Sst", "Ghrl"])
     """
+    adata, key = as_tested(adata, key, name)
     key = key or default_key(adata)
     table, record = read_table(adata, key, "switchde", "trends", "drivers", "lineage_differences")
     at, settings = find_genes(adata, name, "name"), record["settings"]
@@ -64,10 +66,10 @@ def gene(
     symbols = gene_symbols(adata.var)
     for panel, position, values in zip(axes, at, seen.values.T, strict=True):
         row = None if record["model"] == "drivers" else table.iloc[position]
-        title, shown = style.literal(symbols[position]), np.ones(len(values), bool)
+        title, shown = style.literal(symbols[position]), np.isfinite(values)
         if by is not None and row is not None and row.get("lineage") in seen.lineages:  # conditions, on one lineage
             title += f" on {style.literal(row['lineage'])}"
-            shown = seen.on_lineage[:, seen.lineages.index(row["lineage"])]
+            shown &= seen.on_lineage[:, seen.lineages.index(row["lineage"])]
         style.scatter(panel, seen.times[shown, 0], values[shown], c=colours[owner[shown]], alpha=0.3)
         if stored is not None:
             _draw_stored(panel, stored, position, values)
@@ -75,7 +77,9 @@ def gene(
             switch = row if record["model"] == "switchde" and len(names) == 1 else None
             _draw_refitted(panel, seen, values, member & shown[:, None], switch, not settings.get("published"))
         if row is not None:
-            title += f"  ({row['status']})" if np.isnan(row["qval"]) else f"  (q = {row['qval']:.2g})"
+            title += f"  ({row['status'].partition(':')[0]})" if np.isnan(row["qval"]) else f"  (q = {row['qval']:.2g})"
+        if "features" in settings:
+            panel.set_ylabel("value")
         panel.set_title(title, fontsize=10)
         panel.set_xlabel(style.literal(settings["time_key"]))
     if len(names) > 1:

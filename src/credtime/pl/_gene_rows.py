@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from credtime.arrays import Array
 from credtime.inputs.genes import find_genes
 from credtime.pl import _style as style
-from credtime.store.gene_tables import changing_genes
+from credtime.store.gene_tables import changing_genes, worth_showing
 
 _MOST_LABELS = 60
 
@@ -18,7 +18,8 @@ _MOST_LABELS = 60
 def chosen_genes(adata: AnnData, table: pd.DataFrame, genes: Sequence[str] | None, most: int) -> Array:
     """The named genes that were tested, or else the best of those that change."""
     at = changing_genes(table, most) if genes is None else find_genes(adata, genes, "genes")
-    return at[table["pval_time" if "pval_time" in table else "pval"].notna().to_numpy()[at]]
+    has_a_curve = table["pval_time" if "pval_time" in table else "pval"].notna().to_numpy() | worth_showing(table)
+    return at[has_a_curve[at]]
 
 
 def name_rows(ax: Axes, names: Sequence[str] | pd.Index | pd.Series) -> None:

@@ -14,7 +14,8 @@ from credtime.genes.core.null import LEVEL
 from credtime.labels import UNDECIDED
 from credtime.pl import _style as style
 from credtime.pl._gene_rows import height, name_rows, say_none
-from credtime.store.gene_tables import read_table
+from credtime.store.features import as_tested
+from credtime.store.gene_tables import read_table, worth_showing
 from credtime.store.records import read_settings
 from credtime.symbols import symbols_of
 
@@ -44,7 +45,8 @@ def drivers(
     Example:
         >>> ct.pl.drivers(adata, most=15)
     """
-    table, record = read_table(adata, key, "drivers")
+    adata, found = as_tested(adata, key)
+    table, record = read_table(adata, found or key, "drivers")
     names = [str(name) for name in record["state"]["lineages"]]
     if fork is not None:
         forks = table.get("fork", pd.Series(dtype=object))
@@ -53,7 +55,7 @@ def drivers(
     shown = _chosen(names, lineages, "lineages")
     axes = style.panels(len(shown), (2.7, height(most) * 0.9 + 0.03 * most), _MOST_COLUMNS, sharex=True)
     for ax, name in zip(axes, shown, strict=True):
-        best = table[(table["lineage"] == name) & (table["qval"] < LEVEL)][:most]
+        best = table[(table["lineage"] == name) & worth_showing(table)][:most]
         colour = style.colour(names.index(name))
         ax.set_title(style.literal(name), fontsize=10)
         if not len(best):

@@ -12,6 +12,7 @@ from matplotlib.lines import Line2D
 from credtime.arrays import Array
 from credtime.pl import _style as style
 from credtime.pl._gene_rows import chosen_genes, height, name_rows, say_none
+from credtime.store.features import as_tested
 from credtime.store.gene_tables import read_table
 from credtime.symbols import symbols_of
 
@@ -31,7 +32,8 @@ def switch_times(
     Example:
         >>> ct.pl.switch_times(adata, genes=["CDK1", "ID1", "MYOG"])
     """
-    table, record = read_table(adata, key, "switchde")
+    adata, found = as_tested(adata, key, genes)
+    table, record = read_table(adata, found or key, "switchde")
     at = chosen_genes(adata, table, genes, most)
     ax = style.axes(ax, (5.5, height(len(at))))
     if not len(at):
@@ -59,7 +61,8 @@ def strength(adata: AnnData, *, key: str = "switchde", labels: int = 5, ax: Axes
     Example:
         >>> ct.pl.strength(adata)
     """
-    table, record = read_table(adata, key, "switchde")
+    adata, found = as_tested(adata, key)
+    table, record = read_table(adata, found or key, "switchde")
     table, ax = table.iloc[chosen_genes(adata, table, None, len(table))], style.axes(ax)
     if not len(table):
         return say_none(ax)

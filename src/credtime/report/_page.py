@@ -19,6 +19,7 @@ from credtime.report.sections.checks import check_sections
 from credtime.report.sections.conditions import condition_test, progression_sections
 from credtime.report.sections.direction import direction_sections
 from credtime.report.sections.drivers import driver_sections, group_sections
+from credtime.report.sections.features import feature_sections
 from credtime.report.sections.finding import measures, opening, reworded
 from credtime.report.sections.genes import gene_sets, gene_test
 from credtime.report.sections.lineages import lineage_sections
@@ -50,6 +51,7 @@ def render(
             *direction_sections(results),
             *drivers,
             *_other_sections(results),
+            *feature_sections(results),
         ]
     sections = [replace(part, tables=[_by_symbol(results, table) for table in part.tables]) for part in sections]
     packs = Packs()

@@ -93,6 +93,8 @@ def read_values(adata: AnnData, key: str, genes: Array, cells: Array, *, logged:
     record = read_record(adata, key)
     settings, size = record["settings"], np.nan_to_num(read_size(adata, key)[cells], nan=1)
     require_memory(12.0 * cells.sum() * len(genes), "The dense values", "Name fewer genes with genes=.")
+    if "features" in settings:
+        return np.asarray(adata.X)[np.ix_(cells, genes)]
     distinct, which = np.unique(genes, return_inverse=True)
     if not has_matrix(adata, settings["layer"]):
         raise InputError(f"The layer {settings['layer']!r} is gone, and {key!r} was fitted to it. Run the test again.")

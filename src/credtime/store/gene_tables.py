@@ -9,11 +9,13 @@ from anndata import AnnData
 
 from credtime.arrays import Array
 from credtime.errors import InputError
-from credtime.genes.core.columns import Columns, joined
+from credtime.genes.core.columns import BORROWED, Columns, joined
 from credtime.genes.core.data import GeneData
 from credtime.genes.core.null import LEVEL
 from credtime.inputs.expression import require_cells
+from credtime.inputs.feature_tests import read_feature_inputs
 from credtime.inputs.gene_tests import GeneInputs, GeneOptions, read_gene_inputs
+from credtime.store.features import SUFFIX
 from credtime.store.records import find_record, is_fit, read_record, read_settings
 from credtime.store.slots import fit_key
 from credtime.store.stored import check_key, store
@@ -28,19 +30,28 @@ def check_result_key(adata: AnnData, key: str, time_key: str) -> None:
         raise InputError(f"key_added={key!r} would replace the times or a fit. Give another name.")
 
 
+def result_key(key_added: str, default: str, features: object) -> str:
+    """A test of features leaves the genes' result where it is."""
+    return key_added + SUFFIX if features is not None and key_added == default else key_added
+
+
 def start_gene_test(adata: AnnData, key: str, options: GeneOptions) -> GeneInputs:
     """Check the arguments of a test that will be stored under ``key``, with the fit that it follows."""
     check_result_key(adata, key, options.time_key)
+    if options.features is not None and options.mask_var is not None:
+        raise InputError("features= is tested in place of the genes. Leave out mask_var=.")
     timing = held_out_timing(adata, options.time_key)
-    return read_gene_inputs(adata, options, timing, read_settings(adata, fit_key(adata, options.time_key)))
+    inputs = read_gene_inputs(adata, options, timing, read_settings(adata, fit_key(adata, options.time_key)))
+    return inputs if options.features is None else read_feature_inputs(adata, inputs, options.features)
 
 
-def gene_table(adata: AnnData, inputs: GeneInputs, columns: Columns) -> pd.DataFrame:
+def gene_table(inputs: GeneInputs, columns: Columns) -> pd.DataFrame:
     """A row for every gene, tested or not."""
-    full = joined(adata.n_vars, [(inputs.genes, columns)])
+    var = inputs.expression.var
+    full = joined(len(var), [(inputs.genes, columns)])
     full["status"][full["status"] == ""] = "not in mask_var"
     full["status"][inputs.expression.left_out] = "not a gene"
-    return with_symbols(pd.DataFrame(full | {"held_out": inputs.timing.held_out}, index=adata.var_names), adata.var)
+    return with_symbols(pd.DataFrame(full | {"held_out": inputs.timing.held_out}, index=var.index), var)
 
 
 def store_gene_test(
@@ -55,24 +66,32 @@ def store_gene_test(
 ) -> None:
     """A table with a row for each gene goes to ``varm[key]``, and any other to ``uns[key]["table"]``.
 
-    Each of the ``matrices`` has a row for each tested gene, and goes to ``varm[key_name]``.
+    Each of the ``matrices`` has a row for each tested gene, and goes to ``varm[key_name]``. All that is about features
+    goes to ``uns[key]["features"]``.
     """
-    by_gene = table.index.equals(adata.var_names)
-    varm: dict[str, Any] = joined(adata.n_vars, [(inputs.genes, {f"{key}_{k}": v for k, v in matrices.items()})])
-    if by_gene:
-        varm[key] = table.rename(columns=lambda name: name.replace("/", "_"))
     # For plots and imputation: each cell's size factor, or NaN where it was left out.
     size = np.where(data.times.inside, data.size, np.nan).astype(np.float32)[:, None]
     state = {"lineages": list(data.times.lineages), "ranges": data.times.in_units(data.times.ranges)}
-    record = {
+    record: dict[str, Any] = {
         "model": model,
         "state": state | {"thinned_by": data.thinned_by},
-        "table": None if by_gene else table.copy(),
         "absent": {"lineages": inputs.timing.absent} if inputs.timing.absent else None,
     }
     record |= {"n_cells_left_out": int((~inputs.timing.known).sum()), **extra}
     settings, notes = inputs.settings | {"thinned": data.thinned}, list(dict.fromkeys(inputs.notes))
-    store(adata, key, {"varm": varm, "obsm": {f"{key}_size": size}}, record, settings=settings, notes=notes)
+    slots: dict[str, dict[str, Any]] = {"obsm": {f"{key}_size": size}}
+    by_gene = table.index.equals(data.expression.genes)
+    table = table.rename(columns=lambda name: name.replace("/", "_"))
+    if "features" in settings:
+        record |= {"model": model + SUFFIX}
+        record["features"] = {"names": data.expression.genes, "table": table.copy(), "matrices": matrices}
+    else:
+        slots["varm"] = joined(adata.n_vars, [(inputs.genes, {f"{key}_{k}": v for k, v in matrices.items()})])
+        if by_gene:
+            slots["varm"][key] = table
+        else:
+            record["table"] = table.copy()
+    store(adata, key, slots, record, settings=settings, notes=notes)
 
 
 def read_table(adata: AnnData, key: str, *models: str) -> tuple[pd.DataFrame, Mapping[str, Any]]:
@@ -94,8 +113,13 @@ def by_evidence(table: pd.DataFrame) -> Array:
     return np.argsort(table["rank" if "rank" in table else "pval"].to_numpy(), kind="stable")
 
 
+def worth_showing(table: pd.DataFrame, qval: str = "qval") -> Array:
+    """The rows that are significant, or that have an effect and could have no test."""
+    return np.asarray((table[qval] < LEVEL) | (table.get("status") == BORROWED))
+
+
 def changing_genes(table: pd.DataFrame, most: int) -> Array:
     """Positions of the genes that change significantly with time, best first."""
     suffix = "_time" if "pval_time" in table else ""
     order = np.argsort(table["pval_time"].to_numpy(), kind="stable") if suffix else by_evidence(table)
-    return order[table[f"qval{suffix}"].to_numpy()[order] < LEVEL][:most]
+    return order[worth_showing(table, f"qval{suffix}")[order]][:most]

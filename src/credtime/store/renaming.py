@@ -83,7 +83,7 @@ def _translator(names: Mapping[str, str]) -> Callable[[str], str]:
 def _has_the_fits_lineages(adata: AnnData, name: str, key: str) -> bool:
     """A test may have been given lineages of the user's own."""
     settings = adata.uns[name]["settings"]
-    if settings.get("lineage_key", f"{key}_lineage") != f"{key}_lineage":
+    if "fates_key" in settings or settings.get("lineage_key", f"{key}_lineage") != f"{key}_lineage":
         return False
     return settings["time_key"] in (key, f"{key}_{CLOCK}") or _has_the_fits_lineages(adata, settings["time_key"], key)
 
@@ -94,6 +94,11 @@ def _renamed_record(record: Record, names: Mapping[str, str], change: Callable[[
     is_fit = "n_chains" in record
     sentences = ("message",) if is_fit else _SENTENCES  # a fit's notes quote genes, after which lineages may be named
     renamed = rewritten(rewritten(record, _FIELDS, change), sentences, lambda t: pattern.sub(lambda m: quoted[m[0]], t))
+    if "features" in record:
+        renamed["features"] = {
+            **record["features"],
+            "table": _renamed_table(record["features"]["table"], names, change),
+        }
     if not is_fit:
         return renamed
     settings = renamed["settings"] = rewritten(renamed["settings"], ("branches",), change)

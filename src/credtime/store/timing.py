@@ -8,6 +8,7 @@ from anndata import AnnData
 from credtime.arrays import Array
 from credtime.errors import InputError
 from credtime.inputs.columns import read_times
+from credtime.inputs.numbers import with_fates
 from credtime.models.trajectory.graph import Graph
 from credtime.store.clock import timing_on_clock
 from credtime.store.identity import absent_routes
@@ -72,7 +73,9 @@ def _require_order(time: Array, time_key: str) -> None:
 def timing_of_test(adata: AnnData, record: Record) -> Timing:
     """With the lineages that a stored gene test had, whichever cells have been left out since."""
     absent = tuple(map(str, record.get("absent", {}).get("lineages", ())))
-    return replace(read_timing(adata, record["settings"]["time_key"]), absent=absent)
+    settings = record["settings"]
+    timing = replace(read_timing(adata, settings["time_key"]), absent=absent)
+    return with_fates(adata, timing, settings["fates_key"]) if "fates_key" in settings else timing
 
 
 def held_out_timing(adata: AnnData, time_key: str) -> Timing:
@@ -87,6 +90,4 @@ def held_out_timing(adata: AnnData, time_key: str) -> Timing:
     if not len(read_record(adata, fit_key(adata, time_key))["state"]["recipe"]["given"]):
         return timing
     # An embedding that every fold used as it is does not say which genes it was made from.
-    fates = None if timing.fates_by_fold is None else timing.fates_by_fold.mean(axis=1, keepdims=True)
-    one_fold, none = np.zeros(adata.n_vars, np.intp), np.zeros(adata.n_vars, bool)
-    return replace(timing, by_fold=timing.time[:, None], fold_of_gene=one_fold, held_out=none, fates_by_fold=fates)
+    return timing.of_unknown_origin()

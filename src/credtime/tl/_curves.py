@@ -9,6 +9,7 @@ from anndata import AnnData
 from credtime.inputs.genes import find_genes
 from credtime.runtime.machine import require_memory
 from credtime.store.curves import read_curves
+from credtime.store.features import as_tested
 from credtime.symbols import with_symbols
 
 
@@ -28,6 +29,7 @@ def curves(adata: AnnData, *, genes: str | Sequence[str] | None = None, key: str
         >>> ct.tl.trends(adata)
         >>> ct.tl.curves(adata, genes="Ins1").pivot(index="time", columns="lineage", values="mean")
     """
+    adata, key = as_tested(adata, key, genes)
     stored = read_curves(adata, key)
     at = np.arange(adata.n_vars) if genes is None else find_genes(adata, genes, "genes")
     require_memory(80.0 * len(at) * stored.times.size, "The table of curves", "Name fewer genes with genes=.")

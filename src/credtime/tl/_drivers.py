@@ -11,12 +11,13 @@ from credtime.genes.stages import Sides
 from credtime.inputs.gene_tests import GeneInputs, GeneOptions
 from credtime.inputs.genes import Mask
 from credtime.inputs.lineages import Compared, Placed, other_forks, read_sides
+from credtime.inputs.numbers import Numbers
 from credtime.prepare.formula.design import Formula
 from credtime.prepare.sampling import Seed
 from credtime.runtime.machine import one_blas_thread
 from credtime.runtime.progress import step
 from credtime.store.curves import curve_matrices
-from credtime.store.gene_tables import start_gene_test, store_gene_test
+from credtime.store.gene_tables import result_key, start_gene_test, store_gene_test
 from credtime.symbols import with_symbols
 
 
@@ -24,6 +25,8 @@ def drivers(
     adata: AnnData,
     *,
     time_key: str = "pseudotime",
+    fates_key: Numbers | None = None,
+    features: Numbers | None = None,
     lineages: Compared | None = None,
     fork: str | None = None,
     lineage_key: str | None = None,
@@ -43,6 +46,9 @@ def drivers(
     Args:
         adata: Data with a branched fit, or with times and lineages of your own.
         time_key: The column of ``obs`` with the times.
+        fates_key: Another tool's lineages: a cells × lineages table of weights in ``obsm``, or columns of ``obs``.
+        features: A table in ``obsm``, or columns of ``obs``, to test in place of the genes. The result is then stored
+            in ``uns``, by default as ``"drivers_features"``.
         lineages: The lineages to compare. By default all or, where there is only one, the routes to it. A list among
             them is taken as one lineage, and a route may be named in place of a lineage.
         fork: A segment of ``uns[time_key]["edges"]``. Only the sides of the fork at its end are compared.
@@ -68,7 +74,9 @@ def drivers(
         >>> ct.tl.trajectory(adata, root=adata.uns["root"])
         >>> best = ct.tl.drivers(adata).groupby("lineage").head(5)
     """
-    inputs = start_gene_test(adata, key_added, GeneOptions(time_key, None, layer, scale, mask_var, adjust, rng))
+    key_added = result_key(key_added, "drivers", features)
+    options = GeneOptions(time_key, None, layer, scale, mask_var, adjust, rng, features, fates_key)
+    inputs = start_gene_test(adata, key_added, options)
     placed, sides = read_sides(adata, inputs.timing, lineages, lineage_key, fork)
     comparisons = [sides]
     if inputs.timing.graph is not None and lineages is None and lineage_key is None and fork is None:
@@ -76,11 +84,9 @@ def drivers(
     inputs.settings.update(lineages=lineages, fork=fork, lineage_key=lineage_key)
     data, found, curves = compare_lineages(inputs, placed, comparisons, min_effect, either_way=False)
     gene, columns = tables.driver_rows(found, comparisons, data.scale != "log")
-    at = inputs.genes[gene]
-    table = pd.DataFrame(
-        {"gene": adata.var_names.to_numpy(object)[at], **columns, "held_out": inputs.timing.held_out[at]}
-    )
-    table = with_symbols(table, adata.var)
+    at, var = inputs.genes[gene], inputs.expression.var
+    table = pd.DataFrame({"gene": var.index.to_numpy(object)[at], **columns, "held_out": inputs.timing.held_out[at]})
+    table = with_symbols(table, var)
     store_gene_test(adata, key_added, "drivers", inputs, data, table, curve_matrices(curves))
     return table
 

@@ -8,6 +8,7 @@ from credtime.genes import tables
 from credtime.inputs.gene_tests import GeneOptions
 from credtime.inputs.genes import Mask
 from credtime.inputs.lineages import Compared, read_sides
+from credtime.inputs.numbers import Numbers
 from credtime.prepare.formula.design import Formula
 from credtime.prepare.sampling import Seed
 from credtime.store.curves import curve_matrices
@@ -19,6 +20,7 @@ def lineage_differences(
     adata: AnnData,
     *,
     time_key: str = "pseudotime",
+    fates_key: Numbers | None = None,
     lineages: Compared | None = None,
     lineage_key: str | None = None,
     min_effect: float = 0.0,
@@ -36,6 +38,7 @@ def lineage_differences(
     Args:
         adata: Data with a branched fit, or with times and lineages of your own.
         time_key: The column of ``obs`` with the times.
+        fates_key: Another tool's lineages: a cells × lineages table of weights in ``obsm``, or columns of ``obs``.
         lineages: The lineages to compare. By default all. A list among them is taken as one lineage.
         lineage_key: A column of ``obs`` with each cell's lineage, in place of the fit's fates. A cell with no value,
             or with ``"undecided"``, is on the trunk.
@@ -56,10 +59,11 @@ def lineage_differences(
         >>> ct.tl.trajectory(adata, root="cell1", branches=2)
         >>> first = ct.tl.lineage_differences(adata).query("qval < 0.05").sort_values("onset")
     """
-    inputs = start_gene_test(adata, key_added, GeneOptions(time_key, None, layer, scale, mask_var, adjust, rng))
+    options = GeneOptions(time_key, None, layer, scale, mask_var, adjust, rng, None, fates_key)
+    inputs = start_gene_test(adata, key_added, options)
     placed, sides = read_sides(adata, inputs.timing, lineages, lineage_key, None)
     inputs.settings.update(lineages=lineages, lineage_key=lineage_key)
     data, found, curves = compare_lineages(inputs, placed, [sides], min_effect, either_way=True)
-    table = gene_table(adata, inputs, tables.highest_lineage(found, sides.names, data.scale != "log"))
+    table = gene_table(inputs, tables.highest_lineage(found, sides.names, data.scale != "log"))
     store_gene_test(adata, key_added, "lineage_differences", inputs, data, table, curve_matrices(curves))
     return table

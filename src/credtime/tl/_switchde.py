@@ -11,17 +11,20 @@ from credtime.inputs.comparison import read_comparison
 from credtime.inputs.gene_tests import GeneOptions
 from credtime.inputs.genes import Mask
 from credtime.inputs.lineages import read_lineage
+from credtime.inputs.numbers import Numbers
 from credtime.prepare.formula.design import Formula
 from credtime.prepare.sampling import Seed
 from credtime.runtime.machine import one_blas_thread
 from credtime.runtime.progress import step
-from credtime.store.gene_tables import gene_table, start_gene_test, store_gene_test
+from credtime.store.gene_tables import gene_table, result_key, start_gene_test, store_gene_test
 
 
 def switchde(
     adata: AnnData,
     *,
     time_key: str = "pseudotime",
+    fates_key: Numbers | None = None,
+    features: Numbers | None = None,
     measured: bool | None = None,
     lineage: str | int | None = None,
     covariates: Formula | None = None,
@@ -44,6 +47,9 @@ def switchde(
     Args:
         adata: Cells × genes.
         time_key: The column of ``obs`` with the times: a fit's, another tool's or measured ones.
+        fates_key: Another tool's lineages: a cells × lineages table of weights in ``obsm``, or columns of ``obs``.
+        features: A table in ``obsm``, or columns of ``obs``, to test in place of the genes. The result is then stored
+            in ``uns``, by default as ``"switchde_features"``.
         measured: Whether times of your own were measured, or were fitted to these genes. By default it is told from
             the column.
         lineage: A lineage of the fit, or ``"column=value"``. By default every lineage of a tree is tested.
@@ -72,10 +78,14 @@ def switchde(
         >>> genes = ct.tl.switchde(adata, time_key="true_time")
         >>> early = genes.query("qval < 0.05 and t0_upper < 0.5")
     """
-    inputs = start_gene_test(adata, key_added, GeneOptions(time_key, measured, layer, scale, mask_var, adjust, rng))
+    key_added = result_key(key_added, "switchde", features)
+    options = GeneOptions(time_key, measured, layer, scale, mask_var, adjust, rng, features, fates_key)
+    inputs = start_gene_test(adata, key_added, options)
     timing = inputs.timing
     if published and timing.period:
         raise InputError(f"{time_key!r} is a cycle, and the published sigmoid does not close. Set published=False.")
+    if zero_inflated and features is not None:
+        raise InputError("Dropouts are a model of genes, and features= was given. Set zero_inflated=False.")
     comparison = read_comparison(adata, covariates, sample_key, timing.time)
     placed = read_lineage(adata, timing, lineage)
     question = comparison.question(inputs.least_effect(min_effect))
@@ -87,6 +97,6 @@ def switchde(
             data, question, Form(not published, bool(timing.period)), zero_inflated, inputs.seed
         )
     matrices = {"draws": columns.pop("draws")} if "draws" in columns else {}
-    table = gene_table(adata, inputs, columns)
+    table = gene_table(inputs, columns)
     store_gene_test(adata, key_added, "switchde", inputs, data, table, matrices)
     return table

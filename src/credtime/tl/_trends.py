@@ -14,18 +14,21 @@ from credtime.inputs.comparison import read_comparison
 from credtime.inputs.gene_tests import GeneOptions
 from credtime.inputs.genes import Mask
 from credtime.inputs.lineages import read_lineage
+from credtime.inputs.numbers import Numbers
 from credtime.prepare.formula.design import Formula
 from credtime.prepare.sampling import Seed
 from credtime.runtime.machine import one_blas_thread
 from credtime.runtime.progress import step
 from credtime.store.curves import curve_matrices
-from credtime.store.gene_tables import gene_table, start_gene_test, store_gene_test
+from credtime.store.gene_tables import gene_table, result_key, start_gene_test, store_gene_test
 
 
 def trends(
     adata: AnnData,
     *,
     time_key: str = "pseudotime",
+    fates_key: Numbers | None = None,
+    features: Numbers | None = None,
     measured: bool | None = None,
     lineage: str | int | None = None,
     covariates: Formula | None = None,
@@ -46,6 +49,9 @@ def trends(
     Args:
         adata: Cells × genes.
         time_key: The column of ``obs`` with the times: a fit's, another tool's or measured ones.
+        fates_key: Another tool's lineages: a cells × lineages table of weights in ``obsm``, or columns of ``obs``.
+        features: A table in ``obsm``, or columns of ``obs``, to test in place of the genes. The result is then stored
+            in ``uns``, by default as ``"trends_features"``.
         measured: Whether times of your own were measured, or were fitted to these genes. By default it is told from
             the column.
         lineage: A lineage of the fit, or ``"column=value"``. By default every lineage of a tree is tested.
@@ -75,7 +81,9 @@ def trends(
     """
     if family is not None:
         require_choice("family", family, FAMILIES)
-    inputs = start_gene_test(adata, key_added, GeneOptions(time_key, measured, layer, scale, mask_var, adjust, rng))
+    key_added = result_key(key_added, "trends", features)
+    options = GeneOptions(time_key, measured, layer, scale, mask_var, adjust, rng, features, fates_key)
+    inputs = start_gene_test(adata, key_added, options)
     timing, scale = inputs.timing, inputs.expression.scale
     if family == "nb" and scale == "log":
         raise InputError(
@@ -91,7 +99,7 @@ def trends(
     compared_by = FAMILIES[asked] if asked else data.family_of_samples
     with step("Testing genes"), one_blas_thread():
         columns, curves, chosen = analyses.trends(data, question, FAMILIES[family], compared_by)
-    table, ranges = gene_table(adata, inputs, columns), data.times.in_units(data.times.ranges)
+    table, ranges = gene_table(inputs, columns), data.times.in_units(data.times.ranges)
     times = np.squeeze(ranges[:, :1] + GRID * np.diff(ranges))
     store_gene_test(adata, key_added, "trends", inputs, data, table, curve_matrices(curves, chosen), times=times)
     return table

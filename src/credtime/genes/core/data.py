@@ -27,6 +27,13 @@ from credtime.runtime.blocks import Blocks, dense
 from credtime.runtime.progress import step
 
 
+class Sources(NamedTuple):
+    """The genes behind some features."""
+
+    genes: "GeneData"
+    members: list[Array]  # for each feature, the rows of those that it was computed from
+
+
 @dataclass(frozen=True)
 class GeneData:
     """The chosen genes."""
@@ -39,10 +46,14 @@ class GeneData:
     nuisance: Nuisance
     gains: Gains | None  # of conditions, where there are no counts to tell their depth
     pooled: Times  # as all folds together have the cells
+    borrowed: Array  # for each gene, whether its cells have borrowed from one another
+    sources: Sources | None = None
 
     @property
     def overview(self) -> "GeneData":
         """The common genes, whichever were chosen, along the pooled times."""
+        if self.sources is not None:
+            return self.sources.genes.overview
         genes = np.sort(common_genes(self.expression))
         times = replace(self.pooled, fold_of_gene=np.zeros(len(genes), np.intp))
         return replace(self, genes=genes, times=times, test_times=times)
@@ -68,6 +79,10 @@ class GeneData:
     @property
     def thinned_by(self) -> float:
         return shallow_size(self.size)
+
+    @property
+    def family(self) -> Family:
+        return FAMILIES["gaussian" if self.scale == "log" else "nb"]
 
     @property
     def family_of_samples(self) -> Family:

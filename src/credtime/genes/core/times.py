@@ -34,6 +34,7 @@ class Times:
     draws: Array | None = None  # cells × draws, in the user's units; each fold has an equal run of columns
     order: Array | None = None  # of the cells, at random but by their names, for taking samples
     ends: Mapping[str, str] = field(default_factory=dict)  # of the lineages that are routes to a common end
+    one_clock: bool = False  # the folds have the same times, and differ only in the cells that they leave out
 
     def folds(self) -> Iterator[tuple[int, Array]]:
         """Each fold that has genes, with their positions."""
@@ -78,6 +79,9 @@ class Times:
     @cached_property
     def fold_ranges(self) -> Array:
         """Folds × lineages × the first and last time. A lineage stops with the cells that have no other end."""
+        if self.one_clock:
+            whole = replace(self, time=self.time[:, :1], group=self.group.max(axis=1, keepdims=True), one_clock=False)
+            return np.repeat(whole.fold_ranges, self.time.shape[1], axis=0)
         ends = np.array([self.ends.get(name, name) for name in self.lineages])
         is_bound = self.on_lineage & ~(self.on_lineage @ (ends[:, None] != ends))
         ranges = np.tile([0.0, 1.0], (self.time.shape[1], len(self.lineages), 1))

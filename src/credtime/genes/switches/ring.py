@@ -12,7 +12,8 @@ from credtime.genes.switches.onset import Spread
 from credtime.genes.switches.sigmoid import GENTLEST, STEEPEST, Problem, Sigmoids, unit_sigmoids
 from credtime.genes.switches.sums import Track
 
-_SLOPES, _DUTIES, _ONSETS = np.geomspace(6, 192, 6), np.arange(2, 15) / 16, midpoints(48)
+_SLOPES, _DUTIES, _ONSETS = np.geomspace(10, 240, 6), np.arange(2, 15) / 16, midpoints(48)
+_LEAST_LOGIT = 1.5
 _LEVELS = np.array([LEVEL / 2, 1 - LEVEL / 2])
 
 
@@ -21,6 +22,8 @@ def fit_ring(dictionary: Dictionary, track: Track, genes: Array) -> tuple[Sigmoi
     problem = Problem.of(track, track.sums(genes), dictionary.form)
     slope, duty, onset = (x.ravel() for x in np.meshgrid(_SLOPES, _DUTIES, _ONSETS, indexing="ij"))
     curves = unit_sigmoids(track.knots, onset, slope, True, duty)
+    # Only in a curve that gets well on and well off is the onset half way.
+    curves[slope * np.tan(np.pi * np.minimum(duty, 1 - duty) / 2) < 2 * np.pi * _LEAST_LOGIT] = 0
     diagonal, beside = problem.bands[0]
     norms = curves**2 @ diagonal + 2 * (curves * np.roll(curves, -1, axis=1)) @ beside
     norms = np.sqrt(np.maximum(norms - np.square(curves @ problem.overlap[0].T).sum(axis=1), 1e-6))
@@ -29,6 +32,7 @@ def fit_ring(dictionary: Dictionary, track: Track, genes: Array) -> tuple[Sigmoi
     most = explained.max(axis=1, keepdims=True)
     variance = np.maximum(problem.squares[:, None] - most, 1e-6 * most + 1e-30) / max(track.residual_df - 4, 1)
     weight = np.exp(np.maximum((explained - most) / (2 * variance).astype(np.float32), -60))
+    weight *= curves.any(axis=1)
     weight = weight.reshape(len(genes), len(_SLOPES), len(_DUTIES), len(_ONSETS))
 
     rows = np.arange(len(genes))

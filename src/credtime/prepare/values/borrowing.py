@@ -13,7 +13,7 @@ _FEWEST_CELLS, _FEWEST_GENES, _MOST_GENES = 100, 50, 400
 _FAINT = 0.25  # far less than one count, as a count or as its log
 _TIED_CELLS = 8  # of the survey's sample
 _NEIGHBOURS = 40
-_SHARED_NOISE = 0.2  # of a gene's variance among neighbours
+_SHARED_NOISE = 0.26  # of a gene's variance among neighbours
 
 
 def marks_of_borrowing(seen: Survey) -> str:
@@ -44,7 +44,7 @@ def _some_cells_were_moved(values: Array) -> bool:
 
 
 def is_smoothed(values: Blocks, seen: Survey) -> bool:
-    """Whether a cell shares noise with its nearest neighbour, and so is much more like it than like the fortieth.
+    """Whether a cell shares noise with its nearest neighbour, and so is much more like it than like one further off.
 
     Half of the genes find the neighbours, and the other half are compared.
     """
@@ -59,7 +59,9 @@ def is_smoothed(values: Blocks, seen: Survey) -> bool:
     find = partial(_nearest_in_block, centre[::2], weight[::2], _unit(probes[:, ::2]))
     found = zip(*values.columns(np.arange(0, len(centre), 2)).map(find, np.arange(n_cells)), strict=True)
     likeness, cells = map(np.hstack, found)
-    cells = np.take_along_axis(cells, np.argsort(-likeness, axis=1)[:, [0, _NEIGHBOURS - 1]], axis=1)
+    cells = np.take_along_axis(
+        cells, np.argsort(-likeness, axis=1)[:, [0, min(_NEIGHBOURS, n_cells // 20) - 1]], axis=1
+    )
     distinct, row = np.unique(cells, return_inverse=True)
     around = (dense(values.rows(as_mask(distinct, n_cells)).load()) - centre) * weight
     own, *others = (_unit(_unit(x[:, 1::2]).T) for x in (probes, *around[row.reshape(cells.shape).T]))

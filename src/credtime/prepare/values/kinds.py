@@ -133,8 +133,8 @@ def tell_kind(seen: Survey, scaling: Array | None = None) -> Kind:
     if treatment := marks_of_borrowing(seen):
         # Filled zeros give logs a long tail too, so only their size tells.
         is_small = treatment == "imputed" and seen.high.max() < _LARGEST_LOGGED_COUNT
-        kind = Kind("logs", "log") if is_small else _by_shape(seen, sample, ways, signed, large)
-        return replace(kind, name=f"{treatment} {kind.name}", borrowed=True)
+        plain = Kind("logs", "log") if is_small else _by_shape(seen, sample, ways, signed, large)
+        return replace(plain, name=f"{treatment} {plain.name}", borrowed=True)
 
     is_partly_corrected = mostly_whole and sample.data.min() < 1
     exact_ways = ways if _has_ties(sample) else [way for way in ways if way.scaling is not None]

@@ -16,7 +16,20 @@ from credtime.store.palette import BLUE, GREEN, VERMILION
 
 MOST_ROWS = 20  # of a figure
 _N_LEADING = 5
-_COLUMNS = ["lineage", "summary", "direction", "effect", "peak_time", "t0", "on_for", "k", "onset", "pval", "qval", "stability"]
+_COLUMNS = [
+    "lineage",
+    "summary",
+    "direction",
+    "effect",
+    "peak_time",
+    "t0",
+    "on_for",
+    "k",
+    "onset",
+    "pval",
+    "qval",
+    "stability",
+]
 _CLAIMS = {
     "switchde": ("Switches", "switch on or off"),
     "trends": ("Trends", "change along time"),

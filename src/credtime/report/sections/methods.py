@@ -18,6 +18,7 @@ from credtime.report._parts import counted, in_words
 from credtime.report._results import Results
 from credtime.report._shape import shape_in_words
 from credtime.report.sections.finding import reworded
+from credtime.store.features import SUFFIX
 
 _THESIS = "Campbell KR (2017). Probabilistic modelling of genomic trajectories. DPhil thesis, University of Oxford."
 _FDR = (
@@ -151,7 +152,7 @@ def _about_the_tests(results: Results) -> list[str]:
 
 def _call(results: Results, key: str, record: Mapping[str, Any]) -> str:
     """The call with every argument that is not at its default. One that was not stored is left as "..."."""
-    name = "project" if record["settings"].get("projected") else str(record["model"])
+    name = "project" if record["settings"].get("projected") else str(record["model"]).removesuffix(SUFFIX)
     if not hasattr(tl, name):
         return f"# {key!r} comes from the model {name!r}, which this version of credtime lacks."
     parameters = inspect.signature(getattr(tl, name)).parameters

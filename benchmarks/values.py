@@ -6,6 +6,7 @@ import numpy as np
 import scanpy as sc
 from anndata import AnnData
 from scipy import sparse
+from scipy.special import expit
 from sklearn.decomposition import PCA
 from sklearn.neighbors import NearestNeighbors, kneighbors_graph
 
@@ -61,6 +62,36 @@ def scaled_log_tpm(adata: AnnData) -> None:
 
 def residuals(adata: AnnData) -> None:
     sc.experimental.pp.normalize_pearson_residuals(adata)
+
+
+def regularised_residuals(adata: AnnData) -> None:
+    """As SCTransform's, in which each gene has its own dispersion, so that no counts can be recovered."""
+    counts = adata.X.toarray()
+    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0) / counts.sum()) + 1e-9
+    theta = 1 + 4 * np.sqrt(counts.mean(axis=0))
+    adata.X = ((counts - expected) / np.sqrt(expected + expected**2 / theta)).clip(max=np.sqrt(adata.n_obs / 30))
+
+
+def with_a_hormone(adata: AnnData) -> None:
+    """The first gene rises late to three times all the others together, and varies much from cell to cell."""
+    counts, random = adata.X.toarray(), np.random.default_rng(0)
+    course = expit(15 * (adata.obs["true_time"] - 0.6)) * random.exponential(size=adata.n_obs)
+    counts[:, 0] = random.poisson(3 * counts.sum(axis=1) * course)
+    adata.X = sparse.csr_matrix(counts)
+
+
+def scored(n_sets: int, seed: int) -> AnnData:
+    """A fitted line, with scanpy's scores of sets of flat genes and of rising ones in ``obsm["scores"]``."""
+    adata, random = ct.simulate.counts(1500, 2000, rng=seed), np.random.default_rng(seed)
+    ct.tl.trajectory(adata, root=adata.uns["root"])
+    copy, var = prepared(adata, logged), adata.var
+    pools = {"flat": var["kind"] == "flat", "rising": (var["kind"] == "switch") & (var["true_k"] > 0)}
+    names = [f"{'flat' if number % 5 else 'rising'} {number}" for number in range(n_sets)]
+    for name in names:
+        genes = random.choice(var.index[pools[name.split()[0]]], random.choice([10, 30, 100]), replace=False)
+        sc.tl.score_genes(copy, genes, score_name=name)
+    adata.obsm["scores"] = copy.obs[names]
+    return adata
 
 
 def _averaging(adata: AnnData, n_neighbours: int) -> sparse.csr_matrix:
@@ -142,9 +173,37 @@ def depth() -> None:
     show("Genes with p < 0.05 between conditions that differ only in depth", rows)
 
 
+def flat_genes(n_seeds: int = 5) -> None:
+    rows = []
+    kinds = (None, with_a_hormone, log_tpm, residuals, regularised_residuals, smoothed, pooled, low_rank, integrated)
+    for prepare in kinds:
+        shares = []
+        for seed in range(n_seeds):
+            counts = ct.simulate.counts(1000, 600, rng=seed)
+            adata, is_flat = prepared(counts, prepare), (counts.var["kind"] == "flat")[1:]
+            ct.tl.trajectory(adata, root=counts.uns["root"])
+            shares.append((ct.tl.trends(adata)["pval"][1:][is_flat].dropna() < 0.05).mean())
+        rows.append(
+            {"values": prepare.__name__ if prepare else "counts", "mean": np.mean(shares), "worst": np.max(shares)}
+        )
+    show("Flat genes with p < 0.05 along a fit; nan where no p-value is given (target 0.07)", rows)
+
+
+def scores(n_seeds: int = 3) -> None:
+    rows = []
+    for seed in range(n_seeds):
+        adata = scored(100, seed)
+        called, table = ct.tl.trends(adata, features="scores")["pval"] < 0.05, adata.obsm["scores"]
+        plain = table.corrwith(adata.obs["pseudotime"]).abs() * np.sqrt(adata.n_obs) > 1.96
+        is_flat = table.columns.str.startswith("flat")
+        row = {"seed": seed, "flat, by correlation": plain[is_flat].mean(), "flat": called[is_flat].mean()}
+        rows.append(row | {"rising": called[~is_flat].mean()})
+    show("Scores of scanpy.tl.score_genes with p < 0.05 (target for flat sets 0.07)", rows)
+
+
 def quick() -> None:
     orders(COUNTS[3:])
 
 
 if __name__ == "__main__":
-    run_parts(orders, depth, quick)
+    run_parts(orders, depth, flat_genes, scores, quick)

@@ -159,6 +159,18 @@ RULES = [
         "if False:",
     ),
     returns("depth: gains by height and spread", NO_COUNTS, "core.depth._traits", "share[..., None] ** np.arange(4)"),
+    returns(
+        "depth: giants are not in the totals", "depth/.*hormone", "core.depth.size_without_giants", "expression.size"
+    ),
+    returns("depth: the drift of residuals", "depth/.*residuals", "core.data._drift", "None"),
+    Rule(
+        "depth: counts from residuals", [Returns("prepare.values.kinds._from_residuals", "None")], "depth/.*residuals"
+    ),
+    # Borrowed values and features
+    Rule("borrowed: smoothing", [Returns("prepare.values.borrowing.is_smoothed", "False")], "borrowed"),
+    Rule("borrowed: anchors", [Returns("prepare.values.borrowing._some_cells_were_moved", "False")], "borrowed"),
+    returns("features: a score's genes vouch for it", "features", "sources.vouched", "found"),
+    value("features: control genes are no members", "features", "sources._LIKE_THE_BEST", 0),
     # Batches
     returns(
         "plates: a prior learned from all genes", "plates", "core.nuisance._prior_variance", "np.full(len(score), 2.0)"
@@ -444,6 +456,7 @@ RULES = [
         "self._best_two(scores)",
         "self._best_two(scores)[:, :1]",
     ),
+    value("switches: on a ring, well on and well off", "switches/.*ring", "switches.ring._LEAST_LOGIT", 0),
     value("switches: faint ones have no curvature", SWITCHES, "switches.onset.CLEAR", 0),
     value("switches: a gene is never wholly off", "switches/counts", "switches.describe._LARGEST_FOLD", 1e9),
     value(

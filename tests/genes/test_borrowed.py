@@ -1,4 +1,4 @@
-"""Values in which cells have borrowed from one another."""
+"""Values in which cells have borrowed from one another, and values that follow the totals."""
 
 from functools import partial
 
@@ -8,6 +8,8 @@ import pytest
 
 import credtime as ct
 from benchmarks import values
+from credtime.inputs.expression import read_expression
+from credtime.runtime.blocks import dense
 
 BORROWING = [values.smoothed, partial(values.smoothed, steps=3), values.pooled, values.low_rank, values.integrated]
 
@@ -53,3 +55,15 @@ def test_imputed_marrow_is_read_as_logs_and_gets_no_pvalues(shared):
     adata.obs["t"] = np.linspace(0, 1, adata.n_obs)
     assert ct.tl.trends(adata, time_key="t")["pval"].isna().all()
     assert any("imputed logs" in note for note in adata.uns["trends"]["notes"])
+
+
+def test_counts_come_back_from_pearson_residuals(counts):
+    found = read_expression(values.prepared(counts, values.residuals), None, None)
+    assert np.mean(dense(found.values.load()) == counts.X.toarray()) > 0.99
+
+
+@pytest.mark.parametrize("prepare", [values.with_a_hormone, values.regularised_residuals])
+def test_flat_genes_do_not_follow_the_totals(prepare):
+    counts = ct.simulate.counts(3000, 400, modules=0, strength=2.5, rng=2)
+    table = ct.tl.trends(values.prepared(counts, prepare), time_key="true_time", measured=True)
+    assert np.mean(table["pval"][1:][counts.var["kind"][1:] == "flat"] < 0.05) < 0.09

@@ -64,12 +64,12 @@ def test_features_have_curves_drivers_plots_and_a_report(scored, tmp_path):
     ends = ct.tl.curves(again, genes="fate score").groupby("lineage")["mean"].last()
     assert ends.idxmax() == "Own"
     assert ct.pl.gene(again, "protein").get_ylabel() == "value"
-    assert len(ct.pl.cascade(again, key="trends_features").get_yticklabels()) == 2
+    assert len(ct.pl.cascade(again, genes=["protein", "noise"]).get_yticklabels()) == 2
     assert [x.get_text() for x in ct.pl.drivers(again, lineages="Own")[0].get_yticklabels()] == ["fate score"]
-    assert len(ct.pl.switch_times(again).get_yticklabels()) == 2
+    assert len(ct.pl.switch_times(again, most=2).get_yticklabels()) == 2
     ct.report.write(again, tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
-    assert "Of 3 features, 2 change along time" in page
+    assert "Of 3 features, 1 differ between lineages" in page
     assert "ct.tl.trends_features" not in page
 
 

@@ -113,7 +113,7 @@ class GeneInputs:
         about_cells = pooled.time, pooled.group, pooled.on_lineage, pooled.periodic, adjust, condition
         about_values = expression.layer, expression.scale, expression.left_out, expression.detection
         with one_blas_thread():
-            size, nuisance, n_modules, gains = reused(
+            size, nuisance, n_modules, gains, drift = reused(
                 make, "sizes", *about_cells, *about_values, with_modules, self.seed
             )
         if not (known := self.timing.known).all():  # or empty droplets would set the depth to which all are thinned
@@ -122,7 +122,9 @@ class GeneInputs:
         if n_modules:
             self.notes.append(f"The tests allow for {n_modules} module(s) of genes that vary apart from time.")
         borrowed = np.full(len(self.genes), self.borrowed)
-        return GeneData(self.expression, self.genes, size, times, test_times, nuisance, gains, pooled, borrowed)
+        return GeneData(
+            self.expression, self.genes, size, times, test_times, nuisance, gains, pooled, borrowed, drift=drift
+        )
 
     def _of_unknown_origin(self, times: Times, condition: Array) -> tuple[Times, str]:
         """The times to test against, and whether the given ones count as "measured" or as "inferred"."""

@@ -10,7 +10,15 @@ import numpy as np
 from credtime.arrays import Array, Scale
 from credtime.engine.curve import spline_basis
 from credtime.genes.core.bins import MOST_BINS, cut
-from credtime.genes.core.depth import Gains, depth_gains, steady_detection, steady_size
+from credtime.genes.core.depth import (
+    Gains,
+    depth_gains,
+    less_drift,
+    size_without_giants,
+    steady_detection,
+    steady_drift,
+    steady_size,
+)
 from credtime.genes.core.families import FAMILIES, Family
 from credtime.genes.core.nuisance import Nuisance
 from credtime.genes.core.pseudobulk import Values
@@ -48,6 +56,7 @@ class GeneData:
     pooled: Times  # as all folds together have the cells
     borrowed: Array  # for each gene, whether its cells have borrowed from one another
     sources: Sources | None = None
+    drift: Array | None = None  # cells: what all residuals share, for each unit of a gene's lowest one
 
     @property
     def overview(self) -> "GeneData":
@@ -90,7 +99,10 @@ class GeneData:
 
     @property
     def logged(self) -> Blocks:
-        return logged_values(self.expression, self.genes, self.size)
+        logged = logged_values(self.expression, self.genes, self.size)
+        if self.drift is None:
+            return logged
+        return logged.then(partial(less_drift, self.expression.survey.low[self.genes]), self.drift)
 
     def on_sides(self, names: Sequence[str], parts: Sequence[Sequence[int]]) -> "GeneData":
         """With new lineages, each the union of some of these. The cells stay in their groups, and so in their bins."""
@@ -99,7 +111,15 @@ class GeneData:
     def values(self, family: Family) -> Values:
         """The counts for a family with a log link, and otherwise their logs."""
         floor = self.expression.survey.low[self.genes] * (self.scale == "log")
-        source = self.expression.layer, self.scale, self.expression.left_out, self.genes, self.size, family.log_link
+        source = (
+            self.expression.layer,
+            self.scale,
+            self.expression.left_out,
+            self.genes,
+            self.size,
+            self.drift,
+            family.log_link,
+        )
         if family.log_link:
             return Values(self.expression.values.columns(self.genes), family, self.size, floor, self.order, source)
         return Values(self.logged, family, np.ones(len(self.size)), floor, self.order, source)
@@ -144,6 +164,7 @@ class Allowances(NamedTuple):
     nuisance: Nuisance
     n_modules: int = 0
     gains: Gains | None = None
+    drift: Array | None = None
 
 
 def sizes_and_nuisance(
@@ -156,8 +177,8 @@ def sizes_and_nuisance(
         return Allowances(expression.size, nuisance)
     detected = expression.survey.detected
     common = common_genes(expression)
-    size = expression.size
-    gains = None
+    size = plain_size = size_without_giants(expression)
+    gains = drift = None
     n_modules = 0
 
     def sizes(most_cells: int) -> Array:
@@ -165,12 +186,14 @@ def sizes_and_nuisance(
             return expression.size
         used = as_mask(pooled.some_cells(most=most_cells), len(size))
         with step("Finding the steady genes"):
-            found = steady_size(expression.values.columns(common), expression.size, pooled, nuisance, condition, used)
+            found = steady_size(expression.values.columns(common), plain_size, pooled, nuisance, condition, used)
         return found / np.median(found[pooled.inside])
 
     often_seen = common[detected[common] >= 20]
     has_enough = len(often_seen) >= FEWEST_GENES_FOR_DEPTH and len(sample) >= 50
     in_sample = as_mask(sample, len(size))
+    if has_enough and expression.is_of_residuals:
+        drift = _drift(expression, often_seen, pooled, in_sample)
     if expression.detection:  # with no counts, depth shows as the genes detected, and acts on each in its own way
         log_depth = np.log(expression.relative_depth)
         if has_enough:
@@ -193,9 +216,9 @@ def sizes_and_nuisance(
                 )
                 nuisance = nuisance.with_known(activity)
         if not n_modules and len(sample) == pooled.inside.sum():
-            return Allowances(size, nuisance)
+            return Allowances(size, nuisance, drift=drift)
     # The steady genes share their trend, so a part of a large data set is enough to measure it.
-    return Allowances(sizes(max(LARGE_SAMPLE_CELLS, len(size) // 4)), nuisance, n_modules, gains)
+    return Allowances(sizes(max(LARGE_SAMPLE_CELLS, len(size) // 4)), nuisance, n_modules, gains, drift)
 
 
 def _detection_shift(expression: Expression, genes: Array, pooled: Times, condition: Array, sample: Array) -> Array:
@@ -205,6 +228,14 @@ def _detection_shift(expression: Expression, genes: Array, pooled: Times, condit
     values = dense(expression.logged(genes, cells=sample).load())
     shift = steady_detection(values, signal[sample[pooled.inside]], np.log(expression.relative_depth[sample]))
     return (signal - signal.mean(axis=0)) @ shift
+
+
+def _drift(expression: Expression, genes: Array, pooled: Times, sample: Array) -> Array:
+    signal, drift = _signal(pooled, pooled.inside), np.zeros(len(sample))
+    values = dense(expression.logged(genes, cells=sample).load())
+    course = steady_drift(values, signal[sample[pooled.inside]], expression.survey.low[genes])
+    drift[pooled.inside] = (signal - signal.mean(axis=0)) @ course
+    return drift
 
 
 def _signal(pooled: Times, cells: Array) -> Array:

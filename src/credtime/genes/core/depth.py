@@ -23,10 +23,26 @@ from credtime.genes.core.times import Times
 from credtime.numerics.groups import members
 from credtime.numerics.trimmed import trimmed_fit
 from credtime.numerics.whitening import orthonormal
-from credtime.prepare.values.expression import FEWEST_GENES_FOR_DEPTH
+from credtime.prepare.values.expression import FEWEST_GENES_FOR_DEPTH, Expression
 from credtime.runtime.blocks import Block, Blocks, csr, dense
 
 _CELLS_IN_A_STRETCH = 100  # of time, within which conditions are compared
+_GIANT, _MOST_GIANTS = 0.25, 10  # of a typical total, in some cell
+
+
+def size_without_giants(expression: Expression) -> Array:
+    """Size factors that leave out the few genes, such as hormones, which can be much of a cell's total."""
+    high = expression.survey.high
+    giants = np.flatnonzero(high > max(_GIANT * expression.depth, np.sort(high)[::-1][: _MOST_GIANTS + 1][-1]))
+    if not expression.depth or not len(giants):
+        return expression.size
+    rest = expression.survey.totals - expression.values.columns(giants).stack(_totals)
+    typical = max(float(np.median(rest)), 1e-30)
+    return np.where(rest > 0.01 * typical, rest / typical, expression.size)
+
+
+def _totals(block: Block) -> Array:
+    return block @ np.ones(block.shape[1])
 
 
 def steady_size(counts: Blocks, size: Array, times: Times, nuisance: Nuisance, condition: Array, used: Array) -> Array:
@@ -85,6 +101,23 @@ def steady_detection(values: Array, signal: Array, log_depth: Array) -> Array:
     effects = totals - np.outer(basis.T @ depth, slopes)
     shift = trimmed_fit((slopes / sd)[:, None], (effects / sd).T)[0][0]
     return np.linalg.lstsq(centred, basis @ shift, rcond=1e-6)[0]
+
+
+def steady_drift(values: Array, signal: Array, lowest: Array) -> Array:
+    """The course along the columns of ``signal`` that flat genes' residuals share, for each unit of their ``lowest``.
+
+    When the total rises, a Pearson residual falls by the root of the expected count, and a zero lies that far down.
+    """
+    centred = signal - signal.mean(axis=0)
+    basis = orthonormal(centred)
+    effects = basis.T.astype(np.float32) @ values
+    sd = np.sqrt(np.maximum(values.var(axis=0) - np.square(effects).sum(axis=0) / len(values), 1e-12))
+    shift = trimmed_fit((lowest / sd)[:, None], (effects / sd).T)[0][0]
+    return np.linalg.lstsq(centred, basis @ shift, rcond=1e-6)[0]
+
+
+def less_drift(lowest: Array, block: Block, drift: Array) -> Block:
+    return dense(block) - np.outer(drift, lowest).astype(np.float32)
 
 
 class Gains(NamedTuple):

@@ -14,6 +14,7 @@ from credtime.runtime.blocks import Block, Blocks, csr
 
 FEWEST_GENES_FOR_DEPTH = 50  # in a smaller panel the total is biology, not sequencing depth
 _DROPOUTS, _SKEWED = 0.2, 0.4  # the least share of zeros, and the most of positive residuals, that show dropouts
+_RESIDUALS = 0.47  # the most of them that are positive, even where counts are high
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,13 @@ class Expression:
         """What scaling has turned each gene's zeros into, or 0 where the values show no such level."""
         lowest = np.minimum(self.survey.low, 0).astype(np.float32)
         return lowest if lowest.any() and _has_floor((self.library or self).survey) else np.zeros_like(lowest)
+
+    @property
+    def is_of_residuals(self) -> bool:
+        """Residuals of counts are centred and have no floor, and more of them are negative than positive."""
+        seen = (self.library or self).survey
+        is_skewed = np.median(seen.positive) < _RESIDUALS * np.count_nonzero(seen.varies)
+        return bool(self.scale == "log" and seen.low.min() < 0 and is_skewed and not _has_floor(seen))
 
     def of_genes(self, position: Array, var: pd.DataFrame) -> "Expression":
         """The genes at these positions, with the totals of all. Position -1 leaves a feature out."""

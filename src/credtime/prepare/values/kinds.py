@@ -14,7 +14,7 @@ import numpy as np
 
 from credtime.arrays import Array, Scale
 from credtime.prepare.values.borrowing import marks_of_borrowing
-from credtime.prepare.values.recovery import INVERSES, LINEAR, Recovery
+from credtime.prepare.values.recovery import INVERSES, LINEAR, Recovery, expected_counts
 from credtime.prepare.values.survey import Survey
 from credtime.runtime.blocks import Block, csr, dense
 
@@ -130,6 +130,8 @@ def tell_kind(seen: Survey, scaling: Array | None = None) -> Kind:
     large = _is_too_large_for_logs(sample)
     mostly_whole = not signed and _is_mostly_whole(sample.data)
     ways = list(_ways(sample, scaling, signed))
+    if signed and (way := _from_residuals(seen.odd_sample)):
+        return Kind("Pearson residuals of counts", "counts", way, centred=True)
     if treatment := marks_of_borrowing(seen):
         # Filled zeros give logs a long tail too, so only their size tells.
         is_small = treatment == "imputed" and seen.high.max() < _LARGEST_LOGGED_COUNT
@@ -154,6 +156,15 @@ def tell_kind(seen: Survey, scaling: Array | None = None) -> Kind:
     if kind.scale == "log" and n_counted > 0.05 * len(seen.totals):
         return Kind(f"whole counts in {n_counted:,} cells and {kind.name} in the others", None)
     return kind
+
+
+def _from_residuals(sample: Block) -> Recovery | None:
+    """The way back from analytic Pearson residuals, if it gives mostly whole counts."""
+    if sample.shape[1] < _FEWEST_GENES:
+        return None
+    way = Recovery(expected=expected_counts(dense(sample)))
+    counts = way.linear(_thinned(sample))[2]
+    return way if np.sum(np.abs(counts - np.rint(counts)) < 0.005) > 0.7 * len(counts) + _FEWEST_MULTIPLES else None
 
 
 def _is_signed(values: Array) -> bool:

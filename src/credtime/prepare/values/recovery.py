@@ -18,6 +18,7 @@ from credtime.runtime.blocks import Block, Blocks, csr, dense, nonzeros
 from credtime.runtime.kernel import kernel
 
 _LARGEST_COUNT = 1e9
+_THETA, _RAREST_GENES = 100, 25  # the first is scanpy's, for Pearson residuals
 _LARGEST_FLOAT = np.finfo(np.float32).max
 _LARGEST_SMALLEST = 12  # the most counts that a cell's smallest value is tried as
 _MANY_SINGLES = 10  # so many genes would not all be seen twice where none is seen once
@@ -30,6 +31,28 @@ def _from_base(base: float, values: Array) -> Array:
 
 def _from_two_logs(values: Array) -> Array:
     return np.expm1(np.expm1(values))
+
+
+def _expected_of_zeros(residuals: Array) -> Array:
+    """The expected counts at which a zero has these residuals. A count above zero gives less, or 0."""
+    squares = np.square(np.minimum(residuals, 0), dtype=float)
+    return squares / np.maximum(1 - squares / _THETA, 1e-3)
+
+
+def expected_counts(residuals: Array) -> Array:
+    """For each gene, relative to the sparsest one, whose zeros tell the cells' depths."""
+    expected = _expected_of_zeros(residuals)
+    depth = expected[:, np.count_nonzero(expected, axis=0).argmax()]
+    return (expected[depth > 0] / depth[depth > 0, None]).max(axis=0, initial=1e-12)
+
+
+def _from_residuals(residuals: Array, expected: Array) -> Array:
+    """Most of a cell's rarest genes are zeros, which agree on its depth."""
+    rarest = np.argsort(expected)[:_RAREST_GENES]
+    depth = np.quantile(_expected_of_zeros(residuals[:, rarest]) / expected[rarest], 0.75, axis=1, method="higher")
+    mean = np.outer(depth, expected).astype(np.float32)
+    counts = mean + residuals * np.sqrt(mean + mean**2 / _THETA)
+    return np.where(counts > 0.01, counts, 0)
 
 
 LINEAR = "linear values"
@@ -51,6 +74,7 @@ class Recovery:
     unit: Literal["one", "exact", "typical"] = "one"  # of a cell; only exact multiples are rounded to the nearest
     floored: bool = False  # a cell's lowest value stands for zero, as after log(x + 0.1) or centring
     scaling: Array | None = None  # each gene's mean and sd, as 2 × genes, if the values are z-scores
+    expected: Array | None = None  # each gene's expected count in some cell, if the values are Pearson residuals
 
     def linear(self, block: Block, is_counted: Array | None = None) -> tuple[Array, Array, Array]:
         """The non-zeros with the transform undone. Cells that hold counts already are left as they are."""
@@ -58,6 +82,8 @@ class Recovery:
             mean, sd = self.scaling
             block = dense(block) * sd + mean
             block[block < 0.01 * mean] = 0  # what rounding leaves of a zero
+        elif self.expected is not None:
+            block = _from_residuals(dense(block), self.expected)
         elif self.floored:
             block = dense(block)
             block = block - block.min(axis=1, keepdims=True)

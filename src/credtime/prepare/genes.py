@@ -103,7 +103,7 @@ def describe_expression(expression: Expression, used: Array) -> dict[str, Any]:
     elif by_depth:
         by_depth["depth_genes"] = library.genes
     names = {"genes": numbered(expression.genes)[used]} | by_depth
-    if (way := expression.kind.recovery) and way.scaling is None:
+    if (way := expression.kind.recovery) and way.scaling is None and way.expected is None:
         names["recovery"] = {"transform": way.transform, "unit": way.unit}
     return {"layer": expression.layer, "scale": expression.scale, "depth": expression.depth, **names}
 

@@ -4,17 +4,26 @@
 """
 
 import sys
-from itertools import product
+from itertools import combinations, product
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 
 import credtime as ct
 from benchmarks.common import real, run_parts, show, timed
 from benchmarks.situations import Case, make
 
 HORMONES = {"Beta": ["Ins1", "Ins2"], "Alpha": ["Gcg"], "Delta": ["Sst"], "Epsilon": ["Ghrl"]}
+# The ends to name, and two lineages with the genes that are known to be higher on each at their fork.
+DECIDERS = {
+    "paul2015": (
+        ["Erythrocyte", "Megakaryocytes", "Monocytes", "Neutrophils"],
+        {"Erythrocyte": ["Gata1", "Klf1"], "Neutrophils": ["Cebpa", "Sfpi1"]},
+    ),
+    "pancreas_e15": (list(HORMONES), {"Alpha": ["Arx", "Gcg"], "Beta": ["Pdx1", "Ins1"]}),
+}
 TREES: dict[str, dict[str, Any]] = {
     "2 lineages": {"lineages": 2, "n_cells": 3000},
     "4 lineages": {"lineages": 4, "n_cells": 5000},
@@ -33,6 +42,60 @@ def pancreas() -> None:
             row["/".join(genes)] = table["rank"][(table["lineage"] == fate) & table["gene"].isin(genes)].min()
         rows.append(row)
     show("The place of each hormone among its fate's drivers (target 5)", rows)
+
+
+def _deciders(table: pd.DataFrame, side: str) -> pd.DataFrame:
+    """The rows of the side of a fork that leads to this lineage, by gene."""
+    return table[table["lineage"].map(lambda names: side in names.split(", "))].set_index("gene")
+
+
+def _fork_between(adata: AnnData, first: str, second: str) -> str:
+    edges = adata.uns["pseudotime"]["edges"]
+    return edges["segment"][edges["lineages"].map(lambda names: {first, second} <= set(names.split(", ")))].iloc[-1]
+
+
+def forks() -> None:
+    """Known deciders, and how far the fates' drivers are the same with another seed."""
+    steadiness = []
+    for name, (ends, sides) in DECIDERS.items():
+        adata, rows = real(name), []
+        for how, keywords in {
+            "found": {"labels": "cell_type"},
+            "named": {"ends": [f"cell_type={x}" for x in ends]},
+        }.items():
+            calls = []
+            for seed in range(5):
+                ct.tl.trajectory(adata, root=adata.uns["root"], rng=seed, **keywords)
+                found = ct.tl.drivers(adata).query("fork == '' and qval < 0.05")
+                calls.append(set(found["lineage"] + found["gene"]))
+                table, row = ct.tl.drivers(adata, fork=_fork_between(adata, *sides)), {"ends": how, "seed": seed}
+                for side, genes in sides.items():
+                    own = _deciders(table, side).loc[genes]
+                    row |= {gene: f"{q:.0e} by {by:.2f}" for gene, q, by in own[["qval", "onset_upper"]].itertuples()}
+                rows.append(row)
+            shared = [2 * len(one & two) / (len(one) + len(two)) for one, two in combinations(calls, 2)]
+            steadiness.append({"data": name, "ends": how, "shared": np.mean(shared), "worst": min(shared)})
+        show(f"{name}: q at the fork of {' and '.join(sides)}, and the time by which the gene surely differs", rows)
+    show("Drivers of fates that two seeds share (target 0.90)", steadiness)
+
+
+def unequal() -> None:
+    rows = []
+    for n_cells, stop in product((3000, 10_000), (0.7, 0.85, 1)):
+        runs = []
+        for seed in range(10, 13):
+            adata = ct.simulate.counts(n_cells, 600, branches=2, mean_count=2, rng=seed)
+            adata = adata[(adata.obs["true_branch"] == 0) | (adata.obs["true_time"] < stop)].copy()
+            ct.tl.trajectory(adata, root=adata.uns["root"], branches=2)
+            found, is_true = ct.tl.drivers(adata).query("qval < 0.05"), adata.var["kind"] == "branch"
+            true = found[is_true[found["gene"]].to_numpy()]
+            fork = adata.obs["pseudotime"][(adata.obs["true_time"] - 0.4).abs() < 0.01].median()
+            covered = np.mean((true["onset_lower"] <= fork) & (fork <= true["onset_upper"]))
+            runs.append([1 - len(true) / len(found), len(true) / is_true.sum(), covered])
+        false, power, covered = np.array(runs).T
+        row = {"cells": n_cells, "stops at": stop, "false": false.mean(), "worst": false.max(), "found": power.mean()}
+        rows.append(row | {"onsets covered, worst": covered.min()})
+    show("One of two lineages is cut short (targets: false 0.05, covered 0.90)", rows)
 
 
 def judge(case: Case) -> dict[str, float]:
@@ -140,4 +203,6 @@ def speed() -> None:
 
 
 if __name__ == "__main__":
-    trees(1, ("4 lineages",)) if sys.argv[1:] == ["quick"] else run_parts(pancreas, trees, forced_fork, speed)
+    trees(1, ("4 lineages",)) if sys.argv[1:] == ["quick"] else run_parts(
+        pancreas, forks, unequal, trees, forced_fork, speed
+    )

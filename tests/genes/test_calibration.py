@@ -31,7 +31,8 @@ def test_sparse_null_genes_hold_the_level(annotated, test, logged):
     adata = annotated(np.log1p(counts) if logged else counts, t=random.random(400), donor=donor, condition=donor < 4)
     pvalues = TESTS[test](adata, time_key="t")["pval"][np.count_nonzero(counts, axis=0) >= 10]
     assert pvalues.notna().mean() > 0.95
-    assert 0.02 < np.mean(pvalues < 0.05) < 0.065  # the standard error is 0.004
+    least = 0.01 if "lineage_key" in getattr(TESTS[test], "keywords", ()) else 0.02  # its null also lets clocks differ
+    assert least < np.mean(pvalues < 0.05) < 0.065  # the standard error is 0.004
     assert np.sum(pvalues < 0.001) <= 8  # of an expected 3
 
 

@@ -376,7 +376,11 @@ RULES = [
     value("drivers: unlike fates are compared to their ends", "drivers", "clocks._LITTLE_SHARED", 0),
     value("drivers: clocks may lag", "drivers", "stages._LAG", 0),
     edit(
-        "drivers: not past the end of every rival", "drivers", "stages._stages", "min(last_times.max(), until)", "until"
+        "drivers: not past the end of every rival",
+        "drivers",
+        "stages._stages",
+        "own.place_at(last_times.max())",
+        "np.inf",
     ),
     edit("drivers: halves and quarters", "drivers", "stages._stages", "(1, 2, 4)", "(1,)"),
     edit("drivers: a loss on one drives no other", "drivers", "drivers._bar", "[len(running) // 2]", "[0]"),

@@ -37,8 +37,11 @@ def lengths(data: GeneData, comparisons: list[Sides]) -> list[Array]:
     for sides, ratios in zip(comparisons, found, strict=True):
         paths = Paths.of(data.times, batches[0].bins, sides)
         for first, second in combinations(paths.own, 2):
-            one, other = (_Course.of(levels, paths.apart(*pair)) for pair in ((first, second), (second, first)))
-            ratios[first, second] = _length(one.reaches(other), other.reaches(one), bool(sides.fork))
+            ways = paths.apart(first, second), paths.apart(second, first)
+            one, other = (_Course.of(levels, way) for way in ways)
+            # Unlike processes are not stages of one course. Fates are matched by their ends, and forks cell by cell.
+            if_unlike = ways[1].n_cells / ways[0].n_cells if sides.fork else 1.0
+            ratios[first, second] = _length(one.reaches(other), other.reaches(one), if_unlike)
             ratios[second, first] = 1 / ratios[first, second]
     return found
 
@@ -48,10 +51,9 @@ class _Reach(NamedTuple):
     is_foreign: bool  # the other side changes much, and mostly in genes of its own
 
 
-def _length(one: _Reach, other: _Reach, at_a_fork: bool) -> float:
-    """Processes that have little in common are not stages of one course, so fates are then compared to their ends."""
+def _length(one: _Reach, other: _Reach, if_unlike: float) -> float:
     if one.is_foreign and other.is_foreign:
-        return np.nan if at_a_fork else 1.0
+        return if_unlike
     if one.share < 1 or other.share < 1:
         return float(np.fmin(one.share, 1) / np.fmin(other.share, 1))
     return one.share / other.share

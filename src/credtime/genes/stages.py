@@ -175,7 +175,7 @@ def lay_out(paths: Paths, until: Array, lengths: Array) -> dict[int, Stages]:
 def _stages(own: Path, rivals: list[_Rival], until: float, ends: Array) -> Stages:
     last_times = np.array([rival.last_time for rival in rivals])
     # What a gene does after all rivals have ended, it might have done on them too.
-    reach = float(own.place_at(min(last_times.max(), until)))
+    reach = min(float(own.place_at(last_times.max())), max(float(own.place_at(until)), own.n_cells / 2))
     reach = min(max(reach, _LEAST_SHARE * own.n_cells, _STAGE_CELLS), own.n_cells)
     cuts = [np.linspace(0, reach, count + 1) for count in (1, 2, 4) if count == 1 or reach >= count * _STAGE_CELLS]
     start, stop = np.concatenate([x[:-1] for x in cuts]), np.concatenate([x[1:] for x in cuts])

@@ -213,3 +213,15 @@ def test_every_keyword_has_an_option(function):
     options = {name for c in (_commands.run, _commands.genes) for name in inspect.signature(c).parameters}
     other_spelling = {"adata", "key_added", "rng", "strength", "switch_time", "transient"}
     assert set(inspect.signature(getattr(ct.tl, function)).parameters) <= options | other_spelling
+
+
+def test_features_and_another_tools_fates_come_from_columns(cli):
+    adata = ct.simulate.counts(600, 100, branches=2, mean_count=2)
+    late, branch = adata.obs["true_time"] > 0.4, adata.obs["true_branch"]
+    for name, own in (("left", branch == 0), ("right", branch == 1)):
+        adata.obs[name] = (own | ~late).astype(float)
+    adata.obs["protein"] = 2 * (late & (branch == 1)) + np.random.default_rng(0).normal(size=600)
+    adata.write_h5ad("in.h5ad")
+    cli("genes in.h5ad -o out --time true_time --test drivers --features protein --fates-key left --fates-key right")
+    found = pd.read_csv("out/features.csv").query("qval < 0.05")
+    assert found[["feature", "lineage"]].to_numpy().tolist() == [["protein", "right"]]

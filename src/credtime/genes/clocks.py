@@ -34,11 +34,19 @@ def lengths(data: GeneData, comparisons: list[Sides]) -> list[Array]:
 
     for_each_gene(keep, data.values(data.family), data.times, data.nuisance)
     levels = [Levels(bulk) for bulk in sorted(batches, key=lambda bulk: bulk.genes[0])]
+    courses: dict[bytes, _Course] = {}
+
+    def course(way: Path) -> _Course:
+        """Many pairs part at the same fork."""
+        if (key := way.rows.tobytes()) not in courses:
+            courses[key] = _Course.of(levels, way)
+        return courses[key]
+
     for sides, ratios in zip(comparisons, found, strict=True):
         paths = Paths.of(data.times, batches[0].bins, sides)
         for first, second in combinations(paths.own, 2):
             ways = paths.apart(first, second), paths.apart(second, first)
-            one, other = (_Course.of(levels, way) for way in ways)
+            one, other = map(course, ways)
             # Unlike processes are not stages of one course. Fates are matched by their ends, and forks cell by cell.
             if_unlike = ways[1].n_cells / ways[0].n_cells if sides.fork else 1.0
             ratios[first, second] = _length(one.reaches(other), other.reaches(one), if_unlike)

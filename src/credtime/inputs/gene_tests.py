@@ -22,6 +22,7 @@ from credtime.inputs.matrices import candidate_layers
 from credtime.inputs.numbers import Numbers, with_fates
 from credtime.inputs.samples import batch_columns
 from credtime.prepare.formula.design import Design, Formula, design
+from credtime.prepare.genes import MOST_GENES
 from credtime.prepare.sampling import Seed, as_seed, cell_keys
 from credtime.prepare.values.borrowing import is_smoothed
 from credtime.prepare.values.expression import Expression
@@ -33,7 +34,7 @@ from credtime.timing import Timing
 _NAME_OF_A_FITTED_TIME = re.compile(r"pseudo|ptime|dpt|latent|palantir|sling|monocle|velo|cytotrace", re.IGNORECASE)
 # Times that many cells share are those at which samples were taken.
 _CELLS_AT_A_TIME, _MOST_TIME_POINTS = 2, 30
-_TOO_SPARSE = 0.25  # exact counts with no more than this share of non-zeros were not pooled over neighbours
+_TOO_SPARSE = 0.85  # exact counts whose common genes are seen in fewer of the cells were not pooled over neighbours
 
 
 @dataclass(frozen=True)
@@ -199,7 +200,8 @@ def read_gene_inputs(adata: AnnData, options: GeneOptions, timing: Timing, fitte
 def _is_borrowed(expression: Expression) -> bool:
     seen, recovery = expression.survey, expression.kind.recovery
     is_exact = expression.kind.scale == "counts" and (recovery is None or recovery.unit == "exact")
-    if is_exact and seen.detected.mean() < _TOO_SPARSE * len(seen.totals):
+    commonest = np.sort(seen.detected)[::-1][: min(MOST_GENES, len(seen.detected) // 2 + 1)]
+    if is_exact and commonest.mean() < _TOO_SPARSE * len(seen.totals):
         return False
     check = partial(is_smoothed, expression.logged(), seen)
     with one_blas_thread():

@@ -46,7 +46,7 @@ def read_numbers(adata: AnnData, given: Numbers, argument: str) -> pd.DataFrame:
 
 def _as_table(adata: AnnData, key: str, argument: str) -> pd.DataFrame:
     stored = adata.obsm[key]
-    if np.ndim(stored) != 2 or not stored.shape[1]:
+    if len(stored.shape) != 2 or not stored.shape[1]:
         raise InputError(f"{argument}: obsm[{key!r}] has the shape {stored.shape}. Give a row for each cell.")
     if isinstance(stored, pd.DataFrame):
         return stored

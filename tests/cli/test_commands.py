@@ -33,7 +33,11 @@ def test_demo(cli):
     cells = pd.read_csv("credtime-demo/cells.csv", index_col=0)
     assert stats.spearmanr(cells["pseudotime"], cells["true_time"]).statistic > 0.95
     assert ct.read("credtime-demo/result.h5ad").uns["pseudotime"]["diagnostics"]["verdict"] == "good"
-    assert set(pd.read_csv("credtime-demo/drivers.csv")["lineage"]) == {"Neuron", "Astrocyte", "Oligodendrocyte"}
+    assert set(pd.read_csv("credtime-demo/drivers.csv").query("fork.isna()")["lineage"]) == {
+        "Neuron",
+        "Astrocyte",
+        "Oligodendrocyte",
+    }
 
 
 def test_run_gives_what_the_library_gives(cli):

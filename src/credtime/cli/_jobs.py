@@ -18,6 +18,7 @@ from credtime.store import read_record
 from credtime.store.records import read_model
 
 __all__ = ["Outcome", "demo", "genes", "project", "run"]
+from credtime.store.gene_tables import result_key
 
 
 def demo(**options: Any) -> Outcome:
@@ -79,7 +80,7 @@ def genes(*, time_key: str, seed: int, test: str = "switchde", **options: Any) -
         raise InputError(f"Name the column of times with --time-key. The metadata's columns are {listing(adata.obs)}.")
     time_key = str(column(adata.obs, time_key, "--time-key").name)
     GeneTests.checked(adata, test, keywords, workspace.gene_sets).run(adata, time_key, seed)
-    return workspace.write(adata, time_key, test=test, fitted=False)
+    return workspace.write(adata, time_key, test=result_key(test, test, keywords.get("features")), fitted=False)
 
 
 def project(*, reference: Path, key: str, seed: int, **options: Any) -> Outcome:

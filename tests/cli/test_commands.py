@@ -33,7 +33,8 @@ def test_demo(cli):
     cells = pd.read_csv("credtime-demo/cells.csv", index_col=0)
     assert stats.spearmanr(cells["pseudotime"], cells["true_time"]).statistic > 0.95
     assert ct.read("credtime-demo/result.h5ad").uns["pseudotime"]["diagnostics"]["verdict"] == "good"
-    assert set(pd.read_csv("credtime-demo/drivers.csv").query("fork.isna()")["lineage"]) == {
+    of_fates = pd.read_csv("credtime-demo/drivers.csv").query("fork.isna()")
+    assert set(of_fates["lineage"]) == {
         "Neuron",
         "Astrocyte",
         "Oligodendrocyte",

@@ -7,7 +7,7 @@ from credtime.report import Results
 from credtime.report._parts import counted
 from credtime.report._shape import junctions, shape_in_words
 from credtime.report.sections.direction import direction_in_words
-from credtime.store.gene_tables import changing_genes, main_drivers
+from credtime.store.gene_tables import changing_genes, is_untested, main_drivers, worth_showing
 from credtime.store.slots import decided_lineages, own_choices
 
 _MOST_GENES = 6
@@ -45,10 +45,10 @@ def _fates(results: Results) -> list[str]:
     columns = {heading: list(results.lineages), "Decided cells": [f"{decided.get(n, 0):,}" for n in results.lineages]}
     for key in results.keys("drivers")[:1]:
         table = main_drivers(results.following[key])
-        drivers = table[table["qval"] < LEVEL]
+        drivers = table[worth_showing(table)]
         if set(table["lineage"]) <= set(results.lineages):
             found = [drivers["gene"][drivers["lineage"] == lineage] for lineage in results.lineages]
-            columns["Drivers"] = [f"{len(genes):,}" for genes in found]
+            columns["Drivers"] = ["no test" if is_untested(table) else f"{len(genes):,}" for genes in found]
             columns["The best of them"] = [_listed(results, genes) for genes in found]
     padded = [[text.ljust(max(map(len, [name, *texts]))) for text in (name, *texts)] for name, texts in columns.items()]
     return ["  ".join(row).rstrip() for row in zip(*padded, strict=True)]

@@ -113,6 +113,11 @@ def by_evidence(table: pd.DataFrame) -> Array:
     return np.argsort(table["rank" if "rank" in table else "pval"].to_numpy(), kind="stable")
 
 
+def is_untested(table: pd.DataFrame) -> bool:
+    """Whether it has effects only, since its cells have borrowed from one another."""
+    return bool(np.any(table.get("status") == BORROWED))
+
+
 def worth_showing(table: pd.DataFrame, qval: str = "qval") -> Array:
     """The rows that are significant, or that have an effect and could have no test."""
     return np.asarray((table[qval] < LEVEL) | (table.get("status") == BORROWED))

@@ -11,8 +11,8 @@ from credtime.report._colours import colours_of
 from credtime.report._parts import Figure, Listing, Section, counted, in_words, with_intervals
 from credtime.report._results import Results
 from credtime.report.explorer.splits import split_of
-from credtime.report.sections.genes import advice, heat_map, leading_genes, titled
-from credtime.store.gene_tables import main_drivers
+from credtime.report.sections.genes import UNTESTED, advice, heat_map, leading_genes, titled
+from credtime.store.gene_tables import is_untested, main_drivers, worth_showing
 
 _MOST_ROWS, _MOST_ROWS_EACH = 24, 8  # of a figure
 _MOST_FIGURES = 8
@@ -22,12 +22,12 @@ def driver_sections(results: Results) -> Iterator[Section]:
     for key in results.keys("drivers"):
         table = main_drivers(results.following[key])
         names = [str(name) for name in results.following[key]["state"]["lineages"]]
-        found = table[table["qval"] < LEVEL]
+        found = table[worth_showing(table)]
         sizes = found["lineage"].value_counts()
         counts = in_words(f"{sizes.get(name, 0):,} for {name}" for name in names)
         if len(names) > _MOST_ROWS_EACH:
             counts = f"{min(sizes.get(name, 0) for name in names):,} to {max(sizes, default=0):,} for each lineage"
-        finding = f"There are {counts} (q < {LEVEL})."
+        finding = UNTESTED if is_untested(table) else f"There are {counts} (q < {LEVEL})."
         explanation = f"A driver is higher on its lineage than on the others. {advice(results, table)}"
         leading = {
             name: leading_genes(results, results.positions(found["gene"][found["lineage"] == name])) for name in names
@@ -41,11 +41,12 @@ def driver_sections(results: Results) -> Iterator[Section]:
 
 
 def _deciders(results: Results, key: str, table: pd.DataFrame) -> Section:
-    found = table[table["qval"] < LEVEL]
+    found = table[worth_showing(table)]
     sides = list(found.groupby("lineage", sort=False, observed=True)["gene"])[:_MOST_ROWS]
     leading = {str(name): leading_genes(results, results.positions(genes)) for name, genes in sides}
     forks = counted(table["fork"].nunique(), "fork")
     finding = f"At {forks}, {counted(found['gene'].nunique(), 'gene')} tell the sides apart (q < {LEVEL})."
+    finding = UNTESTED if is_untested(table) else finding
     explanation = (
         "A decider is higher on one side of a fork, taken as a whole, than on the other at about the same time. Those "
         "that surely differ soonest come first. Click a row to see the gene."

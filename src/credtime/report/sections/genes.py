@@ -11,10 +11,11 @@ from credtime.report._charts import forest, rows_height
 from credtime.report._parts import Figure, Gene, Listing, Section, counted, with_intervals
 from credtime.report._results import Results
 from credtime.report.explorer.splits import split_of
-from credtime.store.gene_tables import by_evidence
+from credtime.store.gene_tables import by_evidence, is_untested, worth_showing
 from credtime.store.palette import BLUE, GREEN, VERMILION
 
 MOST_ROWS = 20  # of a figure
+UNTESTED = "The values are smoothed, imputed or integrated, so genes are ranked by their effects and have no p-values."
 _N_LEADING = 5
 _COLUMNS = [
     "lineage",
@@ -41,9 +42,10 @@ def gene_test(results: Results, key: str) -> Section:
     model, stored = results.following[key]["model"], results.varm[key]
     order = by_evidence(stored)
     table = stored.iloc[order]
-    found = (table["qval"] < LEVEL).to_numpy()
+    found = worth_showing(table)
     title, claim = _CLAIMS[model]
     finding = f"{found.sum():,} of {table['pval'].notna().sum():,} tested genes {claim} (q < {LEVEL})."
+    finding = UNTESTED if is_untested(table) else finding
     figures, best = [], order[found][:MOST_ROWS]
     if len(best):
         figures.append(heat_map(results, "The leading genes", best, key))

@@ -19,7 +19,7 @@ with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder), sync_pla
         ["run", "pancreas.h5ad", "-o", "out", "--root", "clusters=Ductal", "--color", "clusters"], standalone_mode=False
     )
     browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
-    page = browser.new_page(viewport={"width": 1280, "height": 1270})
+    page = browser.new_page(viewport={"width": 1280, "height": 1540})
     page.goto(Path("out/report.html").resolve().as_uri())
     page.wait_for_selector("body[data-ready=all]")
     save_picture([Image.open(io.BytesIO(page.screenshot()))], DOCS / "report.png")

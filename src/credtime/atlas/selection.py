@@ -114,7 +114,8 @@ def _require_company(look: _Look, hints: Hints) -> None:
     """A root may lie far from every large group, but then other cells must lie with it."""
     sample, names = look.prepared.sample, look.prepared.data.obs.index
     for cells in hints.starts.values() or ([] if hints.root is None else [hints.root]):
-        if cells.sum() >= FEWEST_CELLS or strangeness(look.scan.measures[cells]).min() < (STRANGE + STRAY) / 2:
+        measures = look.scan.measures[cells]
+        if len(measures) >= FEWEST_CELLS or strangeness(measures).min() + (measures[:, 1].min() > STRANGE) < STRAY:
             continue
         is_root, points = cells[sample.position], sample.coordinates[0][:, :N_COMPONENTS]
         to_cell, to_group = (

@@ -13,7 +13,7 @@ from credtime.models.trajectory.account import Account
 from credtime.models.trajectory.curves import arc_length
 from credtime.models.trajectory.fates import path_shares
 from credtime.models.trajectory.network import Network
-from credtime.models.trajectory.plan import MOST_LINEAGES, TENTATIVE, Plan
+from credtime.models.trajectory.plan import MOST_LINEAGES, TENTATIVE, Plan, Terminal
 from credtime.models.trajectory.states import whitening
 from credtime.prepare.gene_maps import Ring
 from credtime.prepare.nuisance.cycle import PLAIN_HOLE
@@ -67,12 +67,20 @@ def require_own_arms(plan: Plan) -> None:
     for start, node, own in zip(plan.starts, skeleton.starts, part, strict=True):
         others = [other.name for other, its in zip(plan.starts, part, strict=True) if its == own and other is not start]
         arm = skeleton.segments[skeleton.leaving(node)[0]]
-        is_on_the_way = len(arm.path) == 2 and (meet_and_stop or len(skeleton.entering(arm.target)) > 1)
+        is_joined = len(skeleton.entering(arm.target)) > 1 and _lies_between(plan, start)
+        is_on_the_way = len(arm.path) == 2 and (meet_and_stop or is_joined)
         if others and (start.evidence < TENTATIVE or is_on_the_way):
             raise InputError(
                 f"root: {start.name!r} is no start of its own: it lies on the path from {listing(others)}. "
                 "Leave it out, or name cells from the beginning of its own arm."
             )
+
+
+def _lies_between(plan: Plan, start: Terminal) -> bool:
+    """Whether another start is clearly farther from the firmest end than this one is."""
+    end = max(plan.ends, key=lambda each: each.evidence)
+    here, there, *starts = (plan.points[each.last].mean(axis=0) for each in (start, end, *plan.starts))
+    return any((there - here) @ (here - other) > -np.square(here - other).sum() / 4 for other in starts)
 
 
 def require_own_cells(plan: Plan, networks: Sequence[Network], weights: Sequence[Array]) -> None:

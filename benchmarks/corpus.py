@@ -33,6 +33,7 @@ CHOICES: dict[str, tuple[Any, Any]] = {
     "clock._PACE_WEIGHT": (0.2, 0.6),
     "guide._AGREES": ((0.77, 0.87), (0.87, 0.97)),
 }
+_MOST_FOR_CELLRANK = 5000  # cells, since its cost grows with their cube
 _SCORED = ["rho", "f1", "shape right"]
 
 
@@ -53,7 +54,7 @@ def _by_peer(tool: str, full: AnnData) -> dict[str, float]:
     """It has the first start, and CellRank also the number of ends. A run that fails has no score."""
     adata, obs = AnnData(full.X.copy(), full.obs[[]].copy(), uns={"root": full.uns["root"]}), full.obs
     n_ends, shape = obs["end"].nunique() if "end" in obs else 0, full.uns.get("shape") if "edges" in full.uns else None
-    if tool == "cellrank" and n_ends < 2:  # its times are DPT's
+    if tool == "cellrank" and (n_ends < 2 or full.n_obs > _MOST_FOR_CELLRANK):  # its times are DPT's
         return {}
     try:
         time = getattr(peers, tool)(adata, *([n_ends] if tool == "cellrank" else []))

@@ -3,6 +3,8 @@
 >>> adata = drawn("A>B B>C B>D")  # a fork
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 from anndata import AnnData
@@ -10,11 +12,19 @@ from scipy.sparse import csgraph
 
 
 def drawn(
-    graph: str, *, n_cells: int = 1200, height: float = 2.0, kept: float = 0.6, unspliced: bool = False, rng: int = 0
+    graph: str,
+    *,
+    n_cells: int = 1200,
+    weights: Sequence[float] = (),
+    height: float = 2.0,
+    kept: float = 0.6,
+    unspliced: bool = False,
+    rng: int = 0,
 ) -> AnnData:
     """Counts in which each node has 25 genes of its own, and cells blend the two nodes of their edge.
 
-    A node keeps the share ``kept`` of what was on before it. With none, every node is a sharp corner.
+    A node keeps the share ``kept`` of what was on before it. With none, every node is a sharp corner. ``weights``
+    say how common the cells of each edge are.
     The layer ``unspliced`` is further along each edge than the counts are.
 
     ``obs`` has each cell's ``edge``, the ``node`` that it is close to if any, and its ``time`` in edges from a start.
@@ -24,6 +34,8 @@ def drawn(
     nodes = list(dict.fromkeys(node for edge in edges for node in edge))
     source, target = np.array([[nodes.index(node) for node in edge] for edge in edges]).T
     which, along = random.integers(len(edges), size=n_cells), random.random(n_cells)
+    if weights:
+        which = random.choice(len(edges), n_cells, p=np.divide(weights, sum(weights)))
 
     own = np.kron(np.eye(len(nodes)), np.ones(25)) * height * random.uniform(0.6, 1.4, 25 * len(nodes))
     linked = np.zeros((len(nodes),) * 2)

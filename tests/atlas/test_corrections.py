@@ -22,9 +22,7 @@ def clades(adata):
 
 
 def test_a_lineage_too_rare_for_the_sample_is_found():
-    adata = drawn("A>B B>C B>D B>E", n_cells=80_000)
-    is_rare = (adata.obs["edge"] == "B>E").to_numpy()
-    adata = adata[~is_rare | (np.cumsum(is_rare) <= 120)].copy()
+    adata = drawn("A>B B>C B>D B>E", n_cells=60_000, weights=[1, 1, 1, 0.006])
     ct.tl.trajectory(adata, root="node=A", labels="edge")
     late = adata.obs.query("edge == 'B>E' and time > 1.7")
     assert sorted(adata.obsm["pseudotime_fates"]) == ["B>C", "B>D", "B>E"]

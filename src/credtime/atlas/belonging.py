@@ -67,7 +67,7 @@ class Belonging:
         indptr, indices, data = nonzeros(cells.matrix)
         indices = indices if cells.present.all() else cells.genes.astype(np.int32)[indices]
         noise = np.square(_ONE_COUNT * np.log1p(1 / cells.size), dtype=np.float32)
-        highest = np.zeros((len(cells), N_MARKERS), np.float32)
+        highest = np.ones((len(cells), N_MARKERS), np.float32)  # a gene within one sd is no marker
         _highest_squares(
             indptr, indices, data, 2 * group + 1 - _half(cells), self.means, self.variances, noise, highest
         )

@@ -260,3 +260,13 @@ def test_corrections_are_one_call_each_and_say_what_they_outdate():
     merged = ct.tl.trajectory(adata, root="node=S", ends=accepted.rename({"D": "DE", "E": "DE"}))
     assert merged.diagnostics.verdict == "good"
     assert (adata.obs["pseudotime_lineage"][adata.obs["node"].isin(["D", "E"])] == "DE").mean() > 0.95
+
+
+def test_a_merged_lineage_holds_the_cells_of_both_ends(shared):
+    adata = anndata.read_h5ad(shared / "data" / "pancreas_e15.h5ad")
+    ct.tl.trajectory(adata, root="cell_type=Ductal")
+    ends = adata.uns["pseudotime"]["ends"].rename({"Alpha": "Islet", "Beta": "Islet"})
+    ct.tl.trajectory(adata, root="cell_type=Ductal", ends=ends, key_added="merged")
+    for name in ("Alpha", "Beta"):
+        fates = adata.obsm["merged_fates"][adata.obs["pseudotime_lineage"] == name]
+        assert (fates["Islet"] > 0.5).mean() > 0.7

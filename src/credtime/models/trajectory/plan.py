@@ -132,10 +132,14 @@ def _plan_part(points: Array, genes: Genes, asked: Asked, rng: np.random.Generat
     majority = (0.5 if asked.has_ring else _LOOP_MAJORITY) if asked.may_loop else None
     found = search(points, genes, starts, paths, majority, rng, rough=asked.rough)
 
-    given = [Terminal(cells, end.evidence, 0, name) for (name, cells), end in zip(named, found.given, strict=True)]
     count = _number_to_add(found, asked)
+    merged, unfitted = _with_merged(
+        asked, found, [end for end in found.ends[count:] if end.evidence >= TENTATIVE], points
+    )
+    named = [*others, *merged.items()]
+    given = [Terminal(cells, end.evidence, 0, name) for (name, cells), end in zip(named, found.given, strict=True)]
     chosen = sorted(found.ends[:count], key=lambda end: -len(end.cells))
-    held = {len(others) + number: cells for number, cells in enumerate(asked.ends.values())}
+    held = {len(others) + number: cells for number, cells in enumerate(merged.values())}
     tree = _settled(found.tree, [end.number for end in found.given + chosen], points, held)
     skeleton = skeleton_of(tree, len(others))
     if asked.clades:
@@ -148,20 +152,25 @@ def _plan_part(points: Array, genes: Genes, asked: Asked, rng: np.random.Generat
     for node in skeleton.ends[len(ends) :]:  # where routes meet and stop, or lead back to the start
         place = skeleton.segments[skeleton.entering(node)[0]].path[-2 if node in skeleton.returns else -1]
         ends.append(Terminal(np.argsort(squared_norms(points - place))[: len(points) // 50 + 3], np.inf))
-    unfitted = [end for end in found.ends[count:] if end.evidence >= TENTATIVE]
-    left_out = [terminal(end) for end in _unnamed(unfitted, asked, points, found.sample)]
+    left_out = [terminal(end) for end in unfitted]
     counts = np.array([len(asked.ends) + sum(end.evidence >= 1 for end in each.ends) for each in found.repeats])
     given.insert(0, Terminal(root, np.inf, 0, first))
     support = _segment_support(skeleton, ends, found, points)
     return Plan(points, skeleton, tree.states.covariance, given[: len(starts)], ends, left_out, counts, support)
 
 
-def _unnamed(ends: list[End], asked: Asked, points: Array, sample: Array) -> list[End]:
-    """Without those that the user has merged into a named end."""
-    named = [sample[nearest(points[cells], points[sample], 1)[:, 0]] for cells in asked.ends.values()]
-    if not named or not ends:
-        return ends
-    return list(compress(ends, shares_held(named, ends, len(points)).max(axis=0) < _MERGED))
+def _with_merged(asked: Asked, found: Search, unfitted: list[End], points: Array) -> tuple[dict[str, Array], list[End]]:
+    """A named end may span several. It then holds the cells of all, and those are no longer left out."""
+    ends, named = dict(asked.ends), found.given[len(found.given) - len(asked.ends) :]
+    for (name, cells), own in zip(asked.ends.items(), named, strict=True):
+        sampled = found.sample[nearest(points[cells], points[found.sample], 1)[:, 0]]
+        is_merged = shares_held([sampled], unfitted, len(points))[0] >= _MERGED if unfitted else np.zeros(0, bool)
+        if is_merged.any():
+            ends[name] = np.unique(
+                np.concatenate([cells, *(end.cells for end in [own, *compress(unfitted, is_merged)])])
+            )
+            unfitted = list(compress(unfitted, ~is_merged))
+    return ends, unfitted
 
 
 def _number_to_add(found: Search, asked: Asked) -> int:

@@ -82,6 +82,14 @@ def _one_ends_sooner(seed: int) -> AnnData:
     return case.adata
 
 
+def _two_end_sooner(seed: int) -> AnnData:
+    """Four sides follow one course, and two are sampled only to 0.7."""
+    case, random = make(n_cells=4000, n_genes=500, rng=seed), np.random.default_rng(seed)
+    side = random.integers(np.where(case.time < 0.7, 4, 2)).astype(str)
+    case.adata.obs = case.adata.obs.assign(t=case.time, fate=np.where(case.time > 0.4, side, "undecided"))
+    return case.adata
+
+
 def _cut_short(seed: int) -> AnnData:
     """The fit stretches the clock of a lineage that is sampled only to 0.7."""
     adata = ct.simulate.counts(5000, 500, branches=2, mean_count=2, rng=seed)
@@ -94,7 +102,11 @@ def _score_cut(adata: AnnData, seed: int) -> Scores:
     found = ct.tl.drivers(adata.copy()).query("qval < 0.05")
     is_true = adata.var["kind"] == "branch"
     false = 1 - is_true[found["gene"]].mean()
-    return {"false hits": Loss(max(false, 0.05)), "found": adata.var_names[is_true].isin(found["gene"]).mean()}
+    scores = {"false hits": Loss(max(false, 0.05)), "found": adata.var_names[is_true].isin(found["gene"]).mean()}
+    adata, time = adata.copy(), adata.obs["true_time"]
+    adata.obs = adata.obs.assign(t=time, fate=adata.obs["true_branch"].astype(str).where(time > 0.4))
+    table = ct.tl.drivers(adata, **GIVEN)
+    return scores | coverage(table, "onset", np.where(is_true[table["gene"]], 0.4, np.nan))
 
 
 def _marrow(seed: int) -> AnnData:
@@ -106,7 +118,10 @@ def _marrow(seed: int) -> AnnData:
 
 def _score_marrow(adata: AnnData, seed: int) -> Scores:
     found = ct.tl.drivers(adata.copy()).query("qval < 0.05 and lineage == 'Erythrocyte'")["gene"]
-    return {"markers found": np.isin(_OF_RED_CELLS, found).mean()}
+    table = ct.tl.drivers(adata.copy(), lineages=["Erythrocyte", "Megakaryocytes"]).query("qval < 0.05")
+    time, counts = adata.obs["pseudotime"].to_numpy(), adata.to_df()
+    is_seen = [counts[row.gene][time < row.onset + 0.02].any() for row in table.itertuples()]
+    return {"markers found": np.isin(_OF_RED_CELLS, found).mean(), "seen by the onset": np.mean(is_seen)}
 
 
 def _score_null(adata: AnnData, seed: int) -> Scores:
@@ -136,6 +151,7 @@ INPUTS = [
     Input("drivers/dealt myoblasts", partial(_dealt, "hsmm2014"), _score_null),
     Input("drivers/dealt dendritic cells", partial(_dealt, "shalek2014_lps_counts"), _score_null),
     Input("drivers/one ends sooner", _one_ends_sooner, _score_null),
+    Input("drivers/two end sooner", _two_end_sooner, _score_null),
     Input("drivers/cut short", _cut_short, _score_cut),
     Input("drivers/marrow", _marrow, _score_marrow),
     Input("drivers/clusters of noise", _clusters_of_noise, _score_null),

@@ -170,7 +170,6 @@ RULES = [
     Rule("borrowed: smoothing", [Returns("prepare.values.borrowing.is_smoothed", "False")], "borrowed"),
     Rule("borrowed: anchors", [Returns("prepare.values.borrowing._some_cells_were_moved", "False")], "borrowed"),
     returns("features: a score's genes vouch for it", "features", "sources.vouched", "found"),
-    value("features: control genes are no members", "features", "sources._LIKE_THE_BEST", 0),
     # Batches
     returns(
         "plates: a prior learned from all genes", "plates", "core.nuisance._prior_variance", "np.full(len(score), 2.0)"
@@ -401,22 +400,15 @@ RULES = [
         "(mean + half_count) * 2 * half_count",
         "0",
     ),
-    edit(
-        "drivers: logs have a least variance",
-        "drivers/dealt",
-        "levels.Levels.over",
-        "np.maximum(variance, floor)",
-        "np.abs(variance)",
-    ),
     value("drivers: a stage has enough cells", "drivers", "stages._STAGE_CELLS", 8),
-    value("onsets: a rise is not just a ramp", "drivers/planted", "parting._MISFIT", 0),
     edit(
         "onsets: not before the first count",
-        "drivers/planted",
+        "drivers/(planted|marrow)",
         "parting.onsets",
         "levels.bulk.detected[:, own.rows] > 0",
         "levels.bulk.detected[:, own.rows] >= 0",
     ),
+    value("onsets: a rise is not just a ramp", "drivers/(planted|cut)", "parting._MISFIT", 0),
     # The test of a coefficient
     edit(
         "coefficients: the model's variance is a floor",

@@ -43,10 +43,9 @@ class Levels:
         inverse_count = by_count.sum(axis=0)
         variance = np.tensordot(self._squares, squared, 1) - mean * (2 * self.means(by_count) - mean * inverse_count)
         variance /= np.maximum(1 - 2 * inverse_count, 0.1)
-        # A few cells can agree by chance. They are given five cells' worth of the gene's variance, or Poisson's.
         if not bulk.family.log_link:
-            floor = np.multiply.outer(bulk.overall[1][:, 0], inverse_count * np.minimum(5 * inverse_count, 1))
-            return Level(mean, np.maximum(variance, floor), np.zeros(mean.shape))
+            return Level(mean, np.maximum(variance, 0), np.zeros(mean.shape))
+        # A few cells can agree by chance, but no better than Poisson counts.
         half_count = np.broadcast_to(np.tensordot(bulk.precision.inverse_depth, squared, 1) / 2, mean.shape)
         return Level(mean, np.maximum(variance, (mean + half_count) * 2 * half_count), half_count)
 

@@ -23,7 +23,6 @@ from credtime.runtime.blocks import dense
 
 _MOST_GENES, _MOST_SOURCES, _COMPONENTS = 8000, 50, 20
 _COMPUTED = 0.3  # the share of a feature's noise that is its genes'
-_LIKE_THE_BEST = 0.4  # a control gene has far less weight than a member
 
 
 def find_sources(expression: Expression, features: Array, time: Array, sample: Array, seed: int) -> list[Array]:
@@ -47,10 +46,9 @@ def find_sources(expression: Expression, features: Array, time: Array, sample: A
     # For a sum of genes the squared correlations add up to 1, once their own noise is taken off.
     share = ((products**2 - by_chance).sum(axis=1) - len(genes) * signal.shape[1]) / n_cells**2
     is_computed = share + np.sqrt(2 * len(genes)) / n_cells > _COMPUTED
-    found = []
+    clear, found = -ndtri(0.005 / len(genes)), []
     for computed, z in zip(is_computed, np.abs(products) / np.sqrt(by_chance + 1e-12), strict=True):
         best = np.argsort(-z)[: _MOST_SOURCES * computed]
-        clear = max(-ndtri(0.005 / len(genes)), _LIKE_THE_BEST * z.max())
         found.append(genes[best[z[best] >= min(clear, z.max())]])
     return found
 

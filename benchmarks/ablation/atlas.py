@@ -11,6 +11,7 @@ def _rule(name: str, switch: Switch, on: str = "atlas") -> Rule:
 RULES = [
     _rule("foreign islands are left out", Returns("islands.foreign_islands", "np.zeros(island.max() + 1, bool)")),
     _rule("empty droplets are left out", Returns("droplets.empty_groups", "np.zeros(group.max() + 1, bool)")),
+    _rule("remote batches are judged unadjusted", Returns("selection._has_a_remote_batch", "False")),
     _rule("a narrow gap parts nothing", Set("islands._FAR", 0.0)),
     _rule("few cells may leave a gap", Set("islands._THIN", 0)),
     _rule("an island that goes on stays", Returns("islands._Coast._goes_on", "False")),

@@ -16,6 +16,12 @@ def _germ_cells(seed: int) -> AnnData:
     return adata
 
 
+def _tissues_as_a_batch(seed: int) -> AnnData:
+    adata = atlas.with_tissues(0.1, seed)
+    adata.obs["batch"] = adata.obs["foreign"].astype(str)
+    return adata
+
+
 def _unnamed_batches(seed: int) -> AnnData:
     case = make({"batch": 1.0}, n_cells=1000, n_genes=500, rng=seed)
     case.adata.obs, case.adata.uns["root"] = case.adata.obs[[]].assign(foreign=False), case.root
@@ -31,6 +37,7 @@ def _whole(name: str, seed: int) -> AnnData:
 _WHOLE = ("howick2019_berghei", "grun2016_intestine", "baccin2020_marrow", "guo2010", "hayashi2018")
 _MIXED = {
     "tissues": partial(atlas.with_tissues, 0.1),
+    "tissues as a batch": _tissues_as_a_batch,
     "droplets": partial(atlas.with_droplets, 0.1),
     "germ cells": _germ_cells,
     "batches": _unnamed_batches,

@@ -53,6 +53,15 @@ def test_foreign_cells_are_outside_and_change_nothing(n_foreign):
     assert n_foreign < 5 or "obs['kind'] == 'foreign'" in message
 
 
+def test_foreign_cells_that_are_a_batch_are_not_adjusted_into_the_process():
+    own = drawn(FORK)
+    adata = beside(own, foreign(own, 300), "foreign")
+    adata.obs["sample"] = np.where(adata.obs["kind"] == "own", np.arange(adata.n_obs) % 2, 2).astype(str)
+    ct.tl.trajectory(adata, root="node=A", labels="node")
+    assert list(outside(adata)) == list(adata.obs["kind"] == "foreign")
+    assert sorted(adata.obsm["pseudotime_fates"]) == ["C", "D"]
+
+
 def test_empty_droplets_are_outside():
     own = drawn("A>B B>C C>D D>E E>F", height=2.5)
     adata = beside(own, np.random.default_rng(0).poisson(own.X.mean(axis=0) / 3, (200, own.n_vars)), "empty")

@@ -16,14 +16,17 @@ from credtime.atlas.scan import Scan, nearest_labels
 from credtime.engine.contract import Hints
 from credtime.engine.neighbourhoods import Neighbourhoods
 from credtime.errors import InputError, listing
-from credtime.prepare.cells import GATHERED
+from credtime.numerics.groups import group_sums, renumbered
+from credtime.prepare.cells import GATHERED, Cells
 from credtime.prepare.coordinates import N_COMPONENTS
 from credtime.prepare.recipe import Preparation, Prepared
 from credtime.prepare.sampling import first_by_key
+from credtime.runtime.blocks import dense, squared
 
 Prepare: TypeAlias = Callable[[Preparation], Prepared]
 
 _ROUNDS = 4  # near relatives show as islands only once the components are free of far ones
+_REMOTE_BATCH = 0.5  # a squared distance, over that of a cell from the mean of its batch
 _LANDMARKS = 1000
 _ALONE = 0.75  # of the way to the nearest group: a cell with no other so near has no company
 
@@ -44,6 +47,11 @@ def select_cells(
 ) -> tuple[Prepared, Membership]:
     """The sample has no cell that is outside."""
     look = _look(prepare, wanted, hints, place_all)
+    if not place_all and _has_a_remote_batch(look.prepared.sample):
+        # Adjusting would move another tissue's sample onto the process, so islands are sought without it too.
+        among = _look(prepare, replace(look.wanted, adjust=""), hints, place_all).wanted.among
+        if among is not look.wanted.among:
+            look = _look(prepare, replace(look.wanted, among=among), hints, place_all)
     keys, among = look.prepared.cells.keys, _among(look.wanted, look.prepared)
     is_sampled = np.isin(np.arange(len(keys)), look.prepared.sample.position)
     states = rare_states(look.belonging, look.scan, look.is_large, among)
@@ -85,6 +93,20 @@ def _look(prepare: Prepare, wanted: Preparation, hints: Hints, place_all: bool) 
     sampled = len(sample) / _among(wanted, prepared).sum()
     favour = np.where((counts < ENOUGH_CELLS) & (sampled < 0.5), MOST_GATHERED * sampled / np.maximum(counts, 1), 0)
     return _Look(wanted, prepared, belonging, Scan.of(prepared.cells, belonging, favour), counts >= ENOUGH_CELLS)
+
+
+def _has_a_remote_batch(sample: Cells) -> bool:
+    """Whether the cells of some batch are, on average, about as far from the others as two cells are by noise."""
+    if not sample.design.size or not len(sample.genes):
+        return False
+    batch = renumbered(sample.nuisance)
+    counts = np.bincount(batch)
+    if not (is_large := (counts >= FEWEST_CELLS) & (counts < len(batch))).any():
+        return False
+    means = dense(group_sums(sample.matrix, batch)) / counts[:, None]
+    within = squared(sample.matrix).sum(dtype=float) / len(batch) - counts @ np.square(means).sum(axis=1) / len(batch)
+    distance = np.square(means - means[counts.argmax()]).sum(axis=1) - within / counts
+    return bool(distance[is_large].max() > _REMOTE_BATCH * within)
 
 
 def _among(wanted: Preparation, prepared: Prepared) -> Array:

@@ -59,7 +59,7 @@ def _best_markers(cells: Cells, groups: Sequence[Array], n_rivals: int) -> Array
 def labels_of(ends: Sequence[Terminal], labels: Array | None) -> list[str]:
     """The commonest of each one's last cells. If an earlier end has that, one that is mostly found on its own arm."""
     if labels is None:
-        return [""] * len(ends)
+        return [end.name or "" for end in ends]
     known = pd.Series(labels).dropna().astype(str)
     found: list[str] = []
     for end in ends:

@@ -61,16 +61,19 @@ class Belonging:
     def group(self, cells: Cells) -> Array:
         return nearest(_points(cells), self.centres, 1)[:, 0]
 
+    def other_half(self, cells: Cells) -> Array:
+        """The row of ``means`` with which each cell is compared."""
+        return 2 * self.group(cells) + 1 - _half(cells)
+
     def measures(self, cells: Cells) -> tuple[Array, Array]:
         """Cells × 2, in sd: how high the highest genes are, and how far off the cell lies. Also each one's group."""
-        points, group = _points(cells), self.group(cells)
+        points, half = _points(cells), self.other_half(cells)
+        group = half // 2
         indptr, indices, data = nonzeros(cells.matrix)
         indices = indices if cells.present.all() else cells.genes.astype(np.int32)[indices]
         noise = np.square(_ONE_COUNT * np.log1p(1 / cells.size), dtype=np.float32)
         highest = np.ones((len(cells), N_MARKERS), np.float32)  # a gene within one sd is no marker
-        _highest_squares(
-            indptr, indices, data, 2 * group + 1 - _half(cells), self.means, self.variances, noise, highest
-        )
+        _highest_squares(indptr, indices, data, half, self.means, self.variances, noise, highest)
         squares = [highest.mean(axis=1) + 1, np.square(points - self.centres[group]).sum(axis=1) + 1e-12]
         return (np.log(np.column_stack(squares)) / 2 - self.typical) / self.sd, group
 

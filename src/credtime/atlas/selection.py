@@ -7,18 +7,17 @@ from typing import TypeAlias
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.atlas.belonging import FEWEST_CELLS, STRANGE, STRAY, Belonging, strangeness
+from credtime.atlas.belonging import FEWEST_CELLS, STRAY, Belonging
 from credtime.atlas.droplets import SHALLOW, empty_groups
 from credtime.atlas.islands import find_islands, foreign_islands
 from credtime.atlas.membership import Membership
 from credtime.atlas.rare import ENOUGH_CELLS, MOST_GATHERED, rare_states
+from credtime.atlas.roots import require_company
 from credtime.atlas.scan import Scan, nearest_labels
 from credtime.engine.contract import Hints
 from credtime.engine.neighbourhoods import Neighbourhoods
-from credtime.errors import InputError, listing
 from credtime.numerics.groups import group_sums, renumbered
 from credtime.prepare.cells import GATHERED, Cells
-from credtime.prepare.coordinates import N_COMPONENTS
 from credtime.prepare.recipe import Preparation, Prepared
 from credtime.prepare.sampling import first_by_key
 from credtime.runtime.blocks import dense, squared
@@ -28,7 +27,6 @@ Prepare: TypeAlias = Callable[[Preparation], Prepared]
 _ROUNDS = 4  # near relatives show as islands only once the components are free of far ones
 _REMOTE_BATCH = 0.5  # a squared distance, over that of a cell from the mean of its batch
 _LANDMARKS = 1000
-_ALONE = 0.75  # of the way to the nearest group: a cell with no other so near has no company
 
 
 @dataclass(frozen=True)
@@ -67,7 +65,7 @@ def select_cells(
     for cells in hints.named:
         if cells.sum() < FEWEST_CELLS or membership.outside[cells].mean() > 0.5:
             membership = membership.keeping(cells)
-    _require_company(look, hints)
+    require_company(prepared.sample, look.belonging, hints, prepared.data.obs.index)
     sample = prepared.sample
     return prepared._replace(sample=sample.take(~membership.outside[sample.position])), membership
 
@@ -130,22 +128,3 @@ def _extended(prepared: Prepared, group: Array, is_marked: Array) -> Array:
         found = nearest_labels(prepared.cells, sample.coordinates[0][rows], is_marked[group[rows]])
     found[sample.position] = is_marked[group]
     return found
-
-
-def _require_company(look: _Look, hints: Hints) -> None:
-    """A root may lie far from every large group, but then other cells must lie with it."""
-    sample, names = look.prepared.sample, look.prepared.data.obs.index
-    for cells in hints.starts.values() or ([] if hints.root is None else [hints.root]):
-        measures = look.scan.measures[cells]
-        if len(measures) >= FEWEST_CELLS or strangeness(measures).min() + (measures[:, 1].min() > STRANGE) < STRAY:
-            continue
-        is_root, points = cells[sample.position], sample.coordinates[0][:, :N_COMPONENTS]
-        to_cell, to_group = (
-            np.linalg.norm(points[is_root][:, None] - others, axis=2).min()
-            for others in (points[~is_root], look.belonging.centres)
-        )
-        if to_cell > _ALONE * to_group:
-            raise InputError(
-                f"root: {listing(names[cells])} is a stray cell, unlike all the others, so no path leads from it. "
-                "Give a typical early cell, 'column=value' or a gene, or set place_all=True."
-            )

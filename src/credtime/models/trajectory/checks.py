@@ -35,7 +35,7 @@ def check_ring(ring: Ring | None, cycle: bool | None, may_loop: bool) -> tuple[b
 def check_shape(account: Account, branches: int | str, *, needs_a_root: bool) -> Diagnostics:
     plan, lineages = account.plan, account.labels.lineages
     findings = _describe(plan, lineages) + ([] if needs_a_root else _check_start(plan, lineages))
-    missed = [name for name, end in zip(account.left_out.index, plan.left_out, strict=True) if end.evidence >= 1]
+    missed = [name for name, end in zip(account.left_out.index, plan.left_out, strict=True) if end.support >= _SURE]
     if any(end.name for end in plan.ends):
         findings += _check_named(plan, missed)
     elif missed:

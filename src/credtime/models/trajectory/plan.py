@@ -133,6 +133,8 @@ def _plan_part(points: Array, genes: Genes, asked: Asked, rng: np.random.Generat
     found = search(points, genes, starts, paths, majority, rng, rough=asked.rough)
 
     count = _number_to_add(found, asked)
+    if not (count or found.given or _settled(found.tree, [], points, {}).joins.size):
+        count = 1  # the only thing found was a loop, too faint to outlast the fit
     merged, unfitted = _with_merged(
         asked, found, [end for end in found.ends[count:] if end.evidence >= TENTATIVE], points
     )

@@ -3,6 +3,8 @@
 import warnings
 from pathlib import Path
 
+import numpy as np
+
 import credtime as ct
 from credtime.store.migration import FORMAT_VERSION
 
@@ -14,6 +16,11 @@ def sample():
     ct.tl.trajectory(adata, cycle=True, key_added="cycle")
     last = adata.obs.groupby("true_branch", observed=True)["true_time"].idxmax().iloc[-2:]
     ct.tl.trajectory(adata, root=dict(zip(("one", "other"), last, strict=True)), key_added="graph")
+    adata.obs["hours"] = (adata.obs["true_time"] * 4).round() * 12
+    adata.layers["unspliced"] = np.random.default_rng(0).binomial(adata.to_df().to_numpy(int), 0.3).astype(np.float32)
+    ct.tl.trajectory(adata, root=root, capture_time="hours", key_added="timed")
+    ct.tl.direction(adata, time_key="timed")
+    del adata.layers["unspliced"]
     ct.tl.ouija(adata, genes=markers, root=root, key_added="ouija")
     ct.tl.pseudogp(adata, use_rep="pseudotime_pca", root=root, key_added="pseudogp")
     ct.tl.mfa(adata, root=root, inference="variational", key_added="mfa")

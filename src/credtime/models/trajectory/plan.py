@@ -187,6 +187,8 @@ def _settled(tree: Tree, numbers: Sequence[int], points: Array, held: Mapping[in
     """The tree of these paths alone. Laid out again from fitted paths, it finds its forks anew."""
     cloud = Cloud(points, np.zeros(points.shape[1]))
     for _ in range(2):
+        if not numbers and not tree.joins.size:
+            break
         tree = lay_out([tree.path(number) for number in numbers], tree.loops(), tree.states.covariance)
         own = tree.on & (tree.on.sum(axis=1, keepdims=True) == 1)
         tree = tree.fitted_to(cloud, [(cells, own[:, number]) for number, cells in held.items()])

@@ -25,7 +25,7 @@ def test_true_ranks_are_covered_by_default_and_not_as_published(model):
     model(adata, covariates="x", root=adata.uns["root"], published=True)
     assert covered(adata) < 0.92
     model(adata, covariates="x", root=adata.uns["root"])
-    assert 0.93 <= covered(adata) <= 0.98
+    assert 0.93 <= covered(adata) <= 0.99
 
 
 @pytest.mark.parametrize("model", [ct.tl.phenopath, ct.tl.cgplvm])

@@ -126,6 +126,7 @@ def _moments(logged: Block, group: Array, n_groups: int) -> tuple[Array, Array]:
     left = np.maximum(squares - sums * means, 0)
     pooled = left.sum(axis=0) / max(counts.sum() - n_groups, counts.sum() / 2)
     variances = (left + _POOLED_CELLS * pooled) / (np.maximum(counts - 1, 0) + _POOLED_CELLS)
+    variances += np.median(pooled) / 4 if pooled.size else 0  # a gene that is rarely seen has almost none
     return (means + centre).astype(np.float32), variances.astype(np.float32)
 
 

@@ -21,7 +21,8 @@ def empty_groups(sample: Cells, group: Array) -> Array:
     is_mostly_shallow = np.bincount(group, is_shallow) > np.bincount(group) / 2
     if not is_mostly_shallow.any() or is_mostly_shallow.all():
         return np.zeros(n_groups, bool)
-    counts = sparse.csr_array(sample.matrix).expm1() * (sample.size * (is_shallow == is_mostly_shallow[group]))[:, None]
+    weight = sample.size * (is_shallow == is_mostly_shallow[group])
+    counts = sparse.csr_array(sample.matrix, copy=True).expm1() * weight[:, None]
     sums = dense(group_sums(counts.tocsr(), 2 * group + np.arange(len(group)) % 2))
     sums = np.pad(sums, [(0, 2 * n_groups - len(sums)), (0, 0)])
     pooled = sums.sum(axis=0) / sums.sum()

@@ -102,7 +102,8 @@ def _has_a_remote_batch(sample: Cells) -> bool:
     if not (is_large := (counts >= FEWEST_CELLS) & (counts < len(batch))).any():
         return False
     means = dense(group_sums(sample.matrix, batch)) / counts[:, None]
-    within = squared(sample.matrix).sum(dtype=float) / len(batch) - counts @ np.square(means).sum(axis=1) / len(batch)
+    squares = np.ones(len(batch)) @ squared(sample.matrix)
+    within = (squares.sum() - counts @ np.square(means).sum(axis=1)) / len(batch)
     distance = np.square(means - means[counts.argmax()]).sum(axis=1) - within / counts
     return bool(distance[is_large].max() > _REMOTE_BATCH * within)
 

@@ -211,6 +211,7 @@ def csr(indptr: Array, indices: Array, data: Array, n_genes: int) -> Block:
 
 
 def squared(block: Block) -> Block:
+    """It shares the block's indices, so use it only in products: SciPy's ``sum`` may sort them in place."""
     if not sparse.issparse(block):
         return np.square(block)
     return csr(block.indptr, block.indices, np.square(block.data), block.shape[1])

@@ -12,6 +12,7 @@ from credtime.fit import ARBITRARY_DIRECTION, Diagnostics, Finding
 from credtime.models.trajectory.account import Account
 from credtime.models.trajectory.curves import arc_length
 from credtime.models.trajectory.fates import path_shares
+from credtime.models.trajectory.geodesics import Geodesics
 from credtime.models.trajectory.network import Network
 from credtime.models.trajectory.plan import MOST_LINEAGES, TENTATIVE, Plan, Terminal
 from credtime.models.trajectory.states import whitening
@@ -67,8 +68,8 @@ def require_own_arms(plan: Plan) -> None:
     for start, node, own in zip(plan.starts, skeleton.starts, part, strict=True):
         others = [other.name for other, its in zip(plan.starts, part, strict=True) if its == own and other is not start]
         arm = skeleton.segments[skeleton.leaving(node)[0]]
-        is_joined = len(skeleton.entering(arm.target)) > 1 and _lies_between(plan, start)
-        is_on_the_way = len(arm.path) == 2 and (meet_and_stop or is_joined)
+        is_joined = len(skeleton.entering(arm.target)) > 1
+        is_on_the_way = len(arm.path) == 2 and (meet_and_stop or (is_joined and _lies_between(plan, start)))
         if others and (start.evidence < TENTATIVE or is_on_the_way):
             raise InputError(
                 f"root: {start.name!r} is no start of its own: it lies on the path from {listing(others)}. "
@@ -77,10 +78,11 @@ def require_own_arms(plan: Plan) -> None:
 
 
 def _lies_between(plan: Plan, start: Terminal) -> bool:
-    """Whether another start is clearly farther from the firmest end than this one is."""
-    end = max(plan.ends, key=lambda each: each.evidence)
-    here, there, *starts = (plan.points[each.last].mean(axis=0) for each in (start, end, *plan.starts))
-    return any((there - here) @ (here - other) > -np.square(here - other).sum() / 4 for other in starts)
+    """Whether the way from another start to the firmest end passes this one."""
+    geodesics = Geodesics.of(plan.points, [each.last for each in plan.starts if each is not start])
+    way = geodesics.path_to_far_side(max(plan.ends, key=lambda each: each.evidence).last)
+    distance = np.linalg.norm(way - geodesics.smoothed[start.last].mean(axis=0), axis=1)
+    return bool(distance.min() < distance[0] / 3)
 
 
 def require_own_cells(plan: Plan, networks: Sequence[Network], weights: Sequence[Array]) -> None:

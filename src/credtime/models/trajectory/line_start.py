@@ -11,12 +11,12 @@ from credtime.engine.contract import Hints
 from credtime.engine.curve import spline_basis
 from credtime.engine.graph import Graph
 from credtime.errors import InputError
+from credtime.models.trajectory.breadth import Breadth
 from credtime.models.trajectory.capture import cloud_of
 from credtime.models.trajectory.line import Line, fit_line
 from credtime.models.trajectory.states import Cloud
 from credtime.numerics.circle import on_circle, phase
 from credtime.numerics.ranks import ranks
-from credtime.prepare.breadth import Breadth
 from credtime.prepare.cells import Cells
 from credtime.runtime.blocks import dense
 

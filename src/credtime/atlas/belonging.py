@@ -27,6 +27,7 @@ _POOLED_CELLS = 40  # the weight of a gene's overall variance in that of one gro
 _ONE_COUNT = 0.7  # of what one count adds to a log, taken as noise: a shallow cell has no strange genes for being so
 _LEAST_SD = np.array([0.12, 0.2])  # of each measure's log. In clean data, no cell is outside for being the rarest
 _REMOTE = 2.5
+_IGNORED = 1e6  # a variance
 _LEVELS = 1000  # of the fit's scores that are kept
 
 
@@ -51,6 +52,9 @@ class Belonging:
     def _of(cls, sample: Cells, centres: Array, is_usual: Array) -> "Belonging":
         half = 2 * nearest(_points(sample), centres, 1)[:, 0] + _half(sample)
         means, variances = _moments(sample.matrix, np.where(is_usual, half, 2 * len(centres)), 2 * len(centres))
+        is_set_aside = ~np.any([each.from_genes.any(axis=1) for each in sample.maps], axis=0)
+        if not is_set_aside.all():  # the groups cannot follow such genes, which are those of a cycle
+            variances[:, is_set_aside] = _IGNORED
         found = cls(centres, means, variances, np.zeros(2), np.ones(2), np.zeros(0))
         measures = found.measures(sample)[0]
         typical, upper = np.quantile(measures, [0.5, 0.84], axis=0)

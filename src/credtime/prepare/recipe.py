@@ -25,7 +25,7 @@ from credtime.prepare.values.expression import Expression
 from credtime.runtime.blocks import Block, Blocks, nonzeros
 from credtime.symbols import gene_symbols
 
-_PCA_VALUES = 3_500_000  # that are not zero. A deeper cell says more, so fewer are needed
+_PCA_VALUES = 5_000_000  # that are not zero. A deeper cell says more, so fewer are needed
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,8 @@ def rare_states(belonging: Belonging, scan: Scan, is_large: Array, is_eligible: 
     if len(rows) < ENOUGH_CELLS // 2 or scan.values.shape[1] < FEWEST_GENES_FOR_DEPTH or not is_large.any():
         return []
     above = excess(belonging, dense(scan.values[rows]), is_large)
+    # A marker that some large group has begun to express is that of a common lineage's last cells.
+    elsewhere = -excess(belonging, belonging.means.mean(axis=0), is_large) / 2
     high = np.maximum(above - _MARKED, 0)
     states, is_free = [], np.ones(len(rows), bool)
     for axis in leading_axes(high @ high.T, _MOST_STATES).T:
@@ -41,6 +43,6 @@ def rare_states(belonging: Belonging, scan: Scan, is_large: Array, is_eligible: 
                 break
         else:
             is_free[members] = False
-            if np.sort(above[members].mean(axis=0))[-N_MARKERS] > _MARKED:
+            if np.sort(above[members].mean(axis=0) - elsewhere)[-N_MARKERS] > _MARKED:
                 states.append(scan.suspects[rows[members]])
     return states

@@ -42,7 +42,7 @@ def halves() -> None:
         side = np.random.default_rng(0).permutation(adata.n_vars) % 2
         fits = [adata[:, side == 0].copy(), adata[:, side == 1].copy(), adata]
         for part in fits:
-            peers.credtime(part)
+            peers.credtime(part, place_all=True)
         a, b = (rank_draws(part.obsm["pseudotime_draws"]) for part in fits[:2])
         agree = np.abs(a.mean(axis=1) - b.mean(axis=1)) < 1.96 * np.sqrt(a.var(axis=1) + b.var(axis=1))
         widths = [rank_coverage(part.obsm["pseudotime_draws"], adata.obs["truth"])[1] for part in fits]

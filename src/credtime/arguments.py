@@ -1,6 +1,6 @@
 """Checks of plain arguments, which every public function words alike."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from numbers import Integral
 
 import numpy as np
@@ -26,3 +26,10 @@ def require_count(argument: str, value: object, fewest: int = 1, most: int | Non
 def require_choice(argument: str, value: object, choices: Collection[object]) -> None:
     if value not in list(choices):
         raise InputError(f"{argument}={value!r} is not one of {listing(choices)}.")
+
+
+def chosen_names(names: list[str], wanted: str | Sequence[str] | None, argument: str) -> list[str]:
+    chosen = names if wanted is None else as_names(wanted)
+    if not chosen or not set(chosen) <= set(names):
+        raise InputError(f"{argument}={wanted!r} is not among {listing(names)}.")
+    return chosen

@@ -15,8 +15,8 @@ from ._posterior import markers as markers
 from ._posterior import predictive as predictive
 from ._posterior import trace as trace
 from ._programmes import drivers as drivers
-from ._programmes import progression as progression
 from ._programmes import trend_groups as trend_groups
+from ._progression import progression as progression
 from ._switches import strength as strength
 from ._switches import switch_times as switch_times
 from ._tree import tree as tree

@@ -1,6 +1,5 @@
-"""The drivers of each fate, the groups of genes that move together, and where a condition moves the cells."""
+"""The drivers of each fate, and the groups of genes that move together."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,10 +7,7 @@ import pandas as pd
 from anndata import AnnData
 from matplotlib.axes import Axes
 
-from credtime.arguments import as_names
-from credtime.errors import InputError, listing
-from credtime.genes.core.null import LEVEL
-from credtime.labels import UNDECIDED
+from credtime.arguments import chosen_names
 from credtime.pl import _style as style
 from credtime.pl._gene_rows import height, name_rows, say_none
 from credtime.store.features import as_tested
@@ -50,9 +46,9 @@ def drivers(
     names = [str(name) for name in record["state"]["lineages"]]
     if fork is not None:
         forks = table.get("fork", pd.Series(dtype=object))
-        _chosen([name for name in forks.unique() if name], fork, "fork")
+        chosen_names([name for name in forks.unique() if name], fork, "fork")
         names = list(table["lineage"][forks == fork].unique())
-    shown = _chosen(names, lineages, "lineages")
+    shown = chosen_names(names, lineages, "lineages")
     axes = style.panels(len(shown), (2.7, height(most) * 0.9 + 0.03 * most), _MOST_COLUMNS, sharex=True)
     for ax, name in zip(axes, shown, strict=True):
         best = table[(table["lineage"] == name) & worth_showing(table)][:most]
@@ -94,7 +90,7 @@ def trend_groups(
     curves = record["curves"]
     if not len(curves):
         return [say_none(style.axes())]
-    shown = _chosen(list(curves["lineage"].astype(str).unique()), lineages, "lineages")
+    shown = chosen_names(list(curves["lineage"].astype(str).unique()), lineages, "lineages")
     time_key = read_settings(adata, record["settings"]["time_key"]).get("time_key", "time")
     symbols = symbols_of(adata.var, table["gene"])
     axes = style.panels(len(shown), (6.6, 3.0), 2)
@@ -110,46 +106,3 @@ def trend_groups(
         ax.set(xlabel=style.literal(time_key), ylabel="scaled expression")
         ax.set_title(style.literal(name), fontsize=10)
     return axes
-
-
-def progression(adata: AnnData, *, term: str | None = None, key: str = "progression", ax: Axes | None = None) -> Axes:
-    """Where along each lineage a condition gains cells or loses them. A filled point has q < 0.05.
-
-    Args:
-        adata: Data with a result of `progression`.
-        term: The term of its table to show. By default the first.
-        key: Where that result is.
-        ax: The axes to draw on.
-
-    Example:
-        >>> ct.tl.progression(adata, covariates="condition")
-        >>> ct.pl.progression(adata)
-    """
-    table, record = read_table(adata, key, "progression")
-    term = _chosen(list(table["term"].astype(str).unique()), term, "term")[0]
-    table = table[(table["measure"] == "density") & (table["term"] == term)]
-    if not len(table):
-        raise InputError(f"{key!r} has no stretches of time. Run ct.tl.progression again.")
-    ax = style.axes(ax)
-    names = [name for name in pd.unique(table["lineage"]) if name != UNDECIDED]
-    for name, rows in table.groupby("lineage", sort=False):
-        colour = style.colour(names.index(name)) if name in names else style.GREY
-        middle = (rows["start"] + rows["end"]) / 2
-        effect, lower, upper = (100 * rows[part] / rows["overall"] for part in ("effect", "lower", "upper"))
-        ax.vlines(middle, lower, upper, colour, linewidth=1, alpha=0.6)
-        ax.plot(middle, effect, color=colour, linewidth=1.5, label=style.literal(name))
-        filled = np.where(rows["qval"] < LEVEL, colour, "#FFFFFF")
-        ax.scatter(middle, effect, c=filled, edgecolors=colour, s=26, zorder=3)
-    ax.axhline(0, color=style.PALE, linewidth=0.8, zorder=0)
-    if len(names) > 1:
-        style.legend(ax, loc="upper left", bbox_to_anchor=(1, 1))
-    ax.set(xlabel=style.literal(record["settings"]["time_key"]), ylabel="cells gained or lost (% of the mean)")
-    ax.set_title(style.literal(re.sub(r"\[T\.(.*?)\]", r" = \1", term)), fontsize=10)
-    return ax
-
-
-def _chosen(names: list[str], wanted: str | Sequence[str] | None, argument: str) -> list[str]:
-    chosen = names if wanted is None else as_names(wanted)
-    if not chosen or not set(chosen) <= set(names):
-        raise InputError(f"{argument}={wanted!r} is not among {listing(names)}.")
-    return chosen

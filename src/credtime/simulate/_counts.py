@@ -1,5 +1,6 @@
 """UMI counts along a line, a tree or a loop."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -82,19 +83,17 @@ def counts(
         time = np.where(random.random(n_cells) < 0.9, clumps, time)
     branch, donor = random.integers(branches, size=n_cells), random.integers(donors, size=n_cells)
     size = np.exp(random.normal(0, depth_sd, n_cells))
-    var = _draw_genes(n_genes, dynamic, transient, branches, cycle, modules + on_off_modules, random)
+    var = draw_genes(n_genes, dynamic, transient, branches, cycle, modules + on_off_modules, random)
     graded = random.normal(0, 0.6, (n_cells, modules))
     is_on = random.random((n_cells, on_off_modules)) < 0.4
     activity = np.hstack([graded, 1.5 * is_on - 0.6])
     level = random.normal(np.log(mean_count), 1.0, (1, n_genes))
     shifts = random.normal(0, donor_sd if donors > 1 else 0, (donors, n_genes))
-    rates = _Rates(var, level + shifts, strength * random.uniform(0.6, 1.4, n_genes), split, branches)
-    chunks = np.array_split(np.arange(n_cells), n_cells * n_genes // _VALUES_AT_ONCE + 1)
+    rates = Rates(var, level + shifts, strength * random.uniform(0.6, 1.4, n_genes), split, branches)
 
     def measured(time: Array, size: Array) -> sparse.csr_matrix:
-        sample = partial(_sample, rates, time, branch, donor, size, activity, dispersion)
-        jobs = list(zip(chunks, random.spawn(len(chunks)), strict=True))
-        return sparse.vstack(list(in_parallel(sample, jobs)), format="csr")
+        log_rate = partial(rates.log_rate, time, branch, donor, activity)
+        return draw_counts(log_rate, size, n_genes, dispersion, random)
 
     names = pd.Categorical.from_codes(donor, [f"donor{i}" for i in range(donors)])
     truth = {"true_time": time, "true_branch": branch, "true_size": size, "donor": names}
@@ -104,7 +103,7 @@ def counts(
     return adata
 
 
-def _draw_genes(
+def draw_genes(
     n_genes: int,
     dynamic: float,
     transient: float,
@@ -133,7 +132,9 @@ def _draw_genes(
 
 
 @dataclass(frozen=True)
-class _Rates:
+class Rates:
+    """Each gene's mean in a cell of typical depth."""
+
     var: pd.DataFrame
     level: Array  # donors × genes, in logs
     change: Array
@@ -143,6 +144,13 @@ class _Rates:
     def leaves(self, branch: Array) -> Array:
         """When each lineage leaves the first. The last fork comes at most halfway from the first to the end."""
         return self.split + (1 - self.split) * np.maximum(branch - 1, 0) * 0.5 / max(self.branches - 2, 2)
+
+    def log_rate(self, time: Array, branch: Array, donor: Array, activity: Array, cells: Array) -> Array:
+        """Of the cells at these positions. ``activity`` is cells × modules."""
+        result = self.log_change(time[cells], branch[cells]) + self.level[donor[cells]]
+        module = self.var["module"].to_numpy()
+        result[:, module >= 0] += activity[cells][:, module[module >= 0]]
+        return result
 
     def log_change(self, time: Array, branch: Array) -> Array:
         """Each gene's course, in log units, for cells × genes."""
@@ -165,21 +173,18 @@ class _Rates:
         return result
 
 
-def _sample(
-    rates: _Rates,
-    time: Array,
-    branch: Array,
-    donor: Array,
-    size: Array,
-    activity: Array,
-    dispersion: float,
-    job: tuple[Array, np.random.Generator],
+def draw_counts(
+    log_rate: Callable[[Array], Array], size: Array, n_genes: int, dispersion: float, random: np.random.Generator
 ) -> sparse.csr_matrix:
-    cells, random = job
-    log_rate = rates.log_change(time[cells], branch[cells]) + rates.level[donor[cells]]
-    module = rates.var["module"].to_numpy()
-    log_rate[:, module >= 0] += activity[cells][:, module[module >= 0]]
-    rate = np.exp(log_rate) * size[cells, None]
-    if dispersion > 0:
-        rate *= random.gamma(1 / dispersion, dispersion, rate.shape)
-    return sparse.csr_matrix(random.poisson(rate).astype(np.float32))
+    """Negative binomial counts, a block of cells at a time, so that only the sparse result is ever held whole."""
+
+    def draw(job: tuple[Array, np.random.Generator]) -> sparse.csr_matrix:
+        cells, random = job
+        rate = np.exp(log_rate(cells)) * size[cells, None]
+        if dispersion > 0:
+            rate *= random.gamma(1 / dispersion, dispersion, rate.shape)
+        return sparse.csr_matrix(random.poisson(rate).astype(np.float32))
+
+    chunks = np.array_split(np.arange(len(size)), len(size) * n_genes // _VALUES_AT_ONCE + 1)
+    jobs = list(zip(chunks, random.spawn(len(chunks)), strict=True))
+    return sparse.vstack(list(in_parallel(draw, jobs)), format="csr")

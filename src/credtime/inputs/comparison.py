@@ -11,9 +11,9 @@ from credtime.errors import InputError, listing
 from credtime.genes.analyses import Question
 from credtime.genes.core.samples import Samples
 from credtime.inputs.gene_tests import timed_design
-from credtime.inputs.samples import Grouping, groupings, is_nested, replicate_columns
+from credtime.inputs.samples import Grouping, groupings, is_nested, nested_columns, replicate_columns
 from credtime.numerics.groups import group_means, indicator, renumbered
-from credtime.prepare.formula.design import Design, Formula, groups
+from credtime.prepare.formula.design import Design, Formula, columns_read, groups
 from credtime.runtime.blocks import dense
 
 _MOST_CONDITIONS = 12
@@ -134,6 +134,12 @@ def _usual_replicates(obs: pd.DataFrame, terms: Design, known: Array, time: Arra
             grouping.n_groups >= _FEWEST_PAIRED or is_nested(grouping.groups.codes, condition)
         ):
             return grouping
+    # Where each donor has a value of its own, such as an age, there are no more donors than conditions.
+    fewest = min(condition.max() + 2, max(len(terms.names) + 2, _FEWEST_DONORS_AS_TIMES))
+    for grouping in nested_columns(obs, condition, time, fewest):
+        counts = (_donors_of_levels(grouping.groups.codes, obs[name]) for name in terms.levels)
+        if grouping.name not in columns_read(obs, terms.formula, "covariates") and all(n.min() > 1 for n in counts):
+            return grouping
     # One donor for each condition is no reason to count cells: it is refused.
     alone = (g for g in candidates if g.kind == "donor" and g.name not in terms.formula)
     return next((grouping for grouping in alone if is_nested(grouping.groups.codes, condition)), None)
@@ -147,7 +153,7 @@ def _require_replicates(comparison: Comparison, obs: pd.DataFrame) -> None:
         "replicates, for a result that holds for these donors only."
     )
     for name in comparison.covariates.levels:
-        n_donors = pd.Series(donor).groupby(obs[name].astype(str).to_numpy()).nunique()
+        n_donors = _donors_of_levels(donor, obs[name])
         if n_donors.min() < 2:
             raise InputError(
                 f"The condition {listing(n_donors.index[n_donors < 2])} in {name!r} has one donor in {key!r}, which is "
@@ -156,6 +162,10 @@ def _require_replicates(comparison: Comparison, obs: pd.DataFrame) -> None:
     intercepts = dense(indicator(samples.blocks(np.arange(len(samples.covariates)))))
     if donor.max() < 1 or len(intercepts) <= np.linalg.matrix_rank(np.hstack([intercepts, samples.covariates])):
         raise InputError(f"sample_key={key!r} has {donor.max() + 1} donor(s), too few to be the replicates. {advice}")
+
+
+def _donors_of_levels(donor: Array, levels: pd.Series) -> pd.Series:
+    return pd.Series(donor).groupby(levels.astype(str).to_numpy()).nunique()
 
 
 def _rounded(matrix: Array, known: Array, levels: int) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from credtime.arrays import Array
+from credtime.numerics.groups import group_means
 from credtime.prepare.formula.grammar import MOST_COLUMNS, quote
 from credtime.prepare.formula.transforms import as_groups, with_missing
 
@@ -49,7 +50,7 @@ def batch_columns(obs: pd.DataFrame) -> list[Grouping]:
     return chosen
 
 
-def replicate_columns(obs: pd.DataFrame, covariates: Array) -> list[Grouping]:
+def replicate_columns(obs: pd.DataFrame, covariates: Array, n_terms: int | None = None) -> list[Grouping]:
     """What can serve as the replicates of a design's matrix, best first.
 
     A column that only restates the condition cannot, and nor can batches that are shared between conditions.
@@ -59,10 +60,32 @@ def replicate_columns(obs: pd.DataFrame, covariates: Array) -> list[Grouping]:
     for grouping in groupings(obs):
         codes = grouping.groups.codes
         n_samples = len(pd.unique(condition * grouping.n_groups + codes))
-        restates = n_samples <= covariates.shape[1] + 1
+        restates = n_samples <= (n_terms or covariates.shape[1]) + 1
         if not restates and (grouping.kind != "batch" or is_nested(codes, condition)):
             found.append(grouping)
     return sorted(found, key=lambda grouping: (list(_WORDS).index(grouping.kind), -grouping.n_groups))
+
+
+def nested_columns(obs: pd.DataFrame, condition: Array, time: Array, fewest: int) -> list[Grouping]:
+    """Columns of any name that divide each condition into groups of its own, as donors and guides do; finest first.
+
+    So does a label such as "Beta_treated", but its groups lie at different times, where replicates overlap.
+    """
+    timed = np.isfinite(time)
+
+    def scatter(codes: Array) -> float:
+        return float(np.square(time[timed] - group_means(time[timed, None], codes[timed])[codes[timed], 0]).sum())
+
+    found = []
+    for name in obs.columns[~obs.columns.duplicated(keep=False)]:
+        values = obs[name]
+        if not _holds_labels(values) or not fewest <= values.nunique() <= len(obs) / _FEWEST_IN_A_BATCH:
+            continue
+        grouping = _grouping(str(name), "donor", values)
+        codes = grouping.groups.codes.astype(np.intp)
+        if is_nested(codes, condition) and scatter(codes) > scatter(condition) / 2:
+            found.append(grouping)
+    return sorted(found, key=lambda grouping: -grouping.n_groups)
 
 
 def is_nested(inner: Array, outer: Array) -> bool:
@@ -77,12 +100,7 @@ def groupings(obs: pd.DataFrame) -> list[Grouping]:
     for name in obs.columns[~obs.columns.duplicated(keep=False)]:
         if not (kind := grouping_kind(str(name))) or not _holds_labels(values := obs[name]):
             continue
-        term = quote(str(name))
-        if values.isna().any():
-            term = f"or_missing({term})"
-        elif values.dtype.kind in "fiu":
-            term = f"C({term})"
-        grouping = Grouping(str(name), kind, with_missing(as_groups(values)), term)
+        grouping = _grouping(str(name), kind, values)
         if 2 <= grouping.n_groups <= len(obs) / 2:
             found.append(grouping)
     return found
@@ -96,7 +114,18 @@ def grouping_kind(name: str) -> str | None:
     return next((kind for kind, pattern in _NAMES.items() if pattern.search(words)), None)
 
 
+def _grouping(name: str, kind: str, values: pd.Series) -> Grouping:
+    term = quote(name)
+    if values.isna().any():
+        term = f"or_missing({term})"
+    elif values.dtype.kind in "fiu":
+        term = f"C({term})"
+    return Grouping(name, kind, with_missing(as_groups(values)), term)
+
+
 def _holds_labels(values: pd.Series) -> bool:
+    if values.dtype.kind == "O" and not isinstance(values.dtype, pd.CategoricalDtype):
+        return all(map(pd.api.types.is_scalar, values.iloc[:100]))
     if values.dtype.kind != "f":
         return values.dtype.kind != "b"
     numbers = values.dropna().to_numpy(float)

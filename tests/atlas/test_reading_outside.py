@@ -267,6 +267,8 @@ def test_a_merged_lineage_holds_the_cells_of_both_ends(shared):
     ct.tl.trajectory(adata, root="cell_type=Ductal")
     ends = adata.uns["pseudotime"]["ends"].rename({"Alpha": "Islet", "Beta": "Islet"})
     ct.tl.trajectory(adata, root="cell_type=Ductal", ends=ends, key_added="merged")
+    assert adata.uns["merged"]["tree"].index.isin(["Islet", "Delta", "Epsilon"]).sum() == 3
     for name in ("Alpha", "Beta"):
-        fates = adata.obsm["merged_fates"][adata.obs["pseudotime_lineage"] == name]
-        assert (fates["Islet"] > 0.5).mean() > 0.7
+        cells = adata.obs["pseudotime_lineage"] == name
+        assert (adata.obsm["merged_fates"]["Islet"][cells] > 0.5).mean() > 0.9
+        assert (adata.obs["merged_segment"][cells] == "Islet").mean() > 0.9

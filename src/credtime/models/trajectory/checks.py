@@ -88,21 +88,22 @@ def _lies_between(plan: Plan, start: Terminal) -> bool:
 def require_own_cells(plan: Plan, networks: Sequence[Network], weights: Sequence[Array]) -> None:
     """A named end must be a lineage of its own, and hold its own cells. ``weights`` are each fold's p(state | cell)."""
     ends, by_end = plan.ends, np.eye(len(plan.ends))[plan.skeleton.route_ends]
-    named = [(lineage, end) for lineage, end in enumerate(ends) if end.name is not None]
+    named = [end for end in ends if end.name is not None]
     folds = list(zip(networks, weights, strict=True))
-    for lineage, end in named:
+    for end in named:
         apart = np.mean([_apart(*fold, end.last, [other.last for other in ends]) for fold in folds], axis=0)
-        apart[lineage] = np.inf
+        apart[[other.name == end.name for other in ends]] = np.inf
         if apart.min() < _ONE_END and (twin := ends[apart.argmin()].name):
             raise InputError(f"ends: {end.name!r} and {twin!r} are one end: their cells are alike. Leave one out.")
-    for lineage, end in named:
+    for end in named:
         fates = np.mean([each[end.last] @ path_shares(network) @ by_end for network, each in folds], axis=0)
         votes = np.bincount(fates.argmax(axis=1), minlength=len(ends)) / len(fates)
-        if votes[lineage] < 0.5:
-            rival = ends[int(np.argmax(votes - np.eye(len(ends))[lineage]))].name or "another end"
+        is_own = np.array([other.name == end.name for other in ends])
+        if votes[is_own].sum() < 0.5:
+            rival = ends[int(np.argmax(votes - is_own))].name or "another end"
             raise InputError(
-                f"ends: {end.name!r} is no end of its own. Only {votes[lineage]:.0%} of its cells lead to it, and "
-                f"others lie on the way to {rival!r}. Leave it out, or name only its most mature cells."
+                f"ends: {end.name!r} is no end of its own. Only {votes[is_own].sum():.0%} of its cells lead to it, "
+                f"and others lie on the way to {rival!r}. Leave it out, or name only its most mature cells."
             )
 
 

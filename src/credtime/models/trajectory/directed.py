@@ -19,6 +19,7 @@ from credtime.models.trajectory.capture import CAPTURE, capture_ranks
 from credtime.models.trajectory.checks import require_own_arms
 from credtime.models.trajectory.directed_fit import DirectedFit, on_the_clock
 from credtime.models.trajectory.fitted import FittedTrajectory
+from credtime.models.trajectory.merging import Merged
 from credtime.models.trajectory.model import PlannedHints, Trajectory
 from credtime.models.trajectory.names import labels_of, name_groups
 from credtime.models.trajectory.plan import Terminal
@@ -74,17 +75,18 @@ class Directed(Trajectory):
         planned: DirectedHints = hints[0]
         fitted = super().reconcile(fits, [self._knowing_all(cells) for cells in folds], hints)
         found, account = list(planned.found), dict(fitted.account)
+        skeleton = None if planned.plan is None else Merged.of(planned.plan).plan.skeleton
         if fitted.closed and self.capture is None and (turn := self._turn(fitted, folds)):
             fitted = fitted if turn > 0 else fitted.reversed()
             found.append(Finding("note", "direction", "The unspliced counts set which way round the cells go."))
         if self.learnt is not None:
             account["ages"] = self.learnt.ages.to_state()
-            if planned.plan is not None and fitted.lineages:
-                account |= on_the_clock(fitted, folds[0].without(None), self.learnt.ages, planned.plan.skeleton)
+            if skeleton is not None and fitted.lineages:
+                account |= on_the_clock(fitted, folds[0].without(None), self.learnt.ages, skeleton)
         directed = DirectedFit(fitted.fits, account, fitted.diagnostics + Diagnostics(found, {}))  # type: ignore[arg-type]
         directed.layers, directed.learnt = self.layers, self.learnt
         directed.directed = directed.diagnostics.has("direction") if fitted.closed else bool(found)
-        directed.skeleton = None if planned.plan is None else planned.plan.skeleton
+        directed.skeleton = skeleton
         return directed
 
     def _planned(self, folds: Sequence[Cells], hints: Hints, rng: np.random.Generator) -> DirectedHints:

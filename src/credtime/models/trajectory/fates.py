@@ -27,13 +27,15 @@ class Branching:
     leanings: Array  # (1 + coordinates) × routes: the log odds of each for a cell that is not
     segment: Array  # of each state, in the table of edges
     baseline: Array | None = None  # states × routes: a factor on those odds. Results before format 3 have none
+    pooled: Array | None = None  # those routes × the fit's, where a lineage has several arms
 
     def fates(self, weights: Array, points: Array) -> Array:
         bound = weights @ self.bound
         log_odds = (self.leanings[1:].T @ points.T).T + self.leanings[0]  # NumPy is slow on short rows
         if self.baseline is not None:
             log_odds += np.log(weights @ self.baseline + 1e-30)
-        return bound + normalise(log_odds)[0] * np.maximum(1 - bound.sum(axis=1, keepdims=True), 0)
+        fates = bound + normalise(log_odds)[0] * np.maximum(1 - bound.sum(axis=1, keepdims=True), 0)
+        return fates if self.pooled is None else fates @ self.pooled
 
 
 def route_shares(network: Network) -> Array:

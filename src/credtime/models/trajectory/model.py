@@ -24,6 +24,7 @@ from credtime.models.trajectory.gaps import check_gaps
 from credtime.models.trajectory.guide import Guide
 from credtime.models.trajectory.line import Line
 from credtime.models.trajectory.line_start import find_line, turned_alike, weighted_graph
+from credtime.models.trajectory.merging import Merged
 from credtime.models.trajectory.names import Names
 from credtime.models.trajectory.network import Network, fit_network
 from credtime.models.trajectory.plan import Asked, Plan, make_plan, pooled_points
@@ -114,7 +115,8 @@ class Trajectory(Model):
             tables = {"lineages": [], "edges": single_edge(ROOT, "loop")}
             return FittedTrajectory(_one_phase(fits, folds, planned), tables, found)
         checks.require_own_arms(plan)
-        account = Account(plan, folds[0].without(None), planned, self.names)
+        merged = Merged.of(plan)
+        account = Account(merged.plan, folds[0].without(None), planned, self.names)
         found = checks.check_shape(account, self.branches, needs_a_root=planned.stand_in and not planned.ends)
         found += check_gaps(plan, vouched=bool(planned.ends) or planned.capture is not None or self.branches == 1)
         if plan.skeleton.shape != "graph":
@@ -128,7 +130,9 @@ class Trajectory(Model):
         networks = [fit.network for fit in fits]
         checks.require_own_cells(plan, networks, [fit.of_sample for fit in fits])
         shares = np.mean([route_shares(network) for network in networks], axis=0)
-        return FittedTrajectory(fits, account.tables(node_times(networks, [fit.clock for fit in fits]), shares), found)
+        times = node_times(networks, [fit.clock for fit in fits])
+        fits = [replace(fit, branching=merged.branching(fit.branching)) for fit in fits]
+        return FittedTrajectory(fits, account.tables(times[merged.nodes], merged.shares(shares)), found)
 
     @classmethod
     def restore(cls, state: State) -> FittedTrajectory:

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
-from itertools import compress
+from functools import cache, reduce
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -14,7 +14,7 @@ from credtime.models.trajectory.geodesics import Geodesics, medoid
 from credtime.models.trajectory.kinship import with_clades
 from credtime.models.trajectory.parts import find_parts
 from credtime.models.trajectory.pruning import End, Genes
-from credtime.models.trajectory.search import Search, search, shares_held
+from credtime.models.trajectory.search import Search, search
 from credtime.models.trajectory.skeleton import Skeleton, skeleton_of
 from credtime.models.trajectory.states import Cloud, squared_norms
 from credtime.models.trajectory.tree import Tree, lay_out
@@ -25,7 +25,6 @@ from credtime.runtime.blocks import Block, take_rows
 MOST_LINEAGES = 64
 TENTATIVE = 0.8  # the evidence from which an end is a candidate, and is fitted if the user asks for more lineages
 _LOOP_MAJORITY = 0.85  # of the repeats must find a loop, unless the genes show it too
-_MERGED = 0.2  # of a named end's cells: another end with as many is part of it
 _SUPPORT_SLOPE = 5.0  # of the log odds that an end is real, against its log evidence
 
 
@@ -46,6 +45,14 @@ class Terminal:
     @property
     def support(self) -> float:
         return float(expit(_SUPPORT_SLOPE * np.log(self.evidence + 1e-9)))
+
+
+class _Arm(NamedTuple):
+    """A path that the user named. A lineage that spans several ends has an arm to each."""
+
+    name: str
+    cells: Array
+    end: End
 
 
 @dataclass(frozen=True)
@@ -120,32 +127,21 @@ def make_plan(points: Array, logged: Block, asked: Asked, rng: np.random.Generat
 
 
 def _plan_part(points: Array, genes: Genes, asked: Asked, rng: np.random.Generator) -> Plan:
-    """The search runs from the first start. The other starts, and the named ends, are paths that it must keep."""
     (first, root), *others = asked.starts.items()
-    named = [*others, *asked.ends.items()]
-    paths = []
-    if named:
-        geodesics = Geodesics.of(points, [root])
-        paths = [geodesics.path_to(medoid(geodesics.smoothed, cells)) for _, cells in others]
-        paths += [geodesics.path_to_far_side(cells) for cells in asked.ends.values()]
-    starts = np.array([medoid(points, cells) for cells in asked.starts.values()])
-    majority = (0.5 if asked.has_ring else _LOOP_MAJORITY) if asked.may_loop else None
-    found = search(points, genes, starts, paths, majority, rng, rough=asked.rough)
-
+    found, arms = _search_for(asked, points, genes, rng)
     count = _number_to_add(found, asked)
-    if not (count or found.given or _settled(found.tree, [], points, {}).joins.size):
+    if not (count or arms or _settled(found.tree, [], points, {}).joins.size):
         count = 1  # the only thing found was a loop, too faint to outlast the fit
-    merged, unfitted = _with_merged(
-        asked, found, [end for end in found.ends[count:] if end.evidence >= TENTATIVE], points
-    )
-    named = [*others, *merged.items()]
-    given = [Terminal(cells, end.evidence, 0, name) for (name, cells), end in zip(named, found.given, strict=True)]
+    unfitted = [end for end in found.ends[count:] if end.evidence >= TENTATIVE]
+    given = [Terminal(cells, end.evidence, 0, name) for name, cells, end in arms]
     chosen = sorted(found.ends[:count], key=lambda end: -len(end.cells))
-    held = {len(others) + number: cells for number, cells in enumerate(merged.values())}
-    tree = _settled(found.tree, [end.number for end in found.given + chosen], points, held)
+    held = {number: arm.cells for number, arm in enumerate(arms) if number >= len(others)}
+    tree = _settled(found.tree, [arm.end.number for arm in arms] + [end.number for end in chosen], points, held)
     skeleton = skeleton_of(tree, len(others))
     if asked.clades:
-        skeleton = with_clades(skeleton, [frozenset(map(list(asked.ends).index, clade)) for clade in asked.clades])
+        names = [arm.name for arm in arms]
+        clades = [frozenset(np.flatnonzero(np.isin(names, clade)).tolist()) for clade in asked.clades]
+        skeleton = with_clades(skeleton, clades)
 
     def terminal(end: End) -> Terminal:
         return Terminal(end.last, end.evidence, len(end.cells) / len(found.sample), arm=end.cells)
@@ -155,24 +151,49 @@ def _plan_part(points: Array, genes: Genes, asked: Asked, rng: np.random.Generat
         place = skeleton.segments[skeleton.entering(node)[0]].path[-2 if node in skeleton.returns else -1]
         ends.append(Terminal(np.argsort(squared_norms(points - place))[: len(points) // 50 + 3], np.inf))
     left_out = [terminal(end) for end in unfitted]
-    counts = np.array([len(asked.ends) + sum(end.evidence >= 1 for end in each.ends) for each in found.repeats])
+    counts = np.array([sum(end.evidence >= 1 for end in each.ends) + len(each.given) for each in found.repeats])
+    counts -= len(others)
     given.insert(0, Terminal(root, np.inf, 0, first))
     support = _segment_support(skeleton, ends, found, points)
-    return Plan(points, skeleton, tree.states.covariance, given[: len(starts)], ends, left_out, counts, support)
+    return Plan(points, skeleton, tree.states.covariance, given[: len(asked.starts)], ends, left_out, counts, support)
 
 
-def _with_merged(asked: Asked, found: Search, unfitted: list[End], points: Array) -> tuple[dict[str, Array], list[End]]:
-    """A named end may span several. It then holds the cells of all, and those are no longer left out."""
-    ends, named = dict(asked.ends), found.given[len(found.given) - len(asked.ends) :]
-    for (name, cells), own in zip(asked.ends.items(), named, strict=True):
-        sampled = found.sample[nearest(points[cells], points[found.sample], 1)[:, 0]]
-        is_merged = shares_held([sampled], unfitted, len(points))[0] >= _MERGED if unfitted else np.zeros(0, bool)
-        if is_merged.any():
-            ends[name] = np.unique(
-                np.concatenate([cells, *(end.cells for end in [own, *compress(unfitted, is_merged)])])
-            )
-            unfitted = list(compress(unfitted, ~is_merged))
-    return ends, unfitted
+def _search_for(asked: Asked, points: Array, genes: Genes, rng: np.random.Generator) -> tuple[Search, list[_Arm]]:
+    """The search from the first start, and the arms that were named: to the other starts, and then to the ends.
+
+    Where the search finds all the named ends by itself, they keep its paths, so a corrected fit is like the first.
+    """
+    (_, root), *others = asked.starts.items()
+    starts = np.array([medoid(points, cells) for cells in asked.starts.values()])
+    majority = (0.5 if asked.has_ring else _LOOP_MAJORITY) if asked.may_loop else None
+    geodesics = cache(lambda: Geodesics.of(points, [root]))
+    paths = [geodesics().path_to(medoid(geodesics().smoothed, cells)) for _, cells in others]
+    found = search(points, genes, starts, paths, majority, rng, rough=asked.rough)
+    reached = _reached(asked.ends, found, points)
+    if not all(reached.values()):
+        paths += [geodesics().path_to_far_side(cells) for cells in asked.ends.values()]
+        found = search(points, genes, starts, paths, majority, rng, rough=asked.rough)
+        further = _reached(asked.ends, found, points)
+        reached = {name: [own, *further[name]] for name, own in zip(further, found.given[len(others) :], strict=True)}
+
+    arms = [_Arm(name, cells, end) for (name, cells), end in zip(others, found.given, strict=False)]
+    for name, ends in reached.items():
+        cells, tips = asked.ends[name], np.array([points[end.last].mean(axis=0) for end in ends if end.n_last])
+        tip = nearest(points[cells], tips, 1)[:, 0] if len(tips) == len(ends) else np.zeros(len(cells), int)
+        arms += [_Arm(name, cells[tip == number], ends[number]) for number in np.unique(tip)]
+    taken = {arm.end.number for arm in arms}
+    return replace(found, ends=[end for end in found.ends if end.number not in taken]), arms
+
+
+def _reached(named: Mapping[str, Array], found: Search, points: Array) -> dict[str, list[End]]:
+    """For each name, the search's ends that are its own: most of their last cells have it, or most of its are those."""
+    reached: dict[str, list[End]] = {name: [] for name in named}
+    sampled = [np.unique(found.sample[nearest(points[cells], points[found.sample], 1)]) for cells in named.values()]
+    for end in found.ends if named else ():
+        shared = [np.isin(cells, end.last).sum() / min(len(cells), end.n_last) for cells in sampled]
+        if end.evidence >= TENTATIVE and max(shared) >= 0.5:
+            reached[list(named)[np.argmax(shared)]].append(end)
+    return reached
 
 
 def _number_to_add(found: Search, asked: Asked) -> int:

@@ -52,7 +52,7 @@ def select_cells(
             look = _look(prepare, replace(look.wanted, among=among), hints, place_all)
     keys, among = look.prepared.cells.keys, _among(look.wanted, look.prepared)
     is_sampled = np.isin(np.arange(len(keys)), look.prepared.sample.position)
-    states = rare_states(look.belonging, look.scan, look.is_large, among)
+    states = [] if is_sampled[among].all() else rare_states(look.belonging, look.scan, look.is_large, among)
     if states := [cells for cells in states if is_sampled[cells].sum() < min(ENOUGH_CELLS, len(cells) / 2)]:
         gathered = np.concatenate([cells[first_by_key(keys[cells], MOST_GATHERED)] for cells in states])
         gathered = gathered[~is_sampled[gathered]]

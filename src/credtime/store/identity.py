@@ -119,11 +119,11 @@ def absent_routes(adata: AnnData, key: str, record: Record, known: Array) -> tup
     else:
         is_whole = record.get("n_cells") == known.sum() and not record["settings"].get("projected")
         needed = 0 if is_whole else 1 if record.get("n_cells") is None else _FEWEST_ON_A_LINEAGE
-    is_absent = (count_decided(fates[known]) < needed) & (fates.shape[1] > 1)
+    is_absent = (count_decided(fates, known) < needed) & (fates.shape[1] > 1)
     if routes is None:
         return tuple(map(str, fates.columns[is_absent]))
     lineage = record["state"]["route_ends"]
-    is_bare = count_decided(routes[known]) < np.minimum(record["decided"]["n_on_routes"] / 2, _FEWEST_ON_A_LINEAGE)
+    is_bare = count_decided(routes, known) < np.minimum(record["decided"]["n_on_routes"] / 2, _FEWEST_ON_A_LINEAGE)
     has_another = np.bincount(lineage, ~is_bare)[lineage] > 0
     return tuple(map(str, routes.columns[is_absent[lineage] | (is_bare & has_another)]))
 

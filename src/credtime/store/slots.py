@@ -92,8 +92,8 @@ def decided_lineages(fates: pd.DataFrame) -> pd.Categorical:
     return pd.Categorical.from_codes(codes + is_outside, [*fates.columns, *others])
 
 
-def count_decided(fates: pd.DataFrame) -> Array:
-    return np.count_nonzero(fates.to_numpy() >= DECIDED, axis=0)
+def count_decided(fates: pd.DataFrame, among: Array | bool = True) -> Array:
+    return np.array([np.count_nonzero((column >= DECIDED) & among) for column in fates.to_numpy().T], int)
 
 
 def resting_on(adata: AnnData, key: str) -> Iterator[str]:

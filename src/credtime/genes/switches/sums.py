@@ -47,14 +47,31 @@ class Axis:
         left = np.minimum(position.astype(np.int32), len(self.knots) - 2)
         return left, position - left
 
-    def products(self, time: Array, columns: Array) -> tuple[Array, Array]:
-        """With H these times' weights on the knots: the diagonal of HᵀH and the band beside it, and Hᵀ·columns."""
-        left, later = self.locate(time)
+    def products(self, left: Array, later: Array, columns: Array) -> tuple[Array, Array]:
+        """With H the weights of `locate` on the knots: the diagonal of HᵀH and the band beside it, and Hᵀ·columns."""
         size = len(self.knots)
         entries = np.column_stack([1 - later, later]).ravel(), np.column_stack([left, left + 1]).ravel()
         hats = sparse.csc_array((*entries, 2 * np.arange(len(left) + 1)), shape=(size, len(left)))
         beside = np.bincount(left, later * (1 - later), size)
         return np.array([np.bincount(entries[1], entries[0] ** 2, size), beside]), hats @ columns
+
+
+class _Located(NamedTuple):
+    """Each fold's axis, and folds × cells of what `Axis.locate` gives."""
+
+    axes: Sequence[Axis]
+    left: Array
+    later: Array
+
+    @classmethod
+    def of(cls, times: Times, n_knots: int, exact_up_to: int) -> "_Located":
+        def of_fold(fold: int) -> tuple[Axis, Array, Array]:
+            time = times.time[:, fold]
+            axis = Axis.of(time[times.group[:, fold] >= 0], n_knots, exact_up_to)
+            return axis, *axis.locate(time)
+
+        axes, left, later = zip(*in_parallel(of_fold, range(times.time.shape[1])), strict=True)
+        return cls(axes, np.array(left), np.array(later))
 
 
 class KnotLayout(NamedTuple):
@@ -107,9 +124,8 @@ def sum_along_time(values: Blocks, layout: KnotLayout) -> list[Track]:
     if len(times.time) <= exact_up_to and len(times.time) <= 2 * len(np.unique(times.time[:, 0])):
         track = partial(_on_cells, dense(values.load()))  # their sums would be larger than the values
     else:
-        by_fold = zip(times.time.T, times.group.T, strict=True)
-        axes = [Axis.of(time[group >= 0], n_knots, exact_up_to) for time, group in by_fold]
-        track = partial(_on_knots, _interval_sums(values, axes, layout), axes)
+        located = _Located.of(times, n_knots, exact_up_to)
+        track = partial(_on_knots, _interval_sums(values, located, layout), located)
 
     def of_class(fold: int, lineage: int) -> Track:
         genes = np.flatnonzero((times.fold_of_gene == fold) & (layout.lineage_of_gene == lineage))
@@ -135,10 +151,12 @@ def _on_cells(values: Array, layout: KnotLayout, fold: int, genes: Array, cells:
     return Track(fold, genes, *knots, len(cells), np.ones((1, len(cells))), nuisance, sums)
 
 
-def _on_knots(sums: SlotSums, axes: Sequence[Axis], layout: KnotLayout, fold: int, genes: Array, cells: Array) -> Track:
+def _on_knots(sums: SlotSums, located: _Located, layout: KnotLayout, fold: int, genes: Array, cells: Array) -> Track:
+    axis, left, later = located.axes[fold], located.left[fold], located.later[fold]
+
     def products(cells: Array) -> tuple[Array, Array, Array]:
         nuisance = _with_intercept(layout, cells)
-        return *axes[fold].products(layout.times.time[:, fold][cells], nuisance), nuisance.T @ nuisance
+        return *axis.products(left[cells], later[cells], nuisance), nuisance.T @ nuisance
 
     cells = np.flatnonzero(cells)
     parts = (products(cells[rows]) for rows in tiles(len(cells), layout.nuisance.shape[1] + 1))
@@ -148,12 +166,12 @@ def _on_knots(sums: SlotSums, axes: Sequence[Axis], layout: KnotLayout, fold: in
     span = slice(reached[0], reached[-1] + 1)
     bands = bands[: 1 + bands[1].any(), span]
     read = partial(_from_intervals, sums, span, whitener)
-    knots = _rescaled(layout.times, axes[fold].knots[span])
+    knots = _rescaled(layout.times, axis.knots[span])
     return Track(fold, genes, *knots, len(cells), bands, overlap[span] @ whitener, read)
 
 
 def _with_intercept(layout: KnotLayout, cells: Array) -> Array:
-    return np.insert(layout.nuisance.take(cells, axis=0).astype(float), 0, 1, axis=1)
+    return np.hstack([np.ones((len(cells), 1)), layout.nuisance.take(cells, axis=0)])
 
 
 def _whitener(layout: KnotLayout, gram: Array) -> Array:
@@ -173,7 +191,7 @@ def _from_intervals(sums: SlotSums, span: slice, whitener: Array, genes: Array) 
     return KnotSums(first[span].T, second[span].T, np.column_stack([first.sum(axis=0), products]) @ whitener)
 
 
-def _interval_sums(values: Blocks, axes: Sequence[Axis], layout: KnotLayout) -> SlotSums:
+def _interval_sums(values: Blocks, located: _Located, layout: KnotLayout) -> SlotSums:
     """Knots × genes × (the shares of Σy at this knot and at the next, then of Σy²), and products with the nuisance."""
     times = layout.times
     classes, class_of_gene = np.unique(
@@ -181,13 +199,12 @@ def _interval_sums(values: Blocks, axes: Sequence[Axis], layout: KnotLayout) -> 
     )
     counted = np.pad(times.on_lineage, (0, 1))[:, classes[:, 1]]  # group −1 and lineage −1 count for nothing
     genes = Genes(class_of_gene, times.fold_of_gene)
-    n_knots = max(len(axis.knots) for axis in axes)
-    place = partial(_slots, axes, classes[:, 0], counted)
-    return slot_sums(values, genes, n_knots, place, times.time, times.group, layout.nuisance, counting=False)
+    n_knots = max(len(axis.knots) for axis in located.axes)
+    per_cell = located.left.T, located.later.T, times.group, layout.nuisance
+    return slot_sums(values, genes, n_knots, partial(_slots, classes[:, 0], counted), *per_cell, counting=False)
 
 
-def _slots(axes: Sequence[Axis], fold: Array, counted: Array, time: Array, group: Array, nuisance: Array) -> Slots:
+def _slots(fold: Array, counted: Array, left: Array, later: Array, group: Array, nuisance: Array) -> Slots:
     """``fold`` is that of each class of genes, and ``counted`` says which groups of cells count for it."""
-    left, later = map(np.column_stack, zip(*map(Axis.locate, axes, time.T), strict=True))
     slot = np.where(counted[group[:, fold], np.arange(len(fold))], left[:, fold], -1)
     return Slots(slot, np.stack([1 - later, later] * 2, axis=2), nuisance)

@@ -177,7 +177,7 @@ def tissue():
 
 def test_lineages_without_cells_are_left_out(tissue, tmp_path):
     two = tissue[tissue.obs["pseudotime_lineage"] != "Neuron"].copy()
-    assert len(ct.pl.gene(two, "gene1").figure.axes[0].get_legend().get_texts()) == 3  # as the test was stored
+    assert len(ct.pl.gene(two, "gene1").figure.axes[0].get_legend().get_texts()) == 2  # though the test had three
     assert set(ct.tl.drivers(two)["lineage"]) == {"Astrocyte", "Oligodendrocyte"}
     assert "Neuron" in " ".join(two.uns["drivers"]["notes"])
     ct.report.write(two, tmp_path / "report.html")

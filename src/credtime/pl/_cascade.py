@@ -14,7 +14,8 @@ from credtime.genes.switches.describe import switch_curves
 from credtime.genes.traces import refit_curves
 from credtime.inputs.genes import find_genes, match_genes
 from credtime.pl import _style as style
-from credtime.pl._gene_rows import chosen_genes, height, name_rows, say_none
+from credtime.pl._dots import without_cells
+from credtime.pl._gene_rows import chosen_genes, height, name_rows, rows_that_fit, say_none
 from credtime.store.curves import default_key, has_curves, read_curves
 from credtime.store.features import as_tested
 from credtime.store.gene_cells import read_gene_cells
@@ -30,7 +31,10 @@ def cascade(
     *,
     genes: Sequence[str] | None = None,
     key: str | None = None,
-    most: int = 60,
+    most: int | None = None,
+    palette: style.Palette = None,
+    legend_loc: str | None = "auto",
+    title: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """A heat map of fitted curves, each from its lowest to its highest, in the order in which the genes switch or peak.
@@ -41,7 +45,10 @@ def cascade(
         adata: Data with a result of `switchde`, `trends` or `drivers`.
         genes: The genes to show. By default the ``most`` best of the significant ones, shared among the lineages.
         key: Where that result is. By default the first of those names that is stored; on a tree, `switchde` is last.
-        most: How many genes to show by default. Past 60 they are not named.
+        most: How many genes to show: by default 60, or as many as can be named on ``ax``. Past 60 they are not named.
+        palette: Colours as a list or by name, or a colour map.
+        legend_loc: Where the key goes, as in [Plots](plots.md). ``None`` leaves it out.
+        title: The plot's title.
         ax: The axes to draw on.
 
     Example:
@@ -51,11 +58,13 @@ def cascade(
     key = key or default_key(adata)
     table, record = read_table(adata, key, "switchde", "trends", "drivers", "lineage_differences")
     lineages, ranges = list(record["state"]["lineages"]), np.asarray(record["state"]["ranges"])
-    at = _genes(adata, table, record, genes, most)
-    ax = style.axes(ax, (min(4 + 1.5 * len(lineages), 16), height(len(at))))
+    at = _genes(adata, table, record, genes, rows_that_fit(ax, most, 60))
+    ax = style.axes(ax, (min(4 + 1.5 * len(lineages), 16), height(len(at))), title=title, legend_loc=legend_loc)
     if not len(at):
         return say_none(ax)
-    curves = _curves(adata, key, table, record, at)
+    has_cells = ~np.isin(lineages, list(without_cells(adata, record["settings"]["time_key"])))
+    shown = np.flatnonzero(has_cells | ~has_cells.any())
+    curves, ranges = _curves(adata, key, table, record, at)[:, shown], ranges[shown]
     low, high = (extreme.reduce(curves, axis=(1, 2), keepdims=True) for extreme in (np.fmin, np.fmax))
     curves = (curves - low) / np.maximum(high - low, 1e-12)
     if record["model"] == "switchde" and len(lineages) == 1:
@@ -67,12 +76,13 @@ def cascade(
     for left, length, block in zip(lefts, lengths, curves[order].swapaxes(0, 1), strict=True):
         extent = (left, left + length, len(at) - 0.5, -0.5)
         image = ax.imshow(
-            block, style.SEQUENTIAL, vmin=0, vmax=1, extent=extent, aspect="auto", interpolation="nearest"
+            block, style.colour_map(palette), vmin=0, vmax=1, extent=extent, aspect="auto", interpolation="nearest"
         )
     ax.set(xlim=(lefts[0], lefts[-1] + lengths[-1]), xlabel=style.literal(record["settings"]["time_key"]))
     if len(lineages) > 1:
-        _name_blocks(ax, lineages, ranges, lefts)
-    style.colourbar(ax, image, "fitted expression, lowest to highest")
+        _name_blocks(ax, [lineages[i] for i in shown], ranges, lefts)
+    if bar := style.colourbar(ax, image, "scaled expression"):
+        bar.set_ticks([0, 1])
     name_rows(ax, gene_symbols(adata.var)[at[order]])
     return ax
 
@@ -123,18 +133,13 @@ def _by_peak(curves: Array) -> Array:
 
 
 def _name_blocks(ax: Axes, lineages: list[str], ranges: Array, lefts: Array) -> None:
-    ticks, labels, many = [], [], len(lineages) > 8
-    for name, (start, end), left in zip(lineages, ranges, lefts, strict=True):
-        times = MaxNLocator(1 if many else 3).tick_values(start, end)
+    ticks, labels = [], []
+    n_ticks = int(np.clip(style.points(ax)[0] / len(lineages) / 45, 1, 3))
+    for (start, end), left in zip(ranges, lefts, strict=True):
+        times = MaxNLocator(n_ticks + 1, steps=[1, 2, 5, 10], min_n_ticks=1).tick_values(start, end)
         times = times[(start <= times) & (times <= end)]
         ticks += list(left + times - start)
         labels += [f"{time:g}" for time in times]
-        where: dict[str, Any] = {
-            "transform": ax.get_xaxis_transform(),
-            "ha": "center",
-            "va": "bottom",
-            "rotation": 90 * many,
-        }
-        ax.text(left + (end - start) / 2, 1.005, style.literal(name, 20), fontsize=10, **where)
+    style.name_ticks(ax, lineages, lefts + np.diff(ranges)[:, 0] / 2, above=True)
     ax.set_xticks(ticks, labels)
     ax.spines[:].set_visible(False)

@@ -1,5 +1,6 @@
 """Where the cells are, and how surely."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,15 @@ from credtime.arrays import Array
 from credtime.errors import InputError
 from credtime.labels import UNDECIDED
 from credtime.pl import _style as style
-from credtime.pl._dots import OUTLINE, colour_cells, draw_arrows, read_colours, say_outside, time_label
+from credtime.pl._dots import (
+    colour_cells,
+    draw_arrows,
+    read_colours,
+    say_outside,
+    stored_colours,
+    time_label,
+    without_cells,
+)
 from credtime.store.arrows import map_arrows
 from credtime.store.identity import lineages_of
 from credtime.store.layout import route_weights
@@ -34,6 +43,10 @@ def trajectory(
     key: str = "pseudotime",
     basis: str | None = None,
     color: str | None = None,
+    palette: style.Palette = None,
+    legend_loc: str | None = "auto",
+    size: float | None = None,
+    title: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw the fitted shape through the cells, with a curve for each route.
@@ -48,6 +61,10 @@ def trajectory(
         basis: A key of ``obsm``, such as ``"umap"``. By default your UMAP if there is one, and otherwise a map
             made from the tree (``"tree"``) or the fit's own components.
         color: A column of ``obs``, a gene, or a lineage for the chance of that fate. By default the cells' time.
+        palette: Colours as a list or by name, or a colour map.
+        legend_loc: Where the key goes, as in [Plots](plots.md). ``None`` leaves it out.
+        size: The area of a dot, in square points.
+        title: The plot's title.
         ax: Axes to draw on.
 
     Example:
@@ -60,36 +77,52 @@ def trajectory(
     values, scale = read_colours(adata, key, color or key, plane.cells)
     if timing.period and color is None:
         scale = {"cmap": style.CYCLIC, "vmin": 0, "vmax": timing.period}
-    ax = _plane_axes(ax, plane)
+    ax = style.axes(ax, title=title, legend_loc=legend_loc, size=size)
+    _name_axes(ax, plane)
     if color is None and not timing.known.any():
         scale = {"vmin": 0, "vmax": 1}
-    colour_cells(ax, plane.points, values, scale, outside=outside_cells(adata, key)[plane.cells])
+    colour_cells(ax, plane.points, values, scale, palette, outside=outside_cells(adata, key)[plane.cells])
     known = timing.known[plane.cells]
     cells, points = plane.cells[known], plane.points[known]
     draws = np.zeros((len(cells), 0)) if timing.draws is None else timing.draws[cells]
     traces = draws[:, :: max(draws.shape[1] // _TRACES, 1)].T
+    timing = replace(timing, absent=tuple(without_cells(adata, key)))
     labels = end_labels(timing)
     for name, weight in _route_weights(adata, key, timing, cells).items():
         curves = [curve_through(points, time, weight, timing.period) for time in traces]
-        ax.add_collection(LineCollection(curves, colors=style.INK, linewidths=0.5, alpha=0.3), autolim=False)
+        ax.add_collection(LineCollection(curves, colors=style.INK, linewidths=0.3, alpha=0.25), autolim=False)
         curve = curve_through(points, timing.time[cells], weight, timing.period)
-        ax.plot(*curve.T, color=style.INK, linewidth=2, path_effects=OUTLINE)
-        arrow = {"arrowstyle": "-|>", "color": style.INK, "shrinkA": 0, "shrinkB": 0, "mutation_scale": 18}
+        style.curve(ax, *curve.T, color=style.INK)
+        arrow = {"arrowstyle": "-|>", "color": style.INK, "shrinkA": 0, "shrinkB": 0}
         ax.annotate("", tuple(curve[-1]), tuple(curve[-3]), arrowprops=arrow)
         if name in labels:
-            label = {"xytext": (0, 9), "textcoords": "offset points", "ha": "center", "path_effects": OUTLINE}
-            ax.annotate(style.literal(labels[name]), tuple(curve[-1]), fontsize=9, **label)  # type: ignore[arg-type]
+            heading = (curve[-1] - curve[-8]) / (np.ptp(points, axis=0) + 1e-30)
+            style.label(ax, style.literal(labels[name]), curve[-1], heading)
     draw_arrows(ax, map_arrows(adata, key, plane))
     return ax
 
 
-def intervals(adata: AnnData, *, key: str = "pseudotime", color: str | None = None, ax: Axes | None = None) -> Axes:
+def intervals(
+    adata: AnnData,
+    *,
+    key: str = "pseudotime",
+    color: str | None = None,
+    palette: style.Palette = None,
+    legend_loc: str | None = "auto",
+    size: float | None = None,
+    title: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
     """Draw the cells in order, each with its 95% interval. Of many cells, an even sample is shown.
 
     Args:
         adata: Cells with a fit.
         key: The key of the fit.
         color: A column of ``obs``, a gene or a lineage to colour the estimates by.
+        palette: Colours as a list or by name, or a colour map.
+        legend_loc: Where the key goes, as in [Plots](plots.md). ``None`` leaves it out.
+        size: The area of a dot, in square points.
+        title: The plot's title.
         ax: Axes to draw on.
 
     Example:
@@ -102,19 +135,26 @@ def intervals(adata: AnnData, *, key: str = "pseudotime", color: str | None = No
     shown = adata.obs.iloc[order[rank]]
     time, lower, upper = (shown[key + suffix].to_numpy(float) for suffix in ("", "_lower", "_upper"))
     values, scale = (None, {}) if color is None else read_colours(adata, key, color, order[rank])
-    ax = style.axes(ax)
+    ax = style.axes(ax, title=title, legend_loc=legend_loc, size=size)
     wraps = lower > upper
-    bars: dict[str, Any] = {"color": style.SKY, "linewidth": float(np.clip(200 / len(rank), 0.5, 2)), "alpha": 0.7}
+    bars: dict[str, Any] = {
+        "color": style.SKY,
+        "linewidth": np.clip(style.points(ax)[0] / 2 / len(rank), 0.3, 2),
+        "alpha": 0.7,
+    }
     ax.vlines(rank + 1, lower, np.where(wraps, period, upper), label="95% interval", **bars)
     ax.vlines(rank[wraps] + 1, 0, upper[wraps], **bars)
     if values is None:
-        style.scatter(ax, rank + 1, time, color=style.INK, s=5, zorder=3, label="estimate")
-        style.legend(ax, loc="upper left", frameon=wraps.any())
+        style.scatter(
+            ax, rank + 1, time, color=style.INK, s=style.dot_size(ax, len(rank), 5), zorder=3, label="estimate"
+        )
+        style.legend(ax)
     else:
-        colour_cells(ax, np.column_stack([rank + 1, time]), values, scale, s=12, zorder=3)
+        colour_cells(
+            ax, np.column_stack([rank + 1, time]), values, scale, palette, s=style.dot_size(ax, len(rank), 12), zorder=3
+        )
     ax.set(xlabel="Cells, in order", ylabel=time_label(key))
     ax.xaxis.set_major_formatter("{x:,.0f}")
-    ax.locator_params(axis="x", nbins=5)
     say_outside(ax, adata, key)
     return ax
 
@@ -125,6 +165,10 @@ def fates(
     key: str = "pseudotime",
     lineage: str | None = None,
     basis: str | None = None,
+    palette: style.Palette = None,
+    legend_loc: str | None = "auto",
+    size: float | None = None,
+    title: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw how sure each cell's fate is along time, or one fate's probability on an embedding.
@@ -136,6 +180,10 @@ def fates(
         key: The key of the fit.
         lineage: Colour the cells by the probability of this lineage or route.
         basis: The embedding for that. Without ``lineage``, cells are coloured on it by their likeliest fate.
+        palette: Colours as a list or by name, or a colour map.
+        legend_loc: Where the key goes, as in [Plots](plots.md). ``None`` leaves it out.
+        size: The area of a dot, in square points.
+        title: The plot's title.
         ax: Axes to draw on.
 
     Example:
@@ -151,19 +199,25 @@ def fates(
     what = "likeliest fate" if list(table) == lineages_of(record) else "likeliest route"
     likeliest = pd.Series(pd.Categorical.from_codes(chance.argmax(axis=1), table.columns), name=what)
     likeliest = likeliest.where(chance.max(axis=1) >= DECIDED)
+    scale = {"stored": stored_colours(adata, key, f"{key}_lineage")}
     if lineage is not None or basis is not None:
         plane = find_plane(adata, key, basis, np.sort(style.thin(adata.n_obs)))
-        ax, outside = _plane_axes(ax, plane), outside_cells(adata, key)[plane.cells]
+        ax, outside = (
+            style.axes(ax, title=title, legend_loc=legend_loc, size=size),
+            outside_cells(adata, key)[plane.cells],
+        )
+        _name_axes(ax, plane)
         if lineage is None:
             alpha = np.interp(chance[plane.cells].max(axis=1), [1 / chance.shape[1], 1], [0.5, 1])
-            colour_cells(ax, plane.points, likeliest.iloc[plane.cells], {}, UNDECIDED, outside, alpha=alpha)
+            colour_cells(ax, plane.points, likeliest.iloc[plane.cells], scale, palette, UNDECIDED, outside, alpha=alpha)
         else:
             values = chances[str(lineage)].iloc[plane.cells].rename(f"probability of {lineage}")
-            colour_cells(ax, plane.points, values, {"vmin": 0, "vmax": 1}, outside=outside)
+            colour_cells(ax, plane.points, values, {"vmin": 0, "vmax": 1}, palette, outside=outside)
         return ax
-    cells, ax = inside_cells(adata, key), style.axes(ax)
+    cells = inside_cells(adata, key)
+    cells, ax = cells[np.sort(style.thin(len(cells)))], style.axes(ax, title=title, legend_loc=legend_loc, size=size)
     points = np.column_stack([adata.obs[key], chance.max(axis=1)])
-    colour_cells(ax, points[cells], likeliest.iloc[cells], {}, UNDECIDED, alpha=0.7)
+    colour_cells(ax, points[cells], likeliest.iloc[cells], scale, palette, UNDECIDED, alpha=0.7)
     say_outside(ax, adata, key)
     for time, lower, upper in _junction_times(record):
         ax.axvspan(lower, upper, color=style.PALE, alpha=0.4, linewidth=0, zorder=0)
@@ -172,12 +226,25 @@ def fates(
     return ax
 
 
-def folds(adata: AnnData, *, key: str = "pseudotime", ax: Axes | None = None) -> Axes:
+def folds(
+    adata: AnnData,
+    *,
+    key: str = "pseudotime",
+    palette: style.Palette = None,
+    legend_loc: str | None = "auto",
+    size: float | None = None,
+    title: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
     """Draw each gene fold's times against the pooled ones. Folds that leave the diagonal found another order.
 
     Args:
         adata: Cells with a fit of [`trajectory`][credtime.tl.trajectory].
         key: The key of the fit.
+        palette: Colours as a list or by name, or a colour map.
+        legend_loc: Where the key goes, as in [Plots](plots.md). ``None`` leaves it out.
+        size: The area of a dot, in square points.
+        title: The plot's title.
         ax: Axes to draw on.
 
     Example:
@@ -191,8 +258,8 @@ def folds(adata: AnnData, *, key: str = "pseudotime", ax: Axes | None = None) ->
     cells = cells[style.thin(len(cells), style.MOST_POINTS // by_fold.shape[1])]
     time = np.repeat(adata.obs[key].to_numpy()[cells], by_fold.shape[1])
     fold = pd.Series(np.tile(np.arange(by_fold.shape[1]) + 1, len(cells)), dtype="category", name="fold left out")
-    ax = style.axes(ax)
-    colour_cells(ax, np.column_stack([time, by_fold[cells].ravel()]), fold, {}, alpha=0.7)
+    ax = style.axes(ax, title=title, legend_loc=legend_loc, size=size)
+    colour_cells(ax, np.column_stack([time, by_fold[cells].ravel()]), fold, {}, palette, alpha=0.7)
     ax.axline((0, 0), slope=1, color=style.INK, linewidth=0.8)
     ax.set(xlabel=f"{time_label(key)}, all folds pooled", ylabel="Time without one fold of genes")
     say_outside(ax, adata, key)
@@ -207,10 +274,8 @@ def _junction_times(record: Record) -> Array:
     return edges.loc[edges["start_upper"] > 0, ["start", "start_lower", "start_upper"]].to_numpy()
 
 
-def _plane_axes(ax: Axes | None, plane: Plane) -> Axes:
-    ax = style.axes(ax)
+def _name_axes(ax: Axes, plane: Plane) -> None:
     ax.set(xlabel=style.literal(plane.labels[0]), ylabel=style.literal(plane.labels[1]), xticks=[], yticks=[])
-    return ax
 
 
 def _route_weights(adata: AnnData, key: str, timing: Timing, cells: Array) -> dict[str, Array]:

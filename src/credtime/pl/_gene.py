@@ -1,131 +1,221 @@
 """Genes along time: their cells, and their curves on every lineage."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, overload
+from typing import Any, TypedDict, Unpack, overload
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba_array
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FixedLocator, NullLocator
 
+from credtime.arguments import as_names, chosen_names
 from credtime.arrays import Array
-from credtime.errors import InputError
+from credtime.errors import InputError, listing
 from credtime.genes.switches.describe import switch_curves
 from credtime.genes.traces import refit_curves
 from credtime.inputs.genes import find_genes
+from credtime.models.trajectory.graph import Graph
 from credtime.pl import _style as style
+from credtime.pl._dots import without_cells
+from credtime.pl._gene_titles import COMPARING, rows_of_gene, shown_test
 from credtime.prepare.formula.design import column
 from credtime.store.curves import Curves, default_key, has_curves, read_curves
 from credtime.store.features import as_tested
 from credtime.store.gene_cells import GeneCells, read_gene_cells
 from credtime.store.gene_tables import read_table
+from credtime.store.records import find_record
+from credtime.store.slots import fit_key
 from credtime.symbols import gene_symbols
 
 _MOST_PANELS = 36
+_FEWEST_LINES = 8  # of text, in the height of a panel whose title names the test
+
+
+class _Options(TypedDict, total=False):
+    key: str | None
+    lineage: str | Sequence[str] | None
+    by: str | None
+    palette: style.Palette
+    legend_loc: str | None
+    size: float | None
+    title: str | None
 
 
 @overload
-def gene(adata: AnnData, name: str, *, key: str | None = ..., by: str | None = ..., ax: Axes | None = ...) -> Axes: ...
+def gene(adata: AnnData, name: str, *, ax: Axes | None = ..., **options: Unpack[_Options]) -> Axes: ...
 @overload
 def gene(
-    adata: AnnData, name: Sequence[str], *, key: str | None = ..., by: str | None = ..., ax: Sequence[Axes] | None = ...
+    adata: AnnData, name: Sequence[str], *, ax: Axes | Sequence[Axes] | None = ..., **options: Unpack[_Options]
 ) -> list[Axes]: ...
 def gene(
-    adata: AnnData, name: str | Sequence[str], *, key: str | None = None, by: str | None = None, ax: Any = None
+    adata: AnnData,
+    name: str | Sequence[str],
+    *,
+    key: str | None = None,
+    lineage: str | Sequence[str] | None = None,
+    by: str | None = None,
+    palette: style.Palette = None,
+    legend_loc: str | None = "auto",
+    size: float | None = None,
+    title: str | None = None,
+    ax: Any = None,
 ) -> Axes | list[Axes]:
     """Genes' expression along time, with a curve for each lineage or, after a test with ``covariates``, condition.
 
-    A curve's doubt is shown as a 95% band, or as thin lines for the curve under posterior draws of time.
+    A curve's doubt is shown as a 95% band, or as thin lines for the curve under posterior draws of time. The title
+    names the test of what is drawn, with its q-value.
 
     Args:
         adata: Data with a result of `switchde`, `trends`, `drivers` or `lineage_differences`.
         name: A gene or a tested feature, or several, each of which gets a panel.
         key: Where that result is. By default the first of those names that is stored; on a tree, `switchde` is last.
+        lineage: Show only these lineages or routes. Where the test compares them, the others' curves stay in grey.
         by: A column of ``obs`` with a curve for each of its values.
-        ax: The axes to draw on, one for each gene.
+        palette: Colours as a list or by name, or a colour map.
+        legend_loc: Where the key goes, as in [Plots](plots.md). ``None`` leaves it out.
+        size: The area of a dot, in square points.
+        title: The plot's title.
+        ax: The axes to draw on: one for each gene, or one for all.
 
     Returns:
         The axes, or for several genes a list of them.
 
     Example:
         >>> ct.pl.gene(adata, ["Ins1", "Gcg", "Sst", "Ghrl"])
+        >>> ct.pl.gene(adata, "Ins1", lineage="Beta")
     """
     adata, key = as_tested(adata, key, name)
     key = key or default_key(adata)
     table, record = read_table(adata, key, "switchde", "trends", "drivers", "lineage_differences")
     at, settings = find_genes(adata, name, "name"), record["settings"]
-    axes = _axes(len(at), ax)
+    if not 0 < len(at) <= _MOST_PANELS:
+        raise InputError(f"name has {len(at)} genes. Give 1 to {_MOST_PANELS}, or draw many with ct.pl.cascade.")
     by = by or _condition(adata, settings)
     stored = read_curves(adata, key) if by is None and has_curves(adata, key) else None
     seen = read_gene_cells(adata, key, at, logged=stored is None or stored.unit == "log")
-    names, member = (seen.lineages, seen.on_lineage) if by is None else _conditions(adata, by, seen.cells)
-    colours = np.array([*map(style.colour, range(len(names))), style.GREY])
-    owner = np.where((member.sum(axis=1) == 1) & (len(names) > 1), member.argmax(axis=1), -1)
-    symbols = gene_symbols(adata.var)
+    present = _lineages(adata, settings["time_key"], seen, None)
+    chosen = _lineages(adata, settings["time_key"], seen, lineage)
+    if by is None:
+        names, member = seen.lineages, seen.on_lineage
+        shades = style.colours(names, palette, style.lineage_colours(adata, settings["time_key"], names))
+    else:
+        names, member, shades = _conditions(adata, by, seen.cells, palette)
+    whole, axes = style.panels(
+        ax,
+        len(at),
+        (5.5, 4.0) if len(at) == 1 else (3.4, 2.8),
+        2 if len(at) == 4 else 3,
+        title=title,
+        legend_loc=legend_loc,
+        size=size,
+    )
+    symbols, keyed = gene_symbols(adata.var), dict[str, Line2D]()
     for panel, position, values in zip(axes, at, seen.values.T, strict=True):
-        row = None if record["model"] == "drivers" else table.iloc[position]
-        title, shown = style.literal(symbols[position]), np.isfinite(values)
-        if by is not None and row is not None and row.get("lineage") in seen.lineages:  # conditions, on one lineage
-            title += f" on {style.literal(row['lineage'])}"
-            shown &= seen.on_lineage[:, seen.lineages.index(row["lineage"])]
-        style.scatter(panel, seen.times[shown, 0], values[shown], c=colours[owner[shown]], alpha=0.3)
+        rows = rows_of_gene(table, record, adata.var_names[position], position)
+        own = chosen
+        if by is not None and lineage is None and len(rows) == 1 and rows.iloc[0].get("lineage") in chosen:
+            own = [rows.iloc[0]["lineage"]]  # conditions are compared on one lineage at a time
+        shown = np.isfinite(values) & seen.on_lineage[:, np.isin(seen.lineages, own)].any(axis=1)
+        is_drawn = np.isin(names, own) if by is None else (member & shown[:, None]).any(axis=0)
+        drawn = {int(i): shades[i] for i in np.flatnonzero(is_drawn)}
+        others = [i for i, each in enumerate(names) if by is None and record["model"] in COMPARING and each in present]
+        grey = {i: style.PALE for i in others if i not in drawn}
+        _draw_cells(panel, seen.times[shown, 0], values[shown], member[shown] & is_drawn, shades, len(names) > 1)
         if stored is not None:
-            _draw_stored(panel, stored, position, values)
+            lines = _draw_stored(panel, stored, position, values[shown], grey | drawn)
         else:
-            switch = row if record["model"] == "switchde" and len(names) == 1 else None
-            _draw_refitted(panel, seen, values, member & shown[:, None], switch, not settings.get("published"))
-        if row is not None:
-            title += f"  ({row['status'].partition(':')[0]})" if np.isnan(row["qval"]) else f"  (q = {row['qval']:.2g})"
+            is_switch = record["model"] == "switchde" and by is None and [rows.iloc[0].get("lineage", own[0])] == own
+            switch = rows.iloc[0] if is_switch else None
+            lines = _draw_refitted(panel, seen, values, member & shown[:, None], drawn, switch, settings)
+        for i, line in lines.items():
+            line.set_label(style.literal(names[i], 40) if i in drawn else "others")
+            keyed[str(line.get_label())] = line
         if "features" in settings:
             panel.set_ylabel("value")
-        panel.set_title(title, fontsize=10)
         panel.set_xlabel(style.literal(settings["time_key"]))
-    if len(names) > 1:
-        _key(axes, names, own_figure=ax is None)
+        where = f" on {style.literal(own[0])}" if len(own) == 1 < len(seen.lineages) else ""
+        # A panel too small to name the test gives no q-value, which could be taken for another test's.
+        tests = shown_test(rows, record, own, by) if style.lines_of_text(panel) >= _FEWEST_LINES else []
+        first = style.literal(symbols[position]) + ("" if where in "".join(tests) else where)
+        style.heading(panel, "\n".join([first, *tests]))
+    if len(keyed) > 1:
+        _key(whole, axes, list(keyed.values()), by, ax is None and len(at) > 1 and legend_loc == "auto")
+    if whole is not None:
+        whole.set(xlabel=axes[0].get_xlabel(), ylabel=axes[0].get_ylabel())
+        for panel in axes:
+            panel.set(xlabel="", ylabel="")
     return axes[0] if isinstance(name, str) else axes
 
 
-def _axes(count: int, ax: Any) -> list[Axes]:
-    if not 0 < count <= _MOST_PANELS:
-        raise InputError(f"name has {count} genes. Give 1 to {_MOST_PANELS}, or draw many with ct.pl.cascade.")
-    if ax is None:
-        return [style.axes(None)] if count == 1 else style.panels(count, columns=2 if count == 4 else 3)
-    if len(given := np.ravel(ax)) != count:
-        raise InputError(f"ax has {len(given)} axes for {count} genes. Give one for each, or leave ax out.")
-    return [style.axes(one) for one in given]
+def _lineages(adata: AnnData, time_key: str, seen: GeneCells, wanted: str | Sequence[str] | None) -> list[str]:
+    """The ``wanted`` ones, or by default all that have cells. A lineage stands for all the routes to it."""
+    names, empty = list(seen.lineages), without_cells(adata, time_key)
+    present = [name for name, cells in zip(names, seen.on_lineage.T, strict=True) if cells.any() and name not in empty]
+    if wanted is None:
+        return present or names
+    if names == [""]:
+        raise InputError(
+            f"lineage={wanted!r} cannot be shown, since the test did not tell lineages apart. Leave it out."
+        )
+    graph = Graph.of(find_record(adata, fit_key(adata, time_key)) or {})
+    chosen = []
+    for name in as_names(wanted):
+        routes = [route for route in (graph.routes_to(name) if graph else []) if route in names]
+        meant = chosen_names(names, routes if routes and name not in names else name, "lineage")
+        if not set(meant) & set(present):
+            raise InputError(f"lineage={name!r} has no cells in this data. Choose among {listing(present)}.")
+        chosen += meant
+    return [name for name in present if name in chosen]
 
 
-def _key(axes: list[Axes], names: Sequence[str], own_figure: bool) -> None:
-    """Beside the plots, and never on them."""
-    handles = [Line2D([], [], color=style.colour(i), lw=2.2, label=style.literal(n)) for i, n in enumerate(names)]
-    columns = len(names) // 20 + 1
-    if own_figure and len(axes) > 1:
-        axes[0].figure.legend(handles=handles, loc="outside right upper", frameon=False, fontsize=9, ncols=columns)
+def _key(whole: Axes | None, axes: list[Axes], lines: list[Line2D], by: str | None, beside_all: bool) -> None:
+    """One for all the panels."""
+    lines, title = sorted(lines, key=lambda line: line.get_label() == "others"), style.literal(by or "")
+    if beside_all:
+        columns = int(len(lines) / (0.7 * style.lines_of_text(axes[0]))) + 1
+        axes[0].figure.legend(handles=lines, title=title, loc="outside right upper", frameon=False, ncols=columns)
     else:
-        style.legend(axes[-1], handles, loc="upper left", bbox_to_anchor=(1, 1), ncols=columns)
+        style.legend(whole or axes[-1], lines, title, places=None if whole is None else [])
 
 
-def _draw_stored(ax: Axes, curves: Curves, gene: int, values: Array) -> None:
-    for lineage, time in enumerate(curves.times):
+def _draw_cells(ax: Axes, times: Array, values: Array, member: Array, shades: list[str], is_coloured: bool) -> None:
+    """A cell that counts for several curves is grey."""
+    owner = np.where((member.sum(axis=1) == 1) & is_coloured, member.argmax(axis=1), -1)
+    style.scatter(ax, times, values, c=to_rgba_array([*shades, style.GREY])[owner], alpha=0.3)
+
+
+def _draw_stored(ax: Axes, curves: Curves, gene: int, values: Array, shades: dict[int, str]) -> dict[int, Line2D]:
+    lines = {}
+    for lineage, shade in shades.items():
         band = curves.lower[gene, lineage], curves.upper[gene, lineage]
-        ax.fill_between(time, *band, color=style.colour(lineage), alpha=0.25, linewidth=0)
-        _draw_line(ax, time, curves.mean[gene, lineage], style.colour(lineage))
+        ax.fill_between(curves.times[lineage], *band, color=shade, alpha=0.25, linewidth=0)
+        lines[lineage] = style.curve(ax, curves.times[lineage], curves.mean[gene, lineage], color=shade)
     ax.set_ylabel("log expression" if curves.unit == "log" else "normalised count")
     if curves.unit == "counts":
-        top = max(float(values.max(initial=0)), 1)
+        top = max(values.max(initial=1), np.fmax.reduce(curves.mean[gene, list(shades)], axis=None, initial=1))
         steps = [1, 2, 5] if top < 30 else [1, 3] if top < 1000 else [1]
         ax.set_yscale("function", functions=(lambda y: np.log1p(np.maximum(y, -0.9)), np.expm1))
         ax.yaxis.set_major_locator(FixedLocator([0, *np.outer(10 ** np.arange(9), steps).ravel()]))
         ax.yaxis.set_minor_locator(NullLocator())
         ax.set_ylim(np.expm1(np.log1p(top) * np.array([-0.03, 1.03])))
+    return lines
 
 
 def _draw_refitted(
-    ax: Axes, seen: GeneCells, values: Array, member: Array, switch: pd.Series | None, baseline: bool
-) -> None:
-    for number, cells in enumerate(member.T):
+    ax: Axes,
+    seen: GeneCells,
+    values: Array,
+    member: Array,
+    shades: dict[int, str],
+    switch: pd.Series | None,
+    settings: Mapping[str, Any],
+) -> dict[int, Line2D]:
+    lines, baseline = {}, not settings.get("published")
+    for number, shade in shades.items():
+        cells = member[:, number]
         if cells.sum() < 5 or np.ptp(seen.times[cells, 0]) == 0:
             continue
         grid, curves = refit_curves(values[cells], seen.times[cells], seen.period, switch is not None, baseline)
@@ -134,14 +224,10 @@ def _draw_refitted(
             span = np.clip([switch["t0_lower"], switch["t0_upper"]], grid[0], grid[-1])
             ax.axvspan(*span, color=style.ORANGE, alpha=0.2, linewidth=0, zorder=0)
         if len(curves) > 1 and (switch is None or not {"lambda", "on_for"} & set(switch.index)):
-            ax.plot(grid, curves[1:].T, color=style.colour(number), linewidth=0.5, alpha=0.3)
-        _draw_line(ax, grid, curves[0], style.colour(number))
+            ax.plot(grid, curves[1:].T, color=shade, linewidth=style.line(0.3), alpha=0.3)
+        lines[number] = style.curve(ax, grid, curves[0], color=shade)
     ax.set_ylabel("log expression")
-
-
-def _draw_line(ax: Axes, time: Array, curve: Array, colour: str) -> None:
-    ax.plot(time, curve, color="white", linewidth=3.2)
-    ax.plot(time, curve, color=colour, linewidth=2)
+    return lines
 
 
 def _condition(adata: AnnData, settings: Mapping[str, Any]) -> str | None:
@@ -150,12 +236,15 @@ def _condition(adata: AnnData, settings: Mapping[str, Any]) -> str | None:
     return name if name in adata.obs and adata.obs[name].nunique() <= len(style.PALETTE) else None
 
 
-def _conditions(adata: AnnData, by: str, cells: Array) -> tuple[tuple[str, ...], Array]:
-    """The values of a column, and which cells count for each. A cell with no value counts for all."""
+def _conditions(
+    adata: AnnData, by: str, cells: Array, palette: style.Palette
+) -> tuple[tuple[str, ...], Array, list[str]]:
+    """The values of a column, which cells count for each, and their colours. A cell with no value counts for all."""
     labels = pd.Categorical(column(adata.obs, by, "by")).remove_unused_categories()
     if not 0 < len(labels.categories) <= len(style.PALETTE):
         raise InputError(
             f"by={by!r} has {len(labels.categories):,} values. Name a column with 1 to {len(style.PALETTE)}."
         )
-    codes = labels.codes[cells, None]
-    return tuple(map(str, labels.categories)), (codes == np.arange(len(labels.categories))) | (codes < 0)
+    names, codes = tuple(map(str, labels.categories)), labels.codes[cells, None]
+    shades = style.colours(names, palette, style.column_colours(adata, by))
+    return names, (codes == np.arange(len(names))) | (codes < 0), shades

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba_array
 from matplotlib.ticker import LogLocator, MaxNLocator, StrMethodFormatter
 
 from credtime.arguments import require_choice
@@ -26,7 +27,16 @@ from credtime.symbols import symbols_of
 
 
 def interactions(
-    adata: AnnData, *, key: str = "pseudotime", term: str | None = None, n_labels: int = 8, ax: Axes | None = None
+    adata: AnnData,
+    *,
+    key: str = "pseudotime",
+    term: str | None = None,
+    n_labels: int = 8,
+    palette: style.Palette = None,
+    legend_loc: str | None = "auto",
+    size: float | None = None,
+    title: str | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Plot each gene's interaction against its change along the trajectory, with the significant ones marked.
 
@@ -34,7 +44,11 @@ def interactions(
         adata: Data with a `phenopath` or `cgplvm` fit.
         key: The name of that fit.
         term: The covariate's term; by default the one with the most significant genes.
-        n_labels: How many of the largest significant interactions to name, where there is room.
+        n_labels: How many of the largest significant interactions to name.
+        palette: Colours as a list or by name, or a colour map.
+        legend_loc: Where the key goes, as in [Plots](plots.md). ``None`` leaves it out.
+        size: The area of a dot, in square points.
+        title: The plot's title.
         ax: Axes to draw on.
 
     Example:
@@ -45,26 +59,35 @@ def interactions(
     genes = genes[genes["used"].to_numpy(bool)]
     x, y = (genes[name].to_numpy() for name in (("lambda", "beta") if linear else ("trajectory", "interaction")))
     hits = genes["significant"].to_numpy(bool)
-    ax = style.axes(ax)
+    ax = style.axes(ax, title=title, legend_loc=legend_loc, size=size)
     ax.axhline(0, color=style.PALE, linewidth=0.8, zorder=0)
-    size = float(np.clip(12_000 / max(len(x), 1), 4, 22))
-    style.scatter(
-        ax, x[~hits], y[~hits], s=size, color=style.GREY, alpha=0.5, label=f"not significant ({np.sum(~hits):,})"
-    )
-    style.scatter(ax, x[hits], y[hits], s=size, color=style.VERMILION, label=f"significant ({hits.sum():,})")
+    kinds = {"not significant": ~hits, "significant": hits}
+    shades = style.colours(list(kinds), palette, {"not significant": style.GREY, "significant": style.VERMILION})
+    for (kind, own), shade, alpha in zip(kinds.items(), shades, (0.5, 1), strict=True):
+        look: dict[str, Any] = {"s": style.dot_size(ax, min(len(x), 3_000)), "color": shade, "alpha": alpha}
+        style.scatter(ax, x[own], y[own], label=f"{kind} ({own.sum():,})", **look)
     ax.margins(0.1)
-    _name_points(
-        ax, x, y, symbols_of(adata.var, genes.index), np.flatnonzero(hits)[np.argsort(-np.abs(y[hits]))], n_labels
-    )
+    symbols = symbols_of(adata.var, genes.index)
+    for hit in np.flatnonzero(hits)[np.argsort(-np.abs(y[hits]))][:n_labels]:
+        style.label(ax, style.literal(symbols[hit]), (x[hit], y[hit]), (1, 0))
     name = style.literal(record["state"]["shown"]["terms"][at])
     ax.set_xlabel("Slope along pseudotime, λ" if linear else "Change along pseudotime (sd)")
     ax.set_ylabel(f"Interaction with {name}, β" if linear else "Interaction with the covariates (sd)")
-    style.legend(ax, loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
+    style.legend(ax)
     return ax
 
 
 def gene_by_condition(
-    adata: AnnData, gene: str, *, key: str = "pseudotime", term: str | None = None, ax: Axes | None = None
+    adata: AnnData,
+    gene: str,
+    *,
+    key: str = "pseudotime",
+    term: str | None = None,
+    palette: style.Palette = None,
+    legend_loc: str | None = "auto",
+    size: float | None = None,
+    title: str | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Plot one gene along pseudotime, with its fitted course under each condition and any crossover.
 
@@ -75,6 +98,10 @@ def gene_by_condition(
         gene: The gene's name.
         key: The name of the fit.
         term: The covariate's term; by default the one with the most significant genes.
+        palette: Colours as a list or by name, or a colour map.
+        legend_loc: Where the key goes, as in [Plots](plots.md). ``None`` leaves it out.
+        size: The area of a dot, in square points.
+        title: The plot's title.
         ax: Axes to draw on.
 
     Example:
@@ -90,22 +117,23 @@ def gene_by_condition(
     matrix = own_entry(adata, key, "obsm", "covariates")
     if matrix is None:  # cells that format 1 projected
         matrix = Conditions.from_state(record["state"]).read(adata.obs)["covariates"]
-    ax = style.axes(ax)
+    ax = style.axes(ax, title=title, legend_loc=legend_loc, size=size)
     lines: list[tuple[Any, int, Any, Array]]  # the term, which end of it, a colour, and the times that it reaches
     if shown["family"][at] < 0:
-        drawn = style.scatter(ax, time, values, c=matrix[:, at], cmap=style.SEQUENTIAL, alpha=0.7)
+        drawn = style.scatter(ax, time, values, c=matrix[:, at], cmap=style.colour_map(palette), alpha=0.7)
         style.colourbar(ax, drawn, style.literal(shown["terms"][at]))
         lines = [(at, end, drawn.to_rgba(shown["values"][at, end]), time) for end in (0, 1)]
     else:
         family = np.flatnonzero(shown["family"] == shown["family"][at])
         level = (matrix[:, family] == shown["values"][family, 1]) @ np.arange(1, len(family) + 1)
-        style.scatter(ax, time, values, c=np.array(style.PALETTE)[level % len(style.PALETTE)], alpha=0.45)
         ends = [(at, 0), *((int(j), 1) for j in family)]
-        lines = [(j, end, style.colour(i), time[level == i]) for i, (j, end) in enumerate(ends) if (level == i).any()]
+        shades = _level_colours(adata, [str(shown["labels"][j][end]) for j, end in ends], palette)
+        style.scatter(ax, time, values, c=to_rgba_array(shades)[level], alpha=0.45)
+        lines = [(j, end, shades[i], time[level == i]) for i, (j, end) in enumerate(ends) if (level == i).any()]
     for j, end, colour, reached in lines:
         grid = np.linspace(np.nanmin(reached), np.nanmax(reached), 100)
         course = courses(record, j, fitted, grid)[end, :, 0]
-        ax.plot(grid, course, color=colour, linewidth=2.2, label=style.literal(shown["labels"][j][end]))
+        style.curve(ax, grid, course, color=colour, label=style.literal(shown["labels"][j][end]))
     row = genes[genes.index == name[0]].iloc[0]
     if row["significant"] and np.nanmin(time) < row.get("crossover", np.nan) < np.nanmax(time):
         ax.axvline(row["crossover"], color=style.INK, linestyle="--", linewidth=1, label="crossover")
@@ -113,32 +141,49 @@ def gene_by_condition(
         ax.axvspan(*span, color=style.PALE, alpha=0.4, linewidth=0, zorder=0)
     verdict = "not tested" if np.isnan(row["qval"]) else f"q = {row['qval']:.2g}"
     symbol = style.literal(symbols_of(adata.var, name)[0])
-    ax.set(xlabel="Pseudotime", ylabel="Log expression", title=f"{symbol} ({verdict})")
-    style.legend(ax, loc="best" if adata.n_obs < 2_000 else "upper center")
+    ax.set(xlabel="Pseudotime", ylabel="Log expression")
+    style.heading(ax, f"{symbol} ({verdict})")
+    style.legend(ax)
     return ax
 
 
-def bound(adata: AnnData, *, key: str = "pseudotime", ax: Axes | None = None) -> Axes:
+def bound(
+    adata: AnnData,
+    *,
+    key: str = "pseudotime",
+    title: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
     """Plot the evidence lower bound over the last stage of the fit.
 
     Args:
         adata: Data with a `phenopath` or `cgplvm` fit.
         key: The name of that fit.
+        title: The plot's title.
         ax: Axes to draw on.
 
     Example:
         >>> ax = ct.pl.bound(adata)
     """
     values = read_record(adata, key, *models_with(Trait.INTERACTIONS))["state"]["bound"]
-    ax = style.axes(ax)
-    ax.plot(np.arange(1, len(values) + 1), values - values[-1], color=style.BLUE, marker="o", markersize=3)
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax = style.axes(ax, title=title)
+    ax.plot(
+        np.arange(1, len(values) + 1), values - values[-1], color=style.colour(0), marker="o", markersize=style.line(2)
+    )
+    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
     ax.set(xlabel="Iteration", ylabel="Evidence lower bound, less its last value")
     return ax
 
 
 def weibull(
-    adata: AnnData, *, key: str = "pseudotime", kind: Literal["fit", "imputed"] = "fit", ax: Axes | None = None
+    adata: AnnData,
+    *,
+    key: str = "pseudotime",
+    kind: Literal["fit", "imputed"] = "fit",
+    legend_loc: str | None = "auto",
+    size: float | None = None,
+    title: str | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Check the Weibull model of the survival times, or show the times that it imputes.
 
@@ -147,6 +192,9 @@ def weibull(
         key: The name of that fit.
         kind: ``"fit"`` plots the Kaplan-Meier estimate on axes where a Weibull is straight. ``"imputed"`` plots each
             censored patient's imputed time and 95% interval against the end of follow-up.
+        legend_loc: Where the key goes, as in [Plots](plots.md). ``None`` leaves it out.
+        size: The area of a dot, in square points.
+        title: The plot's title.
         ax: Axes to draw on.
 
     Example:
@@ -160,7 +208,7 @@ def weibull(
     require_choice("kind", kind, ("fit", "imputed"))
     if kind == "imputed" and own_entry(adata, key, "obs", "survival") is None:
         raise InputError(f"There is no obs['{key}_survival']. Plot the data that was fitted, not projected cells.")
-    ax = style.axes(ax)
+    ax = style.axes(ax, title=title, legend_loc=legend_loc, size=size)
     if kind == "fit":
         _draw_hazard(ax, state)
     else:
@@ -170,7 +218,7 @@ def weibull(
     for axis in (ax.xaxis, ax.yaxis):
         wide = np.ptp(np.log10(axis.get_view_interval())) > 2.5
         axis.set(major_locator=LogLocator(subs=[1] if wide else [1, 2, 5]), major_formatter=StrMethodFormatter("{x:g}"))
-    style.legend(ax, loc="lower right")
+    style.legend(ax)
     return ax
 
 
@@ -178,7 +226,7 @@ def _draw_hazard(ax: Axes, state: Mapping[str, Any]) -> None:
     times, alive = kaplan_meier(state["seen"], state["happened"].astype(bool))
     grid = np.geomspace(times[0] / 1.2, times[-1] * 1.2, 50)
     low, middle, high = np.quantile((grid[:, None] / state["scale"]) ** state["shape"], [0.025, 0.5, 0.975], axis=1)
-    label = f"Weibull of shape {np.median(state['shape']):.2f}, and its 95% band"
+    label = f"Weibull of shape {np.median(state['shape']):.2f}, 95% band"
     ax.fill_between(grid, low, high, color=style.VERMILION, alpha=0.15, linewidth=0)
     ax.plot(grid, middle, color=style.VERMILION, label=label)
     style.scatter(ax, times[alive > 0], -np.log(alive[alive > 0]), label="Kaplan-Meier")
@@ -191,17 +239,13 @@ def _draw_imputed(ax: Axes, state: Mapping[str, Any], obs: pd.DataFrame, key: st
     censored = np.flatnonzero((upper > lower) & (seen > 0))
     some = censored[style.thin(len(censored), 1_000)]
     ax.vlines(seen[some], lower[some], upper[some], color=style.SKY, alpha=0.4, linewidth=0.8, label="95% interval")
-    style.scatter(ax, seen[some], time[some], s=8, zorder=3, label="median")
+    style.scatter(ax, seen[some], time[some], s=style.dot_size(ax, len(some), 8), zorder=3, label="median")
     ends = [state["shortest"] * 2, state["seen"].max()]
     ax.plot(ends, ends, color=style.GREY, linestyle="--", linewidth=1, label="end of follow-up")
     ax.set(xlabel=f"Censored {style.literal(state['time'])}", ylabel="Imputed time")
 
 
-def _name_points(ax: Axes, x: Array, y: Array, names: pd.Index, order: Array, count: int) -> None:
-    """Name the first points in ``order`` that are not too near one already named."""
-    named: list[int] = []
-    for i in order[:200]:
-        near = (np.abs(x[named] - x[i]) < 0.18 * np.ptp(x)) & (np.abs(y[named] - y[i]) < 0.06 * np.ptp(y))
-        if len(named) < count and not near.any():
-            named.append(i)
-            ax.annotate(style.literal(names[i], 16), (x[i], y[i]), (3, 3), textcoords="offset points", fontsize=8)
+def _level_colours(adata: AnnData, labels: list[str], palette: style.Palette) -> list[str]:
+    """Each label reads ``column = value``."""
+    values = [label.partition(" = ")[2] or label for label in labels]
+    return style.colours(values, palette, style.column_colours(adata, labels[0].partition(" = ")[0]))

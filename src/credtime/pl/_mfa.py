@@ -9,17 +9,30 @@ from credtime.arguments import require_count
 from credtime.errors import InputError
 from credtime.models.registry import Trait, models_with
 from credtime.pl import _style as style
+from credtime.pl._gene_rows import rows_that_fit
 from credtime.store.records import read_genes, read_record
 from credtime.symbols import symbols_of
 
 
-def branch_genes(adata: AnnData, *, key: str = "pseudotime", n_genes: int = 20, ax: Axes | None = None) -> Axes:
+def branch_genes(
+    adata: AnnData,
+    *,
+    key: str = "pseudotime",
+    n_genes: int | None = None,
+    palette: style.Palette = None,
+    legend_loc: str | None = "auto",
+    title: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
     """Plot the genes with the highest branch scores, each coloured by the lineage on which it ends up highest.
 
     Args:
         adata: Holds a fit of `ct.tl.mfa`.
         key: The fit's key.
-        n_genes: How many genes to show.
+        n_genes: How many genes to show: by default 20, or as many as can be named on ``ax``.
+        palette: Colours as a list or by name, or a colour map.
+        legend_loc: Where the key goes, as in [Plots](plots.md). ``None`` leaves it out.
+        title: The plot's title.
         ax: The axes to draw on. By default a new figure.
 
     Example:
@@ -31,17 +44,19 @@ def branch_genes(adata: AnnData, *, key: str = "pseudotime", n_genes: int = 20, 
     lineages = [str(name) for name in record["state"]["lineages"]]
     if len(lineages) < 2:
         raise InputError(f"The fit under {key!r} has one lineage, so no gene branches. Plot it with ct.pl.trajectory.")
+    n_genes = rows_that_fit(ax, n_genes, 20)
     require_count("n_genes", n_genes)
     genes = read_genes(adata, key)
     top = genes.nlargest(n_genes, "branch_score")
     highest = top[[f"slope_{name}" for name in lineages]].to_numpy().argmax(axis=1)
-    ax = style.axes(ax, (5.5, 1.4 + 0.2 * len(top)))
-    ax.barh(range(len(top)), top["branch_score"], color=[style.colour(i) for i in highest], height=0.7)
+    ax = style.axes(ax, (5.5, 1.4 + 0.2 * len(top)), title=title, legend_loc=legend_loc)
+    shades = style.colours(lineages, palette, style.lineage_colours(adata, key, lineages))
+    ax.barh(range(len(top)), top["branch_score"], color=[shades[i] for i in highest], height=0.7)
     typical = ax.axvline(
         genes["branch_score"].median(), color=style.INK, linewidth=1, linestyle=":", label="median gene"
     )
-    ax.set_yticks(range(len(top)), [style.literal(name) for name in symbols_of(adata.var, top.index)])
+    style.name_ticks(ax, symbols_of(adata.var, top.index))
     ax.set(ylim=(len(top) - 0.4, -0.6), xlabel="Branch score (variance of the slope between lineages)")
-    keys = [Patch(color=style.colour(i), label=f"highest on {style.literal(lineages[i])}") for i in np.unique(highest)]
-    style.legend(ax, [*keys, typical], loc="lower left", bbox_to_anchor=(0, 1), ncols=3, columnspacing=1)
+    keys = [Patch(color=shades[i], label=style.literal(lineages[i])) for i in np.unique(highest)]
+    style.legend(ax, [*keys, typical], "highest on")
     return ax

@@ -21,6 +21,7 @@ from credtime.fit import central_interval
 from credtime.inputs.genes import match_genes
 from credtime.models.registry import Trait, has_trait, models_with
 from credtime.pl import _style as style
+from credtime.pl._gene_rows import rows_that_fit
 from credtime.store.draws import consistency_matrix, read_draws, read_ranks
 from credtime.store.fits import read_observed
 from credtime.store.records import find_record, read_record
@@ -37,6 +38,9 @@ def trace(
     kind: Literal["time", "log_posterior", "autocorrelation"] = "time",
     cell: str | None = None,
     key: str = "pseudotime",
+    palette: style.Palette = None,
+    legend_loc: str | None = "auto",
+    title: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """A line for each chain. Chains that agree overlap and show no drift.
@@ -47,6 +51,9 @@ def trace(
             should soon fall to zero.
         cell: Follow this cell's time instead of the mean.
         key: Where the fit is.
+        palette: Colours as a list or by name, or a colour map.
+        legend_loc: Where the key goes, as in [Plots](plots.md). ``None`` leaves it out.
+        title: The plot's title.
         ax: The axes to draw on.
 
     Example:
@@ -70,16 +77,28 @@ def trace(
         from arviz_stats.base import array_stats
 
         chains, label = array_stats.autocorr(chains)[:, : chains.shape[1] // 3], "autocorrelation of the log posterior"
-    ax, word = style.axes(ax, (6.0, 3.2)), "fold" if f"{key}_folds" in record["slots"]["obsm"] else "chain"
-    for i, chain in enumerate(chains):
-        ax.plot(chain, color=style.colour(i), linewidth=0.8, alpha=0.8, label=f"{word} {i + 1}")
-    style.legend(ax, ncols=5, loc="lower center", bbox_to_anchor=(0.5, 1.0))
+    ax, word = (
+        style.axes(ax, (6.0, 3.2), title=title, legend_loc=legend_loc),
+        "fold" if f"{key}_folds" in record["slots"]["obsm"] else "chain",
+    )
+    names = [f"{word} {i + 1}" for i in range(len(chains))]
+    for chain, name, shade in zip(chains, names, style.colours(names, palette), strict=True):
+        ax.plot(chain, color=shade, linewidth=style.line(0.5), alpha=0.8, label=name)
+    style.legend(ax)
     ax.set(xlabel="draws apart" if kind == "autocorrelation" else "draw", ylabel=label)
     ax.margins(x=0)
     return ax
 
 
-def consistency(adata: AnnData, *, time_key: str = "pseudotime", ax: Axes | None = None) -> Axes:
+def consistency(
+    adata: AnnData,
+    *,
+    time_key: str = "pseudotime",
+    palette: style.Palette = None,
+    legend_loc: str | None = "auto",
+    title: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
     """How surely each cell comes before each other one. Pale squares are groups with no order within them.
 
     Up to 300 cells are shown, spread along the trajectory. The states of `ct.tl.states`, if stored, are outlined.
@@ -87,6 +106,9 @@ def consistency(adata: AnnData, *, time_key: str = "pseudotime", ax: Axes | None
     Args:
         adata: Data with a fit.
         time_key: Where the fit is.
+        palette: Colours as a list or by name, or a colour map.
+        legend_loc: Where the key goes, as in [Plots](plots.md). ``None`` leaves it out.
+        title: The plot's title.
         ax: The axes to draw on.
 
     Example:
@@ -95,15 +117,17 @@ def consistency(adata: AnnData, *, time_key: str = "pseudotime", ax: Axes | None
     """
     cells, ranks = read_ranks(adata, time_key)
     shown, matrix = consistency_matrix(adata, time_key, cells, ranks)
-    ax = style.axes(ax, (5.2, 4.2))
+    ax = style.axes(ax, (5.2, 4.2), title=title, legend_loc=legend_loc)
     extent = (0, len(cells), len(cells), 0)
-    image = ax.imshow(matrix, cmap=style.DIVERGING, vmin=0, vmax=1, extent=extent, interpolation="nearest")
-    style.colourbar(ax, image, "probability that the row comes first")
+    image = ax.imshow(
+        matrix, cmap=style.colour_map(palette, style.DIVERGING), vmin=0, vmax=1, extent=extent, interpolation="nearest"
+    )
+    style.colourbar(ax, image, "chance that the row is first")
     stored = [name for name in adata.obs if _holds_states(adata, name, time_key)]
     if stored:
         sizes = np.bincount(adata.obs[stored[-1]].cat.codes.to_numpy()[shown]) * len(cells) / len(shown)
         for start, size in zip(np.cumsum(sizes) - sizes, sizes, strict=True):
-            ax.add_patch(Rectangle((start, start), size, size, fill=False, edgecolor=style.ORANGE, linewidth=2))
+            ax.add_patch(Rectangle((start, start), size, size, fill=False, edgecolor=style.ORANGE, lw=style.line()))
     ax.set(xlabel="cells, early to late", ylabel="cells, early to late")
     return ax
 
@@ -114,6 +138,10 @@ def predictive(
     features: str | Sequence[str] | None = None,
     time: float | Sequence[float] | None = None,
     key: str = "pseudotime",
+    palette: style.Palette = None,
+    legend_loc: str | None = "auto",
+    size: float | None = None,
+    title: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """The data beside what a fit of `pseudogp` or `ouija` predicts. Cells outside the shading are poorly explained.
@@ -124,6 +152,10 @@ def predictive(
             `ct.tl.predictive`. By default an embedding's first two columns, or the first marker.
         time: With two features, shade where cells of these times would lie, instead of cells of any time.
         key: Where the fit is.
+        palette: Colours as a list or by name, or a colour map.
+        legend_loc: Where the key goes, as in [Plots](plots.md). ``None`` leaves it out.
+        size: The area of a dot, in square points.
+        title: The plot's title.
         ax: The axes to draw on.
 
     Example:
@@ -140,36 +172,48 @@ def predictive(
         raise InputError(f"features: name one or two of {listing(names)}, and two if time= is given.")
     given = None if time is None else tl.predictive(adata, time=time, n_draws=3000, key=key)
     times, values = _cells(adata, key)
-    ax = style.axes(ax)
+    ax = style.axes(ax, title=title, legend_loc=legend_loc, size=size)
+    shade = style.colours(["predicted cells"], palette, {"predicted cells": style.ORANGE})[0]
     if len(chosen) == 1:
-        _along_time(ax, drawn.isel(feature=chosen[0]), times, values[:, chosen[0]])
+        _along_time(ax, drawn.isel(feature=chosen[0]), times, values[:, chosen[0]], shade)
         ax.set(xlabel=style.literal(key), ylabel=style.literal(names[chosen[0]]))
         return ax
     handles: list[Artist]
     if given is None:
-        handles = [_cloud(ax, drawn["predicted"].to_numpy()[..., chosen], style.ORANGE, "predicted cells")]
+        handles = [_cloud(ax, drawn["predicted"].to_numpy()[..., chosen], shade, "predicted cells")]
     else:
-        clouds = zip(given["time"].to_numpy(), given["predicted"].to_numpy().swapaxes(0, 1), strict=True)
-        handles = [_cloud(ax, x[:, chosen], style.colour(i), f"time {t:g}") for i, (t, x) in enumerate(clouds)]
+        labels = [f"time {each:g}" for each in given["time"].to_numpy()]
+        clouds = given["predicted"].to_numpy().swapaxes(0, 1)[..., chosen]
+        handles = [_cloud(ax, *each) for each in zip(clouds, style.colours(labels, palette), labels, strict=True)]
     curves = drawn["curve"].to_numpy()[..., chosen]
     style.scatter(ax, *values[:, chosen].T, color=style.GREY, alpha=0.7)
     ax.plot(*curves[:30].T, color=style.INK, linewidth=0.4, alpha=0.25)
-    handles += ax.plot(*curves.mean(axis=0).T, color=style.INK, linewidth=2, label="mean curve")
+    handles += ax.plot(*curves.mean(axis=0).T, color=style.INK, label="mean curve")
     handles += ax.plot(*curves[:, 0].mean(axis=0), "o", color=style.INK, label="start")
-    style.legend(ax, handles, ncols=4, loc="lower center", bbox_to_anchor=(0.5, 1.0))
+    style.legend(ax, handles)
     ax.set(xlabel=style.literal(names[chosen[0]]), ylabel=style.literal(names[chosen[1]]))
     return ax
 
 
 def markers(
-    adata: AnnData, *, genes: Sequence[str] | None = None, key: str = "pseudotime", ax: Axes | None = None
+    adata: AnnData,
+    *,
+    genes: Sequence[str] | None = None,
+    key: str = "pseudotime",
+    legend_loc: str | None = "auto",
+    size: float | None = None,
+    title: str | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Ouija's markers in the order in which they switch or peak, each with its cells, its curve and that time.
 
     Args:
         adata: Data with a fit of `ouija`.
-        genes: The markers to show. By default all, or the 16 whose times are surest.
+        genes: The markers to show. By default all, or those whose times are surest: 16, or fewer on small axes.
         key: Where the fit is.
+        legend_loc: Where the key goes, as in [Plots](plots.md). ``None`` leaves it out.
+        size: The area of a dot, in square points.
+        title: The plot's title.
         ax: The axes to draw on.
 
     Example:
@@ -178,27 +222,27 @@ def markers(
     state = read_record(adata, key, *models_with(Trait.MARKERS))["state"]
     names, switches = pd.Index(state["genes"]), np.asarray(state["switch_draws"])
     (lower, upper), middle = central_interval(switches.T), switches.mean(axis=0)
-    surest = np.argsort(upper - lower)[:_MOST_MARKERS]
+    surest = np.argsort(upper - lower)[: min(rows_that_fit(ax, None, 2 * _MOST_MARKERS) * 2 // 3, _MOST_MARKERS)]
     chosen = surest if genes is None else _features(adata, names, genes, "genes")
     chosen = chosen[np.argsort(-middle[chosen])]
     drawn, (times, values) = tl.predictive(adata, n_draws=100, key=key), _cells(adata, key)
-    ax = style.axes(ax, (6.0, 1.2 + 0.6 * len(chosen)))
+    ax = style.axes(ax, (6.0, 1.2 + 0.6 * len(chosen)), title=title, legend_loc=legend_loc, size=size)
     for row, gene in enumerate(chosen):
         curves = drawn["curve"].to_numpy()[..., gene]
         unit = max(np.quantile(values[:, gene], 0.99), curves.mean(axis=0).max()) / 0.8
         below, above = row + np.minimum(central_interval(curves.T) / unit, 0.9)
         dots = row + np.minimum(values[:, gene] / unit, 0.9)
-        style.scatter(ax, times, dots, color=style.GREY, alpha=0.45, s=np.clip(2000 / len(times), 1, 8))
+        style.scatter(ax, times, dots, color=style.GREY, alpha=0.45, s=style.dot_size(ax, 6 * len(times), 8))
         ax.fill_between(drawn["time"], below, above, color=style.BLUE, alpha=0.25, linewidth=0)
-        ax.plot(drawn["time"], row + curves.mean(axis=0) / unit, color=style.BLUE, linewidth=1.8)
+        ax.plot(drawn["time"], row + curves.mean(axis=0) / unit, color=style.BLUE)
         ax.fill_between([lower[gene], upper[gene]], row, row + 0.85, color=style.ORANGE, alpha=0.25, linewidth=0)
-        ax.vlines(middle[gene], row, row + 0.85, color=style.VERMILION, linewidth=1.5)
+        ax.vlines(middle[gene], row, row + 0.85, color=style.VERMILION)
     handles = [
-        Line2D([], [], color=style.BLUE, label="mean, with 95% band"),
-        Line2D([], [], color=style.VERMILION, label="switch or peak, with 95% interval"),
+        Line2D([], [], color=style.BLUE, label="mean, 95% band"),
+        Line2D([], [], color=style.VERMILION, label="switch or peak, 95% interval"),
     ]
-    style.legend(ax, handles, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1.0))
-    ax.set_yticks(np.arange(len(chosen)) + 0.4, [style.literal(name) for name in symbols_of(adata.var, names[chosen])])
+    style.legend(ax, handles)
+    style.name_ticks(ax, symbols_of(adata.var, names[chosen]), np.arange(len(chosen)) + 0.4)
     ax.tick_params(axis="y", length=0)
     ax.set(xlabel=style.literal(key), xlim=(0, 1), ylim=(-0.1, len(chosen)))
     return ax
@@ -229,15 +273,15 @@ def _cells(adata: AnnData, key: str) -> tuple[Array, Array]:
     return adata.obs[key].to_numpy()[shown], read_observed(adata, key, shown)
 
 
-def _along_time(ax: Axes, drawn: xr.Dataset, times: Array, values: Array) -> None:
+def _along_time(ax: Axes, drawn: xr.Dataset, times: Array, values: Array, colour: str) -> None:
     from scipy.ndimage import gaussian_filter1d
 
     band = gaussian_filter1d(central_interval(drawn["predicted"].to_numpy().T), 2, mode="nearest")
-    ax.fill_between(drawn["time"], *band, color=style.ORANGE, alpha=0.25, linewidth=0, label="95% of predicted cells")
+    ax.fill_between(drawn["time"], *band, color=colour, alpha=0.25, linewidth=0, label="95% of predicted cells")
     style.scatter(ax, times, values, color=style.GREY, alpha=0.7)
     ax.plot(drawn["time"], drawn["curve"][:30].T, color=style.INK, linewidth=0.4, alpha=0.25)
-    ax.plot(drawn["time"], drawn["curve"].mean("draw"), color=style.INK, linewidth=2, label="mean curve")
-    style.legend(ax, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1.0))
+    ax.plot(drawn["time"], drawn["curve"].mean("draw"), color=style.INK, label="mean curve")
+    style.legend(ax)
 
 
 def _cloud(ax: Axes, points: Array, colour: str, label: str) -> Patch:

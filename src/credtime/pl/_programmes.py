@@ -9,13 +9,16 @@ from matplotlib.axes import Axes
 
 from credtime.arguments import chosen_names
 from credtime.pl import _style as style
-from credtime.pl._gene_rows import height, name_rows, say_none
+from credtime.pl._dots import without_cells
+from credtime.pl._gene_rows import height, name_rows, rows_that_fit, say_none
 from credtime.store.features import as_tested
 from credtime.store.gene_tables import read_table, worth_showing
 from credtime.store.records import read_settings
 from credtime.symbols import symbols_of
 
 _MOST_COLUMNS = 4
+_GROUPS_INCHES = (6.6, 3.0)
+_NARROWEST_WITH_KEY = 120  # points
 
 
 def drivers(
@@ -23,8 +26,13 @@ def drivers(
     *,
     lineages: str | Sequence[str] | None = None,
     fork: str | None = None,
-    most: int = 10,
+    most: int | None = None,
     key: str = "drivers",
+    palette: style.Palette = None,
+    legend_loc: str | None = "auto",
+    size: float | None = None,
+    title: str | None = None,
+    ax: Axes | Sequence[Axes] | None = None,
 ) -> list[Axes]:
     """The best drivers of each fate, with their effects and 95% intervals.
 
@@ -32,11 +40,16 @@ def drivers(
         adata: Data with a result of `drivers`.
         lineages: The lineages to show. By default all.
         fork: A segment. The sides of the fork at its end are shown in place of the fates.
-        most: How many genes to show for each.
+        most: How many genes to show for each: by default 10, or as many as can be named on ``ax``.
         key: Where that result is.
+        palette: Colours as a list or by name, or a colour map.
+        legend_loc: Where the key goes, as in [Plots](plots.md). ``None`` leaves it out.
+        size: The area of a dot, in square points.
+        title: The plot's title.
+        ax: The axes to draw on: one for each lineage, or one for all.
 
     Returns:
-        The axes, one for each lineage.
+        The axes, one for each lineage. On a single ``ax`` the lineages stand one below another.
 
     Example:
         >>> ct.pl.drivers(adata, most=15)
@@ -48,29 +61,46 @@ def drivers(
         forks = table.get("fork", pd.Series(dtype=object))
         chosen_names([name for name in forks.unique() if name], fork, "fork")
         names = list(table["lineage"][forks == fork].unique())
-    shown = chosen_names(names, lineages, "lineages")
-    axes = style.panels(len(shown), (2.7, height(most) * 0.9 + 0.03 * most), _MOST_COLUMNS, sharex=True)
-    for ax, name in zip(axes, shown, strict=True):
-        best = table[(table["lineage"] == name) & worth_showing(table)][:most]
-        colour = style.colour(names.index(name))
-        ax.set_title(style.literal(name), fontsize=10)
+    time_key = record["settings"]["time_key"]
+    shown = _with_cells(adata, time_key, names, lineages)
+    shades = dict(zip(names, style.colours(names, palette, style.lineage_colours(adata, time_key, names)), strict=True))
+    groups = [shown] if ax is not None and np.size(ax) == 1 else [[name] for name in shown]  # type: ignore[arg-type]
+    inches = (2.7, height(10 if most is None else most))
+    _, axes = style.panels(ax, len(groups), inches, _MOST_COLUMNS, title=title, legend_loc=legend_loc, size=size)
+    table = table[worth_showing(table)]
+    unit = "difference" if record["settings"]["scale"] == "log" else "log2 fold change"
+    for panel, group in zip(axes, groups, strict=True):
+        fitting = rows_that_fit(None if ax is None else panel, None, 10 * len(group)) // len(group)
+        count = max(fitting, 1) if most is None else most
+        best = pd.concat([table[table["lineage"] == name][:count] for name in group])
+        if len(group) == 1:
+            style.heading(panel, style.literal(group[0]))
+        else:
+            style.legend(panel, [style.key_dot(style.literal(name), shades[name]) for name in group])
         if not len(best):
-            say_none(ax, "No drivers")
+            say_none(panel, "No drivers")
             continue
-        rows = np.arange(len(best))
-        ax.hlines(rows, best["effect_lower"], best["effect_upper"], colour, linewidth=1.5)
-        ax.scatter(best["effect"], rows, color=colour, s=22, zorder=3)
-        ax.axvline(0, color=style.PALE, linewidth=0.8, zorder=0)
-        name_rows(ax, symbols_of(adata.var, best["gene"]))
-        unit = "difference" if record["settings"]["scale"] == "log" else "log2 fold change"
-        ax.set(ylim=(max(most, 1) - 0.4, -0.6), xlabel=f"{unit} over the others")
-        ax.xaxis.label.set_fontsize(9)
-        ax.tick_params(labelbottom=True)
+        rows, colours = np.arange(len(best)), [shades[name] for name in best["lineage"]]
+        panel.hlines(rows, best["effect_lower"], best["effect_upper"], colours)
+        panel.scatter(best["effect"], rows, color=colours, s=style.dot_size(panel, len(best), 36), zorder=3)
+        panel.axvline(0, color=style.PALE, linewidth=0.8, zorder=0)
+        name_rows(panel, symbols_of(adata.var, best["gene"]))
+        panel.set(ylim=(max(count, len(best)) - 0.4, -0.6), xlabel=f"{unit} over the others")
+    if ax is None:
+        _same_limits([panel for panel in axes if panel.axison])
     return axes
 
 
 def trend_groups(
-    adata: AnnData, *, lineages: str | Sequence[str] | None = None, n_names: int = 3, key: str = "cluster_trends"
+    adata: AnnData,
+    *,
+    lineages: str | Sequence[str] | None = None,
+    n_names: int = 3,
+    key: str = "cluster_trends",
+    palette: style.Palette = None,
+    legend_loc: str | None = "auto",
+    title: str | None = None,
+    ax: Axes | Sequence[Axes] | None = None,
 ) -> list[Axes]:
     """Each group's mean curve, with its size and its best genes.
 
@@ -79,6 +109,10 @@ def trend_groups(
         lineages: The lineages to show. By default all.
         n_names: How many of each group's genes to name.
         key: Where that result is.
+        palette: Colours as a list or by name, or a colour map.
+        legend_loc: Where the key goes, as in [Plots](plots.md). ``None`` leaves it out.
+        title: The plot's title.
+        ax: The axes to draw on: one for each lineage, or one for all.
 
     Returns:
         The axes, one for each lineage.
@@ -89,20 +123,35 @@ def trend_groups(
     table, record = read_table(adata, key, "cluster_trends")
     curves = record["curves"]
     if not len(curves):
-        return [say_none(style.axes())]
-    shown = chosen_names(list(curves["lineage"].astype(str).unique()), lineages, "lineages")
+        return [say_none(panel) for panel in style.panels(ax, max(np.size(ax), 1), _GROUPS_INCHES, 1, title=title)[1]]  # type: ignore[arg-type]
     time_key = read_settings(adata, record["settings"]["time_key"]).get("time_key", "time")
+    shown = _with_cells(adata, time_key, list(curves["lineage"].astype(str).unique()), lineages)
     symbols = symbols_of(adata.var, table["gene"])
-    axes = style.panels(len(shown), (6.6, 3.0), 2)
-    for ax, name in zip(axes, shown, strict=True):
-        for number, course in curves[curves["lineage"] == name].groupby("group"):
+    whole, axes = style.panels(ax, len(shown), _GROUPS_INCHES, 2, title=title, legend_loc=legend_loc)
+    for panel, name in zip(axes, shown, strict=True):
+        courses = dict(list(curves[curves["lineage"] == name].groupby("group")))
+        has_room = style.points(panel)[0] > _NARROWEST_WITH_KEY or legend_loc != "auto" or whole is None
+        for (number, course), shade in zip(courses.items(), style.colours(list(courses), palette), strict=True):
             genes = symbols[((table["lineage"] == name) & (table["group"] == number)).to_numpy()]
             label = f"{number} ({len(genes):,}): " + ", ".join(style.literal(gene, 14) for gene in genes[:n_names])
-            dashes = "-" if number <= len(style.PALETTE) else "--"
-            ax.plot(course["time"], course["mean"], dashes, color=style.colour(number - 1), linewidth=2, label=label)
-        style.legend(
-            ax, loc="upper left", bbox_to_anchor=(1, 1), title="group (genes)", title_fontsize=8, alignment="left"
-        )
-        ax.set(xlabel=style.literal(time_key), ylabel="scaled expression")
-        ax.set_title(style.literal(name), fontsize=10)
+            panel.plot(
+                course["time"], course["mean"], color=shade, linewidth=style.line(1 if has_room else 0.5), label=label
+            )
+        if has_room:
+            style.legend(panel, title="group (genes)")
+        style.heading(panel, style.literal(name))
+    for panel in axes if whole is None else [whole]:
+        panel.set(xlabel=style.literal(time_key), ylabel="scaled expression")
     return axes
+
+
+def _with_cells(adata: AnnData, time_key: str, names: list[str], wanted: str | Sequence[str] | None) -> list[str]:
+    """The ``wanted`` lineages, or by default all that have cells."""
+    empty = without_cells(adata, time_key) if wanted is None else ()
+    return [name for name in chosen_names(names, wanted, "lineages") if name not in empty] or names
+
+
+def _same_limits(axes: list[Axes]) -> None:
+    limits = [ax.get_xlim() for ax in axes]
+    for ax in axes:
+        ax.set_xlim(np.min(limits), np.max(limits))

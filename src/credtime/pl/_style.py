@@ -1,63 +1,135 @@
-"""One look for all plots, set on each axes so that matplotlib's global settings stay as they were."""
+"""What every plot is drawn with. Sizes follow ``rcParams``, which stay as they were."""
 
-from collections.abc import Sequence
+from functools import partial
+from numbers import Real
+from pathlib import PurePath
 from typing import Any
 
+import matplotlib as mpl
 import numpy as np
+from matplotlib import patheffects
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.collections import PathCollection
 from matplotlib.colorbar import Colorbar
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
+from credtime.arguments import require_choice
 from credtime.arrays import Array
+from credtime.errors import InputError
+from credtime.pl._colours import Palette as Palette
+from credtime.pl._colours import colour as colour
+from credtime.pl._colours import colour_map as colour_map
+from credtime.pl._colours import colours as colours
+from credtime.pl._colours import column_colours as column_colours
+from credtime.pl._colours import lineage_colours as lineage_colours
+from credtime.pl._frame import frame_of, mark_fitted
+from credtime.pl._keys import LOCATIONS, Key, Scale
+from credtime.pl._labels import WIDEST, Labels, Names
+from credtime.pl._text import LINE
+from credtime.pl._text import literal as literal
 from credtime.store.palette import BLUE as BLUE
-from credtime.store.palette import GREEN as GREEN
 from credtime.store.palette import GREY as GREY
 from credtime.store.palette import INK as INK
 from credtime.store.palette import ORANGE as ORANGE
 from credtime.store.palette import PALE as PALE
 from credtime.store.palette import PALETTE as PALETTE
-from credtime.store.palette import PINK as PINK
 from credtime.store.palette import SKY as SKY
 from credtime.store.palette import VERMILION as VERMILION
 
-SEQUENTIAL, DIVERGING, CYCLIC = "viridis", "RdBu_r", "twilight"
+DIVERGING, CYCLIC = "RdBu_r", "twilight"
 
 MOST_POINTS = 20_000
-_MOST_VECTOR_POINTS = 2_000
+_INCHES = (5.5, 4.0)
+_PRINT_DPI = 300
 
 
-def axes(ax: Axes | None = None, size: tuple[float, float] = (5.5, 4.0)) -> Axes:
-    """The user's axes, or those of a new figure of ``size`` inches, in the house style."""
-    ax = _figure(size).add_subplot() if ax is None else ax
+def axes(
+    ax: Axes | None = None,
+    inches: tuple[float, float] = _INCHES,
+    *,
+    title: str | None = None,
+    legend_loc: str | None = "auto",
+    size: float | None = None,
+) -> Axes:
+    """The user's axes or those of a new figure, which keep all that is drawn on them inside their rectangle.
+
+    The keywords are the caller's. `heading`, `legend` and `scatter` then heed them.
+    """
+    require_choice("legend_loc", "none" if legend_loc is None else legend_loc, LOCATIONS)
+    if size is not None and not (isinstance(size, Real) and 0 <= float(size) < np.inf):
+        raise InputError(f"size={size!r} is not the area of a dot. Give one number, in square points, such as 10.")
+    if ax is not None and not isinstance(ax, Axes):
+        raise InputError(f"ax is a {type(ax).__name__}. Give one matplotlib Axes, such as axes[0, 1] of a grid.")
+    ax = _figure(inches).add_subplot() if ax is None else ax
     ax.spines[["top", "right"]].set_visible(False)
-    ax.spines[["left", "bottom"]].set_color(GREY)
-    ax.tick_params(color=GREY, labelsize=9)
+    frame = frame_of(ax)
+    frame.legend_loc, frame.dot_size, frame.has_title = legend_loc, size, title is not None
+    if title is not None:
+        ax.set_title("\n".join(literal(line, 200) for line in str(title).split("\n")))
+    figure: Any = ax.get_figure(root=True)
+    if "savefig" not in vars(figure):
+        figure.savefig = partial(_save_editable, figure)
     return ax
 
 
-def panels(n: int, size: tuple[float, float] = (3.2, 2.6), columns: int = 3, **share: Any) -> list[Axes]:
-    """``n`` styled axes of ``size`` inches each, in rows on one new figure. ``share`` is ``sharex`` or ``sharey``."""
-    columns = min(n, columns)
-    rows = -(-n // columns)
-    grid = _figure((size[0] * columns, size[1] * rows)).subplots(rows, columns, squeeze=False, **share).ravel()
-    for unused in grid[n:]:
-        unused.remove()
-    return [axes(ax) for ax in grid[:n]]
+def panels(
+    ax: Any, count: int, inches: tuple[float, float], columns: int, *, title: str | None = None, **look: Any
+) -> tuple[Axes | None, list[Axes]]:
+    """``count`` panels: the user's axes, or parts of one. A new figure gives each ``inches``, in so many ``columns``.
+
+    First comes the axes that were divided, if any, for what the panels share. ``look`` is as for `axes`.
+    """
+    given = [] if ax is None else list(np.ravel(ax))
+    if not given:
+        columns = min(count, columns)
+        rows = -(-count // columns)
+        figure = _figure((inches[0] * columns, inches[1] * rows))
+        given = [figure.add_subplot(rows, columns, at + 1) for at in range(count)]
+        if title is not None and count > 1:
+            figure.suptitle(literal(title, 30 * columns))
+            title = None
+    if len(given) == count:
+        return None, [axes(each, title=title, **look) for each in given]
+    if len(given) > 1:
+        raise InputError(f"ax has {len(given)} axes for {count} panels. Give one for each, or one for all.")
+    whole = axes(given[0], title=title, **look)
+    across, down = points(whole)
+    columns = max(range(1, count + 1), key=lambda n: min(across / n / 1.3, down / -(-count // n)))
+    rows, parts = -(-count // columns), []
+    whole.set(xticks=[], yticks=[], frame_on=False)
+    for row, column in (divmod(at, columns) for at in range(count)):
+        part = whole.inset_axes((column / columns, 1 - (row + 1) / rows, 1 / columns, 1 / rows))
+        mark_fitted(part)
+        parts.append(axes(part, **look))
+    return whole, parts
 
 
-def colour(index: int) -> str:
-    """The colour of the lineage, condition or chain at this position."""
-    return PALETTE[index % len(PALETTE)]
+def heading(ax: Axes, text: str) -> None:
+    """The plot's own title, unless the caller gave one."""
+    if not frame_of(ax).has_title:
+        ax.set_title(text)
 
 
-def literal(text: object, most: int = 40) -> str:
-    """A user's name as matplotlib will print it: not as mathematics, not hidden from legends, not too long."""
-    name = " ".join("".join(c if c.isprintable() else " " for c in str(text)).split())
-    name = name if len(name) <= most else name[: most - 1] + "…"
-    # A legend drops labels that start with an underscore, so a zero-width space goes first.
-    return ("\u200b" if name.startswith("_") else "") + name.replace("$", r"\$")
+def points(ax: Axes) -> Array:
+    """The width and height of a plot's room. A layout engine may yet add to them."""
+    frame = frame_of(ax)
+    return frame.in_points(frame.room())
+
+
+def lines_of_text(ax: Axes) -> float:
+    """How many fit in the height of a plot's room."""
+    return float(points(ax)[1] / (LINE * frame_of(ax).font.get_size_in_points()))
+
+
+def line(share: float = 1.0) -> float:
+    """A width, as a share of that in ``rcParams``."""
+    return float(share * mpl.rcParams["lines.linewidth"])
+
+
+def ink() -> Any:
+    return mpl.rcParams["text.color"]
 
 
 def thin(n: int, most: int = MOST_POINTS) -> Array:
@@ -65,8 +137,12 @@ def thin(n: int, most: int = MOST_POINTS) -> Array:
     return np.random.default_rng(0).choice(n, min(n, most), replace=False)
 
 
-def dot_size(n: int) -> float:
-    return float(np.clip(12_000 / max(n, 1), 1.5, 22))
+def dot_size(ax: Axes, n: int, largest: float = 22) -> float:
+    """The caller's, or else smaller for more dots and in a smaller room."""
+    if (size := frame_of(ax).dot_size) is not None:
+        return size
+    scale = np.clip(np.prod(points(ax) / 72 / _INCHES), 0.02, 1) ** 0.6
+    return float(max(scale * np.clip(12_000 / max(n, 1), 1.5, largest), 0.8))
 
 
 def scatter(ax: Axes, x: Any, y: Any, *, most: int = MOST_POINTS, **style: Any) -> PathCollection:
@@ -76,36 +152,95 @@ def scatter(ax: Axes, x: Any, y: Any, *, most: int = MOST_POINTS, **style: Any) 
     for name in ("c", "s", "alpha"):
         if np.ndim(style.get(name, 0)) and len(style[name]) == len(x):
             style[name] = np.asarray(style[name])[shown]
-    defaults: dict[str, Any] = {
-        "s": dot_size(len(shown)),
-        "linewidths": 0,
-        "rasterized": len(shown) > _MOST_VECTOR_POINTS,
-    }
+    defaults: dict[str, Any] = {"s": dot_size(ax, len(shown)), "linewidths": 0, "rasterized": True}
     if "c" not in style and "color" not in style:
-        defaults["color"] = BLUE
+        defaults["color"] = colour(0)
     return ax.scatter(x[shown], y[shown], **(defaults | style))
 
 
-def legend(ax: Axes, handles: Sequence[Any] | None = None, **style: Any) -> None:
-    """A small frameless key, whose dots can be read however tiny the plotted ones are."""
-    if handles is not None:
-        style["handles"] = handles
-    key = ax.legend(**({"frameon": False, "fontsize": 8} | style))
-    for handle in key.legend_handles:
-        if isinstance(handle, PathCollection):
-            handle.set_sizes([24])
-            handle.set_alpha(1)
+def curve(ax: Axes, x: Any, y: Any, **style: Any) -> Line2D:
+    """A line that stands out from the dots under it."""
+    outline = patheffects.withStroke(linewidth=line(1.7), foreground=ax.get_facecolor())
+    return ax.plot(x, y, path_effects=[outline], **style)[0]
 
 
-def colourbar(ax: Axes, drawn: ScalarMappable, label: str) -> Colorbar:
-    """A slim labelled scale beside ``ax``."""
-    bar = ax.figure.colorbar(drawn, ax=ax, label=label, shrink=0.8, aspect=25, pad=0.02)
-    bar.ax.spines[:].set_visible(False)
-    bar.ax.tick_params(color=GREY, labelsize=8)
-    return bar
+def legend(ax: Axes, handles: Any = None, title: str = "", places: Any = None, **_: Any) -> None:
+    """A key to these artists, or to all with a label. "on data" writes each at its place, or at its line's end."""
+    frame, where = frame_of(ax), frame_of(ax).legend_loc
+    handles = ax.get_legend_handles_labels()[0] if handles is None else handles
+    if where in (None, "none") or not handles:
+        return
+    if places is None and all(isinstance(each, Line2D) and len(each.get_xydata()) for each in handles):
+        places = [each.get_xydata()[-1] for each in handles]
+    if where == "on data" and places is not None and len(places):
+        for handle, place in zip(handles, places, strict=True):
+            if np.isfinite(place).all():
+                label(ax, handle.get_label(), place, (0, 0))
+    else:
+        frame.parts.insert(0, Key(frame, handles, title, "auto" if where == "on data" else str(where)))
 
 
-def _figure(size: tuple[float, float]) -> Figure:
+def key_dot(name: str, colour: str) -> Line2D:
+    return Line2D([], [], linestyle="", marker="o", markeredgewidth=0, color=colour, label=name)
+
+
+def colourbar(ax: Axes, drawn: ScalarMappable, label: str) -> Colorbar | None:
+    """A slim labelled scale beside the data, unless the caller wants no key."""
+    frame = frame_of(ax)
+    if frame.legend_loc in (None, "none"):
+        return None
+    frame.parts.append(scale := Scale(frame, drawn, label))
+    return scale.bar
+
+
+def label(
+    ax: Axes,
+    text: str,
+    point: Any,
+    towards: Any = (0, 1),
+    *,
+    in_margin: bool = False,
+    widest: float = WIDEST,
+    **look: Any,
+) -> None:
+    """Name a point, on the side ``towards`` if that is free. Room is made right of the data for one ``in_margin``.
+
+    It is shortened to the share ``widest`` of the plot's width.
+    """
+    frame = frame_of(ax)
+    labels = next((part for part in frame.parts if isinstance(part, Labels)), None)
+    if labels is None:
+        frame.parts.append(labels := Labels(frame))
+    labels.add(text, point, towards, in_margin, widest, **look)
+
+
+def name_ticks(ax: Axes, names: Any, places: Any = None, *, above: bool = False) -> None:
+    """Name the rows, or the columns from ``above``. Names shrink to fit, and where that fails some are left out."""
+    frame, names = frame_of(ax), [literal(name) for name in names]
+    if above:
+        ax.xaxis.remove_overlapping_locs = False
+        ax.tick_params(axis="x", which="minor", labeltop=True, labelbottom=False, length=0, pad=2)
+    if names:
+        places = range(len(names)) if places is None else places
+        frame.parts.append(Names(frame, ax.xaxis if above else ax.yaxis, places, names))
+
+
+def _figure(inches: tuple[float, float]) -> Figure:
+    """A size that the user has set in ``rcParams`` scales ours."""
     import matplotlib.pyplot as plt
 
-    return plt.figure(figsize=size, layout="constrained")
+    scale = np.divide(mpl.rcParams["figure.figsize"], mpl.rcParamsDefault["figure.figsize"])
+    return plt.figure(figsize=tuple(scale * inches), layout="constrained")
+
+
+def _save_editable(figure: Figure, fname: Any, **keywords: Any) -> None:
+    """``savefig`` with text kept as text, which only ``rcParams`` can ask for, and with dots fine enough to print."""
+    kind = keywords.get("format") or PurePath(str(fname)).suffix[1:] or mpl.rcParams["savefig.format"]
+    settings: dict[Any, Any] = {"svg.fonttype": "none"}
+    # PdfPages embeds its fonts when it is closed, under the settings that hold then.
+    if not hasattr(fname, "savefig"):
+        settings["pdf.fonttype"] = 42
+    if kind.lower() in ("pdf", "svg", "svgz", "eps") and mpl.rcParams["savefig.dpi"] == "figure":
+        settings["savefig.dpi"] = max(figure.dpi, _PRINT_DPI)
+    with mpl.rc_context(settings):
+        type(figure).savefig(figure, fname, **keywords)

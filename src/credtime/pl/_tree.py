@@ -10,20 +10,29 @@ from matplotlib.ticker import MaxNLocator
 
 from credtime.arrays import Array
 from credtime.labels import UNDECIDED
+from credtime.models.trajectory.graph import Graph
 from credtime.pl import _style as style
-from credtime.pl._dots import OUTLINE, colour_cells, draw_arrows, read_colours, time_label
+from credtime.pl._dots import colour_cells, draw_arrows, read_colours, stored_colours, time_label, without_cells
 from credtime.store.arrows import tree_arrows
-from credtime.store.layout import DOUBTFUL, cell_scatter, tree_layout
+from credtime.store.layout import DOUBTFUL, TreeLayout, cell_scatter, tree_layout
 from credtime.store.slots import decided_lineages, fit_key, inside_cells, outside_cells, own_choices
 
-_MOST_LETTERS = 24
 _HEAP_BELOW = 0.6  # the last lane
-_HEAP_LABEL: dict[str, Any] = {"ha": "right", "va": "center", "fontsize": 8, "color": style.GREY}
 # Pale and outlined, so that it shows both over cells and where there are none.
 _FORK_BOX: dict[str, Any] = {"facecolor": (1, 1, 1, 0.6), "edgecolor": style.INK, "linewidth": 0.6, "zorder": 1.5}
 
 
-def tree(adata: AnnData, *, key: str = "pseudotime", color: str | None = None, ax: Axes | None = None) -> Axes:
+def tree(
+    adata: AnnData,
+    *,
+    key: str = "pseudotime",
+    color: str | None = None,
+    palette: style.Palette = None,
+    legend_loc: str | None = "auto",
+    size: float | None = None,
+    title: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
     """Draw the tree, graph or forest over time, with each cell on its likeliest segment.
 
     A box spans the times at which each fork or merge may lie. A segment with little support is dashed. With
@@ -35,6 +44,10 @@ def tree(adata: AnnData, *, key: str = "pseudotime", color: str | None = None, a
         key: The key of the fit, or its column of ages.
         color: A column of ``obs``, a gene, or a lineage or route for the chance of it. By default each cell's
             lineage or, where all cells end alike, its route.
+        palette: Colours as a list or by name, or a colour map.
+        legend_loc: Where the key goes, as in [Plots](plots.md). ``None`` leaves it out.
+        size: The area of a dot, in square points.
+        title: The plot's title.
         ax: Axes to draw on.
 
     Example:
@@ -43,46 +56,76 @@ def tree(adata: AnnData, *, key: str = "pseudotime", color: str | None = None, a
     cells = np.sort(style.thin(adata.n_obs))
     layout, time_key, key = tree_layout(adata, key, cells), key, fit_key(adata, key)
     inside_cells(adata, key)
-    first, last = (0, 1) if key == time_key else (adata.obs[time_key].min(), adata.obs[time_key].max())
-    values, scale = (_lineages(adata, key, cells), {}) if color is None else read_colours(adata, key, color, cells)
+    if color is None:
+        values, scale = _lineages(adata, key, cells), {"stored": stored_colours(adata, key, f"{key}_lineage")}
+    else:
+        values, scale = read_colours(adata, key, color, cells)
     lowest = min(curve[:, 1].min() for curve in layout.curves)
-    ax = style.axes(ax, (7, float(np.clip(2.15 - 0.55 * lowest, 3, 12))))
+    ax = style.axes(ax, (7, float(np.clip(2.15 - 0.55 * lowest, 3, 12))), title=title, legend_loc=legend_loc, size=size)
+    first, last = time_axis(ax, adata, time_key)
     points, outside = layout.points, outside_cells(adata, key)[cells]
     if outside.any():  # in a heap past the end of the axis, since they have no time
         lowest -= _HEAP_BELOW
         heap = cell_scatter(adata, cells[outside])
         points[outside] = [last + 0.05 * (last - first), lowest] + heap * [0.012 * (last - first), 0.08]
-        _label(ax, f"{outside_cells(adata, key).sum():,} outside", np.array([last, lowest]), (0, 0), **_HEAP_LABEL)
-    colour_cells(ax, points, values, scale, "other" if color else UNDECIDED, outside, alpha=0.8)
-    if color is None and (legend := ax.get_legend()):
-        legend.remove()  # the tips carry the names
-    for curve, support in zip(layout.curves, layout.graph.edges["support"], strict=True):
-        dashes = (0, (2, 1.5)) if support < DOUBTFUL else "-"
-        ax.plot(*curve.T, color=style.INK, linewidth=1.5, linestyle=dashes, solid_capstyle="round")
-    for time, lower, upper, height in layout.junctions.itertuples(index=False):
-        ax.barh(height, upper - lower, 0.12, lower, **_FORK_BOX)
-        ax.plot(time, height, "o", color="white", markeredgecolor=style.INK, markersize=6)
-    for name, place in layout.tips.items():
-        _label(ax, name, place, (6, 0), va="center")
-    for name, place in layout.ways.items():
-        _label(ax, name, place, (0, 13), ha="center" if place[0] > layout.curves[0][0, 0] else "left", fontsize=9)
+        ax.set_xlim(right=last + 0.1 * (last - first))
+    # The tips carry the lineages' names, so those need a key only if one is asked for.
+    has_key = color is not None or legend_loc not in ("auto", "on data")
+    colour_cells(ax, points, values, scale, palette, "other" if color else UNDECIDED, outside, has_key, alpha=0.8)
+    is_drawn = drawn_segments(adata, key, layout.graph)
+    _draw_shape(ax, layout, is_drawn)
+    name_shape(ax, layout, is_drawn)
+    if outside.any():
+        style.label(
+            ax, f"{outside_cells(adata, key).sum():,} outside", (last, lowest), (-1, 0), widest=0.6, color=style.GREY
+        )
     draw_arrows(ax, tree_arrows(adata, key, layout))
-    ax.spines["left"].set_visible(False)
-    ax.spines["bottom"].set_bounds(first, last)
-    room = 0.04 + 0.019 * min(max(3, *map(len, layout.tips)), _MOST_LETTERS)
-    ticks = np.asarray(MaxNLocator(7, steps=[1, 2, 5, 10]).tick_values(first, last))
-    ax.set(xlabel=time_label(time_key), yticks=[], xticks=ticks[(first <= ticks) & (ticks <= last)])
-    ax.set_xlim(first - 0.02 * (last - first), last + room * (last - first))
     ax.set_ylim(lowest - 0.6, 0.6)
     return ax
 
 
-def _label(ax: Axes, name: str, place: Array, offset: tuple[float, float], **look: Any) -> None:
-    text, where = style.literal(name, _MOST_LETTERS), (place[0], place[1])
-    ax.annotate(text, where, offset, textcoords="offset points", annotation_clip=False, path_effects=OUTLINE, **look)
+def time_axis(ax: Axes, adata: AnnData, time_key: str) -> tuple[float, float]:
+    """The only axis of a plot of the tree. Returns its first and last time."""
+    times = adata.obs[time_key]
+    first, last = (0, 1) if fit_key(adata, time_key) == time_key else (times.min(), times.max())
+    ax.spines["left"].set_visible(False)
+    ax.spines["bottom"].set_bounds(first, last)
+    ticks = np.asarray(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(first, last))
+    ax.set(xlabel=time_label(time_key), yticks=[], xticks=ticks[(first <= ticks) & (ticks <= last)])
+    ax.set_xlim(first - 0.02 * (last - first), last + 0.02 * (last - first))
+    return first, last
+
+
+def drawn_segments(adata: AnnData, key: str, graph: Graph) -> Array:
+    """A mask of those on a route that has cells. If none has, the cells are on the trunk."""
+    has_cells = ~np.isin(graph.routes, list(without_cells(adata, key)))
+    return graph.skeleton.on_route @ has_cells if has_cells.any() else graph.skeleton.is_trunk
+
+
+def name_shape(ax: Axes, layout: TreeLayout, is_drawn: Array) -> None:
+    """The ends, the arms of merges, and the starts if there are several."""
+    graph = layout.graph
+    for (name, place), end in zip(layout.tips.items(), graph.skeleton.ends, strict=True):
+        if is_drawn[graph.skeleton.entering(end)].any():
+            style.label(ax, style.literal(name), place, (1, 0), in_margin=True)
+    for name, place in layout.ways.items():
+        if name not in graph.segments or is_drawn[graph.segments.index(name)]:
+            style.label(ax, style.literal(name), (place[0], place[1] + 0.15))
+
+
+def _draw_shape(ax: Axes, layout: TreeLayout, is_drawn: Array) -> None:
+    skeleton = layout.graph.skeleton
+    for segment in np.flatnonzero(is_drawn):
+        dashes = (0, (2, 1.5)) if layout.graph.edges.at[segment, "support"] < DOUBTFUL else "-"
+        ax.plot(*layout.curves[segment].T, color=style.INK, linewidth=style.line(0.8), linestyle=dashes)
+    for segment, time, lower, upper, height in layout.junctions.itertuples():
+        node = skeleton.segments[segment].source
+        if max(is_drawn[skeleton.leaving(node)].sum(), is_drawn[skeleton.entering(node)].sum()) > 1:
+            ax.barh(height, upper - lower, 0.12, lower, **_FORK_BOX)
+            ax.plot(time, height, "o", color="white", markeredgecolor=style.INK, markersize=style.line(2.7))
 
 
 def _lineages(adata: AnnData, key: str, cells: Array) -> pd.Series:
     """With no value for an undecided cell."""
     choices = own_choices(adata, key)
-    return pd.Series(decided_lineages(choices.iloc[cells]).set_categories(choices.columns))
+    return pd.Series(decided_lineages(choices.iloc[cells]).set_categories(choices.columns), name="lineage")

@@ -1,0 +1,232 @@
+"""Keeps a whole plot, with its labels and keys, inside the rectangle of the axes that it was given.
+
+The size of that rectangle, the room, is known only once the figure is laid out. So `Frame` is the axes' locator:
+matplotlib asks it where the data go before each drawing, and it then fits the text and leaves them what remains.
+"""
+
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.backends.backend_agg import RendererAgg
+from matplotlib.font_manager import FontProperties
+from matplotlib.text import Text
+from matplotlib.transforms import Bbox
+
+from credtime.arrays import Array
+from credtime.pl._text import LINE, resized, width, wrapped
+
+_PAD = 1.5  # points, since text is a little wider in one format than in another
+_LEAST = 0.15  # of the room's width and height, that the data keep whatever is around them
+_ROUNDS = 5
+
+
+class Part:
+    """Something that is fitted to the room. Boxes are in pixels."""
+
+    def reserve(self, room: Bbox, renderer: Any) -> Bbox:
+        """Take a strip of the room, and return the rest."""
+        return room
+
+    def adapt(self, room: Bbox, renderer: Any) -> None:
+        """Suit the size that the data now have, before the margins are measured."""
+
+    def place(self, room: Bbox, renderer: Any) -> None:
+        """Take a place, once the data have theirs."""
+
+
+class Frame(Artist):
+    """It also holds what the caller asked of the plot's look."""
+
+    def __init__(self, ax: Axes) -> None:
+        super().__init__()
+        self.ax, self.parts = ax, list[Part]()
+        self.font = FontProperties(size=mpl.rcParams["legend.fontsize"])
+        self.legend_loc: str | None = "auto"
+        self.dot_size: float | None = None
+        self.has_title = False
+        self.overhang = 0.0  # pixels right of the data, for labels
+        self.inner = Bbox.unit()  # what the data may fill, before any fixed aspect
+        outer = ax.get_axes_locator()
+        self._outer: Any = outer._outer if isinstance(outer, Frame) else outer
+        self._margins = np.zeros(4)  # points: left, below, right, above
+        self._fitted: tuple[Any, Bbox] | None = None
+        self._is_fitting = False
+        self._written: dict[Text, tuple[str, str, Any]] = {}  # each text in full, and as it was last fitted
+        self._fonts: dict[Text, FontProperties] = {}  # before that
+        self._hidden: list[Text] = []
+        ax.add_artist(self)
+        self.set_clip_on(False)
+        ax.set_axes_locator(self)
+
+    @property
+    def point(self) -> float:
+        """In pixels."""
+        return float(self.ax.figure.dpi) / 72
+
+    def in_points(self, box: Bbox) -> Array:
+        """Its width and height."""
+        return np.asarray(box.size) / self.point
+
+    def room(self, renderer: Any = None) -> Bbox:
+        box = self.ax.get_position(original=True) if self._outer is None else self._outer(self.ax, renderer)
+        return box.transformed(self.ax.figure.transSubfigure)
+
+    def get_subplotspec(self) -> Any:
+        """For tight layout."""
+        return self.ax.get_subplotspec()
+
+    def get_tightbbox(self, renderer: Any = None) -> Bbox | None:
+        """A layout engine sees the room as just filled, and so leaves it be."""
+        return None if self._is_fitting else self.room(renderer).padded(-0.01)
+
+    def __call__(self, _: Any, renderer: Any) -> Bbox:
+        if self._is_fitting:
+            return self._in_figure(self.inner)
+        room = self.room(renderer)
+        if self.axes is None:  # the axes have been cleared
+            return self._in_figure(room)
+        if self._fitted is None or self._fitted[0] != self._state(room):
+            self._is_fitting = True
+            try:
+                self._fit(room, renderer or RendererAgg(1, 1, self.ax.figure.dpi))
+            finally:
+                self._is_fitting = False
+            self._fitted = self._state(room), self._in_figure(self.inner)
+        return self._fitted[1]
+
+    def write(self, text: Text, most: float, n_lines: int) -> None:
+        """Wrap a text to ``most`` pixels, from its full wording, unless the user has since changed that."""
+        full, last, size = self._written.get(text, ("", None, None))
+        full = full if text.get_text() == last else text.get_text()
+        font = self._fonts.get(text) if text.get_fontsize() == size else None
+        font = self._fonts[text] = font or text.get_fontproperties().copy()
+        # It is a little smaller where that saves a line.
+        widest = max(width(line, font) for line in full.split("\n"))
+        if widest > most / self.point:
+            font = resized(font, font.get_size_in_points() * max(most / self.point / widest, 0.83) - 0.05)
+        text.set(text=wrapped(full, font, most / self.point, n_lines), fontsize=font.get_size_in_points())
+        self._written[text] = full, text.get_text(), text.get_fontsize()
+
+    def _state(self, room: Bbox) -> Any:
+        """All that a fit depends on. Not the resolution, which changes while a vector file's dots are drawn."""
+        ax = self.ax
+        texts = [*self._titles(), ax.xaxis.label, ax.yaxis.label]
+        texts += [axis.majorTicks[0].label1 for axis in (ax.xaxis, ax.yaxis)]
+        return (
+            np.round([*self._in_figure(room).extents, *self.in_points(room)], 4).tolist(),
+            [(text.get_fontsize(), text.get_rotation()) for text in texts],
+            [text.get_text() for text in texts[:-2]],
+            [(*axis.get_view_interval(), axis.major.locator, axis.major.formatter) for axis in (ax.xaxis, ax.yaxis)],
+            (len(ax.get_children()), len(ax.figure.axes), ax.get_legend(), ax.axison),
+        )
+
+    def _fit(self, room: Bbox, renderer: Any) -> None:
+        room = room.padded(-_PAD * self.point)
+        self.overhang, self.inner = 0.0, room
+        for part in self.parts:
+            room = part.reserve(room, renderer)
+        # From the second round on margins only grow, or ticks that come and go would never let them settle.
+        for round_ in range(_ROUNDS):
+            self._move(room)
+            for part in self.parts:
+                part.adapt(room, renderer)
+            self._fit_text(room, renderer)
+            needed = self._measure(renderer)
+            spare = self._margins - needed
+            if spare.min() > -0.3 and (round_ or spare.max() < 1):
+                break
+            self._margins = np.maximum(needed, self._margins) if round_ > 1 else needed
+        else:
+            self._move(room)
+            self._fit_text(room, renderer)
+        for part in self.parts:
+            part.place(room, renderer)
+
+    def _move(self, room: Bbox) -> None:
+        margins = self._margins.reshape(2, 2) * self.point
+        margins = margins * np.minimum((1 - _LEAST) * np.abs(room.size) / np.maximum(margins.sum(axis=0), 1e-9), 1)
+        self.inner = Bbox([room.p0 + margins[0], room.p1 - margins[1]])
+        self.ax.apply_aspect(self._in_figure(self.inner))
+
+    def _measure(self, renderer: Any) -> Any:
+        ax = self.ax
+        others = [each for each in ax.get_default_bbox_extra_artists() if not getattr(each, "is_fitted", False)]
+        boxes = [ax.get_tightbbox(renderer, bbox_extra_artists=others, for_layout_only=True)]
+        for twin in self._twins():
+            twin.set_axes_locator(self)
+            boxes.append(twin.get_tightbbox(renderer, for_layout_only=True))
+        whole = Bbox.union([ax.bbox, *filter(None, boxes)])
+        margins = np.r_[ax.bbox.p0 - whole.p0, whole.p1 - ax.bbox.p1]
+        return np.maximum(margins, [0, 0, self.overhang, 0]) / self.point
+
+    def _twins(self) -> list[Axes]:
+        ax = self.ax
+        shared = {*ax.get_shared_x_axes().get_siblings(ax), *ax.get_shared_y_axes().get_siblings(ax)} - {ax}
+        place = ax.get_position(original=True).bounds
+        return [each for each in shared if each in ax.figure.axes and each.get_position(original=True).bounds == place]
+
+    def _titles(self) -> list[Text]:
+        """Centre, left and right."""
+        return [self.ax.title, self.ax._left_title, self.ax._right_title]  # type: ignore[attr-defined]
+
+    def _fit_text(self, room: Bbox, renderer: Any) -> None:
+        ax, (title, left, right) = self.ax, self._titles()
+        n_lines = int(np.clip(0.36 * room.height / (LINE * self.font.get_size_in_points() * self.point), 1, 4))
+        start = room.x0
+        for side in (left, right):
+            self.write(side, ax.bbox.width, n_lines)
+        if left.get_text():  # a panel's letter
+            start = ax.bbox.x0 + left.get_window_extent(renderer).width + 4 * self.point
+        self.centre(title, ax.bbox, 0, start, room.x1, n_lines, renderer)
+        self.centre(ax.xaxis.label, ax.bbox, 0, room.x0, room.x1, min(n_lines, 2), renderer)
+        # Past the data's ends, the y label must keep clear of the title and of what lies along the x axis.
+        below = ax.xaxis.label.get_window_extent(renderer).height + 2 * self.point if ax.get_xlabel() else 0
+        bottom = min(room.y0 + below, ax.bbox.y0) if len(ax.get_yticks()) else ax.bbox.y0
+        self.centre(ax.yaxis.label, ax.bbox, 1, bottom, ax.bbox.y1 if title.get_text() else room.y1, 2, renderer)
+        for label in self._hidden:
+            label.set_visible(True)
+        self._hidden = [label for axis in (ax.xaxis, ax.yaxis) for label in crowded_ticks(axis, renderer)]
+        for label in self._hidden:
+            label.set_visible(False)
+
+    def centre(self, text: Text, on: Bbox, along: int, start: float, end: float, n_lines: int, renderer: Any) -> None:
+        """Fit a text between two places ``along`` x (0) or y (1), as near to the middle of its axes as they allow."""
+        self.write(text, end - start, n_lines)
+        if text.get_text() and text.get_horizontalalignment() == "center":
+            half = text.get_window_extent(renderer).size[along] / 2
+            middle = min(max(on.p0[along] + on.size[along] / 2, start + half), end - half)
+            (text.set_y if along else text.set_x)((middle - on.p0[along]) / on.size[along])
+
+    def _in_figure(self, box: Bbox) -> Bbox:
+        return box.transformed(self.ax.figure.transSubfigure.inverted())
+
+
+def frame_of(ax: Axes) -> Frame:
+    found = ax.get_axes_locator()
+    return found if isinstance(found, Frame) and found.axes is ax else Frame(ax)
+
+
+def mark_fitted(artist: Artist) -> None:
+    """Mark an artist that a `Part` finds a place for, so that no margin is made for it."""
+    artist.is_fitted = True  # type: ignore[attr-defined]
+
+
+def crowded_ticks(axis: Axis, renderer: Any) -> list[Text]:
+    """The labels that would touch the one before."""
+    along, (low, high) = int(axis.axis_name == "y"), sorted(axis.get_view_interval())  # type: ignore[attr-defined]
+    slack, crowded = 1e-9 * (high - low), []
+    for minor in (False, True):
+        last = None
+        for label in axis.get_ticklabels(minor):
+            if label.get_text() and low - slack <= label.get_position()[along] <= high + slack:
+                gap = (0.03 if along else 0.35) * renderer.points_to_pixels(label.get_fontsize())
+                box = label.get_window_extent(renderer)
+                if last is not None and box.padded(gap).overlaps(last):
+                    crowded.append(label)
+                else:
+                    last = box
+    return crowded

@@ -1,0 +1,142 @@
+"""Names on the data and along an axis, which keep clear of each other."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axis import Axis
+from matplotlib.collections import LineCollection
+from matplotlib.text import Annotation
+from matplotlib.transforms import Bbox
+
+from credtime.arrays import Array
+from credtime.pl._frame import Frame, Part, mark_fitted
+from credtime.pl._text import LINE, resized, shortened, width
+from credtime.store.palette import GREY
+
+WIDEST = 0.42  # of the room, for a name
+_GAP = 0.5  # between a point and its label, as a share of the font's size
+_STEP = 1.5  # points between the places that are tried
+
+
+class _Label(NamedTuple):
+    artist: Annotation
+    text: str
+    towards: Array
+    in_margin: bool
+    widest: float
+
+
+class Labels(Part):
+    """Each in turn takes the free place nearest to the one that it wants, with a line to its point if that is far."""
+
+    def __init__(self, frame: Frame) -> None:
+        self.frame, self.labels = frame, list[_Label]()
+        self.leaders = LineCollection([], colors=GREY, linewidths=0.5, zorder=3.9, clip_on=False)
+        mark_fitted(self.leaders)
+
+    def add(self, text: str, point: Any, towards: Any, in_margin: bool, widest: float, **look: Any) -> None:
+        ax = self.frame.ax
+        # An outline would turn the letters into paths, so a pale box sets them off.
+        box = {"boxstyle": "round,pad=0.08", "facecolor": ax.get_facecolor(), "alpha": 0.75, "linewidth": 0}
+        usual: dict[str, Any] = {"ha": "center", "va": "center", "bbox": box, "zorder": 4, "font": self.frame.font}
+        artist = ax.annotate(
+            text, tuple(point), (0, 0), textcoords="offset points", annotation_clip=False, **usual | look
+        )
+        mark_fitted(artist)
+        towards = np.asarray(towards, float)
+        self.labels.append(_Label(artist, text, towards / (np.abs(towards).max() or 1), in_margin, widest))
+
+    def adapt(self, room: Bbox, renderer: Any) -> None:
+        frame, data = self.frame, self.frame.ax.bbox
+        n_in_margin = sum(label.in_margin for label in self.labels)
+        area = sum(min(width(label.text, frame.font) * frame.point, WIDEST * room.width) for label in self.labels)
+        area *= LINE * frame.font.get_size_in_points() * frame.point
+        size = frame.font.get_size_in_points() * np.sqrt(0.25 * data.width * data.height / max(area, 1))
+        size = min(size, data.height / frame.point / (n_in_margin + 0.5) / 1.4)
+        needed = max(width(label.text, frame.font) / label.widest for label in self.labels) * frame.point
+        font = resized(frame.font, min(size, frame.font.get_size_in_points() * max(0.98 * room.width / needed, 0.8)))
+        frame.overhang = 0.0
+        for artist, text, _, in_margin, widest in self.labels:
+            artist.set(text=shortened(text, font, widest * room.width / frame.point), fontsize=font.get_size())
+            if in_margin:
+                reach = (width(artist.get_text(), font) + 2 * _GAP * font.get_size_in_points()) * frame.point
+                frame.overhang = max(frame.overhang, frame.ax.transData.transform(artist.xy)[0] + reach - data.x1)
+        frame.overhang = min(frame.overhang, (WIDEST + 0.1) * room.width)
+
+    def place(self, room: Bbox, renderer: Any) -> None:
+        frame, ax = self.frame, self.frame.ax
+        data = ax.bbox if ax.axison else frame.inner
+        bounds = Bbox([data.p0, data.p1 + np.array([frame.overhang, 0])]).padded(-0.5 * frame.point)
+        taken = [legend.get_window_extent(renderer)] if (legend := ax.get_legend()) else []
+        leaders = []
+        for artist, _, towards, *_ in self.labels:
+            point = ax.transData.transform(artist.xy)
+            artist.set(visible=True, position=(0, 0))
+            half = (
+                np.multiply(artist.get_window_extent(renderer).size, [0.52, 0.5]) + np.array([1.5, 0.4]) * frame.point
+            )
+            gap = _GAP * float(artist.get_fontsize()) * frame.point
+            centre = None
+            if bounds.padded(gap).contains(*point):
+                centre = _free_place(point + towards * (half + gap), half, bounds, taken, _STEP * frame.point)
+            if centre is None:
+                artist.set_visible(False)
+                continue
+            artist.set_position(tuple((centre - point) / frame.point))
+            taken.append(Bbox([centre - half, centre + half]))
+            edge = np.clip(point, centre - half, centre + half)
+            if np.linalg.norm(edge - point) > 1.6 * gap:
+                leaders.append(ax.transData.inverted().transform([point, edge]))
+        self.leaders.set_segments(leaders)
+        if leaders and self.leaders.axes is None:
+            ax.add_collection(self.leaders, autolim=False)
+
+
+def _free_place(wanted: Array, half: Array, bounds: Bbox, taken: list[Bbox], step: float) -> Array | None:
+    """The centre nearest to ``wanted`` for a box that lies in ``bounds`` and on none of those ``taken``."""
+    low, high = bounds.p0 + half, bounds.p1 - half
+    if (low > high).any():
+        return None
+    x, y = (np.append(np.clip(at, a, b), np.arange(a, b, step)) for at, a, b in zip(wanted, low, high, strict=True))
+    distance = np.add.outer((x - wanted[0]) ** 2, (y - wanted[1]) ** 2)
+    for box in taken:
+        across, down = (
+            (box.x0 - half[0] < x) & (x < box.x1 + half[0]),
+            (box.y0 - half[1] < y) & (y < box.y1 + half[1]),
+        )
+        distance[np.ix_(across, down)] = np.inf
+    column, row = np.unravel_index(distance.argmin(), distance.shape)
+    return np.array([x[column], y[row]]) if np.isfinite(distance[column, row]) else None
+
+
+class Names(Part):
+    """Names as the ticks of rows, or above columns, where they stand upright if they must."""
+
+    def __init__(self, frame: Frame, axis: Axis, places: Any, names: Sequence[str]) -> None:
+        self.frame, self.axis, self.places, self.names = frame, axis, np.asarray(places, float), names
+        self.of_columns = axis is frame.ax.xaxis
+        self._write(names)
+        self.font = axis.get_ticklabels(self.of_columns)[0].get_fontproperties().copy()
+
+    def adapt(self, room: Bbox, renderer: Any) -> None:
+        if self._formatter() is not self._own:  # the user has set others
+            return
+        along, point = int(not self.of_columns), self.frame.point
+        pixels = self.frame.ax.transData.transform(np.column_stack([self.places] * 2))[:, along]
+        pitch = np.abs(np.diff(pixels)).min(initial=self.frame.ax.bbox.size[along]) / point
+        font, most, rotation = resized(self.font, pitch / 1.15), WIDEST * room.width / point, 0
+        if self.of_columns:
+            widest = max(width(name, font) for name in self.names)
+            font = resized(font, font.get_size_in_points() * 0.85 * pitch / max(widest, 1))
+            most = pitch - 0.5 * font.get_size_in_points()
+            if max(width(name, font) for name in self.names) > most and most < 0.25 * room.height / point:
+                most, rotation = 0.25 * room.height / point, 90
+        self._write([shortened(name, font, most) for name in self.names], fontsize=font.get_size(), rotation=rotation)
+
+    def _write(self, names: Sequence[str], **look: Any) -> None:
+        self.axis.set_ticks(self.places, names, minor=self.of_columns, **look)
+        self._own = self._formatter()
+
+    def _formatter(self) -> Any:
+        return self.axis.get_minor_formatter() if self.of_columns else self.axis.get_major_formatter()

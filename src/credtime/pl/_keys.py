@@ -43,7 +43,7 @@ class Key(Part):
         self._build(self._plan(frame.room()))
 
     def reserve(self, room: Bbox, renderer: Any) -> Bbox:
-        if self.frame.ax.get_legend() is not self.legend or not self.legend.get_visible():
+        if id(self.frame.ax.get_legend()) != id(self.legend) or not self.legend.get_visible():
             return room
         # A legend that the user has edited is not made anew.
         if self._wording() == self._as_built and (plan := self._plan(room)) != self.plan:

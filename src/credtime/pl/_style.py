@@ -170,7 +170,7 @@ def legend(ax: Axes, handles: Any = None, title: str = "", places: Any = None, *
     handles = ax.get_legend_handles_labels()[0] if handles is None else handles
     if where in (None, "none") or not handles:
         return
-    if places is None and all(isinstance(each, Line2D) and len(each.get_xydata()) for each in handles):
+    if places is None and all(isinstance(each, Line2D) and np.size(each.get_xydata()) for each in handles):
         places = [each.get_xydata()[-1] for each in handles]
     if where == "on data" and places is not None and len(places):
         for handle, place in zip(handles, places, strict=True):

@@ -191,6 +191,8 @@ def test_progression_is_a_t_test_on_donors(annotated):
     assert paired["pval"][0] == pytest.approx(stats.ttest_rel(*means).pvalue, rel=1e-4)
     assert ct.tl.progression(adata, covariates="sick", time_key="t")["pval"][0] == row["pval"]
     adata.obs = adata.obs.rename(columns={"donor": "who"})
+    assert ct.tl.progression(adata, covariates="sick", time_key="t")["pval"][0] == row["pval"]
+    del adata.obs["who"]
     with pytest.warns(FitWarning, match="sample_key"):
         assert ct.tl.progression(adata, covariates="sick", time_key="t")["pval"][0] < row["pval"]
     with pytest.raises(InputError, match="too few"):

@@ -1,6 +1,7 @@
 """The ``covariates`` of a comparison, and the donors that are its replicates."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,8 +13,10 @@ from credtime.genes.analyses import Question
 from credtime.genes.core.samples import Samples
 from credtime.inputs.gene_tests import timed_design
 from credtime.inputs.samples import Grouping, groupings, is_nested, nested_columns, replicate_columns
+from credtime.inputs.screens import ScreenInputs
 from credtime.numerics.groups import group_means, indicator, renumbered
-from credtime.prepare.formula.design import Design, Formula, columns_read, groups
+from credtime.prepare.formula.design import Design, Formula, columns_read, design, groups
+from credtime.prepare.values.expression import Expression
 from credtime.runtime.blocks import dense
 
 _MOST_CONDITIONS = 12
@@ -33,9 +36,12 @@ class Comparison:
     donor: Array | None  # a number for each cell
     sample_key: str | None
     notes: list[str]
+    against_control: ScreenInputs | None = None  # which then has the conditions and the replicates
 
     @property
-    def settings(self) -> dict[str, str | None]:
+    def settings(self) -> dict[str, Any]:
+        if self.against_control:
+            return self.against_control.settings
         return {"covariates": self.covariates.formula or None, "sample_key": self.sample_key}
 
     @property
@@ -44,7 +50,7 @@ class Comparison:
 
     @property
     def matrix(self) -> Array | None:
-        return self.covariates.matrix if self.covariates.formula else None
+        return self.covariates.matrix if self.covariates.formula or self.against_control else None
 
     @property
     def condition(self) -> Array | None:
@@ -52,9 +58,12 @@ class Comparison:
         codes = _distinct_rows(self.covariates.matrix, self.known)
         return codes if self.covariates.formula and codes.max() < _MOST_CONDITIONS else None
 
-    @property
-    def depth_groups(self) -> Array | None:
-        """The cells that share a trend of depth."""
+    def depth_groups(self, expression: Expression) -> Array | None:
+        """The cells that share a trend of depth. A screen's counts are evened later, however many its conditions."""
+        if self.against_control:
+            condition = self.against_control.screen.condition + 1
+            depth = group_means(expression.relative_depth[:, None], condition)[condition]
+            return renumbered(_rounded(depth, self.known, _MOST_CONDITIONS)[:, 0]) if expression.detection else None
         if self.matrix is None or self.condition is not None:
             return self.condition
         return _distinct_rows(_rounded(self.matrix[:, :1], self.known, _LEVELS), self.known)
@@ -91,7 +100,8 @@ def read_comparison(adata: AnnData, covariates: Formula | None, sample_key: str 
     if terms.formula and not 0 < terms.matrix.shape[1] <= _MOST_TERMS:
         raise InputError(
             f"covariates={covariates!r} gives {terms.matrix.shape[1]} columns that vary between cells, and 1 to "
-            f"{_MOST_TERMS} can be compared. Name conditions here, and donors with sample_key=."
+            f"{_MOST_TERMS} can be compared. Name conditions here, and donors with sample_key=. With control=, any "
+            "number of conditions are each compared with that one."
         )
     labels = groups(obs, sample_key, "sample_key") if sample_key else None
     notes = [*terms.notes, *_shared_times(terms, time, known)]
@@ -106,6 +116,11 @@ def read_comparison(adata: AnnData, covariates: Formula | None, sample_key: str 
     comparison = Comparison(terms, known, donor, sample_key, notes)
     _require_replicates(comparison, obs)
     return comparison
+
+
+def against_control(read: ScreenInputs, obs: pd.DataFrame, time: Array) -> Comparison:
+    """The curve that all cells share is then fitted with no covariates."""
+    return Comparison(design(obs, None, "covariates"), np.isfinite(time), None, None, read.notes, read)
 
 
 def _shared_times(terms: Design, time: Array, known: Array) -> list[str]:

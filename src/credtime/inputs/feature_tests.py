@@ -32,6 +32,10 @@ class FeatureInputs(GeneInputs):
     members: list[Array]  # each feature's, among those
     is_missing: Array  # cells × features
 
+    @property
+    def measured_values(self) -> Expression:
+        return self.of_genes.expression
+
     def prepare(self, placed: Placed, **about: Any) -> GeneData:
         """Features that lack the same cells are a fold."""
         genes = self.of_genes.prepare(placed, **about)

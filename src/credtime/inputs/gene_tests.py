@@ -66,6 +66,11 @@ class GeneInputs:
     settings: dict[str, Any]
     notes: list[str]
 
+    @property
+    def measured_values(self) -> Expression:
+        """The genes, also where features are tested in their place."""
+        return self.expression
+
     def least_effect(self, min_effect: float) -> float:
         """From log2 to natural logs. Values that came as logs keep their own units."""
         if not isinstance(min_effect, int | float | np.number) or not 0 <= min_effect < np.inf:

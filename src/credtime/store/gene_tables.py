@@ -62,12 +62,13 @@ def store_gene_test(
     data: GeneData,
     table: pd.DataFrame,
     matrices: Mapping[str, Array],
+    responses: Mapping[str, pd.DataFrame] | None = None,
     **extra: Any,
 ) -> None:
     """A table with a row for each gene goes to ``varm[key]``, and any other to ``uns[key]["table"]``.
 
     Each of the ``matrices`` has a row for each tested gene, and goes to ``varm[key_name]``. All that is about features
-    goes to ``uns[key]["features"]``.
+    goes to ``uns[key]["features"]``. The tables of ``responses`` to the conditions of a screen go to ``uns[key]``.
     """
     # For plots and imputation: each cell's size factor, or NaN where it was left out.
     size = np.where(data.times.inside, data.size, np.nan).astype(np.float32)[:, None]
@@ -78,6 +79,7 @@ def store_gene_test(
         "absent": {"lineages": inputs.timing.absent} if inputs.timing.absent else None,
     }
     record |= {"n_cells_left_out": int((~inputs.timing.known).sum()), **extra}
+    record |= {name: rows.copy() for name, rows in (responses or {}).items()}
     settings, notes = inputs.settings | {"thinned": data.thinned}, list(dict.fromkeys(inputs.notes))
     slots: dict[str, dict[str, Any]] = {"obsm": {f"{key}_size": size}}
     by_gene = table.index.equals(data.expression.genes)
@@ -95,9 +97,9 @@ def store_gene_test(
 
 
 def read_table(adata: AnnData, key: str, *models: str) -> tuple[pd.DataFrame, Mapping[str, Any]]:
-    """The table of a stored gene test, and its record."""
+    """The table of a stored gene test, and its record. With a control, it is that of the curves which all share."""
     record = read_record(adata, key, *models)
-    if "table" in record:
+    if "table" in record and "conditions" not in record:
         return record["table"], record
     return adata.varm[key], record
 

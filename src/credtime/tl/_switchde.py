@@ -7,16 +7,17 @@ from credtime.arrays import Scale
 from credtime.errors import InputError
 from credtime.genes import analyses
 from credtime.genes.switches.sigmoid import Form
-from credtime.inputs.comparison import read_comparison
 from credtime.inputs.gene_tests import GeneOptions
 from credtime.inputs.genes import Mask
 from credtime.inputs.lineages import read_lineage
 from credtime.inputs.numbers import Numbers
+from credtime.inputs.screens import Control
 from credtime.prepare.formula.design import Formula
 from credtime.prepare.sampling import Seed
 from credtime.runtime.machine import one_blas_thread
 from credtime.runtime.progress import step
 from credtime.store.gene_tables import gene_table, result_key, start_gene_test, store_gene_test
+from credtime.store.responses import compare_with_control, start_comparison
 
 
 def switchde(
@@ -28,6 +29,7 @@ def switchde(
     measured: bool | None = None,
     lineage: str | int | None = None,
     covariates: Formula | None = None,
+    control: Control | None = None,
     sample_key: str | None = None,
     min_effect: float = 0.0,
     zero_inflated: bool = False,
@@ -55,6 +57,8 @@ def switchde(
         lineage: A lineage of the fit, or ``"column=value"``. By default every lineage of a tree is tested.
         covariates: A formula over ``obs``. ``pval`` then tests whether the gene's course depends on it, and ``effect``
             is the largest difference that it makes.
+        control: A value of the one column in ``covariates``, a list of them or a pattern such as ``"NT*"``. Each other
+            value is compared with it. Guides of one target are replicates, like donors.
         sample_key: The column of donors, which become the replicates in place of the cells. With ``covariates`` it is
             looked for by default; ``""`` for none.
         min_effect: Test whether the effect is larger than this, in log2 or in the units of values that are logs.
@@ -73,6 +77,11 @@ def switchde(
         ``t0`` and ``k`` have 95% intervals. A fit's draws add ``share_significant`` and ``stability``. On a cycle the
         gene comes on at ``t0`` and stays ``on_for`` so long, and ``effect`` is the change from off to on.
 
+        With ``control``, that table goes to ``varm[key_added]``. The one that is returned, and kept in
+        ``uns[key_added]["table"]``, has a row for each ``condition`` and ``gene``: ``pval`` and ``qval`` for a
+        difference anywhere, its shrunk ``effect`` with an interval, on which ``lineage``, from ``effect_start`` to
+        ``effect_end``, and ``pval_level``, ``qval_level`` and ``effect_level`` for all the cells together.
+
     Example:
         >>> adata = ct.simulate.counts(500, 200)
         >>> genes = ct.tl.switchde(adata, time_key="true_time")
@@ -86,17 +95,19 @@ def switchde(
         raise InputError(f"{time_key!r} is a cycle, and the published sigmoid does not close. Set published=False.")
     if zero_inflated and features is not None:
         raise InputError("Dropouts are a model of genes, and features= was given. Set zero_inflated=False.")
-    comparison = read_comparison(adata, covariates, sample_key, timing.time)
-    placed = read_lineage(adata, timing, lineage)
-    question = comparison.question(inputs.least_effect(min_effect))
-    inputs.notes.extend(comparison.notes)
-    inputs.settings.update(comparison.settings, lineage=lineage, zero_inflated=zero_inflated, published=published)
-    data = inputs.prepare(placed, covariates=comparison.matrix, condition=comparison.depth_groups, published=published)
+    inputs, comparison = start_comparison(adata, inputs, covariates, control, sample_key)
+    placed = read_lineage(adata, inputs.timing, lineage)
+    least = inputs.least_effect(min_effect)
+    question = comparison.question(least if control is None else 0)
+    depth_groups = comparison.depth_groups(inputs.measured_values)
+    inputs.settings.update(lineage=lineage, zero_inflated=zero_inflated, published=published)
+    data = inputs.prepare(placed, covariates=comparison.matrix, condition=depth_groups, published=published)
     with step("Testing genes"), one_blas_thread():
         columns = analyses.switches(
             data, question, Form(not published, bool(timing.period)), zero_inflated, inputs.seed
         )
     matrices = {"draws": columns.pop("draws")} if "draws" in columns else {}
     table = gene_table(inputs, columns)
-    store_gene_test(adata, key_added, "switchde", inputs, data, table, matrices)
-    return table
+    responses = compare_with_control(inputs, data, comparison, data.family_of_samples, least, table)
+    store_gene_test(adata, key_added, "switchde", inputs, data, table, matrices, responses)
+    return responses.get("table", table)

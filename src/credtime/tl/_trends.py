@@ -10,17 +10,18 @@ from credtime.errors import InputError
 from credtime.genes import analyses
 from credtime.genes.core.families import FAMILIES, FamilyName
 from credtime.genes.curves import GRID
-from credtime.inputs.comparison import read_comparison
 from credtime.inputs.gene_tests import GeneOptions
 from credtime.inputs.genes import Mask
 from credtime.inputs.lineages import read_lineage
 from credtime.inputs.numbers import Numbers
+from credtime.inputs.screens import Control
 from credtime.prepare.formula.design import Formula
 from credtime.prepare.sampling import Seed
 from credtime.runtime.machine import one_blas_thread
 from credtime.runtime.progress import step
 from credtime.store.curves import curve_matrices
 from credtime.store.gene_tables import gene_table, result_key, start_gene_test, store_gene_test
+from credtime.store.responses import compare_with_control, start_comparison
 
 
 def trends(
@@ -32,6 +33,7 @@ def trends(
     measured: bool | None = None,
     lineage: str | int | None = None,
     covariates: Formula | None = None,
+    control: Control | None = None,
     sample_key: str | None = None,
     min_effect: float = 0.0,
     family: FamilyName | None = None,
@@ -57,6 +59,8 @@ def trends(
         lineage: A lineage of the fit, or ``"column=value"``. By default every lineage of a tree is tested.
         covariates: A formula over ``obs``. ``pval`` then tests whether the gene's course depends on it, and ``effect``
             is the largest difference that it makes.
+        control: A value of the one column in ``covariates``, a list of them or a pattern such as ``"NT*"``. Each other
+            value is compared with it. Guides of one target are replicates, like donors.
         sample_key: The column of donors, which become the replicates in place of the cells. With ``covariates`` it is
             looked for by default; ``""`` for none.
         min_effect: Test whether the effect is larger than this, in log2 or in the units of values that are logs.
@@ -74,6 +78,11 @@ def trends(
         for counts a log2 fold change) with its 95% interval, ``direction`` (up, down, peak or dip) and ``peak_time``.
         On a tree these describe the ``lineage`` on which the gene changes most, and ``summary`` all of them.
 
+        With ``control``, that table goes to ``varm[key_added]``. The one that is returned, and kept in
+        ``uns[key_added]["table"]``, has a row for each ``condition`` and ``gene``: ``pval`` and ``qval`` for a
+        difference anywhere, its shrunk ``effect`` with an interval, on which ``lineage``, from ``effect_start`` to
+        ``effect_end``, and ``pval_level``, ``qval_level`` and ``effect_level`` for all the cells together.
+
     Example:
         >>> adata = ct.simulate.counts(500, 200)
         >>> genes = ct.tl.trends(adata, time_key="true_time")
@@ -84,22 +93,25 @@ def trends(
     key_added = result_key(key_added, "trends", features)
     options = GeneOptions(time_key, measured, layer, scale, mask_var, adjust, rng, features, fates_key)
     inputs = start_gene_test(adata, key_added, options)
-    timing, scale = inputs.timing, inputs.expression.scale
+    scale = inputs.expression.scale
     if family == "nb" and scale == "log":
         raise InputError(
             "family='nb' needs counts, and the values are logs. Set layer= to the counts, or drop family=."
         )
     asked, family = family, family or ("nb" if scale == "counts" else "gaussian")
-    comparison = read_comparison(adata, covariates, sample_key, timing.time)
-    placed = read_lineage(adata, timing, lineage)
-    question = comparison.question(inputs.least_effect(min_effect))
-    inputs.notes.extend(comparison.notes)
-    inputs.settings.update(comparison.settings, lineage=lineage, family=family)
-    data = inputs.prepare(placed, covariates=comparison.matrix, condition=comparison.depth_groups)
+    inputs, comparison = start_comparison(adata, inputs, covariates, control, sample_key)
+    placed = read_lineage(adata, inputs.timing, lineage)
+    least = inputs.least_effect(min_effect)
+    question = comparison.question(least if control is None else 0)
+    depth_groups = comparison.depth_groups(inputs.measured_values)
+    inputs.settings.update(lineage=lineage, family=family)
+    data = inputs.prepare(placed, covariates=comparison.matrix, condition=depth_groups)
     compared_by = FAMILIES[asked] if asked else data.family_of_samples
     with step("Testing genes"), one_blas_thread():
         columns, curves, chosen = analyses.trends(data, question, FAMILIES[family], compared_by)
     table, ranges = gene_table(inputs, columns), data.times.in_units(data.times.ranges)
     times = np.squeeze(ranges[:, :1] + GRID * np.diff(ranges))
-    store_gene_test(adata, key_added, "trends", inputs, data, table, curve_matrices(curves, chosen), times=times)
-    return table
+    responses = compare_with_control(inputs, data, comparison, compared_by, least, table)
+    matrices = curve_matrices(curves, chosen)
+    store_gene_test(adata, key_added, "trends", inputs, data, table, matrices, responses, times=times)
+    return responses.get("table", table)

@@ -19,7 +19,7 @@ CELLS_FOR_A_DONOR = 20  # a donor with this many cells counts half as much as on
 
 # The candidates for an estimate's variance: a share of what its cells give, plus one between donors.
 _OF_CELLS = np.r_[0.5, 0.7, np.ones(19)]
-_BETWEEN_DONORS = np.r_[0, 0, 0, np.geomspace(0.02, 8, 18)] ** 2
+BETWEEN_DONORS = np.r_[0, 0, 0, np.geomspace(0.02, 8, 18)] ** 2
 
 
 @dataclass(frozen=True)
@@ -153,7 +153,7 @@ def _shared_scale(squares: Array, df: int, weight: Array, variance: Array, noise
     """What to multiply one over the weights by, and the degrees of freedom of a t distribution that allows for it."""
     of_cells = (weight * variance).mean(axis=1)
     between = weight.mean(axis=1) * noise.unit**2
-    scales = np.outer(of_cells, _OF_CELLS) + np.outer(between, _BETWEEN_DONORS)
+    scales = np.outer(of_cells, _OF_CELLS) + np.outer(between, BETWEEN_DONORS)
     log_likelihood = -(df * np.log(scales) + squares[:, None] / scales) / 2
     posterior = posterior_over_grid(log_likelihood, np.ones(len(_OF_CELLS)))
     logs = np.log(scales)

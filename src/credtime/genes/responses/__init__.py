@@ -1,0 +1,1 @@
+"""How each gene responds to each condition of a screen, against the control."""

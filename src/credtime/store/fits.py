@@ -30,6 +30,15 @@ def read_cells(
     return recipe.apply(data, seed).knowing(**known), data
 
 
+def read_own_cells(adata: AnnData, key: str) -> tuple[Cells, Fitted, bool]:
+    """The cells of the fit under ``key`` and that fit. Also whether their values are the logs of counts over depth."""
+    record = read_record(adata, key, *MODELS)
+    fitted = restore(record)
+    cells, data = read_cells(adata, record, fitted, seed=int(record["settings"].get("rng", 0)))
+    has_counts = data.expression is not None and data.expression.scale == "counts" and data.expression.depth > 0
+    return cells, fitted, bool(has_counts and not record["state"]["recipe"]["keep_counts"])
+
+
 def read_curves_drawn(adata: AnnData, key: str) -> SampledCurves:
     """The fit under ``key``, which must be of a model that draws its curves."""
     record = read_record(adata, key, *models_with(Trait.DRAWN_CURVES), *MODELS)

@@ -1,0 +1,1 @@
+"""Where the cells of a condition lie, and not what they express."""

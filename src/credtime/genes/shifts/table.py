@@ -1,0 +1,135 @@
+"""The long table of a screen's cells, with each finding under the name that a biologist would give it."""
+
+import numpy as np
+import pandas as pd
+
+from credtime.arrays import Array
+from credtime.genes.core.columns import TESTED, TOO_FEW_CELLS
+from credtime.genes.core.null import LEVEL, benjamini_hochberg, simes
+from credtime.genes.core.screen import FEWEST_IN_A_CONDITION, Screen
+from credtime.genes.shifts.contrasts import Contrasts, compare, shrunk
+from credtime.genes.shifts.departures import NewStates
+from credtime.genes.shifts.outcomes import Bins, Places, Sums, takes_no_fate
+from credtime.labels import ALL, UNDECIDED
+from credtime.numerics.groups import group_sums
+
+FINDINGS = ("new state", "arrest", "fate lost", "fate reduced", "fate gained", "delayed", "advanced")
+
+_MEASURES = ("time", "fate", "route", "stall", "new", "density")
+_FEWEST_FOR_A_TIME = 5
+_BEYOND_DOUBT = 1e-6  # among stalls with a p-value under this, the largest is taken
+_MOSTLY_GONE = 1 / 3  # of the control's share: what is left of a fate that is lost, or gets past an arrest
+_COLUMNS = """condition measure lineage start end finding effect lower upper pval qval mean mean_control n_cells
+n_samples status""".split()  # noqa: SIM905
+
+
+def screen_table(bins: Bins, places: Places, offset: Array, screen: Screen, new: NewStates | None) -> pd.DataFrame:
+    """``offset`` is samples × outcomes, for what depth alone would do."""
+    outcomes, is_share = bins.table, bins.is_share
+    sums = bins.sums(bins.moments(places, screen.sample, len(screen.condition_of_sample)))
+    _count_the_arrested(sums, (outcomes["measure"] == "fate").to_numpy(), screen.condition_of_sample)
+    n_timed = group_sums(sums.n_cells[:, 0], screen.condition_of_sample)[1:]
+    has_control = sums.n_cells[screen.condition_of_sample == 0].sum(axis=0) >= _FEWEST_FOR_A_TIME
+    if new is not None:
+        outcomes.loc[len(outcomes)] = ["new", ALL, np.nan, np.nan]
+        sums = Sums(*map(np.column_stack, zip(sums, new.sums(screen), strict=True)))
+        offset = np.column_stack([offset, new.by_chance[screen.condition_of_sample]])
+        is_share, has_control = np.append(is_share, True), np.append(has_control, True)
+    found = compare(sums, offset, is_share, screen)
+    is_tested = (n_timed >= FEWEST_IN_A_CONDITION)[:, None] & has_control
+    is_tested &= found.n_cells >= np.where(outcomes["measure"].isin(["time", "stall"]), _FEWEST_FOR_A_TIME, 1e-9)
+    table = _long(outcomes, found, is_tested)
+    if new is not None:
+        table.loc[table["measure"] == "new", ["lineage", "start", "end"]] = new.origins(places, bins.lineages, screen)
+    reached, table = table[table["measure"] == "reached"], table[table["measure"].isin(_MEASURES)]
+    table = pd.concat([table[table["measure"] != "stall"], _worst_stalls(table[table["measure"] == "stall"])])
+    order = np.lexsort([table.index, pd.Index(_MEASURES).get_indexer(table["measure"]), table["condition"]])
+    table = table.iloc[order].reset_index(drop=True)
+    table["qval"] = _qvalues(table["pval"].to_numpy().reshape(len(n_timed), -1)).ravel()
+    table["finding"] = _findings(table, reached)
+    _shrink(table)
+    table["condition"] = np.array(screen.names[1:], object)[table["condition"]]
+    return table[_COLUMNS]
+
+
+def _count_the_arrested(sums: Sums, is_fate: Array, condition: Array) -> None:
+    """**In place**: where hardly any cells are decided, shares are of those that the control would have had."""
+    if not is_fate.any():
+        return
+    n_cells, n_decided = (group_sums(each, condition) for each in (sums.n_cells[:, 0], sums.n_cells[:, is_fate][:, 0]))
+    usual = n_decided[0] / n_cells[0]
+    rows = np.ix_(takes_no_fate(n_decided, n_cells, usual)[condition], is_fate)
+    sums.n_cells[rows] = np.maximum(sums.n_cells[rows], usual * sums.n_cells[rows[0], 0])
+
+
+def _long(outcomes: pd.DataFrame, found: Contrasts, is_tested: Array) -> pd.DataFrame:
+    n_conditions = len(is_tested)
+    columns = {name: np.tile(values.to_numpy(), n_conditions) for name, values in outcomes.items()}
+    columns["condition"] = np.repeat(np.arange(n_conditions), len(outcomes))
+    for name, values in found._asdict().items():
+        kept = np.rint(values).astype(int) if name.startswith("n_") else np.where(is_tested, values, np.nan)
+        columns[name] = kept.ravel()
+    return pd.DataFrame(columns | {"status": np.where(is_tested, TESTED, TOO_FEW_CELLS).astype(object).ravel()})
+
+
+def _worst_stalls(rows: pd.DataFrame) -> pd.DataFrame:
+    """On each part, the time by which the most cells too many have stopped. Its p-value pays for the search."""
+    one_sided = (rows["pval"] / 2).where(rows["mean"] > rows["mean_control"], 1 - rows["pval"] / 2)
+    size = (rows["mean"] - rows["mean_control"]) / np.sqrt(rows["cell_variance"])
+    searched = one_sided.groupby([rows["condition"], rows["lineage"]]).transform("size")
+    rows = rows.assign(pval=np.minimum(one_sided * searched, 1), doubt=one_sided.clip(_BEYOND_DOUBT), size=-size)
+    return rows.sort_values(["doubt", "size"], kind="stable").drop_duplicates(["condition", "lineage"])
+
+
+def _qvalues(pvalues: Array) -> Array:
+    """Over all rows, and no lower than the condition's own: many rows of one hit must not let in a false condition."""
+    of_rows = benjamini_hochberg(pvalues.ravel()).reshape(pvalues.shape)
+    return np.maximum(of_rows, benjamini_hochberg(simes(pvalues))[:, None])
+
+
+def _shrink(table: pd.DataFrame) -> None:
+    """**In place**. An interval is that of the condition's own cells, widened where needed to hold the effect."""
+    effect = (table["mean"] - table["mean_control"]).to_numpy(copy=True)
+    variance, cell_variance = table["variance"].to_numpy(), table["cell_variance"].to_numpy()
+    for rows in table.groupby("measure").indices.values():
+        if len(rows := rows[np.isfinite(effect[rows])]):
+            effect[rows] = shrunk(effect[rows], variance[rows], cell_variance[rows])
+    table["effect"] = effect
+    table["lower"], table["upper"] = np.minimum(table["lower"], effect), np.maximum(table["upper"], effect)
+
+
+def _findings(table: pd.DataFrame, reached: pd.DataFrame) -> Array:
+    """One cause moves many rows: cells that lose a fate are younger on average, and more often take the others.
+
+    So only the row of the cause is named. ``reached`` has each fate's share of all the cells.
+    """
+    condition, measure, lineage = (table[name].to_numpy() for name in ("condition", "measure", "lineage"))
+    mean, control = table["mean"].to_numpy(), table["mean_control"].to_numpy()
+    is_hit = table["qval"].to_numpy() < LEVEL
+    up, down = is_hit & (mean > control), is_hit & (mean < control)
+    is_fate, is_whole = measure == "fate", np.isin(lineage, [ALL, UNDECIDED])
+    place = condition * len(table) + pd.factorize(lineage)[0]
+
+    of_all, of_all_control, is_moved = np.zeros((3, len(table)))
+    of_all[is_fate], of_all_control[is_fate] = reached["mean"], reached["mean_control"]
+    is_moved[is_fate] = reached["pval"] < LEVEL
+    others, usual_others = (np.bincount(condition, each)[condition] - each for each in (of_all, of_all_control))
+    fell = down & (
+        (measure == "route") | (is_fate & (of_all < of_all_control) & (others > _MOSTLY_GONE * usual_others))
+    )
+    lost = fell & is_fate & (mean < _MOSTLY_GONE * control)
+    gained = up & is_fate & (of_all > of_all_control) & (is_moved > 0) & ~np.isin(condition, condition[fell])
+
+    new = up & (measure == "new")
+    is_explained = np.isin(place, place[lost | new]) | (is_whole & np.isin(condition, condition[lost | new]))
+    arrest = up & (measure == "stall") & (1 - mean < _MOSTLY_GONE * (1 - control)) & ~is_explained
+    is_stopped = np.isin(condition, condition[arrest & is_whole])
+    arrest &= is_whole | ~is_stopped
+    is_explained |= is_stopped | np.isin(place, place[arrest])
+    is_explained |= is_whole & np.isin(condition, condition[arrest | fell | gained])
+    is_timed = (measure == "time") & ~is_explained
+    is_timed &= is_whole | ~np.isin(condition, condition[is_timed & is_whole & is_hit])
+    # A partial block may hold cells back without moving their mean time by much.
+    is_held = up & (measure == "stall") & ~is_explained & ~np.isin(condition, condition[is_timed & down])
+    named = [new, arrest, lost, fell & is_fate, gained, (is_timed & down) | is_held, is_timed & up]
+    return np.select(named, FINDINGS, "").astype(object)

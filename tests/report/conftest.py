@@ -22,7 +22,7 @@ def browser():
 def visit(browser):
     """Open a report. The page's ``trouble`` lists errors, dialogues and anything that it asked of a network."""
 
-    def opened(path, **window):
+    def opened(path, address="", **window):
         page = browser.new_page(**({"viewport": {"width": 1366, "height": 800}} | window))
         page.trouble = []
         page.on("console", lambda message: page.trouble.append(message.text))
@@ -30,7 +30,7 @@ def visit(browser):
             page.on(event, lambda what: page.trouble.append(what.message))
         own = ("data:", "blob:", path.as_uri())
         page.on("request", lambda request: request.url.startswith(own) or page.trouble.append(request.url))
-        page.goto(path.as_uri())
+        page.goto(path.as_uri() + address)
         try:
             page.wait_for_selector("body[data-ready=all]")
         finally:
@@ -56,4 +56,30 @@ def fork():
     ct.tl.switchde(adata)
     ct.tl.drivers(adata)
     ct.tl.cluster_trends(adata)
+    return adata
+
+
+@pytest.fixture(scope="session")
+def treated(tmp_path_factory):
+    """Two conditions on a tree, with gene sets. One gene's name starts another's, and none is called Gcgr."""
+    adata = ct.datasets.treated()
+    lowered, others = (list(adata.var_names[adata.var["lowered"] == side]) for side in (True, False))
+    adata.var_names = adata.var_names.to_series().replace(lowered[:3], ["Sst", "Sstr3", "Gcg"]).to_numpy()
+    adata.var_names = adata.var_names.to_series().replace(others[0], "Ss1").to_numpy()
+    sets = {
+        "Cell Cycle": ["Sst", *others[1:6]],
+        "Cell Cycle Checkpoints": ["Sstr3", *others[6:12]],
+        "Cycle of the cell wall": ["Sst", "Gcg", *others[12:18]],
+        "Cell death": others[18:24],
+        "Urea cycle": others[24:30],
+    }
+    library = tmp_path_factory.mktemp("sets") / "pathways_v2.gmt"
+    library.write_text("".join("\t".join([name, "na", *genes]) + "\n" for name, genes in sets.items()))
+    ct.tl.trajectory(adata, root="cell_type=Stem", rng=7)
+    ct.tl.progression(adata, covariates="condition")
+    ct.tl.trends(adata, covariates="condition")
+    ct.tl.drivers(adata, min_effect=0.25)
+    ct.tl.cluster_trends(adata, mask_var=["Sst", "Sstr3", "Gcg", *others[1:60]], n_groups=6)
+    for key in ("trends", "drivers", "cluster_trends"):
+        ct.tl.enrichment(adata, gene_sets=library, key=key, key_added=f"{key}_enrichment")
     return adata

@@ -64,6 +64,7 @@ def test_the_numbers_of_a_study_of_tumours_are_explained(show):
         assert name in page.locator(".glossary").first.text_content()
     page.get_by_label("Filter by Significant").select_option(label="no: under three sd from zero")
     assert set(page.locator("tr[data-gene] td:first-child").all_text_contents()) <= set(genes.index[held_back])
+    expect(page.locator("#paragraph")).to_contain_text("more than three standard deviations from zero")
     assert "" not in page.locator("#checks td").all_text_contents()
     assert b"The 120 tumours" in render(
         Shared.of(Results.of(adata, "pseudotime", unit="tumour")), "", basis=None, color=None

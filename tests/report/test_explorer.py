@@ -201,7 +201,7 @@ def test_a_table_narrows_by_limits_and_labels(page, fork):
     narrow(table, "Stability", "robust")
     expect(table.locator(".dt-info")).to_contain_text(f"of {(genes['stability'] == 'robust').sum()} (")
     narrow(table, "Gene", "MYOG, ABSENT")
-    expect(table.locator(".problem")).to_contain_text("Not in this table: absent")
+    expect(table.locator(".problem")).to_contain_text("Not in this table: ABSENT")
 
 
 def test_a_table_downloads_as_it_is_narrowed_and_sorted(page, fork):

@@ -53,3 +53,13 @@ def test_a_gene_is_found_shown_and_downloaded(firefox, fork, tmp_path):
     find("[aria-label='Download gene as PNG']").click()
     until(lambda: (tmp_path / "CDK1.png").exists() and (tmp_path / "CDK1.png").stat().st_size > 50_000)
     assert set(pd.read_csv(tmp_path / "switchde.csv")["gene"]) == {"MYOG", "CDK1"}
+
+    firefox.refresh()
+    until(lambda: find("body").get_attribute("data-ready") == "all")
+    assert find("#gene-name").text == "CDK1"
+    name = find("figure[data-name='The leading drivers'] .ytick text")
+    firefox.execute_script("arguments[0].scrollIntoView({ block: 'center' })", [name])
+    name.click()
+    until(lambda: find("#gene-name").text == name.text)
+    find("#find-gene").send_keys("MYOGX")
+    until(lambda: "No such gene" in find(".controls").text and find("#gene-name").text == name.text)

@@ -68,7 +68,7 @@ def forest(
         | {"showline": False, "ticks": "", "ticklabelstandoff": 6, "showgrid": True, "gridcolor": "#eeeeee"},
     )
     drawn["layout"]["xaxis"] |= {"zeroline": zero, "zerolinecolor": GREY, "rangemode": "tozero" if zero else "normal"}
-    return drawn
+    return drawn | {"rowGenes": genes}
 
 
 def rows_height(n_rows: int) -> int:

@@ -10,7 +10,10 @@ def colours_of(levels: Sequence[str], lineages: Sequence[str] = ()) -> list[str]
     """A label that names a lineage has that lineage's colour, and the other labels have none of those."""
     own = {name: _colour(i) for i, name in enumerate(lineages) if name in levels}
     own |= {UNDECIDED: "#a6a6a6", OUTSIDE: "#dddddd"}  # the page gives the latter to any cell with no value
-    free = (colour for i in range(len(levels) + len(own)) if (colour := _colour(i)) not in own.values())
+    taken = set(own.values())
+    if len({*levels, *lineages}) <= len(PALETTE):  # so that no condition looks like a lineage
+        taken |= set(map(_colour, range(len(lineages))))
+    free = (colour for i in range(len(levels) + len(taken)) if (colour := _colour(i)) not in taken)
     return [own.get(name) or next(free) for name in levels]
 
 

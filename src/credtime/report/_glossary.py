@@ -1,8 +1,9 @@
 """The words for every stored column and measure. They live in glossary.toml."""
 
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
+from math import inf
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,7 +11,15 @@ from typing import Any, NamedTuple
 class Term(NamedTuple):
     label: str
     meaning: str = ""
-    limit: str = ""  # of a measure: when to worry
+
+
+class Measure(NamedTuple):
+    label: str
+    meaning: str = ""
+    limit: str = ""  # when to worry
+    below: float = -inf
+    above: float = inf
+    codes: Sequence[str] = ()  # of the findings that it stands behind
 
 
 def describe_column(subject: str, name: str) -> Term:
@@ -25,12 +34,13 @@ def describe_column(subject: str, name: str) -> Term:
     return _unknown(name)
 
 
-def describe_measure(name: str) -> Term:
-    return Term(*_glossary()["measures"].get(name, _unknown(name)))
+def describe_measure(name: str) -> Measure:
+    entry = _glossary()["measures"].get(name, _unknown(name))
+    return Measure(*entry[:3], **(entry[3] if len(entry) > 3 else {}))
 
 
-def describe_method(model: str) -> dict[str, str]:
-    """Its sentence for a paper, and any reference."""
+def describe_method(model: str) -> dict[str, Any]:
+    """Its sentence for a paper, those for its ``options``, and any reference."""
     return dict(_glossary()["methods"].get(model, {}))
 
 

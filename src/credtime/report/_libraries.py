@@ -5,6 +5,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+_STYLES = ("page", "explorer", "tables", "print")  # later ones overrule earlier
+
 
 def scripts() -> dict[str, Any]:
     """An import map of data addresses lets modules import one another inside one file, with no bundler."""
@@ -17,6 +19,7 @@ def scripts() -> dict[str, Any]:
     return {
         "import_map": {"imports": imports},
         "plotly": _file_of("plotly", "package_data/plotly.min.js").read_text("utf-8"),
+        "style": "".join((Path(__file__).with_name("style") / f"{name}.css").read_text("utf-8") for name in _STYLES),
         "table_style": _file_of("itables", "html/dt_bundle.css").read_text("utf-8"),
     }
 

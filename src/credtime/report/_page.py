@@ -15,16 +15,18 @@ from credtime.report._results import Results
 from credtime.report._shared import Shared
 from credtime.report.explorer.payload import pack_explorer
 from credtime.report.explorer.sample import Sample
-from credtime.report.sections.checks import check_sections
-from credtime.report.sections.conditions import condition_test, progression_sections
+from credtime.report.sections.checks import check_sections, checks
+from credtime.report.sections.conditions import condition_test
 from credtime.report.sections.direction import direction_sections
 from credtime.report.sections.drivers import driver_sections, group_sections
 from credtime.report.sections.features import feature_sections
-from credtime.report.sections.finding import measures, opening, reworded
-from credtime.report.sections.genes import gene_sets, gene_test
+from credtime.report.sections.finding import opening
+from credtime.report.sections.gene_sets import gene_set_sections
+from credtime.report.sections.genes import gene_test
 from credtime.report.sections.lineages import lineage_sections
 from credtime.report.sections.methods import methods
 from credtime.report.sections.models import model_sections
+from credtime.report.sections.progression import progression_sections
 from credtime.symbols import SYMBOL
 
 
@@ -55,7 +57,7 @@ def render(
         ]
     sections = [replace(part, tables=[_by_symbol(results, table) for table in part.tables]) for part in sections]
     packs = Packs()
-    pack_ids = {id(figure): packs.add_json(figure.content) for section in sections for figure in section.figures}
+    pack_ids = {id(figure): packs.add_json(part.content_of(figure)) for part in sections for figure in part.figures}
     pack_ids |= {id(table): packs.add_json(table.content()) for section in sections for table in section.tables}
     best = (
         table for section in sections for table in section.tables if table.genes is not None and np.size(table.genes)
@@ -70,13 +72,13 @@ def render(
         size=f"{counted(results.adata.n_obs, results.unit)}, {counted(results.adata.n_vars, 'gene')}",
         unit=results.unit,
         units=results.units,
-        reworded=lambda text: reworded(results, text),
+        reworded=results.reworded,
         finding=opening(results, color, notes),
         explorer=explorer,
         has_fates=bool(results.lineages),
         sections=sections,
         held=shared.held.in_words(results.units, "--report-columns" if files else "columns="),
-        measures=measures(results),
+        checks=checks(results),
         methods=methods(results),
         gene_names=list(results.symbols),
         packs=packs.texts,
@@ -103,7 +105,7 @@ def _other_sections(results: Results) -> Iterator[Section]:
     yield from (condition_test(results, key) for key in results.condition_tests)
     yield from progression_sections(results)
     yield from (gene_test(results, key) for key in results.tests if key not in results.condition_tests)
-    yield from gene_sets(results)
+    yield from gene_set_sections(results)
     yield from check_sections(results)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from credtime.arrays import Array
@@ -12,6 +13,7 @@ from credtime.report._glossary import describe_column
 from credtime.report._packs import packed_column
 
 _MOST_ROWS = 80_000
+_GENES = ("gene", "id", "marker")  # columns with one gene to a row
 
 
 class Gene(NamedTuple):
@@ -28,6 +30,14 @@ class Figure:
     content: Mapping[str, Any]  # Plotly's traces and layout, or the genes of a heat map: see script/figures.js
     height: int = 340
     width: Literal["narrow", "usual", "wide"] = "usual"
+    split: str | None = None  # the grouping of cells that shows its genes, if not as in the section's table
+
+    @property
+    def genes(self) -> list[int]:
+        """Those that can be clicked."""
+        lists = [trace.get("customdata", ()) for trace in self.content.get("traces", ())]
+        lists.append(self.content.get("heatmap", {}).get("genes", ()))
+        return [int(position) for positions in lists for position in positions]
 
 
 @dataclass(frozen=True)
@@ -50,6 +60,13 @@ class Listing:
         genes = None if genes is None else genes[:_MOST_ROWS]
         return cls(name, table.iloc[:_MOST_ROWS], subject, genes, split, note if len(table) > _MOST_ROWS else "")
 
+    def split_of(self, position: int) -> str | None:
+        """That of the gene's first row."""
+        if self.split is None or isinstance(self.split, str):
+            return self.split
+        labels = self.split[np.asarray(self.genes == position)].dropna()
+        return str(labels.iloc[0]) if len(labels) else None
+
     def columns(self) -> list[dict[str, Any]]:
         """Their headings and meanings. The two ends of an interval are shown beside the estimate."""
         names = [str(name) for name in self.table]
@@ -60,7 +77,7 @@ class Listing:
         return [
             describe_column(self.subject, name)._asdict()
             | {"name": name, "ends": ends.get(name), "hidden": name in hidden}
-            | {"isName": at == 0 and name.startswith("gene"), "listsGenes": name == "genes"}
+            | {"isName": at == 0 and name.startswith("gene"), "isGene": name in _GENES, "listsGenes": name == "genes"}
             for at, name in enumerate(names)
         ]
 
@@ -91,6 +108,14 @@ class Section:
     leading: Mapping[str, Sequence[Gene]] = field(default_factory=dict)  # the best genes, under a label
     cards: Sequence[Card] = ()
 
+    def split_of(self, position: int) -> str | None:
+        """Wherever in the section a gene is clicked, it is shown as its row of the first table shows it."""
+        return self.tables[0].split_of(position) if self.tables else None
+
+    def content_of(self, figure: Figure) -> dict[str, Any]:
+        splits = {position: figure.split or self.split_of(position) for position in figure.genes}
+        return {**figure.content, "splits": splits}
+
 
 def _ends(name: str, names: Sequence[str]) -> tuple[str, str]:
     return ("lower", "upper") if name == "effect" and "lower" in names else (f"{name}_lower", f"{name}_upper")
@@ -104,6 +129,12 @@ def with_intervals(table: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
 def plain_term(term: str) -> str:
     """Such as "diet = fat" for ``diet[T.fat]``."""
     return re.sub(r"\[T\.(.*?)\](?=:|$)", r" = \1", term)
+
+
+def unquoted(message: str) -> str:
+    """One of our messages as prose, without Python's spelling of names and lists."""
+    message = re.sub(r"obs\[(.+?)\] == ", r"\1 = ", message).replace(", ...", " and others")
+    return re.sub(r"""(?<!\w)(['"])(.*?)\1(?!\w)""", r"\2", message)
 
 
 def in_words(names: Iterable[object], most: int = 12) -> str:

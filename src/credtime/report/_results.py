@@ -1,5 +1,6 @@
 """Everything that is stored about one time axis. The rest of the report reads an AnnData's results through this."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -219,6 +220,10 @@ class Results:
     @property
     def units(self) -> str:
         return f"{self.unit}s"
+
+    def reworded(self, text: str) -> str:
+        """Our own sentence, for rows that may not be cells. What it quotes is the user's, and stays."""
+        return re.sub(r"""(?<!\w)(['"`]).*?\1|(?<![\w-])(cell)(?=s?\b)""", lambda m: self.unit if m[2] else m[0], text)
 
     def summary(self) -> str:
         parts = [f"{self.adata.n_obs:,} {self.units}"]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from os import PathLike
+from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
@@ -87,8 +88,12 @@ def enrichment(
     tables = [_test(symbols, name, chosen & background, sets, stratum) for name, chosen in lists.items()]
     table = pd.concat(tables, ignore_index=True)
     settings = {"time_key": key, "layer": expression.layer, "scale": expression.scale, "sizes": sizes}
+    settings["gene_sets"] = None if isinstance(gene_sets, Mapping) else Path(gene_sets).name
+    settings["genes"] = genes if isinstance(genes, str) else None
+    settings["own_lists"] = bool(lists.keys() - offered.keys()) or None
     notes = [f"{len(sets):,} gene sets are tested, on a background of {background.sum():,} genes."]
-    store(adata, key_added, {}, {"model": "enrichment", "table": table.copy()}, settings=settings, notes=notes)
+    record = {"model": "enrichment", "table": table.copy(), "n_background": int(background.sum())}
+    store(adata, key_added, {}, record, settings=settings, notes=notes)
     return table
 
 

@@ -104,6 +104,7 @@ def _column(results: Results, values: pd.Series, label: str, group: str) -> dict
         common = labels.value_counts().nlargest(_MOST_LEVELS).index
         labels = labels.set_categories([name for name in labels.categories if name in common])
         heading["label"] += f" (the {_MOST_LEVELS} commonest)"
+        heading["rest"] = "all others"
     levels = [name.removesuffix(".0") if values.dtype.kind == "f" else name for name in labels.categories]
     colours = colours_of(levels, results.lineages)
     return heading | {"levels": levels, "colours": colours, "values": labels.codes}

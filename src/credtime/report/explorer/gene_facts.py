@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from credtime.arrays import Array
 from credtime.genes.core.null import LEVEL
 from credtime.inputs.genes import other_names
 from credtime.models.registry import Trait
@@ -31,7 +32,8 @@ def describe_genes(results: Results) -> dict[str, Any]:
         if "qval_level" in table:
             facts.setdefault("Level between conditions: q =", table["qval_level"])
         if model == "switchde" and not results.lineages and moment is None:
-            moment = _moment(table.where(table.get("qval_time", table["qval"]) < LEVEL), "t0", "the switch time")
+            switches = (table.get("qval_time", table["qval"]) < LEVEL) & ~switches_outside(table)
+            moment = _moment(table.where(switches), "t0", "the switch time")
     if (results.has(Trait.INTERACTIONS) or results.has(Trait.MARKERS)) and not results.is_projected:
         own = _row_for_each_gene(results)
         if results.has(Trait.MARKERS):
@@ -50,6 +52,11 @@ def describe_genes(results: Results) -> dict[str, Any]:
         "facts": [{"label": label} | packed_column(values) for label, values in facts.items()],
         "moment": moment,
     }
+
+
+def switches_outside(table: pd.DataFrame) -> Array:
+    """The genes that are still changing at the first or last cells, and so have no switch time to quote."""
+    return table["t0_outside"].isin([True]).to_numpy() if "t0_outside" in table else np.zeros(len(table), bool)
 
 
 def _lineages_driven(results: Results, table: pd.DataFrame) -> pd.Series:

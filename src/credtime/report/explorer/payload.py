@@ -8,6 +8,7 @@ from credtime.report._parts import Listing
 from credtime.report._results import Results
 from credtime.report._shared import Shared
 from credtime.report.explorer.cells import describe_cells, time_range
+from credtime.report.explorer.conditions import metadata_splits
 from credtime.report.explorer.curves import pack_courses
 from credtime.report.explorer.expression import CHUNK, pack_expression
 from credtime.report.explorer.gene_facts import describe_genes
@@ -18,7 +19,6 @@ from credtime.report.explorer.views import map_views, tree_view
 _CURVE_BYTES = 6_000_000
 _MOST_EXPRESSION_BYTES = 12_000_000
 _MOST_PACK_BYTES = 22_500_000  # which with the libraries makes a page of under 30 MB
-_MOST_CURVES = 12  # for a column of metadata
 _TREE_KEY = "In the tree, a grey bar spans the times at which a fork or a merge may lie, and a dotted line is doubtful."
 _TREE_MAP_KEY = " The tree map is drawn from the fitted times and fates, so it shows the fit and is no evidence for it."
 
@@ -55,13 +55,9 @@ def pack_explorer(
     ]
     genes = page["genes"] = describe_genes(results) | {"chunk": CHUNK, "label": sample.label}
     genes["first"] = 0 if first is None or first.genes is None else max(int(first.genes[0]), 0)
-    page["firstSplit"] = first.split if first and isinstance(first.split, str) else None
+    page["firstSplit"] = first and first.split_of(genes["first"])
     if sample.expression is not None:
-        page["splits"] += [
-            column
-            for column in cells["columns"]
-            if column["group"] == "Metadata" and 1 < len(column.get("levels", ())) <= _MOST_CURVES
-        ]
+        page["splits"] += metadata_splits(results, sample.cells, cells["columns"])
     packs.add_json(page, "page")
 
     values = None
@@ -74,6 +70,8 @@ def pack_explorer(
     notices = [*_left_out(results, sample, with_values, bool(fitted), bool(maps)), *notices]
     if page["tree"]:
         notices.insert(0, _TREE_KEY + (_TREE_MAP_KEY if "Tree map" in maps else ""))
+    elif any(view["traces"] for view in maps.values()):
+        notices.insert(0, f"A line on the map follows the mean place of the {results.units} as time goes on.")
     time_view = "Tree" if page["tree"] else "Along time" if len(cells["columns"]) > 1 else None
     if not results.has_order:
         return Explorer(list(maps), None, False, notices)

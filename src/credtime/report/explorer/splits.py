@@ -1,6 +1,5 @@
 """The groups of cells for which a model has fitted each gene's curve: lineages, or conditions."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,10 +10,12 @@ from credtime import tl
 from credtime.arrays import Array
 from credtime.fit import central_interval
 from credtime.genes.switches.describe import switch_curves
+from credtime.labels import UNDECIDED
 from credtime.models.registry import Trait
 from credtime.report._colours import colours_of
 from credtime.report._parts import in_words
 from credtime.report._results import Results
+from credtime.report.explorer.conditions import compared_columns
 from credtime.report.explorer.curves import N_TIMES, Courses, Split
 from credtime.report.explorer.terms import interaction_terms, term_split
 from credtime.store import DECIDED
@@ -34,8 +35,7 @@ def fitted_splits(results: Results, cells: Array) -> list[Split]:
 def split_of(results: Results, key: str) -> str | None:
     """The label of the split that shows what a gene test compared, unless that is the fit's lineages."""
     if key in results.condition_tests:
-        columns = re.findall(r"`([^`]+)`|([\w.]+)", str(results.following[key]["settings"]["covariates"]))
-        return next((name for name in map("".join, columns) if name in results.adata.obs), None)
+        return next(iter(compared_columns(results, key)), None)
     return _own_label(results, key) if key in _with_curves(results) else None
 
 
@@ -104,7 +104,8 @@ def _together(results: Results) -> str:
 
 def _groups(results: Results, label: str, levels: Sequence[str], of_cells: Array) -> dict[str, Any]:
     colours, codes = colours_of(levels, results.lineages), pd.Index(levels).get_indexer(of_cells)
-    return {"label": label, "levels": list(levels), "colours": colours, "values": codes}
+    rest = UNDECIDED if tuple(levels) in (results.lineages, results.routes) else f"other {results.units}"
+    return {"label": label, "levels": list(levels), "colours": colours, "values": codes, "rest": rest}
 
 
 def _stored_courses(results: Results, key: str) -> Courses:

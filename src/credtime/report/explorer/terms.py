@@ -58,4 +58,4 @@ def term_split(results: Results, cells: Array, name: str) -> Split:
         mean[fitted >= 0, end] = courses(record, term, fitted[fitted >= 0], times[end])[end].T
     levels = list(shown["labels"][term])
     content = {"label": term_in_words(results, name), "levels": levels, "colours": colours_of(levels)}
-    return Split(content | {"values": codes[cells]}, Courses(times, [mean], caption))
+    return Split(content | {"values": codes[cells], "rest": "other levels"}, Courses(times, [mean], caption))

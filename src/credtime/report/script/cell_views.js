@@ -15,9 +15,8 @@ export async function startCellViews() {
   let paint = currentPaint();
   for (const plot of plots) offerDownloads(plot, () => `${plot.figure.dataset.name} by ${paint.title}`);
   showKey(paint);
-  const drawMap = (view) => map.draw({ ...view, dots: { ...view.dots, paint } });
-  if (map) await drawMap(page.maps[0]);
-  byId("basis")?.addEventListener("change", ({ target }) => drawMap(page.maps[target.selectedIndex]));
+  const drawMap = () => map?.draw({ ...page.maps[state.map], dots: { ...page.maps[state.map].dots, paint } });
+  await drawMap();
   await overTime?.draw(timeFigure(paint));
 
   watch(["gene", "column", "byGene", "level"], () => {
@@ -25,6 +24,7 @@ export async function startCellViews() {
     showKey(paint);
     for (const plot of plots) plot.repaint(paint);
   });
+  watch(["map"], drawMap);
   if (!page.tree) watch(["column"], () => state.column.isTime || overTime?.draw(timeFigure(paint)));
   return plots;
 }
@@ -33,7 +33,8 @@ function currentPaint() {
   const { gene, column } = state;
   if (state.byGene && gene.values) return paintNumbers({ label: gene.name, values: gene.values, scale: "amount" });
   const paint = column.levels ? paintLevels(column, state.level) : paintNumbers(column);
-  return column.rest ? { ...paint, rest: column.rest } : paint;
+  if (!paint.codes.includes(paint.colours.length - 1)) return paint;
+  return { ...paint, rest: state.level === null ? (column.rest ?? "no value") : "all others" };
 }
 
 // A tree has its own layout. On a line or a loop, the height shows the chosen column.
@@ -53,13 +54,15 @@ function timeFigure(paint) {
 
 function showKey(paint) {
   const key = byId("key");
+  // Making the buttons anew would lose the keyboard's place.
   if (paint.levels && key.levels === paint.levels) {
     for (const [code, entry] of key.querySelectorAll("button").entries()) entry.ariaPressed = code === state.level;
-    return; // making the buttons anew would lose the keyboard's place
+  } else {
+    key.levels = paint.levels;
+    key.replaceChildren(make("strong", {}, paint.title), ...(paint.levels ? levelButtons(paint) : gradient(paint)));
   }
-  key.levels = paint.levels;
-  key.replaceChildren(make("strong", {}, paint.title), ...(paint.levels ? levelButtons(paint) : gradient(paint)));
-  if (paint.rest) key.append(make("span", { class: "scale" }, swatch(PALE), paint.rest));
+  key.querySelector(".rest")?.remove();
+  if (paint.rest) key.append(make("span", { class: "scale rest" }, swatch(PALE), paint.rest));
 }
 
 function levelButtons({ levels, colours }) {

@@ -1,32 +1,28 @@
-// The explorer's menus and search boxes, and the buttons elsewhere on the page that steer it.
+// The explorer's menus, and the buttons elsewhere on the page that steer it.
 
 import { dock } from "report/dock";
 import { byId, make } from "report/dom";
 import { saveTable } from "report/download";
-import { count } from "report/format";
-import { findGene, showGene } from "report/genes";
+import { showGene } from "report/genes";
 import { entry } from "report/packs";
 import { change, fates, findSplit, page, state, watch } from "report/state";
 
-const MOST_SUGGESTIONS = 20;
 const { cells, genes } = page;
 
 export function startControls() {
   colourMenu(byId("colour"));
-  const among = cells.names.length < cells.total ? ` among the ${count(cells.names.length)} on this page` : "";
-  const findCell = (name) => [name, name.trim()].map((text) => cells.names.indexOf(text)).find((cell) => cell >= 0);
-  search(byId("find-cell"), cells.names, findCell, (cell) => change({ cell }), `No such name${among}.`);
   byId("save-cells").addEventListener("click", saveCells);
-  if (byId("find-gene")) {
-    search(byId("find-gene"), genes.names, findGene, showGene, "No gene has this name.");
-    splitMenu(byId("split"));
-  }
+  if (byId("split")) splitMenu(byId("split"));
+  if (byId("basis")) mapMenu(byId("basis"));
   document.addEventListener("click", ({ target }) => {
     const source = target.closest("[data-gene], [data-lineage]");
-    if (!source || (source.dataset.gene && !state.gene)) return;
-    dock(source);
-    if (source.dataset.gene) return showGene(Number(source.dataset.gene), findSplit(source.dataset.split));
-    change({ column: fates[source.dataset.lineage], byGene: false, level: null });
+    if (source?.dataset.lineage) {
+      dock(source, byId("map") ?? byId("over-time"));
+      change({ column: fates[source.dataset.lineage], byGene: false, level: null });
+    } else if (source && state.gene) {
+      dock(source, byId("course"));
+      showGene(Number(source.dataset.gene), findSplit(source.closest("[data-split]")?.dataset.split));
+    }
   });
 }
 
@@ -57,6 +53,13 @@ function colourMenu(menu) {
   });
 }
 
+function mapMenu(menu) {
+  menu.addEventListener("change", () => change({ map: menu.selectedIndex }));
+  watch(["map"], () => {
+    menu.selectedIndex = state.map;
+  });
+}
+
 function splitMenu(menu) {
   menu.append(...page.splits.map((split, i) => new Option(split.label, i)));
   menu.closest("label").hidden = page.splits.length === 1;
@@ -68,20 +71,4 @@ function splitMenu(menu) {
   };
   follow();
   watch(["split"], follow);
-}
-
-function search(input, names, find, choose, missing) {
-  const problem = input.closest("label").querySelector(".problem");
-  const look = (isFinal) => {
-    const found = find(input.value);
-    problem.textContent = isFinal && input.value && found === undefined ? missing : "";
-    if (found !== undefined) choose(found);
-  };
-  input.addEventListener("input", () => {
-    const typed = input.value.trim().toLowerCase();
-    const near = names.filter((name) => name.toLowerCase().startsWith(typed)).slice(0, MOST_SUGGESTIONS);
-    input.list.replaceChildren(...near.map((name) => new Option("", name)));
-    look(false);
-  });
-  input.addEventListener("keydown", ({ key }) => key === "Enter" && look(true));
 }

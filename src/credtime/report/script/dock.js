@@ -10,11 +10,16 @@ function isHomeInView() {
   return Math.min(bottom, innerHeight) - Math.max(top, 0) > 0.75 * Math.min(height, innerHeight);
 }
 
-export function dock(source) {
-  if (isHomeInView() || views.classList.contains("docked")) return;
-  home.style.height = `${home.offsetHeight}px`;
-  views.classList.add("docked");
-  source.scrollIntoView({ block: "nearest" });
+// `lead` is the view that answers the click. A phone has room for no other.
+export function dock(source, lead) {
+  views.dataset.lead = lead.id;
+  if (!views.classList.contains("docked")) {
+    if (isHomeInView()) return lead.scrollIntoView({ block: "nearest" });
+    home.style.height = `${home.offsetHeight}px`;
+    views.classList.add("docked");
+    source.scrollIntoView({ block: "nearest" });
+  }
+  lead.parentElement.scrollLeft = 0;
 }
 
 function undock() {

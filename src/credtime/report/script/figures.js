@@ -2,12 +2,13 @@
 
 import { coursesOf } from "report/courses";
 import { dock } from "report/dock";
+import { byId } from "report/dom";
 import { offerDownloads } from "report/download";
 import { shortened } from "report/format";
 import { readGene, showGene } from "report/genes";
 import { jsonOf } from "report/packs";
 import { colourscale, paintLevels, SCALES } from "report/paint";
-import { Plot } from "report/plot";
+import { keyEntry, Plot } from "report/plot";
 import { findSplit, page, state } from "report/state";
 
 export async function startFigure(figure) {
@@ -16,26 +17,46 @@ export async function startFigure(figure) {
   if (content.dots) {
     const { x, name, colour } = content.dots;
     content.dots.paint = paintLevels({ levels: [name], colours: [colour], values: x.map(() => 0) });
+    content.dots.unlisted = true;
+    content.traces.push(keyEntry(name, colour));
+    content.layout.showlegend = true;
   }
-  await plot.draw(content.heatmap ? await heatmap(content.heatmap, plot.box.clientWidth) : content);
+  const { splits } = content; // by gene, where its curves are not the usual ones
+  const drawn = content.heatmap ? await heatmap(content.heatmap, splits, plot.box.clientWidth) : content;
+  await plot.draw(drawn);
   offerDownloads(plot);
+  if (!state.gene) return;
   plot.chart.on("plotly_click", ({ points: [{ customdata }] }) => {
-    if (!state.gene || !(customdata >= 0)) return;
-    dock(figure);
-    showGene(customdata, findSplit(content.heatmap?.split));
+    if (!(customdata >= 0)) return;
+    dock(figure, byId("course"));
+    showGene(customdata, findSplit(splits[customdata]));
   });
+  if (!drawn.rowGenes) return;
+  const link = () => linkNames(plot.chart, drawn.rowGenes, splits);
+  plot.chart.on("plotly_afterplot", link);
+  link();
+}
+
+// The names beside the rows become links, like any gene's name on the page.
+function linkNames(chart, rowGenes, splits) {
+  for (const tick of chart.querySelectorAll(".ytick")) {
+    const position = rowGenes[tick.__data__.x];
+    if (position >= 0) Object.assign(tick.dataset, { gene: position, split: splits[position] ?? "" });
+  }
 }
 
 // A row for each gene, from its lowest to its highest over all panels, and a panel for each lineage or condition.
-async function heatmap({ genes: positions, byPeak, split: label }, width) {
-  const split = findSplit(label) ?? page.splits[0];
-  const genes = await Promise.all(positions.map(readGene));
-  let rows = genes.map((gene) => ({ gene, courses: scaled(coursesOf(gene, split)) }));
+async function heatmap({ genes: positions, byPeak }, splits, width) {
+  const splitOf = (position) => findSplit(splits[position]) ?? page.splits[0];
+  const split = splitOf(positions[0]);
+  const sharesPanels = (position) => String(splitOf(position).levels) === String(split.levels);
+  const genes = await Promise.all(positions.filter(sharesPanels).map(readGene));
+  let rows = genes.map((gene) => ({ gene, courses: scaled(coursesOf(gene, splitOf(gene.position))) }));
   const panels = [...split.levels.keys()].filter((group) => rows.some(({ courses }) => courses[group]));
   if (byPeak) rows = rows.toSorted((a, b) => centre(a.courses) - centre(b.courses));
 
   const tickvals = [...rows.keys()];
-  const ticktext = rows.map(({ gene }) => shortened(gene.name, 14));
+  const ticktext = rows.map(({ gene }) => shortened(gene.name, width > 480 ? 20 : 18));
   const yaxis = {
     tickvals,
     ticktext,
@@ -85,7 +106,7 @@ async function heatmap({ genes: positions, byPeak, split: label }, width) {
     return {
       type: "heatmap",
       x: time,
-      z: rows.map(({ courses }) => courses[group]?.mean ?? time.map(() => Number.NaN)),
+      z: rows.map(({ courses }) => time.map((at) => heightAt(courses[group], at))),
       text: rows.map(({ gene }) => time.map(() => gene.name)),
       customdata: rows.map(({ gene }) => time.map(() => gene.position)),
       hoverinfo: "text",
@@ -94,7 +115,15 @@ async function heatmap({ genes: positions, byPeak, split: label }, width) {
       ygap: 1,
     };
   });
-  return { traces, layout };
+  return { traces, layout, rowGenes: rows.map(({ gene }) => gene.position) };
+}
+
+// Rows that are on different lineages have different times.
+function heightAt(course, at) {
+  if (!course) return Number.NaN;
+  const { time, mean } = course;
+  if (time.includes(at)) return mean[time.indexOf(at)];
+  return mean[Math.round(((at - time[0]) / (time.at(-1) - time[0])) * (time.length - 1))] ?? Number.NaN;
 }
 
 function scaled(courses) {

@@ -7,10 +7,11 @@ import { shortened, shown } from "report/format";
 import { readGene } from "report/genes";
 import { entry } from "report/packs";
 import { INK, paintLevels } from "report/paint";
-import { Plot } from "report/plot";
+import { keyEntry, Plot } from "report/plot";
 import { page, state, watch } from "report/state";
 
 const MOST_IN_KEY = 8;
+const GREY = "#b4b4b4";
 const { genes } = page;
 
 export async function startGeneView() {
@@ -42,8 +43,12 @@ function geneFigure(gene, split) {
   layout.legend = { orientation: "h", x: 0, y: 1, yanchor: "bottom", itemclick: false, itemdoubleclick: false };
   layout.shapes = moment(gene.position);
   if (!gene.values) return { traces, layout };
-  const paint = paintLevels({ ...split, values: split.values.slice(0, gene.values.length) }, null, "#b4b4b4");
+  const paint = paintLevels({ ...split, values: split.values.slice(0, gene.values.length) }, null, GREY);
   const x = page.cells.time.slice(0, gene.values.length);
+  if (x.some((time, cell) => Number.isFinite(time) && split.values[cell] < 0)) {
+    traces.push(keyEntry(split.rest ?? "no value", GREY));
+    layout.showlegend = true;
+  }
   return { traces, layout, dots: { x, y: gene.values, paint, opacity: x.length > 500 ? 0.45 : 0.6, unlisted: true } };
 }
 
@@ -93,8 +98,10 @@ function describe(gene, split) {
     ...facts.map(([label, text]) => make("span", {}, `${label} `, make("strong", {}, text))),
   );
   const parts = [];
+  const means = split.levels.length > 1 ? "Lines: running means" : "Line: a running mean";
   if (fittedCurves(gene, split)) parts.push(split.curves.caption);
-  else parts.push(gene.values ? `Lines: running means of the ${page.units} shown.` : "This gene has no fitted curve.");
+  else parts.push(gene.values ? `${means} of the ${page.units} shown.` : "This gene has no fitted curve.");
+  if (split.note) parts.push(split.note);
   if (moment(gene.position).length) parts.push(`Dashed: ${genes.moment.label}, with its 95% interval.`);
   byId("course-caption").textContent = parts.join(" ");
 }

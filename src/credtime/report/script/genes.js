@@ -21,10 +21,11 @@ export async function readGene(position) {
 
 let latest = null;
 
-export async function showGene(position, split = state.usualSplit) {
+// `view` has any other changes to the state.
+export async function showGene(position, split = state.usualSplit, view = {}) {
   latest = position;
   const gene = await readGene(position);
-  if (latest === position) await change({ gene, split, byGene: gene.values !== null, level: null });
+  if (latest === position) await change({ gene, split, byGene: gene.values !== null, level: null, ...view });
 }
 
 // A chunk is a bit for each gene and cell, then a code for each bit that is set. With sizes, it codes a count's log.

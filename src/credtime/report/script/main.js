@@ -1,5 +1,6 @@
 // Start the explorer, then fill in the rest of the page piece by piece, so that it answers meanwhile.
 
+import { startAddress } from "report/address";
 import { startCellViews } from "report/cell_views";
 import { startControls } from "report/controls";
 import { startDock } from "report/dock";
@@ -7,14 +8,18 @@ import { byId } from "report/dom";
 import { startFigure } from "report/figures";
 import { startGeneView } from "report/gene_view";
 import { startPointer } from "report/pointer";
+import { startSearch } from "report/search";
 
 const cellViews = await startCellViews();
 startPointer(byId("course") ? [...cellViews, await startGeneView()] : cellViews);
 startControls();
+startSearch();
 startDock();
+await startAddress();
 byId("copy").addEventListener("click", async () => {
   getSelection().selectAllChildren(byId("paragraph"));
-  await navigator.clipboard.writeText(getSelection().toString());
+  // A page that is served without HTTPS has no clipboard.
+  await (navigator.clipboard?.writeText(getSelection().toString()) ?? document.execCommand("copy"));
   byId("copy").textContent = "Copied";
 });
 // Paper cannot be clicked open.

@@ -4,7 +4,7 @@ import { make } from "report/dom";
 import { paintDots } from "report/dots";
 import { INK } from "report/paint";
 
-const CONFIG = { displayModeBar: false, showTips: false, doubleClick: "reset" };
+const CONFIG = { displayModeBar: false, showTips: false, showAxisDragHandles: false, doubleClick: "reset" };
 const AXIS = {
   automargin: true,
   zeroline: false,
@@ -81,6 +81,9 @@ export class Plot {
   }
 }
 
+// Dots on the canvas are no trace, so this stands for them in the key.
+export const keyEntry = (name, color) => ({ x: [null], y: [null], mode: "markers", marker: { color }, name });
+
 // The traces and layout that Plotly is given: in the house style, with the axes wide enough for the dots.
 export function styled(traces, layout, dots) {
   const full = {
@@ -88,7 +91,7 @@ export function styled(traces, layout, dots) {
     margin: { l: 8, r: 12, t: 12, b: 8 },
     paper_bgcolor: "rgba(0,0,0,0)",
     plot_bgcolor: "rgba(0,0,0,0)",
-    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
+    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", traceorder: "normal" },
     hovermode: "closest",
     dragmode: ON_TOUCH_SCREEN ? false : "zoom", // a finger on a figure should scroll the page
     ...layout,

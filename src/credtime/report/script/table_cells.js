@@ -22,17 +22,18 @@ export function content(column, row, columns, isGene) {
   return make("span", {}, number(value), ...(known ? [" ", make("small", {}, `(${interval(...ends)})`)] : []));
 }
 
-function geneList(text, most = MOST_GENES_LISTED) {
-  const names = text ? text.split(", ") : [];
+// The genes that were searched for come first, where they can be seen.
+export function geneList(text, wanted = new Set(), most = MOST_GENES_LISTED) {
+  const isWanted = (name) => wanted.has(name.toLowerCase());
+  const names = text ? text.split(", ").sort((a, b) => isWanted(b) - isWanted(a)) : [];
   const links = names.slice(0, most).map((name) => {
     const position = findGene(name);
-    return position === undefined
-      ? name
-      : make("button", { type: "button", class: "gene", "data-gene": position }, name);
+    const attributes = { type: "button", class: isWanted(name) ? "gene wanted" : "gene", "data-gene": position };
+    return position === undefined ? name : make("button", attributes, name);
   });
   const list = make("span", { class: "gene-list" }, ...links.flatMap((link) => [link, " "]));
   const expand = () => {
-    const whole = geneList(text, names.length);
+    const whole = geneList(text, wanted, names.length);
     list.replaceWith(whole);
     whole.children[most]?.focus();
   };

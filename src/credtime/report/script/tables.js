@@ -4,11 +4,13 @@ import DataTable from "datatables";
 import { button, make } from "report/dom";
 import { saveTable } from "report/download";
 import { filterBox } from "report/filter_boxes";
+import { watchOverflow } from "report/overflow";
 import { entry, jsonOf } from "report/packs";
 import { state, watch } from "report/state";
-import { content } from "report/table_cells";
+import { content, geneList } from "report/table_cells";
 
 const PAGE = 10;
+const MOST_UNBROKEN = 20; // letters of a label that is kept on one line
 
 // A row with no value comes last in both directions.
 const ordering = (sign) => (a, b) => Number.isNaN(a) - Number.isNaN(b) || sign * ((a > b) - (a < b));
@@ -30,7 +32,8 @@ export async function startTable(holder) {
     table.draw();
   };
   const boxes = visible.map((column) => filterBox(column, tests, refilter));
-  if (isLong || genes) element.tHead.append(make("tr", { class: "filters" }, ...boxes));
+  const hasGenes = genes || visible.some(({ listsGenes }) => listsGenes);
+  if (isLong || hasGenes) element.tHead.append(make("tr", { class: "filters" }, ...boxes));
   const save = () => {
     const kept = table.rows({ search: "applied", order: "applied" }).data().toArray();
     const lines = kept.map(([row]) => columns.map((column) => entry(column, row)));
@@ -43,7 +46,7 @@ export async function startTable(holder) {
     columns: visible.map((column, i) => ({
       data: sortKey(column),
       render: { display: (_, __, [row]) => content(column, row, columns, i === 0 && genes?.[row] >= 0) },
-      className: column.levels ? "text" : "number",
+      className: kindOf(column),
       type: "ranked",
       searchable: false,
     })),
@@ -73,6 +76,12 @@ export async function startTable(holder) {
     },
   });
   table.search.fixed("columns", (_, [row]) => [...tests.values()].every(({ passes }) => passes(row)));
+  const refit = watchOverflow(holder);
+  table.on("draw", () => {
+    const at = visible.findIndex(({ listsGenes }) => listsGenes);
+    if (at >= 0) showWanted(table, at, visible[at], tests.get(visible[at])?.genes);
+    refit();
+  });
   watch(["gene"], () => markChosen(element));
   element.addEventListener("keydown", moveAlongRows);
 }
@@ -80,6 +89,18 @@ export async function startTable(holder) {
 function heading({ label, name, meaning = "", levels }) {
   const stored = label.toLowerCase() === name.replaceAll("_", " ") ? [] : [make("code", {}, name)];
   return make("th", { scope: "col", title: meaning, class: levels ? "text" : "number" }, label, ...stored);
+}
+
+function kindOf({ levels, listsGenes }) {
+  if (!levels) return "number";
+  return !listsGenes && levels.every(({ length }) => length <= MOST_UNBROKEN) ? "text short" : "text";
+}
+
+function showWanted(table, at, column, wanted) {
+  for (const index of table.rows({ page: "current" }).indexes().toArray()) {
+    const row = table.row(index);
+    row.node().cells[at].replaceChildren(geneList(entry(column, row.data()[0]), wanted));
+  }
 }
 
 // Levels are stored in order, so their codes sort them.

@@ -1,17 +1,54 @@
 """The section that shows how far a fit can be trusted."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from credtime.arrays import Array
 from credtime.report._charts import bars, chart, dots, line
 from credtime.report._colours import colours_of
+from credtime.report._glossary import describe_measure, usual_order
 from credtime.report._parts import Figure, Section
 from credtime.report._results import Results
 from credtime.store.palette import BLUE, GREY, INK
 
 _MOST_CELLS = 150
+
+
+class Check(NamedTuple):
+    label: str
+    value: str
+    meaning: str
+    limit: str
+    is_past: bool
+    is_in_verdict: bool  # one of the verdict's doubts is about it
+
+
+def checks(results: Results) -> list[Check]:
+    """A doubt that no value's own limit accounts for, such as one about a tenth of the cells, marks its first value."""
+    if results.diagnostics is None:
+        return []
+    values = results.diagnostics.measures
+    measures = {name: describe_measure(name) for name in usual_order("measures", values)}
+    doubts = {finding.code for finding in results.diagnostics.findings if finding.level != "note"}
+    past = {name for name, own in measures.items() if values[name] < own.below or values[name] > own.above}
+    for code in doubts:
+        behind = [name for name, own in measures.items() if code in own.codes]
+        if past.isdisjoint(behind):
+            past.update(behind[:1])
+    found = []
+    for name, own in measures.items():
+        label, meaning, limit = map(results.reworded, (own.label, own.meaning, own.limit))
+        value = _value(results, name, values[name])
+        found.append(Check(label, value, meaning, limit, name in past, not doubts.isdisjoint(own.codes)))
+    return found
+
+
+def _value(results: Results, name: str, value: float) -> str:
+    text = f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    drawn = results.records[results.key].get("state", {}).get("statistics", {}).get("diverging")
+    return f"{text} ({value / drawn.size:.1%})" if name == "divergences" and drawn is not None else text
 
 
 def check_sections(results: Results) -> Iterator[Section]:

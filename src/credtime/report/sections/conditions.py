@@ -1,19 +1,22 @@
-"""The sections that compare conditions: in each gene's course, and in how far the cells have come."""
+"""The section that compares conditions in each gene's course."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from credtime.arrays import Array
 from credtime.genes.core.null import LEVEL
-from credtime.report._charts import bars, chart, dots, forest, rows_height
-from credtime.report._colours import colours_of
-from credtime.report._parts import Figure, Listing, Section, counted, in_words, plain_term
+from credtime.report._charts import forest, rows_height
+from credtime.report._parts import Figure, Listing, Section, plain_term
 from credtime.report._results import Results
-from credtime.report.explorer.splits import split_of
-from credtime.report.sections.genes import MOST_ROWS, advice, gene_rows, heat_map, leading_genes, titled
+from credtime.report.explorer.conditions import column_of_term, compared_columns, condition_splits
+from credtime.report.sections.genes import MOST_ROWS, advice, gene_rows, heat_map, leading_genes
 from credtime.store.gene_tables import by_evidence
-from credtime.store.palette import BLUE, GREY, VERMILION
+from credtime.store.palette import BLUE, VERMILION
 
 _COLUMNS = [
     "lineage",
@@ -26,51 +29,57 @@ _COLUMNS = [
     "qval_level",
     "qval_time",
 ]
-_MOST_FIGURES = 3
+_MOST_TERMS = 3  # in the summary
+_LEVEL_OF_FACTOR = re.compile(r"([^:\[]+)\[T\.((?:(?!\]:).)*)\]")
+_REFERENCE = re.compile(r"covariates: the reference level of (.+?) is ['\"](.*)['\"]\.")
 
 
 def condition_test(results: Results, key: str) -> Section:
-    settings, order = results.following[key]["settings"], by_evidence(results.varm[key])
+    order = by_evidence(results.varm[key])
     table = results.varm[key].iloc[order]
     differs, shifted = (table["qval"] < LEVEL).to_numpy(), (table["qval_level"] < LEVEL).to_numpy()
-    finding = (
-        f"The course depends on {settings['covariates']} in {differs.sum():,} of {table['pval'].notna().sum():,} "
-        f"tested genes, and the overall level in {shifted.sum():,} (q < {LEVEL})."
-    )
     best, figures = np.flatnonzero(differs | shifted)[:MOST_ROWS], []
     if len(best):
-        figures.append(heat_map(results, "The leading genes", order[best], key, by_peak=False))
+        figure = heat_map(results, "The leading genes", order[best], by_peak=False)
+        where = " Each is on the lineage where it differs most." if results.routes and "lineage" in table else ""
+        figures.append(replace(figure, caption=figure.caption + where, width="usual"))
     if len(best) and "effect_lower" in table:
-        estimates = table[["effect", "effect_lower", "effect_upper"]].to_numpy()[best]
-        groups = [("higher", VERMILION, estimates[:, 0] > 0), ("lower", BLUE, estimates[:, 0] <= 0)]
-        content = forest(
-            list(results.symbols[order[best]]), estimates, groups, "Largest difference", order[best], zero=True
-        )
-        caption = "The largest difference from the reference condition, with its 95% interval."
-        figures.append(Figure("Their differences", caption, content, rows_height(len(best))))
+        figures.append(_differences(results, key, table.iloc[best], order[best]))
     rows = gene_rows(table, _COLUMNS if "term" in table else ["lineage", "qval", "qval_level", "qval_time"])
     rows = rows.assign(term=rows["term"].astype(object).map(plain_term, "ignore")) if "term" in rows else rows
-    listing = Listing(key, rows, "conditions", order, split_of(results, key))
-    explanation = f"{_replicates(results, key)} {advice(results, table)}"
+    listing = Listing(key, rows, "conditions", order, condition_splits(results, key, table))
+    explanation = f"{replicates(results, key)} {advice(results, table)}"
     leading = {"Led by": leading_genes(results, order[best])}
     title = "Conditions" if len(results.condition_tests) == 1 else f"Conditions ({key})"
-    return Section(title, finding, explanation, figures, [listing], leading)
+    return Section(title, _finding(results, key, table), explanation, figures, [listing], leading)
 
 
-def progression_sections(results: Results) -> Iterator[Section]:
-    for key in results.keys("progression"):
-        table = results.following[key]["table"]
-        table = table.assign(term=table["term"].astype(str).map(plain_term))
-        local = table["measure"] == "density"
-        figures = [_differences(table[~local].iloc[:MOST_ROWS])]
-        figures += [_densities(results, str(term), own) for term, own in table[local].groupby("term", sort=False)]
-        explanation = _replicates(results, key)
-        listing = Listing(key, table, "progression")
-        title = titled(results, key, "Progression")
-        yield Section(title, _progress(results, table), explanation, figures[:_MOST_FIGURES], [listing])
+class Contrast(NamedTuple):
+    """What a term compares. Only a level of a plain factor has a column, a level and a reference."""
+
+    words: str  # such as "diet = fat", or "a higher dose"
+    column: str | None = None
+    level: str | None = None
+    reference: str | None = None
+
+    @classmethod
+    def of(cls, results: Results, key: str, term: str) -> "Contrast":
+        name, found = column_of_term(term, compared_columns(results, key)), _LEVEL_OF_FACTOR.fullmatch(term)
+        if found is None:
+            return cls(plain_term(term) if "[T." in term else f"a higher {term}")
+        return cls(plain_term(term), name, found[2], references_of(results.following[key]).get(found[1]))
+
+    @property
+    def against(self) -> str:
+        return f"{self.words}, against {self.reference}" if self.reference else self.words
 
 
-def _replicates(results: Results, key: str) -> str:
+def references_of(record: Mapping[str, Any]) -> dict[str, str]:
+    """Each factor's reference level, which only the notes record."""
+    return {found[1]: found[2] for note in record["notes"] if (found := _REFERENCE.fullmatch(str(note)))}
+
+
+def replicates(results: Results, key: str) -> str:
     if donors := results.following[key]["settings"].get("sample_key"):
         return f"The replicates are the values of {donors}."
     return (
@@ -78,42 +87,30 @@ def _replicates(results: Results, key: str) -> str:
     )
 
 
-def _progress(results: Results, table: pd.DataFrame) -> str:
-    units, found, claims = results.units, table[table["qval"] < LEVEL], []
-    for row in found[found["measure"] != "density"].itertuples():
-        if row.measure == "fate":
-            claim = f"become {row.lineage} {'more' if row.effect > 0 else 'less'} often"
-        elif row.measure == "route":
-            claim = f"come by {row.lineage} {'more' if row.effect > 0 else 'less'} often"
-        else:
-            claim = "are further along" if row.effect > 0 else "lag behind"
-            claim += "" if row.lineage == "all" else f" on {row.lineage}"
-        claims.append(f"with {row.term}, {units} {claim}")
-    if not claims and len(found):
-        return f"The conditions differ in where the {units} pile up, but not in their mean time (q < {LEVEL})."
-    if not claims:
-        return f"No condition is surely further along, in {counted(len(table), 'comparison')}."
-    text = in_words(claims, 4)
-    return f"{text[0].upper()}{text[1:]} (q < {LEVEL})."
+def _finding(results: Results, key: str, table: pd.DataFrame) -> str:
+    differs, shifted = table[table["qval"] < LEVEL], table[table["qval_level"] < LEVEL]
+    sentences = [
+        f"The course depends on {results.following[key]['settings']['covariates']} in {len(differs):,} of "
+        f"{table['pval'].notna().sum():,} tested genes, and the overall level in {len(shifted) or 'none'} "
+        f"(q < {LEVEL})."
+    ]
+    if "term" not in table:
+        return sentences[0]
+    # A gene whose course differs goes the way of its largest difference.
+    found = pd.concat([differs, shifted[~(shifted["qval"] < LEVEL)].assign(effect=lambda rows: rows["effect_level"])])
+    for term in found["term"].astype(object).value_counts().index[:_MOST_TERMS]:
+        effects = found["effect"][found["term"] == term]
+        higher, lower = (f"{count:,}" if count else "none" for count in ((effects > 0).sum(), (effects < 0).sum()))
+        verb = "is" if lower in ("1", "none") else "are"
+        sentences.append(f"With {Contrast.of(results, key, term).against}, {lower} {verb} lower and {higher} higher.")
+    return " ".join(sentences)
 
 
-def _differences(table: pd.DataFrame) -> Figure:
-    found = (table["qval"] < LEVEL).to_numpy()
-    several = table["term"].nunique() > 1
-    names = [f"{row.measure}, {row.lineage}" + (f": {row.term}" if several else "") for row in table.itertuples()]
-    groups = [(f"q < {LEVEL}", VERMILION, found), ("not significant", GREY, ~found)]
-    label = "Difference" if several else f"Difference with {table['term'].iloc[0]}"
-    content = forest(names, table[["effect", "lower", "upper"]].to_numpy(), groups, label, zero=True)
-    caption = "Differences in mean time, and in the share that takes each fate or route, with 95% intervals."
-    return Figure("Further along?", caption, content, max(rows_height(len(table)), 260))
-
-
-def _densities(results: Results, term: str, table: pd.DataFrame) -> Figure:
-    parts, traces = list(table.groupby("lineage", sort=False, observed=True)), []
-    for (name, own), colour in zip(parts, colours_of([name for name, _ in parts], results.lineages), strict=True):
-        middle = (own["start"] + own["end"]) / 2
-        traces.append(bars((middle, middle), (100 * own["lower"], 100 * own["upper"]), colour))
-        traces.append(dots(middle, 100 * own["effect"], colour, name if len(parts) > 1 else "", 8))
-    yaxis = {"title": f"Difference, % of {results.units}", "zeroline": True, "zerolinecolor": GREY}
-    caption = f"Above zero, {results.units} pile up in that stretch with {term}. Below it, they go missing."
-    return Figure("Where they pile up", caption, chart(traces, results.time_label, yaxis=yaxis), 260)
+def _differences(results: Results, key: str, table: pd.DataFrame, genes: Array) -> Figure:
+    estimates, terms = table[["effect", "effect_lower", "effect_upper"]].to_numpy(), table["term"].dropna().unique()
+    groups = [("higher", VERMILION, estimates[:, 0] > 0), ("lower", BLUE, estimates[:, 0] <= 0)]
+    unit = "log expression" if results.following[key]["settings"]["scale"] == "log" else "log2"
+    content = forest(list(results.symbols[genes]), estimates, groups, f"Largest difference ({unit})", genes, zero=True)
+    which = Contrast.of(results, key, terms[0]).against if len(terms) == 1 else "the condition in the gene's row"
+    caption = f"The largest difference with {which}, and its 95% interval."
+    return Figure("Their differences", caption, content, rows_height(len(table)))

@@ -47,16 +47,17 @@ def direction_in_words(table: pd.DataFrame) -> str:
 def _ages(results: Results) -> Section:
     timing, age = read_timing(results.adata, results.key), np.asarray(results.own(CLOCK), float)
     cells, names = results.spread(_MOST_CELLS), results.routes or ("",)
-    traces = [dots(timing.time[cells], age[cells], GREY, size=4)]
+    traces = [dots(timing.time[cells], age[cells], GREY, results.units, size=4)]
     for name, colour, curve in zip(names, colours_of(names, results.lineages), route_curves(timing, age), strict=True):
         traces += [] if timing.period or name in timing.absent else [line(curve[0], curve[1], colour, name)]
-    caption = f"Where a curve is steep, the {results.units} pass quickly through the order, or few were collected."
+    caption = f"Where a curve is steep, the {results.units} take long to move on in the order, or few were collected."
     figure = Figure("Ages", caption, chart(traces, "Pseudotime", results.age_label))
     explanation = f"A {results.unit}'s age is the time of collection for which its expression is typical."
     if (table := results.table(CLOCK)) is None:
         return Section("Ages", "", explanation, [figure])
     spread = results.records[results.key]["diagnostics"]["measures"]["out_of_step"]
     finding = (
-        f"{results.units.capitalize()} that were collected together differ in age by about {spread:.2g} either way."
+        f"{results.units.capitalize()} that were collected together differ in age by about {spread:.2g} either way, "
+        f"in the units of {results.settings.get('capture_time')}."
     )
     return Section("Ages", finding, explanation, [figure], [Listing("ages", table, "ages")])

@@ -77,7 +77,7 @@ def _driver_figures(results: Results, key: str, found: pd.DataFrame, names: list
     content = forest(labels, estimates, groups, f"Higher than the others by ({unit})", genes, zero=True)
     caption = "How much higher each is on its lineage, with its 95% interval."
     effects = Figure("Their effects", caption, content, rows_height(len(best)))
-    return [heat_map(results, "The leading drivers", genes, key, by_peak=False), effects]
+    return [heat_map(results, "The leading drivers", genes, by_peak=False), effects]
 
 
 def group_sections(results: Results) -> Iterator[Section]:
@@ -102,9 +102,8 @@ def group_sections(results: Results) -> Iterator[Section]:
         if len(by_lineage) > _MOST_FIGURES:
             explanation += f" The figures show the first {_MOST_FIGURES} lineages, and the table all."
         rows = table.reset_index().drop(columns=[] if by_lineage[0][0] else ["lineage"])
-        yield Section(
-            titled(results, key, "Trend groups"), finding, explanation, figures, [Listing(key, rows, "cluster_trends")]
-        )
+        listing = Listing(key, rows, "cluster_trends")
+        yield Section(titled(results, key, "Trend groups"), finding, explanation, figures, [listing])
 
 
 def _group_figure(results: Results, lineage: str, curves: pd.DataFrame) -> Figure:

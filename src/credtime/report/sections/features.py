@@ -7,12 +7,14 @@ from credtime.report._charts import chart, line
 from credtime.report._colours import colours_of
 from credtime.report._parts import Figure, Listing, Section, counted, in_words, with_intervals
 from credtime.report._results import Results
+from credtime.report.sections.genes import titled
 from credtime.store.curves import Curves, has_curves, read_curves
-from credtime.store.features import FEATURE_TESTS, SUFFIX, feature_view
+from credtime.store.features import FEATURE_TESTS, feature_view
 from credtime.store.gene_tables import read_table
 
 _MOST_FIGURES = 6
 _COLUMNS = ["lineage", "term", "direction", "effect", "peak_time", "t0", "onset", "pval", "qval", "status"]
+_TITLES = {"trends": "trends", "drivers": "drivers", "switchde": "switches"}
 _CLAIMS = {"trends": "change along time", "drivers": "differ between lineages", "switchde": "switch on or off"}
 
 
@@ -33,7 +35,7 @@ def feature_sections(results: Results) -> Iterator[Section]:
             figures = [_figure(results, curves, name, view.var_names.get_loc(name)) for name in found[:_MOST_FIGURES]]
         rows = with_intervals(table, _COLUMNS).rename_axis("feature").reset_index()
         listing = Listing.of_the_best(key, rows, "conditions" if "pval_time" in table else model)
-        title = f"Features: {model if key == model + SUFFIX else key}"
+        title = titled(results, key, f"Features: {'conditions' if 'pval_time' in table else _TITLES[model]}")
         yield Section(title, finding, explanation, figures, [listing])
 
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from credtime.report._glossary import Term, describe_measure, usual_order
 from credtime.report._packs import as_labels
-from credtime.report._parts import in_words
+from credtime.report._parts import in_words, unquoted
 from credtime.report._results import Results
 from credtime.report._shape import shape_in_words
 from credtime.report.explorer.cells import is_label, label_column
+from credtime.report.sections.checks import checks
 from credtime.store import find_record
 
 _MEANINGS = {
@@ -21,8 +21,12 @@ _MEANINGS = {
     "unreliable": "Do not rely on these times, or on the gene tests that follow from them.",
     "unchecked": "These times were made elsewhere, so credtime has not checked them, and takes them as exact.",
 }
+_WITH_REMARKS = "The order can be used. What follows was not enough to lower the verdict."
 _LOOK_ONLY = "The best fit and its tests are shown below, only so that you can see what went wrong."
-_SIZE = re.compile(r"Read [\d,]+ cells and [\d,]+ genes\.")  # the heading has it
+_SAID_ELSEWHERE = re.compile(  # in the heading, the explorer or the methods
+    r"Read [\d,]+ cells and [\d,]+ genes\.|[\d,]+ gene sets are tested, .*|[\d,]+ cells have no finite time in .*"
+    r"|adjust: the reference level of .*"
+)
 _ADVICE = " To fit them"  # which is for whoever has the data
 _MOST_LABELS = 12
 
@@ -41,6 +45,11 @@ def opening(results: Results, color: str | None, notes: Sequence[str]) -> Openin
     """``notes`` adds to the stored ones."""
     findings = [] if results.diagnostics is None else list(results.diagnostics.findings)
     doubts = [f.message for level in ("unreliable", "caution") for f in findings if f.level == level]
+    doubts += [
+        f"{check.label}: {check.value}, which is past its limit. {check.limit}"
+        for check in checks(results)
+        if check.is_past and not check.is_in_verdict
+    ]
     if results.fit is None and find_record(results.adata, results.key):
         doubts.append("A fit is stored under this name, but its times or draws have changed. Its checks do not apply.")
     doubts += [f"The result {key!r} is left out. {why}" for key, why in results.outdated.items()]
@@ -50,11 +59,11 @@ def opening(results: Results, color: str | None, notes: Sequence[str]) -> Openin
     outside = [f.message for f in findings if (f.level, f.code) == ("note", "outside") and results.outside.any()]
     if results.verdict != "unreliable":
         shown_above += tuple(outside)
-    choices = [note for note in said if not note.endswith(shown_above) and not _SIZE.fullmatch(note)]
+    choices = [note for note in said if not note.endswith(shown_above) and not _SAID_ELSEWHERE.fullmatch(note)]
     choices.sort(key=lambda note: not note.startswith("Warning"))
     course = (
         _part(results),
-        *(reworded(results, text.partition(_ADVICE)[0]) for text in outside),
+        *(unquoted(results.reworded(text.partition(_ADVICE)[0])) for text in outside),
         _start(results),
         _labels(results, color),
         _precision(results),
@@ -63,23 +72,10 @@ def opening(results: Results, color: str | None, notes: Sequence[str]) -> Openin
         _headline(results),
         [_LOOK_ONLY] * results.has_order if results.verdict == "unreliable" else [text for text in course if text],
         results.verdict,
-        _MEANINGS[results.verdict],
-        [reworded(results, text) for text in doubts],
-        [reworded(results, text) for text in choices],
+        _WITH_REMARKS if results.verdict == "good" and doubts else _MEANINGS[results.verdict],
+        [results.reworded(text) for text in doubts],
+        [results.reworded(text) for text in choices],
     )
-
-
-def measures(results: Results) -> list[tuple[Term, str]]:
-    values = {} if results.diagnostics is None else results.diagnostics.measures
-    return [
-        (Term(*(reworded(results, text) for text in describe_measure(name))), _number(values[name]))
-        for name in usual_order("measures", values)
-    ]
-
-
-def reworded(results: Results, text: str) -> str:
-    """Our own sentence, for rows that may not be cells. What it quotes is the user's, and stays."""
-    return re.sub(r"""(?<!\w)(['"`]).*?\1|(?<![\w-])(cell)(?=s?\b)""", lambda m: results.unit if m[2] else m[0], text)
 
 
 def _headline(results: Results) -> str:
@@ -132,8 +128,6 @@ def _precision(results: Results) -> str:
         return ""
     period, caveat = results.timing.period, " Time is an order, not a clock." * (results.time_key == results.key)
     share = ((upper - lower) % (period or np.inf)).median() / (period or max(np.ptp(time), 1))
+    if results.time_key == results.key and not results.is_projected:  # as the checks give it
+        share = results.records[results.key]["diagnostics"]["measures"].get("median_width", share)
     return f"A typical {results.unit}'s 95% interval spans {share:.0%} of the path.{caveat}"
-
-
-def _number(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"

@@ -1,7 +1,5 @@
 """The sections on the tests that give each gene a row, and on gene sets."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import pandas as pd
 
@@ -10,12 +8,14 @@ from credtime.genes.core.null import LEVEL
 from credtime.report._charts import forest, rows_height
 from credtime.report._parts import Figure, Gene, Listing, Section, counted, with_intervals
 from credtime.report._results import Results
+from credtime.report.explorer.gene_facts import switches_outside
 from credtime.report.explorer.splits import split_of
 from credtime.store.gene_tables import by_evidence, is_untested, worth_showing
-from credtime.store.palette import BLUE, GREEN, VERMILION
+from credtime.store.palette import BLUE, GREEN, GREY, VERMILION
 
 MOST_ROWS = 20  # of a figure
 UNTESTED = "The values are smoothed, imputed or integrated, so genes are ranked by their effects and have no p-values."
+_OUTSIDE = "switch outside the data"
 _N_LEADING = 5
 _COLUMNS = [
     "lineage",
@@ -48,16 +48,13 @@ def gene_test(results: Results, key: str) -> Section:
     finding = UNTESTED if is_untested(table) else finding
     figures, best = [], order[found][:MOST_ROWS]
     if len(best):
-        figures.append(heat_map(results, "The leading genes", best, key))
+        figures.append(heat_map(results, "The leading genes", best))
     if len(best) and model == "switchde":
         figures.append(switch_times(results, stored.iloc[best], best))
     names = [name for name in _COLUMNS if name != "direction" or "summary" not in table]
     if "effect" not in table:  # format 1
         names.insert(1, "z")
-    if "t0_outside" in table:  # such a gene has no switch time to quote
-        table = table.assign(
-            status=table["status"].astype(object).mask(table["t0_outside"].isin([True]), "switch outside the data")
-        )
+    table = table.assign(status=table["status"].astype(object).mask(switches_outside(table), _OUTSIDE))
     listing = Listing(key, gene_rows(table, names), model, order, split_of(results, key))
     leading = {"Led by": leading_genes(results, order[found])}
     return Section(titled(results, key, title), finding, advice(results, table), figures, [listing], leading)
@@ -68,7 +65,10 @@ def gene_rows(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
 
 
 def titled(results: Results, key: str, title: str) -> str:
-    return title if key == results.following[key]["model"] else f"{title} ({key})"
+    """The key is shown only where it tells two results apart."""
+    model = results.following[key]["model"]
+    alike = [other for other in results.keys(model) if other not in results.condition_tests]
+    return title if key == model or len(alike) == 1 else f"{title} ({key})"
 
 
 def advice(results: Results, table: pd.DataFrame) -> str:
@@ -85,10 +85,10 @@ def leading_genes(results: Results, positions: Array) -> list[Gene]:
     return [Gene(results.symbols[at], int(at)) for at in positions[positions >= 0][:_N_LEADING]]
 
 
-def heat_map(results: Results, name: str, genes: Array, key: str | None = None, by_peak: bool = True) -> Figure:
-    """Its panels are the groups of cells that the result under ``key`` compares."""
-    caption = "Each gene's course from its lowest (grey) to its highest (purple). Click a row to see the gene."
-    content = {"heatmap": {"genes": genes[genes >= 0], "byPeak": by_peak, "split": key and split_of(results, key)}}
+def heat_map(results: Results, name: str, genes: Array, by_peak: bool = True) -> Figure:
+    """Its panels are the groups of cells that the section's table compares."""
+    caption = "Each gene's course from its lowest (grey) to its highest (purple). Click a name to see the gene."
+    content = {"heatmap": {"genes": genes[genes >= 0], "byPeak": by_peak}}
     return Figure(
         name,
         caption,
@@ -103,21 +103,10 @@ def switch_times(results: Results, table: pd.DataFrame, genes: Array) -> Figure:
     table = table.iloc[order]
     peaks = (table["kind"] == "transient").to_numpy() if "kind" in table else np.zeros(len(table), bool)
     rises = (table["k"] * table["mu0"] > 0).to_numpy()
-    groups = [("switches on", VERMILION, rises & ~peaks), ("switches off", BLUE, ~rises & ~peaks)]
-    groups.append(("peaks", GREEN, peaks))
+    outside = switches_outside(table)
+    switches = ~peaks & ~outside
+    groups = [("switches on", VERMILION, rises & switches), ("switches off", BLUE, ~rises & switches)]
+    groups += [("peaks", GREEN, peaks), (_OUTSIDE, GREY, outside)]
     estimates = table[["t0", "t0_lower", "t0_upper"]].to_numpy()
     content = forest(list(results.symbols_of(table.index)), estimates, groups, results.time_label, genes[order])
     return Figure("Switch times", "When each gene switches, with its 95% interval.", content, rows_height(len(table)))
-
-
-def gene_sets(results: Results) -> Iterator[Section]:
-    for key in results.keys("enrichment"):
-        table = results.following[key]["table"].sort_values("pval", kind="stable")
-        found = table["gene_set"][table["qval"] < LEVEL].unique()
-        finding = (
-            f"Enrichment is found in {len(found):,} of {counted(table['gene_set'].nunique(), 'set')} (q < {LEVEL})"
-        )
-        finding += f", led by {found[0]}." if len(found) else "."
-        explanation = "An enriched set holds more of the selected genes than a set of equally abundant genes would."
-        listing = Listing.of_the_best(key, table[["gene_set", *table.columns.drop("gene_set")]], "enrichment")
-        yield Section(titled(results, key, "Gene sets"), finding, explanation, tables=[listing])

@@ -85,9 +85,9 @@ def _effects(table: pd.DataFrame, genes: Array, found: Array, term: str) -> Figu
         ("Slope along pseudotime (lambda)", "Interaction (beta)") if linear else ("Change along time", "Interaction")
     )
     others = {"x": np.delete(x, hits), "y": np.delete(y, hits), "name": "other genes", "colour": "#b5b5b5"}
-    caption = "Each dot is a gene. The higher or lower it lies, the more its course differs."
-    caption += " Click a red one to see it." if len(hits) else ""
-    return Figure(f"Interaction with {term}", caption, chart([trace], *labels) | {"dots": others})
+    caption = f"Each dot is a gene. The {'further from zero' if linear else 'higher'}, the more its course differs."
+    caption += " Click a coloured one to see it." if len(hits) else ""
+    return Figure(f"Interaction with {term}", caption, chart([trace], *labels) | {"dots": others}, split=term)
 
 
 def _patterns(results: Results, key: str) -> Iterator[Section]:
@@ -106,9 +106,12 @@ def _patterns(results: Results, key: str) -> Iterator[Section]:
         ]
         name = f"Group {pattern}: {counted(table['n_genes'].get(pattern, 0), 'gene')}"
         content = chart(traces, results.time_label, "Mean course, scaled")
-        figures.append(Figure(name, f"It {record['state']['descriptions'][pattern]}.", content, 230, "narrow"))
+        figures.append(
+            Figure(name, f"Its mean course: {record['state']['descriptions'][pattern]}.", content, 230, "narrow")
+        )
     finding = f"Those genes fall into {counted(len(table), 'group')} by their courses."
-    yield Section("Patterns", finding, "", figures, [Listing(key, table.reset_index(), "patterns")])
+    listing = Listing(key, table.reset_index(), "patterns", split=term_in_words(results, record["settings"]["term"]))
+    yield Section("Patterns", finding, "", figures, [listing])
 
 
 def _survival(results: Results) -> Section:

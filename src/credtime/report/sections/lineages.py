@@ -14,6 +14,7 @@ from credtime.report._results import Results
 from credtime.report._shape import junctions, start_in_words
 from credtime.report.explorer.cells import is_label, label_column
 from credtime.store import DECIDED
+from credtime.store.layout import DOUBTFUL
 
 _MOST_FORKS = 4  # in the summary
 _MEANINGS = {
@@ -70,8 +71,8 @@ def _members(results: Results, decided: Array, label: str | None) -> str:
     if not (label and decided.any() and is_label(results.adata.obs[label])):
         return f"{text}."
     shares = pd.Series(as_labels(results.adata.obs[label][decided])).value_counts(normalize=True)[:2]
-    held = in_words(f"{share:.0%} {level}" for level, share in shares.items() if share >= 0.05)
-    return f"{text}: by {label}, {held}." if held else f"{text}."
+    held = in_words(f"{level} in {share:.0%}" for level, share in shares.items() if share >= 0.05)
+    return f"{text}. Their {label} is {held}." if held else f"{text}."
 
 
 def _place(graph: Graph, name: str) -> list[str]:
@@ -102,10 +103,20 @@ def _junctions(graph: Graph) -> str:
 
 
 def _forks(graph: Graph) -> str:
-    ends = graph.edges[np.isposinf(graph.spans[:, 1])].set_index("segment")
-    forks = list(ends.groupby(ends["start"].round(2)))
+    """Every fork, earliest first, and any grouping of sisters that is in doubt."""
+    edges = graph.edges
+    forks = sorted(graph.forks, key=lambda sides: edges.at[sides[0], "start"])
+    times = [f"{edges.at[sides[0], 'start']:.2f}" for sides in forks]
     if len(forks) > _MOST_FORKS:
-        return f"They go their own ways between time {forks[0][0]:.2f} and {forks[-1][0]:.2f}."
-    (time, first), *later = forks
-    parts = [f"{in_words(first.index, 6)} {'parts' if len(first) == 1 else 'part'} at time {time:.2f}"]
-    return "; ".join([*parts, *(f"{in_words(own.index, 6)} at {time:.2f}" for time, own in later)]) + "."
+        return f"They go their own ways between time {times[0]} and {times[-1]}."
+    partings = []
+    for sides, time in zip(forks, times, strict=True):
+        first, *others = edges["segment"].iloc[sides]
+        verb, word = ("", "") if partings else (" parts", " time")
+        partings.append(f"{first}{verb} from {in_words(others, 6)} at{word} {time}")
+    text = "; ".join(partings) + "."
+    is_inner = np.isfinite(graph.spans).all(axis=1)
+    doubtful = edges[is_inner & (edges["support"] < DOUBTFUL)]
+    if groups := [f"{row.segment} (support {row.support:.0%})" for row in doubtful.itertuples()]:
+        text += f" The grouping is uncertain for {in_words(groups)}."
+    return text

@@ -1,24 +1,27 @@
-"""How the result was made: a paragraph for a paper, and the calls that make it again."""
+"""How the result was made, in words for a paper. The sentences for each model and option are in glossary.toml."""
 
-import inspect
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
 import numpy as np
 
-from credtime import __version__, tl
+from credtime import __version__
 from credtime.genes.core.null import LEVEL
-from credtime.models.registry import Trait
+from credtime.labels import CLOCK
 from credtime.report._glossary import describe_method, usual_order
-from credtime.report._parts import counted, in_words
+from credtime.report._parts import counted, in_words, unquoted
 from credtime.report._results import Results
 from credtime.report._shape import shape_in_words
-from credtime.report.sections.finding import reworded
-from credtime.store.features import SUFFIX
+from credtime.report.sections.calls import arguments, call, is_masked, plain
+from credtime.report.sections.conditions import references_of
+from credtime.report.sections.gene_sets import among
+from credtime.store.arrows import read_direction
+from credtime.store.gene_tables import is_untested
 
 _THESIS = "Campbell KR (2017). Probabilistic modelling of genomic trajectories. DPhil thesis, University of Oxford."
 _FDR = (
@@ -26,13 +29,14 @@ _FDR = (
     "multiple testing. Journal of the Royal Statistical Society B 57:289-300."
 )
 _VALUES = {"counts": "counts", "linear": "linear expression values", "log": "log expression values"}
-_MASKED = "not in mask_var"
-_MOST_LETTERS = 600  # of one argument, past which the call points to where it is stored
+_SAID_APART = ("key", "time_key", "key_added", "rng", "layer", "scale", "reference", "tree", "sample_key", "measured")
+_IN_STATE = ("family", "dimensions")  # choices that a model makes for itself
+_MOST_NAMES = 40
 
 
 @dataclass(frozen=True)
 class Methods:
-    paragraph: str
+    paragraphs: list[str]  # the fit, then what was tested on it
     references: list[str]
     command: str | None
     calls: str
@@ -52,131 +56,208 @@ def methods(results: Results) -> Methods:
         "that hold. Software.",
         _THESIS,
     ]
-    sentences = [_opening(results, versions["credtime"])]
+
+    def cite(reference: str) -> str:
+        if reference not in references:
+            references.append(reference)
+        return f"[{references.index(reference) + 1}]"
+
     models = usual_order("methods", (record["model"] for record in results.records.values()))
-    for model in models:
-        method = describe_method(model)
-        if "search" in method and results.fit is not None and _was_searched(results.fit):
-            sentences.append(reworded(results, method["search"]))
-        sentences.append(reworded(results, method.get("sentence", "")))
-        if "reference" in method:
-            references.append(method["reference"])
-            sentences[-1] += f" [{len(references)}]."
-        if model == results.model:
-            sentences += _about_the_fit(results)
-    if results.tests or results.keys("drivers") or results.has(Trait.INTERACTIONS):
-        references.append(_FDR)
-        sentences += _about_the_tests(results)
-        sentences.append(f"The false discovery rate was controlled at {LEVEL:.0%} [{len(references)}].")
-    commands = dict.fromkeys(str(r["command"]) for r in results.records.values() if "command" in r)
     in_order = sorted(results.records.items(), key=lambda item: models.index(item[1]["model"]))
-    calls = ["import credtime as ct", "", *(_call(results, key, record) for key, record in in_order)]
+    of_fit, of_tests = [_opening(results, versions["credtime"])], []
+    for key, record in in_order:
+        method = describe_method(record["model"])
+        sentence = method.get("conditions" if key in results.condition_tests else "sentence", "")
+        sentence = results.reworded(sentence) + (f" {cite(method['reference'])}." if "reference" in method else "")
+        if record is results.fit:
+            of_fit += [*_preparation(results), sentence, *_options(results, key), *_outcome(results)]
+            of_tests += _interaction_tests(results)
+        else:
+            is_said = record["model"] == "enrichment" and sentence in of_tests  # each then says what it tested
+            of_tests += [*([] if is_said else [sentence]), *_scope(results, key), *_options(results, key)]
+    of_tests += _common_to_the_tests(results)
+    if of_tests and any("qval" in _table_of(results, key) for key in results.records):
+        of_tests.append(f"The false discovery rate was controlled at {LEVEL:.0%} {cite(_FDR)}.")
+    seeds = dict.fromkeys(str(record["settings"]["rng"]) for _, record in in_order if "rng" in record["settings"])
+    if seeds:
+        of_fit.append(f"The random {'seed was' if len(seeds) == 1 else 'seeds were, in turn,'} {in_words(seeds)}.")
+    commands = dict.fromkeys(str(r["command"]) for r in results.records.values() if "command" in r)
     return Methods(
-        " ".join(filter(None, sentences)),
+        [" ".join(filter(None, sentences)) for sentences in (of_fit, of_tests) if sentences],
         references,
         "\n".join(commands) or None,
-        "\n".join(calls),
+        "\n".join(["import credtime as ct", "", *(call(results, key, record) for key, record in in_order)]),
         in_words(f"{name} {versions[name]}" for name in sorted(versions, key=lambda name: name != "credtime")),
     )
 
 
-def _was_searched(fit: Mapping[str, Any]) -> bool:
-    """A loop is not, and a fit of an earlier format had another search."""
-    return "candidates" in fit
-
-
 def _opening(results: Results, version: str) -> str:
-    values = _VALUES.get(results.setting("scale"), "an embedding")
-    data = f"{results.adata.n_obs:,} {results.units}"
-    data += f" and {results.adata.n_vars:,} genes" if results.setting("scale") else ""
+    scale = results.setting("scale") if results.fit is None else results.settings.get("scale")
+    values = _VALUES.get(scale, "an embedding")
+    data = counted(results.adata.n_obs, results.unit)
+    data += f" and {counted(results.adata.n_vars, 'gene')}" if scale else ""
+    data += f" (the matrix {layer})" if scale and (layer := results.setting("layer")) not in (None, "X") else ""
     tool = f"credtime {version} [1], which builds on the models of Campbell [2]"
     if results.fit is None:
         return f"We analysed {values} of {data} along the times in {results.key} with {tool}."
     if results.is_projected:
-        return f"We placed {data} on a reference trajectory with {tool}."
+        return f"We placed {data} on a reference trajectory with {tool}. The reference was fitted as follows."
     return f"We inferred a trajectory from {values} of {data} with {tool}."
 
 
-def _about_the_fit(results: Results) -> list[str]:
-    settings, sentences = results.settings, []
-    if isinstance(settings.get("root"), str):
-        sentences.append(f"The root was {settings['root']}.")
-    if isinstance(starts := settings.get("root"), Mapping):
-        named = (f"{name} ({cells})" if isinstance(cells, str) else name for name, cells in starts.items())
-        sentences.append(f"The starts were {in_words(named, 40)}.")
-    if "tree" in settings:
-        kinship = _newick(json.loads(settings["tree"]))
-        sentences.append(f"The lineages' kinship was not inferred where it was given, as {kinship}.")
-    if results.own("belonging") is not None:
-        sentences.append(_about_belonging(results))
-    if "covariates" in settings:
-        sentences.append(f"The covariates were {settings['covariates']}.")
-    if "survival" in settings:
-        sentences.append("Log survival time was a covariate, with censored times imputed from a Weibull model.")
-    if adjusted := settings.get("adjust") or settings.get("batch"):
-        sentences.append(f"The fit was adjusted for {adjusted}.")
-    # Without the advice that follows a note's first sentence.
-    sentences += [
-        re.split(r"(?<=\.) (?=[A-Z])", note)[0] for note in results.records[results.key]["notes"] if "set aside" in note
-    ]
-    if results.timing.lineages or results.records[results.key]["diagnostics"].get("shape"):
-        found = "that there is no trajectory" if results.shape == "none" else shape_in_words(results, 40)
-        sentences.append(f"The result was {found}.")
-    return [*sentences, f"The software's checks rated the fit “{results.verdict}”."]
+def _preparation(results: Results) -> Iterator[str]:
+    fit, method = results.records[results.key], describe_method(str(results.model))
+    if scale := results.settings.get("scale"):
+        if scale != "log" and fit["state"].get("family") != "counts":
+            yield results.reworded("Values were divided by each cell's size factor and transformed as log(1 + x).")
+        genes = fit["genes"] if "genes" in fit else results.fitted_genes()
+        if n_used := genes.index[genes["used"].isin([True])].nunique():
+            yield f"The fit used {counted(n_used, 'gene')}."
+    yield from (_as_prose(note) for note in fit["notes"] if "set aside" in note)
+    if results.own("belonging") is not None and not results.settings.get("place_all"):
+        yield results.reworded(method.get("selection", ""))
+    if "candidates" in fit:  # a loop is not searched, and a fit of an earlier format had another search
+        yield results.reworded(method.get("search", ""))
 
 
-def _newick(tree: Any) -> str:
-    return f"({', '.join(map(_newick, tree))})" if isinstance(tree, list) else str(tree)
+def _options(results: Results, key: str) -> Iterator[str]:
+    """Every argument that is not at its default is named, whether or not the glossary has a sentence for it."""
+    record = results.records[key]
+    known = describe_method("any")["options"] | describe_method(record["model"]).get("options", {})
+    if record is not results.fit:
+        known |= describe_method("any test")["options"]
+    given = arguments(key, record)
+    facts = {name: record.get("state", {}).get(name) for name in _IN_STATE} | dict(record["settings"])
+    for name in dict.fromkeys([*known, *given]):
+        sentence = known.get(name)
+        if isinstance(sentence, Mapping):  # one for each choice, the default too
+            yield results.reworded(sentence.get(str(facts.get(name)).lower(), ""))
+        elif sentence is not None and (value := plain(facts.get(name))):
+            yield results.reworded(sentence).replace("*", _value_in_words(value))
+        elif sentence is None and name not in _SAID_APART and given[name] is not ...:
+            yield f"The option {name} was {_value_in_words(given[name])}."
+    if "tree" in given:
+        yield f"Which lineages are sisters was given: {'; '.join(_sisters(given['tree']))}."
+    if "covariates" in record["settings"] or "survival" in record["settings"]:
+        yield from (f"The reference for {name} was {level}." for name, level in references_of(record).items())
+        yield _replicates(results, record["settings"].get("sample_key"))
 
 
-def _about_belonging(results: Results) -> str:
-    if results.settings.get("place_all"):
-        return f"Every {results.unit} was given a time, however well it belonged."
-    method = describe_method("trajectory")
-    sentences = [method["belonging"]] if results.is_projected else [method["selection"], method["belonging"]]
-    count = results.outside.sum()
-    outcome = f"This left {counted(count, 'cell')} outside, with no time and no part in any test."
-    return reworded(results, " ".join([*sentences, outcome if count else "No cell was left outside."]))
+def _replicates(results: Results, donors: str | None) -> str:
+    if not donors:
+        return f"Each {results.unit} was a replicate."
+    count = f"{results.adata.obs[donors][results.timing.known].nunique():,} " if donors in results.adata.obs else ""
+    return f"The replicates were the {count}values of {donors}."
 
 
-def _about_the_tests(results: Results) -> list[str]:
-    sentences, tables = [], [results.varm[key] for key in results.tests]
-    if tables and all(table["held_out"][table["pval"].notna()].mean() > 0.99 for table in tables):
-        sentences.append("Genes were tested against times that were fitted without them.")
-    compared = [r["settings"] for r in results.following.values() if "covariates" in r["settings"]]
-    if compared:
-        replicates = compared[0].get("sample_key") or f"each {results.unit}"
-        sentences.append(f"Conditions ({compared[0]['covariates']}) were compared with {replicates} as the replicate.")
-    return sentences
+def _outcome(results: Results) -> Iterator[str]:
+    fit = results.records[results.key]
+    measures = fit["diagnostics"]["measures"]
+    if "rhat_max" in measures and "ess_min" in measures:
+        chains = (
+            f"{counted(int(fit['n_chains']), 'chain')}, with {np.shape(results.timing.draws)[1]:,} draws of each time"
+        )
+        yield (
+            f"The posterior was sampled in {chains}. Their largest R-hat was {measures['rhat_max']:.2f} "
+            f"and their smallest effective sample size {measures['ess_min']:,.0f}."
+        )
+    if measures.get("widening", 1) > 1:
+        widened = "The 95% intervals were widened to the error measured between two halves of the genes"
+        yield f"{widened}, typically by a factor of {measures['widening']:.2g}."
+    if results.own("belonging") is not None and not results.settings.get("place_all"):
+        count = results.outside.sum()
+        left = f"This left {counted(count, 'cell')} outside, with no time and no part in any test."
+        yield results.reworded(describe_method("trajectory")["belonging"])
+        yield results.reworded(left if count else "No cell was left outside.")
+    if read_direction(results.adata, results.key) is not None and not results.keys("direction"):
+        yield describe_method("direction")["sentence"]
+    if results.own(CLOCK) is not None:
+        yield results.reworded(describe_method("trajectory")["ages"])
+    if results.timing.lineages or fit["diagnostics"].get("shape"):
+        found = "that there is no trajectory" if results.shape == "none" else shape_in_words(results, _MOST_NAMES)
+        yield f"The result was {found}."
+    yield f"The software's checks rated the fit “{results.verdict}”."
+    findings = () if results.diagnostics is None else results.diagnostics.findings
+    yield from (results.reworded(_as_prose(finding.message)) for finding in findings if finding.level != "note")
 
 
-def _call(results: Results, key: str, record: Mapping[str, Any]) -> str:
-    """The call with every argument that is not at its default. One that was not stored is left as "..."."""
-    name = "project" if record["settings"].get("projected") else str(record["model"]).removesuffix(SUFFIX)
-    if not hasattr(tl, name):
-        return f"# {key!r} comes from the model {name!r}, which this version of credtime lacks."
-    parameters = inspect.signature(getattr(tl, name)).parameters
-    settings = {**record["settings"], "key_added": key}
-    if "tree" in settings:
-        settings["tree"] = json.loads(settings["tree"])
-    settings.setdefault("key", settings.get("time_key", key))
-    arguments = ["adata"]
-    for argument, parameter in list(parameters.items())[1:]:
-        if argument not in settings:
-            if parameter.default is parameter.empty and parameter.kind is not parameter.VAR_KEYWORD:
-                arguments.append(f"{argument}=...")
-        elif (value := _plain(settings[argument])) != _plain(parameter.default):
-            is_pointed_to = len(repr(value)) > _MOST_LETTERS or argument in record.get("hidden", ())
-            stored = "..." if argument == "tree" else f"adata.uns[{key!r}]['settings'][{argument!r}]"
-            arguments.append(f"{argument}={stored if is_pointed_to else repr(value)}")
-    if key in results.tests and "mask_var" not in settings and (results.varm[key]["status"] == _MASKED).any():
-        arguments.append(f"mask_var=adata.varm[{key!r}]['status'] != {_MASKED!r}")
-    return f"ct.tl.{name}({', '.join(arguments)})"
+def _interaction_tests(results: Results) -> Iterator[str]:
+    method = describe_method(str(results.model))
+    if "test" not in method or results.is_projected or "qval" not in (genes := results.fitted_genes()):
+        return
+    if count := genes.index[genes["qval"].notna()].nunique():
+        has_donors = "donors" in results.records[results.key]["state"]
+        yield method["test"]
+        yield method.get("with_donors" if has_donors else "without_donors", "")
+        yield f"This test covered {counted(count, 'gene')}."
 
 
-def _plain(value: Any) -> Any:
+def _table_of(results: Results, key: str) -> Any:
+    record = results.records[key]
+    return results.varm[key] if key in results.tests else record.get("table", record.get("genes", ()))
+
+
+def _scope(results: Results, key: str) -> Iterator[str]:
+    """What one result was run on."""
+    record, table = results.following[key], _table_of(results, key)
+    if record["model"] == "enrichment":
+        settings = record["settings"]
+        library = f"of {settings['gene_sets']}" if "gene_sets" in settings else "that were supplied"
+        fewest, most = settings["sizes"]
+        background = f", on a background of {record['n_background']:,} genes" if "n_background" in record else ""
+        yield (
+            f"In the {among(results, key)}, we tested the {counted(table['gene_set'].nunique(), 'set')} {library} "
+            f"with {fewest:,} to {most:,} tested genes{background}."
+        )
+    elif key in results.tests or record["model"] == "drivers":
+        tested = table[table["pval"].notna()]
+        count = tested["gene"].nunique() if "gene" in tested else len(tested)
+        chosen = " from a given list" if key in results.tests and is_masked(results, key) else ""
+        if is_untested(table):
+            yield "The values were smoothed, imputed or integrated, so genes were ranked and given no p-values."
+        else:
+            lineages = len(record["state"]["lineages"])
+            where = f", on {counted(lineages, results.lineage_word)}" if lineages > 1 else ""
+            yield f"This test covered {counted(count, 'gene')}{chosen}{where}."
+
+
+def _common_to_the_tests(results: Results) -> Iterator[str]:
+    tables = [_table_of(results, key) for key in (*results.tests, *results.keys("drivers"))]
+    if not tables:
+        return
+    yield results.reworded("Genes that were constant, or seen in too few cells, were not tested.")
+    held_out = np.concatenate([table["held_out"][table["pval"].notna()].to_numpy(bool) for table in tables])
+    sources = describe_method("any test")["time_source"]
+    if results.fit is None:
+        yield sources.get(results.setting("time_source"), "")
+    elif len(held_out):
+        yield sources["fit" if held_out.mean() > 0.99 else "seen"]
+    if any("module" in str(note) for record in results.following.values() for note in record["notes"]):
+        yield "The tests allowed for modules of genes that vary together apart from time."
+
+
+def _sisters(tree: list[Any]) -> Iterator[str]:
+    def joined(part: Any) -> str:
+        return " + ".join(map(joined, part)) if isinstance(part, list) else str(part)
+
+    for part in tree:
+        yield from _sisters(part) if isinstance(part, list) else ()
+    yield in_words(map(joined, tree), _MOST_NAMES)
+
+
+def _value_in_words(value: Any) -> str:
+    if isinstance(value, str) and value.startswith(("[", "{")):  # as a ragged list is stored
+        with suppress(ValueError):
+            value = json.loads(value)
     if isinstance(value, Mapping):
-        return {name: _plain(item) for name, item in value.items()}
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
-    return list(value) if isinstance(value, tuple) else value
+        return in_words((f"{name} ({_value_in_words(item)})" for name, item in value.items()), _MOST_NAMES)
+    if isinstance(value, list):
+        if value and all(isinstance(item, bool) for item in value):
+            return f"a selection of {sum(value):,}"
+        return in_words(map(_value_in_words, value), _MOST_NAMES)
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def _as_prose(note: str) -> str:
+    """A note's first sentence, without the advice that follows."""
+    return unquoted(re.split(r"(?<=\.) (?=[A-Z])", note)[0])

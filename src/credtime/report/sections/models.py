@@ -109,7 +109,7 @@ def _branch_genes(results: Results) -> Iterator[Section]:
         traces, "Branch score", yaxis=names | {"autorange": "reversed", "showgrid": True, "gridcolor": "#eeeeee"}
     )
     caption = "The genes whose slope differs most between the lineages."
-    figures = [Figure("Branch scores", caption, content, rows_height(len(best)))]
+    figures = [Figure("Branch scores", caption, content | {"rowGenes": at[: len(best)]}, rows_height(len(best)))]
     figures.append(heat_map(results, "The leading branch genes", at[: len(best)], by_peak=False))
     columns = ["branch_score", *(name for name in table if name.startswith("slope_")), "status"]
     yield Section(

@@ -22,7 +22,7 @@ class Packs:
 
     def add_json(self, content: Any, name: str | None = None) -> str:
         text = json.dumps(content, separators=(",", ":"), allow_nan=False, default=_jsonable)
-        return self.add(isal_zlib.compress(text.encode(), 2), name)
+        return self.add(deflated(text.encode()), name)
 
     def add(self, packed: bytes, name: str | None = None) -> str:
         key = f"pack-{name or len(self.texts)}"
@@ -30,14 +30,20 @@ class Packs:
         return key
 
 
+def deflated(content: bytes) -> bytes:
+    return isal_zlib.compress(content, 2)
+
+
 def deflated_codes(codes: bytes) -> bytes:
-    """Quantised values hold no phrases to find, so looking only for runs is as tight and several times faster."""
+    """Quantised values hold no phrases to find, so looking only for runs packs them tighter than `deflated`."""
     packer = zlib.compressobj(strategy=zlib.Z_RLE)
     return packer.compress(codes) + packer.flush()
 
 
 def numbers(values: ArrayLike, digits: int = 4) -> dict[str, str]:
     """Rounded numbers as one text, which unlike JSON can hold NaN and infinities. Whole numbers stay exact."""
+    if (given := np.asarray(values)).dtype.kind in "iu":
+        return {"numbers": json.dumps(given.tolist(), separators=(",", ":"))[1:-1]}
     array = np.asarray(values, float)
     whole = np.array_equal(array, np.rint(array), equal_nan=True)
     return {"numbers": (f"%.{15 if whole else digits}g," * len(array) % tuple(array.tolist()))[:-1]}

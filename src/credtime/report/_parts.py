@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -67,6 +68,7 @@ class Listing:
         labels = self.split[np.asarray(self.genes == position)].dropna()
         return str(labels.iloc[0]) if len(labels) else None
 
+    @cached_property
     def columns(self) -> list[dict[str, Any]]:
         """Their headings and meanings. The two ends of an interval are shown beside the estimate."""
         names = [str(name) for name in self.table]
@@ -83,7 +85,7 @@ class Listing:
 
     def content(self) -> dict[str, Any]:
         values = (packed_column(column) for _, column in self.table.items())
-        columns = [heading | packed for heading, packed in zip(self.columns(), values, strict=True)]
+        columns = [heading | packed for heading, packed in zip(self.columns, values, strict=True)]
         splits = pd.Series(self.split, self.table.index, object) if isinstance(self.split, str) else self.split
         return {"columns": columns, "genes": self.genes, "splits": None if splits is None else packed_column(splits)}
 

@@ -65,9 +65,12 @@ def _expression(results: Results, matrix: Matrix, cells: Array) -> Expression:
     first = values.rows(position < _FIRST_ROWS).load()
     bytes_per_cell = (8 if sparse.issparse(first) else 4) * max(first.size, 1) / first.shape[0]
     cells = cells[: int(_MOST_BYTES / bytes_per_cell)]
-    in_order = values.rows(np.isin(position, cells)).load()
+    if isinstance(matrix.values, np.ndarray | sparse.csr_array | sparse.csr_matrix):
+        rows = matrix.values[cells]
+    else:  # a file is read in its own order
+        rows = values.rows(np.isin(position, cells)).load()[cells.argsort().argsort()]
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # of repeated names
-        few = AnnData(in_order[cells.argsort().argsort()], results.adata.obs.iloc[cells, :0], matrix.var.copy())
+        few = AnnData(rows, results.adata.obs.iloc[cells, :0], matrix.var.copy())
     settings = {"layer": "X", "scale": results.setting("scale") if matrix.name == results.setting("layer") else None}
     expression = read_as_fitted(few, settings, named=_studied(results), fewest_cells=1)
     if matrix.name != RAW:

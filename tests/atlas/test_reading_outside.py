@@ -162,12 +162,12 @@ def test_the_report_counts_them_and_keeps_their_label_private(analysed, tmp_path
     ct.tl.rename(adata, {"C": "Gamma"})
     assert (adata.obs["pseudotime_lineage"] == "outside").sum() == N_FOREIGN
     adata.obs["organ"] = "Lymphoma"  # the word is then on the page, but not as a value of the other column
-    for columns, label in (("organ", "(hidden)"), ("kind", "&#39;Lymphoma&#39;")):
+    for columns, label in (("organ", "(hidden)"), ("kind", "Lymphoma")):
         ct.report.write(adata, tmp_path / "report.html", columns=columns)
         page = (tmp_path / "report.html").read_text()
         assert "Of the 1,000 cells, 800 follow a tree" in page
         assert "This left 200 cells outside" in page
-        assert f"obs[&#39;kind&#39;] == {label}." in page
+        assert f"Many have kind = {label}." in page
 
 
 def test_cells_that_are_all_outside_are_shown_and_not_tested(all_outside, tmp_path):
@@ -234,7 +234,7 @@ def test_a_tree_of_private_names_stays_off_the_page(tmp_path, monkeypatch):
     assert f"{ends[0]}, {ends[1]}" in set(pd.read_csv("fit/edges.csv")["lineages"])
     page = (tmp_path / "fit" / "report.html").read_text()
     assert "Smith_" not in page
-    assert "given, as ((lineage 1, lineage 2), lineage 3)" in page
+    assert "given: lineage 1 and lineage 2; lineage 1 + lineage 2 and lineage 3." in page
 
 
 def test_corrections_are_one_call_each_and_say_what_they_outdate():

@@ -126,7 +126,8 @@ def test_untidy_metadata_and_missing_times_are_shown_as_they_are(show, fork):
     adata.obs.loc[adata.obs_names[-7:], "pseudotime"] = np.nan
     page = show(adata, columns=["passed", "day", "dose"])
     expect(page.locator("#explore")).to_contain_text("7 cells have no time")
-    for label, key in {"passed": "FalseTrue", "day": "2020-01-012020-01-03", "dose": "0240"}.items():
+    keys = {"passed": "FalseTrueno value", "day": "2020-01-012020-01-03", "dose": "0240no value"}
+    for label, key in keys.items():
         page.get_by_label("Colour by").select_option(label=label)
         expect(page.locator("#key")).to_have_text(label + key)
 

@@ -87,7 +87,8 @@ def enrichment(
     symbols = gene_symbols(adata.var)
     tables = [_test(symbols, name, chosen & background, sets, stratum) for name, chosen in lists.items()]
     table = pd.concat(tables, ignore_index=True)
-    settings = {"time_key": key, "layer": expression.layer, "scale": expression.scale, "sizes": sizes}
+    settings: dict[str, object] = {"time_key": key, "layer": expression.layer, "scale": expression.scale}
+    settings["sizes"] = sizes
     settings["gene_sets"] = None if isinstance(gene_sets, Mapping) else Path(gene_sets).name
     settings["genes"] = genes if isinstance(genes, str) else None
     settings["own_lists"] = bool(lists.keys() - offered.keys()) or None

@@ -109,7 +109,7 @@ def _forks(graph: Graph) -> str:
     times = [f"{edges.at[sides[0], 'start']:.2f}" for sides in forks]
     if len(forks) > _MOST_FORKS:
         return f"They go their own ways between time {times[0]} and {times[-1]}."
-    partings = []
+    partings: list[str] = []
     for sides, time in zip(forks, times, strict=True):
         first, *others = edges["segment"].iloc[sides]
         verb, word = ("", "") if partings else (" parts", " time")

@@ -64,7 +64,8 @@ def methods(results: Results) -> Methods:
 
     models = usual_order("methods", (record["model"] for record in results.records.values()))
     in_order = sorted(results.records.items(), key=lambda item: models.index(item[1]["model"]))
-    of_fit, of_tests = [_opening(results, versions["credtime"])], []
+    of_fit = [_opening(results, versions["credtime"])]
+    of_tests: list[str] = []
     for key, record in in_order:
         method = describe_method(record["model"])
         sentence = method.get("conditions" if key in results.condition_tests else "sentence", "")
@@ -93,7 +94,7 @@ def methods(results: Results) -> Methods:
 
 def _opening(results: Results, version: str) -> str:
     scale = results.setting("scale") if results.fit is None else results.settings.get("scale")
-    values = _VALUES.get(scale, "an embedding")
+    values = _VALUES.get(str(scale), "an embedding")
     data = counted(results.adata.n_obs, results.unit)
     data += f" and {counted(results.adata.n_vars, 'gene')}" if scale else ""
     data += f" (the matrix {layer})" if scale and (layer := results.setting("layer")) not in (None, "X") else ""
@@ -154,9 +155,8 @@ def _outcome(results: Results) -> Iterator[str]:
     fit = results.records[results.key]
     measures = fit["diagnostics"]["measures"]
     if "rhat_max" in measures and "ess_min" in measures:
-        chains = (
-            f"{counted(int(fit['n_chains']), 'chain')}, with {np.shape(results.timing.draws)[1]:,} draws of each time"
-        )
+        n_draws = np.asarray(results.timing.draws).shape[1]
+        chains = f"{counted(int(fit['n_chains']), 'chain')}, with {n_draws:,} draws of each time"
         yield (
             f"The posterior was sampled in {chains}. Their largest R-hat was {measures['rhat_max']:.2f} "
             f"and their smallest effective sample size {measures['ess_min']:,.0f}."
@@ -178,7 +178,7 @@ def _outcome(results: Results) -> Iterator[str]:
         yield f"The result was {found}."
     yield f"The software's checks rated the fit “{results.verdict}”."
     findings = () if results.diagnostics is None else results.diagnostics.findings
-    yield from (results.reworded(_as_prose(finding.message)) for finding in findings if finding.level != "note")
+    yield from (_as_prose(results.reworded(finding.message)) for finding in findings if finding.level != "note")
 
 
 def _interaction_tests(results: Results) -> Iterator[str]:

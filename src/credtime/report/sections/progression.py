@@ -25,6 +25,8 @@ _MOST_SHARES = 4  # in a sentence
 def progression_sections(results: Results) -> Iterator[Section]:
     for key in results.keys("progression"):
         stored = results.following[key]["table"]
+        if "term" not in stored:  # a screen
+            continue
         table = stored.assign(term=stored["term"].astype(str).map(plain_term))
         local = table["measure"] == "density"
         figures = [_differences(table[~local].iloc[:MOST_ROWS])]

@@ -9,6 +9,7 @@ UNDECIDED = "undecided"  # the lineage of a cell whose fate is not sure
 OUTSIDE = "outside"  # the lineage of a cell that does not belong to the fit
 ALL = "all"  # in a table with a row for each lineage, the row for all of them
 CLOCK = "clock"  # ends the name of the column of ages
+DECIDED = 0.9  # a cell is labelled with a lineage when its fate is at least this sure
 RESERVED = (TRUNK, UNDECIDED, OUTSIDE, ALL)
 
 _UNSTORABLE = ("", ".", "..", "_index", ".zattrs", ".zgroup", ".zarray", "zarr.json")  # as names in h5ad or Zarr

@@ -9,13 +9,13 @@ from anndata import AnnData
 from credtime.arrays import Array
 from credtime.errors import InputError, listing
 from credtime.genes.core.screen import FEWEST_IN_A_CONDITION, Screen
-from credtime.genes.shifts.departures import NewStates, find_new_states
+from credtime.genes.shifts.departures import NewStates, find_new_states, without_lineages
 from credtime.prepare.cells import Cells
 from credtime.prepare.coordinates import N_COMPONENTS
 from credtime.runtime.machine import one_blas_thread
 from credtime.runtime.reuse import reused
 from credtime.store.fits import read_own_cells
-from credtime.store.slots import DECIDED, fit_key, outside_cells, own_choices, own_entry
+from credtime.store.slots import fit_key, outside_cells, own_choices, own_entry
 from credtime.timing import Timing
 
 
@@ -72,28 +72,12 @@ def _find(
         points = np.concatenate(list(replace(cells, maps=(cells.maps[0].first(N_COMPONENTS),)).map(_points)))
         belonging = own_entry(adata, key, "obs", "belonging")
         belonging = None if belonging is None else belonging.to_numpy(float)
-        lineage = np.full(len(points), -1) if fates is None else decided_on(fates.to_numpy())
-        return find_new_states(points, cells.keys, cells.size, belonging, lineage, timing.known, condition)
+        chances = np.zeros((len(points), 0)) if fates is None else fates.to_numpy()
+        return find_new_states(points, cells.keys, cells.size, belonging, chances, timing.known, condition)
 
 
 def _points(cells: Cells) -> Array:
     return cells.coordinates[0]
-
-
-def decided_on(fates: Array) -> Array:
-    """Each cell's lineage, or −1."""
-    lineage = np.full(len(fates), -1)
-    cells, sure = np.nonzero(fates >= DECIDED)
-    lineage[cells] = sure
-    return lineage
-
-
-def without_lineages(fates: Array, gone: Array) -> Array:
-    """The chances, in the last axis, given that none of the masked lineages is taken."""
-    if not gone.any():
-        return fates
-    left = (fates.astype(np.float32) + 1e-30) * ~gone
-    return (left / left.sum(axis=-1, keepdims=True)).astype(fates.dtype)
 
 
 def _moved(timing: Timing, source: Array, lineages: tuple[str, ...]) -> Timing:

@@ -11,11 +11,12 @@ from credtime.arrays import Array
 from credtime.engine.contract import Fitted
 from credtime.engine.place import place
 from credtime.errors import InputError
+from credtime.genes.shifts.departures import decided_on, without_lineages
 from credtime.genes.shifts.depth import depth_offsets, sample_depths
 from credtime.genes.shifts.outcomes import Arm, Bins, Places
 from credtime.inputs.lineages import every_name
 from credtime.prepare.cells import Cells
-from credtime.store.departures import Departures, decided_on, without_lineages
+from credtime.store.departures import Departures
 from credtime.store.fits import read_own_cells
 from credtime.store.records import fit_behind
 from credtime.store.slots import fit_key, own_choices, own_entry

@@ -12,8 +12,7 @@ from anndata import AnnData
 from credtime.arrays import Array
 from credtime.errors import InputError
 from credtime.labels import CLOCK, OUTSIDE, UNDECIDED
-
-DECIDED = 0.9  # a cell is labelled with a lineage when its fate is at least this sure
+from credtime.labels import DECIDED as DECIDED
 
 Entry: TypeAlias = tuple[str, str]  # a slot, such as "obs", and a name in it
 

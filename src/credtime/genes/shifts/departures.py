@@ -15,7 +15,7 @@ from credtime.arrays import Array, in_parts
 from credtime.genes.core.screen import Screen
 from credtime.genes.shifts.contrasts import share_z
 from credtime.genes.shifts.outcomes import Places, Sums
-from credtime.labels import ALL, UNDECIDED
+from credtime.labels import ALL, DECIDED, UNDECIDED
 from credtime.numerics.groups import group_sums, members
 from credtime.numerics.neighbours import nearest
 from credtime.prepare.sampling import SAMPLE_CELLS
@@ -24,6 +24,7 @@ _NEIGHBOURS, _MOST_CONTROLS = 5, 1500
 _FAR = 4.0  # sd of the control's residuals
 _ODD, _DEPTH_STRATA = 0.02, 20  # the share of the cells of each depth whose belonging counts as low
 _SURE, _TIMES_THE_CONTROL = 4.5, 3  # the z and the ratio from which a condition has a state of its own
+_MUCH_OF_A_LINEAGE = 0.2
 _CELLS_AT_ONCE = 2**16
 
 
@@ -54,9 +55,9 @@ class NewStates:
 
 
 def find_new_states(
-    points: Array, keys: Array, size: Array, belonging: Array | None, lineage: Array, known: Array, condition: Array
+    points: Array, keys: Array, size: Array, belonging: Array | None, fates: Array, known: Array, condition: Array
 ) -> NewStates:
-    """``keys`` put the cells in a random order. ``lineage`` is the one that each has decided on, or −1."""
+    """``keys`` put the cells in a random order. ``condition`` is 0 for the control, and −1 for none."""
     order = np.argsort(keys)
     controls = order[condition[order] == 0][:_MOST_CONTROLS]
     group = np.where(condition >= 0, condition, condition.max() + 1)
@@ -76,21 +77,52 @@ def find_new_states(
         return ((z > _SURE) & (share > _TIMES_THE_CONTROL * usual))[group] & (condition > 0)
 
     is_new = (is_far & has_more(is_far, np.resize(by_chance, len(n_cells)))) | (is_odd & has_more(is_odd))
-    lacked = np.zeros(lineage.max() + 1, bool)
-    for number in range(len(lacked)):
-        on_it = (lineage == number) & (condition >= 0)
-        lacked[number] = 2 * (is_new & on_it).sum() > on_it.sum()
-    on_lacked = np.append(lacked, False)[lineage]
-    is_new |= on_lacked & (np.bincount(group, is_new) > 0)[group]
-
-    counterpart = np.full(len(points), -1)
-    is_ordinary = known & ~on_lacked & (condition >= 0) & (np.bincount(group, is_new) == 0)[group]
-    ordinary = order[is_ordinary[order]][:SAMPLE_CELLS]
+    has_departed = (np.bincount(group, is_new) > 0)[group]
+    ordinary = order[(known & (condition >= 0) & ~has_departed)[order]][:SAMPLE_CELLS]
+    lacked, on_lacked = _lacked_lineages(fates, is_new, points, ordinary)
+    counterpart, ordinary = np.full(len(points), -1), ordinary[~on_lacked[ordinary]]
     for cells in members(np.select([is_new, on_lacked], [condition, 0], -1), condition.max() + 1):
         if len(cells) and len(ordinary):
             gone = np.linalg.solve(whiten.T, residuals[cells].mean(axis=0))
             counterpart[cells] = ordinary[_most_like(points[cells], points[ordinary], gone)]
     return NewStates(is_far | is_odd | is_new, by_chance[: condition.max() + 1], is_new, counterpart, lacked)
+
+
+def _lacked_lineages(fates: Array, is_new: Array, points: Array, ordinary: Array) -> tuple[Array, Array]:
+    """Masks of the lineages that new cells have made, and of the cells on them.
+
+    Such a lineage draws in some ordinary cells too. On a true one, their neighbours would be on it with them.
+    """
+    lacked, on_lacked = np.zeros(fates.shape[1], bool), np.zeros(len(fates), bool)
+    if not is_new.any() or fates.shape[1] < 2:
+        return lacked, on_lacked
+    neighbours = ordinary[nearest(points[ordinary], points[ordinary], min(2 * _NEIGHBOURS, len(ordinary)))[:, 1:]]
+    lineage = decided_on(fates)
+    for number in np.argsort(-np.nansum(fates[is_new], axis=0), kind="stable")[:-1]:
+        on_it = lineage == number
+        is_at_home = on_it[neighbours[on_it[ordinary]]].mean(axis=1) > 1 / 2
+        is_made_by_new = (is_new & on_it).sum() > _MUCH_OF_A_LINEAGE * on_it.sum()
+        if is_made_by_new and 2 * is_at_home.sum() <= len(is_at_home):
+            lacked[number] = True
+            on_lacked |= on_it
+            lineage = decided_on(without_lineages(fates, lacked))  # its sister may now have all of the control's cells
+    return lacked, on_lacked
+
+
+def decided_on(fates: Array) -> Array:
+    """Each cell's lineage, or −1."""
+    lineage = np.full(len(fates), -1)
+    cells, sure = np.nonzero(fates >= DECIDED)
+    lineage[cells] = sure
+    return lineage
+
+
+def without_lineages(fates: Array, gone: Array) -> Array:
+    """The chances, in the last axis, given that none of the masked lineages is taken."""
+    if not gone.any():
+        return fates
+    left = (fates.astype(np.float32) + 1e-30) * ~gone
+    return (left / left.sum(axis=-1, keepdims=True)).astype(fates.dtype)
 
 
 def _residuals(points: Array, controls: Array) -> tuple[Array, Array]:

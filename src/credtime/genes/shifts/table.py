@@ -45,7 +45,7 @@ def screen_table(bins: Bins, places: Places, offset: Array, screen: Screen, new:
     table = pd.concat([table[table["measure"] != "stall"], _worst_stalls(table[table["measure"] == "stall"])])
     order = np.lexsort([table.index, pd.Index(_MEASURES).get_indexer(table["measure"]), table["condition"]])
     table = table.iloc[order].reset_index(drop=True)
-    table["qval"] = _qvalues(table["pval"].to_numpy().reshape(len(n_timed), -1)).ravel()
+    table["qval"] = _qvalues(table, len(n_timed))
     table["finding"] = _findings(table, reached)
     _shrink(table)
     table["condition"] = np.array(screen.names[1:], object)[table["condition"]]
@@ -81,10 +81,16 @@ def _worst_stalls(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.sort_values(["doubt", "size"], kind="stable").drop_duplicates(["condition", "lineage"])
 
 
-def _qvalues(pvalues: Array) -> Array:
-    """Over all rows, and no lower than the condition's own: many rows of one hit must not let in a false condition."""
-    of_rows = benjamini_hochberg(pvalues.ravel()).reshape(pvalues.shape)
-    return np.maximum(of_rows, benjamini_hochberg(simes(pvalues))[:, None])
+def _qvalues(table: pd.DataFrame, n_conditions: int) -> Array:
+    """Weighted so that each measure has an equal say, however many rows it has.
+
+    None is under its condition's own, or the many rows of one hit would let in false conditions.
+    """
+    pvalues = table["pval"].to_numpy()
+    weight = 1 / table.groupby(["condition", "measure"])["pval"].transform("count").where(table["pval"].notna())
+    weighted = pvalues * (weight.groupby(table["condition"]).transform("mean") / weight).to_numpy()
+    of_conditions = benjamini_hochberg(simes(weighted.reshape(n_conditions, -1)))
+    return np.max([pvalues, benjamini_hochberg(weighted), of_conditions[table["condition"]]], axis=0).clip(max=1)
 
 
 def _shrink(table: pd.DataFrame) -> None:

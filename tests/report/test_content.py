@@ -75,6 +75,7 @@ def test_the_numbers_of_a_study_of_tumours_are_explained(show):
 def test_cells_are_sampled_to_fit_and_every_gene_stays(show, matrices, scale, tmp_path, monkeypatch):
     monkeypatch.setattr("credtime.report.explorer.sample.MOST_CELLS", 600)
     monkeypatch.setattr("credtime.report.explorer.payload._MOST_EXPRESSION_BYTES", 30_000)
+    monkeypatch.setattr("credtime.report.explorer.expression._MOST_DENSE", 0)
     adata = ct.simulate.counts(900, 150, mean_count=1)
     if scale == "log":
         adata.X = np.random.default_rng(0).normal(5, 2, adata.shape)

@@ -67,6 +67,9 @@ def test_report(case, visit, tmp_path, monkeypatch):
     assert page.locator("figure").count() == page.locator("figure:has(.main-svg .trace, .main-svg image)").count()
     assert page.locator("#command").text_content().startswith(f"credtime {command.split()[0]} ")
     assert "" not in page.locator("#checks td").all_text_contents(), "a measure is missing from glossary.toml"
+    expect(page.locator("#paragraph")).to_contain_text("The random seed was 0")
+    if "No check found" in page.locator("#verdict").inner_text():
+        assert page.locator("#checks .past").count() == 0
     assert not re.search(r"\b(NaN|nan|undefined|None|null)\b", page.locator("main").inner_text())
 
     table = page.locator(".listing", has=page.get_by_label("Filter by Gene", exact=True)).first

@@ -13,6 +13,8 @@ from credtime.report._packs import as_labels, numbers
 from credtime.report._parts import in_words
 from credtime.report._results import Results
 from credtime.report._shared import Shared
+from credtime.report.explorer.conditions import compared_columns
+from credtime.store.palette import PALETTE
 from credtime.store.slots import own_routes
 
 _MOST_LEVELS = 60
@@ -53,7 +55,7 @@ def describe_cells(shared: Shared, cells: Array, color: str | None) -> tuple[dic
 
     label, condition = label_column(results, color), str(results.setting("covariates")).strip("`")
     names, room = sorted(results.metadata, key=lambda name: name != label), _MOST_VALUES // len(cells)
-    columns += [_column(results, results.adata.obs[name].iloc[cells], str(name), "Metadata") for name in names[:room]]
+    columns += _metadata(results, cells, names[:room], label)
     places = [(column["group"], column.get("name")) for column in columns]
 
     def first_of(*wanted: tuple[str, str | None]) -> int | None:
@@ -85,6 +87,16 @@ def label_column(results: Results, color: str | None) -> str | None:
 
 def is_label(values: pd.Series) -> bool:
     return values.dtype.kind not in "fiu" or values.nunique() <= _MOST_STEPS
+
+
+def _metadata(results: Results, cells: Array, names: Sequence[str], label: str | None) -> list[dict[str, Any]]:
+    """Conditions are drawn beside a map of the ``label``, so they keep clear of its colours where there are enough."""
+    columns = {name: _column(results, results.adata.obs[name].iloc[cells], str(name), "Metadata") for name in names}
+    coloured = list(dict.fromkeys([*results.lineages, *columns.get(str(label), {}).get("levels", ())]))
+    for name in {name for key in results.condition_tests for name in compared_columns(results, key)} - {label}:
+        if (levels := columns.get(name, {}).get("levels")) and len(levels) + len(coloured) <= len(PALETTE):
+            columns[name]["colours"] = colours_of(levels, coloured)
+    return list(columns.values())
 
 
 def _chances(names: Sequence[str], chances: Array, group: str) -> list[dict[str, Any]]:

@@ -18,6 +18,7 @@ _TOP_CODE = 127  # finer steps than a figure can show would only add bytes
 _CODES_PER_LOG = 16  # of a count: 1 to 21 come back exactly, and up to 7 million within 5%
 _TRIAL_CELLS = 400
 _FEWEST_CELLS = 50
+_MOST_DENSE = 50_000_000  # bytes of codes
 _QUICK_EXCESS = 1.3  # deflating four times as fast takes up to this much more room
 
 
@@ -32,7 +33,8 @@ def pack_expression(expression: Expression, size: Array, packs: Packs, most_byte
     counts = expression.scale == "counts"
     values = _count_codes(expression.values) if counts else expression.logged(size=size).load()
     code, n_cells, is_tight = _of_counts if counts else _even_codes, values.shape[0], False
-    if 1.6 * values.size + n_cells * values.shape[1] / 6 > most_bytes:  # what the bytes would be at worst
+    n_values = expression.values.n_values if counts else values.size
+    if 1.6 * n_values + n_cells * values.shape[1] / 6 > most_bytes:  # what the bytes would be at worst
         trial = min(n_cells, _TRIAL_CELLS)
         in_base64 = 4 / 3 * sum(len(chunk.codes) for chunk in _chunks(values[:trial], code, is_tight=True))
         room = max(int(most_bytes / in_base64 * trial), _FEWEST_CELLS)
@@ -59,8 +61,10 @@ def _chunks(values: Block, code: Callable[[Block], _Chunk], is_tight: bool) -> l
 
 def _count_codes(counts: Blocks) -> Block:
     """Bytes are joined, and regrouped by gene, several times faster than the counts would be."""
-    blocks = list(counts.map(_coded_block))
-    return sparse.vstack(blocks, "csr") if sparse.issparse(blocks[0]) else np.concatenate(blocks)
+    coded = counts.then(_coded_block)
+    if counts.shape[0] * counts.shape[1] <= max(_MOST_DENSE, counts.n_values):
+        return coded.stack(dense)
+    return sparse.vstack(list(coded.map(sparse.csr_array)), "csr")
 
 
 def _coded_block(block: Block) -> Block:

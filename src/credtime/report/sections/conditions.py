@@ -96,8 +96,9 @@ def _finding(results: Results, key: str, table: pd.DataFrame) -> str:
     ]
     if "term" not in table:
         return sentences[0]
-    # A gene whose course differs goes the way of its largest difference.
-    found = pd.concat([differs, shifted[~(shifted["qval"] < LEVEL)].assign(effect=lambda rows: rows["effect_level"])])
+    # A gene whose course differs goes the way of its largest difference. Of several terms, a row names only that one.
+    only_shifted = shifted[~(shifted["qval"] < LEVEL) & (table["term"].nunique() == 1)]
+    found = pd.concat([differs, only_shifted.assign(effect=only_shifted["effect_level"])])
     for term in found["term"].astype(object).value_counts().index[:_MOST_TERMS]:
         effects = found["effect"][found["term"] == term]
         higher, lower = (f"{count:,}" if count else "none" for count in ((effects > 0).sum(), (effects < 0).sum()))

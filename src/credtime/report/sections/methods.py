@@ -14,6 +14,7 @@ from credtime import __version__
 from credtime.genes.core.null import LEVEL
 from credtime.labels import CLOCK
 from credtime.report._glossary import describe_method, usual_order
+from credtime.report._held import CELLS
 from credtime.report._parts import counted, in_words, unquoted
 from credtime.report._results import Results
 from credtime.report._shape import shape_in_words
@@ -21,6 +22,7 @@ from credtime.report.sections.calls import arguments, call, is_masked, plain
 from credtime.report.sections.conditions import references_of
 from credtime.report.sections.gene_sets import among
 from credtime.store.arrows import read_direction
+from credtime.store.features import SUFFIX
 from credtime.store.gene_tables import is_untested
 
 _THESIS = "Campbell KR (2017). Probabilistic modelling of genomic trajectories. DPhil thesis, University of Oxford."
@@ -31,7 +33,7 @@ _FDR = (
 _VALUES = {"counts": "counts", "linear": "linear expression values", "log": "log expression values"}
 _SAID_APART = ("key", "time_key", "key_added", "rng", "layer", "scale", "reference", "tree", "sample_key", "measured")
 _IN_STATE = ("family", "dimensions")  # choices that a model makes for itself
-_MOST_NAMES = 40
+_MOST_NAMES, _MOST_CELLS = 40, 6
 
 
 @dataclass(frozen=True)
@@ -124,7 +126,7 @@ def _preparation(results: Results) -> Iterator[str]:
 def _options(results: Results, key: str) -> Iterator[str]:
     """Every argument that is not at its default is named, whether or not the glossary has a sentence for it."""
     record = results.records[key]
-    known = describe_method("any")["options"] | describe_method(record["model"]).get("options", {})
+    known = describe_method("any")["options"] | describe_method(record["model"].removesuffix(SUFFIX)).get("options", {})
     if record is not results.fit:
         known |= describe_method("any test")["options"]
     given = arguments(key, record)
@@ -134,7 +136,9 @@ def _options(results: Results, key: str) -> Iterator[str]:
         if isinstance(sentence, Mapping):  # one for each choice, the default too
             yield results.reworded(sentence.get(str(facts.get(name)).lower(), ""))
         elif sentence is not None and (value := plain(facts.get(name))):
-            yield results.reworded(sentence).replace("*", _value_in_words(value))
+            yield results.reworded(sentence).replace(
+                "*", _value_in_words(value, _MOST_CELLS if name in CELLS else _MOST_NAMES)
+            )
         elif sentence is None and name not in _SAID_APART and given[name] is not ...:
             yield f"The option {name} was {_value_in_words(given[name])}."
     if "tree" in given:
@@ -202,7 +206,7 @@ def _scope(results: Results, key: str) -> Iterator[str]:
     record, table = results.following[key], _table_of(results, key)
     if record["model"] == "enrichment":
         settings = record["settings"]
-        library = f"of {settings['gene_sets']}" if "gene_sets" in settings else "that were supplied"
+        library = f"of {settings['gene_sets']}" if "gene_sets" in settings else "of a supplied list"
         fewest, most = settings["sizes"]
         background = f", on a background of {record['n_background']:,} genes" if "n_background" in record else ""
         yield (
@@ -245,16 +249,16 @@ def _sisters(tree: list[Any]) -> Iterator[str]:
     yield in_words(map(joined, tree), _MOST_NAMES)
 
 
-def _value_in_words(value: Any) -> str:
+def _value_in_words(value: Any, most: int = _MOST_NAMES) -> str:
     if isinstance(value, str) and value.startswith(("[", "{")):  # as a ragged list is stored
         with suppress(ValueError):
             value = json.loads(value)
     if isinstance(value, Mapping):
-        return in_words((f"{name} ({_value_in_words(item)})" for name, item in value.items()), _MOST_NAMES)
+        return in_words((f"{name} ({_value_in_words(item, most)})" for name, item in value.items()), _MOST_NAMES)
     if isinstance(value, list):
         if value and all(isinstance(item, bool) for item in value):
             return f"a selection of {sum(value):,}"
-        return in_words(map(_value_in_words, value), _MOST_NAMES)
+        return in_words((_value_in_words(item, most) for item in value), most)
     return f"{value:g}" if isinstance(value, float) else str(value)
 
 

@@ -140,15 +140,15 @@ def _regressions(layout: Layout, comparison: Comparison, offset: Array, conditio
     n_decided, n_cells = np.bincount(of_cell, is_decided), np.bincount(of_cell, known)
     usual = n_decided.sum() / n_cells.sum()
     is_arrested = (takes_no_fate(n_decided, n_cells, usual) & (usual * n_cells >= FEWEST_IN_A_CONDITION / 2))[of_cell]
+    donors = None if comparison.donor is None else samples
     for number, outcome in enumerate(layout.bins.outcomes):
         if outcome.measure not in _MEASURES:
             continue
         cells = known & (outcome.among[bin_] | (is_arrested & (outcome.measure == "fate")))
         values = times[cells] if outcome.counted is None else outcome.counted[bin_[cells], None] * 1.0
         overall = float(values[:, 0].mean()) if cells.any() else np.nan
-        noise = 0 if outcome.counted is None else overall * (1 - overall)
         values -= offset[samples.of_cell[cells], number, None]
-        found = shifts(values, terms.matrix, None if comparison.donor is None else samples, cells, noise)
+        found = shifts(values, terms.matrix, donors, cells, is_share=outcome.counted is not None)
         where = dict(zip(outcome._fields[:4], outcome[:4], strict=True))
         for term, shift in zip(terms.names, found, strict=True):
             yield where | {"term": term} | shift._asdict() | {"overall": overall}

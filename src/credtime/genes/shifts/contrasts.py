@@ -11,7 +11,7 @@ from credtime.genes.core.null import SMALLEST_P, Z_95, posterior_over_grid
 from credtime.genes.core.samples import CELLS_FOR_A_DONOR
 from credtime.genes.core.screen import Screen
 from credtime.genes.shifts.outcomes import Sums
-from credtime.genes.shifts.scatter import EXCESSES, Scatter, learn_scatter, replicate_effects
+from credtime.genes.shifts.scatter import EXCESSES, Scatter, replicate_effects, scatter_of_controls, scatter_of_samples
 from credtime.numerics.groups import group_sums, renumbered
 
 _TINY = 1e-12
@@ -95,13 +95,12 @@ def _scatters(values: Array, n_cells: Array, spread: Array, is_share: Array, scr
         effects = replicate_effects(values, weight, label, screen.replicate_of_sample)[0]
         values = values - effects * np.where(is_share, np.minimum(_ratio(unit, usual), 1), 1)  # none of nothing
         spent = int(renumbered(screen.replicate_of_sample).max())
-    values, precision = _ratio(values, np.sqrt(unit)), n_cells * (unit > _TINY)
     is_control = condition[np.unique(label, return_index=True)[1]] == 0
-    within = learn_scatter(values, precision, label, is_control, spent)
-    weight = precision / (1 + within.excess * precision)
-    totals = group_sums(weight, label)[is_control]
-    means = _ratio(group_sums(weight * values, label)[is_control], totals)
-    return within, learn_scatter(means, totals, np.zeros(len(means), np.intp), np.ones(1, bool))
+    within = scatter_of_samples(_ratio(values, np.sqrt(unit)), n_cells * (unit > _TINY), label, is_control, spent)
+    weight = n_cells / (1 + within.excess * n_cells)
+    totals = group_sums(weight, label)
+    means = _ratio(group_sums(weight * values, label), totals * np.sqrt(np.where(spread[0] > 0, spread[0], usual)))
+    return within, scatter_of_controls(means, totals, is_control)
 
 
 def _over_excesses(z: Array, slopes: list[Array], within: Scatter, between: Scatter) -> tuple[Array, Array]:

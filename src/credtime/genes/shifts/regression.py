@@ -3,12 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
+from scipy.special import chdtri, stdtr, stdtrit
 
 from credtime.arrays import Array
 from credtime.genes.core.samples import Samples
 from credtime.genes.shifts.scatter import EXCESSES
 from credtime.numerics.groups import group_means, group_sums
+
+_AMPLY = 0.8  # the chance that the true excess is smaller. One that is too small lets a large donor speak for all
 
 
 class Shift(NamedTuple):
@@ -20,10 +22,10 @@ class Shift(NamedTuple):
     mean_control: float  # where every term that is 0 or 1 is 0
 
 
-def shifts(values: Array, covariates: Array, samples: Samples | None, cells: Array, noise: float) -> list[Shift]:
+def shifts(values: Array, covariates: Array, samples: Samples | None, cells: Array, is_share: bool) -> list[Shift]:
     """Each term's effect on the first column of ``values``. The others are its draws, which widen the interval.
 
-    ``values`` has the masked ``cells``. ``noise`` is one cell's variance where that is known, as a share's is, or 0.
+    ``values`` has the masked ``cells``.
     """
     tested = covariates[cells]
     if not len(tested):
@@ -32,9 +34,11 @@ def shifts(values: Array, covariates: Array, samples: Samples | None, cells: Arr
     block, weight, least = np.zeros(len(tested), np.intp), np.ones(len(tested)), None
     if samples is not None:
         present, sample, count = np.unique(samples.of_cell[cells], return_inverse=True, return_counts=True)
-        spread = values[:, 0].var(dtype=float)
-        values, tested, block = group_means(values, sample), group_means(tested, sample), samples.blocks(present)
-        weight, least = _weights(values[:, 0], tested, block, count, spread), noise / count
+        means, tested, block = group_means(values, sample), group_means(tested, sample), samples.blocks(present)
+        spread = np.var(values[:, 0] if is_share else values[:, 0] - means[sample, 0], dtype=float)
+        values, weight = means, _weights(means[:, 0], tested, block, count, spread)
+        # Samples that all have none of a few expected cells, or that are small beside others, agree only by chance.
+        least = spread * (1 / count - (0 if is_share else 1 / count.max()))
     found = [_coefficient(values, tested, j, block, weight, least) for j in range(tested.shape[1])]
     effect, error, df = np.array(found).T
     half, pvalue = error * stdtrit(df, 0.975), 2 * stdtr(df, -np.abs(effect) / np.maximum(error, 1e-300))
@@ -44,11 +48,11 @@ def shifts(values: Array, covariates: Array, samples: Samples | None, cells: Arr
 
 
 def _weights(values: Array, tested: Array, block: Array, n_cells: Array, spread: float) -> Array:
-    """1 / (1 / cells + excess), with the least excess that accounts for the samples' scatter (Paule and Mandel)."""
+    """1 / (1 / cells + excess), with an excess that amply accounts for the samples' scatter."""
     for excess in EXCESSES:
         weight = n_cells / (1 + excess * n_cells)
         residuals, rank = _residuals(values[:, None], tested, block, weight)
-        if np.square(residuals).sum() <= spread * (len(values) - rank):
+        if np.square(residuals).sum() <= spread * chdtri(max(len(values) - rank, 1), _AMPLY):
             break
     return weight
 
@@ -68,7 +72,7 @@ def _coefficient(
 ) -> tuple[float, float, float]:
     """A term's coefficient, its standard error and the degrees of freedom.
 
-    ``least`` is the variance that each sample's cells alone give it, or None where the rows are cells.
+    ``least`` is the least variance that each sample can have, or None where the rows are cells.
     """
     column = tested[:, term]
     both, rank = _residuals(np.column_stack([column, values[:, 0]]), np.delete(tested, term, axis=1), block, weight)
@@ -82,6 +86,6 @@ def _coefficient(
     variance = residuals @ residuals / df * (influence @ influence)
     if least is None:  # conditions may differ in spread too, and cells are many enough to tell
         variance = max(variance, (influence * residuals) @ (influence * residuals) * len(own) / df)
-    else:  # donors that all have none of a few expected cells agree only by chance
+    else:
         variance = max(variance, influence**2 @ (weight * least))
     return effects[0], np.sqrt(variance + (effects[1:].var() if len(effects) > 1 else 0)), df

@@ -120,10 +120,9 @@ def _findings(table: pd.DataFrame, reached: pd.DataFrame) -> Array:
     of_all[is_fate], of_all_control[is_fate] = reached["mean"], reached["mean_control"]
     is_moved[is_fate] = reached["pval"] < LEVEL
     others, usual_others = (np.bincount(condition, each)[condition] - each for each in (of_all, of_all_control))
-    fell = down & (
-        (measure == "route") | (is_fate & (of_all < of_all_control) & (others > _MOSTLY_GONE * usual_others))
-    )
-    lost = fell & is_fate & (mean < _MOSTLY_GONE * control)
+    goes_on = others > _MOSTLY_GONE * usual_others
+    fell = down & is_fate & (of_all < of_all_control) & goes_on
+    lost = fell & (mean < _MOSTLY_GONE * control)
     gained = up & is_fate & (of_all > of_all_control) & (is_moved > 0) & ~np.isin(condition, condition[fell])
 
     new = up & (measure == "new")
@@ -132,10 +131,11 @@ def _findings(table: pd.DataFrame, reached: pd.DataFrame) -> Array:
     is_stopped = np.isin(condition, condition[arrest & is_whole])
     arrest &= is_whole | ~is_stopped
     is_explained |= is_stopped | np.isin(place, place[arrest])
-    is_explained |= is_whole & np.isin(condition, condition[arrest | fell | gained])
+    may_be_lost = is_fate & (table["pval"].to_numpy() < LEVEL / 5) & (mean < _MOSTLY_GONE * control)
+    is_explained |= is_whole & np.isin(condition, condition[arrest | fell | gained | (may_be_lost & goes_on)])
     is_timed = (measure == "time") & ~is_explained
     is_timed &= is_whole | ~np.isin(condition, condition[is_timed & is_whole & is_hit])
     # A partial block may hold cells back without moving their mean time by much.
     is_held = up & (measure == "stall") & ~is_explained & ~np.isin(condition, condition[is_timed & down])
-    named = [new, arrest, lost, fell & is_fate, gained, (is_timed & down) | is_held, is_timed & up]
+    named = [new, arrest, lost, fell, gained, (is_timed & down) | is_held, is_timed & up]
     return np.select(named, FINDINGS, "").astype(object)

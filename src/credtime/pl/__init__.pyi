@@ -3,6 +3,7 @@ from ._cells import fates as fates
 from ._cells import folds as folds
 from ._cells import intervals as intervals
 from ._cells import trajectory as trajectory
+from ._circle import circular_projection as circular_projection
 from ._clock import clock as clock
 from ._gene import gene as gene
 from ._interactions import bound as bound
@@ -17,6 +18,7 @@ from ._posterior import trace as trace
 from ._programmes import drivers as drivers
 from ._programmes import trend_groups as trend_groups
 from ._progression import progression as progression
+from ._stream import stream as stream
 from ._switches import strength as strength
 from ._switches import switch_times as switch_times
 from ._tree import tree as tree

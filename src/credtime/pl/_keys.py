@@ -156,7 +156,7 @@ class Scale(Part):
     def place(self, room: Bbox, renderer: Any) -> None:
         if self.ax not in self.frame.ax.child_axes:
             return
-        data = self.frame.ax.bbox
+        data = self.frame.ax.bbox if self.frame.ax.axison else self.frame.inner
         middle, height = (data.y0 + data.y1) / 2, min(0.6 * room.height, data.height)
         self._stand(data.x1 + room.x1 - self.frame.inner.x1, middle - height / 2, height, room.height, renderer)
         self.frame.centre(self.ax.yaxis.label, self.ax.bbox, 1, room.y0, room.y1, 2, renderer)

@@ -27,7 +27,7 @@ from credtime.pl._colours import lineage_colours as lineage_colours
 from credtime.pl._frame import frame_of, mark_fitted
 from credtime.pl._keys import LOCATIONS, Key, Scale
 from credtime.pl._labels import WIDEST, Labels, Names
-from credtime.pl._text import LINE
+from credtime.pl._text import LINE, width
 from credtime.pl._text import literal as literal
 from credtime.store.palette import BLUE as BLUE
 from credtime.store.palette import GREY as GREY
@@ -121,6 +121,11 @@ def points(ax: Axes) -> Array:
 def lines_of_text(ax: Axes) -> float:
     """How many fit in the height of a plot's room."""
     return float(points(ax)[1] / (LINE * frame_of(ax).font.get_size_in_points()))
+
+
+def share_of_width(ax: Axes, text: str) -> float:
+    """How much of a plot's room this text would span."""
+    return float(width(text, frame_of(ax).font) / points(ax)[0])
 
 
 def line(share: float = 1.0) -> float:

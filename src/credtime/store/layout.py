@@ -56,8 +56,8 @@ def tree_layout(adata: AnnData, key: str, cells: Array) -> TreeLayout:
         own, (start, end) = skeleton.segments[segment], times[segment]
         before, bend = skeleton.entering(own.source), max(min(longest_bend, (end - start) / 2), 1e-6)
         height = along(before[0], when) if len(before) == 1 else np.full(len(when), of_node[own.source])
-        height += (of_segment[segment] - of_node[own.source]) * _eased((when - start) / bend)
-        return height + (of_node[own.target] - of_segment[segment]) * _eased(1 + (when - end) / bend)
+        height += (of_segment[segment] - of_node[own.source]) * eased((when - start) / bend)
+        return height + (of_node[own.target] - of_segment[segment]) * eased(1 + (when - end) / bend)
 
     curves, segments, heights = [], _segments(adata, key, graph, cells), np.zeros(len(cells))
     for segment, (start, end) in enumerate(times):
@@ -117,7 +117,12 @@ def route_weights(adata: AnnData, key: str, cells: Array) -> pd.DataFrame:
         return chances
     shares = graph.skeleton.on_route * (chances.mean().fillna(0).to_numpy() + 1e-9)
     shares /= shares.sum(axis=1, keepdims=True)
-    return pd.DataFrame(shares[_segments(adata, key, graph, cells)], chances.index, chances.columns)
+    segments, time = _segments(adata, key, graph, cells), adata.obs[key].to_numpy()[cells]
+    # A cell that is earlier than its segment counts for the one before, so that the routes start together.
+    for segment, own in reversed(list(enumerate(graph.skeleton.segments))):
+        if len(before := graph.skeleton.entering(own.source)) == 1:
+            segments[(segments == segment) & (time < graph.edges.at[segment, "start"])] = before[0]
+    return pd.DataFrame(shares[segments], chances.index, chances.columns)
 
 
 def _read_graph(adata: AnnData, key: str) -> Graph:
@@ -129,7 +134,7 @@ def _read_graph(adata: AnnData, key: str) -> Graph:
     return graph
 
 
-def _eased(share: Array) -> Array:
+def eased(share: Array) -> Array:
     share = np.clip(share, 0, 1)
     return share**2 * (3 - 2 * share)
 

@@ -23,7 +23,8 @@ from credtime.store.slots import outside_cells, own_entry
 from credtime.timing import Timing
 
 _PCA_CELLS, _PCA_GENES = 3_000, 1_000
-_KNOTS, _STEPS = 9, 80
+_KNOTS = (8, 16)  # of a curve through few cells, and through many
+_STIFFNESS, _STEPS = 3.0, 80
 
 
 class Plane(NamedTuple):
@@ -84,19 +85,23 @@ def end_labels(timing: Timing) -> dict[str, str]:
 
 def curve_through(points: Array, time: Array, weight: Array, period: float | None) -> Array:
     """The weighted mean position of the cells at each time, as steps × 2."""
+    points, time, weight = points[weight > 0], time[weight > 0], weight[weight > 0]
+    weight = weight * weight.sum() / (weight**2).sum()  # they then add up to the number of cells that they are worth
+    n_knots = int(np.clip(np.sqrt(weight.sum()) / 1.5, *_KNOTS))
     if period:
         phase, steps = time / period % 1, np.linspace(0, 1, _STEPS)
     else:
-        # Time by rank puts the knots where the cells are.
-        order = np.argsort(time)
-        phase = np.empty(len(time))
-        phase[order] = (np.cumsum(weight[order]) - weight[order] / 2) / weight.sum()
+        # Knots by rank alone would cut the corners that few cells turn, and by time alone those that take no time.
+        order, rank = np.argsort(time), np.empty(len(time))
+        rank[order] = (np.cumsum(weight[order]) - weight[order] / 2) / weight.sum()
         steps = np.linspace(0.01, 0.99, _STEPS)
-    basis = spline_basis(phase, _KNOTS, periodic=bool(period))
-    bends = np.diff(np.eye(_KNOTS), 2, axis=0)
-    precision = basis.T @ (weight[:, None] * basis) + (0 if period else 0.3) * bends.T @ bends
+        phase = (rank + np.interp(time, np.interp(steps[[0, -1]], rank[order], time[order]), [0, 1])) / 2
+    basis = spline_basis(phase, n_knots, periodic=bool(period))
+    knots = np.eye(n_knots)
+    bends = np.diff(np.vstack([knots, knots[:2]]) if period else knots, 2, axis=0)
+    precision = basis.T @ (weight[:, None] * basis) + _STIFFNESS * (n_knots / _KNOTS[1]) ** 3 * bends.T @ bends
     coefficients = np.linalg.lstsq(precision, basis.T @ (weight[:, None] * points))[0]
-    return spline_basis(steps, _KNOTS, periodic=bool(period)) @ coefficients
+    return spline_basis(steps, n_knots, periodic=bool(period)) @ coefficients
 
 
 def components(expression: Expression, genes: Array | None = None) -> Array:

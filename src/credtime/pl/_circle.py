@@ -1,0 +1,91 @@
+"""Fates on a circle, after CellRank's circular projection."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from anndata import AnnData
+from matplotlib.axes import Axes
+
+from credtime.arguments import chosen_names
+from credtime.errors import InputError
+from credtime.pl import _style as style
+from credtime.pl._dots import colour_cells, read_colours, say_outside, without_cells
+from credtime.store.layout import cell_scatter, has_tree, tree_layout
+from credtime.store.records import read_record
+from credtime.store.slots import fit_key, inside_cells, own_choices
+
+_SCATTER = 0.015  # sd, where the radius is 1: cells that are sure would all be one dot
+_BETWEEN_TWO = 0.08  # the same across the line on which the cells of two fates lie
+_WIDEST_NAME = 0.22  # of the plot's width, beside the circle
+
+
+def circular_projection(
+    adata: AnnData,
+    *,
+    key: str = "pseudotime",
+    color: str | None = None,
+    lineages: Sequence[str] | None = None,
+    palette: style.Palette = None,
+    legend_loc: str | None = "auto",
+    size: float | None = None,
+    title: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the fates round a circle, with each cell at their mean place, weighted by its probabilities.
+
+    A cell that is sure lies at its fate, and one that may take either of two lies on the line between them.
+    Where routes merge and all cells end alike, the routes take the fates' place.
+
+    Args:
+        adata: Cells with a branching fit.
+        key: The key of the fit.
+        color: A column of ``obs``, a gene or a lineage. By default the cells' time.
+        lineages: Two or more fates, in their order round the circle. By default all, with sisters side by side.
+            Cells that more likely take another are left out.
+        palette: Colours as a list or by name, or a colour map.
+        legend_loc: Where the key goes, as in [Plots](plots.md). ``None`` leaves it out.
+        size: The area of a dot, in square points.
+        title: The plot's title.
+        ax: Axes to draw on.
+
+    Example:
+        >>> ct.pl.circular_projection(adata, color="cell_type")
+    """
+    color, key = color or key, fit_key(adata, key)
+    read_record(adata, key)
+    table, cells = own_choices(adata, key), inside_cells(adata, key)
+    names = [] if table is None else _in_order(adata, key, list(table))
+    names = names if lineages is None or not names else list(dict.fromkeys(chosen_names(names, lineages, "lineages")))
+    if len(names) < 2:
+        raise InputError(
+            f"A circle needs two or more fates with cells, and {key!r} gives {len(names)}. Use ct.pl.tree."
+        )
+    chances = table[names].to_numpy()[cells]
+    kept = np.flatnonzero(chances.sum(axis=1) > (0 if lineages is None else 0.5))
+    kept = kept[np.sort(style.thin(len(kept)))]
+    cells, chances = cells[kept], chances[kept] / chances[kept].sum(axis=1, keepdims=True)
+    values, scale = read_colours(adata, key, color, cells)
+    angles = np.pi / 2 - 2 * np.pi * np.arange(len(names)) / len(names)
+    corners = np.column_stack([np.cos(angles), np.sin(angles)])
+    points = chances @ corners + cell_scatter(adata, cells) * [_SCATTER if len(names) > 2 else _BETWEEN_TWO, _SCATTER]
+    ax = style.axes(ax, (5.5, 4.5), title=title, legend_loc=legend_loc, size=size)
+    colour_cells(ax, points, values, scale, palette, alpha=0.8)
+    turn = np.linspace(0, 2 * np.pi, 200)
+    ax.plot(np.cos(turn), np.sin(turn), color=style.GREY, linewidth=style.line(0.5), zorder=0.5)
+    for name, corner in zip(names, corners, strict=True):
+        ax.plot(*np.outer(corner, [0, 1]), color=style.PALE, linewidth=style.line(0.4), zorder=0.5)
+        style.label(ax, style.literal(name), corner, corner, widest=1.2 * _WIDEST_NAME if abs(corner[0]) > 0.5 else 0.6)
+    beside = [style.literal(name) for name, corner in zip(names, corners, strict=True) if abs(corner[0]) > 0.5]
+    reach = 1.1 / (1 - 2 * min(max(style.share_of_width(ax, name) for name in ["", *beside]), _WIDEST_NAME))
+    ax.set(xticks=[], yticks=[], xlim=(-reach, reach), ylim=(-1.3, 1.3), aspect="equal")
+    ax.set_axis_off()
+    say_outside(ax, adata, key)
+    return ax
+
+
+def _in_order(adata: AnnData, key: str, names: list[str]) -> list[str]:
+    """Those with cells, from the top of the drawn tree to its bottom."""
+    if has_tree(adata, key) and names == list((layout := tree_layout(adata, key, np.arange(1))).graph.lineages):
+        names = [names[at] for at in np.argsort([-tip[1] for tip in layout.tips.values()], kind="stable")]
+    empty = without_cells(adata, key)
+    return [name for name in names if name not in empty]

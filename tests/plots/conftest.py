@@ -1,7 +1,7 @@
 import matplotlib.pyplot as plt
 import pytest
 
-from tests.plots.calls import every_model
+from .calls import every_model
 
 
 @pytest.fixture(scope="session")

@@ -14,7 +14,7 @@ from scipy.spatial import KDTree
 
 import credtime as ct
 from credtime.store.plane import curve_through
-from tests.plots.boxes import drawn_texts
+from .boxes import drawn_texts
 
 
 @pytest.fixture(scope="module")
@@ -160,7 +160,7 @@ def test_the_circle_puts_each_cell_at_the_mean_of_its_fates(tissue):
     expected = fates.to_numpy() @ np.array([corners[name] for name in fates])
     dots = ax.collections[0]
     order = np.argsort(dots.get_array()), np.argsort(tissue.obs["pseudotime"].to_numpy())
-    assert np.quantile(np.abs(dots.get_offsets()[order[0]] - expected[order[1]]), 0.99) < 0.05
+    assert np.quantile(np.abs(dots.get_offsets().data[order[0]] - expected[order[1]]), 0.99) < 0.05
     two = ct.pl.circular_projection(tissue, lineages=["Neuron", "Astrocyte"])
     assert [text.get_text() for text in two.texts] == ["Neuron", "Astrocyte"]
     with pytest.raises(ct.InputError, match="two or more"):

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import credtime as ct
-from tests.plots.boxes import drawn_texts, faults
-from tests.plots.calls import CALLS, SHAPES, plots_of_a_shape, shaped
+from .boxes import drawn_texts, faults
+from .calls import CALLS, SHAPES, plots_of_a_shape, shaped
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore::credtime.errors.FitWarning")
 

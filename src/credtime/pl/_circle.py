@@ -74,8 +74,8 @@ def circular_projection(
     ax.plot(np.cos(turn), np.sin(turn), color=style.GREY, linewidth=style.line(0.5), zorder=0.5)
     for name, corner in zip(names, corners, strict=True):
         ax.plot(*np.outer(corner, [0, 1]), color=style.PALE, linewidth=style.line(0.4), zorder=0.5)
-        style.label(ax, style.literal(name), corner, corner, widest=1.2 * _WIDEST_NAME if abs(corner[0]) > 0.5 else 0.6)
-    beside = [style.literal(name) for name, corner in zip(names, corners, strict=True) if abs(corner[0]) > 0.5]
+        style.label(ax, style.literal(name), corner, corner, widest=1.2 * _WIDEST_NAME if abs(corner[0]) > 0.1 else 0.6)
+    beside = [style.literal(name) for name, corner in zip(names, corners, strict=True) if abs(corner[0]) > 0.1]
     reach = 1.1 / (1 - 2 * min(max(style.share_of_width(ax, name) for name in ["", *beside]), _WIDEST_NAME))
     ax.set(xticks=[], yticks=[], xlim=(-reach, reach), ylim=(-1.3, 1.3), aspect="equal")
     ax.set_axis_off()

@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.backends.backend_agg import RendererAgg
+from matplotlib.backends.backend_agg import FigureCanvasAgg, RendererAgg
 from matplotlib.font_manager import FontProperties
 from matplotlib.text import Text
 from matplotlib.transforms import Bbox
@@ -58,6 +58,7 @@ class Frame(Artist):
         self._written: dict[Text, tuple[str, str, Any]] = {}  # each text in full, and as it was last fitted
         self._fonts: dict[Text, FontProperties] = {}  # before that
         self._hidden: list[Text] = []
+        self._has_ticks = True  # their labels go if there is no room for them at all
         ax.add_artist(self)
         self.set_clip_on(False)
         ax.set_axes_locator(self)
@@ -112,8 +113,10 @@ class Frame(Artist):
         self._written[text] = full, text.get_text(), text.get_fontsize()
 
     def _state(self, room: Bbox) -> Any:
-        """All that a fit depends on. Not the resolution, which changes while a vector file's dots are drawn."""
+        """All that a fit depends on."""
         ax = self.ax
+        # A vector file's resolution changes while its dots are drawn, and they must not move then.
+        resolution = ax.figure.dpi if isinstance(ax.figure.canvas, FigureCanvasAgg) else None
         texts = [*self._titles(), ax.xaxis.label, ax.yaxis.label]
         texts += [axis.majorTicks[0].label1 for axis in (ax.xaxis, ax.yaxis)]
         return (
@@ -121,7 +124,7 @@ class Frame(Artist):
             [(text.get_fontsize(), text.get_rotation()) for text in texts],
             [text.get_text() for text in texts[:-2]],
             [(*axis.get_view_interval(), axis.major.locator, axis.major.formatter) for axis in (ax.xaxis, ax.yaxis)],
-            (len(ax.get_children()), len(ax.figure.axes), ax.get_legend(), ax.axison),
+            (len(ax.get_children()), len(ax.figure.axes), ax.get_legend(), ax.axison, resolution),
         )
 
     def _fit(self, room: Bbox, renderer: Any) -> None:
@@ -129,6 +132,15 @@ class Frame(Artist):
         self.overhang, self.inner = 0.0, room
         for part in self.parts:
             room = part.reserve(room, renderer)
+        self._has_ticks = True
+        self._settle(room, renderer)
+        if (self._margins.reshape(2, 2).sum(axis=0) > (1 - _LEAST) * self.in_points(room)).any():
+            self._has_ticks = False
+            self._settle(room, renderer)
+        for part in self.parts:
+            part.place(room, renderer)
+
+    def _settle(self, room: Bbox, renderer: Any) -> None:
         # From the second round on margins only grow, or ticks that come and go would never let them settle.
         for round_ in range(_ROUNDS):
             self._move(room)
@@ -143,8 +155,6 @@ class Frame(Artist):
         else:
             self._move(room)
             self._fit_text(room, renderer)
-        for part in self.parts:
-            part.place(room, renderer)
 
     def _move(self, room: Bbox) -> None:
         margins = self._margins.reshape(2, 2) * self.point
@@ -154,7 +164,7 @@ class Frame(Artist):
 
     def _measure(self, renderer: Any) -> Any:
         ax = self.ax
-        others = [each for each in ax.get_default_bbox_extra_artists() if not getattr(each, "is_fitted", False)]
+        others = [each for each in ax.get_default_bbox_extra_artists() if not is_fitted(each)]
         boxes = [ax.get_tightbbox(renderer, bbox_extra_artists=others, for_layout_only=True)]
         for twin in self._twins():
             twin.set_axes_locator(self)
@@ -189,13 +199,19 @@ class Frame(Artist):
         self.centre(ax.yaxis.label, ax.bbox, 1, bottom, ax.bbox.y1 if title.get_text() else room.y1, 2, renderer)
         for label in self._hidden:
             label.set_visible(True)
-        self._hidden = [label for axis in (ax.xaxis, ax.yaxis) for label in crowded_ticks(axis, renderer)]
+        self._hidden = [
+            label
+            for axis in (ax.xaxis, ax.yaxis)
+            for label in (crowded_ticks(axis, renderer) if self._has_ticks else axis.get_ticklabels(which="both"))
+        ]
         for label in self._hidden:
             label.set_visible(False)
 
     def centre(self, text: Text, on: Bbox, along: int, start: float, end: float, n_lines: int, renderer: Any) -> None:
         """Fit a text between two places ``along`` x (0) or y (1), as near to the middle of its axes as they allow."""
         self.write(text, end - start, n_lines)
+        if text.get_text() and (excess := text.get_window_extent(renderer).size[along] / (end - start)) > 1:
+            self.write(text, 0.97 * (end - start) / excess, n_lines)  # coarse pixels widen the letters
         if text.get_text() and text.get_horizontalalignment() == "center":
             half = text.get_window_extent(renderer).size[along] / 2
             middle = min(max(on.p0[along] + on.size[along] / 2, start + half), end - half)
@@ -215,6 +231,10 @@ def mark_fitted(artist: Artist) -> None:
     artist.is_fitted = True  # type: ignore[attr-defined]
 
 
+def is_fitted(artist: Artist) -> bool:
+    return getattr(artist, "is_fitted", False)
+
+
 def crowded_ticks(axis: Axis, renderer: Any) -> list[Text]:
     """The labels that would touch the one before."""
     along, (low, high) = int(axis.axis_name == "y"), sorted(axis.get_view_interval())  # type: ignore[attr-defined]
@@ -223,7 +243,7 @@ def crowded_ticks(axis: Axis, renderer: Any) -> list[Text]:
         last = None
         for label in axis.get_ticklabels(minor):
             if label.get_text() and low - slack <= label.get_position()[along] <= high + slack:
-                gap = (0.03 if along else 0.35) * renderer.points_to_pixels(label.get_fontsize())
+                gap = (0.03 if along or label.get_rotation() == 90 else 0.35) * renderer.points_to_pixels(label.get_fontsize())
                 box = label.get_window_extent(renderer)
                 if last is not None and box.padded(gap).overlaps(last):
                     crowded.append(label)

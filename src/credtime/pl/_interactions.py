@@ -127,7 +127,8 @@ def gene_by_condition(
         family = np.flatnonzero(shown["family"] == shown["family"][at])
         level = (matrix[:, family] == shown["values"][family, 1]) @ np.arange(1, len(family) + 1)
         ends = [(at, 0), *((int(j), 1) for j in family)]
-        shades = _level_colours(adata, [str(shown["labels"][j][end]) for j, end in ends], palette)
+        stored = style.column_colours(adata, str(shown["terms"][at]).partition("[")[0].strip("`"))
+        shades = style.colours([shown["labels"][j][end] for j, end in ends], palette, stored)
         style.scatter(ax, time, values, c=to_rgba_array(shades)[level], alpha=0.45)
         lines = [(j, end, shades[i], time[level == i]) for i, (j, end) in enumerate(ends) if (level == i).any()]
     for j, end, colour, reached in lines:
@@ -243,9 +244,3 @@ def _draw_imputed(ax: Axes, state: Mapping[str, Any], obs: pd.DataFrame, key: st
     ends = [state["shortest"] * 2, state["seen"].max()]
     ax.plot(ends, ends, color=style.GREY, linestyle="--", linewidth=1, label="end of follow-up")
     ax.set(xlabel=f"Censored {style.literal(state['time'])}", ylabel="Imputed time")
-
-
-def _level_colours(adata: AnnData, labels: list[str], palette: style.Palette) -> list[str]:
-    """Each label reads ``column = value``."""
-    values = [label.partition(" = ")[2] or label for label in labels]
-    return style.colours(values, palette, style.column_colours(adata, labels[0].partition(" = ")[0]))

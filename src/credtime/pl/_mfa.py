@@ -56,7 +56,7 @@ def branch_genes(
         genes["branch_score"].median(), color=style.INK, linewidth=1, linestyle=":", label="median gene"
     )
     style.name_ticks(ax, symbols_of(adata.var, top.index))
-    ax.set(ylim=(len(top) - 0.4, -0.6), xlabel="Branch score (variance of the slope between lineages)")
+    ax.set(ylim=(len(top) - 0.4, -0.6), xlabel="Branch score (variance of the slopes)")
     keys = [Patch(color=shades[i], label=style.literal(lineages[i])) for i in np.unique(highest)]
     style.legend(ax, [*keys, typical], "highest on")
     return ax

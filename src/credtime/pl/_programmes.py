@@ -139,6 +139,8 @@ def trend_groups(
             )
         if has_room:
             style.legend(panel, title="group (genes)")
+        else:  # the curves are scaled, so only their shapes matter
+            panel.set_yticks([])
         style.heading(panel, style.literal(name))
     for panel in axes if whole is None else [whole]:
         panel.set(xlabel=style.literal(time_key), ylabel="scaled expression")

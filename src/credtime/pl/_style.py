@@ -24,7 +24,7 @@ from credtime.pl._colours import colour_map as colour_map
 from credtime.pl._colours import colours as colours
 from credtime.pl._colours import column_colours as column_colours
 from credtime.pl._colours import lineage_colours as lineage_colours
-from credtime.pl._frame import frame_of, mark_fitted
+from credtime.pl._frame import frame_of, is_fitted, mark_fitted
 from credtime.pl._keys import LOCATIONS, Key, Scale
 from credtime.pl._labels import WIDEST, Labels, Names
 from credtime.pl._text import LINE, width
@@ -102,14 +102,16 @@ def panels(
     for row, column in (divmod(at, columns) for at in range(count)):
         part = whole.inset_axes((column / columns, 1 - (row + 1) / rows, 1 / columns, 1 / rows))
         mark_fitted(part)
+        part.tick_params(length=2, pad=1.5)
         parts.append(axes(part, **look))
     return whole, parts
 
 
 def heading(ax: Axes, text: str) -> None:
-    """The plot's own title, unless the caller gave one."""
+    """The plot's own title, unless the caller gave one. That of a part of an axes takes less room."""
     if not frame_of(ax).has_title:
-        ax.set_title(text)
+        tight: dict[str, Any] = {"fontsize": "medium", "pad": 2} if is_fitted(ax) else {}
+        ax.set_title(text, **tight)
 
 
 def points(ax: Axes) -> Array:

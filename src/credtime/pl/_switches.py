@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 from credtime.arrays import Array
 from credtime.pl import _style as style
 from credtime.pl._gene_rows import chosen_genes, height, name_rows, rows_that_fit, say_none
+from credtime.pl._text import without_middle
 from credtime.store.features import as_tested
 from credtime.store.gene_tables import read_table
 from credtime.symbols import symbols_of
@@ -57,7 +58,9 @@ def switch_times(
         ax.hlines(rows, table["t0_lower"] + turn, table["t0_upper"] + turn, list(colours))
     ax.scatter(table["t0"], rows, c=colours, s=style.dot_size(ax, len(at)), zorder=3)
     symbols = symbols_of(adata.var, table.index)
-    name_rows(ax, symbols + " · " + table["lineage"].to_numpy(object) if "lineage" in table else symbols)
+    if "lineage" in table:
+        symbols = symbols + " · " + np.array([without_middle(str(name), 16) for name in table["lineage"]], object)
+    name_rows(ax, symbols)
     ax.set(ylim=(len(at) - 0.3, -0.7), xlim=_limits(record), xlabel=_switch_label(record))
     return ax
 

@@ -16,7 +16,7 @@ _HINTING = 1.05  # on a screen, letters are rounded up to whole pixels
 def literal(text: object, most: int = 60) -> str:
     """A user's name as matplotlib will print it: not as mathematics, not hidden from legends, not too long."""
     name = " ".join("".join(c if c.isprintable() else " " for c in str(text)).split())
-    name = _without_middle(name, most)
+    name = without_middle(name, most)
     # A legend drops labels that start with an underscore, so a zero-width space goes first.
     return ("\u200b" if name.startswith("_") else "") + name.replace("$", r"\$")
 
@@ -39,7 +39,7 @@ def shortened(text: str, font: FontProperties, most: float) -> str:
     letters = len(plain)
     while letters > 1 and (found := width(short, font)) > most:
         letters = max(min(letters - 1, int(letters * most / found) + 1), 1)
-        short = _without_middle(plain, letters).replace("$", r"\$")
+        short = without_middle(plain, letters).replace("$", r"\$")
     return short
 
 
@@ -61,7 +61,7 @@ def wrapped(text: str, font: FontProperties, most: float, n_lines: int) -> str:
     return "\n".join(shortened(line, font, most) for line in lines)
 
 
-def _without_middle(text: str, most: int) -> str:
+def without_middle(text: str, most: int) -> str:
     if len(text) <= most:
         return text
     tail = most * 2 // 5

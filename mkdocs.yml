@@ -22,6 +22,7 @@ nav:
       - direction.md
       - stability.md
       - genes.md
+      - plots.md
       - report.md
       - scale.md
       - migrating.md

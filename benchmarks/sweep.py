@@ -122,6 +122,7 @@ def plots(a: AnnData) -> Calls:
     gene = markers(a)[0]
     needs: dict[str, dict[str, Any]] = {
         "gene": {"name": gene},
+        "stream": {"color": "donor"},
         "gene_by_condition": {"gene": gene, "key": "pheno"},
         "consistency": {"time_key": "line"},
         **{name: {"key": "ouija"} for name in ("trace", "markers")},

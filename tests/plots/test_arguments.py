@@ -14,6 +14,7 @@ from scipy.spatial import KDTree
 
 import credtime as ct
 from credtime.store.plane import curve_through
+
 from .boxes import drawn_texts
 
 

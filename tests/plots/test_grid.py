@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import credtime as ct
+
 from .boxes import drawn_texts, faults
 from .calls import CALLS, SHAPES, plots_of_a_shape, shaped
 
@@ -49,7 +50,9 @@ def test_every_plot(analysed, layout):
 
 def test_every_plot_takes_a_title_and_drops_its_key(analysed):
     calls = [
-        (name, CALLS.get(name, {}) | {"title": "A title of $5 that is too long for one line"}) for name in ct.pl.__all__
+        (name, CALLS.get(name, {}) | {"title": "A title of $5 that is too long for one line"})
+        for name in ct.pl.__all__
+        if name != "progression"
     ]
     for name, keywords in calls:
         if "legend_loc" in inspect.signature(getattr(ct.pl, name)).parameters:

@@ -72,11 +72,15 @@ def circular_projection(
     colour_cells(ax, points, values, scale, palette, alpha=0.8)
     turn = np.linspace(0, 2 * np.pi, 200)
     ax.plot(np.cos(turn), np.sin(turn), color=style.GREY, linewidth=style.line(0.5), zorder=0.5)
-    for name, corner in zip(names, corners, strict=True):
-        ax.plot(*np.outer(corner, [0, 1]), color=style.PALE, linewidth=style.line(0.4), zorder=0.5)
-        style.label(ax, style.literal(name), corner, corner, widest=1.2 * _WIDEST_NAME if abs(corner[0]) > 0.1 else 0.6)
-    beside = [style.literal(name) for name, corner in zip(names, corners, strict=True) if abs(corner[0]) > 0.1]
-    reach = 1.1 / (1 - 2 * min(max(style.share_of_width(ax, name) for name in ["", *beside]), _WIDEST_NAME))
+    beside = [""]
+    for name, (x, y) in zip(map(style.literal, names), corners, strict=True):
+        ax.plot([0, x], [0, y], color=style.PALE, linewidth=style.line(0.4), zorder=0.5)
+        if abs(y) < (0.45 if len(names) <= 6 else 0.95):
+            beside.append(name)
+            style.label(ax, name, (x, y), (x, y), widest=1.2 * _WIDEST_NAME)
+        else:
+            style.label(ax, name, (x, y), (x, np.sign(y)))
+    reach = 1.1 / (1 - 2 * min(max(style.share_of_width(ax, name) for name in beside), _WIDEST_NAME))
     ax.set(xticks=[], yticks=[], xlim=(-reach, reach), ylim=(-1.3, 1.3), aspect="equal")
     ax.set_axis_off()
     say_outside(ax, adata, key)

@@ -8,7 +8,6 @@ import matplotlib as mpl
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from cycler import Cycler
 from matplotlib.colors import Colormap, ListedColormap, is_color_like, to_hex
 
 from credtime.errors import InputError
@@ -16,7 +15,7 @@ from credtime.labels import OUTSIDE, UNDECIDED
 from credtime.store.palette import PALETTE
 from credtime.store.slots import fit_key, own_chances
 
-Palette: TypeAlias = str | Sequence[Any] | Mapping[Any, Any] | Colormap | Cycler | None
+Palette: TypeAlias = str | Sequence[Any] | Mapping[Any, Any] | Colormap | None
 
 # Past the house's ten, the darkest and then the lighter shades of matplotlib's tab20b.
 _MORE = [to_hex(mpl.colormaps["tab20b"](4 * hue + shade)) for shade in (3, 0, 2, 1) for hue in (4, 2, 1, 3, 0)]
@@ -78,7 +77,7 @@ def colour_map(palette: Palette, usual: str | None = None) -> Any:
 
 
 def _listed(palette: Any, count: int) -> list[Any]:
-    if isinstance(palette, Cycler):
+    if hasattr(palette, "by_key"):  # a cycler
         return list(palette.by_key()["color"])
     if isinstance(palette, Colormap) or (isinstance(palette, str) and palette in mpl.colormaps):
         shades = mpl.colormaps.get_cmap(palette)

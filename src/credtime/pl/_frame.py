@@ -199,11 +199,12 @@ class Frame(Artist):
         self.centre(ax.yaxis.label, ax.bbox, 1, bottom, ax.bbox.y1 if title.get_text() else room.y1, 2, renderer)
         for label in self._hidden:
             label.set_visible(True)
-        self._hidden = [
-            label
-            for axis in (ax.xaxis, ax.yaxis)
-            for label in (crowded_ticks(axis, renderer) if self._has_ticks else axis.get_ticklabels(which="both"))
-        ]
+        taken = [text.get_window_extent(renderer) for text in (title, left, right) if text.get_text()]
+        self._hidden = []
+        for axis in (ax.xaxis, ax.yaxis):
+            self._hidden += (
+                crowded_ticks(axis, renderer, taken) if self._has_ticks else axis.get_ticklabels(which="both")
+            )
         for label in self._hidden:
             label.set_visible(False)
 
@@ -235,18 +236,25 @@ def is_fitted(artist: Artist) -> bool:
     return getattr(artist, "is_fitted", False)
 
 
-def crowded_ticks(axis: Axis, renderer: Any) -> list[Text]:
-    """The labels that would touch the one before."""
+def crowded_ticks(axis: Axis, renderer: Any, taken: list[Bbox]) -> list[Text]:
+    """The labels that would touch the one before or, at an end of the y axis, a box that is ``taken``.
+
+    The boxes of the x axis' labels are added to ``taken``.
+    """
     along, (low, high) = int(axis.axis_name == "y"), sorted(axis.get_view_interval())  # type: ignore[attr-defined]
     slack, crowded = 1e-9 * (high - low), []
     for minor in (False, True):
         last = None
         for label in axis.get_ticklabels(minor):
             if label.get_text() and low - slack <= label.get_position()[along] <= high + slack:
-                gap = (0.03 if along or label.get_rotation() == 90 else 0.35) * renderer.points_to_pixels(label.get_fontsize())
+                gap = (0.03 if along or label.get_rotation() == 90 else 0.35) * renderer.points_to_pixels(
+                    label.get_fontsize()
+                )
                 box = label.get_window_extent(renderer)
-                if last is not None and box.padded(gap).overlaps(last):
+                if (last is not None and box.padded(gap).overlaps(last)) or (along and box.count_overlaps(taken)):
                     crowded.append(label)
                 else:
                     last = box
+                    if not along:
+                        taken.append(box)
     return crowded

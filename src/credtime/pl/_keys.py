@@ -168,5 +168,5 @@ class Scale(Part):
         self.ax.apply_aspect(self._box)
         self.frame.write(self.ax.yaxis.label, label_height, 2)
         self.ax.tick_params(labelright=True)
-        for label in crowded_ticks(self.ax.yaxis, renderer):
+        for label in crowded_ticks(self.ax.yaxis, renderer, []):
             label.set_visible(False)

@@ -15,6 +15,7 @@ from credtime.pl._text import LINE, resized, shortened, width
 from credtime.store.palette import GREY
 
 WIDEST = 0.42  # of the room, for a name
+_TALLEST = 0.32  # the same for one that stands upright
 _GAP = 0.5  # between a point and its label, as a share of the font's size
 _STEP = 1.5  # points between the places that are tried
 
@@ -130,8 +131,8 @@ class Names(Part):
             widest = max(width(name, font) for name in self.names)
             font = resized(font, font.get_size_in_points() * 0.85 * pitch / max(widest, 1))
             most = pitch - 0.5 * font.get_size_in_points()
-            if max(width(name, font) for name in self.names) > most and most < 0.25 * room.height / point:
-                most, rotation = 0.25 * room.height / point, 90
+            if max(width(name, font) for name in self.names) > most and most < _TALLEST * room.height / point:
+                most, rotation = _TALLEST * room.height / point, 90
         self._write([shortened(name, font, most) for name in self.names], fontsize=font.get_size(), rotation=rotation)
 
     def _write(self, names: Sequence[str], **look: Any) -> None:

@@ -115,7 +115,7 @@ def _smoothed(grid: Array, time: Array, weight: Array, which: Array, amount: Arr
     sums = np.bincount(nearest * n_sums + which, weight * amount, _BINS * n_sums).reshape(_BINS, n_sums)
     sums = np.column_stack([np.bincount(nearest, weight, _BINS), sums])
     # Few cells would give a string of beads.
-    sd = _SMOOTHING * span * max((1000 / max(np.count_nonzero(weight), 1)) ** 0.3, 1)
+    sd = _SMOOTHING * span * max((1000 / max(int((weight > 0).sum()), 1)) ** 0.3, 1)
     return np.asarray(gaussian_filter1d(sums, min(sd / step, _BINS), axis=0) / step)
 
 

@@ -23,7 +23,7 @@ def _tissues_as_a_batch(seed: int) -> AnnData:
 
 
 def _unnamed_batches(seed: int) -> AnnData:
-    case = make({"batch": 1.0}, n_cells=1000, n_genes=500, rng=seed)
+    case = make({"batch": 1.0}, lineages=2, n_cells=1000, n_genes=500, rng=seed)
     case.adata.obs, case.adata.uns["root"] = case.adata.obs[[]].assign(foreign=False), case.root
     return case.adata
 

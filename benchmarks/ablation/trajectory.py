@@ -47,12 +47,6 @@ _FIT = [
     _rule("clock: but not a line that snakes", Set("guide._SNAKES", 2.0)),
     _rule("fates: young cells lean", Set("fates._LEAN", 0.0)),
     _rule("fates: cells far from the start are bound", Set("fates._BOUND_BEYOND", (1e6, 2e6))),
-    _rule(
-        "line: a faint one gets a second start",
-        Set("line_start._FAINT", -1e9),
-        on=f"{_CORPUS}|gauntlet/line",
-    ),
-    _rule("line: each fold leaves out some cells", Set("line_start._CELL_FOLDS", 10**6)),
 ]
 _CYCLE = [
     _of_cycle("a cycle beside the process is set aside", Returns("find_cycle", "None")),

@@ -8,23 +8,17 @@ import numpy as np
 
 from credtime.arrays import Array
 from credtime.engine.contract import Hints
-from credtime.engine.curve import spline_basis
 from credtime.engine.graph import Graph
 from credtime.errors import InputError
-from credtime.models.trajectory.breadth import Breadth
 from credtime.models.trajectory.capture import cloud_of
 from credtime.models.trajectory.line import Line, fit_line
 from credtime.models.trajectory.states import Cloud
 from credtime.numerics.circle import on_circle, phase
 from credtime.numerics.ranks import ranks
 from credtime.prepare.cells import Cells
-from credtime.runtime.blocks import dense
 
 _MOST_COORDINATES = 15
 LINE_CELLS = 3000
-_FAINT = 0.6  # nats a cell by which a curve beats a Gaussian cloud
-_SMALL_PANEL = 40
-_CELL_FOLDS = 10
 _PLANES_AMONG = 5
 _RING_CELLS = 1000
 
@@ -47,22 +41,9 @@ def find_line(
     few = cells.some(n_cells, hints.named)
     cloud, hints, graph = everyone.take(few), hints.take(few), weighted_graph(cells.points[few])
     pull = np.zeros(len(few)) if closed else _pull_to_root(graph, root_cells(hints))
-    # Each fold also leaves out some cells, so that the spread of the folds includes the curve's own uncertainty.
-    kept = np.flatnonzero((np.arange(len(few)) - (cells.fold or 0)) % _CELL_FOLDS)
-
-    def line_from(start: Array) -> tuple[Line, float]:
-        line, gain = fit_line(cloud.take(kept), start[kept], pull[kept], closed=closed, monotone=monotone)
-        return line.timed_by(everyone.points[cells.is_drawn]), gain
-
-    line, gain = line_from(_first_phases(cloud, hints) if closed else _first_times(graph, hints))
-    has_genes = len(cells.genes) > _SMALL_PANEL and not cells.embedded.size
-    if gain < _FAINT and not closed and hints.capture is None and has_genes:
-        breadth = Breadth.of(cells.points[few], dense(cells.matrix[few]))
-        score = breadth.broadest()
-        rival, gain = line_from(ranks(score if score[hints.root].mean() < 0 else -score))
-        if gain < _FAINT:
-            line = max(line, rival, key=lambda each: _breadth_along(breadth, each.time_of(cloud.points)))
-    return line, size
+    start = _first_phases(cloud, hints) if closed else _first_times(graph, hints)
+    line, _ = fit_line(cloud, start, pull, closed=closed, monotone=monotone)
+    return line.timed_by(everyone.points[cells.is_drawn]), size
 
 
 def line_through(points: Array, graph: Graph, root: Array, start: Array) -> Array:
@@ -116,9 +97,3 @@ def _first_phases(cloud: Cloud, hints: Hints) -> Array:
     angles = [ranks(np.arctan2(a, b)) for a, b in combinations(unit.T, 2)]
     few = np.arange(min(len(unit), _RING_CELLS))
     return max(angles, key=lambda angle: fit_line(cloud.take(few), angle[few], closed=True, stiff=True)[1])
-
-
-def _breadth_along(breadth: Breadth, time: Array) -> float:
-    """The genes' mean multiple correlation with a cubic in this order."""
-    basis = np.linalg.qr(spline_basis(ranks(time), 4))[0]
-    return float(np.linalg.norm(breadth.correlation @ (breadth.unit.T @ basis), axis=1).mean() / np.sqrt(len(time)))

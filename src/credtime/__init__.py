@@ -4,7 +4,7 @@ import lazy_loader
 
 from credtime.runtime import numba_cache
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 numba_cache.writable_folder()
 

@@ -239,8 +239,8 @@ RULES = [
     returns(
         "samples: genes share the variance of donors",
         SAMPLES,
-        "core.samples._shared_scale",
-        "squares / df + 1e-30, np.full(len(squares), df)",
+        "core.samples._shared_covariance",
+        "in_terms.sum(axis=1) * (squares / in_squares.sum(axis=1) + 1e-30)[:, None, None], np.full(len(squares), df)",
     ),
     edit(
         "samples: the cells' own residuals",

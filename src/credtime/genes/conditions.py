@@ -10,7 +10,7 @@ from credtime.arrays import Array
 from credtime.engine.curve import spline_basis
 from credtime.genes.core.bins import few_shapes
 from credtime.genes.core.columns import NO_SHARED_TIME, TESTED, TOO_FEW_DONORS, Columns, only_tested
-from credtime.genes.core.families import Moments
+from credtime.genes.core.families import Moments, Precision
 from credtime.genes.core.null import LEVEL
 from credtime.genes.core.pseudobulk import Pools, Pseudobulk, on_each_lineage
 from credtime.genes.core.regression import Residuals, regress
@@ -43,6 +43,8 @@ class Departures:
         fit = regress(bulk, design)
         family = bulk.family
         shared = fit.coefficients[:, : curve.shape[1]] @ curve.T
+        # At the level of all cells, since the reference may have no counts of a gene at all.
+        shared += _shifts(Pools(bulk, np.ones((len(bulk.bins), 1))), shared, fit.spread, exactly=True)
         sample = renumbered(bulk.bins.sample)
         expected = family.moments(shared, fit.spread, bulk.precision)
         pools = Pools(bulk, indicator(sample), expected.slope / expected.variance)
@@ -57,7 +59,7 @@ class Departures:
         family = self.bulk.family
         pools = Pools(bulk, indicator(renumbered(bulk.bins.sample)), self.weight[:, rows])
         shifted = self.shifted[:, rows]
-        value = _shifts(pools, shifted, self.spread) + pools.average(shifted - self.shared[:, rows])
+        value = _shifts(pools, self.shared[:, rows], self.spread)
         expected = [family.moments(x, self.spread, bulk.precision).mean for x in (shifted, self.shared[:, rows])]
         own, common = (_pooled_moments(pools, mean, self.spread) for mean in expected)
         # A sample that has a few counts by chance would otherwise seem the more precise for it.
@@ -210,13 +212,14 @@ def _pooled_moments(pools: Pools, expected: Array, spread: Array) -> Moments:
     return family.moments(family.link(pools.average(expected), spread, pools.precision), spread, pools.precision)
 
 
-def _shifts(pools: Pools, predictor: Array, spread: Array) -> Array:
+def _shifts(pools: Pools, predictor: Array, spread: Array, exactly: bool = False) -> Array:
     """How far each pool's mean is from what ``predictor`` expects, on the scale of the predictor."""
     bulk = pools.bulk
     family = pools.bulk.family
     seen = pools.average(bulk.mean)
     expected = pools.average(family.moments(predictor, spread, bulk.precision).mean)
-    return family.link(seen, spread, pools.precision) - family.link(expected, spread, pools.precision)
+    precision = Precision(*(x / 1e6 for x in pools.precision)) if exactly else pools.precision
+    return family.link(seen, spread, precision) - family.link(expected, spread, precision)
 
 
 def on_shared_times(times: Times, condition: Array) -> Times:

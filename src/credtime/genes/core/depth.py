@@ -19,6 +19,7 @@ from credtime.genes.core.families import FAMILIES
 from credtime.genes.core.nuisance import Nuisance
 from credtime.genes.core.passes import Genes, Slots, slot_sums
 from credtime.genes.core.pseudobulk import Pseudobulk, Values, for_each_gene
+from credtime.genes.core.samples import CELLS_FOR_A_DONOR
 from credtime.genes.core.times import Times
 from credtime.numerics.groups import members
 from credtime.numerics.trimmed import trimmed_fit
@@ -61,7 +62,9 @@ def steady_size(counts: Blocks, size: Array, times: Times, nuisance: Nuisance, c
         return size
     _, bins = cut(few, 0, most, nuisance.fewest_cells, condition[used])
     mean, profile = found["mean"][common], found["profile"][common]
-    trend = trimmed_fit(mean, profile)[0][0] / np.sqrt(bins.n_cells)
+    # A mean of a few cells is skewed, and genes that were chosen for agreeing there would all be low.
+    say = np.sqrt(bins.n_cells / (bins.n_cells + CELLS_FOR_A_DONOR * condition.any()))
+    trend = trimmed_fit(mean, profile * say)[0][0] / np.sqrt(bins.n_cells) / say
 
     factor = np.ones(len(size))
     by_group = members(times.group[:, 0], len(times.on_lineage))

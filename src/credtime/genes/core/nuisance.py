@@ -170,7 +170,7 @@ def _prior_variance(moments: NuisanceMoments, slope: Array, score: Array, noise:
     apart_from_known = np.vstack([np.eye(count), -np.linalg.pinv(shared[count:, count:]) @ shared[count:, :count]])
     strength, directions = np.linalg.eigh(apart_from_known.T @ shared @ apart_from_known)
     directions = apart_from_known @ directions[:, strength > 1e-7 * moments.weight.sum()]  # that vary within bins
-    by_bin = np.einsum("ij,bij->bj", directions, moments.scatter @ directions)
+    by_bin = np.maximum(np.einsum("ij,bij->bj", directions, moments.scatter @ directions), 0)  # despite rounding
     total = noise @ by_bin + _VARIANCES[:, None, None] * unit[:, None] * (slope @ by_bin) ** 2 + 1e-60
     log_likelihood = -0.5 * (np.log(total) + (score @ directions) ** 2 / total).sum(axis=2).T
     # Where genes tell little, the mean of the variance would be that of the few with the largest.

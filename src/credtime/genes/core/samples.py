@@ -96,12 +96,20 @@ def regress_samples(
     inverse = np.ascontiguousarray(stacks.inverse(weighted @ columns.mT))
     influence = inverse @ weighted
     coefficients = influence @ outcome[..., None]
+    own = influence[:, :count]
     if noise.by_donor:
         squares = (weight * (outcome - (coefficients.mT @ columns)[:, 0]) ** 2).sum(axis=1)
-        scale, degrees = _shared_scale(squares, df, weight, estimates.variance, noise)
-        covariance = inverse[:, :count, :count] * scale[:, None, None]
+        # Samples differ in size, so each part of the variance reaches the residuals and the terms in its own measure.
+        parts = estimates.variance, np.broadcast_to(noise.unit[:, None] ** 2, weight.shape)
+        left = weight * (1 - (influence * columns).sum(axis=1) - _share_of_block(block, weight))
+        seen = (
+            np.minimum(estimates.variance, 2 * estimates.observed),
+            parts[1],
+        )  # a sample with no counts cannot scatter
+        in_squares = np.column_stack([(left * part).sum(axis=1) / df for part in seen])
+        in_terms = np.stack([(own * part[:, None]) @ own.mT for part in parts], axis=1)
+        covariance, degrees = _shared_covariance(squares, df, in_squares, in_terms, noise)
     else:
-        own = influence[:, :count]
         degrees = np.full(n_genes, noise.df)
         moved = own @ estimates.nuisance
         covariance = (own * np.maximum(estimates.observed, estimates.variance)[:, None]) @ own.mT
@@ -130,6 +138,10 @@ def _within(block: Array | None, weight: Array, values: Array) -> Array:
     return values - ((weight * values) @ member / (weight @ member))[:, block]
 
 
+def _share_of_block(block: Array | None, weight: Array) -> Array | float:
+    return 0.0 if block is None else weight / (weight @ indicator(block))[:, block]
+
+
 def _usable_columns(
     block: Array | None, tested: Array, required: Array, known: Array, by_donor: bool
 ) -> tuple[Array, list[int], int]:
@@ -149,14 +161,21 @@ def _usable_columns(
     return both[:, kept], terms, n_blocks
 
 
-def _shared_scale(squares: Array, df: int, weight: Array, variance: Array, noise: Noise) -> tuple[Array, Array]:
-    """What to multiply one over the weights by, and the degrees of freedom of a t distribution that allows for it."""
-    of_cells = (weight * variance).mean(axis=1)
-    between = weight.mean(axis=1) * noise.unit**2
-    scales = np.outer(of_cells, _OF_CELLS) + np.outer(between, BETWEEN_DONORS)
-    log_likelihood = -(df * np.log(scales) + squares[:, None] / scales) / 2
+def _shared_covariance(
+    squares: Array, df: int, in_squares: Array, in_terms: Array, noise: Noise
+) -> tuple[Array, Array]:
+    """The terms' covariance, and the degrees of freedom of a t distribution that allows for its error.
+
+    The second axis of ``in_squares`` and ``in_terms`` is for the variance of cells, and for that between donors.
+    """
+    candidates = np.array([_OF_CELLS, BETWEEN_DONORS])
+    expected = np.maximum(in_squares @ candidates, 1e-30)
+    log_likelihood = -(df * np.log(expected) + squares[:, None] / expected) / 2
     posterior = posterior_over_grid(log_likelihood, np.ones(len(_OF_CELLS)))
+    scales = np.einsum("gpii->gp", in_terms) @ candidates
     logs = np.log(scales)
     doubt = (posterior * (logs - (posterior * logs).sum(axis=1, keepdims=True)) ** 2).sum(axis=1)
     degrees = np.clip(2 / np.maximum(doubt, 1e-9) + 1, df, max(noise.df, df))
-    return 1 / (posterior / scales).sum(axis=1), degrees
+    by_precision = posterior / scales
+    parts = by_precision @ candidates.T / by_precision.sum(axis=1, keepdims=True)
+    return np.einsum("gp,gpij->gij", parts, in_terms), degrees

@@ -9,6 +9,7 @@ import pandas as pd
 
 from credtime.arrays import Array
 from credtime.errors import InputError
+from credtime.genes.core.null import LEVEL
 from credtime.prepare.formula.design import column, columns_read
 from credtime.report._colours import colours_of
 from credtime.report._results import Results
@@ -34,10 +35,11 @@ def column_of_term(term: str, columns: Sequence[str]) -> str | None:
 
 
 def condition_splits(results: Results, key: str, table: pd.DataFrame) -> pd.Series:
-    """For each row of a test of conditions, the label of the split that shows its term on its lineage."""
+    """For each row of a test of conditions, the label of the split that shows its term, where it differs."""
     columns = compared_columns(results, key)
     rows = table.reindex(columns=["term", "lineage"]).astype(str)
-    pairs = list(zip(rows["term"], rows["lineage"], strict=True))
+    routes = rows["lineage"].where(table["qval"] < LEVEL, "")  # a level is compared over all of them
+    pairs = list(zip(rows["term"], routes, strict=True))
     labels = {}
     for term, route in set(pairs):
         name = column_of_term(term, columns)

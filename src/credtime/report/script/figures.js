@@ -78,7 +78,8 @@ async function heatmap({ genes: positions, byPeak }, splits, width) {
     dragmode: false,
   };
   const traces = panels.map((group, i) => {
-    const { time } = rows.find(({ courses }) => courses[group]).courses[group];
+    const grids = rows.flatMap(({ courses }) => (courses[group] ? [courses[group].time] : []));
+    const [time] = grids.toSorted((a, b) => b.at(-1) - a.at(-1));
     const axis = i ? i + 1 : "";
     const domain = [i / panels.length, (i + 0.95) / panels.length];
     layout[`xaxis${axis}`] = {

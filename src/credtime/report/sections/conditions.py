@@ -41,7 +41,8 @@ def condition_test(results: Results, key: str) -> Section:
     best, figures = np.flatnonzero(differs | shifted)[:MOST_ROWS], []
     if len(best):
         figure = heat_map(results, "The leading genes", order[best], by_peak=False)
-        where = " Each is on the lineage where it differs most." if results.routes and "lineage" in table else ""
+        on_lineages = results.routes and "lineage" in table and differs.any()
+        where = " A course that differs is shown on the lineage where it differs most." if on_lineages else ""
         figures.append(replace(figure, caption=figure.caption + where, width="usual"))
     if len(best) and "effect_lower" in table:
         figures.append(_differences(results, key, table.iloc[best], order[best]))

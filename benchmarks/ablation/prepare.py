@@ -96,8 +96,8 @@ RULES = [
         "real",
         True,
     ),
-    Rule("components: a deep Krylov span", [Edit("numerics.pca.leading_axes", "1.5", "1")], "real", True),
-    value("components: ten beyond the noise", CORPUS, "gene_maps._MOST_COMPONENTS", 30),
+    Rule("components: a deep Krylov span", [Edit("numerics.pca._Krylov.grow", "2 * n_signals", "0")], "real", True),
+    value("components: ten beyond the noise", CORPUS, "gene_maps.MOST_COMPONENTS", 30),
     returns("sequencing: the effect on counts", DEPTH, "nuisance.depth.depth_effect", "np.zeros((2, logged.shape[1]))"),
     returns(
         "sequencing: the effect on other values",

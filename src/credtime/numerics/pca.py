@@ -1,6 +1,5 @@
 """Principal components for every gene fold, from one Gram matrix."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -15,7 +14,7 @@ from credtime.runtime.machine import in_parallel
 _EXACT_UP_TO = 300
 CLEAR_SCORE = 4  # standard errors, which chance does not reach
 _BLOCK = 16  # directions that are multiplied at once
-_SIZES = (40, 110)  # the second is tried only if the first holds little noise
+MOST_COMPONENTS = 100
 CLEAR_OF_NOISE = 1.1  # times the most that noise gives, from which a component counts
 
 
@@ -29,17 +28,20 @@ class Spectrum:
 
     @classmethod
     def of(cls, covariance: Array, n_cells: int, seed: int) -> "Spectrum":
-        for size in _SIZES:
-            axes = leading_axes(covariance, min(size, max(n_cells // 4, 2)), seed).astype(np.float32)
-            variance = np.einsum("ij,ij->j", covariance @ axes, axes)
-            count = 0
+        """The search goes as deep as the components that it finds require."""
+        krylov = _Krylov(lambda block: block @ covariance, len(covariance), seed)
+        most = min(MOST_COMPONENTS, max(n_cells // 4, 2))
+        count = 0
+        while krylov.grow(count + _BLOCK, count):
+            variance, axes = _descending(*krylov.axes(most))
             for _ in range(6):  # the genes' own noise is what the components above it leave
                 left = np.diag(covariance) - np.square(axes[:, :count]) @ variance[:count]
                 noise = noise_edge(left / (1 - count / n_cells) / (1 - count / len(left)), n_cells)
+                before = count
                 count = min(int((variance > CLEAR_OF_NOISE * noise).sum()), len(left) // 2)
-            if count < size - 5:
-                break
-        return cls(axes[:, :count], variance[:count], noise)
+                if count == before:
+                    break
+        return cls(axes[:, :count].astype(np.float32), variance[:count].astype(np.float32), noise)
 
 
 def noise_edge(variance: Array, n_cells: int) -> float:
@@ -66,20 +68,26 @@ def gram_matrix(values: Array) -> Array:
     return sum(in_parallel(lambda part: part.T @ part, halves), start=np.zeros((), values.dtype))
 
 
-def fold_loadings(gram: Array, kept: list[Array], size: int, seed: int, avoid: Array | None = None) -> list[Array]:
+def fold_loadings(
+    gram: Array, kept: list[Array], size: int, seed: int, avoid: Array | None = None, n_signals: int = _BLOCK
+) -> list[Array]:
     """For each mask of genes, genes × at most ``size`` leading eigenvectors. The other genes' rows are zero.
 
-    They are at right angles to the columns of ``avoid``.
+    They are at right angles to the columns of ``avoid``. Any after the first ``n_signals`` are noise, and so rough.
     """
-    return list(in_parallel(partial(_without, gram, gram[:, :0] if avoid is None else avoid, size, seed), kept))
+    avoid = gram[:, :0] if avoid is None else avoid
+    return list(in_parallel(partial(_without, gram, avoid, size, seed, n_signals), kept))
 
 
-def leading_axes(gram: Array, size: int, seed: int = 0) -> Array:
+def leading_axes(gram: Array, size: int, seed: int = 0, n_signals: int = _BLOCK) -> Array:
     """The top eigenvectors, less any without variance. Each one's largest entry is positive."""
-    # In a shallower span the last axes follow the random start, and so do the ends that are found along them.
-    values, vectors = krylov_axes(lambda block: block @ gram, len(gram), size, seed, depth=1.5)
-    vectors = vectors[:, values > 1e-6 * max(values[-1], 0)][:, ::-1]
-    return vectors * np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(vectors.shape[1])])
+    return _descending(*krylov_axes(lambda block: block @ gram, len(gram), size, seed, n_signals))[1]
+
+
+def _descending(values: Array, vectors: Array) -> tuple[Array, Array]:
+    kept = np.flatnonzero(values > 1e-6 * max(values[-1], 0))[::-1]
+    vectors = vectors[:, kept]
+    return values[kept], vectors * np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(len(kept))])
 
 
 def principal_scores(points: Array, size: int) -> Array:
@@ -89,32 +97,59 @@ def principal_scores(points: Array, size: int) -> Array:
 
 
 def krylov_axes(
-    times_gram: Callable[[Array], Array], n_rows: int, size: int, seed: int, depth: float = 1
+    times_gram: Callable[[Array], Array], n_rows: int, size: int, seed: int, n_signals: int = _BLOCK
 ) -> tuple[Array, Array]:
-    """The top eigenvalues, rising, and their vectors, in the span of a random block times the matrix's powers."""
-    if n_rows <= _EXACT_UP_TO:
-        values, vectors = np.linalg.eigh(times_gram(np.eye(n_rows, dtype=np.float32)).astype(np.float64))
-        return values[-size:], vectors[:, -size:]
-    block = np.random.default_rng(seed).standard_normal((_BLOCK, n_rows), np.float32)
-    span = image = block[:0]
-    for _ in range(min(int(depth * (5 + math.ceil(size / 10))), n_rows // _BLOCK - 1)):
+    """The top eigenvalues, rising, and their vectors. Those after the first ``n_signals`` are rough."""
+    krylov = _Krylov(times_gram, n_rows, seed)
+    krylov.grow(size, min(size, n_signals))
+    return krylov.axes(size)
+
+
+class _Krylov:
+    """The span of a random block times a symmetric matrix's powers. That of a small matrix is the whole space."""
+
+    def __init__(self, times_gram: Callable[[Array], Array], n_rows: int, seed: int) -> None:
+        self.times_gram = times_gram
+        self.block = np.random.default_rng(seed).standard_normal((_BLOCK, n_rows), np.float32)
+        self.span = self.image = self.block[:0]
+        self.n_blocks = 0
+
+    def grow(self, size: int, n_signals: int) -> bool:
+        """Make room for ``size`` axes, and for the first ``n_signals`` to converge. Returns whether any was needed."""
+        n_rows = self.block.shape[1]
+        before = self.n_blocks
+        if n_rows <= _EXACT_UP_TO:
+            if not before:
+                self.span = np.eye(n_rows, dtype=np.float32)
+                self.image = self.times_gram(self.span)
+            self.n_blocks = 1
+        else:
+            while self.n_blocks < min(4 + (size + 2 * n_signals) / _BLOCK, n_rows // _BLOCK - 1):
+                self._add_block()
+        return self.n_blocks > before
+
+    def axes(self, size: int) -> tuple[Array, Array]:
+        values, rotation = np.linalg.eigh((self.span @ self.image.T).astype(np.float64))
+        return values[-size:], self.span.T @ rotation[:, -size:]
+
+    def _add_block(self) -> None:
+        block = self.block
         for _ in range(2):  # the second time removes what rounding left
-            block = block - block @ span.T @ span
+            block = block - block @ self.span.T @ self.span
             block = whitening((block @ block.T).astype(np.float64), 1e-6).T.astype(block.dtype) @ block
-        span = np.vstack([span, block])
-        block = times_gram(block)
-        image = np.vstack([image, block])
-    values, rotation = np.linalg.eigh((span @ image.T).astype(np.float64))
-    return values[-size:], span.T @ rotation[:, -size:]
+        self.block = self.times_gram(block)
+        self.span = np.vstack([self.span, block])
+        self.image = np.vstack([self.image, self.block])
+        self.n_blocks += 1
 
 
-def _without(gram: Array, avoid: Array, size: int, seed: int, kept: Array) -> Array:
+def _without(gram: Array, avoid: Array, size: int, seed: int, n_signals: int, kept: Array) -> Array:
     part = gram[kept].compress(kept, axis=1)
     avoid = orthonormal(avoid[kept])
     if avoid.size:
         half = part @ avoid - avoid @ (avoid.T @ part @ avoid) / 2
         part -= np.hstack([half, avoid]) @ np.hstack([avoid, half]).T
-    axes = leading_axes(part, size, seed)
+    axes = leading_axes(part, size, seed, n_signals)
     loadings = np.zeros((len(gram), axes.shape[1]), np.float32)
     loadings[kept] = axes
     return loadings

@@ -19,7 +19,7 @@ from credtime.prepare.nuisance.batches import Effects
 from credtime.prepare.nuisance.depth import learn_depth
 from credtime.prepare.sampling import SAMPLE_CELLS, by_name
 from credtime.prepare.weighted import compact
-from credtime.runtime.blocks import dense, take_rows
+from credtime.runtime.blocks import csr, dense, nonzeros, take_rows
 
 if TYPE_CHECKING:
     from credtime.prepare.recipe import Measurements
@@ -38,16 +38,17 @@ class Components:
 
 
 def learn_components(
-    sample: Cells, for_pca: Cells, data: "Measurements", names: pd.Index, seed: int, *, asked: bool, closed: bool
+    sample: Cells, for_pca: Cells | None, data: "Measurements", names: pd.Index, seed: int, *, asked: bool, closed: bool
 ) -> Components:
-    """Loadings come from ``for_pca``. All else is judged on the ``sample``.
+    """Loadings come from ``for_pca``, if those are other cells. All else is judged on the ``sample``.
 
     ``names`` are those of the cells' genes, and ``asked`` says that the user chose the design.
     """
     order = by_name(names)
     as_given = compact(sample.values)
     sample = _with_genes_in(order, sample)
-    genes = _gene_maps(_with_genes_in(order, for_pca), data, names[order], seed, asked=asked, closed=closed)
+    for_pca = sample if for_pca is None else _with_genes_in(order, for_pca)
+    genes = _gene_maps(for_pca, data, names[order], seed, asked=asked, closed=closed)
     maps, size = genes.maps, genes.size
     embeddings, batch, notes = _choose_embeddings(maps[0], sample, data)
     given: list[str] = []
@@ -78,7 +79,11 @@ def learn_components(
 def _with_genes_in(order: Array, cells: Cells) -> Cells:
     """In an order that follows from their names, neither random starts nor rounding depend on the user's."""
     values = compact(cells.values)
-    values = values.take(order, axis=1) if isinstance(values, np.ndarray) else values.tocsc()[:, order].tocsr()
+    if isinstance(values, np.ndarray):
+        values = values.take(order, axis=1)
+    else:
+        indptr, indices, data = nonzeros(values)
+        values = csr(indptr, order.argsort().astype(np.int32)[indices], data, len(order)).tocsc().tocsr()
     return replace(cells, values=values, gene_folds=cells.gene_folds[order])
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from credtime.arrays import Array
-from credtime.numerics.pca import fold_loadings
+from credtime.numerics.pca import MOST_COMPONENTS, fold_loadings
 from credtime.prepare.cells import Cells
 from credtime.prepare.coordinates import N_COMPONENTS, LinearMap
 from credtime.prepare.nuisance.batches import Effects, learn_effects
@@ -15,7 +15,6 @@ from credtime.prepare.nuisance.cycle import find_cycle
 from credtime.prepare.nuisance.modules import module_axes
 from credtime.prepare.weighted import Weighted
 
-_MOST_COMPONENTS = 100
 _CROWDED = 1.25  # where the signals crowd this close to the noise, as those of many rare fates do, more lie under it
 _SPARE = 10  # components beyond those above the noise, so that the last ones show its level
 
@@ -66,11 +65,14 @@ def learn_gene_maps(
     if cycle is not None and cycle.rest is not None and not closed:
         kept[cycle.genes], spectrum = False, cycle.rest
     modules = module_axes(weighted, spectrum)
-    size = int(np.clip(len(spectrum.variance) + _SPARE, N_COMPONENTS, _MOST_COMPONENTS))
-    if len(spectrum.variance) > _SPARE and np.median(spectrum.variance) < _CROWDED * spectrum.noise:
-        size = _MOST_COMPONENTS
+    n_signals = len(spectrum.variance)
+    if n_signals > _SPARE and np.median(spectrum.variance) < _CROWDED * spectrum.noise:
+        n_signals = MOST_COMPONENTS
+    size = int(np.clip(n_signals + _SPARE, N_COMPONENTS, MOST_COMPONENTS))
     masks = [kept & (cells.gene_folds != fold) for fold in range(cells.n_folds)]
-    axes = fold_loadings(weighted.covariance, masks, min(size, max(len(weighted) // 4, 2)), seed, modules)
+    n_axes = min(size, max(len(weighted) // 4, 2))
+    # With no component above the noise, a faint process may be in any of them.
+    axes = fold_loadings(weighted.covariance, masks, n_axes, seed, modules, n_signals or n_axes)
     ring = None
     if cycle is not None:
         ring = Ring(list(names[cycle.genes]), cycle.depth, beside=cycle.rest is not None, set_aside=not kept.all())

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,7 +40,7 @@ class Measurements:
     position: Array | None = None  # in new cells, of each of a recipe's genes, or -1
     batches: str = ""  # a formula of the columns that name batches, to adjust for unless the user says otherwise
 
-    @property
+    @cached_property
     def symbols(self) -> pd.Index:
         """The genes as people know them: for messages, for names of lineages, and to recognise well-known genes."""
         return self.gene_names if self.expression is None else gene_symbols(self.expression.var)
@@ -140,7 +140,10 @@ class Recipe:
         notes += nuisance.notes if asked else []
         sample = in_memory.take(row[chosen])
         prepared = Prepared(data, wanted.genes, recipe, cells, sample, used, fold, settings, notes, [])
-        return _with_components(prepared, in_memory.take(row[for_pca]), wanted) if wanted.components else prepared
+        if not wanted.components:
+            return prepared
+        others = None if np.array_equal(for_pca, chosen) else in_memory.take(row[for_pca])
+        return _with_components(prepared, others, wanted)
 
     def apply(self, data: Measurements, seed: int) -> Cells:
         """New cells, treated as those of the fit were. A batch that the fit never saw counts as the average one."""
@@ -204,7 +207,7 @@ class Recipe:
         return values[:, self.columns[key]]
 
 
-def _with_components(prepared: Prepared, for_pca: Cells, wanted: Preparation) -> Prepared:
+def _with_components(prepared: Prepared, for_pca: Cells | None, wanted: Preparation) -> Prepared:
     data = prepared.data
     asked = wanted.adjust is not None
     formula = prepared.settings["adjust"]

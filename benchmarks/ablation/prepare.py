@@ -8,7 +8,7 @@ WIDE = "real/(hsmm|shalek2014_lps_c|packer|paul|weinreb|tian|grun|baccin|pancrea
 DEPTH = "uneven|gauntlet/.*depth|real/(pancreas|paul|packer|tian|joost|grun)|simulated/(splatter|prosstt_tree[235])"
 NO_COUNTS = "uneven/(?!counts)|scaled|real/(hsmm|treutlein|hayashi|schlitzer|shalek2014_lps_d|guo|kouno|olfactory)"
 BATCHES = "batches|asked|gauntlet/[^,]*(batch|days|donors)[^,]*$|real/(tian|paul|packer)"
-CYCLES = "real|gauntlet/.*cycle"
+CYCLES = "cycle/|real|simulated/dyn|gauntlet/.*(cycle|ductal cells: clean|fork: donors)"
 PATHS = "batches|gauntlet/[^,]*(batch|days|cycle)[^,]*$"
 WHOLE = "(phenopath|cgplvm) nuisance/.*batch"
 MODULES = "module/|real|simulated/(splatter|prosstt|tedsim)|batches/(sharp|two|far)|gauntlet/.*(modules|switch)"
@@ -27,6 +27,8 @@ def value(name: str, on: str, target: str, other: object) -> Rule:
 
 
 LEARN = "nuisance.batches.learn_effects"
+FIND_MODULES = "nuisance.modules.find_modules"
+FIND_CYCLE = "nuisance.cycle.find_cycle"
 
 RULES = [
     edit("batches: removed at all", BATCHES, LEARN, "Effects(effect.astype", "Effects(0 * effect.astype"),
@@ -59,21 +61,18 @@ RULES = [
     value(
         "batches: a measurement apart from the state goes whole",
         "asked/(score|growth)",
-        "nuisance.batches._FOLLOWS_STATE",
+        "nuisance.batches.FOLLOWS",
         -9,
     ),
-    value("batches: one that follows the state does not", "asked/(score|growth)", "nuisance.batches._FOLLOWS_STATE", 9),
+    value("batches: one that follows the state does not", "asked/(score|growth)", "nuisance.batches.FOLLOWS", 9),
     returns("modules: set aside at all", MODULES, "nuisance.modules.module_axes", "spectrum.axes[:, :0]"),
-    edit("modules: graded ones beside a plain curve", MODULES, "nuisance.modules.find_modules", "> CURVE", "> 99"),
-    edit("modules: beside clusters, only on or off", MODULES, "nuisance.modules.find_modules", "> CURVE", "> -1"),
-    edit(
-        "modules: none that dwarfs the process",
-        MODULES,
-        "nuisance.modules.find_modules",
-        "2 * variance[dependence > _TIED].sum()",
-        "np.inf",
-    ),
+    edit("modules: a flat curve is the process", MODULES, FIND_MODULES, "if (is_flat & is_bent).any()", "if False"),
+    edit("modules: large graded ones beside a tree", MODULES, FIND_MODULES, "is_switch | is_large", "is_switch"),
+    edit("modules: but not faint ones", MODULES, FIND_MODULES, "variance[process].max() / 2", "0"),
+    edit("modules: none that dwarfs the process", MODULES, FIND_MODULES, "2 * variance[process].sum()", "np.inf"),
     value("modules: never a few cells", MODULES, "nuisance.modules._RARE", 1e9),
+    value("modules: no fate that excludes the others", MODULES, "nuisance.modules._CONFINED", 0),
+    value("modules: no finer turn of a curve", MODULES, "nuisance.modules.FOLLOWS", 9),
     edit("modules: sources may be skewed", MODULES, "nuisance.paths.independent_sources", "/ 10", "* 0"),
     edit(
         "components: genes that vary more than their like",
@@ -96,7 +95,7 @@ RULES = [
         "real",
         True,
     ),
-    Rule("components: a deep Krylov span", [Edit("numerics.pca._Krylov.grow", "2 * n_signals", "0")], "real", True),
+    Rule("components: a deep Krylov span", [Returns("numerics.pca.Spectrum.gap", "2")], "real", True),
     value("components: ten beyond the noise", CORPUS, "gene_maps.MOST_COMPONENTS", 30),
     returns("sequencing: the effect on counts", DEPTH, "nuisance.depth.depth_effect", "np.zeros((2, logged.shape[1]))"),
     returns(
@@ -186,22 +185,25 @@ RULES = [
         "True",
     ),
     edit("values: a floor stands for zero", "values", "values.kinds._ways", "sample.nnz > 0.99", "sample.nnz > 9"),
-    value("values: a lattice needs many genes", "values", "values.kinds._FEWEST_GENES", 0),
-    value("values: a glance rules a guess out", "values", "values.kinds._GLANCE", 1),
-    edit(
-        "values: a lattice needs many multiples", "values", "values.kinds._Trial.misfit", "< _FEWEST_MULTIPLES", "< 1"
-    ),
+    value("values: a lattice needs many genes", "values", "values.kinds.ENOUGH_GENES", 0),
+    edit("values: a lattice needs many multiples", "values", "values.kinds._Trial.misfit", "< MANY", "< 1"),
     returns("sequencing: dropouts show depth", NO_COUNTS, "values.expression.typical_detection", "0.0"),
     value(
         "sequencing: so do skewed residuals", "uneven/resid|depth/resid|shallow/.*resid", "values.expression._SKEWED", 0
     ),
     value("embeddings: a flat map is predicted by neighbours", "embeddings", "embeddings._MAP", 0),
     value("components: more where they crowd the noise", CORPUS, "gene_maps._CROWDED", 0),
-    value("components: a small panel has a fold for each gene", "real/petropoulos", "genes._LEAVE_ONE_OUT_UP_TO", 0),
-    value("modules: only among many cells", "real", "nuisance.modules._FEWEST_CELLS", 0),
+    edit("components: a small panel has a fold for each gene", "real/petro", "genes.assign_folds", "2 * N_FOLDS", "0"),
+    returns("cycle: set aside beside a process", CYCLES, FIND_CYCLE, "None"),
+    value("cycle: the genes of division are tried", CYCLES, "nuisance.cycle.DIVISION", "$^"),
+    value("cycle: a disc is tried", CYCLES, "nuisance.cycle._ROUND", 9),
+    returns("cycle: one can walk round a ring", CYCLES, "nuisance.rings.goes_around", "True"),
+    value("cycle: the other genes ignore its phase", CYCLES, "nuisance.cycle.FOLLOWS", 9),
+    value("cycle: a ring that is the process holds nearly all", CYCLES, "nuisance.cycle._NEARLY_ALL", 0),
+    edit("cycle: there may be a second", CYCLES, FIND_CYCLE, "mean() > 0.5", "mean() >= 0"),
+    edit("cycle: beside a ring, any path will do", CYCLES, FIND_CYCLE, "is_ring and has_path(others)", "False"),
     edit("paths: a flat top is one", PATHS, "nuisance.paths.has_path", "< FLAT_TOPPED", "< 0"),
-    value("paths: a bend is one", PATHS, "nuisance.paths._BENDS", 1),
-    value("paths: a curve bends more", CYCLES, "nuisance.paths._BENDS_MUCH", 0.35),
+    value("paths: a bend is one", f"{PATHS}|{CYCLES}", "nuisance.paths._BENDS", 1),
     edit("paths: a curve shows in the sources", CYCLES, "nuisance.paths.has_curve", "> CURVE", "> 99"),
     edit(
         "whole batches: none too small to matter",

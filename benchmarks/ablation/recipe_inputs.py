@@ -20,6 +20,7 @@ from credtime.numerics.pca import principal_scores
 from credtime.runtime.blocks import dense
 
 _COUNTS = ("pancreas_e15", "semrau2017", "splatter_bifurcating", "dyngen_linear", "prosstt_tree3")
+_CLEAN = ("splatter_linear", "splatter_bifurcating", "prosstt_tree3")
 _TIME_COURSES = ("guo2010", "hayashi2018", "kouno2013", "schlitzer2015_dc", "hsmm2014", "shalek2014_lps_counts")
 
 
@@ -61,6 +62,22 @@ def _days(full: AnnData, rank: np.ndarray, random: np.random.Generator) -> np.nd
 def _module(on_or_off: bool, full: AnnData, rank: np.ndarray, random: np.random.Generator) -> np.ndarray:
     activity = 2.5 * (random.random(len(rank)) < 0.4) if on_or_off else random.gamma(6, 0.35, len(rank))
     return np.outer(activity, (random.random(full.n_vars) < 0.08) * random.uniform(0.5, 1.5, full.n_vars))
+
+
+def _cycle(is_filled: bool, full: AnnData, rank: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """An eighth of the genes each peak at a phase of their own. Cells cycle alike, or more and less strongly."""
+    amplitude = random.gamma(4, 0.3, (len(rank), 1)) if is_filled else 1.2
+    wave = np.cos(2 * np.pi * (random.random((len(rank), 1)) - random.random(full.n_vars)))
+    return amplitude * wave * (random.random(full.n_vars) < 1 / 8)
+
+
+def _two_cycles(full: AnnData, rank: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    return _cycle(False, full, rank, random) + _cycle(False, full, rank, random)
+
+
+def _strong_modules(full: AnnData, rank: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    activity = random.gamma(6, 0.45, (len(rank), 3))
+    return activity @ ((random.random((3, full.n_vars)) < 0.07) * random.uniform(0.5, 1.5, full.n_vars))
 
 
 def _uneven(full: AnnData, rank: np.ndarray, random: np.random.Generator) -> np.ndarray:
@@ -147,6 +164,9 @@ def _nuisance() -> list[Input]:
     plants = {"batches/even": _even, "batches/late": _late, "batches/days": _days, "uneven/counts": _uneven}
     plants |= {"module/on or off": partial(_module, True), "module/graded": partial(_module, False)}
     builds = {f"{kind}, {name}": partial(_planted, name, plant) for kind, plant in plants.items() for name in _COUNTS}
+    plants = {"cycle/ring": partial(_cycle, False), "cycle/disc": partial(_cycle, True), "cycle/two": _two_cycles}
+    plants |= {"module/three strong": _strong_modules}
+    builds |= {f"{kind}, {name}": partial(_planted, name, plant) for kind, plant in plants.items() for name in _CLEAN}
     builds |= {f"batches/times, {name}": partial(_a_batch_for_each_time, name) for name in _TIME_COURSES}
     builds |= {f"batches/two stages, {name}": partial(_two_stages, name) for name in _TIME_COURSES[:4]}
     builds |= {f"batches/far apart, {name}": partial(_far_apart, name) for name in _COUNTS[2:]}

@@ -1,4 +1,4 @@
-"""The rules of `trajectory`: its search, its fit, and the cycles that are found among the genes."""
+"""The rules of `trajectory`: its search and its fit."""
 
 from benchmarks.ablation.frame import Rule, together
 from benchmarks.ablation.switches import Edit, Returns, Set, Switch
@@ -9,11 +9,6 @@ _PACKAGE = "models.trajectory."
 
 def _rule(name: str, *switches: Switch, on: str = _CORPUS) -> Rule:
     return Rule(name, [switch._replace(target=_PACKAGE + switch.target) for switch in switches], on)
-
-
-def _of_cycle(name: str, switch: Switch) -> Rule:
-    switches = [switch._replace(target=f"prepare.nuisance.cycle.{switch.target}")]
-    return Rule(f"cycle: {name}", switches, f"{_CORPUS}|gauntlet/.*cycle", in_recipe=True)
 
 
 _HOODS = "engine.neighbourhoods"
@@ -48,12 +43,4 @@ _FIT = [
     _rule("fates: young cells lean", Set("fates._LEAN", 0.0)),
     _rule("fates: cells far from the start are bound", Set("fates._BOUND_BEYOND", (1e6, 2e6))),
 ]
-_CYCLE = [
-    _of_cycle("a cycle beside the process is set aside", Returns("find_cycle", "None")),
-    _of_cycle("the genes of division are tried", Set("DIVISION", "$^")),
-    _of_cycle("discs are tried", Returns("_discs", "iter(())")),
-    _of_cycle("a faint hole is none", Set("_FAINT", 0.0)),
-    _of_cycle("its genes follow little else", Returns("_is_cycle", "True")),
-    _of_cycle("the process is alike at every phase", Returns("_at_every_phase", "True")),
-]
-RULES = [*_SEARCH, *_FIT, *_CYCLE, together("end: by its distance alone", _SEARCH, "end: (mark|a short|a hair)")]
+RULES = [*_SEARCH, *_FIT, together("end: by its distance alone", _SEARCH, "end: (mark|a short|a hair)")]

@@ -5,11 +5,11 @@ from scipy import stats
 from scipy.special import expit
 
 from credtime.models.ouija.panel import Panel
-from credtime.numerics.pca import Spectrum, gene_weights, noise_edge
+from credtime.numerics.pca import Spectrum, gene_weights, leading_axes, noise_edge
 from credtime.prepare.formula.design import design
 from credtime.prepare.nuisance.batches import learn_effects
 from credtime.prepare.nuisance.columns import learn_nuisance, replay_nuisance
-from credtime.prepare.nuisance.paths import has_path
+from credtime.prepare.nuisance.paths import dependence, has_path
 from credtime.prepare.nuisance.rings import deepest_holes, goes_around, mutual_neighbours
 from credtime.prepare.weighted import Weighted
 
@@ -81,6 +81,25 @@ def test_a_ring_is_told_from_branches_that_cross():
     assert goes_around(mutual_neighbours(ring), hole.angle)
     assert not goes_around(mutual_neighbours(spiral), hole.angle)
     assert deepest_holes(rng.normal(size=(1500, 3)), [(0, 1), (0, 2), (1, 2)], 1)[0].depth < 2
+
+
+def test_dependence_is_the_alignment_of_gaussian_kernels():
+    rng = np.random.default_rng(6)
+    along = rng.uniform(-1, 1, 1500)
+    sources = stats.zscore(np.column_stack([along, rng.normal(along**2, 0.1), rng.gamma(6, size=1500)]))
+    kernels = [np.exp(-np.square(column[:, None] - column)) for column in sources.T]
+    centred = np.array([(k - k.mean(axis=0) - k.mean(axis=1)[:, None] + k.mean()).ravel() for k in kernels])
+    found = dependence(sources.astype("f4"))
+    assert found[0, 1] == pytest.approx(np.corrcoef(centred)[0, 1], rel=0.15)
+    assert np.abs(found[2]).max() < 0.005
+
+
+@pytest.mark.parametrize("gap", [1.1, 2])
+def test_a_component_converges_however_near_the_noise(gap):
+    rng = np.random.default_rng(7)
+    axes = np.linalg.qr(rng.normal(size=(800, 800)))[0]
+    gram = axes * np.r_[5, gap, rng.random(798)] @ axes.T
+    assert abs(leading_axes(gram.astype("f4"), 2, 0, gap)[:, 1] @ axes[:, 1]) > 0.99
 
 
 def test_modules_are_no_path():

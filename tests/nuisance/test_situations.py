@@ -27,6 +27,7 @@ def codes(fit):
         ("line", {"days": 5, "modules": 0.5}),
         ("line", {"days": 8, "donors": 0.3}),
         ("line", {"switch": 2.5}),
+        ("line", {"modules": 0.8}),
         ("small line", {"batch": 0.4, "uneven_depth": 0.7}),
         ("fork", {"batch": 0.7, "depth": 2}),
         ("fork", {"cycle": 1.2, "ambient": 0.1}),
@@ -111,6 +112,27 @@ def test_a_cycle_with_no_empty_middle_is_set_aside():
     fit = ct.tl.trajectory(adata, root=str(case.time.argmin()))
     assert any("A cycle runs beside" in note for note in fit.notes)
     assert spearman(adata.obs["pseudotime"], case.time) > 0.95
+
+
+def test_two_cycles_are_both_set_aside():
+    case, rng = make({"cycle": 1.2}, n_cells=1000, n_genes=600), np.random.default_rng(0)
+    wave = 1.2 * np.cos(2 * np.pi * (rng.random((1000, 1)) - rng.random(80)))
+    adata = anndata.AnnData(np.hstack([case.adata.X.toarray(), rng.poisson(np.exp(wave))], dtype=np.float32))
+    ct.tl.trajectory(adata, root=str(case.time.argmin()))
+    assert spearman(adata.obs["pseudotime"], case.time) > 0.95
+
+
+@pytest.mark.parametrize("situations", [{"switch": 2.5}, {"modules": 0.8}], ids=str)
+def test_strong_modules_leave_a_tree_whole(situations):
+    result = Run("4 lineages", 5, situations)()
+    assert result["right"], result
+    assert result["lineages"] == 4
+
+
+def test_no_part_of_a_clean_line_is_taken_for_a_module():
+    for seed in range(3):
+        data = read_measurements(make({"days": 5}, rng=seed).adata, None, None)
+        assert not any("Modules" in note for note in Recipe.learn(data, Preparation()).notes)
 
 
 def test_a_rare_fate_stays_in_the_components():

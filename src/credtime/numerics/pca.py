@@ -15,6 +15,7 @@ _EXACT_UP_TO = 300
 CLEAR_SCORE = 4  # standard errors, which chance does not reach
 _BLOCK = 16  # directions that are multiplied at once
 MOST_COMPONENTS = 100
+_PLAIN_GAP = 1.6
 CLEAR_OF_NOISE = 1.1  # times the most that noise gives, from which a component counts
 
 
@@ -26,13 +27,18 @@ class Spectrum:
     variance: Array
     noise: float  # the variance of the first component that noise alone would give
 
+    @property
+    def gap(self) -> float:
+        """The last component's variance over the noise. Real signals mostly run down into it."""
+        return float(self.variance[-1] / self.noise) if len(self.variance) else CLEAR_OF_NOISE
+
     @classmethod
     def of(cls, covariance: Array, n_cells: int, seed: int) -> "Spectrum":
         """The search goes as deep as the components that it finds require."""
         krylov = _Krylov(lambda block: block @ covariance, len(covariance), seed)
         most = min(MOST_COMPONENTS, max(n_cells // 4, 2))
         count = 0
-        while krylov.grow(count + _BLOCK, count):
+        while krylov.grow(max(2 * count, _BLOCK)):
             variance, axes = _descending(*krylov.axes(most))
             for _ in range(6):  # the genes' own noise is what the components above it leave
                 left = np.diag(covariance) - np.square(axes[:, :count]) @ variance[:count]
@@ -69,19 +75,19 @@ def gram_matrix(values: Array) -> Array:
 
 
 def fold_loadings(
-    gram: Array, kept: list[Array], size: int, seed: int, avoid: Array | None = None, n_signals: int = _BLOCK
+    gram: Array, kept: list[Array], size: int, seed: int, avoid: Array | None = None, gap: float = _PLAIN_GAP
 ) -> list[Array]:
     """For each mask of genes, genes × at most ``size`` leading eigenvectors. The other genes' rows are zero.
 
-    They are at right angles to the columns of ``avoid``. Any after the first ``n_signals`` are noise, and so rough.
+    They are at right angles to the columns of ``avoid``. ``gap`` is as for `krylov_axes`.
     """
     avoid = gram[:, :0] if avoid is None else avoid
-    return list(in_parallel(partial(_without, gram, avoid, size, seed, n_signals), kept))
+    return list(in_parallel(partial(_without, gram, avoid, size, seed, gap), kept))
 
 
-def leading_axes(gram: Array, size: int, seed: int = 0, n_signals: int = _BLOCK) -> Array:
+def leading_axes(gram: Array, size: int, seed: int = 0, gap: float = _PLAIN_GAP) -> Array:
     """The top eigenvectors, less any without variance. Each one's largest entry is positive."""
-    return _descending(*krylov_axes(lambda block: block @ gram, len(gram), size, seed, n_signals))[1]
+    return _descending(*krylov_axes(lambda block: block @ gram, len(gram), size, seed, gap))[1]
 
 
 def _descending(values: Array, vectors: Array) -> tuple[Array, Array]:
@@ -97,11 +103,11 @@ def principal_scores(points: Array, size: int) -> Array:
 
 
 def krylov_axes(
-    times_gram: Callable[[Array], Array], n_rows: int, size: int, seed: int, n_signals: int = _BLOCK
+    times_gram: Callable[[Array], Array], n_rows: int, size: int, seed: int, gap: float = _PLAIN_GAP
 ) -> tuple[Array, Array]:
-    """The top eigenvalues, rising, and their vectors. Those after the first ``n_signals`` are rough."""
+    """The top eigenvalues, rising, and their vectors. Those under ``gap`` times the noise's edge are rough."""
     krylov = _Krylov(times_gram, n_rows, seed)
-    krylov.grow(size, min(size, n_signals))
+    krylov.grow(size, gap)
     return krylov.axes(size)
 
 
@@ -114,8 +120,8 @@ class _Krylov:
         self.span = self.image = self.block[:0]
         self.n_blocks = 0
 
-    def grow(self, size: int, n_signals: int) -> bool:
-        """Make room for ``size`` axes, and for the first ``n_signals`` to converge. Returns whether any was needed."""
+    def grow(self, size: int, gap: float = _PLAIN_GAP) -> bool:
+        """Until these axes have converged. Returns whether they had not."""
         n_rows = self.block.shape[1]
         before = self.n_blocks
         if n_rows <= _EXACT_UP_TO:
@@ -124,7 +130,9 @@ class _Krylov:
                 self.image = self.times_gram(self.span)
             self.n_blocks = 1
         else:
-            while self.n_blocks < min(4 + (size + 2 * n_signals) / _BLOCK, n_rows // _BLOCK - 1):
+            # The error falls as a Chebyshev polynomial grows across the gap (Saad 1980).
+            needed = 1 + size / 10 + 5.5 / np.arccosh(2 * gap - 1)
+            while self.n_blocks < min(needed, n_rows // _BLOCK - 1):
                 self._add_block()
         return self.n_blocks > before
 
@@ -143,13 +151,13 @@ class _Krylov:
         self.n_blocks += 1
 
 
-def _without(gram: Array, avoid: Array, size: int, seed: int, n_signals: int, kept: Array) -> Array:
+def _without(gram: Array, avoid: Array, size: int, seed: int, gap: float, kept: Array) -> Array:
     part = gram[kept].compress(kept, axis=1)
     avoid = orthonormal(avoid[kept])
     if avoid.size:
         half = part @ avoid - avoid @ (avoid.T @ part @ avoid) / 2
         part -= np.hstack([half, avoid]) @ np.hstack([avoid, half]).T
-    axes = leading_axes(part, size, seed, n_signals)
+    axes = leading_axes(part, size, seed, gap)
     loadings = np.zeros((len(gram), axes.shape[1]), np.float32)
     loadings[kept] = axes
     return loadings

@@ -17,13 +17,12 @@ from credtime.numerics.whitening import orthonormal, residuals
 from credtime.prepare.coordinates import N_COMPONENTS, LinearMap, all_points, principal
 from credtime.prepare.formula.grammar import quote
 from credtime.prepare.nuisance.batches import effects_on_points
+from credtime.prepare.nuisance.paths import N_LEADING, N_NEIGHBOURS
 
 INTEGRATED = re.compile(r"harmony|scvi|scanvi|scanorama|integrat|mnn|liger|corrected|rpca|seurat", re.I)
 _OTHER_ASSAY = re.compile(r"atac|lsi|adt|prot|cite|spatial|imag|morph", re.I)
-_PLAIN_BATCH = 0.3  # whole axes that its groups explain
-_AXES = 5  # of an embedding, by which it is judged
-_MAP, _NEAR_ON_MAP = 3, 20  # of a map with so few axes, the genes around each place on it are predicted
-_PREDICTABLE = 0.3
+_MAP = 3  # of a map with so few axes, the genes around each place on it are predicted
+_EXPLAINED = 0.3  # the share of an axis's variance that counts as a good part
 _LEAK = 0.6  # held-out genes explain nearly all that is left of a derived embedding, and about a fifth of another
 
 
@@ -62,7 +61,7 @@ def embedding_maps(
         elif n_signals:
             if target.shape[1] <= _MAP:  # so bent that no linear prediction would keep its branches apart
                 target = np.ascontiguousarray(target, np.float32)
-                target = predictors[0][nearest(target, target, min(_NEAR_ON_MAP, len(target)))].mean(axis=1)
+                target = predictors[0][nearest(target, target, min(N_NEIGHBOURS, len(target)))].mean(axis=1)
                 target -= target.mean(axis=0)
             parts.append([_predict(base, x, target) for base, x in zip(components, predictors, strict=True)])
         else:  # there is nothing to predict but the held-out genes themselves
@@ -72,10 +71,10 @@ def embedding_maps(
 
 def is_predictable(embedding: Array, components: Array) -> bool:
     """Whether the leading axes of an embedding are, in good part, a linear function of these components."""
-    target = principal_scores(embedding, _AXES)
+    target = principal_scores(embedding, N_LEADING)
     freedom = max(len(target) - components.shape[1] - 1, 1)
     rest = np.square(residuals(target, components)).sum() / freedom
-    return bool(rest < (1 - _PREDICTABLE) * np.square(target).sum() / len(target))
+    return bool(rest < (1 - _EXPLAINED) * np.square(target).sum() / len(target))
 
 
 def removed_batch(obs: pd.DataFrame, components: Array, embedding: Array) -> str | None:
@@ -91,7 +90,7 @@ def removed_batch(obs: pd.DataFrame, components: Array, embedding: Array) -> str
                 sum(np.bincount(codes, axis) ** 2 @ (1 / size) - (len(size) - 1) / len(obs) for axis in x.T)
                 for x in (before, after)
             )
-            if was > _PLAIN_BATCH and now < was / 2:
+            if was > _EXPLAINED and now < was / 2:
                 name = quote(str(name))
                 removed[f"C({name})" if values.dtype.kind in "iu" else name] = was - now
     return max(removed, key=removed.__getitem__, default=None)
@@ -118,10 +117,10 @@ def _is_derived(name: str, columns: Array, predictors: Array, held_out: Array, *
     the name of another assay, is spared. What is spared never counts as held out.
     """
     may_be_measured = has_signal and (columns.shape[1] == 1 or _OTHER_ASSAY.search(name))
-    parts = [columns, *columns.T[:_AXES, :, None]]  # in a diffusion map, only the first few follow the process
+    parts = [columns, *columns.T[:N_LEADING, :, None]]  # in a diffusion map, only the first few follow the process
     if not may_be_measured and any(np.ptp(part) and is_predictable(part, predictors) for part in parts):
         return True
-    rest = residuals(principal_scores(columns, _AXES), predictors)
+    rest = residuals(principal_scores(columns, N_LEADING), predictors)
     genes = residuals(held_out, predictors)
     rest, genes = (x / (np.linalg.norm(x, axis=0) + 1e-30) for x in (rest, genes))
     freedom = max(len(rest) - predictors.shape[1] - 1, 1)

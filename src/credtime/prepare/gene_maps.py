@@ -13,6 +13,7 @@ from credtime.prepare.coordinates import N_COMPONENTS, LinearMap
 from credtime.prepare.nuisance.batches import Effects, learn_effects
 from credtime.prepare.nuisance.cycle import find_cycle
 from credtime.prepare.nuisance.modules import module_axes
+from credtime.prepare.sampling import SAMPLE_CELLS
 from credtime.prepare.weighted import Weighted
 
 _CROWDED = 1.25  # where the signals crowd this close to the noise, as those of many rare fates do, more lie under it
@@ -61,18 +62,19 @@ def learn_gene_maps(
 
     spectrum = weighted.spectrum(seed)
     kept = np.ones(len(names), bool)
-    cycle = find_cycle(weighted, spectrum, names, seed)
+    points = weighted.scores(spectrum.axes, SAMPLE_CELLS)
+    cycle = find_cycle(weighted, spectrum, points, names, seed)
     if cycle is not None and cycle.rest is not None and not closed:
-        kept[cycle.genes], spectrum = False, cycle.rest
-    modules = module_axes(weighted, spectrum)
+        kept[cycle.genes] = False
+        spectrum = cycle.rest
+        points = weighted.scores(spectrum.axes, SAMPLE_CELLS)
+    modules = module_axes(spectrum, points)
     n_signals = len(spectrum.variance)
     if n_signals > _SPARE and np.median(spectrum.variance) < _CROWDED * spectrum.noise:
         n_signals = MOST_COMPONENTS
     size = int(np.clip(n_signals + _SPARE, N_COMPONENTS, MOST_COMPONENTS))
     masks = [kept & (cells.gene_folds != fold) for fold in range(cells.n_folds)]
-    n_axes = min(size, max(len(weighted) // 4, 2))
-    # With no component above the noise, a faint process may be in any of them.
-    axes = fold_loadings(weighted.covariance, masks, n_axes, seed, modules, n_signals or n_axes)
+    axes = fold_loadings(weighted.covariance, masks, min(size, max(len(weighted) // 4, 2)), seed, modules, spectrum.gap)
     ring = None
     if cycle is not None:
         ring = Ring(list(names[cycle.genes]), cycle.depth, beside=cycle.rest is not None, set_aside=not kept.all())

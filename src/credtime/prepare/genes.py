@@ -17,7 +17,6 @@ from credtime.runtime.blocks import Block, Blocks, nonzeros
 
 N_FOLDS = 5
 FEWEST_GENES, MOST_GENES = 3, 2000
-_LEAVE_ONE_OUT_UP_TO = 10
 
 
 @dataclass(frozen=True)
@@ -85,7 +84,7 @@ def most_variable(logged: Blocks, names: pd.Index, count: int, seed: int) -> Arr
 
 def assign_folds(names: pd.Index, used: Array, seed: int) -> Array:
     """A fold for every gene, from its name. The used genes are dealt evenly; a small panel gets a fold for each."""
-    n_folds = len(used) if len(used) <= _LEAVE_ONE_OUT_UP_TO else N_FOLDS
+    n_folds = len(used) if len(used) <= 2 * N_FOLDS else N_FOLDS
     hashes = name_hash(names, seed)
     fold = (hashes % np.uint64(n_folds)).astype(np.int64)
     fold[used[np.argsort(hashes[used], kind="stable")]] = np.arange(len(used)) % n_folds

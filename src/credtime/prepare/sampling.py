@@ -11,6 +11,7 @@ from credtime.errors import InputError
 
 Seed: TypeAlias = int | np.random.Generator | None
 
+FEWEST_CELLS = 100  # in which a shape or a pattern can show
 SAMPLE_CELLS = 3000  # enough to learn what all genes share
 LARGE_SAMPLE_CELLS = 10_000  # and what each gene does
 

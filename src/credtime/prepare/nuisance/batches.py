@@ -6,6 +6,7 @@ process, as when each day is a batch. A process spreads the cells of one batch a
 batches, since cells do not keep step. A batch effect only moves them. Directions that spread count as state too.
 """
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,15 +17,14 @@ from credtime.numerics.groups import group_means, renumbered
 from credtime.numerics.neighbours import nearest
 from credtime.numerics.pca import Spectrum
 from credtime.numerics.whitening import column_whitening, orthonormal
-from credtime.prepare.nuisance.paths import has_path, knn_r2
+from credtime.prepare.nuisance.paths import FOLLOWS, has_path, knn_r2
 from credtime.prepare.weighted import Weighted
 
 _BLUR = 0.003  # of a batch effect's variance shows within batches, since it is not the same in every cell
 _STILL, _PLAIN = 1.08, 4  # variance within and between batches, in units of the genes' own noise
 _ALIKE = 0.1  # the variance between batches over that within, along each of the large shared components
-_FOLLOWS_STATE = 0.15  # the `knn_r2` of a measurement; one that has nothing to do with the process stays under 0.1
 _ENRICHED = 3  # times its variance in a random direction, a batch effect may have along a component
-_STATES, _CELLS_IN_A_STATE, _ROUNDS = 40, 50, 5
+_ROUNDS = 5
 _BROAD = 0.12  # the median gene's share of variance between batches, over the mean
 
 
@@ -50,7 +50,7 @@ def learn_effects(weighted: Weighted, design: Array, seed: int, *, asked: bool) 
 
     is_label = _labels(design)
     for column in np.flatnonzero(~is_label):
-        if knn_r2(design[:, [column]], points) < _FOLLOWS_STATE:
+        if knn_r2(design[:, column], points) < FOLLOWS:
             effect[column] = slopes[column]
     if is_label.any():
         between = np.linalg.lstsq(to_unit, slopes * is_label[:, None])[0]
@@ -122,7 +122,7 @@ def _are_copies(between: Array, state: Spectrum) -> bool:
 def _left_within_states(points: Array, design: Array) -> Array:
     """The shift that remains between like cells once the batches' means agree, as when one has more of a fate."""
     shift = np.zeros((design.shape[1], points.shape[1]), np.float32)
-    centres = points[: np.clip(len(points) // _CELLS_IN_A_STATE, 1, _STATES)]
+    centres = points[: math.isqrt(len(points) // 4) + 1]
     for _ in range(_ROUNDS):
         moved = points - design @ shift
         state = renumbered(nearest(moved, centres, 1)[:, 0])

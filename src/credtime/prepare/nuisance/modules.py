@@ -16,14 +16,20 @@ from credtime.numerics.pca import CLEAR_OF_NOISE, CLEAR_SCORE, Spectrum, krylov_
 from credtime.numerics.trimmed import trimmed_fit
 from credtime.numerics.whitening import extended, with_intercept
 from credtime.prepare.genes import FEWEST_GENES
-from credtime.prepare.nuisance.paths import CURVE, FLAT_TOPPED, contingency, independent_sources
-from credtime.prepare.sampling import SAMPLE_CELLS
-from credtime.prepare.weighted import Weighted
+from credtime.prepare.nuisance.paths import (
+    CURVE,
+    FLAT_TOPPED,
+    FOLLOWS,
+    N_FACTORS,
+    dependence,
+    independent_sources,
+    knn_r2,
+)
+from credtime.prepare.sampling import FEWEST_CELLS
 
-_COMPONENTS = 12
 _LARGEST_LEAK = 0.2  # the share of a module's variance that time may explain
-_FEWEST_CELLS = 200
-_INDEPENDENT, _TIED = 0.06, 0.15  # mean square contingency
+_INDEPENDENT = 0.02  # `dependence`
+_CONFINED = 0.75  # of the process's variance; the cells with most of a module keep over 0.8
 _TWO_STATES, _RARE = 1.6, 12  # the kurtosis of cells that are on or off, and of a few cells apart from the rest
 
 
@@ -38,39 +44,61 @@ class Sources(NamedTuple):
 def residual_factors(residuals: Array, seed: int) -> Array:
     """Genes × factors W, orthogonal and the strongest last, of residuals whose covariance is I + W·Wᵀ."""
     n_cells, n_genes = residuals.shape
-    squares, axes = krylov_axes(lambda block: block @ residuals.T @ residuals, n_genes, _COMPONENTS, seed)
+    squares, axes = krylov_axes(lambda block: block @ residuals.T @ residuals, n_genes, N_FACTORS, seed)
     variance = squares / n_cells
     kept = variance > CLEAR_OF_NOISE * noise_ceiling(n_cells, n_genes)
     return axes[:, kept] * np.sqrt(variance[kept] - 1)
 
 
 def find_modules(points: Array) -> Sources:
-    """The independent sources of centred principal components, and which of them are no part of the process."""
-    if points.shape[1] < 3 or len(points) < _FEWEST_CELLS:
+    """The independent sources of centred principal components, and which of them are no part of the process.
+
+    Sources that depend on one another form a block, which stays or goes whole: a strong module has several.
+    """
+    if points.shape[1] < 3 or len(points) < FEWEST_CELLS:
         return Sources(points[:, :0], np.zeros((points.shape[1], 0), points.dtype), np.zeros(0, bool))
     sources = independent_sources(points)
     mixing = points.T @ sources / len(points)
     variance = np.square(mixing).sum(axis=0)
     kurtosis = np.mean(sources**4, axis=0)
-    ties = contingency(sources)
-    dependence = ties.max(axis=1)
-    is_flat = kurtosis < FLAT_TOPPED
-    if (dependence * is_flat).max() > CURVE:
-        block = csgraph.connected_components(ties > _INDEPENDENT, directed=False)[1]
-        # A straight trajectory, too, is flat and depends on nothing.
-        is_module = ~np.isin(block, block[is_flat & ((kurtosis > _TWO_STATES) | (dependence > _INDEPENDENT))])
-    else:  # beside mere clusters, a gradient that depends on nothing may well be the process
-        is_module = (kurtosis < _TWO_STATES) & (dependence < _INDEPENDENT)
-    is_module &= variance < 2 * variance[dependence > _TIED].sum()  # or else it may be all the process there is
-    return Sources(sources, mixing, is_module & (kurtosis < _RARE))
+    ties = dependence(sources)
+    block = csgraph.connected_components(ties > _INDEPENDENT, directed=False)[1]
+
+    def in_block_with(marked: Array) -> Array:
+        return np.isin(block, block[marked])
+
+    is_bent = ties.max(axis=1) > CURVE
+    if not is_bent.any():  # then any source may be all the process there is
+        return Sources(sources, mixing, is_bent)
+    is_switch = (kurtosis < _TWO_STATES) & (ties.max(axis=1) <= _INDEPENDENT)
+    is_flat = (kurtosis < FLAT_TOPPED) & ~is_switch  # as a straight trajectory is, which depends on nothing
+    if (is_flat & is_bent).any():
+        process = in_block_with(is_flat & is_bent)
+        is_module = ~in_block_with(is_flat)
+    else:  # a tree, whose faint fates hardly depend on the rest
+        process = block == np.bincount(block, variance * in_block_with(is_bent)).argmax()
+        is_large = variance > variance[process].max() / 2
+        is_module = ~process & ~in_block_with(is_flat) & in_block_with(is_switch | is_large)
+    is_module &= in_block_with(kurtosis < _RARE) & ~in_block_with(variance > 2 * variance[process].sum())
+    of_process = sources[:, process] * np.sqrt(variance[process])
+    is_tied = np.zeros(len(block), bool)
+    for at in np.flatnonzero(is_module & ~is_switch):
+        is_tied[at] = _is_tied(sources[:, at], of_process)
+    return Sources(sources, mixing, is_module & ~in_block_with(is_tied))
 
 
-def module_axes(weighted: Weighted, spectrum: Spectrum) -> Array:
-    """Genes × modules, which the components are to avoid."""
-    axes = spectrum.axes[:, :_COMPONENTS]
-    points = weighted.scores(axes, SAMPLE_CELLS)
+def _is_tied(source: Array, process: Array) -> bool:
+    """Whether it depends on the process as a whole: as a finer turn of a curve, or a fate that excludes the others."""
+    source = source * np.sign(np.sum(source**3))
+    highest = process[source >= np.quantile(source, 0.9)]
+    return bool(highest.var(axis=0).sum() < _CONFINED * process.var(axis=0).sum()) or knn_r2(source, process) > FOLLOWS
+
+
+def module_axes(spectrum: Spectrum, points: Array) -> Array:
+    """Genes × modules, which the components are to avoid. ``points`` are some cells on the spectrum's axes."""
+    points = points[:, :N_FACTORS]
     _, mixing, is_module = find_modules(points - points.mean(axis=0))
-    return axes @ mixing[:, is_module]
+    return spectrum.axes[:, :N_FACTORS] @ mixing[:, is_module]
 
 
 def leaked_modules(values: Array, known: Array, signal: Array, seed: int) -> Array:

@@ -1,4 +1,7 @@
-"""Tell a process from modules of genes that come and go by themselves, before any curve is fitted."""
+"""Tell a process from modules of genes that come and go by themselves, before any curve is fitted.
+
+Components are uncorrelated, so only a curve or a tree makes them depend on one another.
+"""
 
 import numpy as np
 
@@ -7,52 +10,65 @@ from credtime.numerics.limits import MOST_ROUNDS
 from credtime.numerics.neighbours import nearest
 from credtime.numerics.whitening import orthonormal
 
-_CELLS = 1500
-_NEIGHBOURS = 15
-_LEADING, _PREDICTORS = 4, 8
-_BENDS, _BENDS_MUCH = 0.35, 0.5  # independent modules reach 0.2, and one real cell type 0.3
-CURVE = 0.25  # the `contingency` of two components of a curve
-_EDGES = (0.03, 0.15, 0.38, 0.62, 0.85, 0.97)  # quantiles; the tails hold the ends of lineages
+N_FACTORS = 12  # the components in which nuisance is sought
+N_LEADING = 4  # and those in which the process must show
+N_NEIGHBOURS = 15
+CURVE = 0.06  # the `dependence` of two components of a curve
 FLAT_TOPPED = 2.3  # kurtosis: a Gaussian has 3, and cells spread evenly along a line 1.8
-
-
-def bend(points: Array) -> float:
-    """How well one of the leading components is told by the others, as a share of its typical squared deviation.
-
-    Components are uncorrelated, so only a curve or a tree ties them together. Medians make a few odd cells count for
-    nothing.
-    """
-    points = points[:_CELLS, :_PREDICTORS].astype(np.float32)
-    if points.shape[1] < 2:
-        return 0.0
-    return max(
-        knn_r2(points[:, [axis]], np.delete(points, axis, axis=1)) for axis in range(points[:, :_LEADING].shape[1])
-    )
-
-
-def knn_r2(values: Array, others: Array) -> float:
-    """The most of any column's typical squared deviation that a cell's neighbours in the ``others`` account for."""
-    if not others.size or len(others) < 3 * _NEIGHBOURS:
-        return 0.0
-    values = values[:_CELLS]
-    others = np.ascontiguousarray(others[:_CELLS, :_PREDICTORS], np.float32)
-    guess = values[nearest(others, others, _NEIGHBOURS + 1)[:, 1:]].mean(axis=1)
-    spread = np.median(np.abs(values - np.median(values, axis=0)), axis=0) + 1e-30
-    return float(1 - np.square(np.median(np.abs(values - guess), axis=0) / spread).min())
+FOLLOWS = 0.15  # the share of its variance that a thing must owe to another; unrelated ones stay under 0.1
+_BENDS = 0.4  # and one component to the others; independent modules reach 0.2, and one real cell type 0.3
+_CELLS = 1500
+_EDGES = (0.03, 0.15, 0.38, 0.62, 0.85, 0.97)  # quantiles; the tails hold the ends of lineages
 
 
 def has_path(points: Array) -> bool:
     """Whether the cells spread evenly along a leading component, or lie on something that bends."""
-    leading = points[:, :_LEADING] - points[:, :_LEADING].mean(axis=0)
+    leading = points[:, :N_LEADING] - points[:, :N_LEADING].mean(axis=0)
     kurtosis = np.mean(leading**4, axis=0) / (np.mean(leading**2, axis=0) ** 2 + 1e-30)
-    return bool((kurtosis < FLAT_TOPPED).any()) or bend(points) > _BENDS
+    return bool((kurtosis < FLAT_TOPPED).any()) or _bends(points)
 
 
 def has_curve(points: Array) -> bool:
-    """A stricter `has_path`: the cells lie on a curve or a tree, which may be hidden among modules."""
+    """Whether the cells lie on a curve or a tree, which may be hidden among modules."""
     if points.shape[1] < 2:
         return False
-    return bend(points) > _BENDS_MUCH or bool(contingency(independent_sources(points[:, :12])).max() > CURVE)
+    return _bends(points) or bool(dependence(independent_sources(points[:, :N_FACTORS])).max() > CURVE)
+
+
+def _bends(points: Array) -> bool:
+    """Whether one of the leading components is told by the others."""
+    axes = range(min(points.shape[1], N_LEADING))
+    return any(knn_r2(points[:, axis], np.delete(points, axis, axis=1)) > _BENDS for axis in axes)
+
+
+def knn_r2(values: Array, others: Array) -> float:
+    """The share of the values' typical squared deviation that a cell's neighbours in the ``others`` account for.
+
+    Medians make a few odd cells count for nothing.
+    """
+    if not others.size or len(others) < 3 * N_NEIGHBOURS:
+        return 0.0
+    values = values[:_CELLS]
+    others = np.ascontiguousarray(others[:_CELLS, :N_FACTORS], np.float32)
+    guess = values[nearest(others, others, N_NEIGHBOURS + 1)[:, 1:]].mean(axis=1)
+    spread = np.median(np.abs(values - np.median(values))) + 1e-30
+    return float(1 - np.square(np.median(np.abs(values - guess)) / spread))
+
+
+def dependence(sources: Array) -> Array:
+    """From 0 to 1 for each pair of columns of unit variance: HSIC (Gretton et al. 2005), less chance, as a correlation.
+
+    Its kernel is half an sd wide. So it overlooks the little that a module does to other genes through the totals.
+    """
+    n_cells, n_sources = sources.shape
+    centres = np.linspace(-3, 3, 9, dtype=np.float32)
+    bumps = np.exp(-2 * np.square(sources.clip(-3, 3)[:, :, None] - centres))
+    bumps = (bumps - bumps.mean(axis=0)).reshape(n_cells, -1)
+    gram = bumps.T @ bumps
+    hsic = np.square(gram).reshape(n_sources, len(centres), n_sources, -1).sum(axis=(1, 3))
+    trace = np.diag(gram).reshape(n_sources, -1).sum(axis=1)
+    size = np.sqrt(np.diag(hsic))
+    return (hsic - np.outer(trace, trace) / n_cells) / np.outer(size, size) * (1 - np.eye(n_sources))
 
 
 def independent_sources(points: Array) -> Array:

@@ -9,12 +9,11 @@ from scipy.sparse import csgraph
 
 from credtime.arrays import Array
 from credtime.numerics.neighbours import nearest
+from credtime.prepare.nuisance.paths import N_NEIGHBOURS
 
 _PIXELS = 24
 _BLUR = 1.3  # pixels
 _DIRECTIONS = 8
-_NEIGHBOURS = 12
-_LONGEST_STEP = np.pi / 3  # between neighbours; a longer one cuts across the middle
 _FEWEST_CROSSINGS = 5
 
 
@@ -54,7 +53,7 @@ def deepest_holes(points: Array, planes: Sequence[tuple[int, int]], count: int) 
 def mutual_neighbours(points: Array) -> Array:
     """2 × pairs of cells, each of which is among the other's nearest."""
     points = np.ascontiguousarray(points, np.float32)
-    neighbours = nearest(points, points, min(_NEIGHBOURS, len(points)))
+    neighbours = nearest(points, points, min(N_NEIGHBOURS, len(points)))
     start, end = np.repeat(np.arange(len(points)), neighbours.shape[1]), neighbours.ravel()
     return np.array([start, end])[:, (neighbours[end] == start[:, None]).any(axis=1)]
 
@@ -64,7 +63,8 @@ def goes_around(links: Array, angle: Array) -> bool:
 
     Two branches that cross in a plane enclose a hole, but are apart in the other components, so the walk fails.
     """
-    start, end = links[:, np.abs(_wrapped(angle[links[1]] - angle[links[0]])) < _LONGEST_STEP]
+    turn = np.abs(_wrapped(angle[links[1]] - angle[links[0]]))
+    start, end = links[:, turn < 2 * np.pi / _DIRECTIONS]  # a longer step cuts across the middle
     graph = sparse.csr_array((np.ones(len(start)), (start, end)), shape=(len(angle),) * 2)
     island = csgraph.connected_components(graph, directed=False)[1]
     order, parent = csgraph.breadth_first_order(graph, np.argmax(island == np.bincount(island).argmax()))
@@ -76,17 +76,17 @@ def goes_around(links: Array, angle: Array) -> bool:
     return bool(np.sum(unwrapped[end] - unwrapped[start] > np.pi) >= _FEWEST_CROSSINGS)
 
 
-def roundness(plane: Array, *, signed: bool = True) -> float:
-    """From 0 to 1, the weight of the emptiest direction over the mean. Far points count most."""
-    angle = np.arctan2(plane[:, 1], plane[:, 0]) * (1 if signed else 2) % (2 * np.pi)
-    weight = np.histogram(angle, _DIRECTIONS, (0, 2 * np.pi), weights=np.square(plane).sum(axis=1))[0]
+def roundness(cells: Array, loadings: Array) -> float:
+    """From 0 to 1, how evenly both the cells and the genes point in every direction of a plane."""
+    return min(_evenness(cells, 1), _evenness(loadings, 2))  # a gene that falls lies on the line of one that rises
+
+
+def _evenness(plane: Array, turns: int) -> float:
+    """The weight of the emptiest direction over the mean. Far points count most."""
+    angle = np.arctan2(plane[:, 1], plane[:, 0]) * turns % (2 * np.pi)
+    direction = (angle / (2 * np.pi) * _DIRECTIONS).astype(np.intp) % _DIRECTIONS
+    weight = np.bincount(direction, np.square(plane).sum(axis=1), _DIRECTIONS)
     return float(weight.min() / (weight.mean() + 1e-30))
-
-
-def rim_depth(plane: Array) -> float:
-    """By how many standard errors the cells keep closer to one radius than those of a Gaussian cloud."""
-    squares = np.square(plane / plane.std(axis=0)).sum(axis=1)
-    return float((2 - np.mean(squares**2) / squares.mean() ** 2) * np.sqrt(len(plane)) / 2)
 
 
 def _wrapped(angle: Array) -> Array:

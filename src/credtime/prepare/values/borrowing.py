@@ -5,13 +5,12 @@ from functools import partial
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.prepare.sampling import as_mask
-from credtime.prepare.values.survey import Survey, spaced_cells
+from credtime.prepare.sampling import FEWEST_CELLS, as_mask
+from credtime.prepare.values.survey import MANY, Survey, spaced_cells
 from credtime.runtime.blocks import Block, Blocks, dense
 
-_FEWEST_CELLS, _FEWEST_GENES, _MOST_GENES = 100, 50, 400
+_FEWEST_GENES, _MOST_GENES = 50, 400
 _FAINT = 0.25  # far less than one count, as a count or as its log
-_TIED_CELLS = 8  # of the survey's sample
 _NEIGHBOURS = 40
 _SHARED_NOISE = 0.26  # of a gene's variance among neighbours
 
@@ -19,7 +18,7 @@ _SHARED_NOISE = 0.26  # of a gene's variance among neighbours
 def marks_of_borrowing(seen: Survey) -> str:
     """What has been done to the zeros: ``"imputed"``, ``"integrated"`` or nothing."""
     genes = np.flatnonzero(seen.varies)
-    if seen.whole or len(seen.totals) < _FEWEST_CELLS or len(genes) < _FEWEST_GENES:
+    if seen.whole or len(seen.totals) < FEWEST_CELLS or len(genes) < _FEWEST_GENES:
         return ""
     if seen.low.min() < 0:
         return "integrated" if _some_cells_were_moved(seen.sample[:, _spaced(genes)].toarray()) else ""
@@ -34,7 +33,7 @@ def marks_of_borrowing(seen: Survey) -> str:
 def _some_cells_were_moved(values: Array) -> bool:
     """Integration by anchors leaves the reference's zeros tied, and scatters those of other cells to both sides."""
     ordered = np.sort(values, axis=0)
-    starts_a_tie = ordered[_TIED_CELLS - 1 :] == ordered[: 1 - _TIED_CELLS]
+    starts_a_tie = ordered[MANY - 1 :] == ordered[: 1 - MANY]
     is_tied = values == ordered[starts_a_tie.argmax(axis=0), np.arange(values.shape[1])]
     genes = starts_a_tie.any(axis=0) & ~starts_a_tie[0] & (is_tied.mean(axis=0) < 0.9)
     if genes.mean() < 0.25:
@@ -50,7 +49,7 @@ def is_smoothed(values: Blocks, seen: Survey) -> bool:
     """
     n_cells = len(seen.totals)
     genes = np.flatnonzero(seen.varies & (seen.detected > 0.05 * n_cells))
-    if n_cells < _FEWEST_CELLS or len(genes) < _FEWEST_GENES:
+    if n_cells < FEWEST_CELLS or len(genes) < _FEWEST_GENES:
         return False
     values = values.columns(_spaced(genes))
     sample = dense(values.rows(spaced_cells(n_cells)).load())

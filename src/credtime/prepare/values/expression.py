@@ -13,8 +13,8 @@ from credtime.prepare.values.survey import Survey
 from credtime.runtime.blocks import Block, Blocks, csr
 
 FEWEST_GENES_FOR_DEPTH = 50  # in a smaller panel the total is biology, not sequencing depth
-_DROPOUTS, _SKEWED = 0.2, 0.4  # the least share of zeros, and the most of positive residuals, that show dropouts
-_RESIDUALS = 0.47  # the most of them that are positive, even where counts are high
+_DROPOUTS = 0.2  # the least share of zeros that shows them
+_SKEWED = 0.47  # the most residuals that are positive, even where counts are high
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Expression:
     def is_of_residuals(self) -> bool:
         """Residuals of counts are centred and have no floor, and more of them are negative than positive."""
         seen = (self.library or self).survey
-        is_skewed = np.median(seen.positive) < _RESIDUALS * np.count_nonzero(seen.varies)
+        is_skewed = np.median(seen.positive) < _SKEWED * np.count_nonzero(seen.varies)
         return bool(self.scale == "log" and seen.low.min() < 0 and is_skewed and not _has_floor(seen))
 
     def of_genes(self, position: Array, var: pd.DataFrame) -> "Expression":

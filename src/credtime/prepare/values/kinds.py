@@ -5,6 +5,7 @@ multiples of one number. So each `Recovery` is tried in turn, first for an exact
 ambient RNA correction leaves. Values with no trace of counts are told by the shape of their distribution.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,19 +15,15 @@ import numpy as np
 
 from credtime.arrays import Array, Scale
 from credtime.prepare.values.borrowing import marks_of_borrowing
-from credtime.prepare.values.recovery import INVERSES, LINEAR, Recovery, expected_counts
-from credtime.prepare.values.survey import Survey
+from credtime.prepare.values.recovery import ENOUGH_GENES, INVERSES, LINEAR, SMALL_COUNT, Recovery, expected_counts
+from credtime.prepare.values.survey import MANY, Survey
 from credtime.runtime.blocks import Block, csr, dense
 
 LARGEST_LOG = 50  # above qPCR's 40 cycles and any log2 of a count
 
 _LARGEST_LOGGED_COUNT = 20
-_SAMPLE_VALUES, _FEWEST_CELLS = 60_000, 24
-_GLANCE = 0.15  # of that sample, which is enough to rule a guess out
+_SAMPLE_VALUES = 30_000
 _ON_A_LATTICE = 0.04  # of a count; half precision blurs a little less
-_SMALL = 12.5  # counts; the precision of a file blurs the larger ones
-_FEWEST_GENES = 20  # the levels of fewer may line up by chance
-_FEWEST_MULTIPLES = 8  # values above one count, to call anything a lattice
 
 
 @dataclass(frozen=True)
@@ -69,7 +66,7 @@ class _Trial:
         indptr, values = self.linear
         found = []
         for row, unit in zip(np.split(values, indptr[1:-1]), self.units, strict=True):
-            counts = np.unique(row[(row > 0) & (row < _SMALL * unit)]) / unit
+            counts = np.unique(row[(row > 0) & (row < (SMALL_COUNT + 0.5) * unit)]) / unit
             multiples = counts[1:][counts[1:] > 1.05]
             # Some part of the smallest value divides a few others by chance, so such a cell is no evidence.
             is_chance = len(multiples) and counts[0] > 1.5
@@ -83,7 +80,7 @@ class _Trial:
         n_cells = sum(len(cell) > 0 for cell in self.misses)
         n_chance = np.isnan(pooled).sum()
         pooled = pooled[~np.isnan(pooled)]
-        if n_chance > n_cells / 2 or len(pooled) < _FEWEST_MULTIPLES or np.mean(self.counts < _SMALL) < 0.01:
+        if n_chance > n_cells / 2 or len(pooled) < MANY or np.mean(self.counts < SMALL_COUNT) < 0.01:
             return 0.5
         return float(np.quantile(pooled, 0.8))
 
@@ -95,7 +92,7 @@ class _Trial:
     def coherence(self) -> float:
         """1 if the values of two to four counts are whole, and about 0 if they are smooth."""
         multiples = self.counts[(self.counts > 1.25) & (self.counts < 4.25)]
-        return float(np.cos(2 * np.pi * multiples).sum() / (len(multiples) + 10 * _FEWEST_MULTIPLES))
+        return float(np.cos(2 * np.pi * multiples).sum() / (len(multiples) + 10 * MANY))
 
     @property
     def heaps_at_one(self) -> bool:
@@ -160,11 +157,11 @@ def tell_kind(seen: Survey, scaling: Array | None = None) -> Kind:
 
 def _from_residuals(sample: Block) -> Recovery | None:
     """The way back from analytic Pearson residuals, if it gives mostly whole counts."""
-    if sample.shape[1] < _FEWEST_GENES:
+    if sample.shape[1] < ENOUGH_GENES:
         return None
     way = Recovery(expected=expected_counts(dense(sample)))
     counts = way.linear(_thinned(sample))[2]
-    return way if np.sum(np.abs(counts - np.rint(counts)) < 0.005) > 0.7 * len(counts) + _FEWEST_MULTIPLES else None
+    return way if np.sum(np.abs(counts - np.rint(counts)) < 0.005) > 0.7 * len(counts) + MANY else None
 
 
 def _is_signed(values: Array) -> bool:
@@ -192,9 +189,9 @@ def _median(values: Array) -> float:
     return float(np.partition(values, len(values) // 2)[len(values) // 2])
 
 
-def _thinned(sample: Block, share: float = 1) -> Block:
-    """Evenly spaced cells with at least this share of the values and the cells of a sample."""
-    step = max(int(min(sample.nnz / _SAMPLE_VALUES, sample.shape[0] / _FEWEST_CELLS) / share), 1)
+def _thinned(sample: Block) -> Block:
+    """Evenly spaced cells of a large sample. Deep ones say more each, so fewer are needed."""
+    step = max(math.isqrt(sample.nnz // _SAMPLE_VALUES), 1)
     indptr = sample.indptr
     rows = [slice(*span) for span in zip(indptr[:-1:step].tolist(), indptr[1::step].tolist(), strict=True)]
     indices, data = (np.concatenate([x[row] for row in rows]) for x in (sample.indices, sample.data))
@@ -248,11 +245,10 @@ def _on_a_lattice(sample: Block, ways: list[Recovery]) -> Kind | None:
 
 def _near_a_lattice(sample: Block, ways: list[Recovery]) -> _Trial | None:
     """As after the removal of ambient RNA, which takes a little off every count."""
-    if sample.shape[1] < _FEWEST_GENES or np.mean(sample.data > 0) * sample.nnz > 0.9 * np.prod(sample.shape):
+    if sample.shape[1] < ENOUGH_GENES or np.mean(sample.data > 0) * sample.nnz > 0.9 * np.prod(sample.shape):
         return None
     ways = [replace(way, unit=unit) for way in ways if not way.floored for unit in ("one", "typical")]
-    glance = _thinned(sample, _GLANCE)
-    trials = [_Trial(way, sample) for way in ways if _Trial(way, glance).heaps_at_one]
+    trials = [trial for trial in (_Trial(way, sample) for way in ways) if trial.heaps_at_one]
     if trials and trials[0].recovery.transform == LINEAR and trials[0].recovery.unit == "one":
         plain = trials[0]  # the values as they stand, which get the benefit of the doubt
         if plain.coherence > 0 and not plain.one_total and plain.coherence > max(t.coherence for t in trials) - 0.3:
@@ -283,9 +279,8 @@ def _by_shape(seen: Survey, sample: Block, ways: list[Recovery], signed: bool, l
         if large and size.mean() > 2 * np.median(size):
             return Kind(f"values as low as {seen.low.min():g} and as high as {seen.high.max():g}", None)
         return Kind("logs", "log")
-    glance = _thinned(sample, _GLANCE)
     plain = [way for way in ways if way.scaling is None]
-    totals = [way.transform for way in plain if not way.floored and _Trial(way, glance).one_total]
+    totals = [way.transform for way in plain if not way.floored and _Trial(way, sample).one_total]
     if totals and LINEAR not in totals:
         return Kind(f"{totals[0]} of normalised values, such as TPM", "log")
     long_tail = size.mean() > 1.3 * _median(size)

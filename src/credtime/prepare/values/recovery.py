@@ -13,15 +13,16 @@ import pandas as pd
 
 from credtime.arrays import Array
 from credtime.prepare.sampling import name_hash
-from credtime.prepare.values.survey import Survey, joined, survey_block, tidy
+from credtime.prepare.values.survey import MANY, Survey, joined, survey_block, tidy
 from credtime.runtime.blocks import Block, Blocks, csr, dense, nonzeros
 from credtime.runtime.kernel import kernel
 
+ENOUGH_GENES = 20  # the levels of fewer may line up by chance
+SMALL_COUNT = 12  # a cell's smallest value is no more, and a lattice is judged up to here
+
 _LARGEST_COUNT = 1e9
-_THETA, _RAREST_GENES = 100, 25  # the first is scanpy's, for Pearson residuals
+_THETA = 100  # scanpy's, for Pearson residuals
 _LARGEST_FLOAT = np.finfo(np.float32).max
-_LARGEST_SMALLEST = 12  # the most counts that a cell's smallest value is tried as
-_MANY_SINGLES = 10  # so many genes would not all be seen twice where none is seen once
 _ON_THE_LATTICE = 40  # larger counts are blurred by the precision of a file
 
 
@@ -48,7 +49,7 @@ def expected_counts(residuals: Array) -> Array:
 
 def _from_residuals(residuals: Array, expected: Array) -> Array:
     """Most of a cell's rarest genes are zeros, which agree on its depth."""
-    rarest = np.argsort(expected)[:_RAREST_GENES]
+    rarest = np.argsort(expected)[:ENOUGH_GENES]
     depth = np.quantile(_expected_of_zeros(residuals[:, rarest]) / expected[rarest], 0.75, axis=1, method="higher")
     mean = np.outer(depth, expected).astype(np.float32)
     counts = mean + residuals * np.sqrt(mean + mean**2 / _THETA)
@@ -172,11 +173,11 @@ def _common_divisor(row: Array) -> float:
         n_seen += value > 0
         n_smallest += 0 < value < 1.001 * smallest
         n_small += 0 < value < _ON_THE_LATTICE * smallest
-    if n_smallest >= max(_MANY_SINGLES, 0.05 * n_seen):
+    if n_smallest >= max(MANY, 0.05 * n_seen):  # they would not all be seen twice where none is seen once
         return smallest
     if n_small <= 0.002 * n_seen:  # the cell is empty, or its smallest value is a stray
         return 0.0
-    for parts in range(1, _LARGEST_SMALLEST + 1):
+    for parts in range(1, SMALL_COUNT + 1):
         per_unit, misses = parts / smallest, 0
         for value in row:
             count = value * per_unit

@@ -12,6 +12,7 @@ from credtime.errors import InputError
 from credtime.runtime.blocks import Block, Blocks, csr, nonzeros
 from credtime.runtime.kernel import kernel
 
+MANY = 8  # values that agree, or lie on a lattice, which they would not by chance
 _SAMPLE_CELLS = 200
 
 

@@ -198,6 +198,7 @@ RULES = [
     value("cycle: the genes of division are tried", CYCLES, "nuisance.cycle.DIVISION", "$^"),
     value("cycle: a disc is tried", CYCLES, "nuisance.cycle._ROUND", 9),
     returns("cycle: one can walk round a ring", CYCLES, "nuisance.rings.goes_around", "True"),
+    value("cycle: a faint ring is none", CYCLES, "nuisance.cycle._FAINT", 0),
     value("cycle: the other genes ignore its phase", CYCLES, "nuisance.cycle.FOLLOWS", 9),
     value("cycle: a ring that is the process holds nearly all", CYCLES, "nuisance.cycle._NEARLY_ALL", 0),
     edit("cycle: there may be a second", CYCLES, FIND_CYCLE, "mean() > 0.5", "mean() >= 0"),

@@ -80,6 +80,14 @@ def _strong_modules(full: AnnData, rank: np.ndarray, random: np.random.Generator
     return activity @ ((random.random((3, full.n_vars)) < 0.07) * random.uniform(0.5, 1.5, full.n_vars))
 
 
+def _doubled_line(seed: int) -> AnnData:
+    full = ct.simulate.counts(1200, 500, strength=2, on_off_modules=1, rng=2 * seed + 1)
+    full.obs["truth"] = full.obs["true_time"]
+    full.uns.update(shape="line", edges=None)
+    full.obs["end"] = "end"
+    return full
+
+
 def _uneven(full: AnnData, rank: np.ndarray, random: np.random.Generator) -> np.ndarray:
     return random.normal(0, 0.8, (len(rank), 1))
 
@@ -167,6 +175,7 @@ def _nuisance() -> list[Input]:
     plants = {"cycle/ring": partial(_cycle, False), "cycle/disc": partial(_cycle, True), "cycle/two": _two_cycles}
     plants |= {"module/three strong": _strong_modules}
     builds |= {f"{kind}, {name}": partial(_planted, name, plant) for kind, plant in plants.items() for name in _CLEAN}
+    builds["cycle/none, in a line that a module doubles"] = _doubled_line
     builds |= {f"batches/times, {name}": partial(_a_batch_for_each_time, name) for name in _TIME_COURSES}
     builds |= {f"batches/two stages, {name}": partial(_two_stages, name) for name in _TIME_COURSES[:4]}
     builds |= {f"batches/far apart, {name}": partial(_far_apart, name) for name in _COUNTS[2:]}

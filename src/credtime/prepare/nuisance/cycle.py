@@ -34,7 +34,8 @@ PLAIN_HOLE = 2.5  # standard errors; a Gaussian cloud reaches about 1.5 in its b
 _FEWEST_GENES = 6
 _TRIALS = 3  # of holes, and of rounds between a plane and its genes
 _ROUND = 0.25  # `roundness`
-_NEARLY_ALL = 0.75  # of the components' variance: a ring that holds so much is the process
+_FAINT = 0.14  # a hole's depth over the root of the number of cells; the ends of a noisy line reach 0.12
+_NEARLY_ALL = 0.75  # of the genes, or of the components' variance: a ring that holds so much is the process
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,11 @@ def _candidates(weighted: Weighted, spectrum: Spectrum, points: Array, names: pd
         return hole.depth > PLAIN_HOLE and goes_around(links(), hole.angle)
 
     for hole in filter(is_ring, deepest_holes(columns, [*leading, *pairs], _TRIALS)):
-        if (found := _settled(weighted, points, hole)) and is_ring(found.hole):
+        found = _settled(weighted, points, hole)
+        if found is None or not is_ring(found.hole):
+            continue
+        # An on/off module makes two copies of a line, and their blurred ends close a faint ring.
+        if found.hole.depth > _FAINT * np.sqrt(len(points)) or len(found.genes) > _NEARLY_ALL * len(names):
             yield found._replace(is_ring=True)
 
     known = np.flatnonzero(names.astype(str).str.fullmatch(DIVISION))

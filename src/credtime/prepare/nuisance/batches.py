@@ -6,7 +6,6 @@ process, as when each day is a batch. A process spreads the cells of one batch a
 batches, since cells do not keep step. A batch effect only moves them. Directions that spread count as state too.
 """
 
-import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -24,7 +23,7 @@ _BLUR = 0.003  # of a batch effect's variance shows within batches, since it is 
 _STILL, _PLAIN = 1.08, 4  # variance within and between batches, in units of the genes' own noise
 _ALIKE = 0.1  # the variance between batches over that within, along each of the large shared components
 _ENRICHED = 3  # times its variance in a random direction, a batch effect may have along a component
-_ROUNDS = 5
+_STATES, _CELLS_IN_A_STATE, _ROUNDS = 40, 50, 5
 _BROAD = 0.12  # the median gene's share of variance between batches, over the mean
 
 
@@ -122,7 +121,7 @@ def _are_copies(between: Array, state: Spectrum) -> bool:
 def _left_within_states(points: Array, design: Array) -> Array:
     """The shift that remains between like cells once the batches' means agree, as when one has more of a fate."""
     shift = np.zeros((design.shape[1], points.shape[1]), np.float32)
-    centres = points[: math.isqrt(len(points) // 4) + 1]
+    centres = points[: np.clip(len(points) // _CELLS_IN_A_STATE, 1, _STATES)]
     for _ in range(_ROUNDS):
         moved = points - design @ shift
         state = renumbered(nearest(moved, centres, 1)[:, 0])

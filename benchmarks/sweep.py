@@ -43,6 +43,27 @@ class Shape(NamedTuple):
         adata.obs["months"], adata.obs["died"] = np.minimum(months, 1), months < 1
         return adata
 
+    def course(self) -> AnnData:
+        """With unspliced counts and capture times."""
+        settings = {"branches": 3, "dynamic": 0.6, "lead": 0.1, "rng": 4712}
+        adata = anndata.read_h5ad(simulated_file(self.n_cells, self.n_genes, mean_count=self.mean_count, **settings))
+        adata.obs["hours"] = 24 * np.round(3 * adata.obs["true_time"])
+        return adata
+
+    def atlas(self) -> AnnData:
+        """A quarter of the cells follow a process of their own, which starts at ``uns["other"]``."""
+        own, other = (
+            anndata.read_h5ad(simulated_file(n_cells, self.n_genes, mean_count=self.mean_count, **settings))
+            for n_cells, settings in [(3 * self.n_cells // 4, {"branches": 3}), (self.n_cells // 4, {"rng": 4713})]
+        )
+        adata = anndata.concat([own, other], index_unique="-")
+        adata.uns = {"root": f"{own.uns['root']}-0", "other": f"{other.uns['root']}-1"}
+        return adata
+
+    def screen(self) -> AnnData:
+        targets = max(self.n_cells // 300, 6)
+        return ct.simulate.screen(self.n_cells, self.n_genes, targets=targets, mean_count=self.mean_count, rng=4714)
+
 
 SMALL, WIDE, LONG = Shape(450, 350, 2.5), Shape(3300, 17_000, 0.06), Shape(70_000, 900, 0.25)
 YARDSTICK = "scanpy: logs and PCA"
@@ -117,8 +138,62 @@ def questions(a: AnnData) -> Calls:
     }
 
 
+def other_inputs(a: AnnData) -> Calls:
+    """Features in place of genes, and another tool's fates."""
+    a.obsm["scores"] = pd.DataFrame(a.X[:, :50].toarray(), a.obs_names).add_prefix("score")
+    a.obsm["their_fates"] = pd.get_dummies(a.obs["true_branch"], prefix="fate", dtype=float)
+    tests = (ct.tl.trends, ct.tl.switchde, ct.tl.drivers)
+    theirs = {"time_key": "true_time", "fates_key": "their_fates", "key_added": "theirs"}
+    return {
+        **{f"tl.{test.__name__}, 50 features": partial(test, a, features="scores") for test in tests},
+        "tl.drivers, another tool's fates": partial(ct.tl.drivers, a, **theirs),
+    }
+
+
+def courses(a: AnnData) -> Calls:
+    return {
+        "tl.trajectory, no root but unspliced counts": partial(ct.tl.trajectory, a, key_added="directed"),
+        "tl.trajectory, ages": partial(ct.tl.trajectory, a, root=a.uns["root"], capture_time="hours"),
+        "tl.direction": partial(ct.tl.direction, a),
+        "tl.drivers, in hours": partial(ct.tl.drivers, a, time_key="pseudotime_clock"),
+        "tl.project, ages": partial(ct.tl.project, a, reference=a, key_added="again"),
+        "pl.clock": partial(draw, "clock", a),
+    }
+
+
+def atlases(a: AnnData) -> Calls:
+    fit, root = partial(ct.tl.trajectory, a), a.uns["root"]
+
+    def ends() -> pd.DataFrame:
+        return a.uns["pseudotime"]["ends"]
+
+    return {
+        "tl.trajectory, foreign cells": partial(fit, root=root),
+        "tl.trajectory, corrected": lambda: fit(root=root, ends=ends().head(2), key_added="corrected"),
+        "tl.trajectory, two starts": partial(fit, root={"own": root, "other": a.uns["other"]}, key_added="both"),
+        "tl.trends, two starts": partial(ct.tl.trends, a, time_key="both"),
+        "tl.rename": lambda: ct.tl.rename(a, {ends().index[0]: "First"}),
+    }
+
+
+def screens(a: AnnData, folder: Path) -> Calls:
+    against = {"covariates": "target", "control": "NT"}
+    tests = (ct.tl.progression, ct.tl.switchde, ct.tl.trends)
+    return {
+        "tl.trajectory, a screen": partial(ct.tl.trajectory, a, root=a.uns["root"]),
+        **{f"tl.{test.__name__}, a screen": partial(test, a, **against) for test in tests},
+        "pl.screen": partial(draw, "screen", a),
+        "report.write, a screen": partial(ct.report.write, a, folder / "screen.html"),
+    }
+
+
+def draw(name: str, adata: AnnData, **keywords: Any) -> None:
+    getattr(ct.pl, name)(adata, **keywords)
+    plt.savefig(io.BytesIO(), format="png")
+    plt.close("all")
+
+
 def plots(a: AnnData) -> Calls:
-    """Each is drawn to a PNG."""
     gene = markers(a)[0]
     needs: dict[str, dict[str, Any]] = {
         "gene": {"name": gene},
@@ -131,13 +206,8 @@ def plots(a: AnnData) -> Calls:
         "branch_genes": {"key": "mfa"},
         "weibull": {"key": "lives"},
     }
-
-    def draw(name: str) -> None:
-        getattr(ct.pl, name)(a, **needs.get(name, {}))
-        plt.savefig(io.BytesIO(), format="png")
-        plt.close("all")
-
-    return {f"pl.{name}": partial(draw, name) for name in ct.pl.__all__}
+    names = [name for name in ct.pl.__all__ if name not in ("clock", "screen")]
+    return {f"pl.{name}": partial(draw, name, a, **needs.get(name, {})) for name in names}
 
 
 def the_rest(a: AnnData, folder: Path) -> Calls:
@@ -153,6 +223,7 @@ def the_rest(a: AnnData, folder: Path) -> Calls:
         "simulate.counts": partial(simulate.counts, n_cells, n_genes, mean_count=0.1),
         "simulate.markers": partial(simulate.markers, n_cells),
         **{f"simulate.{n}": partial(getattr(simulate, n), n_cells, few) for n in ("mfa", "phenopath", "survival")},
+        "simulate.screen": partial(simulate.screen, n_cells, n_genes, mean_count=0.1),
         "simulate.cgplvm": partial(simulate.cgplvm, n_cells),
         **{f"datasets.{name}": getattr(ct.datasets, name) for name in ct.datasets.__all__},
     }
@@ -170,7 +241,8 @@ def functions(shapes: Sequence[Shape] = (SMALL, WIDE, LONG)) -> None:
         adata = shape.cells()
         with tempfile.TemporaryDirectory() as folder:
             calls = {YARDSTICK: partial(components, adata)} | fits(adata) | questions(adata) | plots(adata)
-            calls |= the_rest(adata, Path(folder))
+            calls |= the_rest(adata, Path(folder)) | other_inputs(adata)
+            calls |= courses(shape.course()) | atlases(shape.atlas()) | screens(shape.screen(), Path(folder))
             if missing := not_swept(calls):
                 raise SystemExit(f"The sweep lacks {', '.join(sorted(missing))}.")
             for name, call in calls.items():
@@ -184,6 +256,10 @@ def commands(shapes: Sequence[Shape] = (SMALL, WIDE, LONG)) -> None:
         adata = shape.cells()
         with tempfile.TemporaryDirectory() as folder:
             adata.write_h5ad(source := f"{folder}/cells.h5ad")
+            runs = {}
+            for name, other in {"course": shape.course(), "atlas": shape.atlas(), "screen": shape.screen()}.items():
+                other.write_h5ad(f"{folder}/{name}.h5ad")
+                runs[name] = f"run {folder}/{name}.h5ad --root {other.uns['root']}"
             script = f"import scanpy as sc; a = sc.read({source!r}); sc.pp.normalize_total(a); sc.pp.log1p(a); "
             script += "sc.pp.highly_variable_genes(a, n_top_genes=2000); sc.pp.pca(a)"
             table.setdefault(YARDSTICK, {})[str(shape)] = command("-c", script)["CPU s"]
@@ -193,6 +269,9 @@ def commands(shapes: Sequence[Shape] = (SMALL, WIDE, LONG)) -> None:
                 "project": f"project {source} --reference {folder}/0",
                 "genes": f"genes {source} --time-key true_time",
                 "run, conditions": f"{run} --covariates treated",
+                "run, direction and ages": f"{runs['course']} --capture-time hours",
+                "run, foreign cells": runs["atlas"],
+                "run, a screen": f"{runs['screen']} --covariates target --control NT",
                 "run, ouija": f"{run} --model ouija --markers {','.join(markers(adata))}",
                 **{f"run, {model}": f"{run} --model {model}" for model in ("pseudogp", "mfa")},
                 **{f"run, {m}": f"{run} --model {m} --covariates treated" for m in ("phenopath", "cgplvm")},

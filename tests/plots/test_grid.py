@@ -110,3 +110,13 @@ def test_a_plot_follows_changes_to_its_figure(analysed):
     tree.clear()
     figure.canvas.draw()
     assert tree.get_position().bounds == pytest.approx(tree.get_position(original=True).bounds)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_panels_that_share_time_line_up(analysed, layout):
+    figure, (tree, gene, plain) = plt.subplots(3, 1, figsize=(3.5, 6), sharex=True, layout=layout)
+    ct.pl.tree(analysed, ax=tree)
+    ct.pl.gene(analysed, "gene1", ax=gene)
+    plain.hist(analysed.obs["pseudotime"])
+    assert faults(figure) == []
+    np.testing.assert_allclose([gene.bbox.intervalx, plain.bbox.intervalx], [tree.bbox.intervalx] * 2, atol=0.5)

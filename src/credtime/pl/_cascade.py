@@ -136,7 +136,7 @@ def _name_blocks(ax: Axes, lineages: list[str], ranges: Array, lefts: Array) -> 
     ticks, labels = [], []
     n_ticks = int(np.clip(style.points(ax)[0] / len(lineages) / 45, 1, 3))
     for (start, end), left in zip(ranges, lefts, strict=True):
-        times = MaxNLocator(n_ticks + 1, steps=[1, 2, 5, 10], min_n_ticks=1).tick_values(start, end)
+        times = MaxNLocator(2 * n_ticks, steps=[1, 2, 5, 10], min_n_ticks=1).tick_values(start, end)
         times = times[(start <= times) & (times <= end)]
         ticks += list(left + times - start)
         labels += [f"{time:g}" for time in times]

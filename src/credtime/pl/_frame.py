@@ -4,6 +4,8 @@ The size of that rectangle, the room, is known only once the figure is laid out.
 matplotlib asks it where the data go before each drawing, and it then fits the text and leaves them what remains.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import matplotlib as mpl
@@ -53,7 +55,10 @@ class Frame(Artist):
         outer = ax.get_axes_locator()
         self._outer: Any = outer._outer if isinstance(outer, Frame) else outer
         self._margins = np.zeros(4)  # points: left, below, right, above
-        self._fitted: tuple[Any, Bbox] | None = None
+        self._fitted_to: Any = None
+        # As shares of the figure: the room less the keys, the data's own choice in it, and where they were put.
+        self._rest = self._wanted = Bbox.unit()
+        self._placed: Array | None = None
         self._is_fitting = False
         self._written: dict[Text, tuple[str, str, Any]] = {}  # each text in full, and as it was last fitted
         self._fonts: dict[Text, FontProperties] = {}  # before that
@@ -90,14 +95,39 @@ class Frame(Artist):
         room = self.room(renderer)
         if self.axes is None:  # the axes have been cleared
             return self._in_figure(room)
-        if self._fitted is None or self._fitted[0] != self._state(room):
-            self._is_fitting = True
-            try:
-                self._fit(room, renderer or RendererAgg(1, 1, self.ax.figure.dpi))
-            finally:
-                self._is_fitting = False
-            self._fitted = self._state(room), self._in_figure(self.inner)
-        return self._fitted[1]
+        inner = self._alone(renderer).get_points().copy()
+        for along in (0, 1):  # plots that share an axis line up along it
+            for other in self._in_line(along):
+                low, high = frame_of(other)._alone(renderer).get_points()[:, along]
+                inner[:, along] = np.clip(inner[:, along], low, high)
+        if self._placed is None or not np.array_equal(self._placed, inner):
+            with self._fitting(renderer) as drawing:
+                self.inner = Bbox(inner).transformed(self.ax.figure.transSubfigure)
+                self.ax.apply_aspect(Bbox(inner))
+                rest = self._rest.transformed(self.ax.figure.transSubfigure)
+                self._fit_text(rest, drawing)
+                for part in self.parts:
+                    part.place(rest, drawing)
+            self._placed, self._fitted_to = inner, self._state(room)
+        return Bbox(inner)
+
+    def _alone(self, renderer: Any) -> Bbox:
+        """Where the data would go if no other plot had a say."""
+        room = self.room(renderer)
+        if not self._is_fitting and self._fitted_to != self._state(room):
+            with self._fitting(renderer) as drawing:
+                self._rest = self._in_figure(self._fit(room, drawing))
+            self._wanted, self._placed, self._fitted_to = self._in_figure(self.inner), None, self._state(room)
+        return self._wanted
+
+    @contextmanager
+    def _fitting(self, renderer: Any) -> Iterator[Any]:
+        """Measuring the axes asks the locator again, which must then answer at once."""
+        self._is_fitting = True
+        try:
+            yield renderer or RendererAgg(1, 1, self.ax.figure.dpi)
+        finally:
+            self._is_fitting = False
 
     def write(self, text: Text, most: float, n_lines: int) -> None:
         """Wrap a text to ``most`` pixels, from its full wording, unless the user has since changed that."""
@@ -127,7 +157,8 @@ class Frame(Artist):
             (len(ax.get_children()), len(ax.figure.axes), ax.get_legend(), ax.axison, resolution),
         )
 
-    def _fit(self, room: Bbox, renderer: Any) -> None:
+    def _fit(self, room: Bbox, renderer: Any) -> Bbox:
+        """Settle the margins, and return the room that the keys leave."""
         room = room.padded(-_PAD * self.point)
         self.overhang, self.inner = 0.0, room
         for part in self.parts:
@@ -137,8 +168,7 @@ class Frame(Artist):
         if (self._margins.reshape(2, 2).sum(axis=0) > (1 - _LEAST) * self.in_points(room)).any():
             self._has_ticks = False
             self._settle(room, renderer)
-        for part in self.parts:
-            part.place(room, renderer)
+        return room
 
     def _settle(self, room: Bbox, renderer: Any) -> None:
         # From the second round on margins only grow, or ticks that come and go would never let them settle.
@@ -154,7 +184,6 @@ class Frame(Artist):
             self._margins = np.maximum(needed, self._margins) if round_ > 1 else needed
         else:
             self._move(room)
-            self._fit_text(room, renderer)
 
     def _move(self, room: Bbox) -> None:
         margins = self._margins.reshape(2, 2) * self.point
@@ -166,18 +195,23 @@ class Frame(Artist):
         ax = self.ax
         others = [each for each in ax.get_default_bbox_extra_artists() if not is_fitted(each)]
         boxes = [ax.get_tightbbox(renderer, bbox_extra_artists=others, for_layout_only=True)]
-        for twin in self._twins():
+        for twin in [*self._in_line(0, twins=True), *self._in_line(1, twins=True)]:
             twin.set_axes_locator(self)
             boxes.append(twin.get_tightbbox(renderer, for_layout_only=True))
         whole = Bbox.union([ax.bbox, *filter(None, boxes)])
         margins = np.r_[ax.bbox.p0 - whole.p0, whole.p1 - ax.bbox.p1]
         return np.maximum(margins, [0, 0, self.overhang, 0]) / self.point
 
-    def _twins(self) -> list[Axes]:
-        ax = self.ax
-        shared = {*ax.get_shared_x_axes().get_siblings(ax), *ax.get_shared_y_axes().get_siblings(ax)} - {ax}
-        place = ax.get_position(original=True).bounds
-        return [each for each in shared if each in ax.figure.axes and each.get_position(original=True).bounds == place]
+    def _in_line(self, along: int, twins: bool = False) -> list[Axes]:
+        """The others that share the x (0) or y (1) axis and span the same stretch of it: elsewhere, or as twins."""
+        ax, own = self.ax, self.ax.get_position(original=True).get_points()
+        shared = (ax.get_shared_y_axes() if along else ax.get_shared_x_axes()).get_siblings(ax)
+        found = []
+        for other in shared:
+            is_same = np.isclose(other.get_position(original=True).get_points(), own).all(axis=0)
+            if other is not ax and other in ax.figure.axes and is_same[along] and is_same.all() == twins:
+                found.append(other)
+        return found
 
     def _titles(self) -> list[Text]:
         """Centre, left and right."""
@@ -224,7 +258,7 @@ class Frame(Artist):
 
 def frame_of(ax: Axes) -> Frame:
     found = ax.get_axes_locator()
-    return found if isinstance(found, Frame) and found.axes is ax else Frame(ax)
+    return found if isinstance(found, Frame) and found.axes is not None else Frame(ax)  # a twin has its partner's
 
 
 def mark_fitted(artist: Artist) -> None:

@@ -106,7 +106,7 @@ def gene(
     whole, axes = style.panels(
         ax,
         len(at),
-        (5.5, 4.0) if len(at) == 1 else (3.4, 2.8),
+        (5.5, 4.0) if len(at) == 1 else (3.8, 3.0),
         2 if len(at) == 4 else 3,
         title=title,
         legend_loc=legend_loc,

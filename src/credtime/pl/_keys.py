@@ -19,6 +19,7 @@ LOCATIONS = ("auto", RIGHT, BELOW, "on data", "none", *Legend.codes)
 
 # The share of the room's width and height that a legend may take.
 _SHARES = {RIGHT: (0.42, 1.0), BELOW: (1.0, 0.36)}
+_SLIM = 0.22  # of the width: a legend that takes no more stands on the right, where it is looked for
 _ON_THE_DATA = (0.6, 0.55)
 # As shares of the font's size.
 _HANDLE, _AFTER_HANDLE, _BETWEEN_COLUMNS, _BETWEEN_ROWS, _GAP = 1.1, 0.4, 0.9, 0.25, 0.5
@@ -69,7 +70,7 @@ class Key(Part):
             told = sum(min(len(label) / max(min(len(full), 12), 1), 1) ** 2 for label, full in shown)
             letters = sum(len(label) for label, _ in shown)
             across, down = self._extent(plan)
-            taken = across / size[0] if plan.where == RIGHT else down / size[1]
+            taken = max(across / size[0] - _SLIM, 0) * 2.5 if plan.where == RIGHT else down / size[1]
             return told, letters, plan.font.get_size_in_points(), plan.title == self.title, -taken
 
         return max(plans, key=merit)

@@ -82,7 +82,7 @@ def drivers(
             continue
         rows, colours = np.arange(len(best)), [shades[name] for name in best["lineage"]]
         panel.hlines(rows, best["effect_lower"], best["effect_upper"], colours)
-        panel.scatter(best["effect"], rows, color=colours, s=style.dot_size(panel, len(best), 36), zorder=3)
+        panel.scatter(best["effect"], rows, color=colours, s=style.mark_size(panel), zorder=3)
         panel.axvline(0, color=style.PALE, linewidth=0.8, zorder=0)
         name_rows(panel, symbols_of(adata.var, best["gene"]))
         panel.set(ylim=(max(count, len(best)) - 0.4, -0.6), xlabel=f"{unit} over the others")

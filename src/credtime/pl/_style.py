@@ -152,6 +152,12 @@ def dot_size(ax: Axes, n: int, largest: float = 22) -> float:
     return float(max(scale * np.clip(12_000 / max(n, 1), 1.5, largest), 0.8))
 
 
+def mark_size(ax: Axes) -> float:
+    """For the estimate on an interval: the caller's, or else wide enough to show on the line."""
+    size = frame_of(ax).dot_size
+    return line(3) ** 2 if size is None else size
+
+
 def scatter(ax: Axes, x: Any, y: Any, *, most: int = MOST_POINTS, **style: Any) -> PathCollection:
     """``ax.scatter`` for any number of points. ``c``, ``s`` and ``alpha`` given by point are thinned with them."""
     x, y = np.asarray(x), np.asarray(y)

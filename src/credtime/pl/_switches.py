@@ -56,7 +56,7 @@ def switch_times(
     colours, period = _directions(ax, table, palette), record["settings"].get("period")
     for turn in (-period, 0, period) if period else (0,):  # an interval that crosses the cycle's origin wraps round
         ax.hlines(rows, table["t0_lower"] + turn, table["t0_upper"] + turn, list(colours))
-    ax.scatter(table["t0"], rows, c=colours, s=style.dot_size(ax, len(at)), zorder=3)
+    ax.scatter(table["t0"], rows, c=colours, s=style.mark_size(ax), zorder=3)
     symbols = symbols_of(adata.var, table.index)
     if "lineage" in table:
         symbols = symbols + " · " + np.array([without_middle(str(name), 16) for name in table["lineage"]], object)

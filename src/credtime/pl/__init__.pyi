@@ -18,6 +18,7 @@ from ._posterior import trace as trace
 from ._programmes import drivers as drivers
 from ._programmes import trend_groups as trend_groups
 from ._progression import progression as progression
+from ._screen import screen as screen
 from ._stream import stream as stream
 from ._switches import strength as strength
 from ._switches import switch_times as switch_times

@@ -7,45 +7,102 @@ import pandas as pd
 from anndata import AnnData
 from matplotlib.axes import Axes
 
-from credtime.arguments import chosen_names
 from credtime.errors import InputError
 from credtime.genes.core.null import LEVEL
-from credtime.labels import UNDECIDED
+from credtime.genes.shifts.table import findings_in_words, strongest_first
+from credtime.labels import ALL, UNDECIDED
 from credtime.pl import _style as style
+from credtime.pl._screen import draw_rows, find_name
 from credtime.store.gene_tables import read_table
 
+_UNIT = "cells gained or lost (%)"
 
-def progression(adata: AnnData, *, term: str | None = None, key: str = "progression", ax: Axes | None = None) -> Axes:
-    """Where along each lineage a condition gains cells or loses them. A filled point has q < 0.05.
+
+def progression(
+    adata: AnnData,
+    *,
+    condition: str | None = None,
+    term: str | None = None,
+    key: str = "progression",
+    palette: style.Palette = None,
+    legend_loc: str | None = "auto",
+    title: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Where along each lineage a condition gains cells or loses them, as a percentage of the control's there.
+
+    One condition is drawn as curves with intervals, on which a filled point has q < 0.05. Several are a heat map with a
+    row for each, in which a dot has q < 0.05.
 
     Args:
         adata: Data with a result of `progression`.
-        term: The term of its table to show. By default the first.
+        condition: The one condition to show. By default all.
+        term: The same, by its term in a table that has no ``control``.
         key: Where that result is.
+        palette: The lineages' colours, or for several conditions a colour map.
+        legend_loc: Where the key goes, or ``None``.
+        title: In place of the plot's own.
         ax: The axes to draw on.
 
     Example:
-        >>> ct.tl.progression(adata, covariates="condition")
-        >>> ct.pl.progression(adata)
+        >>> ct.tl.progression(adata, covariates="target", control="NT")
+        >>> ct.pl.progression(adata, condition="KO01")
     """
     table, record = read_table(adata, key, "progression")
-    term = chosen_names(list(table["term"].astype(str).unique()), term, "term")[0]
-    table = table[(table["measure"] == "density") & (table["term"] == term)]
-    if not len(table):
+    column = "condition" if "condition" in table else "term"
+    findings = findings_in_words(table) if column == "condition" else {}
+    table = table.astype({column: str, "lineage": str})
+    names = strongest_first(table, column)
+    if term is not None or condition is not None:
+        wanted, argument = (condition, "condition") if term is None else (term, "term")
+        as_terms = [name for name in names if name.endswith(f"[T.{wanted}]")]
+        names = as_terms if len(as_terms) == 1 and wanted not in names else [find_name(names, wanted, argument)]
+    rows = table[(table["measure"] == "density") & table[column].isin(names)]
+    if not len(rows):
         raise InputError(f"{key!r} has no stretches of time. Run ct.tl.progression again.")
-    ax = style.axes(ax)
-    names = [name for name in pd.unique(table["lineage"]) if name != UNDECIDED]
-    for name, rows in table.groupby("lineage", sort=False):
-        colour = style.colour(names.index(name)) if name in names else style.GREY
-        middle = (rows["start"] + rows["end"]) / 2
-        effect, lower, upper = (100 * rows[part] / rows["overall"] for part in ("effect", "lower", "upper"))
-        ax.vlines(middle, lower, upper, colour, linewidth=1, alpha=0.6)
-        ax.plot(middle, effect, color=colour, linewidth=1.5, label=style.literal(name))
-        filled = np.where(rows["qval"] < LEVEL, colour, "#FFFFFF")
-        ax.scatter(middle, effect, c=filled, edgecolors=colour, s=26, zorder=3)
-    ax.axhline(0, color=style.PALE, linewidth=0.8, zorder=0)
+    rows, time_key = _as_percentages(rows), record["settings"]["time_key"]
+    labels = [f"{name}: {findings[name]}" if name in findings else re.sub(r"\[T\.(.*?)\]", r" = \1", name) for name in names]
     if len(names) > 1:
-        style.legend(ax, loc="upper left", bbox_to_anchor=(1, 1))
-    ax.set(xlabel=style.literal(record["settings"]["time_key"]), ylabel="cells gained or lost (% of the mean)")
-    ax.set_title(style.literal(re.sub(r"\[T\.(.*?)\]", r" = \1", term)), fontsize=10)
+        rows = rows.assign(stretch=rows.groupby(column).cumcount())
+        effect, qval = (rows.pivot(index=column, columns="stretch", values=x).loc[names] for x in ("effect", "qval"))
+        ax = draw_rows(effect, qval, labels, None, ax, palette, _UNIT, 100, title=title, legend_loc=legend_loc)[0]
+        _name_lineages(ax, rows.loc[rows[column] == names[0], "lineage"].to_numpy())
+        ax.set_xlabel(f"stretches of {style.literal(time_key)}")
+        return ax
+    ax = style.axes(ax, title=title, legend_loc=legend_loc)
+    lineages = [name for name in pd.unique(rows["lineage"]) if name != UNDECIDED]
+    stored = style.lineage_colours(adata, time_key, lineages)
+    colours = dict(zip(lineages, style.colours(lineages, palette, stored), strict=True))
+    for name, own in rows.groupby("lineage", sort=False):
+        colour, middle = colours.get(name, style.GREY), (own["start"] + own["end"]) / 2
+        ax.vlines(middle, own["lower"], own["upper"], colour, linewidth=style.line(0.6), alpha=0.6)
+        ax.plot(middle, own["effect"], color=colour, label=style.literal(name))
+        filled = np.where(own["qval"] < LEVEL, colour, "#FFFFFF")
+        ax.scatter(middle, own["effect"], style.dot_size(ax, 1, 26), filled, edgecolors=colour, zorder=3)
+    ax.axhline(0, color=style.PALE, linewidth=style.line(0.5), zorder=0)
+    # The interval of a stretch with few cells would otherwise flatten all the rest.
+    ax.set_ylim(top=min(ax.get_ylim()[1], 100 + 1.2 * np.fmax.reduce(rows["effect"], initial=50)))
+    if rows["lineage"].nunique() > 1:
+        style.legend(ax)
+    ax.set(xlabel=style.literal(time_key), ylabel=_UNIT)
+    style.heading(ax, style.literal(labels[0], 80))
     return ax
+
+
+def _as_percentages(rows: pd.DataFrame) -> pd.DataFrame:
+    """Of the control's share. Where the control has hardly any cells, of a tenth of the condition's."""
+    # A table stored by 0.2.0 has only the mean of all conditions.
+    usual = rows["mean_control" if "mean_control" in rows else "overall"]
+    change = rows["mean"] - usual if "mean" in rows else rows["effect"]
+    usual = np.maximum(usual, (usual + change) / 10).clip(1e-9)
+    effect = change.where(rows["qval"] < LEVEL, rows["effect"])  # noise is shrunk, and a total loss is −100%
+    parts = {"effect": effect, "lower": rows["lower"], "upper": rows["upper"]}
+    return rows.assign(**{name: (100 * values / usual).clip(lower=-100) for name, values in parts.items()})
+
+
+def _name_lineages(ax: Axes, of_stretch: np.ndarray) -> None:
+    firsts = np.flatnonzero(np.r_[True, of_stretch[1:] != of_stretch[:-1]])
+    for first in firsts[1:]:
+        ax.axvline(first - 0.5, color=style.ink(), linewidth=style.line(0.4))
+    if list(of_stretch[firsts]) != [ALL]:
+        style.name_ticks(ax, of_stretch[firsts], (firsts + np.r_[firsts[1:], len(of_stretch)] - 1) / 2, above=True)

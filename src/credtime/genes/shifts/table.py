@@ -139,3 +139,20 @@ def _findings(table: pd.DataFrame, reached: pd.DataFrame) -> Array:
     is_held = up & (measure == "stall") & ~is_explained & ~np.isin(condition, condition[is_timed & down])
     named = [new, arrest, lost, fell, gained, (is_timed & down) | is_held, is_timed & up]
     return np.select(named, FINDINGS, "").astype(object)
+
+
+def strongest_first(table: pd.DataFrame, column: str = "condition") -> list[str]:
+    """The conditions with a significant row and then the others, each by its largest change in a share."""
+    size = table["effect"].abs().where(table["measure"] != "time").fillna(0)
+    is_hit, names = table["qval"] < LEVEL, table[column].astype(str)
+    ranks = pd.DataFrame({"is_hit": is_hit, "of_hits": size * is_hit, "size": size}).groupby(names).max()
+    return list(ranks.sort_values(list(ranks), ascending=False, kind="stable").index)
+
+
+def findings_in_words(table: pd.DataFrame) -> pd.Series:
+    """For each condition that has any, such as ``"fate lost (Beta)"``. The strongest come first."""
+    rows = table[table["finding"].astype(str) != ""]
+    name, lineage = rows["finding"].astype(str), rows["lineage"].astype(str)
+    words = name.where(lineage.isin([ALL, UNDECIDED]), name + " (" + lineage + ")")
+    joined = words.groupby(rows["condition"].astype(str)).agg(lambda each: ", ".join(dict.fromkeys(each)))
+    return joined.reindex(strongest_first(table)).dropna()

@@ -16,6 +16,7 @@ CALLS = {
     "interactions": {"key": "phenopath"},
     "markers": {"key": "ouija"},
     "predictive": {"key": "ouija"},
+    "screen": {"key": "screen"},
     "weibull": {"key": "phenopath"},
 }
 SHAPES = {
@@ -47,6 +48,7 @@ def every_model():
         for follow_up in (ct.tl.switchde, ct.tl.trends, ct.tl.drivers, ct.tl.cluster_trends):
             follow_up(adata)
         ct.tl.progression(adata, covariates="arm")
+        ct.tl.progression(adata, covariates="donor", control="donor0", sample_key="", key_added="screen")
     return adata
 
 

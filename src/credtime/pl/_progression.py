@@ -60,8 +60,11 @@ def progression(
     rows = table[(table["measure"] == "density") & table[column].isin(names)]
     if not len(rows):
         raise InputError(f"{key!r} has no stretches of time. Run ct.tl.progression again.")
-    rows, time_key = _as_percentages(rows), record["settings"]["time_key"]
-    labels = [f"{name}: {findings[name]}" if name in findings else re.sub(r"\[T\.(.*?)\]", r" = \1", name) for name in names]
+    as_observed = names if len(names) == 1 else list(table.loc[table["qval"] < LEVEL, column].unique())
+    rows, time_key = _as_percentages(rows, as_observed), record["settings"]["time_key"]
+    labels = [
+        f"{name}: {findings[name]}" if name in findings else re.sub(r"\[T\.(.*?)\]", r" = \1", name) for name in names
+    ]
     if len(names) > 1:
         rows = rows.assign(stretch=rows.groupby(column).cumcount())
         effect, qval = (rows.pivot(index=column, columns="stretch", values=x).loc[names] for x in ("effect", "qval"))
@@ -80,8 +83,10 @@ def progression(
         filled = np.where(own["qval"] < LEVEL, colour, "#FFFFFF")
         ax.scatter(middle, own["effect"], style.dot_size(ax, 1, 26), filled, edgecolors=colour, zorder=3)
     ax.axhline(0, color=style.PALE, linewidth=style.line(0.5), zorder=0)
-    # The interval of a stretch with few cells would otherwise flatten all the rest.
-    ax.set_ylim(top=min(ax.get_ylim()[1], 100 + 1.2 * np.fmax.reduce(rows["effect"], initial=50)))
+    if rows["upper"].max() > 200:  # a gain has no limit, and would flatten every loss
+        ax.set_yscale("symlog", linthresh=100, linscale=1.5)
+        ax.set_yticks([-100, -50, 0, 50, 100, 300, 1000], ["−100", "−50", "0", "50", "100", "300", "1,000"])
+        ax.set_ylim(-110, min(1.1 * rows["upper"].max(), 1500))
     if rows["lineage"].nunique() > 1:
         style.legend(ax)
     ax.set(xlabel=style.literal(time_key), ylabel=_UNIT)
@@ -89,13 +94,14 @@ def progression(
     return ax
 
 
-def _as_percentages(rows: pd.DataFrame) -> pd.DataFrame:
-    """Of the control's share. Where the control has hardly any cells, of a tenth of the condition's."""
+def _as_percentages(rows: pd.DataFrame, as_observed: list[str]) -> pd.DataFrame:
+    """Of the control's share, unless that is next to nothing. In a screen, the other conditions' effects are shrunk."""
+    effect, overall = rows["effect"], rows.get("overall")
+    if "condition" in rows:
+        effect = effect.mask(rows["condition"].isin(as_observed), rows["mean"] - rows["mean_control"])
+        overall = rows.groupby(["lineage", "start"])["mean"].transform("mean")
     # A table stored by 0.2.0 has only the mean of all conditions.
-    usual = rows["mean_control" if "mean_control" in rows else "overall"]
-    change = rows["mean"] - usual if "mean" in rows else rows["effect"]
-    usual = np.maximum(usual, (usual + change) / 10).clip(1e-9)
-    effect = change.where(rows["qval"] < LEVEL, rows["effect"])  # noise is shrunk, and a total loss is −100%
+    usual = np.maximum(rows.get("mean_control", overall), overall / 10).clip(1e-9)
     parts = {"effect": effect, "lower": rows["lower"], "upper": rows["upper"]}
     return rows.assign(**{name: (100 * values / usual).clip(lower=-100) for name, values in parts.items()})
 

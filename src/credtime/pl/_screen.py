@@ -85,7 +85,9 @@ def screen(
 
 def find_name(names: Sequence[str], wanted: object, argument: str) -> str:
     if str(wanted) not in names:
-        raise InputError(f"{argument}={wanted!r} is not among those that were compared. Nearest: {nearest(wanted, names)}.")
+        raise InputError(
+            f"{argument}={wanted!r} is not among those that were compared. Nearest: {nearest(wanted, names)}."
+        )
     return str(wanted)
 
 
@@ -154,7 +156,9 @@ def _differing_genes(adata: AnnData, record: Any) -> pd.Series | None:
     same = ("time_key", "covariates", "control")
     for key in (key for key, entry in adata.uns.items() if is_ours(entry) and "conditions" in entry):
         other: Any = find_record(adata, key)
-        if "features" not in other and all(np.array_equal(other["settings"].get(x), record["settings"][x]) for x in same):
+        if "features" not in other and all(
+            np.array_equal(other["settings"].get(x), record["settings"][x]) for x in same
+        ):
             counts = read_record(adata, key)["conditions"]
             return pd.Series((counts["n_up"] + counts["n_down"]).to_numpy(), counts["condition"].astype(str))
     return None

@@ -177,7 +177,7 @@ def curve(ax: Axes, x: Any, y: Any, **style: Any) -> Line2D:
     return ax.plot(x, y, path_effects=[outline], **style)[0]
 
 
-def legend(ax: Axes, handles: Any = None, title: str = "", places: Any = None, **_: Any) -> None:
+def legend(ax: Axes, handles: Any = None, title: str = "", places: Any = None) -> None:
     """A key to these artists, or to all with a label. "on data" writes each at its place, or at its line's end."""
     frame, where = frame_of(ax), frame_of(ax).legend_loc
     handles = ax.get_legend_handles_labels()[0] if handles is None else handles

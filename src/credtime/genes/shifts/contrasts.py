@@ -146,11 +146,15 @@ def _share_margins(first: Array, n_first: Array, second: Array, n_second: Array,
     return np.hypot(down, other_up), np.hypot(up, other_down)
 
 
-def shrunk(effect: Array, variance: Array, cell_variance: Array) -> Array:
-    """The posterior means of like effects, under the mixture of normals about 0 that best explains them all."""
+def shrunk(effect: Array, variance: Array, cell_variance: Array, usual: float) -> Array:
+    """The posterior means of like effects, under the mixture of normals about 0 that best explains them all.
+
+    ``usual`` is a first guess at their size, in sd of one cell.
+    """
     prior = cell_variance[:, None] * _PRIOR_SD**2
     total = prior + variance[:, None] + _TINY**2
-    posterior = posterior_over_grid(-(np.log(total) + effect[:, None] ** 2 / total) / 2, np.ones(len(_PRIOR_SD)))
+    log_likelihood = -(np.log(total) + effect[:, None] ** 2 / total) / 2
+    posterior = posterior_over_grid(log_likelihood, np.exp(-_PRIOR_SD / usual))
     return effect * (posterior * prior / total).sum(axis=1)
 
 

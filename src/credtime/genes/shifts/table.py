@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from credtime.arrays import Array
 from credtime.genes.core.columns import TESTED, TOO_FEW_CELLS
@@ -16,6 +17,7 @@ from credtime.numerics.groups import group_sums
 FINDINGS = ("new state", "arrest", "fate lost", "fate reduced", "fate gained", "delayed", "advanced")
 
 _MEASURES = ("time", "fate", "route", "stall", "new", "density")
+_USUAL_EFFECT = 0.05, 1.0  # in sd of one cell: of a condition with no significant row, and of one with some
 _FEWEST_FOR_A_TIME = 5
 _BEYOND_DOUBT = 1e-6  # among stalls with a p-value under this, the largest is taken
 _MOSTLY_GONE = 1 / 3  # of the control's share: what is left of a fate that is lost, or gets past an arrest
@@ -94,12 +96,18 @@ def _qvalues(table: pd.DataFrame, n_conditions: int) -> Array:
 
 
 def _shrink(table: pd.DataFrame) -> None:
-    """**In place**. An interval is that of the condition's own cells, widened where needed to hold the effect."""
+    """**In place**, among the conditions that do something, and among those that do not.
+
+    An interval is that of the condition's own cells, widened where needed to hold the effect.
+    """
     effect = (table["mean"] - table["mean_control"]).to_numpy(copy=True)
-    variance, cell_variance = table["variance"].to_numpy(), table["cell_variance"].to_numpy()
-    for rows in table.groupby("measure").indices.values():
+    # The p-value knows of the search for a stall, and of how few cells are behind a share.
+    variance = np.maximum(table["variance"].to_numpy(), effect**2 / (ndtri(table["pval"].to_numpy() / 2) ** 2 + 1e-6))
+    cell_variance = table["cell_variance"].to_numpy()
+    has_a_hit = table["qval"].lt(LEVEL).groupby(table["condition"]).transform("any")
+    for (_, is_of_hits), rows in table.groupby([table["measure"], has_a_hit]).indices.items():
         if len(rows := rows[np.isfinite(effect[rows])]):
-            effect[rows] = shrunk(effect[rows], variance[rows], cell_variance[rows])
+            effect[rows] = shrunk(effect[rows], variance[rows], cell_variance[rows], _USUAL_EFFECT[int(is_of_hits)])
     table["effect"] = effect
     table["lower"], table["upper"] = np.minimum(table["lower"], effect), np.maximum(table["upper"], effect)
 

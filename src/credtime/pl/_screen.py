@@ -132,7 +132,7 @@ def draw_rows(
 
 
 def _summary_rows(table: pd.DataFrame) -> pd.DataFrame:
-    """The rows that get a column, with its name. Of a condition's stalls, the clearest; time as a share of its range."""
+    """The rows that get a column, with its name: a condition's clearest stall, and time as a share of its range."""
     measure, lineage = table["measure"].astype(str), table["lineage"].astype(str)
     is_time = measure == "time"
     column = lineage.where(measure.isin(["fate", "route"]), measure.replace({"stall": "stalled", "new": "new state"}))

@@ -50,8 +50,7 @@ def test_every_plot(analysed, layout):
 
 def test_every_plot_takes_a_title_and_drops_its_key(analysed):
     calls = [
-        (name, CALLS.get(name, {}) | {"title": "A title of $5 that is too long for one line"})
-        for name in ct.pl.__all__
+        (name, CALLS.get(name, {}) | {"title": "A title of $5 that is too long for one line"}) for name in ct.pl.__all__
     ]
     for name, keywords in calls:
         if "legend_loc" in inspect.signature(getattr(ct.pl, name)).parameters:

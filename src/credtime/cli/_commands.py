@@ -55,6 +55,7 @@ def demo(out: o.Out = Path("credtime-demo"), overwrite: o.Overwrite = False, qui
         "run counts.h5ad -o results --root AAACCTG-1",
         "run counts.csv --obs cells.csv -o results --root day=0 --adjust batch",
         "run seurat.rds -o results --root CD34 --labels cell_type --gene-sets go.gmt",
+        "run screen.h5ad -o results --root cell_type=stem --covariates target --control NT",
         "run counts.h5ad -o results --model ouija --markers markers.csv",
         "run counts.h5ad -o results --model phenopath --covariates treated --sample-key donor",
     )
@@ -97,6 +98,7 @@ def run(
     test: o.TestOf = None,
     family: o.Family = None,
     covariates: o.Covariates = None,
+    control: o.Control = None,
     sample_key: o.SampleKey = None,
     min_effect: o.MinEffect = None,
     n_groups: o.NGroups = None,
@@ -150,6 +152,7 @@ def genes(
     fates_key: o.FatesKey = None,
     features: o.Features = None,
     covariates: o.Covariates = None,
+    control: o.Control = None,
     sample_key: o.SampleKey = None,
     min_effect: o.MinEffect = None,
     n_groups: o.NGroups = None,

@@ -13,6 +13,7 @@ from credtime.cli._keywords import accepted
 from credtime.errors import InputError, listing
 from credtime.inputs.comparison import read_comparison
 from credtime.inputs.genes import match_genes
+from credtime.inputs.screens import read_screen
 from credtime.runtime.progress import log, step
 from credtime.store import find_record, read_diagnostics
 from credtime.store.slots import fit_key, own_routes
@@ -26,13 +27,17 @@ class GeneTests:
     test: str | None
     keywords: Mapping[str, Any]
     n_groups: int | None
-    gene_sets: Mapping[str, list[str]]
+    gene_sets: Path | None
 
     @classmethod
     def checked(cls, adata: AnnData, test: str | None, keywords: dict[str, Any], gene_sets: Path | None) -> "GeneTests":
-        """Refuse now what the tests would refuse after the fit, and read the gene sets."""
-        if keywords.keys() & {"covariates", "sample_key"}:
-            any_times = np.arange(adata.n_obs, dtype=float)
+        """Refuse now what the tests would refuse after the fit, the gene sets too."""
+        any_times = np.arange(adata.n_obs, dtype=float)
+        if "control" in keywords:
+            if "covariates" not in keywords:
+                raise InputError("--control needs --covariates, the column of which it is a value.")
+            read_screen(adata, keywords["covariates"], keywords["control"], keywords.get("sample_key"), any_times)
+        elif keywords.keys() & {"covariates", "sample_key"}:
             read_comparison(adata, keywords.get("covariates"), keywords.get("sample_key"), any_times)
         if keywords.get("min_effect", 0) < 0 or keywords.get("n_groups", 1) < 1:
             raise InputError("--min-effect cannot be below 0, nor --n-groups below 1.")
@@ -44,7 +49,7 @@ class GeneTests:
                 f"{listing(gene_symbols(adata.var)[:3])}. None match: check the species and the kind of identifier."
             )
         n_groups = keywords.pop("n_groups", None)
-        return cls(test, keywords, n_groups, sets)
+        return cls(test, keywords, n_groups, gene_sets)
 
     def run(self, adata: AnnData, key: str, seed: int) -> None:
         done = [] if self.test is None else self._test(adata, key, seed)
@@ -68,7 +73,7 @@ class GeneTests:
         if grouped and find_record(adata, "trends"):
             if_possible("Grouping the genes", tl.cluster_trends, adata, n_groups=self.n_groups)
         if "covariates" in asked:
-            conditions = {name: asked[name] for name in ("covariates", "sample_key") if name in asked}
+            conditions = {name: asked[name] for name in ("covariates", "control", "sample_key") if name in asked}
             if_possible("Comparing conditions", tl.progression, adata, time_key=key, **conditions)
         ran = [self.test, "drivers" if on_a_tree else None, "cluster_trends" if grouped else None]
         return [name for name in dict.fromkeys(ran) if name and find_record(adata, name)]

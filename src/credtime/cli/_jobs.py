@@ -27,7 +27,7 @@ def demo(**options: Any) -> Outcome:
     workspace.check(adata)
     log.info("The data is simulated: no cell or gene in it is real.")
     tl.trajectory(adata, root="cell_type=Stem")
-    GeneTests("switchde", {}, None, {}).run(adata, "pseudotime", 0)
+    GeneTests("switchde", {}, None, None).run(adata, "pseudotime", 0)
     return workspace.write(adata, "pseudotime", "A simulated tissue with three fates")
 
 
@@ -36,7 +36,7 @@ def run(*, model: str, key: str, seed: int, test: str | None = None, **options: 
     tests_own_genes = has_trait(model, Trait.INTERACTIONS)
     if tests_own_genes and test not in (None, "none"):
         raise InputError(f"--test does not apply to --model {model}, which tests its own genes. Use 'credtime genes'.")
-    chosen = None if tests_own_genes or test == "none" else test or "switchde"
+    chosen = None if tests_own_genes or test == "none" else test or _usual_test(options)
     if workspace.gene_sets and not chosen and not tests_own_genes:
         raise InputError("--gene-sets does not apply to --test none. Leave out one of them.")
     starts = options.pop("starts", None)
@@ -70,8 +70,8 @@ def run(*, model: str, key: str, seed: int, test: str | None = None, **options: 
     return workspace.write(adata, key, test=chosen)
 
 
-def genes(*, time_key: str, seed: int, test: str = "switchde", **options: Any) -> Outcome:
-    workspace = Workspace.take(options)
+def genes(*, time_key: str, seed: int, test: str | None = None, **options: Any) -> Outcome:
+    workspace, test = Workspace.take(options), test or _usual_test(options)
     if test == "none":
         raise InputError("--test none leaves 'credtime genes' nothing to do. Leave it out.")
     _, keywords = share_out(options, None, test)
@@ -81,6 +81,11 @@ def genes(*, time_key: str, seed: int, test: str = "switchde", **options: Any) -
     time_key = str(column(adata.obs, time_key, "--time-key").name)
     GeneTests.checked(adata, test, keywords, workspace.gene_sets).run(adata, time_key, seed)
     return workspace.write(adata, time_key, test=result_key(test, test, keywords.get("features")), fitted=False)
+
+
+def _usual_test(options: dict[str, Any]) -> str:
+    """Against a control both tests make the same comparison, and a tree needs the curves of `trends` anyway."""
+    return "trends" if "control" in options else "switchde"
 
 
 def project(*, reference: Path, key: str, seed: int, **options: Any) -> Outcome:

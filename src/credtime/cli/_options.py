@@ -106,6 +106,9 @@ TestOf = Annotated[Test | None, _option("switchde (default), trends, drivers, li
 Covariates = Annotated[
     str | None, _option("Conditions to compare. In phenopath and cgplvm, the model's own.", "FORMULA")
 ]
+Control = Annotated[
+    list[str] | None, _option("Compare each value of --covariates with this one, or with 'NT*'. Repeatable.", "VALUE")
+]
 SampleKey = Annotated[str | None, _option("The column of donors, which are the replicates, or '' for cells.", "COLUMN")]
 Lineage = Annotated[str | None, _option("Test this lineage only.", "NAME")]
 MinEffect = Annotated[float | None, _option("Test for a change of more than this, in log2.", "SIZE")]

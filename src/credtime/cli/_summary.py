@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from credtime.cli._tables import conditions
 from credtime.genes.core.null import LEVEL
 from credtime.report import Results
 from credtime.report._parts import counted
@@ -10,7 +11,7 @@ from credtime.report.sections.direction import direction_in_words
 from credtime.store.gene_tables import changing_genes, is_untested, main_drivers, worth_showing
 from credtime.store.slots import decided_lineages, own_choices
 
-_MOST_GENES = 6
+_MOST_GENES, _MOST_CONDITIONS = 6, 10
 _SHAPES = {"line": "one line, with no fork", "loop": "a loop"}
 
 
@@ -35,7 +36,23 @@ def summary(results: Results) -> list[str]:
         lines.append(direction_in_words(direction))
     if results.table("clock") is not None and results.diagnostics is not None:
         lines.append(f"Cells of one capture time are out of step by {results.diagnostics['out_of_step']:.2g}.")
-    return [*lines, "", *_fates(results), ""] if results.lineages else lines + _genes(results)
+    lines += ["", *_fates(results), ""] if results.lineages else _genes(results)
+    return lines + _screen(results)
+
+
+def _screen(results: Results) -> list[str]:
+    """The conditions that do the most."""
+    table = conditions(results)
+    if table is None:
+        return []
+    table = table.assign(moves=table["qval"] < LEVEL, n_genes=table.get("n_genes", 0))
+    hits = table[table["moves"] | (table["n_genes"] > 0)]
+    lines = [f"Conditions that differ from the control: {len(hits):,} of {len(table):,}."]
+    for name, row in hits[:_MOST_CONDITIONS].iterrows():
+        moved = row["finding"] or ("cells move" if row["moves"] else "")
+        genes = counted(row["n_genes"], "gene") if row["n_genes"] else ""
+        lines.append(f"  {name}: {'; '.join(filter(None, [moved, genes]))}")
+    return [*lines, ""]
 
 
 def _fates(results: Results) -> list[str]:

@@ -31,11 +31,14 @@ DRIVERS = "drivers.csv"
 FEATURES = "features.csv"
 GROUPS = "trend_groups.csv"
 PROGRESSION = "progression.csv"
+CONDITIONS = "conditions.csv"
+RESPONSES = "condition_genes.csv"
 ENRICHMENT = "enrichment.csv"
 FOR_R = "cells.rds"
 RESULT = "result.h5ad"
 _OF_THE_SHAPE = (TREE, EDGES, ENDS, CANDIDATES, DIRECTION, AGES)
-OUTPUTS = (REPORT, CELLS, GENES, *_OF_THE_SHAPE, DRIVERS, FEATURES, GROUPS, PROGRESSION, ENRICHMENT, FOR_R, RESULT)
+_OF_CONDITIONS = (PROGRESSION, CONDITIONS, RESPONSES)
+OUTPUTS = (REPORT, CELLS, GENES, *_OF_THE_SHAPE, DRIVERS, FEATURES, GROUPS, *_OF_CONDITIONS, ENRICHMENT, FOR_R, RESULT)
 MADE_FROM = "credtime-input"  # the attribute of RESULT that holds the input's fingerprint
 
 _LOCKED = "It is read-only, or open in a program such as Excel: close it, or choose another folder"

@@ -12,7 +12,7 @@ from credtime.genes.core.null import LEVEL
 from credtime.genes.shifts.table import findings_in_words, strongest_first
 from credtime.labels import ALL, UNDECIDED
 from credtime.pl import _style as style
-from credtime.pl._screen import draw_rows, find_name
+from credtime.pl._screen import draw_rows, find_name, with_findings
 from credtime.store.gene_tables import read_table
 
 _UNIT = "cells gained or lost (%)"
@@ -50,7 +50,6 @@ def progression(
     """
     table, record = read_table(adata, key, "progression")
     column = "condition" if "condition" in table else "term"
-    findings = findings_in_words(table) if column == "condition" else {}
     table = table.astype({column: str, "lineage": str})
     names = strongest_first(table, column)
     if term is not None or condition is not None:
@@ -62,9 +61,10 @@ def progression(
         raise InputError(f"{key!r} has no stretches of time. Run ct.tl.progression again.")
     as_observed = names if len(names) == 1 else list(table.loc[table["qval"] < LEVEL, column].unique())
     rows, time_key = _as_percentages(rows, as_observed), record["settings"]["time_key"]
-    labels = [
-        f"{name}: {findings[name]}" if name in findings else re.sub(r"\[T\.(.*?)\]", r" = \1", name) for name in names
-    ]
+    if column == "condition":
+        labels = with_findings(names, findings_in_words(table))
+    else:
+        labels = [re.sub(r"\[T\.(.*?)\]", r" = \1", name) for name in names]
     if len(names) > 1:
         rows = rows.assign(stretch=rows.groupby(column).cumcount())
         effect, qval = (rows.pivot(index=column, columns="stretch", values=x).loc[names] for x in ("effect", "qval"))

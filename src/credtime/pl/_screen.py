@@ -12,13 +12,11 @@ from matplotlib.axes import Axes
 from credtime.arguments import as_names, require_count
 from credtime.errors import InputError, nearest
 from credtime.genes.core.null import LEVEL
-from credtime.genes.shifts.table import findings_in_words, strongest_first
 from credtime.labels import ALL, UNDECIDED
 from credtime.pl import _style as style
 from credtime.pl._gene_rows import rows_that_fit
 from credtime.store.gene_tables import read_table
-from credtime.store.records import find_record, read_record
-from credtime.store.slots import is_ours
+from credtime.store.screens import read_conditions
 
 _USUAL_ROWS, _MOST_NAMED = 30, 200
 _FOR_THE_REST = 0.2  # of the named rows' height
@@ -58,29 +56,30 @@ def screen(
     table, record = read_table(adata, key, "progression")
     if "condition" not in table:
         raise InputError(f"{key!r} has no control. Run ct.tl.progression with control=, or use ct.pl.progression.")
-    findings, names, n_genes = findings_in_words(table), strongest_first(table), _differing_genes(adata, record)
-    is_hit = table["qval"].lt(LEVEL).groupby(table["condition"].astype(str)).any()
-    if n_genes is not None:  # a condition that only changes genes comes before those that do nothing
-        names.sort(key=lambda name: (not is_hit[name], 0 if is_hit[name] else -n_genes.get(name, 0)))
+    summary = read_conditions(adata, record)
+    names = list(summary.index)
     if conditions is not None:
         names = [find_name(names, name, "conditions") for name in dict.fromkeys(as_names(conditions) or [""])]
     rows = _summary_rows(table)
     effect, qval = (_wide(rows, column, names) for column in ("effect", "qval"))
-    labels = [f"{name}: {findings[name]}" if name in findings else name for name in names]
+    labels = with_findings(names, summary["finding"])
     if most is None and conditions is not None and ax is None:
         most = len(names)
     ax, n_named = draw_rows(100 * effect, qval, labels, most, ax, palette, title=title, legend_loc=legend_loc)
     columns = list(effect.columns)
-    if n_genes is not None:
-        for row, name in enumerate(names[:n_named]):
-            count = n_genes.get(name, 0)
+    if "n_genes" in summary:
+        for row, count in enumerate(summary.loc[names[:n_named], "n_genes"]):
             ax.text(len(columns), row, f"{count:,}" if count else "", ha="center", va="center", size="small")
         columns.append("genes")
         ax.set_xlim(right=len(columns) - 0.5)
     style.name_ticks(ax, columns, above=True)
     control = style.literal(", ".join(record["settings"]["control"]), 20)
-    ax.set_xlabel(f"{is_hit.sum():,} of {len(is_hit):,} move the cells, against {control}")
+    ax.set_xlabel(f"{summary['qval'].lt(LEVEL).sum():,} of {len(summary):,} move the cells, against {control}")
     return ax
+
+
+def with_findings(names: Sequence[str], findings: pd.Series) -> list[str]:
+    return [f"{name}: {findings[name]}" if findings.get(name) else name for name in names]
 
 
 def find_name(names: Sequence[str], wanted: object, argument: str) -> str:
@@ -149,16 +148,3 @@ def _summary_rows(table: pd.DataFrame) -> pd.DataFrame:
 def _wide(rows: pd.DataFrame, values: str, names: Sequence[str]) -> pd.DataFrame:
     wide = rows.pivot(index="condition", columns="place", values=values).reindex(names)
     return wide.rename(columns=rows.groupby("place")["column"].first())
-
-
-def _differing_genes(adata: AnnData, record: Any) -> pd.Series | None:
-    """How many each condition has, from the first gene test of the same conditions."""
-    same = ("time_key", "covariates", "control")
-    for key in (key for key, entry in adata.uns.items() if is_ours(entry) and "conditions" in entry):
-        other: Any = find_record(adata, key)
-        if "features" not in other and all(
-            np.array_equal(other["settings"].get(x), record["settings"][x]) for x in same
-        ):
-            counts = read_record(adata, key)["conditions"]
-            return pd.Series((counts["n_up"] + counts["n_down"]).to_numpy(), counts["condition"].astype(str))
-    return None

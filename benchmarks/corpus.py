@@ -77,12 +77,14 @@ def everyone() -> None:
         others = pd.DataFrame(others, rows.index)
         rows = rows.rename(columns={"rho": "ρ", "f1": "F1"}).join(others)
         show(f"{title} sets", rows.reset_index(names="data").to_dict("records"))
-        means = [
-            {"measure": column, "sets": len(ran), "peer": ran[column].mean(), "credtime": ran[column.split()[0]].mean()}
-            for column in others
-            for ran in [rows.dropna(subset=column)]
-        ]
-        show("The means over the sets on which each peer ran", means)
+        show("Over the sets on which each peer ran", [_beside_ours(rows, column) for column in others])
+
+
+def _beside_ours(rows: pd.DataFrame, column: str) -> dict[str, Any]:
+    ran = rows.dropna(subset=column)
+    scores = {"peer": ran[column], "credtime": ran[column.split()[0]]}
+    middles = {f"{who}, {how}": score.agg(how) for who, score in scores.items() for how in ("mean", "median")}
+    return {"measure": column, "sets": len(ran), **middles}
 
 
 def alone() -> None:
@@ -113,7 +115,9 @@ def cross_validated() -> None:
 
     for title, sets, score, summary in _suites():
         tables = [pd.DataFrame([held_out(score, *named, seed) for named in sets.items()]) for seed in SEEDS]
-        found = pd.DataFrame(map(summary, tables))
+        found = pd.DataFrame(
+            summary(each) | each[["rho", "f1"]].median().add_prefix("median ").to_dict() for each in tables
+        )
         show(f"{title} sets, held out", found.agg(["mean", "min", "max"]).reset_index().to_dict("records"))
 
 

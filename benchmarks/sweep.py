@@ -57,7 +57,7 @@ class Shape(NamedTuple):
             for n_cells, settings in [(3 * self.n_cells // 4, {"branches": 3}), (self.n_cells // 4, {"rng": 4713})]
         )
         adata = anndata.concat([own, other], index_unique="-")
-        adata.uns = {"root": f"{own.uns['root']}-0", "other": f"{other.uns['root']}-1"}
+        adata.uns = {"root": f"{own.uns['root']}-0", "other": list(other.obs["true_time"].nsmallest(10).index + "-1")}
         return adata
 
     def screen(self) -> AnnData:

@@ -1,7 +1,7 @@
 """What every model returns."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from html import escape
 from typing import Any, Literal, NamedTuple
 
@@ -42,8 +42,8 @@ class Diagnostics(Mapping[str, Any]):
     ``"none"``.
     """
 
-    findings: Sequence[Finding]
-    measures: Mapping[str, float]
+    findings: Sequence[Finding] = field(default_factory=list)
+    measures: Mapping[str, float] = field(default_factory=dict)
     shape: str | None = None
 
     @property
@@ -59,6 +59,10 @@ class Diagnostics(Mapping[str, Any]):
     def has(self, code: str) -> bool:
         """Whether any finding has this code."""
         return any(finding.code == code for finding in self.findings)
+
+    def without(self, *codes: str) -> "Diagnostics":
+        """The same, less the findings with these codes."""
+        return replace(self, findings=[finding for finding in self.findings if finding.code not in codes])
 
     def __add__(self, other: "Diagnostics") -> "Diagnostics":
         findings, measures = [*self.findings, *other.findings], {**self.measures, **other.measures}

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 
 from credtime.arrays import Array, Scale
@@ -13,7 +14,7 @@ from credtime.atlas.selection import select_cells
 from credtime.engine.calibration import Calibration
 from credtime.engine.checks import check_fit
 from credtime.engine.contract import Fitted, Hints, Model
-from credtime.engine.folds import oriented
+from credtime.engine.folds import FittedFolds, oriented
 from credtime.engine.place import place
 from credtime.errors import listing
 from credtime.fit import Diagnostics, Finding, Fit, affordable_draws
@@ -30,7 +31,6 @@ from credtime.prepare.sampling import Seed, as_seed
 from credtime.runtime.machine import one_blas_thread
 from credtime.runtime.progress import step
 from credtime.store.stored import check_key, store_fit
-from credtime.store.writing import fit_state, gene_table
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,8 @@ class Job:
 
         # BLAS rounds differently on more threads, and a sampler would grow that into different draws.
         with one_blas_thread():
-            prepare, membership = partial(self._prepare, known=known or {}, keeps_stages=model.keeps_stages), None
+            prepare = partial(self._prepare, known=known or {}, keeps_stages=model.keeps_stages)
+            membership = None
             with step("Finding components" if wanted.components else "Reading the genes"):
                 if model.selects_cells:
                     prepared, membership = select_cells(prepare, wanted, hints, place_all=place_all)
@@ -117,16 +118,17 @@ class Job:
                 summary = fitted.summarise(prepared, placed, hints)
                 by_gene, checked = check_fit(fitted, placed, prepared, hints, settings)
 
-        of_input = Diagnostics([*prepared.findings, *findings, *self._unused_embeddings(settings)], {})
+        of_input = Diagnostics([*prepared.findings, *findings, *self._unused_embeddings(settings)])
         if fitted.calibrated:
             checked += Diagnostics([], {"widening": widening})
-        state = fit_state(prepared.recipe, fitted) | {"calibration": calibration and vars(calibration)}
+        state = fitted.to_state() | {"recipe": prepared.recipe.to_state()}
+        state["calibration"] = calibration and vars(calibration)
         if membership is not None:
             checked += membership.account(self.data.obs, self.data.symbols[prepared.used], self.key)
             state["belonging"] = vars(membership.belonging)
         table = summary.genes
         if table is None:
-            table = gene_table(self.adata.var_names, prepared, fitted, hints, by_gene)
+            table = _gene_table(prepared, fitted, hints, by_gene)
         slots = fitted.slots(placed)
         slots["tables"] = {**slots.get("tables", {}), **summary.tables}
         return store_fit(
@@ -173,3 +175,17 @@ def _with_coordinates(prepared: Prepared, counts: Sequence[int]) -> Prepared:
         return prepared
     recipe = prepared.recipe.first([max(counts[0], N_COMPONENTS), *counts[1:]])  # `Belonging` reads the first fold's
     return prepared._replace(recipe=recipe, cells=replace(prepared.cells, maps=recipe.maps))
+
+
+def _gene_table(prepared: Prepared, fitted: Fitted, hints: Hints, columns: Mapping[str, Array]) -> pd.DataFrame:
+    """Whether the fit saw each gene, its fold (-1 if every fold saw it), and the used genes' ``columns``."""
+    names = prepared.data.gene_names
+    used, fold = np.zeros(len(names), bool), prepared.fold.copy()
+    used[prepared.used] = fitted.genes_seen
+    table = {"used": used}
+    if isinstance(fitted, FittedFolds):
+        fold[prepared.used[~fitted.held_out(prepared.recipe.gene_folds)]] = -1
+        fold[hints.genes] = -1
+        table["fold"] = fold
+    own = pd.DataFrame(columns, prepared.used).reindex(range(len(names)))
+    return pd.concat([pd.DataFrame(table), own], axis=1).set_axis(names)

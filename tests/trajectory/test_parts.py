@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import spatial, special, stats
 
-from credtime.engine.graph import Graph
+from credtime.engine.graph import NeighbourGraph
 from credtime.engine.grid import midpoints
 from credtime.engine.place import place
 from credtime.models.trajectory.fitted import FittedFold
@@ -35,7 +35,7 @@ def test_ranks_are_scipys():
 
 def test_islands_are_bridged():
     points = np.random.default_rng(2).normal(size=(300, 3)) + 50 * (np.arange(300) // 100)[:, None]
-    graph = Graph.of(points)
+    graph = NeighbourGraph.of(points)
     assert graph.gap > 10
     assert np.isfinite(graph.distance_from(np.array([0]))).all()
 

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from credtime.arrays import Array
 from credtime.numerics.groups import group_means, group_sums, renumbered
-from credtime.numerics.neighbours import nearest
+from credtime.numerics.neighbours import closest
 from credtime.prepare.cells import Cells
 from credtime.prepare.coordinates import N_COMPONENTS
 from credtime.runtime.blocks import Block, dense, nonzeros, squared
@@ -50,7 +50,7 @@ class Belonging:
 
     @classmethod
     def _of(cls, sample: Cells, centres: Array, is_usual: Array) -> "Belonging":
-        half = 2 * nearest(_points(sample), centres, 1)[:, 0] + _half(sample)
+        half = 2 * closest(_points(sample), centres) + _half(sample)
         means, variances = _moments(sample.matrix, np.where(is_usual, half, 2 * len(centres)), 2 * len(centres))
         is_set_aside = ~np.any([each.from_genes.any(axis=1) for each in sample.maps], axis=0)
         if not is_set_aside.all():  # the groups cannot follow such genes, which are those of a cycle
@@ -63,7 +63,7 @@ class Belonging:
         return replace(found, typical=typical, sd=sd, levels=np.quantile(own, np.linspace(0, 1, _LEVELS)))
 
     def group(self, cells: Cells) -> Array:
-        return nearest(_points(cells), self.centres, 1)[:, 0]
+        return closest(_points(cells), self.centres)
 
     def other_half(self, cells: Cells) -> Array:
         """The row of ``means`` with which each cell is compared."""
@@ -97,6 +97,11 @@ def strangeness(measures: Array) -> Array:
     return np.where(by_distance > _REMOTE, np.maximum(by_genes, joint), by_genes)
 
 
+def moderated_sd(variance: Array) -> Array:
+    """Of each gene. One that is rarely seen has almost no variance of its own."""
+    return np.sqrt(variance + np.median(variance) / 4 + 1e-12)
+
+
 def _points(cells: Cells) -> Array:
     return cells.coordinates[0][:, :N_COMPONENTS]
 
@@ -113,8 +118,8 @@ def _centres(points: Array, smoothed: Array) -> Array:
         distance = np.minimum(distance, np.square(smoothed - seeds[-1]).sum(axis=1))
     centres = np.array(seeds)
     for _ in range(3):
-        centres = group_means(points, renumbered(nearest(points, centres, 1)[:, 0]))
-        sizes = np.bincount(nearest(points, centres, 1)[:, 0], minlength=len(centres))
+        centres = group_means(points, renumbered(closest(points, centres)))
+        sizes = np.bincount(closest(points, centres), minlength=len(centres))
         centres = centres[sizes >= min(FEWEST_CELLS, sizes.max())]
     return centres
 

@@ -11,11 +11,11 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from credtime.arrays import Array
-from credtime.atlas.belonging import FEWEST_CELLS
+from credtime.atlas.belonging import FEWEST_CELLS, moderated_sd
 from credtime.engine.contract import Hints
 from credtime.engine.neighbourhoods import Neighbourhoods, means_over
 from credtime.numerics.groups import group_means, renumbered
-from credtime.numerics.neighbours import nearest
+from credtime.numerics.neighbours import closest, nearest
 from credtime.numerics.pca import leading_axes
 from credtime.prepare.cells import Cells
 from credtime.runtime.blocks import dense
@@ -40,8 +40,8 @@ def find_islands(hoods: Neighbourhoods) -> Array:
     island = csgraph.connected_components(links.multiply(links.T), directed=False)[1]
     sizes = np.bincount(island)
     is_stray = sizes[island] < min(FEWEST_CELLS, sizes.max())
-    places = hoods.smoothed * hoods.scale
-    island[is_stray] = island[~is_stray][nearest(places[is_stray], places[~is_stray], 1)[:, 0]]
+    places = hoods.places
+    island[is_stray] = island[~is_stray][closest(places[is_stray], places[~is_stray])]
     return renumbered(island)
 
 
@@ -78,7 +78,7 @@ class _Coast:
     """Cells are given as masks."""
 
     def __init__(self, sample: Cells, hoods: Neighbourhoods, root: Array | None) -> None:
-        self.places, self.hoods = hoods.smoothed * hoods.scale, hoods
+        self.places, self.hoods = hoods.places, hoods
         self.start = None if root is None else np.median(self.places[root], axis=0)
         self.is_drawn = sample.is_drawn
         self.features = sample.matrix if len(sample.genes) else sample.embedded
@@ -130,7 +130,7 @@ class _Coast:
         mean, there = dense(group_means(self.features, process.astype(int)))[1], dense(self.features[shore])
         difference = there.mean(axis=0) - mean
         variance = there.var(axis=0) + dense(self.features[np.flatnonzero(process)[:500]]).var(axis=0)
-        score = difference / np.sqrt(variance + np.median(variance) / 4 + 1e-12)
+        score = difference / moderated_sd(variance)
         leads = [0.0]
         for sign, by_chance in ((1, 0), (-1, _BY_CHANCE)):
             markers = np.argsort(-sign * score, kind="stable")[: np.clip(len(score) // 6, 1, _MARKERS)]

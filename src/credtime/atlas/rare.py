@@ -3,7 +3,7 @@
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.atlas.belonging import N_MARKERS, Belonging
+from credtime.atlas.belonging import N_MARKERS, Belonging, moderated_sd
 from credtime.atlas.scan import Scan
 from credtime.numerics.pca import leading_axes
 from credtime.prepare.values.expression import FEWEST_GENES_FOR_DEPTH
@@ -19,8 +19,7 @@ def excess(belonging: Belonging, values: Array, groups: Array) -> Array:
     """Cells × genes: by how many sd each value is above the highest mean of these ``groups``, a mask."""
     halves = np.repeat(groups, 2)
     ceiling = belonging.means[halves].reshape(groups.sum(), 2, -1).mean(axis=1).max(axis=0)
-    variance = belonging.variances[halves].mean(axis=0)
-    return (values - ceiling) / np.sqrt(variance + np.median(variance) / 4 + 1e-12)
+    return (values - ceiling) / moderated_sd(belonging.variances[halves].mean(axis=0))
 
 
 def rare_states(belonging: Belonging, scan: Scan, is_large: Array, is_eligible: Array) -> list[Array]:

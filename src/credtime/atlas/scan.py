@@ -8,7 +8,7 @@ from scipy import sparse
 
 from credtime.arrays import Array
 from credtime.atlas.belonging import STRANGE, Belonging, strangeness
-from credtime.numerics.neighbours import nearest
+from credtime.numerics.neighbours import closest
 from credtime.prepare.cells import Cells
 from credtime.runtime.blocks import Block
 from credtime.runtime.machine import one_blas_thread
@@ -47,7 +47,7 @@ def _first_fold(cells: Cells) -> Cells:
 
 
 def _nearest_point(points: Array, cells: Cells) -> Array:
-    return nearest(cells.coordinates[0], points, 1)[:, 0]
+    return closest(cells.coordinates[0], points)
 
 
 def _scan_block(belonging: Belonging, favour: Array, share: float, cells: Cells) -> tuple[Array, ...]:

@@ -14,7 +14,7 @@ import numpy as np
 from credtime.arrays import Array, in_parts
 from credtime.engine.contract import Fitted, Hints
 from credtime.engine.curve import FittedCurve, fit_curve, grid_basis, spline_basis
-from credtime.engine.graph import Graph
+from credtime.engine.graph import NeighbourGraph
 from credtime.engine.grid import midpoints, normalise
 from credtime.fit import Placement, central_interval
 from credtime.numerics.pca import krylov_axes
@@ -117,7 +117,7 @@ def _squared_errors(halves: list[Array], order: Array, fates: Array, root: Array
         return fit_curve(points, weights.reshape(n_cells, -1), basis, _ROUNDS, log_prior)
 
     # EM cannot undo a fold in the order, and the way from the root has none.
-    graph = Graph.of(points, _NEIGHBOURS)
+    graph = NeighbourGraph.of(points, _NEIGHBOURS)
     from_root = ranks(graph.distance_from(graph.core(np.flatnonzero(root))))
     best = max(from_order(order), from_order(from_root), key=lambda curve: curve.log_evidence)
     curves = [fit_curve(half, best.weights, basis, 1, log_prior) for half in halves]

@@ -1,6 +1,6 @@
 """Whether to trust a fit, in plain words: the checks that every model gets."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from credtime.prepare.nuisance.depth import depth_columns
 from credtime.prepare.recipe import Prepared
 from credtime.runtime.blocks import Block, squared
 
-_WIDE = 0.5  # of the order. In the gauntlet's generator, the width at which ρ falls to about 0.9
+_WIDE = 0.5  # of the order: in simulations, the width at which ρ falls to about 0.9
 _CONFOUNDED = 0.5
 
 
@@ -33,32 +33,30 @@ def check_fit(
     """
     sample = prepared.sample
     time = placed.time[sample.position]
-    as_share = _share_before(placed.draws[sample.position])
+    pooled = placed.pooled_times(sample.position)
+
+    def as_share(times: Array) -> Array:
+        """Of the cells that come earlier, so that one limit serves every model's scale."""
+        return np.searchsorted(pooled, times.astype(pooled.dtype)) / len(pooled)
+
     by_gene: dict[str, Array] = {}
-    found = Diagnostics([], {})
+    found = Diagnostics()
     if placed.by_fold is not None:
         by_fold = placed.by_fold[sample.position]
         by_gene["explained"], found = check_held_out_genes(sample, time, by_fold, fitted.closed)
         found += check_agreement(by_fold, fitted.closed)
-    width = as_share(placed.upper[sample.position]) - as_share(placed.lower[sample.position])
-    found += check_width(
-        float(np.median(width % 1 if fitted.closed else width)), is_explained=found.has("folds_disagree")
-    )
+    widths = as_share(placed.upper[sample.position]) - as_share(placed.lower[sample.position])
+    found += check_width(widths, fitted.closed, is_explained=found.has("folds_disagree"))
     found += check_depth(time, sample.size)
     earliest = np.zeros(0) if hints.root is None else as_share(placed.lower[hints.root])
     findings = [] if fitted.closed else check_hints(hints, placed.time, earliest, prepared)
     findings += check_direction(hints, fitted)
     findings += check_columns(prepared, placed, settings, has_gap=fitted.checks().has("gap"))
-    return by_gene, found + Diagnostics(findings, {})
+    return by_gene, found + Diagnostics(findings)
 
 
-def _share_before(draws: Array) -> Callable[[Array], Array]:
-    """From times, on whatever scale the model has, to the share of the cells that come earlier."""
-    times = np.sort(draws[:, :: -(-draws.shape[1] // 8)], axis=None)  # a few draws of each cell will do
-    return lambda time: np.searchsorted(times, time.astype(times.dtype)) / len(times)
-
-
-def check_width(width: float, *, is_explained: bool) -> Diagnostics:
+def check_width(widths: Array, closed: bool, *, is_explained: bool) -> Diagnostics:
+    width = float(np.median(widths % 1 if closed else widths))
     message = f"The signal is weak: a typical interval spans {width:.0%} of the trajectory. Read the order coarsely."
     findings = [Finding("caution", "wide", message)] if width > _WIDE and not is_explained else []
     return Diagnostics(findings, {"median_width": width})
@@ -66,13 +64,13 @@ def check_width(width: float, *, is_explained: bool) -> Diagnostics:
 
 def check_held_out_genes(sample: Cells, time: Array, by_fold: Array, closed: bool) -> tuple[Array, Diagnostics]:
     """The share of each used gene that is `explained`, and what that says of the order."""
-    found = Diagnostics([], {})
+    found = Diagnostics()
     if not len(sample.genes):
         return np.zeros(0), found
     depth = depth_columns(sample.size)
     share, chance = explained(sample.matrix, sample.gene_folds, by_fold, np.hstack([depth, sample.design]), closed)
-    if (told := share_told(time, sample.design)) > _CONFOUNDED:  # the batches may be the time points
-        found = check_batches(told, _beyond_chance(share, chance))
+    if (batch_share := _r_squared(time, sample.design)) > _CONFOUNDED:  # the batches may be the time points
+        found = check_batches(batch_share, _beyond_chance(share, chance))
         share, chance = explained(sample.matrix, sample.gene_folds, by_fold, depth, closed)
     return share, found if sample.embedded.size else check_signal(share, chance) + found
 
@@ -106,13 +104,13 @@ def check_signal(share: Array, chance: float) -> Diagnostics:
     return Diagnostics(findings, {"held_out_variance": excess})
 
 
-def check_batches(told: float, holds_within: bool) -> Diagnostics:
+def check_batches(share: float, holds_within: bool) -> Diagnostics:
     """Where the order follows the batches, do genes also change along it within a batch?"""
     message = (
-        f"The order only tells the batches apart: they explain {told:.0%} of it, and within a batch no genes follow "
+        f"The order only tells the batches apart: they explain {share:.0%} of it, and within a batch no genes follow "
         "it. If the batches are stages, read it as their order. If not, it is a batch effect."
     )
-    return Diagnostics([] if holds_within else [Finding("caution", "only_batches", message)], {"batch_share": told})
+    return Diagnostics([] if holds_within else [Finding("caution", "only_batches", message)], {"batch_share": share})
 
 
 def _beyond_chance(share: Array, chance: float) -> bool:
@@ -139,7 +137,6 @@ def check_agreement(by_fold: Array, closed: bool) -> Diagnostics:
     return Diagnostics(findings, {"fold_agreement": agreement, "worst_fold_agreement": worst})
 
 
-def share_told(time: Array, columns: Array) -> float:
-    """The share of the variance of time that these columns explain."""
+def _r_squared(time: Array, columns: Array) -> float:
     centred = time - time.mean()
     return float(np.square(orthonormal(columns - columns.mean(axis=0)).T @ centred).sum() / (centred @ centred + 1e-30))

@@ -9,14 +9,17 @@ import pandas as pd
 from credtime.arrays import Array
 from credtime.numerics.groups import group_means
 
+FEWEST_IN_A_GROUP = 10  # cells, for it to be judged
+
 _MOST_GROUPS = 100
-_CELLS_IN_A_GROUP = 10
 _CELLS_TO_READ = 4000
 _PURE, _MIXED = 0.9, 0.75  # the share of the commonest group
 _TIMELESS = 0.15  # of the order, between groups
 
 
-class Grouping(NamedTuple):
+class Factor(NamedTuple):
+    """A column with few values."""
+
     name: str
     codes: Array  # a missing value is a group too
     levels: pd.Index
@@ -31,21 +34,20 @@ def own_columns(obs: pd.DataFrame) -> pd.DataFrame:
     return obs.loc[:, [not any(f"{name}_".startswith(f"{key}_") for key in keys) for name in obs]]
 
 
-def groupings(obs: pd.DataFrame) -> Iterator[Grouping]:
+def factors(obs: pd.DataFrame) -> Iterator[Factor]:
     for name, values in own_columns(obs).items():
-        codes, levels = pd.factorize(
-            values.map(str, na_action="ignore") if values.dtype == object else values, use_na_sentinel=False
-        )
-        if 2 <= len(levels) <= min(_MOST_GROUPS, len(obs) / _CELLS_IN_A_GROUP):
-            yield Grouping(str(name), codes, levels)
+        hashable = values.map(str, na_action="ignore") if values.dtype == object else values
+        codes, levels = pd.factorize(hashable, use_na_sentinel=False)
+        if 2 <= len(levels) <= min(_MOST_GROUPS, len(obs) / FEWEST_IN_A_GROUP):
+            yield Factor(str(name), codes, levels)
 
 
 def label_behind(obs: pd.DataFrame, cells: Array) -> str | None:
     """The largest group, of any column, that lies among these cells and holds a good part of them."""
     stride = -(-len(obs) // _CELLS_TO_READ)
     obs, cells = obs.iloc[::stride], cells[::stride]
-    best, most = None, max(cells.sum() / 3, _CELLS_IN_A_GROUP / 2)
-    for each in groupings(obs):
+    best, most = None, max(cells.sum() / 3, FEWEST_IN_A_GROUP / 2)
+    for each in factors(obs):
         counts = np.bincount(each.codes, cells)
         counts[(counts <= np.bincount(each.codes) * (1 + cells.mean()) / 2) | each.levels.isna()] = 0
         if counts.max() > most:
@@ -58,18 +60,18 @@ def share_between(codes: Array, values: Array) -> Array:
     return group_means(values, codes)[codes].var(axis=0) / (values.var(axis=0) + 1e-30)
 
 
-def lineages_of_one_group(grouping: Grouping, lineage: Array, order: Array) -> Iterator[tuple[int, int, float]]:
+def lineages_of_one_group(factor: Factor, lineage: Array, order: Array) -> Iterator[tuple[int, int, float]]:
     """Each lineage whose cells are nearly all of one group, with that group and its share. −1 is no lineage.
 
     A cell type is not meant: elsewhere the groups must be mixed, at every time and in the other lineages.
     """
-    counts = pd.crosstab(lineage, grouping.codes).drop(-1, errors="ignore")
-    shares = counts.div(counts.sum(axis=1), axis=0)[counts.sum(axis=1) >= 2 * _CELLS_IN_A_GROUP]
+    counts = pd.crosstab(lineage, factor.codes).drop(-1, errors="ignore")
+    shares = counts.div(counts.sum(axis=1), axis=0)[counts.sum(axis=1) >= 2 * FEWEST_IN_A_GROUP]
     is_pure = shares.max(axis=1) > _PURE
     if (shares.max(axis=1) < _MIXED).sum() < is_pure.sum():
         return
     for number, code in shares[is_pure].idxmax(axis=1).items():
-        codes, times = grouping.codes[lineage != number], order[lineage != number, None]
+        codes, times = factor.codes[lineage != number], order[lineage != number, None]
         is_mixed = np.mean(codes == code) < _MIXED and share_between(codes, times)[0] < _TIMELESS
-        if is_mixed and not pd.isna(grouping.levels[code]):
+        if is_mixed and not pd.isna(factor.levels[code]):
             yield number, code, shares.at[number, code]

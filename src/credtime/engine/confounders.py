@@ -9,17 +9,20 @@ import pandas as pd
 
 from credtime.arguments import as_names
 from credtime.arrays import Array
-from credtime.engine.columns import Grouping, groupings, lineages_of_one_group, own_columns, share_between
+from credtime.engine.columns import Factor, factors, lineages_of_one_group, own_columns, share_between
 from credtime.engine.curve import spline_basis
-from credtime.engine.graph import Graph
+from credtime.engine.graph import NeighbourGraph
 from credtime.fit import Diagnostics, Finding, Placement
-from credtime.numerics.ranks import ranks
+from credtime.labels import DECIDED
+from credtime.numerics.ranks import ranks, spearman
 from credtime.prepare.formula.design import columns_read
 from credtime.prepare.formula.grammar import quote
 from credtime.prepare.nuisance.batches import effects_on_points
 from credtime.prepare.recipe import Prepared
 from credtime.prepare.standardised import standardise
 from credtime.runtime.blocks import Blocks, dense
+
+N_LEADING = 10  # components that the checks read
 
 # It is no news that these follow the order: times, labels, other tools' results, and depth, which has its own check.
 _EXPECTED = re.compile(
@@ -28,19 +31,17 @@ _EXPECTED = re.compile(
     r"count|umi|n_?genes|n_?feature|size_?factor"
 )
 _QUALITY = re.compile(r"(?i)mito|(?<![a-z])(?:mt|rb|hb)(?![a-z])|ribo|doublet|scrublet|ambient|contam")
-_TOLD = 0.6  # of the variance of the order, or of a leading component
+_EXPLAINS = 0.6  # of the variance of the order, or of a leading component
 _LARGE_SHIFT = 4  # times the first component of noise
 _MOST_SUSPECTS, _TRIAL_CELLS = 3, 1500
 _BETTER, _SHARED = 2.0, 0.65  # `_shared_course` after adjusting: times that before, and the least
-_DECIDED = 0.9
 _FOLLOWS_DEPTH = 0.8  # a rank correlation
-_COMPONENTS = 10
 
 
 def check_depth(time: Array, size: Array) -> Diagnostics:
     if np.ptp(size) == 0 or np.ptp(time) == 0:
-        return Diagnostics([], {})
-    correlation = float(np.corrcoef(ranks(time), ranks(size))[0, 1])
+        return Diagnostics()
+    correlation = spearman(time, size)
     message = (
         f"The order follows sequencing depth (correlation {correlation:.2f}). If that is not biology, add the cells' "
         "log total counts to adjust=."
@@ -59,7 +60,7 @@ def leading_points(prepared: Prepared) -> Array:
     logged = np.log1p(dense(sample.matrix) / sample.size[:, None]) if prepared.recipe.keep_counts else sample.matrix
     known = np.hstack([sample.design, sample.known.get("covariates", sample.design[:, :0])])
     data = standardise(Blocks.of(logged.astype(np.float32, copy=False)), known)
-    scores = data.leading(_COMPONENTS, 0)
+    scores = data.leading(N_LEADING, 0)
     return scores * np.linalg.norm(data.transposed_times(scores), axis=0) / len(scores)
 
 
@@ -69,80 +70,80 @@ def check_columns(
     rows = prepared.sample.position
     obs, order = own_columns(prepared.data.obs.iloc[rows]), ranks(placed.time[rows])
     modelled = _modelled_columns(obs, settings)
-    groups = list(groupings(obs))
-    findings = [] if placed.fates is None else _check_lineages(groups, placed.fates.iloc[rows], order)
-    told = {}
+    columns = list(factors(obs))
+    findings = [] if placed.fates is None else _check_lineages(columns, placed.fates.iloc[rows], order)
+    r2 = {}
     for name, values in obs.items():
         if values.dtype.kind in "iuf" and values.nunique() > 1 and values.notna().all():
-            told[str(name)] = np.corrcoef(order, ranks(values.to_numpy(float)))[0, 1] ** 2
-    if groups := [each for each in groups if each.name not in modelled]:
-        told |= {each.name: share_between(each.codes, order[:, None])[0] for each in groups}
+            r2[str(name)] = spearman(order, values.to_numpy(float)) ** 2
+    if columns := [each for each in columns if each.name not in modelled]:
+        r2 |= {each.name: share_between(each.codes, order[:, None])[0] for each in columns}
         points = leading_points(prepared)
-        if batch := _hidden_batch(groups, points, order):
+        if batch := _hidden_batch(columns, points, order):
             term = f"C({quote(batch.name)})" if batch.levels.dtype.kind in "iuf" else quote(batch.name)
             message = (
                 f"The groups of obs[{batch.name!r}] each hold the same process, shifted apart as batches are, and "
                 f"their orders agree better without that shift. Set adjust={term!r} to remove it."
             )
             findings.append(Finding("caution", "unadjusted_batch", message))
-            del told[batch.name]
+            del r2[batch.name]
         elif has_gap:
-            findings += _check_islands(groups, points)
+            findings += _check_islands(columns, points)
     return findings + [
         _follows(name, share)
-        for name, share in told.items()
-        if share > _TOLD and name not in modelled and (_QUALITY.search(name) or not _EXPECTED.search(name))
+        for name, share in r2.items()
+        if share > _EXPLAINS and name not in modelled and (_QUALITY.search(name) or not _EXPECTED.search(name))
     ]
 
 
-def _check_lineages(groups: Sequence[Grouping], fates: pd.DataFrame, order: Array) -> list[Finding]:
-    lineage = np.where(fates.max(axis=1) > _DECIDED, fates.to_numpy().argmax(axis=1), -1)
-    for grouping in groups if fates.shape[1] > 1 else ():
-        for number, code, share in lineages_of_one_group(grouping, lineage, order):
+def _check_lineages(columns: Sequence[Factor], fates: pd.DataFrame, order: Array) -> list[Finding]:
+    lineage = np.where(fates.max(axis=1) > DECIDED, fates.to_numpy().argmax(axis=1), -1)
+    for factor in columns if fates.shape[1] > 1 else ():
+        for number, code, share in lineages_of_one_group(factor, lineage, order):
             message = (
-                f"Of the cells of the lineage {fates.columns[number]!r}, {share:.0%} have {grouping.label(code)}, "
+                f"Of the cells of the lineage {fates.columns[number]!r}, {share:.0%} have {factor.label(code)}, "
                 "though other cells are mixed. It may be peculiar to that group. If so, leave it out of ends=."
             )
             return [Finding("caution", "one_group_lineage", message)]
     return []
 
 
-def _check_islands(groups: Sequence[Grouping], points: Array) -> list[Finding]:
-    told = [
-        share_between(each.codes, points[:, :3]).max() - 0.01 * len(each.levels) for each in groups
-    ]  # the plainest column
-    message = f"obs[{groups[int(np.argmax(told))].name!r}] tells the islands apart."
-    return [Finding("note", "islands_by_column", message)] if max(told) > _TOLD else []
+def _check_islands(columns: Sequence[Factor], points: Array) -> list[Finding]:
+    # Of columns that do about as well, the one with the fewest levels is named.
+    r2 = [share_between(each.codes, points[:, :3]).max() - 0.01 * len(each.levels) for each in columns]
+    message = f"obs[{columns[int(np.argmax(r2))].name!r}] tells the islands apart."
+    return [Finding("note", "islands_by_column", message)] if max(r2) > _EXPLAINS else []
 
 
-def _hidden_batch(groups: Sequence[Grouping], points: Array, order: Array) -> Grouping | None:
+def _hidden_batch(columns: Sequence[Factor], points: Array, order: Array) -> Factor | None:
     """A column that parts the cells along a leading component, and whose removal gives a better order."""
-    told = [share_between(each.codes, points[:, :_COMPONENTS]) for each in groups]
-    suspects = sorted((shares.sum(), number) for number, shares in enumerate(told) if shares[:3].max() > _TOLD)
+    r2 = [share_between(each.codes, points[:, :N_LEADING]) for each in columns]
+    suspects = sorted((shares.sum(), number) for number, shares in enumerate(r2) if shares[:3].max() > _EXPLAINS)
     for _, number in suspects[:_MOST_SUSPECTS]:
-        codes = groups[number].codes
+        codes = columns[number].codes
         design = np.eye(codes.max() + 1, dtype=np.float32)[codes, 1:]
         design -= design.mean(axis=0)
         effects = effects_on_points(points, design, 0, asked=False)
         if effects.removed > max(effects.kept, _LARGE_SHIFT):
             adjusted = (points - design @ effects.by_column)[:_TRIAL_CELLS]
-            graph = Graph.of(adjusted * adjusted.std(axis=0))
+            graph = NeighbourGraph.of(adjusted * adjusted.std(axis=0))
             trial = ranks(graph.distance_from(graph.far_end()))
             before, after = (
                 _shared_course(adjusted, codes[: len(trial)], each) for each in (order[: len(trial)], trial)
             )
             if after > max(_BETTER * before, _SHARED):
-                return groups[number]
+                return columns[number]
     return None
 
 
 def _shared_course(points: Array, codes: Array, order: Array) -> float:
-    """For the typical group, the share of its course along the order that the other groups' cells foretell."""
+    """For the typical group, the share of its course along the order that the other groups' cells predict."""
     basis, shares = spline_basis(order, 5), []
     for code in np.flatnonzero(np.bincount(codes) > len(codes) / 50):
         own = codes == code
-        foretold = basis[own] @ np.linalg.solve(basis[~own].T @ basis[~own] + np.eye(5), basis[~own].T @ points[~own])
-        shares.append(points[own].var(axis=0).sum() - (points[own] - foretold).var(axis=0).sum())
+        others = basis[~own]
+        predicted = basis[own] @ np.linalg.solve(others.T @ others + np.eye(5), others.T @ points[~own])
+        shares.append(points[own].var(axis=0).sum() - (points[own] - predicted).var(axis=0).sum())
     return float(np.median(shares) / points.var(axis=0).max())
 
 

@@ -1,7 +1,7 @@
 """What every model is to the engine."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar, Self, TypeAlias
 
@@ -17,6 +17,16 @@ from credtime.prepare.recipe import Preparation, Prepared
 from credtime.runtime.blocks import dense
 
 State: TypeAlias = Mapping[str, Any]  # nested mappings of arrays, tables, numbers and text, with nothing by cell
+
+
+def by_number(states: Iterable[State]) -> dict[str, State]:
+    """A list of states as a mapping, which h5ad can store."""
+    return {str(number): state for number, state in enumerate(states)}
+
+
+def in_order(stored: State) -> list[State]:
+    """The inverse of `by_number`."""
+    return [stored[str(number)] for number in range(len(stored))]
 
 
 @dataclass(frozen=True)
@@ -88,7 +98,7 @@ class Fitted(ABC):
         """All that `Model.restore` needs."""
 
     def checks(self) -> Diagnostics:
-        return Diagnostics([], {})
+        return Diagnostics()
 
     def summarise(self, prepared: Prepared, placed: Placement, hints: Hints) -> Summary:
         """Called once, on a fresh fit of all the genes. ``placed`` and ``hints`` cover every cell."""

@@ -32,6 +32,12 @@ def grid_basis(n_steps: int, size: int, *, periodic: bool = False) -> Array:
     return spline_basis(midpoints(n_steps), size, periodic=periodic)
 
 
+def roughness(size: int, *, periodic: bool = False) -> Array:
+    """P such that cᵀ·P·c is the sum of the coefficients' squared second differences."""
+    bends = np.diff(np.eye(size)[np.arange(size + 2 * periodic) % size], 2, axis=0)
+    return bends.T @ bends
+
+
 def normal_equations(basis: Array, occupancy: Array, sums: Array) -> tuple[Array, Array]:
     """All that the coefficients need of the data, from the cells at each state and the sum of their points."""
     return basis.T @ (occupancy[:, None] * basis), basis.T @ sums

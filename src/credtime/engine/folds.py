@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.engine.contract import Fitted, Hints, Model, State
+from credtime.engine.contract import Fitted, Hints, Model, State, by_number
 from credtime.engine.posterior import Posterior
 from credtime.numerics.ranks import ranks
 from credtime.prepare.cells import Cells
@@ -57,11 +57,7 @@ class FittedFolds(Fitted):
         return turned
 
     def to_state(self) -> dict[str, Any]:
-        return {"folds": {str(fold): fit.to_state() for fold, fit in enumerate(self.fits)}}
-
-    @staticmethod
-    def fold_states(state: State) -> list[State]:
-        return [state["folds"][str(fold)] for fold in range(len(state["folds"]))]
+        return {"folds": by_number(fit.to_state() for fit in self.fits)}
 
 
 def rough_time(fitted: Fitted, cells: Cells) -> Array:

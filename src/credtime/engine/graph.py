@@ -8,14 +8,14 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from credtime.arrays import Array
-from credtime.numerics.neighbours import nearest
+from credtime.numerics.neighbours import closest, nearest
 
-WIDE_GAP = 1.5  # a `Graph.gap` worth reporting
+WIDE_GAP = 1.5  # a `NeighbourGraph.gap` worth reporting
 _NEIGHBOURS = 20
 
 
 @dataclass(frozen=True)
-class Graph:
+class NeighbourGraph:
     """Islands are joined at their nearest cells."""
 
     points: Array
@@ -24,12 +24,12 @@ class Graph:
     gap: float  # the longest bridge between islands, in typical distances to a neighbour; 0 for none
 
     @classmethod
-    def of(cls, points: Array, n_neighbours: int = _NEIGHBOURS) -> "Graph":
+    def of(cls, points: Array, n_neighbours: int = _NEIGHBOURS) -> "NeighbourGraph":
         points = np.ascontiguousarray(points, np.float32)
         return cls.linking(points, nearest(points, points, min(n_neighbours, len(points) // 5 + 2)))
 
     @classmethod
-    def linking(cls, points: Array, neighbours: Array, anchors: Array | None = None) -> "Graph":
+    def linking(cls, points: Array, neighbours: Array, anchors: Array | None = None) -> "NeighbourGraph":
         """Every cell can be reached from one of the ``anchors`` or, with none, from every other."""
         offsets = points[neighbours] - points[:, None]
         distance = np.sqrt(np.einsum("ijk,ijk->ij", offsets, offsets))
@@ -64,7 +64,7 @@ class Graph:
 
 
 def _bridge(points: Array, inside: Array) -> tuple[Array, Array, Array]:
-    starts, ends = np.flatnonzero(inside), np.flatnonzero(~inside)[nearest(points[inside], points[~inside], 1)[:, 0]]
+    starts, ends = np.flatnonzero(inside), np.flatnonzero(~inside)[closest(points[inside], points[~inside])]
     distance = np.linalg.norm(points[starts] - points[ends], axis=1)
     best = [distance.argmin()]
     return distance[best], starts[best], ends[best]

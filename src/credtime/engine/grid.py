@@ -8,11 +8,18 @@ import numpy as np
 from credtime.arrays import Array
 from credtime.runtime.kernel import kernel
 
+FEWEST_STATES, MOST_STATES = 32, 256
+
 _NEARLY_ALL = 1 - 1e-6
 
 
 def midpoints(n_steps: int) -> Array:
     return (np.arange(n_steps) + 0.5) / n_steps
+
+
+def states_for(spacing: float) -> int:
+    """A grid that is at least this fine, within reason."""
+    return int(np.clip(np.ceil(1 / (8 * spacing + 1e-9)) * 8, FEWEST_STATES, MOST_STATES))
 
 
 def middles(edges: Array) -> Array:

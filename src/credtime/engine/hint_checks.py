@@ -3,22 +3,22 @@
 from collections.abc import Mapping
 
 import numpy as np
-import pandas as pd
 
 from credtime.arrays import Array
-from credtime.engine.confounders import leading_points
+from credtime.engine.columns import FEWEST_IN_A_GROUP
+from credtime.engine.confounders import N_LEADING, leading_points
 from credtime.engine.contract import Fitted, Hints
 from credtime.errors import listing
 from credtime.fit import ARBITRARY_DIRECTION, Finding
-from credtime.numerics.ranks import ranks
+from credtime.numerics.groups import group_means, renumbered
+from credtime.numerics.ranks import ranks, spearman
 from credtime.prepare.recipe import Prepared
 
 _LATE = 0.4  # of the order that is left after the root's own cells
 LATE_ROOT = 0.3  # the share of the cells that may come before the root
 _STRAYS = 0.15  # the share of a root's cells that may come late
-_MOST_STAGES, _FEWEST_IN_A_STAGE = 12, 10
+_MOST_STAGES = 12
 _SHORTCUT = 0.75  # another order of the stages must cut the steps that it replaces to this share
-_AXES = 10
 
 
 def check_direction(hints: Hints, fitted: Fitted) -> list[Finding]:
@@ -38,7 +38,7 @@ def check_hints(hints: Hints, time: Array, earliest: Array, prepared: Prepared) 
     findings = [] if hints.root is None else _check_roots(hints.root, hints.root_parts, earliest)
     if hints.capture is not None:
         timed = np.isfinite(hints.capture[prepared.sample.position] + time[prepared.sample.position])
-        rows, points = prepared.sample.position[timed], leading_points(prepared)[timed, :_AXES]
+        rows, points = prepared.sample.position[timed], leading_points(prepared)[timed, :N_LEADING]
         findings += _check_capture(hints.capture[rows], time[rows], points, hints.root is not None)
     if hints.capture is not None and hints.root is not None and not findings:
         findings += _check_root_against_capture(hints.root, hints.capture, time)
@@ -84,16 +84,16 @@ def _check_root_against_capture(root: Array, capture: Array, time: Array) -> lis
 def _check_capture(capture: Array, time: Array, points: Array, has_root: bool) -> list[Finding]:
     if len(np.unique(capture)) < 2:  # among the sample's cells
         return []
-    if np.corrcoef(ranks(capture), ranks(time))[0, 1] < -0.2:
+    if spearman(capture, time) < -0.2:
         other = "root=" if has_root else "ends="
         message = f"The order runs against the capture times, so {other} and capture_time= contradict each other."
         return [Finding("unreliable", "root_against_capture", f"{message} Check both, or give only one.")]
     stage, names = _stages(capture)
     if len(names) < 2 or not points.size:
         return []
-    known, stage = stage >= 0, stage[stage >= 0]
-    sizes, means = np.bincount(stage), pd.DataFrame(points[known]).groupby(stage).mean().to_numpy(float)
-    within = np.square(points[known] - means[stage]).sum(axis=0) / (len(stage) - len(sizes))
+    points, stage = points[stage >= 0].astype(float), stage[stage >= 0]
+    sizes, means = np.bincount(stage), group_means(points, stage)
+    within = np.square(points - means[stage]).sum(axis=0) / (len(stage) - len(sizes))
     between = sizes @ np.square(means - np.average(means, 0, sizes)) / (len(sizes) - 1)
     if (between / (within + 1e-12)).max() < 2 + 10 / (len(sizes) - 1):  # about the largest F that chance gives
         message = "The capture times have nothing to do with the genes. Check the column, or leave capture_time= out."
@@ -112,10 +112,10 @@ def _check_capture(capture: Array, time: Array, points: Array, has_root: bool) -
 
 def _stages(capture: Array) -> tuple[Array, Array]:
     """Each cell's stage, or -1 in one too small to judge, and each stage's typical time."""
-    distinct, stage = np.unique(capture, return_inverse=True)
-    if len(distinct) > _MOST_STAGES:
-        stage = np.unique((ranks(capture) * _MOST_STAGES).astype(int), return_inverse=True)[1]
-    is_large = np.bincount(stage) >= _FEWEST_IN_A_STAGE
+    stage = renumbered(capture)
+    if stage.max() >= _MOST_STAGES:
+        stage = renumbered((ranks(capture) * _MOST_STAGES).astype(int))
+    is_large = np.bincount(stage) >= FEWEST_IN_A_GROUP
     names = np.array([np.median(capture[stage == each]) for each in np.flatnonzero(is_large)])
     return np.where(is_large, np.cumsum(is_large) - 1, -1)[stage], names
 

@@ -32,6 +32,11 @@ class Neighbourhoods:
         smoothed = means_over(once, after)
         return cls(scale, before, after, smoothed, np.square((points - smoothed) * scale).sum(axis=1))
 
+    @property
+    def places(self) -> Array:
+        """The smoothed cells, scaled."""
+        return self.smoothed * self.scale
+
 
 def means_over(values: Array, neighbours: Array) -> Array:
     return values.take(neighbours.T, axis=0).mean(axis=0)

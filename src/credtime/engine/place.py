@@ -39,9 +39,9 @@ def place(fitted: Fitted, cells: Cells) -> Placement:
     fates_by_chain = found.pop("fates_by_chain", None)
     fates = pd.DataFrame(found.pop("fates"), None, fitted.lineages, copy=False) if fitted.lineages else None
     placed = Placement(time, lower, upper, draws, fitted.n_chains, fates, extras=found)
-    return (
-        replace(placed, by_fold=by_chain, fates_by_fold=fates_by_chain) if isinstance(fitted, FittedFolds) else placed
-    )
+    if not isinstance(fitted, FittedFolds):
+        return placed
+    return replace(placed, by_fold=by_chain, fates_by_fold=fates_by_chain)
 
 
 def _room_for(name: str, values: Array, n_cells: int) -> Array:

@@ -28,6 +28,11 @@ def nearest(queries: Array, points: Array, k: int) -> Array:
     return found
 
 
+def closest(queries: Array, points: Array) -> Array:
+    """The position of the nearest point to each query."""
+    return nearest(queries, points, 1)[:, 0]
+
+
 @kernel()
 def _find_smallest(values: Array, minima: Array, best: Array, found: Array) -> None:
     """``values`` is rows × members × groups. A row's k smallest lie in the k groups with the smallest minima."""

@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 
 from credtime.arrays import Array
+from credtime.engine.contract import by_number, in_order
+from credtime.engine.grid import middles
 from credtime.labels import ROOT, TRUNK, segment_name
 from credtime.models.trajectory.edges import single_edge
 
@@ -20,11 +22,11 @@ def trajectory_of_format_1(record: Mapping[str, Any]) -> Mapping[str, Any]:
     if record["model"] != "trajectory":
         return record
     state = dict(record["state"])
-    folds = [state["folds"][str(fold)] for fold in range(len(state["folds"]))]
+    folds = in_order(state["folds"])
     maps = [_map(fold) for fold in folds]
     # A fold's own genes have no weight in its map.
     gene_folds = np.argmin([np.abs(each["from_genes"]).sum(axis=1) for each in maps], axis=0)
-    recipe = {"maps": _numbered(maps), "gene_folds": gene_folds, "gene_means": np.zeros(0, np.float32)}
+    recipe = {"maps": by_number(maps), "gene_folds": gene_folds, "gene_means": np.zeros(0, np.float32)}
     recipe |= {name: state.pop(name) for name in ("adjust", "given", "expression", "gene_means") if name in state}
     fits, tables = [_fit(fold) for fold in folds], {}
     if len(state["lineages"]) > 1:
@@ -33,12 +35,8 @@ def trajectory_of_format_1(record: Mapping[str, Any]) -> Mapping[str, Any]:
     shape = "loop" if state["closed"] else "tree" if tables else "line"
     if "no_trajectory" in list(record["diagnostics"]["findings"]["code"]):
         shape = "none"
-    state |= {"recipe": recipe, "folds": _numbered(fits), "fate_power": _FATE_POWER, **tables}
+    state |= {"recipe": recipe, "folds": by_number(fits), "fate_power": _FATE_POWER, **tables}
     return {**record, **tables, "state": state, "diagnostics": {**record["diagnostics"], "shape": shape}}
-
-
-def _numbered(folds: list[dict[str, Any]]) -> dict[str, Any]:
-    return {str(number): fold for number, fold in enumerate(folds)}
 
 
 def _map(fold: Mapping[str, Any]) -> dict[str, Any]:
@@ -58,7 +56,7 @@ def _tree(state: Mapping[str, Any], folds: list[Mapping[str, Any]]) -> tuple[pd.
     names, splits = np.array([str(name) for name in state["lineages"]]), state["splits"]
     support = state["support"].query(f"lineages >= {len(names)}")["support"].sum()
     groups = np.array(sorted({tuple(on) for on in folds[0]["lineages"]} | {(True,) * len(names)}, reverse=True))
-    time = ((folds[0]["edges"][:-1] + folds[0]["edges"][1:]) / 2)[folds[0]["step"]]
+    time = middles(folds[0]["edges"])[folds[0]["step"]]
     rows: dict[str, dict[str, Any]] = {}
     for number, group in enumerate(groups):
         name = segment_name(list(names[group]), [*rows, *names]) if number else TRUNK

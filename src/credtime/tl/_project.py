@@ -1,6 +1,5 @@
 """Place new cells on an earlier fit."""
 
-from dataclasses import replace
 from os import PathLike
 
 import numpy as np
@@ -14,7 +13,7 @@ from credtime.atlas.scan import Scan
 from credtime.engine.calibration import Calibration
 from credtime.engine.checks import check_width
 from credtime.engine.place import place
-from credtime.fit import Diagnostics, Fit
+from credtime.fit import Fit
 from credtime.inputs.expression import require_cells
 from credtime.inputs.genes import paired_genes
 from credtime.inputs.reference import like_layer
@@ -69,7 +68,7 @@ def project(
     placed = place(fitted, cells)
     if calibration := record["state"].get("calibration"):
         placed = Calibration(**calibration).widen(placed, cells.size, fitted.span)[0]
-    diagnostics = _inherited(read_diagnostics(record))
+    diagnostics = read_diagnostics(record).without("outside")  # that is of the reference's cells, not its curves
     settings = {name: value for name, value in record["settings"].items() if name != "batch"}
     if "belonging" in record["state"]:
         belonging = Belonging(**record["state"]["belonging"])
@@ -79,8 +78,7 @@ def project(
         diagnostics += membership.account(adata.obs, _symbols(adata, record), key_added, are_new=True)
         settings["place_all"] = place_all
     if fitted.span == (0, 1) and (widths := (placed.upper - placed.lower)[np.isfinite(placed.time)]).size:
-        width = np.median(widths % 1 if fitted.closed else widths)
-        diagnostics += check_width(float(width), is_explained=diagnostics.verdict != "good")
+        diagnostics += check_width(widths, fitted.closed, is_explained=diagnostics.verdict != "good")
     if "layer" in settings:
         settings["layer"] = layer or like_layer(adata, settings["layer"], settings["scale"])
     return store_fit(
@@ -96,12 +94,6 @@ def project(
         reference=record,
         **fitted.slots(placed),
     )
-
-
-def _inherited(of_reference: Diagnostics) -> Diagnostics:
-    """What was found of the curves holds for new cells too, but not what was found of the reference's own cells."""
-    findings = [finding for finding in of_reference.findings if finding.code != "outside"]
-    return replace(of_reference, findings=findings)
 
 
 def _were_inside(adata: AnnData, score: Array, reference: AnnData, key: str) -> Array:

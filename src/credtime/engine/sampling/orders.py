@@ -7,13 +7,11 @@ import numpy as np
 from scipy.sparse import csgraph
 
 from credtime.arrays import Array
-from credtime.engine.graph import Graph
+from credtime.engine.graph import NeighbourGraph
 from credtime.engine.grid import midpoints
 from credtime.numerics.pca import principal_scores
 from credtime.numerics.ranks import ranks
 from credtime.runtime.machine import in_parallel
-
-MOST_STATES = 256
 
 _SAME_ORDER = 0.85
 _RIVAL_GAP = 4.0
@@ -41,11 +39,6 @@ def time_prior(n_states: int) -> Array:
     """The thesis's prior on a cell's time, N(0.5, 1) cut to [0, 1], as log probabilities of the grid's states."""
     log_prior = -0.5 * (midpoints(n_states) - 0.5) ** 2
     return (log_prior - np.log(np.exp(log_prior).sum())).astype(np.float32)
-
-
-def states_for(spacing: float) -> int:
-    """A grid that is at least this fine, within reason."""
-    return int(np.clip(np.ceil(1 / (8 * spacing + 1e-9)) * 8, 32, MOST_STATES))
 
 
 def moments(weights: Array) -> tuple[Array, Array]:
@@ -92,7 +85,7 @@ def first_guesses(points: Array, n: int, rng: np.random.Generator) -> list[Array
 
 def along_graph(points: Array, n_neighbours: int) -> Array:
     """How much nearer each cell is to one end of the neighbours' graph than to the other. This follows any winding."""
-    lengths = Graph.of(points, n_neighbours).lengths
+    lengths = NeighbourGraph.of(points, n_neighbours).lengths
 
     def from_farthest(distance: Array) -> Array:
         return csgraph.dijkstra(lengths, directed=False, indices=int(distance.argmax()))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.engine.graph import Graph
+from credtime.engine.graph import NeighbourGraph
 from credtime.models.mfa.model import Model
 from credtime.models.mfa.start import Start
 
@@ -51,7 +51,7 @@ def judge_ends(model: Model, start: Start, arm: Array, position: Array, separati
     return Ends(separation[1:], np.minimum(own[1:], own[0] * (separation[0] >= _TRUNK_APART)))
 
 
-def _own_shares(graph: Graph, start: Array, lineages: list[Array]) -> Array:
+def _own_shares(graph: NeighbourGraph, start: Array, lineages: list[Array]) -> Array:
     """For the start and each lineage: the way from its end to where it meets two others, over the whole way."""
     ends = [graph.core(cells) for cells in (start, *map(_tip, lineages))]
     reach = [graph.distance_from(cells) for cells in ends]

@@ -12,7 +12,7 @@ from scipy.special import ndtr, ndtri
 
 from credtime.arrays import Array
 from credtime.engine.curve import fit_curve, grid_basis
-from credtime.engine.graph import Graph
+from credtime.engine.graph import NeighbourGraph
 from credtime.engine.grid import midpoints
 from credtime.models.mfa.damping import without_modules
 from credtime.models.mfa.features import Features
@@ -40,7 +40,7 @@ class Start:
     values: Array  # its fitted features
     scores: Array  # cells × PCs, each at its own variance
     root: Array | None  # the positions of the cells around the root
-    graph: Graph
+    graph: NeighbourGraph
     signal: float  # the first PC's variance, over the most that pure noise would give
     log_depth: Array  # centred; zeros where the values are not counts
 
@@ -61,7 +61,13 @@ class Start:
         noise = (np.sqrt(variance.max()) + np.sqrt(variance.sum() / len(values))) ** 2  # Marchenko and Pastur
         near = None if root is None else _around_root(scores, root)
         return cls(
-            data, values, scores, near, Graph.of(scores), float(length[0] ** 2 / noise), log_depth - log_depth.mean()
+            data,
+            values,
+            scores,
+            near,
+            NeighbourGraph.of(scores),
+            float(length[0] ** 2 / noise),
+            log_depth - log_depth.mean(),
         )
 
     @property
@@ -107,7 +113,7 @@ def star(scores: Array, branches: int, root: Array | None, random: np.random.Gen
     return (arm - trunk) % (branches + 1), reach * lengths[arm], float(left + np.sum(scores**2))
 
 
-def bent_line(graph: Graph, near: Array) -> tuple[Array, Array]:
+def bent_line(graph: NeighbourGraph, near: Array) -> tuple[Array, Array]:
     """As `star`, for one lineage. The closest two rays would follow a nuisance, so go by the way from the root."""
     way = ranks(graph.distance_from(graph.core(near)))
     # The graph takes detours through modules, which a cubic with correlated noise does not.

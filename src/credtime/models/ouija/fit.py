@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from credtime.arrays import Array
-from credtime.engine.grid import midpoints
+from credtime.engine.grid import MOST_STATES, midpoints, states_for
 from credtime.engine.sampling import hmc
 from credtime.engine.sampling.optimise import (
     Density,
@@ -19,13 +19,11 @@ from credtime.engine.sampling.optimise import (
     multistart_lbfgs,
 )
 from credtime.engine.sampling.orders import (
-    MOST_STATES,
     Search,
     compare_orders,
     facing_like,
     first_guesses,
     moments,
-    states_for,
 )
 from credtime.models.ouija import gibbs
 from credtime.models.ouija.curves import BASELINE, HEIGHT, ONSET, RATE, RATE_UNIT, mirrored

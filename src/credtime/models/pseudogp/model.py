@@ -15,16 +15,14 @@ import numpy as np
 
 from credtime.arrays import Array
 from credtime.engine.curve import spline_basis
-from credtime.engine.grid import gaussian_log_likelihood, midpoints, normalise
+from credtime.engine.grid import MOST_STATES, gaussian_log_likelihood, midpoints, normalise, states_for
 from credtime.engine.sampling.orders import (
-    MOST_STATES,
     Search,
     along_graph,
     compare_orders,
     facing_like,
     first_guesses,
     moments,
-    states_for,
     time_prior,
 )
 from credtime.models.pseudogp import kernels

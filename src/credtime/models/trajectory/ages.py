@@ -6,7 +6,7 @@ the regression draws the times together, and the intervals.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 
 from credtime.arrays import Array
+from credtime.engine.contract import by_number, in_order
 from credtime.fit import central_interval
 from credtime.models.trajectory.states import squared_distances
 from credtime.numerics.groups import group_means, renumbered
@@ -73,12 +74,11 @@ class Ages:
         return np.asarray(np.clip(self.age(score) + errors, *self.to_age[1, [0, -1]]))
 
     def to_state(self) -> dict[str, Any]:
-        return vars(self) | {"folds": {str(number): vars(fold) for number, fold in enumerate(self.folds)}}
+        return vars(self) | {"folds": by_number(map(vars, self.folds))}
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> "Ages":
-        stored = [state["folds"][str(number)] for number in range(len(state["folds"]))]
-        folds = [Regression(*(fold[each.name] for each in fields(Regression))) for fold in stored]
+        folds = [Regression(**fold) for fold in in_order(state["folds"])]
         return cls(folds, state["to_age"], state["to_error"])
 
 

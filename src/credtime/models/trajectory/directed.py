@@ -83,7 +83,7 @@ class Directed(Trajectory):
             account["ages"] = self.learnt.ages.to_state()
             if skeleton is not None and fitted.lineages:
                 account |= on_the_clock(fitted, folds[0].without(None), self.learnt.ages, skeleton)
-        directed = DirectedFit(fitted.fits, account, fitted.diagnostics + Diagnostics(found, {}))  # type: ignore[arg-type]
+        directed = DirectedFit(fitted.fits, account, fitted.diagnostics + Diagnostics(found))  # type: ignore[arg-type]
         directed.layers, directed.learnt = self.layers, self.learnt
         directed.directed = directed.diagnostics.has("direction") if fitted.closed else bool(found)
         directed.skeleton = skeleton

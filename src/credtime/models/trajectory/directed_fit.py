@@ -72,7 +72,7 @@ class DirectedFit(FittedTrajectory):
             leads = arrows.by_segment()
             tables["direction"] = arrows.table(leads, prepared.data.symbols)
             routes = dict(zip(self.routes, self.skeleton.on_route.T, strict=False)) if self.skeleton else {}
-            found += Diagnostics(arrows.check(leads, routes), {})
+            found += Diagnostics(arrows.check(leads, routes))
         return replace(summary, diagnostics=found, tables=tables)
 
     def conclude(self, diagnostics: Diagnostics) -> Diagnostics:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from credtime.arrays import Array
-from credtime.engine.contract import Fitted, State
+from credtime.engine.contract import Fitted, State, in_order
 from credtime.engine.folds import FittedFolds
 from credtime.engine.posterior import OnGrid
 from credtime.fit import ARBITRARY_DIRECTION, Diagnostics, Placement
@@ -74,7 +74,7 @@ class FittedTrajectory(FittedFolds):
     @classmethod
     def from_state(cls, state: State) -> "FittedTrajectory":
         fits = []
-        for fold, stored in enumerate(cls.fold_states(state)):
+        for fold, stored in enumerate(in_order(state["folds"])):
             states = States(**{each.name: stored[each.name] for each in fields(States)})
             branching = Branching(**stored["branching"]) if "branching" in stored else None
             seen = state["recipe"]["gene_folds"] != fold
@@ -82,7 +82,7 @@ class FittedTrajectory(FittedFolds):
                 FittedFold(states, stored["edges"], int(stored["size"]), seen, bool(state["closed"]), branching)
             )
         account = {name: value for name, value in state.items() if name not in ("folds", "recipe", "closed")}
-        return cls(fits, account, Diagnostics([], {}))
+        return cls(fits, account, Diagnostics())
 
     def to_state(self) -> dict[str, Any]:
         return {**super().to_state(), **self.account, "closed": self.closed}

@@ -51,7 +51,7 @@ def check_gaps(plan: Plan, *, vouched: bool) -> Diagnostics:
     ``vouched`` says that the user asked for a line, named the ends or gave the times of collection.
     """
     if plan.skeleton.shape == "forest":
-        return Diagnostics([], {})
+        return Diagnostics()
     islands = Islands.of(Network.along(plan.skeleton, plan.covariance), plan.points)
     widest, second = islands.gaps[:2]
     measures = {"emptiest_gap": float(widest)}

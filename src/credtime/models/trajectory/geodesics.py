@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from credtime.arrays import Array
-from credtime.engine.graph import Graph
+from credtime.engine.graph import NeighbourGraph
 from credtime.engine.neighbourhoods import FEWEST_NEIGHBOURS, Neighbourhoods, means_over
 from credtime.numerics.neighbours import nearest
 from credtime.runtime.kernel import kernel
@@ -23,7 +23,7 @@ class Geodesics:
     local: Array  # each cell's mean with its few nearest neighbours, in which a rare state still stands out
     smoothed: Array  # each cell's mean over its neighbours' neighbours
     mixing: Array  # cells × k: the neighbours before smoothing, which leave no hole that the cells do not have
-    graph: Graph  # of the smoothed cells
+    graph: NeighbourGraph  # of the smoothed cells
     noise: Array  # each cell's squared distance from its smoothed place
     starts: Array  # a cell for each start
     height: Array  # the distance from the nearest start
@@ -36,7 +36,7 @@ class Geodesics:
         """Each start is given by the positions of its cells."""
         hoods = Neighbourhoods.of(points)
         cells = np.array([medoid(hoods.smoothed, rows) for rows in starts])
-        graph = Graph.linking(hoods.smoothed * hoods.scale, hoods.after, cells)
+        graph = NeighbourGraph.linking(hoods.smoothed * hoods.scale, hoods.after, cells)
         height, shortcut, source = _from_nearest(graph.lengths, cells)
         previous = _from_nearest(_by_breadth(graph), cells)[1]
         territory = (source[:, None] == cells).argmax(axis=1)
@@ -113,7 +113,7 @@ def _from_nearest(lengths: sparse.csr_array, starts: Array) -> tuple[Array, Arra
     return csgraph.dijkstra(lengths, directed=False, indices=starts, min_only=True, return_predecessors=True)
 
 
-def _by_breadth(graph: Graph) -> sparse.csr_array:
+def _by_breadth(graph: NeighbourGraph) -> sparse.csr_array:
     """Steps are longer where few cells are around, so that the way to a common state is not through a rare one."""
     some, lengths = graph.points[::8], graph.lengths.tocoo()
     radius = np.linalg.norm(

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.engine.graph import Graph
+from credtime.engine.graph import NeighbourGraph
 from credtime.models.trajectory.line_start import line_through, weighted_graph
 from credtime.numerics.ranks import ranks
 
@@ -24,7 +24,7 @@ _SNAKES = 0.2  # a line that agrees so much less than the tree runs down one lin
 class Guide:
     rows: Array  # the cells that it knows
     points: Array
-    graph: Graph
+    graph: NeighbourGraph
     root: Array  # positions among those cells
 
     @classmethod

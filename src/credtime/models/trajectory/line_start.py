@@ -8,7 +8,7 @@ import numpy as np
 
 from credtime.arrays import Array
 from credtime.engine.contract import Hints
-from credtime.engine.graph import Graph
+from credtime.engine.graph import NeighbourGraph
 from credtime.errors import InputError
 from credtime.models.trajectory.capture import cloud_of
 from credtime.models.trajectory.line import Line, fit_line
@@ -28,8 +28,8 @@ def root_cells(hints: Hints) -> Array:
     return np.flatnonzero(hints.root)
 
 
-def weighted_graph(points: Array) -> Graph:
-    return Graph.of(points * points.std(axis=0) / points.std(axis=0).max())  # the leading axes count for most
+def weighted_graph(points: Array) -> NeighbourGraph:
+    return NeighbourGraph.of(points * points.std(axis=0) / points.std(axis=0).max())  # the leading axes count for most
 
 
 def find_line(
@@ -46,7 +46,7 @@ def find_line(
     return line.timed_by(everyone.points[cells.is_drawn]), size
 
 
-def line_through(points: Array, graph: Graph, root: Array, start: Array) -> Array:
+def line_through(points: Array, graph: NeighbourGraph, root: Array, start: Array) -> Array:
     """The cells' times on one line from the ``root``, with no genes held out."""
     size = min(points.shape[1], _MOST_COORDINATES)
     cloud = Cloud(np.ascontiguousarray(points[:, :size]), np.zeros(size))
@@ -72,13 +72,13 @@ def turned_alike(loops: Sequence[Line], points: Sequence[Array], hints: Hints) -
     return [replace(loop, edges=loop.edges - phase(at_root)) for loop in aligned]
 
 
-def _pull_to_root(graph: Graph, root: Array) -> Array:
+def _pull_to_root(graph: NeighbourGraph, root: Array) -> Array:
     pull, core = np.zeros(len(graph.points)), graph.core(root)
     pull[core if len(core) > 5 else graph.neighbours[core]] = max(0.1, len(root) / len(pull)) ** -2
     return pull
 
 
-def _first_times(graph: Graph, hints: Hints) -> Array:
+def _first_times(graph: NeighbourGraph, hints: Hints) -> Array:
     """The ranks of the distance from the root."""
     start = ranks(graph.distance_from(graph.core(root_cells(hints))))
     if len(hints.ends) == 1:

@@ -120,7 +120,7 @@ class Trajectory(Model):
         found = checks.check_shape(account, self.branches, needs_a_root=planned.stand_in and not planned.ends)
         found += check_gaps(plan, vouched=bool(planned.ends) or planned.capture is not None or self.branches == 1)
         if plan.skeleton.shape != "graph":
-            found = Diagnostics(self.of_ring, {}) + found
+            found = Diagnostics(self.of_ring) + found
         if plan.skeleton.shape == "line":
             lines: list[Any] = pointed_alike(fits, folds, planned)
             tables = account.tables(np.array([[0.0] * 3, [1.0] * 3]), np.ones(1))

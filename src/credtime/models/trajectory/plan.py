@@ -18,7 +18,7 @@ from credtime.models.trajectory.search import Search, search
 from credtime.models.trajectory.skeleton import Skeleton, skeleton_of
 from credtime.models.trajectory.states import Cloud, squared_norms
 from credtime.models.trajectory.tree import Tree, lay_out
-from credtime.numerics.neighbours import nearest
+from credtime.numerics.neighbours import closest, nearest
 from credtime.numerics.pca import principal_scores
 from credtime.runtime.blocks import Block, take_rows
 
@@ -179,7 +179,7 @@ def _search_for(asked: Asked, points: Array, genes: Genes, rng: np.random.Genera
     arms = [_Arm(name, cells, end) for (name, cells), end in zip(others, found.given, strict=False)]
     for name, ends in reached.items():
         cells, tips = asked.ends[name], np.array([points[end.last].mean(axis=0) for end in ends if end.n_last])
-        tip = nearest(points[cells], tips, 1)[:, 0] if len(tips) == len(ends) else np.zeros(len(cells), int)
+        tip = closest(points[cells], tips) if len(tips) == len(ends) else np.zeros(len(cells), int)
         arms += [_Arm(name, cells[tip == number], ends[number]) for number in np.unique(tip)]
     taken = {arm.end.number for arm in arms}
     return replace(found, ends=[end for end in found.ends if end.number not in taken]), arms

@@ -5,11 +5,13 @@ from collections.abc import Collection, Sequence
 
 ROOT = "root"  # a start that the user did not name
 TRUNK = "trunk"  # the segment that all lineages share
+LOOP = "loop"  # the one segment of a loop
 UNDECIDED = "undecided"  # the lineage of a cell whose fate is not sure
 OUTSIDE = "outside"  # the lineage of a cell that does not belong to the fit
 ALL = "all"  # in a table with a row for each lineage, the row for all of them
 CLOCK = "clock"  # ends the name of the column of ages
 DECIDED = 0.9  # a cell is labelled with a lineage when its fate is at least this sure
+MOST_LINEAGES = 64  # or routes, that are fitted or tested
 RESERVED = (TRUNK, UNDECIDED, OUTSIDE, ALL)
 
 _UNSTORABLE = ("", ".", "..", "_index", ".zattrs", ".zgroup", ".zarray", "zarr.json")  # as names in h5ad or Zarr

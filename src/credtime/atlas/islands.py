@@ -127,7 +127,8 @@ class _Coast:
 
         An island of many cells needs more of them, since doublets with it are commoner.
         """
-        mean, there = dense(group_means(self.features, process.astype(int)))[1], dense(self.features[shore])
+        mean = dense(group_means(self.features, process.astype(int)))[1]
+        there = dense(self.features[shore])
         difference = there.mean(axis=0) - mean
         variance = there.var(axis=0) + dense(self.features[np.flatnonzero(process)[:500]]).var(axis=0)
         score = difference / moderated_sd(variance)

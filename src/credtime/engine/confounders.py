@@ -68,7 +68,8 @@ def check_columns(
     prepared: Prepared, placed: Placement, settings: Mapping[str, Any], *, has_gap: bool
 ) -> list[Finding]:
     rows = prepared.sample.position
-    obs, order = own_columns(prepared.data.obs.iloc[rows]), ranks(placed.time[rows])
+    obs = own_columns(prepared.data.obs.iloc[rows])
+    order = ranks(placed.time[rows])
     modelled = _modelled_columns(obs, settings)
     columns = list(factors(obs))
     findings = [] if placed.fates is None else _check_lineages(columns, placed.fates.iloc[rows], order)

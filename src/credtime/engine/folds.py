@@ -41,7 +41,8 @@ class FittedFolds(Fitted):
         self.fits = list(fits)
         self.genes_seen = np.any([fit.genes_seen for fit in fits], axis=0)
         self.closed, self.lineages = fits[0].closed, fits[0].lineages
-        self.n_chains, self.n_versions = len(fits), sum(fit.n_versions for fit in fits)
+        self.n_chains = len(fits)
+        self.n_versions = sum(fit.n_versions for fit in fits)
 
     def held_out(self, gene_folds: Array) -> Array:
         """Whether each gene was unseen by the fit of its own fold."""

@@ -9,6 +9,7 @@ from scipy.sparse import csgraph
 
 from credtime.arrays import Array
 from credtime.numerics.neighbours import closest, nearest
+from credtime.numerics.ranks import ranks
 
 WIDE_GAP = 1.5  # a `NeighbourGraph.gap` worth reporting
 _NEIGHBOURS = 20
@@ -56,6 +57,10 @@ class NeighbourGraph:
         distance = csgraph.dijkstra(self.lengths, directed=False, indices=cells, min_only=True)
         return distance[self.neighbours].mean(axis=1)
 
+    def order_from(self, cells: Array) -> Array:
+        """The ranks of the distance from the `core` of these cells."""
+        return ranks(self.distance_from(self.core(cells)))
+
     def far_end(self, ends: Sequence[Array] = ()) -> Array:
         """A cell to stand in for a root: one far from these groups of cells, or else at one end of the data."""
         sources = [self.core(cells) for cells in ends]
@@ -63,8 +68,17 @@ class NeighbourGraph:
         return np.argsort(self.distance_from(np.concatenate(sources)), kind="stable")[[-1 - len(self.points) // 100]]
 
 
+def way_to(node: int, previous: Array) -> list[int]:
+    """The nodes from a start to this one. ``previous`` has the node before each, and is negative at a start."""
+    way = [node]
+    while previous[way[-1]] >= 0:
+        way.append(int(previous[way[-1]]))
+    return way[::-1]
+
+
 def _bridge(points: Array, inside: Array) -> tuple[Array, Array, Array]:
-    starts, ends = np.flatnonzero(inside), np.flatnonzero(~inside)[closest(points[inside], points[~inside])]
+    starts = np.flatnonzero(inside)
+    ends = np.flatnonzero(~inside)[closest(points[inside], points[~inside])]
     distance = np.linalg.norm(points[starts] - points[ends], axis=1)
     best = [distance.argmin()]
     return distance[best], starts[best], ends[best]

@@ -16,8 +16,7 @@ from credtime.errors import InputError, listing
 from credtime.inputs.cells import CellSpec, find_cells
 from credtime.inputs.genes import match_genes
 from credtime.inputs.samples import grouping_kind
-from credtime.labels import storable_name
-from credtime.models.trajectory.plan import MOST_LINEAGES
+from credtime.labels import MOST_LINEAGES, storable_name
 from credtime.prepare.formula.design import column
 from credtime.prepare.values.expression import Expression
 

@@ -13,15 +13,13 @@ from credtime.arrays import Array
 from credtime.errors import InputError, listing
 from credtime.genes.core.times import Times, lineage_groups
 from credtime.genes.stages import Sides
-from credtime.labels import UNDECIDED
+from credtime.labels import MOST_LINEAGES, UNDECIDED
 from credtime.models.trajectory.graph import Graph
 from credtime.prepare.formula.design import column
 from credtime.runtime.reuse import reused
 from credtime.timing import Timing
 
 Compared: TypeAlias = Sequence[str | Sequence[str]]
-
-MOST_LINEAGES = 64
 
 
 class Placed(NamedTuple):

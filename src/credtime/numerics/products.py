@@ -37,7 +37,8 @@ def sparse_gram(parts: Sequence[Block], weights: Sequence[Array]) -> Array:
         total = np.zeros((stop, stop - start), np.float32)
         for part, weight in zip(parts, weights, strict=True):
             indptr, indices, data = nonzeros(part)
-            own, panel = slice(indptr[start], indptr[stop]), aligned_zeros((len(weight), PANEL), np.float32)
+            own = slice(indptr[start], indptr[stop])
+            panel = aligned_zeros((len(weight), PANEL), np.float32)
             column = np.repeat(np.arange(stop - start), np.diff(indptr[start : stop + 1]))
             panel.ravel()[indices[own] * PANEL + column] = data[own] * weight.take(indices[own])
             _add_product(indptr, indices, data, panel, _row(), total, 0, stop - start)

@@ -12,6 +12,11 @@ def whitening(gram: Array, least: float = 1e-9) -> Array:
     return directions[:, kept] / np.sqrt(variance[kept])
 
 
+def noise_whitening(covariance: Array) -> Array:
+    """Multiply by this to measure in standard deviations of the noise, whose covariance has full rank."""
+    return np.linalg.inv(np.linalg.cholesky(covariance)).T.astype(np.float32)
+
+
 def column_whitening(columns: Array) -> Array:
     """W such that ``columns @ W`` are orthonormal in the mean. What is dropped does not depend on their units."""
     gram = columns.T.astype(float) @ columns / len(columns)

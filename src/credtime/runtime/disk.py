@@ -41,7 +41,9 @@ class StoredVector:
     """One dimension of values in HDF5 or Zarr."""
 
     def __init__(self, values: Any) -> None:
-        self.values, self.dtype, self.length = values, values.dtype, int(values.shape[0])
+        self.values = values
+        self.dtype = values.dtype
+        self.length = int(values.shape[0])
         self.chunk_length = values.chunks[0] if values.chunks else self.length
         self.chunk_at = _plain_chunks(values, self.chunk_length)
         self.file = None if self.chunk_at is None else values.file.id
@@ -60,7 +62,9 @@ class StoredVector:
         if starts.min() < 0 or stops.max() > self.length or (stops < starts).any():
             raise self._damaged()
         joined = np.empty(int((stops - starts).sum()), self.dtype)
-        target, descriptor, done = joined.view(np.uint8).data, self.file.get_vfd_handle(), 0
+        target = joined.view(np.uint8).data
+        descriptor = self.file.get_vfd_handle()
+        done = 0
         for position, n_bytes in self._pieces(starts, stops):
             while n_bytes:  # one call reads at most 2 GiB
                 n_read = os.preadv(descriptor, [target[done : done + n_bytes]], position)
@@ -88,7 +92,8 @@ class StoredVector:
 
     def _unzipped(self, start: int, stop: int) -> Array:
         length = self.chunk_length
-        run, n_bytes = np.empty(stop - start, self.dtype), length * self.dtype.itemsize
+        run = np.empty(stop - start, self.dtype)
+        n_bytes = length * self.dtype.itemsize
         for at in range(start - start % length, stop, length):
             left_plain, packed = self.values.id.read_direct_chunk((at,))
             try:

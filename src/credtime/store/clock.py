@@ -9,6 +9,7 @@ from credtime.arrays import Array
 from credtime.errors import InputError
 from credtime.labels import CLOCK
 from credtime.models.trajectory.ages import age_curves
+from credtime.models.trajectory.edges import TIMES
 from credtime.models.trajectory.graph import Graph
 from credtime.store.slots import own_entry
 from credtime.timing import Timing
@@ -17,8 +18,7 @@ _DRAWS_OF_A_FOLD = 16
 
 
 def graph_on_clock(graph: Graph) -> Graph:
-    names = ("start", "end", "start_lower", "start_upper")
-    return replace(graph, edges=graph.edges.assign(**{name: graph.edges[f"{CLOCK}_{name}"] for name in names}))
+    return replace(graph, edges=graph.edges.assign(**{name: graph.edges[f"{CLOCK}_{name}"] for name in TIMES}))
 
 
 def timing_on_clock(adata: AnnData, key: str, timing: Timing) -> Timing:

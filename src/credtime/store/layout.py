@@ -75,14 +75,14 @@ def tree_layout(adata: AnnData, key: str, cells: Array) -> TreeLayout:
             name: np.array([times.min(), of_node[node]])
             for name, node in zip(graph.starts, skeleton.starts, strict=True)
         }
-    sources = pd.Series([each.source for each in skeleton.segments])
+    sources = pd.Series(skeleton.sources)
     junctions = graph.edges[["start", "start_lower", "start_upper"]].set_axis(["time", "lower", "upper"], axis=1)
     return TreeLayout(
         graph,
         curves,
         dict(zip(labels, tips, strict=True)),
         ways,
-        junctions.assign(height=of_node[sources])[~sources.duplicated() & ~sources.isin(skeleton.starts)],
+        junctions.assign(height=of_node[sources])[~sources.duplicated() & ~skeleton.is_first],
         np.column_stack([time, heights + _THICKNESS * cell_scatter(adata, cells)[:, 0]]),
     )
 
@@ -141,15 +141,14 @@ def eased(share: Array) -> Array:
 
 def _heights(skeleton: Skeleton) -> tuple[Array, Array]:
     """Of the segments and of the nodes. What follows a merge lies between its first two arms."""
-    targets = [each.target for each in skeleton.segments]
-    is_arm = np.bincount(targets)[targets] > 1
+    targets, is_arm = skeleton.targets, skeleton.is_arm
     of_segment, of_node = np.full(len(targets), np.nan), np.full(skeleton.n_nodes, np.nan)
     lanes = iter(range(0, -2 * len(targets), -1))
 
     def side(segment: int) -> int:
         """A way to a merge keeps to the side of the other ways there, so that they need not cross a third."""
         beyond = skeleton.after[segment]
-        merges = {targets[arm] for arm in np.flatnonzero(is_arm & beyond)} & set(np.compress(~beyond, targets))
+        merges = set(targets[is_arm & beyond]) & set(targets[~beyond])
         return 0 if not merges else 1 if np.isnan(of_node[list(merges)]).all() else -1
 
     def place(node: int) -> None:
@@ -186,7 +185,7 @@ def _spread(graph: Graph) -> Array:
     """Segments × steps × 2, about as far apart as they are along the graph, so that its loops lie open."""
     skeleton, n_inner = graph.skeleton, _MAP_STEPS - 2
     inner = skeleton.n_nodes + np.arange(len(skeleton.segments) * n_inner).reshape(-1, n_inner)
-    sources = [each.source for each in skeleton.segments]
+    sources = skeleton.sources
     targets = [skeleton.returns.get(each.target, each.target) for each in skeleton.segments]
     used, chains = np.unique(np.column_stack([sources, inner, targets]), return_inverse=True)
     chains = chains.reshape(-1, _MAP_STEPS)

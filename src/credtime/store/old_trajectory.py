@@ -87,8 +87,7 @@ def edges_of_format_2(record: Mapping[str, Any]) -> Mapping[str, Any]:
     if record["model"] != "trajectory":
         return record
     if "tree" not in record:
-        is_loop = bool(record["state"]["closed"])
-        edges = single_edge(ROOT if is_loop else "end", "loop" if is_loop else TRUNK)
+        edges = single_edge(closed=bool(record["state"]["closed"]))
     else:
         tree = record["tree"].reset_index(names="segment").astype({"segment": str, "parent": str, "lineages": str})
         forks = {name: f"fork {number}" for number, name in enumerate(tree["parent"].unique()[1:], 1)}

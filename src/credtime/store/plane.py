@@ -7,7 +7,7 @@ import numpy as np
 from anndata import AnnData
 
 from credtime.arrays import Array
-from credtime.engine.curve import spline_basis
+from credtime.engine.curve import roughness, spline_basis
 from credtime.errors import InputError, listing
 from credtime.inputs.expression import read_as_fitted
 from credtime.inputs.matrices import candidate_layers
@@ -97,9 +97,8 @@ def curve_through(points: Array, time: Array, weight: Array, period: float | Non
         steps = np.linspace(0.01, 0.99, _STEPS)
         phase = (rank + np.interp(time, np.interp(steps[[0, -1]], rank[order], time[order]), [0, 1])) / 2
     basis = spline_basis(phase, n_knots, periodic=bool(period))
-    knots = np.eye(n_knots)
-    bends = np.diff(np.vstack([knots, knots[:2]]) if period else knots, 2, axis=0)
-    precision = basis.T @ (weight[:, None] * basis) + _STIFFNESS * (n_knots / _KNOTS[1]) ** 3 * bends.T @ bends
+    penalty = _STIFFNESS * (n_knots / _KNOTS[1]) ** 3 * roughness(n_knots, periodic=bool(period))
+    precision = basis.T @ (weight[:, None] * basis) + penalty
     coefficients = np.linalg.lstsq(precision, basis.T @ (weight[:, None] * points))[0]
     return spline_basis(steps, n_knots, periodic=bool(period)) @ coefficients
 

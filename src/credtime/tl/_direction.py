@@ -4,9 +4,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from credtime.inputs.expression import require_cells
 from credtime.inputs.splicing import read_layers
-from credtime.labels import TRUNK
+from credtime.labels import LOOP, TRUNK
 from credtime.models.trajectory.arrows import Arrows
 from credtime.prepare.sampling import cell_keys
 from credtime.runtime.machine import one_blas_thread
@@ -49,7 +48,6 @@ def direction(
         >>> ct.tl.trajectory(adata, root="cell_type=Ductal")
         >>> ct.tl.direction(adata).query("forward < 0.5 and pval < 0.05")
     """
-    require_cells(adata)
     check_result_key(adata, key_added, time_key)
     fitted = read_settings(adata, fit_key(adata, time_key))
     if unspliced is None and fitted.get("unspliced") in list(filter(None, adata.layers)):
@@ -79,4 +77,4 @@ def _segments(adata: AnnData, time_key: str, timing: Timing) -> pd.Categorical:
         return pd.Categorical(stored.astype(object), timing.graph.segments)
     if timing.fates_by_fold is not None and len(timing.lineages) > 1:
         return pd.Categorical.from_codes(timing.fates_by_fold.mean(axis=1).argmax(axis=1), timing.lineages)
-    return pd.Categorical.from_codes(np.zeros(adata.n_obs, int), ["loop" if timing.period else TRUNK])
+    return pd.Categorical.from_codes(np.zeros(adata.n_obs, int), [LOOP if timing.period else TRUNK])

@@ -53,7 +53,8 @@ def sample(density: Density, fitted: Gaussian, n_chains: int, effort: Effort, rn
     for stage, share in enumerate(_WARM_UP_SHARES, 1):
         chains = run(max(round(share * effort.warm_up), 4), tune=True)
         settled = slice(chains.draws.shape[1] // 4, None)
-        positions, step_size = chains.draws[:, -1], float(np.exp(np.log(chains.step_size[:, settled]).mean()))
+        positions = chains.draws[:, -1]
+        step_size = float(np.exp(np.log(chains.step_size[:, settled]).mean()))
         if stage < len(_WARM_UP_SHARES):
             scale = _adapted_mass_matrix(
                 scale, *(x[:, settled].reshape(-1, size) for x in (chains.draws, chains.gradients))

@@ -77,7 +77,8 @@ class SampledCurves(Fitted):
 
     def beside_cells(self, placed: Placement, dim: str, **parameters: Array) -> xr.Dataset:
         """Parameters given as versions × features, repeated so that each draw of the cells has its curve."""
-        repeats, shape = placed.draws.shape[1] // self.n_versions, (self.n_chains, -1, len(self.features))
+        repeats = placed.draws.shape[1] // self.n_versions
+        shape = (self.n_chains, -1, len(self.features))
         repeated = {name: np.repeat(values, repeats, axis=0).reshape(shape) for name, values in parameters.items()}
         variables = {name: (("chain", "draw", dim), values) for name, values in repeated.items()}
         return xr.Dataset(variables, {dim: np.asarray(self.features, object)})

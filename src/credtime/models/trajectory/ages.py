@@ -16,7 +16,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from credtime.arrays import Array
 from credtime.engine.contract import by_number, in_order
 from credtime.fit import central_interval
-from credtime.models.trajectory.states import squared_distances
+from credtime.numerics.distances import squared_distances
 from credtime.numerics.groups import group_means, renumbered
 
 _LANDMARKS, _CELLS_AT_A_LANDMARK = 100, 2
@@ -40,7 +40,8 @@ class Regression:
     def learn(cls, points: Array, target: Array) -> tuple["Regression", Array]:
         """Also returns each cell's score as the other cells predict it."""
         points = points.astype(float)
-        landmarks, variance = _landmarks(points), float(points.var(axis=0).sum()) + 1e-12
+        landmarks = _landmarks(points)
+        variance = float(points.var(axis=0).sum()) + 1e-12
         values, vectors = np.linalg.eigh(_kernel(landmarks, landmarks, variance))
         to_features = vectors / np.sqrt(np.maximum(values, 1e-6))  # Nyström's
         scale = _LINEAR / np.sqrt(variance)

@@ -10,10 +10,10 @@ import pandas as pd
 from credtime.arrays import Array
 from credtime.errors import listing
 from credtime.fit import Finding
+from credtime.genes.core.null import LEVEL
 from credtime.genes.leads import Layers, Lead, Splicing
 from credtime.prepare.sampling import first_by_key
 
-_LEVEL = 0.05
 _CELLS_TO_HALVE = 100
 _CELLS_IN_ALL, _CELLS_OF_A_SEGMENT = 20_000, 500  # the most in all, unless a segment would get fewer than so many
 _NAMED_GENES = 5
@@ -56,9 +56,7 @@ class Arrows:
             (name, lead.forward, lead.n_genes, lead.pval, ", ".join(symbols[self.splicing.genes[_clearest(lead)]]))
             for name, lead in leads.items()
         ]
-        return pd.DataFrame(
-            rows, np.arange(len(rows)).astype(str), ["segment", "forward", "genes", "pval", "top_genes"]
-        )
+        return pd.DataFrame(rows, columns=["segment", "forward", "genes", "pval", "top_genes"]).rename(index=str)
 
     def check(self, leads: Mapping[str, Lead], routes: Mapping[str, Array]) -> list[Finding]:
         """A whole route may show what none of its segments does, and so may half of a segment in which time turns."""
@@ -68,7 +66,7 @@ class Arrows:
         tests = [("the segment", name, lead, share[name]) for name, lead in leads.items()]
         tests += [("the way to", name, lead, 1 / len(whole)) for name, lead in whole.items()]
         tests += [("half of the segment", name, lead, share[name] / 2) for name in leads for lead in self._halves(name)]
-        clear = [(what, name, lead.forward > 0.5) for what, name, lead, part in tests if lead.pval < _LEVEL * part]
+        clear = [(what, name, lead.forward > 0.5) for what, name, lead, part in tests if lead.pval < LEVEL * part]
         if backwards := [(what, name) for what, name, is_forward in clear if not is_forward]:
             kind = backwards[0][0]
             names = listing(dict.fromkeys(name for what, name in backwards if what == kind))
@@ -90,5 +88,5 @@ class Arrows:
 
 def _clearest(lead: Lead) -> Array:
     """The plainest genes on the side of the majority, if that is more than chance."""
-    clarity = (-lead.clarity if lead.forward < 0.5 else lead.clarity) * (lead.pval < _LEVEL)
+    clarity = (-lead.clarity if lead.forward < 0.5 else lead.clarity) * (lead.pval < LEVEL)
     return np.argsort(-clarity, kind="stable")[: min(_NAMED_GENES, np.sum(clarity > 0))]

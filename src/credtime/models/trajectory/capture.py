@@ -3,7 +3,7 @@
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.models.trajectory.states import Cloud, States
+from credtime.models.trajectory.states import Cloud
 from credtime.prepare.cells import Cells
 
 CAPTURE = "capture_rank"  # its name in `Cells.known`
@@ -17,22 +17,11 @@ def capture_ranks(capture: Array, among: Array) -> Array:
     return np.where(np.isnan(capture), np.nan, before / (2 * len(known)))
 
 
-def state_weights(states: States, cells: Cells, size: int, closed: bool) -> Array:
-    """p(state | cell). A cell with no capture time is placed by its expression alone."""
-    points, blank = cloud_of(cells, size, closed).points, cells.blank
-    timed = ~np.isnan(points[:, -1])
-    if timed.all():
-        return states.marginal(points.shape[1]).posterior(points, blank)
-    weights = states.marginal(size).posterior(points[:, :size], blank)
-    weights[timed] = states.posterior(points[timed], blank[timed])
-    return weights
-
-
 def cloud_of(cells: Cells, size: int, closed: bool = False) -> Cloud:
     """The first ``size`` coordinates, and then the capture time's if it is known."""
     points = cells.points[:, :size]
     if CAPTURE not in cells.known:
-        return Cloud(np.ascontiguousarray(points), np.zeros(points.shape[1]))
+        return Cloud.of(points)
     rank = cells.known[CAPTURE][:, None]
     columns = np.hstack([np.cos(2 * np.pi * rank), np.sin(2 * np.pi * rank)]) / (2 * np.pi) if closed else rank - 0.5
     floor = np.r_[np.zeros(points.shape[1]), np.full(columns.shape[1], _CAPTURE_SD**2)]

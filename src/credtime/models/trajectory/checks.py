@@ -1,7 +1,6 @@
 """Whether to trust a trajectory's shape."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,18 +8,19 @@ import pandas as pd
 from credtime.arrays import Array
 from credtime.errors import InputError, listing
 from credtime.fit import ARBITRARY_DIRECTION, Diagnostics, Finding
-from credtime.models.trajectory.account import Account
+from credtime.labels import MOST_LINEAGES
+from credtime.models.trajectory.account import Account, with_cells
 from credtime.models.trajectory.curves import arc_length
 from credtime.models.trajectory.fates import path_shares
 from credtime.models.trajectory.geodesics import Geodesics
 from credtime.models.trajectory.network import Network
-from credtime.models.trajectory.plan import MOST_LINEAGES, TENTATIVE, Plan, Terminal
-from credtime.models.trajectory.states import whitening
+from credtime.models.trajectory.plan import TENTATIVE, Plan, Terminal
+from credtime.models.trajectory.tree import NEAR
+from credtime.numerics.whitening import noise_whitening
 from credtime.prepare.gene_maps import Ring
 from credtime.prepare.nuisance.cycle import PLAIN_HOLE
 
 _SURE = 0.6  # the support that another sample of cells would hardly undo
-_ONE_END = 2.0  # noise sd
 _BACK_TO_BACK = -0.35  # a cosine
 
 
@@ -52,8 +52,7 @@ def check_shape(account: Account, branches: int | str, *, needs_a_root: bool) ->
         message = f"Less clear ends were not fitted: {listing(tentative)}. The table 'candidates' has their cells."
         findings.append(Finding("note", "candidates", message))
     if needs_a_root:
-        ends = pd.concat([account.start, account.ends])
-        candidates = listing((f"{name} (cell {cell})" for name, cell in ends["cell"].items()))
+        candidates = with_cells(pd.concat([account.start, account.ends]))
         message = f"{ARBITRARY_DIRECTION.message} The data's ends are candidates: {candidates}. The first was used."
         findings.append(ARBITRARY_DIRECTION._replace(message=message))
     support = min((end.support for end in plan.ends if end.name is None), default=1.0)
@@ -63,13 +62,13 @@ def check_shape(account: Account, branches: int | str, *, needs_a_root: bool) ->
 def require_own_arms(plan: Plan) -> None:
     """Each of several starts must begin a path, and not lie along one."""
     skeleton = plan.skeleton
-    meet_and_stop = any(len(skeleton.entering(end)) > 1 for end in skeleton.ends)
-    part = [skeleton.parts[skeleton.leaving(node)[0]] for node in skeleton.starts]
+    meet_and_stop = np.isin(skeleton.targets[skeleton.is_arm], skeleton.ends).any()
+    part = skeleton.parts_at(skeleton.starts)
     for start, node, own in zip(plan.starts, skeleton.starts, part, strict=True):
         others = [other.name for other, its in zip(plan.starts, part, strict=True) if its == own and other is not start]
-        arm = skeleton.segments[skeleton.leaving(node)[0]]
-        is_joined = len(skeleton.entering(arm.target)) > 1
-        is_on_the_way = len(arm.path) == 2 and (meet_and_stop or (is_joined and _lies_between(plan, start)))
+        first = skeleton.leaving(node)[0]
+        is_stub = len(skeleton.segments[first].path) == 2
+        is_on_the_way = is_stub and (meet_and_stop or (skeleton.is_arm[first] and _lies_between(plan, start)))
         if others and (start.evidence < TENTATIVE or is_on_the_way):
             raise InputError(
                 f"root: {start.name!r} is no start of its own: it lies on the path from {listing(others)}. "
@@ -81,7 +80,7 @@ def _lies_between(plan: Plan, start: Terminal) -> bool:
     """Whether the way from another start to the firmest end passes this one."""
     geodesics = Geodesics.of(plan.points, [each.last for each in plan.starts if each is not start])
     way = geodesics.path_to_far_side(max(plan.ends, key=lambda each: each.evidence).last)
-    distance = np.linalg.norm(way - geodesics.smoothed[start.last].mean(axis=0), axis=1)
+    distance = np.linalg.norm(way - geodesics.hoods.smoothed[start.last].mean(axis=0), axis=1)
     return bool(distance.min() < distance[0] / 3)
 
 
@@ -93,7 +92,7 @@ def require_own_cells(plan: Plan, networks: Sequence[Network], weights: Sequence
     for end in named:
         apart = np.mean([_apart(*fold, end.last, [other.last for other in ends]) for fold in folds], axis=0)
         apart[[other.name == end.name for other in ends]] = np.inf
-        if apart.min() < _ONE_END and (twin := ends[apart.argmin()].name):
+        if apart.min() < NEAR and (twin := ends[apart.argmin()].name):
             raise InputError(f"ends: {end.name!r} and {twin!r} are one end: their cells are alike. Leave one out.")
     for end in named:
         fates = np.mean([each[end.last] @ path_shares(network) @ by_end for network, each in folds], axis=0)
@@ -109,14 +108,13 @@ def require_own_cells(plan: Plan, networks: Sequence[Network], weights: Sequence
 
 def _apart(network: Network, weights: Array, cells: Array, groups: Sequence[Array]) -> Array:
     """The distance in noise sd from where the network puts these cells to where it puts each group."""
-    places = network.states.means @ network.states.whiten
-    centres = np.array([weights[group].mean(axis=0) @ places for group in (cells, *groups)])
+    centres = np.array([weights[group].mean(axis=0) @ network.states.places for group in (cells, *groups)])
     return np.linalg.norm(centres[1:] - centres[0], axis=1)
 
 
 def _describe(plan: Plan, lineages: Sequence[str]) -> list[Finding]:
     skeleton, names = plan.skeleton, listing(lineages)
-    messages: dict[str, Any] = {
+    messages = {
         "tree": f"The cells follow a tree with {len(lineages)} lineages: {names}.",
         "graph": f"The cells follow routes that part and meet again, or come from several starts, to {names}.",
         "forest": f"The cells follow {skeleton.parts.max() + 1} unconnected processes, which end in {names}.",
@@ -134,9 +132,10 @@ def _describe(plan: Plan, lineages: Sequence[str]) -> list[Finding]:
 
 def _check_start(plan: Plan, lineages: Sequence[str]) -> list[Finding]:
     """Two lineages that leave the root at once, and back to back, are one path with the root partway along it."""
-    skeleton, whiten = plan.skeleton, whitening(plan.covariance)
-    trunk, sides = skeleton.segments[0], skeleton.leaving(skeleton.segments[0].target)
-    if skeleton.shape != "tree" or len(sides) != 2 or arc_length(trunk.path @ whiten)[-1] > _ONE_END:
+    skeleton, whiten = plan.skeleton, noise_whitening(plan.covariance)
+    trunk = skeleton.segments[0]
+    sides = skeleton.leaving(skeleton.segments[0].target)
+    if skeleton.shape != "tree" or len(sides) != 2 or arc_length(trunk.path @ whiten)[-1] > NEAR:
         return []
     first, second = (np.subtract(*skeleton.segments[side].path[:3][[-1, 0]]) @ whiten for side in sides)
     if first @ second > _BACK_TO_BACK * np.linalg.norm(first) * np.linalg.norm(second):

@@ -46,7 +46,8 @@ def set_clock(network: Network, weights: Array, size: int, guide: Guide | None, 
     if guide is not None and (pull := guide.pull(weights[guide.rows] @ (chance @ times))):
         known = weights[guide.rows]
         on_line = (guide.line @ known + 1e-3 * chance @ times) / (known.sum(axis=0) + 1e-3)
-        times, chance = np.vstack([times, ranks(on_line, cells)]), np.r_[(1 - pull) * chance, pull]
+        times = np.vstack([times, ranks(on_line, cells)])
+        chance = np.r_[(1 - pull) * chance, pull]
     middle = chance @ times
     step = np.bincount(network.links.ravel(), np.tile(np.abs(np.subtract(*middle[network.links])), 2))
     variance = chance @ np.square(times - middle) + np.square(step / np.bincount(network.links.ravel())) / 12

@@ -41,6 +41,12 @@ def prior_of(occupancy: Array) -> Array:
     return (occupancy / occupancy.sum(dtype=float) + 0.02 / len(occupancy)) / 1.02
 
 
+def with_neighbours(values: Array, links: Array) -> Array:
+    """Each state's mean with those that are linked to it."""
+    degree = np.bincount(links.ravel(), minlength=len(values))
+    return (values + np.bincount(links.ravel(), values[links[::-1].ravel()], len(values))) / (1 + degree)
+
+
 def refine(
     cloud: Cloud, states: States, links: Array, rounds: int, steps: float, held: Sequence[tuple[Array, Array]] = ()
 ) -> States:
@@ -63,10 +69,10 @@ def _bending(links: Array, occupancy: Array) -> Array:
     n_states = len(occupancy)
     into, onwards = np.nonzero(links[1][:, None] == links[0])
     triples = np.column_stack([links[0][into], links[1][into], links[1][onwards]])
-    degree, nearby = np.bincount(links.ravel(), minlength=n_states), occupancy
-    for _ in range(2):
-        nearby = (nearby + np.bincount(links.ravel(), nearby[links[::-1].ravel()], n_states)) / (1 + degree)
+    degree = np.bincount(links.ravel())
+    nearby = with_neighbours(with_neighbours(occupancy, links), links)
     weight = nearby[triples[:, 1:]].min(axis=1) * np.where(degree[triples[:, 1]] > 2, _HINGE, 1) + 0.3
-    penalty, stencil = np.zeros((n_states, n_states)), np.outer([1, -2, 1], [1, -2, 1])
+    penalty = np.zeros((n_states, n_states))
+    stencil = np.outer([1, -2, 1], [1, -2, 1])
     np.add.at(penalty, (triples[:, :, None], triples[:, None, :]), weight[:, None, None] * stencil)
     return penalty

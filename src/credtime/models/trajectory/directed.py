@@ -11,20 +11,19 @@ import numpy as np
 from credtime.arrays import Array
 from credtime.engine.contract import Fitted, Hints, Model
 from credtime.engine.folds import rough_time
-from credtime.errors import InputError, listing
+from credtime.errors import InputError
 from credtime.fit import Diagnostics, Finding
 from credtime.genes.leads import Layers, Splicing
+from credtime.models.trajectory.account import labels_of, name_groups, with_cells
 from credtime.models.trajectory.ages import Learnt, learn_ages
 from credtime.models.trajectory.capture import CAPTURE, capture_ranks
 from credtime.models.trajectory.checks import require_own_arms
 from credtime.models.trajectory.directed_fit import DirectedFit, on_the_clock
 from credtime.models.trajectory.fitted import FittedTrajectory
-from credtime.models.trajectory.merging import Merged
 from credtime.models.trajectory.model import PlannedHints, Trajectory
-from credtime.models.trajectory.names import labels_of, name_groups
 from credtime.models.trajectory.plan import Terminal
-from credtime.models.trajectory.sources import Flow, Sources, critical, find_sources
-from credtime.models.trajectory.turning import turned_by
+from credtime.models.trajectory.pooling import Pooled
+from credtime.models.trajectory.sources import Flow, Sources, critical, find_sources, turned_by
 from credtime.prepare.cells import Cells
 from credtime.prepare.recipe import Prepared
 from credtime.prepare.sampling import first_by_key
@@ -75,7 +74,7 @@ class Directed(Trajectory):
         planned: DirectedHints = hints[0]
         fitted = super().reconcile(fits, [self._knowing_all(cells) for cells in folds], hints)
         found, account = list(planned.found), dict(fitted.account)
-        skeleton = None if planned.plan is None else Merged.of(planned.plan).plan.skeleton
+        skeleton = None if planned.plan is None else Pooled.of(planned.plan).plan.skeleton
         if fitted.closed and self.capture is None and (turn := self._turn(fitted, folds)):
             fitted = fitted if turn > 0 else fitted.reversed()
             found.append(Finding("note", "direction", "The unspliced counts set which way round the cells go."))
@@ -118,7 +117,7 @@ class Directed(Trajectory):
     def _describe(self, sources: Sources, cells: Cells, hints: Hints) -> Finding:
         wanted = labels_of([Terminal(start, np.inf) for start in sources.starts], hints.labels)
         named = name_groups(sources.starts, [], wanted, cells.without(None), cells.points, hints, self.names)
-        places = listing(f"{name} (cell {cell})" for name, cell in named["cell"].items())
+        places = with_cells(named)
         if sources.on_ring:
             message = f"No root was given, and the cells go round a ring. Time starts on it at {places}."
             return Finding("note", "start", message)

@@ -15,13 +15,11 @@ from credtime.genes.leads import Layers
 from credtime.labels import CLOCK
 from credtime.models.trajectory.ages import Ages, Learnt, age_curves
 from credtime.models.trajectory.arrows import Arrows
+from credtime.models.trajectory.edges import TIMES
 from credtime.models.trajectory.fitted import FittedFold, FittedTrajectory
 from credtime.models.trajectory.skeleton import Skeleton
 from credtime.prepare.cells import Cells
 from credtime.prepare.recipe import Prepared
-
-_TIMES = ("start", "end", "start_lower", "start_upper")
-_OF_AN_OPEN_PATH = ("capture_against_genes", "root_against_capture")
 
 
 class DirectedFit(FittedTrajectory):
@@ -78,13 +76,12 @@ class DirectedFit(FittedTrajectory):
     def conclude(self, diagnostics: Diagnostics) -> Diagnostics:
         """A direction that is arbitrary is neither right nor wrong, and on a ring late cells are like early ones."""
         if self.skeleton is not None and self.skeleton.returns:
-            kept = [each for each in diagnostics.findings if each.code not in _OF_AN_OPEN_PATH]
-            diagnostics = replace(diagnostics, findings=kept)
+            diagnostics = diagnostics.without("capture_against_genes", "root_against_capture")
         if diagnostics.has(ARBITRARY_DIRECTION.code) or diagnostics.has("no_trajectory"):
-            findings = [each for each in diagnostics.findings if each.code not in ("backwards", "forwards")]
+            diagnostics = diagnostics.without("backwards", "forwards")
             if self.layers is not None and not diagnostics.has("direction_unclear"):
-                findings.append(Finding("note", "direction_unclear", "The unspliced counts point to no one start."))
-            diagnostics = replace(diagnostics, findings=findings)
+                message = "The unspliced counts point to no one start."
+                diagnostics += Diagnostics([Finding("note", "direction_unclear", message)])
         return super().conclude(diagnostics)
 
 
@@ -93,13 +90,13 @@ def on_the_clock(fitted: FittedTrajectory, sample: Cells, ages: Ages, skeleton: 
     posteriors = list(fitted.posterior(sample))
     time = np.mean([each.mean() for each in posteriors], axis=0)
     chances = np.mean([np.asarray(each.fates) for each in posteriors], axis=0)
-    age, edges = ages.age(ages.scores(sample.coordinates).mean(axis=1)), fitted.account["edges"]
+    age = ages.age(ages.scores(sample.coordinates).mean(axis=1))
+    edges = fitted.account["edges"]
     curves = age_curves(time, age, chances)
     columns = {}
-    for name in _TIMES:
-        nodes = np.array([each.target if name == "end" else each.source for each in skeleton.segments])
-        touches = np.array([[node in (each.source, each.target) for each in skeleton.segments] for node in nodes])
-        weights = (touches @ skeleton.on_route) * chances.sum(axis=0) + 1e-12
+    for name in TIMES:
+        nodes = skeleton.targets if name == "end" else skeleton.sources
+        weights = (skeleton.touches[nodes] @ skeleton.on_route) * chances.sum(axis=0) + 1e-12
         by_route: Array = np.column_stack([np.interp(edges[name], *curve) for curve in curves])
         columns[f"{CLOCK}_{name}"] = np.average(by_route, axis=1, weights=weights)
     return {name: fitted.account[name].assign(**columns) for name in ("edges", "tree") if name in fitted.account}

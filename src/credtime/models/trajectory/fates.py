@@ -46,7 +46,7 @@ def route_shares(network: Network) -> Array:
     skeleton = network.skeleton
     priors = [network.states.prior[chain[1:]] for chain in network.chains]
     beyond = skeleton.after @ [np.minimum(each, 3 * np.median(each)).sum() for each in priors] + 1e-9
-    source = np.array([-1 if each.source in skeleton.starts else each.source for each in skeleton.segments])
+    source = np.where(skeleton.is_first, -1, skeleton.sources)
     chance = beyond / ((source[:, None] == source) @ beyond)
     return np.exp(np.log(chance) @ skeleton.on_route)
 
@@ -66,8 +66,7 @@ def branching_of(network: Network, when: Array, size: int, named: Array) -> Bran
     in_noise = distance / np.sqrt(np.diag(network.states.covariance)[:size].mean())
     bound = np.maximum(np.interp(along, _BOUND_ALONG, [0, 1]), np.interp(in_noise, _BOUND_BEYOND, [0, 1]))
     # Before the first fork a leaning may be noise alone, so it counts for half.
-    is_first = np.array([each.source in skeleton.starts for each in skeleton.segments])[network.segment]
-    bound = np.maximum(np.where(is_first, 0.5, bound), named)[:, None] * shares
+    bound = np.maximum(np.where(skeleton.is_first[network.segment], 0.5, bound), named)[:, None] * shares
     leanings = _leanings(network, shares, size)
     return Branching(when, bound.astype(np.float32), leanings, network.segment, _baseline(network, leanings))
 
@@ -78,18 +77,19 @@ def _baseline(network: Network, leanings: Array) -> Array:
     on = skeleton.on_route[network.segment]
     lean = leanings[0] + network.states.means[:, : len(leanings) - 1] @ leanings[1:] - np.log(route_shares(network)) / 2
     along_the_way = on * (lean - np.average(lean, axis=1, weights=on, keepdims=True))
-    starts = np.array([skeleton.segments[route[0]].source for route in skeleton.routes])
+    starts = skeleton.route_starts
     return (np.exp(-along_the_way.clip(-40, 40)) * (on @ (starts[:, None] == starts))).astype(np.float32)
 
 
 def _leanings(network: Network, shares: Array, size: int) -> Array:
     """At the start the odds follow the routes' sizes. Each then grows in the direction of its own states."""
-    states, firsts = network.states, [network.skeleton.segments[route[0]].source for route in network.skeleton.routes]
-    means, own = states.means[:, :size], states.prior[:, None] * (shares > 0.99 * shares.max(axis=0))
+    states = network.states
+    means = states.means[:, :size]
+    own = states.prior[:, None] * (shares > 0.99 * shares.max(axis=0))
     directions = own.T @ means / own.sum(axis=0)[:, None] - states.prior @ means
     directions /= np.linalg.norm(directions, axis=1, keepdims=True) + 1e-30
     directions -= directions.mean(axis=0)
     noise = np.sqrt(np.einsum("ij,jk,ik->i", directions, states.covariance[:size, :size], directions)).mean()
     slopes = _LEAN * directions / (noise + 1e-30)
-    at_start = np.log(route_shares(network)) / 2 - np.einsum("ij,ij->i", means[firsts], slopes)
+    at_start = np.log(route_shares(network)) / 2 - np.einsum("ij,ij->i", means[network.skeleton.route_starts], slopes)
     return np.vstack([at_start, slopes.T], dtype=np.float32)

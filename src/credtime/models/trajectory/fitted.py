@@ -12,7 +12,7 @@ from credtime.engine.contract import Fitted, State, in_order
 from credtime.engine.folds import FittedFolds
 from credtime.engine.posterior import OnGrid
 from credtime.fit import ARBITRARY_DIRECTION, Diagnostics, Placement
-from credtime.models.trajectory.capture import state_weights
+from credtime.models.trajectory.capture import cloud_of
 from credtime.models.trajectory.fates import Branching
 from credtime.models.trajectory.line import Line
 from credtime.models.trajectory.states import States
@@ -35,8 +35,14 @@ class FittedFold(Fitted):
     n_segments: int = 0
 
     def weights(self, cells: Cells) -> Array:
-        """p(state | cell)."""
-        return state_weights(self.states, cells, self.size, self.closed)
+        """p(state | cell). A cell with no capture time is placed by its expression alone."""
+        points = cloud_of(cells, self.size, self.closed).points
+        timed = ~np.isnan(points[:, -1])
+        if timed.all():
+            return self.states.marginal(points.shape[1]).posterior(points, cells.blank)
+        weights = self.states.marginal(self.size).posterior(points[:, : self.size], cells.blank)
+        weights[timed] = self.states.posterior(points[timed], cells.blank[timed])
+        return weights
 
     def posterior(self, cells: Cells) -> Iterator[OnGrid]:
         weights = self.weights(cells)
@@ -73,14 +79,13 @@ class FittedTrajectory(FittedFolds):
 
     @classmethod
     def from_state(cls, state: State) -> "FittedTrajectory":
+        closed = bool(state["closed"])
         fits = []
         for fold, stored in enumerate(in_order(state["folds"])):
             states = States(**{each.name: stored[each.name] for each in fields(States)})
             branching = Branching(**stored["branching"]) if "branching" in stored else None
             seen = state["recipe"]["gene_folds"] != fold
-            fits.append(
-                FittedFold(states, stored["edges"], int(stored["size"]), seen, bool(state["closed"]), branching)
-            )
+            fits.append(FittedFold(states, stored["edges"], int(stored["size"]), seen, closed, branching))
         account = {name: value for name, value in state.items() if name not in ("folds", "recipe", "closed")}
         return cls(fits, account, Diagnostics())
 
@@ -92,19 +97,17 @@ class FittedTrajectory(FittedFolds):
 
     def conclude(self, diagnostics: Diagnostics) -> Diagnostics:
         """Where there is no trajectory, its shape needs no comment."""
-        findings, shape = diagnostics.findings, diagnostics.shape
+        findings = list(diagnostics.findings)
         if self.diagnostics.has(ARBITRARY_DIRECTION.code):  # its own finding names candidates for a root
-            findings = [finding for finding in findings if finding != ARBITRARY_DIRECTION]
-        if shape == "graph" and self.diagnostics.has("loop"):  # the start of a ring is also its end
-            findings = [finding for finding in findings if finding.code not in ("root_inside", "roots_disagree")]
+            findings = [each for each in findings if each != ARBITRARY_DIRECTION]
         if diagnostics.measures.get("held_out_variance", 0) > _BEYOND_DEPTH:
             findings = [each._replace(level="note") if each.code == "depth" else each for each in findings]
+        diagnostics = replace(diagnostics, findings=findings)
+        if diagnostics.shape == "graph" and self.diagnostics.has("loop"):  # the start of a ring is also its end
+            diagnostics = diagnostics.without("root_inside", "roots_disagree")
         if diagnostics.has("no_trajectory"):
-            findings = [
-                finding for finding in findings if finding.code not in ("fork", "uncertain_shape", "lineages", "gap")
-            ]
-            shape = "none"
-        return super().conclude(Diagnostics(findings, diagnostics.measures, shape))
+            diagnostics = replace(diagnostics.without("fork", "uncertain_shape", "lineages", "gap"), shape="none")
+        return super().conclude(diagnostics)
 
     def pool_fates(self, by_chain: Array) -> Array:
         odds = super().pool_fates(by_chain)
@@ -114,7 +117,8 @@ class FittedTrajectory(FittedFolds):
         return np.divide(odds, odds @ np.ones((odds.shape[1], 1)), out=odds)
 
     def slots(self, placed: Placement) -> dict[str, Any]:
-        obsm, tables = dict(placed.extras), {name: self.account[name] for name in _TABLES if name in self.account}
+        obsm = dict(placed.extras)
+        tables = {name: self.account[name] for name in _TABLES if name in self.account}
         if not self.lineages:
             return {"obsm": obsm, "tables": tables}
         codes = obsm.pop("segment", np.ones((len(placed.time), 1))).argmax(axis=1)

@@ -7,7 +7,7 @@ import numpy as np
 from credtime.arrays import Array
 from credtime.models.trajectory.clock import Clock
 from credtime.models.trajectory.network import Network
-from credtime.models.trajectory.states import distances
+from credtime.numerics.distances import distances
 
 _APART = 3.0  # noise sd at which two routes are clearly distinct: cutting one Gaussian in half gives 2.7
 # Before they are distinct, in the time that routes then take to part as far again. Programmes start slowly.
@@ -21,7 +21,7 @@ def node_times(networks: Sequence[Network], clocks: Sequence[Clock]) -> Array:
     found = np.column_stack([np.median(by_fold[..., 0], axis=0), by_fold[..., 1].min(0), by_fold[..., 2].max(0)])
     found[skeleton.starts] = 0
     for part in range(skeleton.parts.max() + 1):
-        ends = [end for end in skeleton.ends if skeleton.parts[skeleton.entering(end)[0]] == part]
+        ends = np.compress(skeleton.parts_at(skeleton.ends) == part, skeleton.ends)
         found[ends] = np.minimum(found[ends] / found[ends, 0].max(), 1)
     for each in skeleton.segments:
         found[each.target] = np.maximum(found[each.target], found[each.source, [0, 1, 0]])
@@ -30,7 +30,7 @@ def node_times(networks: Sequence[Network], clocks: Sequence[Clock]) -> Array:
 
 def _node_times(network: Network, clock: Clock) -> Array:
     """Routes can be told apart only some way after they part. A fork is no later than that."""
-    skeleton, places = network.skeleton, network.states.means @ network.states.whiten
+    skeleton, places = network.skeleton, network.states.places
     time = clock.time
     found = (time[:, None] + clock.sd[:, None] * [0, -1.96, 1.96])[: skeleton.n_nodes].clip(0, 1)
     for node in range(skeleton.n_nodes):

@@ -7,9 +7,9 @@ from scipy.sparse import csgraph
 
 from credtime.arrays import Array
 from credtime.fit import Diagnostics, Finding
-from credtime.models.trajectory.network import Network
+from credtime.models.trajectory.curves import with_neighbours
 from credtime.models.trajectory.plan import Plan
-from credtime.models.trajectory.states import distances
+from credtime.numerics.distances import distances
 from credtime.numerics.groups import group_means, renumbered
 
 _VALLEY = 0.2  # of the lower peak: where the cells thin out further, two islands part
@@ -28,18 +28,21 @@ class Islands:
     trunk_progress: float
 
     @classmethod
-    def of(cls, network: Network, points: Array) -> "Islands":
-        state = network.states.misfit(points).argmin(axis=1)
+    def of(cls, plan: Plan) -> "Islands":
+        network, points, state = plan.network, plan.points, plan.state
         counts = np.bincount(state, minlength=len(network.states))
         island = renumbered(_islands(network.links, counts)[state])
-        middles, large = group_means(points, island), np.flatnonzero(np.bincount(island) > _SMALLEST * len(points))
-        bridges, gaps = csgraph.minimum_spanning_tree(np.triu(distances(middles[large], middles[large]), 1)).tocoo(), []
+        middles = group_means(points, island)
+        large = np.flatnonzero(np.bincount(island) > _SMALLEST * len(points))
+        bridges = csgraph.minimum_spanning_tree(np.triu(distances(middles[large], middles[large]), 1)).tocoo()
+        gaps = []
         for first, second in zip(large[bridges.row], large[bridges.col], strict=True):
             way = middles[second] - middles[first]
             across = points @ way / (way @ way)
             gaps.append(np.quantile(across[island == second], 0.1) - np.quantile(across[island == first], 0.9))
         between = middles[island].var(axis=0).sum() / (network.states.means[state].var(axis=0).sum() + 1e-30)
-        length, on_trunk = network.distance(), network.skeleton.is_trunk[network.segment]
+        length = network.distance()
+        on_trunk = network.skeleton.is_trunk[network.segment]
         progress = np.average(length, weights=counts * on_trunk + 1e-9) / length[network.skeleton.ends].mean()
         empty = np.mean(counts < counts.mean() / 4)
         return cls(np.sort([*gaps, 0, 0])[::-1].clip(0, 1), float(between), float(empty), float(progress))
@@ -52,7 +55,7 @@ def check_gaps(plan: Plan, *, vouched: bool) -> Diagnostics:
     """
     if plan.skeleton.shape == "forest":
         return Diagnostics()
-    islands = Islands.of(Network.along(plan.skeleton, plan.covariance), plan.points)
+    islands = Islands.of(plan)
     widest, second = islands.gaps[:2]
     measures = {"emptiest_gap": float(widest)}
     # Doublets join some types to others, but then the islands hold most of what varies, and lead off in all directions.
@@ -75,8 +78,7 @@ def check_gaps(plan: Plan, *, vouched: bool) -> Diagnostics:
 
 def _islands(links: Array, counts: Array) -> Array:
     """Each state's island. Links are joined from the densest down, unless they lie in a deep valley between peaks."""
-    degree = np.bincount(links.ravel())
-    density = (counts + np.bincount(links.ravel(), counts[links[::-1].ravel()])) / (1 + degree)
+    density = with_neighbours(counts, links)
     island, peak = np.arange(len(counts)), density.copy()
     for link in links.T[np.argsort(-density[links].min(axis=0), kind="stable")]:
         kept, joined = island[link]

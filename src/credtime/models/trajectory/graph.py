@@ -59,9 +59,10 @@ class Graph:
     @property
     def spans(self) -> Array:
         """Segments × their first and last time. One that leaves a start, or reaches an end, has no limit there."""
-        skeleton, spans = self.skeleton, self.edges[["start", "end"]].to_numpy(float, copy=True)
-        spans[[each.source in skeleton.starts for each in skeleton.segments], 0] = -np.inf
-        spans[[not skeleton.leaving(each.target) for each in skeleton.segments], 1] = np.inf
+        skeleton = self.skeleton
+        spans = self.edges[["start", "end"]].to_numpy(float, copy=True)
+        spans[skeleton.is_first, 0] = -np.inf
+        spans[~np.isin(skeleton.targets, skeleton.sources), 1] = np.inf
         return spans
 
     @property

@@ -11,7 +11,7 @@ import numpy as np
 
 from credtime.arrays import Array
 from credtime.engine.graph import NeighbourGraph
-from credtime.models.trajectory.line_start import line_through, weighted_graph
+from credtime.models.trajectory.line import line_through, weighted_graph
 from credtime.numerics.ranks import ranks
 
 _CELLS = 2000
@@ -35,7 +35,7 @@ class Guide:
 
     @cached_property
     def distance(self) -> Array:
-        return ranks(self.graph.distance_from(self.graph.core(self.root)))
+        return self.graph.order_from(self.root)
 
     @cached_property
     def line(self) -> Array:

@@ -58,7 +58,7 @@ def _paths(skeleton: Skeleton) -> tuple[Array, Array]:
     lengths = np.array([len(each.path) - 1 for each in skeleton.segments])
     paths = []
     for route in skeleton.routes:
-        points = np.vstack([skeleton.segments[0].path[:1], *(skeleton.segments[each].path[1:] for each in route)])
+        points = skeleton.path_along(route)
         steps = np.linspace(0, len(points) - 1, _STEPS + 1)
         paths.append(np.column_stack([np.interp(steps, np.arange(len(points)), column) for column in points.T]))
     shared = (skeleton.on_route.T * lengths) @ skeleton.on_route

@@ -1,19 +1,31 @@
-"""One lineage, open or closed: a penalised spline with a uniform prior on time."""
+"""One lineage, open or closed: a penalised spline with a uniform prior on time, and where its EM starts."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.engine.curve import best_coefficients, grid_basis, normal_equations
-from credtime.engine.grid import middles, midpoints, normalise
+from credtime.engine.contract import Hints
+from credtime.engine.curve import best_coefficients, grid_basis, normal_equations, roughness
+from credtime.engine.graph import NeighbourGraph
+from credtime.engine.grid import FEWEST_STATES, middles, midpoints, normalise, states_for
+from credtime.errors import InputError
+from credtime.models.trajectory.capture import cloud_of
 from credtime.models.trajectory.states import Cloud, States, apply_hint, rank_edges, weigh
+from credtime.numerics.circle import on_circle, phase, wrapped
+from credtime.numerics.ranks import ranks
+from credtime.prepare.cells import Cells
 
 # (spline size, rounds). A stiff curve settles the direction before a flexible one could snake through clusters.
 _SCHEDULE = ((4, 6), (12, 20))
 _STIFFNESS = 1.5e-3
 _RIDGE = 1e-3
-_FEWEST_STEPS, _MOST_STEPS = 32, 256
+_MOST_COORDINATES = 15
+_LINE_CELLS = 3000
+_PLANES_AMONG = 5
+_RING_CELLS = 1000
 
 
 @dataclass(frozen=True)
@@ -26,9 +38,6 @@ class Line:
     @property
     def time(self) -> Array:
         return middles(self.edges)
-
-    def time_of(self, points: Array) -> Array:
-        return self.states.posterior(points) @ self.time
 
     def timed_by(self, points: Array) -> "Line":
         return replace(self, edges=rank_edges(self.states.posterior(points)))
@@ -51,15 +60,14 @@ def fit_line(
 
     ``pull`` is the prior precision with which each cell is held at time 0.
     """
-    offset = midpoints(_FEWEST_STEPS) - start[:, None]
+    offset = midpoints(FEWEST_STATES) - start[:, None]
     if closed:
-        offset = (offset + 0.5) % 1 - 0.5
+        offset = wrapped(offset)
     weights = normalise((-0.5 * (offset / 0.05) ** 2).astype(np.float32))[0]
     pull = np.zeros(len(start)) if pull is None else pull
     floored = replace(cloud, noise_floor=cloud.noise_floor + _RIDGE * np.diag(cloud.scatter))
     for size, rounds in _SCHEDULE[: 1 if stiff else None]:
-        bends = np.diff(np.eye(size)[np.arange(size + 2 * closed) % size], 2, axis=0)
-        penalty = _STIFFNESS * size**3 * bends.T @ bends + 1e-4 * np.eye(size)
+        penalty = _STIFFNESS * size**3 * roughness(size, periodic=closed) + 1e-4 * np.eye(size)
         for _ in range(rounds):
             states = _maximise(floored, weights, penalty, closed, monotone)
             weights, evidence = _expect(cloud.points, states, pull)
@@ -85,6 +93,78 @@ def _maximise(cloud: Cloud, weights: Array, penalty: Array, closed: bool, monoto
     covariance = cloud.noise_about(basis @ coefficients, occupancy, sums, min(size, 10))
     strides = np.diff(basis @ coefficients, axis=0)
     pace = np.sqrt(np.einsum("ij,ji->i", strides, np.linalg.solve(covariance, strides.T)))
-    n_steps = int(np.clip(8 * np.ceil(1.2 * pace.mean() * len(basis) / 8), _FEWEST_STEPS, _MOST_STEPS))
-    means = grid_basis(n_steps, size, periodic=closed) @ coefficients
-    return States(means, covariance, np.full(n_steps, 1 / n_steps))
+    n_steps = states_for(1 / (1.2 * pace.mean() * len(basis) + 1e-9))
+    return States.even(grid_basis(n_steps, size, periodic=closed) @ coefficients, covariance)
+
+
+def weighted_graph(points: Array) -> NeighbourGraph:
+    return NeighbourGraph.of(points * points.std(axis=0) / points.std(axis=0).max())  # the leading axes count for most
+
+
+def find_line(cells: Cells, hints: Hints, *, closed: bool, monotone: bool) -> tuple[Line, int]:
+    """One fold's line or loop, and how many of the cells' coordinates it reads. A line needs a root."""
+    size = min(int(np.clip(len(cells) // 8, 2, _MOST_COORDINATES)), cells.points.shape[1])
+    everyone = cloud_of(cells, size, closed)
+    few = cells.some(_LINE_CELLS, hints.named)
+    cloud, hints = everyone.take(few), hints.take(few)
+    if closed:
+        start, pull = _first_phases(cloud, hints), None
+    else:
+        assert hints.root is not None, "where the user gives no root, the plan has a stand-in"
+        graph, root = weighted_graph(cells.points[few]), np.flatnonzero(hints.root)
+        start, pull = _first_times(graph, root, hints), _pull_to_root(graph, root)
+    line, _ = fit_line(cloud, start, pull, closed=closed, monotone=monotone)
+    return line.timed_by(everyone.points[cells.is_drawn]), size
+
+
+def line_through(points: Array, graph: NeighbourGraph, root: Array, start: Array) -> Array:
+    """The cells' times on one line from the ``root``, with no genes held out."""
+    cloud = Cloud.of(points[:, :_MOST_COORDINATES])
+    line, _ = fit_line(cloud, start, _pull_to_root(graph, root))
+    return line.states.posterior(cloud.points) @ line.time
+
+
+def turned_alike(loops: Sequence[Line], points: Sequence[Array], hints: Hints) -> list[Line]:
+    """Turn and mirror each loop onto the capture times or the first loop, and then put the root at phase 0."""
+
+    def placed(loop: Line, cells: Array) -> Array:
+        return loop.states.posterior(cells) @ on_circle(loop.time)
+
+    guide = placed(loops[0], points[0]) if hints.capture is None else on_circle(ranks(hints.capture))
+    aligned = []
+    for loop, cells in zip(loops, points, strict=True):
+        mirrors = [loop, loop.reversed()]
+        overlap = np.array([np.vdot(placed(mirror, cells), guide) for mirror in mirrors])
+        best = int(np.abs(overlap).argmax())
+        aligned.append(replace(mirrors[best], edges=mirrors[best].edges + phase(overlap[best])))
+    if hints.root is None:
+        return aligned
+    at_root = np.sum([placed(loop, cells[hints.root]).sum() for loop, cells in zip(aligned, points, strict=True)])
+    return [replace(loop, edges=loop.edges - phase(at_root)) for loop in aligned]
+
+
+def _pull_to_root(graph: NeighbourGraph, root: Array) -> Array:
+    pull, core = np.zeros(len(graph.points)), graph.core(root)
+    pull[core if len(core) > 5 else graph.neighbours[core]] = max(0.1, len(root) / len(pull)) ** -2
+    return pull
+
+
+def _first_times(graph: NeighbourGraph, root: Array, hints: Hints) -> Array:
+    """The ranks of the distance from the root."""
+    start = graph.order_from(root)
+    if len(hints.ends) == 1:
+        (end,) = hints.ends.values()
+        start = ranks(start - graph.order_from(np.flatnonzero(end)))
+    return start if hints.capture is None else ranks(ranks(hints.capture) + start / 2)
+
+
+def _first_phases(cloud: Cloud, hints: Hints) -> Array:
+    """The capture times, or the angle in whichever plane of two leading components holds the clearest ring."""
+    if hints.capture is not None:
+        return ranks(hints.capture)
+    unit = cloud.points[:, :_PLANES_AMONG] / cloud.points[:, :_PLANES_AMONG].std(axis=0)
+    if unit.shape[1] < 2:
+        raise InputError("cycle=True needs at least two dimensions, and the data varies in one. Fit a line.")
+    angles = [ranks(np.arctan2(a, b)) for a, b in combinations(unit.T, 2)]
+    few = np.arange(min(len(unit), _RING_CELLS))
+    return max(angles, key=lambda angle: fit_line(cloud.take(few), angle[few], closed=True, stiff=True)[1])

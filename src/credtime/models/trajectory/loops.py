@@ -1,6 +1,5 @@
 """Routes that part and meet again: the loops of the Reeb graph of the distance from the start."""
 
-from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -8,6 +7,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from credtime.arrays import Array
+from credtime.engine.graph import way_to
 from credtime.models.trajectory.geodesics import Geodesics
 
 _APART = 0.25  # of the greatest height: two routes must keep apart for this long
@@ -17,8 +17,8 @@ MEETING = 2.0  # links between the routes where they meet, in neighbourhoods
 
 def find_loops(geodesics: Geodesics) -> list[Array]:
     """Closed paths, each out from the start by one route and back by another."""
-    geodesics = replace(geodesics, previous=geodesics.shortcut)  # along which the height only rises
-    height, links = geodesics.height / (geodesics.height.max() + 1e-30), geodesics.links
+    height = geodesics.height / (geodesics.height.max() + 1e-30)
+    links = geodesics.links
     loops: list[Array] = []
     is_met = np.zeros(len(height), bool)
     for low in np.linspace(0, 1 - _APART, _BANDS):
@@ -29,7 +29,8 @@ def find_loops(geodesics: Geodesics) -> list[Array]:
             if meeting.shape[1] >= MEETING * geodesics.n_neighbours and is_met[meeting].mean() < 0.5:
                 is_met[meeting] = True
                 out, back = meeting[:, np.argsort(height[meeting].sum(axis=0))[geodesics.n_neighbours // 2]]
-                loops.append(geodesics.path_along(geodesics.way_to(out) + geodesics.way_to(back)[::-1]))
+                way = way_to(out, geodesics.shortcut) + way_to(back, geodesics.shortcut)[::-1]
+                loops.append(geodesics.path_along(way))
     return loops
 
 
@@ -43,7 +44,7 @@ def _routes_through(geodesics: Geodesics, links: Array, level: Array) -> Array:
     thirds = np.zeros((piece.max() + 1, 3))
     np.add.at(thirds, (piece[inside], np.minimum(3 * level[inside], 2).astype(int)), 1)
     is_way = (thirds.min(axis=1) > 0) & (thirds.sum(axis=1) >= 2 * geodesics.n_neighbours)
-    ancestor = np.where(level > 1, geodesics.previous, np.arange(n_cells))
+    ancestor = np.where(level > 1, geodesics.shortcut, np.arange(n_cells))
     while (level[ancestor] > 1).any():
         ancestor = ancestor[ancestor]
     return np.where(is_way[piece], piece, -1)[ancestor]

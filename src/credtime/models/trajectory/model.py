@@ -10,9 +10,9 @@ from credtime.arrays import Array
 from credtime.engine.contract import Fitted, Hints, Model, State
 from credtime.engine.folds import GeneFolds, pointed_alike
 from credtime.fit import Diagnostics, Finding
-from credtime.labels import ROOT, TRUNK
+from credtime.labels import ROOT
 from credtime.models.trajectory import checks
-from credtime.models.trajectory.account import Account
+from credtime.models.trajectory.account import Account, Names
 from credtime.models.trajectory.capture import CAPTURE, cloud_of
 from credtime.models.trajectory.clock import Clock, set_clock
 from credtime.models.trajectory.directed_fit import DirectedFit
@@ -22,12 +22,10 @@ from credtime.models.trajectory.fitted import FittedFold, FittedTrajectory
 from credtime.models.trajectory.forks import node_times
 from credtime.models.trajectory.gaps import check_gaps
 from credtime.models.trajectory.guide import Guide
-from credtime.models.trajectory.line import Line
-from credtime.models.trajectory.line_start import find_line, turned_alike, weighted_graph
-from credtime.models.trajectory.merging import Merged
-from credtime.models.trajectory.names import Names
+from credtime.models.trajectory.line import Line, find_line, turned_alike, weighted_graph
 from credtime.models.trajectory.network import Network, fit_network
 from credtime.models.trajectory.plan import Asked, Plan, make_plan, pooled_points
+from credtime.models.trajectory.pooling import Pooled
 from credtime.prepare.cells import Cells
 from credtime.prepare.recipe import Preparation, Prepared
 
@@ -79,7 +77,8 @@ class Trajectory(Model):
         return GeneFolds(replace(self, has_ring=has_ring, of_ring=of_ring, names=names))
 
     def plan(self, folds: Sequence[Cells], hints: Hints, rng: np.random.Generator) -> Sequence[Hints]:
-        planned, points = PlannedHints(**vars(hints)), pooled_points([cells.points for cells in folds])
+        planned = PlannedHints(**vars(hints))
+        points = pooled_points([cells.points for cells in folds])
         if hints.root is None and hints.capture is not None:
             planned = replace(planned, root=hints.capture <= np.quantile(hints.capture, 0.02))
         if self.cycle:
@@ -112,11 +111,11 @@ class Trajectory(Model):
         if (plan := planned.plan) is None:
             message = "The cells go round a ring, so a loop is fitted. cycle=False prevents that."
             found = Diagnostics([] if self.cycle else [Finding("note", "loop", message)], {}, "loop")
-            tables = {"lineages": [], "edges": single_edge(ROOT, "loop")}
+            tables = {"lineages": [], "edges": single_edge(closed=True)}
             return FittedTrajectory(_one_phase(fits, folds, planned), tables, found)
         checks.require_own_arms(plan)
-        merged = Merged.of(plan)
-        account = Account(merged.plan, folds[0].without(None), planned, self.names)
+        pooled = Pooled.of(plan)
+        account = Account(pooled.plan, folds[0].without(None), planned, self.names)
         found = checks.check_shape(account, self.branches, needs_a_root=planned.stand_in and not planned.ends)
         found += check_gaps(plan, vouched=bool(planned.ends) or planned.capture is not None or self.branches == 1)
         if plan.skeleton.shape != "graph":
@@ -125,14 +124,14 @@ class Trajectory(Model):
             lines: list[Any] = pointed_alike(fits, folds, planned)
             tables = account.tables(np.array([[0.0] * 3, [1.0] * 3]), np.ones(1))
             if self.branches == 1:
-                tables = {"lineages": [], "edges": single_edge("end", TRUNK)}
+                tables = {"lineages": [], "edges": single_edge(closed=False)}
             return FittedTrajectory(lines, tables, found)
         networks = [fit.network for fit in fits]
         checks.require_own_cells(plan, networks, [fit.of_sample for fit in fits])
         shares = np.mean([route_shares(network) for network in networks], axis=0)
         times = node_times(networks, [fit.clock for fit in fits])
-        fits = [replace(fit, branching=merged.branching(fit.branching)) for fit in fits]
-        return FittedTrajectory(fits, account.tables(times[merged.nodes], merged.shares(shares)), found)
+        fits = [replace(fit, branching=pooled.branching(fit.branching)) for fit in fits]
+        return FittedTrajectory(fits, account.tables(times[pooled.nodes], pooled.shares(shares)), found)
 
     @classmethod
     def restore(cls, state: State) -> FittedTrajectory:

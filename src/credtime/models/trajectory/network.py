@@ -9,7 +9,8 @@ import numpy as np
 from credtime.arrays import Array
 from credtime.models.trajectory.curves import arc_length, floored, prior_of, refine, respaced, stride_for
 from credtime.models.trajectory.skeleton import Skeleton
-from credtime.models.trajectory.states import Cloud, States, whitening
+from credtime.models.trajectory.states import Cloud, States
+from credtime.numerics.whitening import noise_whitening
 
 _STRIDE, _REACH = 1.0, 2.5  # in noise sd: between states, and over which the curves are smooth
 _ROUNDS = 3
@@ -24,7 +25,7 @@ class Network:
 
     @classmethod
     def along(cls, skeleton: Skeleton, covariance: Array) -> "Network":
-        whiten = whitening(covariance)
+        whiten = noise_whitening(covariance)
         lengths = np.array([arc_length(each.path @ whiten)[-1] for each in skeleton.segments])
         stride = stride_for((lengths @ skeleton.on_route).max(), _STRIDE)
         nodes, inner, chains = np.zeros((skeleton.n_nodes, len(covariance))), [], []
@@ -35,7 +36,7 @@ class Network:
             chains.append(np.r_[each.source, n_states : n_states + len(path) - 2, each.target])
             inner.append(path[1:-1])
             n_states += len(path) - 2
-        return cls(skeleton, States(np.vstack([nodes, *inner]), covariance, np.full(n_states, 1 / n_states)), chains)
+        return cls(skeleton, States.even(np.vstack([nodes, *inner]), covariance), chains)
 
     @cached_property
     def links(self) -> Array:
@@ -84,7 +85,7 @@ class Network:
 def fit_network(skeleton: Skeleton, covariance: Array, cloud: Cloud, held: Mapping[int, Array]) -> Network:
     """The cloud may have further coordinates, of which the skeleton knows nothing yet."""
     added = cloud.points.shape[1] - len(covariance)
-    expression = Cloud(np.ascontiguousarray(cloud.points[:, : len(covariance)]), np.zeros(len(covariance)))
+    expression = Cloud.of(cloud.points[:, : len(covariance)])
     network = Network.along(skeleton, floored(covariance)).refined(expression, held)
     if added:
         wider = np.eye(cloud.points.shape[1])

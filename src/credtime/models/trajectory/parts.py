@@ -38,7 +38,7 @@ def find_parts(points: Array, starts: Mapping[str, Array]) -> list[tuple[list[st
 def _are_alike(geodesics: Geodesics, cells: Array) -> bool:
     """Whether two smoothed cells are nearer to each other than their neighbours are to them."""
     gap = np.square(np.subtract(*geodesics.graph.points[cells])).sum()
-    return bool(gap <= geodesics.noise[geodesics.mixing[cells]].mean())
+    return bool(gap <= geodesics.hoods.noise[geodesics.hoods.before[cells]].mean())
 
 
 def _lead_together(geodesics: Geodesics, pair: tuple[int, ...]) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, reduce
+from functools import cache, cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -10,19 +10,22 @@ from scipy.special import expit
 
 from credtime.arrays import Array
 from credtime.errors import InputError, listing
-from credtime.models.trajectory.geodesics import Geodesics, medoid
+from credtime.labels import MOST_LINEAGES
+from credtime.models.trajectory.geodesics import Geodesics
 from credtime.models.trajectory.kinship import with_clades
+from credtime.models.trajectory.network import Network
 from credtime.models.trajectory.parts import find_parts
 from credtime.models.trajectory.pruning import End, Genes
 from credtime.models.trajectory.search import Search, search
 from credtime.models.trajectory.skeleton import Skeleton, skeleton_of
-from credtime.models.trajectory.states import Cloud, squared_norms
+from credtime.models.trajectory.states import Cloud
 from credtime.models.trajectory.tree import Tree, lay_out
+from credtime.numerics.distances import medoid, rows_near
 from credtime.numerics.neighbours import closest, nearest
 from credtime.numerics.pca import principal_scores
 from credtime.runtime.blocks import Block, take_rows
 
-MOST_LINEAGES = 64
+CELLS_OF_A_START = 10  # that stand for one which the user did not give
 TENTATIVE = 0.8  # the evidence from which an end is a candidate, and is fitted if the user asks for more lineages
 _LOOP_MAJORITY = 0.85  # of the repeats must find a loop, unless the genes show it too
 _SUPPORT_SLOPE = 5.0  # of the log odds that an end is real, against its log evidence
@@ -78,6 +81,15 @@ class Plan:
     left_out: list[Terminal]  # the firmest first
     counts: Array  # of the firm ends in each repeat of the search
     support: Array  # of each segment
+
+    @cached_property
+    def network(self) -> Network:
+        return Network.along(self.skeleton, self.covariance)
+
+    @cached_property
+    def state(self) -> Array:
+        """Each cell's nearest in that network."""
+        return self.network.states.misfit(self.points).argmin(axis=1)
 
     def among(self, points: Array, rows: Array) -> "Plan":
         """The plan of the cells at these ``rows``, as one of all the cells."""
@@ -149,7 +161,7 @@ def _plan_part(points: Array, genes: Genes, asked: Asked, rng: np.random.Generat
     ends = given[len(others) :] + [terminal(end) for end in chosen]
     for node in skeleton.ends[len(ends) :]:  # where routes meet and stop, or lead back to the start
         place = skeleton.segments[skeleton.entering(node)[0]].path[-2 if node in skeleton.returns else -1]
-        ends.append(Terminal(np.argsort(squared_norms(points - place))[: len(points) // 50 + 3], np.inf))
+        ends.append(Terminal(rows_near(points, place, len(points) // 50 + 3), np.inf))
     left_out = [terminal(end) for end in unfitted]
     counts = np.array([sum(end.evidence >= 1 for end in each.ends) + len(each.given) for each in found.repeats])
     counts -= len(others)
@@ -167,7 +179,7 @@ def _search_for(asked: Asked, points: Array, genes: Genes, rng: np.random.Genera
     starts = np.array([medoid(points, cells) for cells in asked.starts.values()])
     majority = (0.5 if asked.has_ring else _LOOP_MAJORITY) if asked.may_loop else None
     geodesics = cache(lambda: Geodesics.of(points, [root]))
-    paths = [geodesics().path_to(medoid(geodesics().smoothed, cells)) for _, cells in others]
+    paths = [geodesics().path_to_middle(cells) for _, cells in others]
     found = search(points, genes, starts, paths, majority, rng, rough=asked.rough)
     reached = _reached(asked.ends, found, points)
     if not all(reached.values()):
@@ -178,7 +190,8 @@ def _search_for(asked: Asked, points: Array, genes: Genes, rng: np.random.Genera
 
     arms = [_Arm(name, cells, end) for (name, cells), end in zip(others, found.given, strict=False)]
     for name, ends in reached.items():
-        cells, tips = asked.ends[name], np.array([points[end.last].mean(axis=0) for end in ends if end.n_last])
+        cells = asked.ends[name]
+        tips = np.array([points[end.last].mean(axis=0) for end in ends if end.n_last])
         tip = closest(points[cells], tips) if len(tips) == len(ends) else np.zeros(len(cells), int)
         arms += [_Arm(name, cells[tip == number], ends[number]) for number in np.unique(tip)]
     taken = {arm.end.number for arm in arms}
@@ -206,7 +219,7 @@ def _number_to_add(found: Search, asked: Asked) -> int:
 
 def _settled(tree: Tree, numbers: Sequence[int], points: Array, held: Mapping[int, Array]) -> Tree:
     """The tree of these paths alone. Laid out again from fitted paths, it finds its forks anew."""
-    cloud = Cloud(points, np.zeros(points.shape[1]))
+    cloud = Cloud.of(points)
     for _ in range(2):
         if not numbers and not tree.joins.size:
             break

@@ -11,8 +11,9 @@ from scipy import sparse
 
 from credtime.arrays import Array
 from credtime.models.trajectory.curves import floored
-from credtime.models.trajectory.states import squared_distances, squared_norms, whitening
 from credtime.models.trajectory.tree import Tree
+from credtime.numerics.distances import squared_distances, squared_norms
+from credtime.numerics.whitening import noise_whitening
 from credtime.runtime.blocks import Block, dense, squared
 
 # An end is firm at this many noise sd, times the ratio of the largest variance that the tree leaves to the median.
@@ -95,7 +96,8 @@ class _Pruning:
     def __init__(self, trial: Trial, genes: Genes) -> None:
         tree, points, rows = trial.tree, trial.points, trial.rows
         self.tree, self.points, self.rows, self.genes, self.fewest = tree, points, rows, genes, trial.fewest
-        self.heights, self.means = trial.heights, tree.states.means.astype(np.float32)
+        self.heights = trial.heights
+        self.means = tree.states.means.astype(np.float32)
         self.misfit = tree.states.misfit(points)
         self.state = self.misfit.argmin(axis=1)
         self.passing = tree.on.sum(axis=1) + 2 * tree.on_loop
@@ -150,7 +152,7 @@ class _Pruning:
         n_cells, size = residuals.shape
         self.covariance = floored(residuals.T @ residuals / max(n_cells - size, n_cells / 2))
         lacking = max(_FINEST**2 - np.trace(self.covariance) / size, 0)
-        self.whiten = whitening(self.covariance + lacking * np.eye(size))
+        self.whiten = noise_whitening(self.covariance + lacking * np.eye(size))
         self.places = self.means @ self.whiten
 
     def _distance(self, last: Array, rest: Array) -> float:
@@ -162,8 +164,8 @@ class _Pruning:
     def _turn(self, last: Array, rest: Array) -> float:
         """From 0 to 1, how directly every way leads back from these cells, as if the path turned round in them."""
         tip = self.points[last].mean(axis=0)
-        offsets = self.means[rest] - self.means[rest][squared_norms(self.means[rest] - tip).argmin()]
-        outwards = tip - self.means[rest[0]] + offsets[0]
+        fork = self.means[rest][squared_norms(self.means[rest] - tip).argmin()]
+        offsets, outwards = self.means[rest] - fork, tip - fork
         reach = np.linalg.norm(offsets, axis=1) / (np.linalg.norm(outwards) + 1e-30)
         around = (reach > 1) & (reach < 2.5)
         if around.sum() < 2:

@@ -14,8 +14,9 @@ from credtime.models.trajectory.curves import floored
 from credtime.models.trajectory.geodesics import Geodesics
 from credtime.models.trajectory.loops import find_loops
 from credtime.models.trajectory.pruning import End, Genes, Trial, rank_ends
-from credtime.models.trajectory.states import Cloud, distances, squared_distances
+from credtime.models.trajectory.states import Cloud
 from credtime.models.trajectory.tree import Tree, lay_out
+from credtime.numerics.distances import distances, squared_distances
 from credtime.runtime.machine import in_parallel
 
 _CELLS_IN_ALL, _REPEATS = 16_000, (4, 10)  # a small sample is less steady, and cheaper to repeat
@@ -53,12 +54,11 @@ def search(
     samples = [np.r_[start, np.sort(rng.permutation(rest)[: int(_KEPT * n_cells)])] for _ in range(count)]
     graphs = list(in_parallel(lambda rows: Geodesics.of(points[rows], [np.zeros(1, int)]), samples))
     loops = [] if majority is None else _agreed_loops(graphs, majority)
-    repeats = list(
-        in_parallel(
-            lambda i: _search_once(graphs[i], samples[i], genes, loops, given, points[starts[1:]]), range(count)
-        )
-    )
 
+    def repeat(number: int) -> Search:
+        return _search_once(graphs[number], samples[number], genes, loops, given, points[starts[1:]])
+
+    repeats = list(in_parallel(repeat, range(count)))
     evidence = np.zeros((count, max(len(each.given + each.ends) for each in repeats)))
     for row, each in zip(evidence, repeats, strict=True):
         row[: len(each.given + each.ends)] = [end.evidence for end in each.given + each.ends]
@@ -67,14 +67,6 @@ def search(
     ends = [replace(end, evidence=value) for end, value in zip(typical.given + typical.ends, pooled, strict=False)]
     others = [end for end in ends[len(given) :] if end.n_last]
     return Search(typical.sample, typical.tree, ends[: len(given)], others, repeats)
-
-
-def shares_held(groups: Sequence[Array], ends: Sequence[End], n_cells: int) -> Array:
-    """Groups × ends: the share of each group's cells that lie on the end's own states."""
-    own = np.zeros((n_cells, len(ends)), bool)
-    for column, end in enumerate(ends):
-        own[end.cells, column] = True
-    return np.array([own[cells].sum(axis=0) / max(len(cells), 1) for cells in groups]).reshape(-1, len(ends))
 
 
 def _agreed_loops(graphs: Sequence[Geodesics], majority: float) -> list[Array]:
@@ -91,10 +83,10 @@ def _search_once(
     geodesics: Geodesics, rows: Array, genes: Genes, loops: Sequence[Array], given: Sequence[Array], other_starts: Array
 ) -> Search:
     points = geodesics.points
-    cloud = Cloud(points, np.zeros(points.shape[1]))
+    cloud = Cloud.of(points)
     tips = list(geodesics.peaks())
     paths = [*given, *map(geodesics.path_to, tips)]
-    residuals = points - geodesics.smoothed
+    residuals = points - geodesics.hoods.smoothed
     states = lay_out(paths, loops, floored(residuals.T @ residuals / len(points))).fitted_to(cloud).states
 
     # A short side branch of a broad trunk is no peak, but it lies far from the tree in a quiet direction.
@@ -106,7 +98,7 @@ def _search_once(
         distance = np.minimum(distance, squared_distances(local, paths[-1] @ states.whiten).min(axis=1))
 
     tree = lay_out(paths, loops, states.covariance).fitted_to(cloud)
-    to_others = distances(geodesics.smoothed[tips], other_starts).min(axis=1, initial=np.inf)
+    to_others = distances(geodesics.hoods.smoothed[tips], other_starts).min(axis=1, initial=np.inf)
     heights = np.r_[np.full(len(given), geodesics.height.max()), np.minimum(geodesics.height[tips], to_others)]
     fewest = max(geodesics.n_neighbours // 2, 3)
     return Search(rows, tree, *rank_ends(Trial(tree, heights, points, rows, fewest), genes, len(given)))
@@ -118,6 +110,16 @@ def _most_typical(repeats: Sequence[Search], count: int, n_cells: int) -> Search
     has_enough = [sum(end.evidence >= 1 for end in each.ends) >= count for each in repeats]
     for number, each in enumerate(repeats):
         for other in repeats:
-            held = shares_held([end.last for end in each.ends[:count]], other.ends[:count], n_cells) if count else [[0]]
+            held = (
+                _shares_held([end.last for end in each.ends[:count]], other.ends[:count], n_cells) if count else [[0]]
+            )
             agreement[number] += np.max(held, axis=1).sum()
     return repeats[np.lexsort((agreement, np.array(has_enough)))[-1]]
+
+
+def _shares_held(groups: Sequence[Array], ends: Sequence[End], n_cells: int) -> Array:
+    """Groups × ends: the share of each group's cells that lie on the end's own states."""
+    own = np.zeros((n_cells, len(ends)), bool)
+    for column, end in enumerate(ends):
+        own[end.cells, column] = True
+    return np.array([own[cells].sum(axis=0) / max(len(cells), 1) for cells in groups]).reshape(-1, len(ends))

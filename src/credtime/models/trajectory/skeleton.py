@@ -1,6 +1,6 @@
 """The shape of a trajectory: directed segments between starts, forks, merges and ends."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -32,9 +32,27 @@ class Skeleton:
     ends: list[int]  # one for each lineage
     returns: dict[int, int]  # the start to which an end leads back
 
+    @cached_property
+    def sources(self) -> Array:
+        return np.array([each.source for each in self.segments])
+
+    @cached_property
+    def targets(self) -> Array:
+        return np.array([each.target for each in self.segments])
+
     @property
     def n_nodes(self) -> int:
-        return 1 + max(max(each.source, each.target) for each in self.segments)
+        return 1 + int(max(self.sources.max(), self.targets.max()))
+
+    @property
+    def is_first(self) -> Array:
+        """Whether each segment leaves a start."""
+        return np.isin(self.sources, self.starts)
+
+    @property
+    def is_arm(self) -> Array:
+        """Whether each segment ends in a merge."""
+        return np.bincount(self.targets)[self.targets] > 1
 
     def leaving(self, node: int) -> list[int]:
         return [number for number, each in enumerate(self.segments) if each.source == node]
@@ -54,6 +72,11 @@ class Skeleton:
     def on_route(self) -> Array:
         """Segments × routes."""
         return np.array([np.isin(np.arange(len(self.segments)), route) for route in self.routes]).T
+
+    @property
+    def route_starts(self) -> Array:
+        """Each route's first node."""
+        return self.sources[[route[0] for route in self.routes]]
 
     @cached_property
     def route_ends(self) -> Array:
@@ -76,10 +99,23 @@ class Skeleton:
         return np.triu(self.on_route @ self.on_route.T)
 
     @cached_property
+    def touches(self) -> Array:
+        """Nodes × segments."""
+        nodes = np.arange(self.n_nodes)[:, None]
+        return (nodes == self.sources) | (nodes == self.targets)
+
+    @cached_property
     def parts(self) -> Array:
         """For each segment, the number of the unconnected process that it belongs to."""
-        touches = np.array([np.isin(np.arange(self.n_nodes), [each.source, each.target]) for each in self.segments])
-        return csgraph.connected_components(touches @ touches.T, directed=False)[1]
+        return csgraph.connected_components(self.touches.T @ self.touches, directed=False)[1]
+
+    def parts_at(self, nodes: Sequence[int]) -> Array:
+        return self.parts[self.touches[nodes].argmax(axis=1)]
+
+    def path_along(self, segments: Sequence[int]) -> Array:
+        """Of segments that follow one another."""
+        paths = [self.segments[number].path for number in segments]
+        return np.vstack([paths[0][:1], *(path[1:] for path in paths)])
 
     @property
     def shape(self) -> str:
@@ -92,17 +128,12 @@ class Skeleton:
         return "tree" if len(self.ends) > 1 else "line"
 
     def moved(self, paths: Sequence[Array]) -> "Skeleton":
-        return replace(
-            self, segments=[replace(each, path=path) for each, path in zip(self.segments, paths, strict=True)]
-        )
-
-    def ring(self, end: int) -> list[int]:
-        """The segments on the way round to an end that leads back to its start."""
-        return np.flatnonzero(self.on_lineage[:, self.ends.index(end)]).tolist()
+        segments = [replace(each, path=path) for each, path in zip(self.segments, paths, strict=True)]
+        return replace(self, segments=segments)
 
     def turned(self, end: int) -> "Skeleton":
-        """With that ring run the other way round. The ways out of it stay as they are."""
-        ring = self.ring(end)
+        """With the ring that this end closes run the other way round. The ways out of it stay as they are."""
+        ring = np.flatnonzero(self.on_lineage[:, self.ends.index(end)]).tolist()
         trunk = self.segments[ring[0]]
         # A trunk of no length only says that a way out leaves at the start.
         start = self.returns[end] if np.ptp(trunk.path, axis=0).any() else trunk.target
@@ -128,8 +159,11 @@ def skeleton_of(tree: Tree, n_other_starts: int = 0) -> Skeleton:
 
     Each segment runs away from the nearer start. A loop through the only start runs one way round, which is arbitrary.
     """
-    starts, ends = [0, *tree.tips[:n_other_starts].tolist()], tree.tips[n_other_starts:].tolist()
-    means, links, returns = tree.states.means, [tuple(link) for link in tree.links.T.tolist()], {}
+    starts = [0, *tree.tips[:n_other_starts].tolist()]
+    ends = tree.tips[n_other_starts:].tolist()
+    means = tree.states.means
+    links = [tuple(link) for link in tree.links.T.tolist()]
+    returns = {}
     if not n_other_starts and (opening := _opening(tree)):
         start, last = opening
         links = [link for link in links if set(link) != {start, last}] + [(last, len(means))]
@@ -225,12 +259,11 @@ def _in_order(segments: Sequence[Segment], starts: Sequence[int], ends: Sequence
     """Depth first, as a tree is drawn, with the way to the first ends first."""
 
     def first_end(node: int) -> int:
-        return min((first_end(each.target) for each in segments if each.source == node), default=0) or (
-            ends.index(node) + 1
-        )
+        onwards = [first_end(each.target) for each in segments if each.source == node]
+        return min(onwards) if onwards else ends.index(node)
 
     ordered: list[Segment] = []
-    waiting = {each.target: sum(other.target == each.target for other in segments) for each in segments}
+    waiting = Counter(each.target for each in segments)
 
     def descend(node: int) -> None:
         for each in sorted((each for each in segments if each.source == node), key=lambda each: first_end(each.target)):

@@ -1,7 +1,7 @@
-"""Where the cells come from, as unspliced counts show it along a shape that was found from anywhere."""
+"""Where the cells come from, and which way they go round a ring, along a shape that was found from anywhere."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -10,20 +10,23 @@ from scipy.sparse import csgraph
 from scipy.special import ndtri
 
 from credtime.arrays import Array
+from credtime.engine.graph import way_to
+from credtime.fit import Finding
+from credtime.genes.core.null import LEVEL
 from credtime.genes.leads import Lead, Splicing, lead_of
-from credtime.models.trajectory.network import Network
-from credtime.models.trajectory.plan import Plan
+from credtime.models.trajectory.plan import CELLS_OF_A_START, Plan
 from credtime.models.trajectory.skeleton import chains_between
-from credtime.models.trajectory.states import squared_norms
+from credtime.numerics.circle import on_circle
+from credtime.numerics.distances import rows_near
+from credtime.numerics.ranks import ranks
 
 _SMALLEST_ARM = 0.08  # of the cells: a smaller arm has too few to show its direction
 _WAYPOINTS = 12  # on each path, at which a start is tried
-_CELLS_OF_A_START = 10
 _LEANS = 1.0  # the normal score from which an arm may be a way into a ring
 _SURE = 0.01  # the level at which the counts are taken to show any direction at all
 
 
-def critical(n_tests: int, level: float = 0.05) -> float:
+def critical(n_tests: int, level: float = LEVEL) -> float:
     """The normal score that chance reaches this often, either way, in any of so many tests."""
     return float(-ndtri(level / 2 / max(n_tests, 1)))
 
@@ -39,12 +42,11 @@ class Flow:
     """A plan's states with no direction, and what the genes say of any path through them."""
 
     def __init__(self, plan: Plan, splicing: Splicing) -> None:
-        network = Network.along(plan.skeleton, plan.covariance)
-        self.points, self.means = plan.points, network.states.means
+        self.points, self.means = plan.points, plan.network.states.means
         same = np.arange(len(self.means))
         same[list(plan.skeleton.returns)] = list(plan.skeleton.returns.values())
-        state = same[network.states.misfit(plan.points).argmin(axis=1)]
-        self.links = same[network.links]
+        state = same[plan.state]
+        self.links = same[plan.network.links]
         self.n_cells = np.bincount(state, minlength=len(same))
         self.pools = splicing.pooled(state, len(same))
         lengths = np.linalg.norm(np.subtract(*self.means[self.links]), axis=1) + 1e-9
@@ -52,10 +54,7 @@ class Flow:
         self.distance, self.previous = csgraph.dijkstra(graph, directed=False, return_predecessors=True)
 
     def path(self, first: int, last: int) -> list[int]:
-        way = [last]
-        while way[-1] != first:
-            way.append(int(self.previous[first, way[-1]]))
-        return way[::-1]
+        return way_to(last, self.previous[first])
 
     def waypoints(self, first: int, last: int) -> list[int]:
         """States that part the cells of a path evenly."""
@@ -71,8 +70,7 @@ class Flow:
         return self.along(self.path(first, last))
 
     def cells_at(self, state: int) -> Array:
-        count = min(_CELLS_OF_A_START, len(self.points) // 10)
-        return np.argsort(squared_norms(self.points - self.means[state]), kind="stable")[:count]
+        return rows_near(self.points, self.means[state], min(CELLS_OF_A_START, len(self.points) // 10))
 
     def arms(self) -> dict[int, list[int]]:
         """For each tip of a large arm, the states from it to the rest. The smallest arms are dropped in turn."""
@@ -161,3 +159,48 @@ def _meet_and_stop(flow: Flow, first: int, second: int) -> bool:
 def _both(one: float, other: float) -> bool:
     """Whether each of two ways from a waypoint is clear, though some waypoint will always seem to have a way."""
     return min(one, other) > critical(_WAYPOINTS, 0.1)
+
+
+def turned_by(plan: Plan, splicing: Splicing | None, capture: Array | None) -> tuple[Plan, list[Finding]]:
+    """With its rings run the right way round, which the search leaves open.
+
+    Capture times decide if they clearly can, and otherwise unspliced counts.
+    """
+    findings = []
+    for lineage in [plan.skeleton.ends.index(end) for end in plan.skeleton.returns]:
+        order, evidence = _cells_round(plan, lineage), {}
+        if capture is not None:
+            evidence["capture times"] = _rise(capture[order])
+        if splicing is not None:
+            evidence["unspliced counts"] = lead_of(splicing.courses(order), closed=True).z
+        if source := next((source for source, z in evidence.items() if abs(z) > critical(1)), None):
+            plan = plan if evidence[source] > 0 else _turned(plan, lineage)
+            findings.append(Finding("note", "direction", f"The {source} set which way round the cells go."))
+    return plan, findings
+
+
+def _cells_round(plan: Plan, lineage: int) -> Array:
+    """The cells on the ring, from its start round to it."""
+    cells = np.flatnonzero(plan.skeleton.on_lineage[plan.network.segment[plan.state], lineage])
+    return cells[np.argsort(plan.network.distance()[plan.state[cells]], kind="stable")]
+
+
+def _rise(capture: Array) -> float:
+    """A normal score. The start need not be the earliest place, so the order is compared as one on a circle."""
+    if len(np.unique(capture)) < 2:
+        return 0.0
+    place, rank = ranks(np.arange(len(capture))), ranks(capture)
+    turns = [abs(np.mean(on_circle(place + sign * rank))) for sign in (-1, 1)]
+    # Two times are the same either way round a circle. Then the earlier comes first.
+    rise = np.corrcoef(place, rank)[0, 1] if len(np.unique(capture)) == 2 else turns[0] - turns[1]
+    return float(rise * np.sqrt(len(capture)))
+
+
+def _turned(plan: Plan, lineage: int) -> Plan:
+    skeleton = plan.skeleton.turned(plan.skeleton.ends[lineage])
+    ends = list(plan.ends)
+    last_step = skeleton.segments[skeleton.entering(skeleton.ends[lineage])[0]].path[-2]
+    last = rows_near(plan.points, last_step, len(ends[lineage].last))
+    ends[lineage] = replace(ends[lineage], last=last)
+    support = [ends[on.argmax()].support if on.sum() == 1 else 1.0 for on in skeleton.on_lineage]
+    return replace(plan, skeleton=skeleton, ends=ends, support=np.array(support))

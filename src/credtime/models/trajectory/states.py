@@ -10,6 +10,8 @@ import numpy as np
 
 from credtime.arrays import Array
 from credtime.numerics import simd
+from credtime.numerics.distances import squared_distances
+from credtime.numerics.whitening import noise_whitening
 from credtime.runtime.kernel import kernel
 
 _TAIL = 8.0  # degrees of freedom of a cell's own noise scale
@@ -22,6 +24,11 @@ class Cloud:
 
     points: Array  # float32, centred
     noise_floor: Array  # a variance for each coordinate, added to the noise
+
+    @classmethod
+    def of(cls, points: Array) -> "Cloud":
+        """With no floor to the noise."""
+        return cls(np.ascontiguousarray(points), np.zeros(points.shape[1]))
 
     def take(self, cells: Array) -> "Cloud":
         """These cells, about the same origin."""
@@ -58,12 +65,22 @@ class States:
     noise_scale: Array | float = 1.0  # each state's noise variance, as a multiple of ``covariance``
     power: float = 1.0  # to which a cell's likelihood is raised when it is placed
 
+    @classmethod
+    def even(cls, means: Array, covariance: Array) -> "States":
+        """With a uniform prior."""
+        return cls(means, covariance, np.full(len(means), 1 / len(means)))
+
     def __len__(self) -> int:
         return len(self.means)
 
     @cached_property
     def whiten(self) -> Array:
-        return whitening(self.covariance)
+        return noise_whitening(self.covariance)
+
+    @property
+    def places(self) -> Array:
+        """The means, in noise sd."""
+        return self.means @ self.whiten
 
     def misfit(self, points: Array) -> Array:
         """Squared distance from each cell to each state, in noise sd. It is laid out state by state."""
@@ -86,31 +103,10 @@ class States:
         return replace(self, means=self.means[:, :size], covariance=self.covariance[:size, :size])
 
 
-def whitening(covariance: Array) -> Array:
-    """Multiply by this to measure in noise standard deviations."""
-    return np.linalg.inv(np.linalg.cholesky(covariance)).T.astype(np.float32)
-
-
-def squared_distances(points: Array, others: Array) -> Array:
-    """Points × others, as one product. Rounding can leave a distance of nothing just under zero."""
-    size, dtype = points.shape[1], np.result_type(points, others)
-    left, right = np.ones((len(points), size + 2), dtype), np.ones((len(others), size + 2), dtype)
-    left[:, :size], left[:, size] = -2 * points, squared_norms(points)
-    right[:, :size], right[:, size + 1] = others, squared_norms(others)
-    return left @ right.T
-
-
-def squared_norms(rows: Array) -> Array:
-    return np.einsum("ij,ij->i", rows, rows)
-
-
-def distances(points: Array, others: Array) -> Array:
-    return np.sqrt(np.maximum(squared_distances(points, others), 0))
-
-
 def weigh(misfit: Array, precision: Array, prior: Array) -> tuple[Array, Array]:
     """p(state | cell) ∝ prior[state] × exp(−precision[cell] × misfit / 2), **in place**. Also the log of each total."""
-    top, total = np.full(len(misfit), -np.inf, np.float32), np.zeros(len(misfit), np.float32)
+    top = np.full(len(misfit), -np.inf, np.float32)
+    total = np.zeros(len(misfit), np.float32)
     by_state = np.ascontiguousarray(misfit.T, np.float32)
     _weigh(by_state, (-0.5 * precision).astype(np.float32), np.log(prior).astype(np.float32), top, total)
     return by_state.T, top + np.log(total)

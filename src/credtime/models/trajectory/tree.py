@@ -7,10 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from credtime.arrays import Array
+from credtime.engine.graph import way_to
 from credtime.models.trajectory.curves import arc_length, refine, respaced, stride_for
-from credtime.models.trajectory.states import Cloud, States, squared_distances, whitening
+from credtime.models.trajectory.states import Cloud, States
+from credtime.numerics.distances import squared_distances
+from credtime.numerics.whitening import noise_whitening
 
-STRIDE = 1.5  # noise sd between states
+_STRIDE = 1.5  # noise sd between states
 NEAR = 2.0  # noise sd within which two paths are one
 _REACH, _LONGEST_REACH = 0.15, 3.0  # over which the curves are smooth: of the longest path, and in noise sd
 _ROUNDS = 2
@@ -42,10 +45,7 @@ class Tree:
         return np.hstack([[self.parent[1:], np.arange(1, len(self.parent))], self.joins])
 
     def way_to(self, state: int) -> list[int]:
-        way = [state]
-        while way[-1]:
-            way.append(self.parent[way[-1]])
-        return way[::-1]
+        return way_to(state, self.parent)
 
     def path(self, number: int) -> Array:
         """It is a step longer than the states, since a tip only reaches the mean of its cells."""
@@ -61,17 +61,17 @@ class Tree:
 
 def lay_out(paths: Sequence[Array], loops: Sequence[Array], covariance: Array) -> Tree:
     """Each path leads from the start to a tip, and each loop from the start and back."""
-    whiten = whitening(covariance)
+    whiten = noise_whitening(covariance)
     lengths = [arc_length(path @ whiten)[-1] for path in paths]
     longest = max([*lengths, *(arc_length(loop @ whiten)[-1] / 2 for loop in loops)])
-    stride = stride_for(longest, STRIDE)
+    stride = stride_for(longest, _STRIDE)
     growing = _Growing([*paths, *loops][0][0], whiten, stride)
     for loop in loops:
         growing.add_loop(respaced(loop, whiten, stride))
     tips = np.zeros(len(paths), int)
     for number in np.argsort(lengths)[::-1]:
         tips[number] = growing.add_arm(respaced(paths[number], whiten, stride))
-    states = States(growing.means, covariance, np.full(len(growing.means), 1 / len(growing.means)))
+    states = States.even(growing.means, covariance)
     steps = max(min(_REACH * longest, _LONGEST_REACH) / stride, 1)
     return Tree(states, np.array(growing.parent), tips, np.array(growing.joins, int).reshape(-1, 2).T, steps)
 

@@ -11,14 +11,14 @@ from credtime.models.trajectory.skeleton import Segment, Skeleton
 
 
 @dataclass(frozen=True)
-class Merged:
+class Pooled:
     plan: Plan  # with only the first end of each name
     nodes: Array  # for each of its nodes, the fitted one
     segment: Array  # for each fitted segment, its own
-    pooled: Array | None  # fitted routes × its routes
+    routes: Array | None  # fitted routes × its routes
 
     @classmethod
-    def of(cls, fitted: Plan) -> "Merged":
+    def of(cls, fitted: Plan) -> "Pooled":
         arms, names = fitted.skeleton, [end.name for end in fitted.ends]
         first = np.array([number if name is None else names.index(name) for number, name in enumerate(names)])
         is_kept = first == np.arange(len(first))
@@ -43,10 +43,10 @@ class Merged:
         return cls(plan, nodes, segment, np.eye(len(skeleton.routes), dtype=np.float32)[route])
 
     def branching(self, fitted: Branching) -> Branching:
-        return replace(fitted, segment=self.segment[fitted.segment], pooled=self.pooled)
+        return replace(fitted, segment=self.segment[fitted.segment], pooled=self.routes)
 
     def shares(self, of_fitted: Array) -> Array:
-        return of_fitted if self.pooled is None else of_fitted @ self.pooled
+        return of_fitted if self.routes is None else of_fitted @ self.routes
 
 
 def _runs(arms: Skeleton, kept: list[int]) -> list[list[int]]:
@@ -63,12 +63,9 @@ def _runs(arms: Skeleton, kept: list[int]) -> list[list[int]]:
 
 
 def _joined(arms: Skeleton, runs: list[list[int]], ends: list[int]) -> tuple[Skeleton, Array]:
-    pieces = [[arms.segments[number] for number in run] for run in runs]
-    nodes = np.unique([[run[0].source, run[-1].target] for run in pieces])
+    joints = [(arms.sources[run[0]], arms.targets[run[-1]]) for run in runs]
+    nodes = np.unique(joints)
     new = {int(node): number for number, node in enumerate(nodes)}
-    segments = [
-        Segment(new[run[0].source], new[run[-1].target], np.vstack([run[0].path[:1], *(each.path[1:] for each in run)]))
-        for run in pieces
-    ]
+    segments = [Segment(new[a], new[b], arms.path_along(run)) for (a, b), run in zip(joints, runs, strict=True)]
     returns = {new[end]: new[start] for end, start in arms.returns.items()}
     return Skeleton(segments, [new[node] for node in arms.starts], [new[node] for node in ends], returns), nodes

@@ -63,7 +63,7 @@ def test_features_have_curves_drivers_plots_and_a_report(scored, tmp_path):
     again = anndata.read_h5ad(tmp_path / "a.h5ad")
     ends = ct.tl.curves(again, genes="fate score").groupby("lineage")["mean"].last()
     assert ends.idxmax() == "Own"
-    assert ct.pl.gene(again, "protein").get_ylabel() == "value"
+    assert ct.pl.gene(again, "protein").get_ylabel() == "Value"
     assert len(ct.pl.cascade(again, genes=["protein", "noise"]).get_yticklabels()) == 2
     assert [x.get_text() for x in ct.pl.drivers(again, lineages="Own")[0].get_yticklabels()] == ["fate score"]
     assert len(ct.pl.switch_times(again, most=2).get_yticklabels()) == 2

@@ -85,6 +85,12 @@ def test_text_and_lines_follow_the_settings(analysed):
     assert ax.lines[0].get_linewidth() == 3
 
 
+@pytest.mark.parametrize("plot", ["tree", "trajectory", "clock", "folds"])
+def test_lines_show_on_a_dark_ground(analysed, plot):
+    with plt.style.context("dark_background"):
+        assert to_hex(getattr(ct.pl, plot)(analysed).lines[0].get_color()) == "#ffffff"
+
+
 def test_saved_text_is_editable_and_dots_are_a_picture(analysed):
     before, svg, pdf, pages = dict(plt.rcParams), io.StringIO(), io.BytesIO(), io.BytesIO()
     ax = ct.pl.trajectory(analysed, color="arm")
@@ -130,6 +136,21 @@ def test_a_gene_under_conditions_has_their_tests_on_its_lineage(analysed):
     ]
 
 
+def test_a_condition_with_too_few_cells_for_a_curve_is_in_the_key(tissue):
+    adata = tissue.copy()
+    adata.obs["arm"] = np.where(np.arange(adata.n_obs) < 3, "rare", "usual")
+    assert list(key_of(ct.pl.gene(adata, "gene1", by="arm"))) == ["rare", "usual"]
+
+
+def test_a_branch_reaches_its_lane_and_its_last_cells(tissue):
+    adata = tissue.copy()
+    edges = adata.uns["pseudotime"]["edges"]
+    edges["end"] = edges["end"].mask(edges["to"] == "Neuron", edges["start"])
+    tips, usual = ({text.get_text(): text.xy for text in ct.pl.tree(each).texts} for each in (adata, tissue))
+    assert tips["Neuron"][1] == usual["Neuron"][1]
+    assert (adata.obs.query("pseudotime_lineage == 'Neuron'")["pseudotime"] <= tips["Neuron"][0]).mean() > 0.95
+
+
 def test_a_lineage_without_cells_is_not_drawn(tissue):
     adata = tissue[tissue.obs["pseudotime_lineage"] != "Neuron"].copy()
     for plot in ("tree", "trajectory", "fates", "circular_projection", "cascade", "drivers", "gene", "stream"):
@@ -168,12 +189,23 @@ def test_the_circle_puts_each_cell_at_the_mean_of_its_fates(tissue):
         ct.pl.circular_projection(tissue, lineages=["Neuron"])
 
 
+def test_a_rare_route_keeps_to_the_trunk_and_reaches_its_end():
+    """Its share in the trunk's cells is small, but they all tell where it runs."""
+    random = np.random.default_rng(0)
+    time = np.r_[random.uniform(0, 0.7, 600), random.uniform(0.7, 1, 15)]
+    truth = np.column_stack([time, np.sin(7 * time) / 2])
+    share = np.where(time < 0.7, 0.02, 1)
+    x, y = curve_through(truth + random.normal(0, 0.02, truth.shape), time, np.ones(len(time)), share, None).T
+    assert np.abs(y - np.sin(7 * x) / 2)[x < 0.7].max() < 0.04
+    assert x[-1] > np.sort(time)[-3]
+
+
 def test_a_path_follows_a_bend_that_few_cells_take():
     """As on the pancreas's first two components, where most cells are at the two feet of an arch."""
     random = np.random.default_rng(0)
     time = np.r_[random.uniform(0, 0.1, 1500), random.uniform(0.1, 0.9, 250), random.uniform(0.9, 1, 1500)]
     angle = np.pi * np.interp(time, [0.1, 0.9], [0, 1])
     points = np.column_stack([np.cos(angle), np.sin(angle)]) + random.normal(0, 0.04, (len(time), 2))
-    curve = curve_through(points, time, np.ones(len(time)), None)
+    curve = curve_through(points, time, np.ones(len(time)), np.ones(len(time)), None)
     assert np.abs(np.linalg.norm(curve, axis=1) - 1).max() < 0.06
     assert KDTree(points).query(curve)[0].max() < 0.08

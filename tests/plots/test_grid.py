@@ -89,6 +89,15 @@ def test_every_place_for_a_key(analysed, layout):
     assert_tidy(analysed, [("tree", {"color": "donor", "legend_loc": place}) for place in places], layout)
 
 
+@pytest.mark.parametrize("plot", ["trajectory", "circular_projection"])
+def test_names_keep_off_the_lines(analysed, plot):
+    figure = next(grids(analysed, [(plot, {})] * 6, "constrained"))
+    ax = figure.axes[0]
+    boxes = [box for text, box in drawn_texts(figure)[ax] if text in ax.texts]
+    assert len(boxes) == 3
+    assert not any(box.count_contains(ax.transData.transform(line.get_xydata())) for box in boxes for line in ax.lines)
+
+
 def test_a_plot_follows_changes_to_its_figure(analysed):
     figure = next(grids(analysed, [("tree", {"color": "donor"}), ("gene", {"name": "gene1"}), ("trace", {})], None))
     tree, gene, trace = figure.axes

@@ -2,7 +2,6 @@ from ._cascade import cascade as cascade
 from ._cells import fates as fates
 from ._cells import folds as folds
 from ._cells import intervals as intervals
-from ._cells import trajectory as trajectory
 from ._circle import circular_projection as circular_projection
 from ._clock import clock as clock
 from ._gene import gene as gene
@@ -10,6 +9,7 @@ from ._interactions import bound as bound
 from ._interactions import gene_by_condition as gene_by_condition
 from ._interactions import interactions as interactions
 from ._interactions import weibull as weibull
+from ._map import trajectory as trajectory
 from ._mfa import branch_genes as branch_genes
 from ._posterior import consistency as consistency
 from ._posterior import markers as markers

@@ -14,8 +14,8 @@ from credtime.genes.switches.describe import switch_curves
 from credtime.genes.traces import refit_curves
 from credtime.inputs.genes import find_genes, match_genes
 from credtime.pl import _style as style
-from credtime.pl._dots import without_cells
 from credtime.pl._gene_rows import chosen_genes, height, name_rows, rows_that_fit, say_none
+from credtime.pl._left_out import without_cells
 from credtime.store.curves import default_key, has_curves, read_curves
 from credtime.store.features import as_tested
 from credtime.store.gene_cells import read_gene_cells
@@ -78,10 +78,10 @@ def cascade(
         image = ax.imshow(
             block, style.colour_map(palette), vmin=0, vmax=1, extent=extent, aspect="auto", interpolation="nearest"
         )
-    ax.set(xlim=(lefts[0], lefts[-1] + lengths[-1]), xlabel=style.literal(record["settings"]["time_key"]))
+    ax.set(xlim=(lefts[0], lefts[-1] + lengths[-1]), xlabel=style.time_label(record["settings"]["time_key"]))
     if len(lineages) > 1:
         _name_blocks(ax, [lineages[i] for i in shown], ranges, lefts)
-    if bar := style.colourbar(ax, image, "scaled expression"):
+    if bar := style.colourbar(ax, image, "Scaled expression"):
         bar.set_ticks([0, 1])
     name_rows(ax, gene_symbols(adata.var)[at[order]])
     return ax

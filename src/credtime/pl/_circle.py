@@ -7,9 +7,11 @@ from anndata import AnnData
 from matplotlib.axes import Axes
 
 from credtime.arguments import chosen_names
+from credtime.arrays import Array
 from credtime.errors import InputError
 from credtime.pl import _style as style
-from credtime.pl._dots import colour_cells, read_colours, say_outside, without_cells
+from credtime.pl._dots import colour_cells, read_colouring
+from credtime.pl._left_out import say_outside, without_cells
 from credtime.store.layout import cell_scatter, has_tree, tree_layout
 from credtime.store.records import read_record
 from credtime.store.slots import fit_key, inside_cells, own_choices
@@ -55,21 +57,28 @@ def circular_projection(
     read_record(adata, key)
     table, cells = own_choices(adata, key), inside_cells(adata, key)
     names = [] if table is None else _in_order(adata, key, list(table))
-    names = names if lineages is None or not names else list(dict.fromkeys(chosen_names(names, lineages, "lineages")))
+    if names and lineages is not None:
+        names = list(dict.fromkeys(chosen_names(names, lineages, "lineages")))
     if len(names) < 2:
         raise InputError(
             f"A circle needs two or more fates with cells, and {key!r} gives {len(names)}. Use ct.pl.tree."
         )
     chances = table[names].to_numpy()[cells]
-    kept = np.flatnonzero(chances.sum(axis=1) > (0 if lineages is None else 0.5))
-    kept = kept[np.sort(style.thin(len(kept)))]
+    kept = style.sample(np.flatnonzero(chances.sum(axis=1) > (0 if lineages is None else 0.5)))
     cells, chances = cells[kept], chances[kept] / chances[kept].sum(axis=1, keepdims=True)
-    values, scale = read_colours(adata, key, color, cells)
+    colouring = read_colouring(adata, key, color, cells)
     angles = np.pi / 2 - 2 * np.pi * np.arange(len(names)) / len(names)
     corners = np.column_stack([np.cos(angles), np.sin(angles)])
     points = chances @ corners + cell_scatter(adata, cells) * [_SCATTER if len(names) > 2 else _BETWEEN_TWO, _SCATTER]
     ax = style.axes(ax, (5.5, 4.5), title=title, legend_loc=legend_loc, size=size)
-    colour_cells(ax, points, values, scale, palette, alpha=0.8)
+    colour_cells(ax, points, colouring, palette, alpha=0.8)
+    _draw_circle(ax, names, corners)
+    say_outside(ax, adata, key)
+    return ax
+
+
+def _draw_circle(ax: Axes, names: list[str], corners: Array) -> None:
+    """With a spoke to each fate, and room at the sides for the names that stand there."""
     turn = np.linspace(0, 2 * np.pi, 200)
     ax.plot(np.cos(turn), np.sin(turn), color=style.GREY, linewidth=style.line(0.5), zorder=0.5)
     beside = [""]
@@ -83,8 +92,6 @@ def circular_projection(
     reach = 1.1 / (1 - 2 * min(max(style.share_of_width(ax, name) for name in beside), _WIDEST_NAME))
     ax.set(xticks=[], yticks=[], xlim=(-reach, reach), ylim=(-1.3, 1.3), aspect="equal")
     ax.set_axis_off()
-    say_outside(ax, adata, key)
-    return ax
 
 
 def _in_order(adata: AnnData, key: str, names: list[str]) -> list[str]:

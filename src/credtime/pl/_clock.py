@@ -1,14 +1,14 @@
 """Age against pseudotime."""
 
 import numpy as np
-import pandas as pd
 from anndata import AnnData
 from matplotlib.axes import Axes
 
 from credtime.errors import InputError
 from credtime.labels import CLOCK
 from credtime.pl import _style as style
-from credtime.pl._dots import colour_cells, read_colours, say_outside, time_label, without_cells
+from credtime.pl._dots import colour_cells, read_colouring
+from credtime.pl._left_out import say_outside, without_cells
 from credtime.store.clock import route_curves
 from credtime.store.records import read_record
 from credtime.store.slots import fit_key, inside_cells, own_entry
@@ -49,25 +49,27 @@ def clock(
     column = read_record(adata, key)["settings"].get("capture_time")
     if (stored := own_entry(adata, key, "obs", CLOCK)) is None:
         raise InputError(f"The fit under {key!r} has no ages. Run ct.tl.trajectory with capture_time=.")
-    timing, age, cells = read_timing(adata, key), stored.to_numpy(float), inside_cells(adata, key)
-    cells = cells[np.sort(style.thin(len(cells)))]
-    ax, points = (
-        style.axes(ax, title=title, legend_loc=legend_loc, size=size),
-        np.column_stack([timing.time[cells], age[cells]]),
-    )
-    if color is None and column not in adata.obs:
-        style.scatter(ax, *points.T, alpha=0.7)
+    timing = read_timing(adata, key)
+    age = stored.to_numpy(float)
+    cells = style.sample(inside_cells(adata, key))
+    points = np.column_stack([timing.time[cells], age[cells]])
+    ax = style.axes(ax, title=title, legend_loc=legend_loc, size=size)
+    if color is not None:
+        colour_cells(ax, points, read_colouring(adata, key, color, cells), palette, alpha=0.7)
+    elif column in adata.obs:
+        colouring = read_colouring(adata, key, column, cells)
+        days = colouring.values
+        if colouring.is_numeric and days.nunique() <= _MOST_LABELS:
+            days = days.astype("category").cat.rename_categories("{:.12g}".format)
+        colour_cells(ax, points, colouring._replace(values=days, rest="not known"), palette, alpha=0.7)
     else:
-        values, scale = read_colours(adata, key, color or column, cells)
-        if color is None and values.dtype.kind in "fiu" and values.nunique() <= _MOST_LABELS:
-            values = values.astype("category").cat.rename_categories("{:.12g}".format)
-        colour_cells(ax, points, pd.Series(values), scale, palette, "other" if color else "not known", alpha=0.7)
+        style.scatter(ax, *points.T, alpha=0.7)
     empty = without_cells(adata, key)
     for name, curve in zip(timing.lineages or [""], route_curves(timing, age), strict=True):
         if name not in empty and not timing.period:
-            ax.plot(*curve, color=style.INK, linewidth=style.line(0.7))
+            ax.plot(*curve, color=style.ink(), linewidth=style.line(0.7))
             if len(timing.lineages) > 1:
                 style.label(ax, style.literal(name), curve[:, -1], (1, 0))
-    ax.set(xlabel=time_label(key), ylabel=f"Age ({style.literal(column)})")
+    ax.set(xlabel=style.time_label(key), ylabel=f"Age ({style.literal(column)})")
     say_outside(ax, adata, key)
     return ax

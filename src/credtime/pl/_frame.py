@@ -47,7 +47,7 @@ class Frame(Artist):
         super().__init__()
         self.ax, self.parts = ax, list[Part]()
         self.font = FontProperties(size=mpl.rcParams["legend.fontsize"])
-        self.legend_loc: str | None = "auto"
+        self.legend_loc = "auto"
         self.dot_size: float | None = None
         self.has_title = False
         self.overhang = 0.0  # pixels right of the data, for labels

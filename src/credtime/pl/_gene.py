@@ -19,8 +19,8 @@ from credtime.genes.traces import refit_curves
 from credtime.inputs.genes import find_genes
 from credtime.models.trajectory.graph import Graph
 from credtime.pl import _style as style
-from credtime.pl._dots import without_cells
 from credtime.pl._gene_titles import COMPARING, rows_of_gene, shown_test
+from credtime.pl._left_out import without_cells
 from credtime.prepare.formula.design import column
 from credtime.store.curves import Curves, default_key, has_curves, read_curves
 from credtime.store.features import as_tested
@@ -66,7 +66,7 @@ def gene(
     """Genes' expression along time, with a curve for each lineage or, after a test with ``covariates``, condition.
 
     A curve's doubt is shown as a 95% band, or as thin lines for the curve under posterior draws of time. The title
-    names the test of what is drawn, with its q-value.
+    names the test of what is drawn, with its q-value. An orange band is the 95% interval of the switch's time.
 
     Args:
         adata: Data with a result of `switchde`, `trends`, `drivers` or `lineage_differences`.
@@ -134,8 +134,8 @@ def gene(
             line.set_label(style.literal(names[i], 40) if i in drawn else "others")
             keyed[str(line.get_label())] = line
         if "features" in settings:
-            panel.set_ylabel("value")
-        panel.set_xlabel(style.literal(settings["time_key"]))
+            panel.set_ylabel("Value")
+        panel.set_xlabel(style.time_label(settings["time_key"]))
         where = f" on {style.literal(own[0])}" if len(own) == 1 < len(seen.lineages) else ""
         # A panel too small to name the test gives no q-value, which could be taken for another test's.
         tests = shown_test(rows, record, own, by) if style.lines_of_text(panel) >= _FEWEST_LINES else []
@@ -193,10 +193,11 @@ def _draw_stored(ax: Axes, curves: Curves, gene: int, values: Array, shades: dic
         band = curves.lower[gene, lineage], curves.upper[gene, lineage]
         ax.fill_between(curves.times[lineage], *band, color=shade, alpha=0.25, linewidth=0)
         lines[lineage] = style.curve(ax, curves.times[lineage], curves.mean[gene, lineage], color=shade)
-    ax.set_ylabel("log expression" if curves.unit == "log" else "normalised count")
+    ax.set_ylabel("Log expression" if curves.unit == "log" else "Normalised count")
     if curves.unit == "counts":
         top = max(values.max(initial=1), np.fmax.reduce(curves.mean[gene, list(shades)], axis=None, initial=1))
-        steps = [1, 2, 5] if top < 30 else [1, 3] if top < 1000 else [1]
+        lines_a_decade = style.lines_of_text(ax) / np.log10(1 + top)
+        steps = [1, 2, 5] if lines_a_decade > 10 else [1, 3] if lines_a_decade > 5 else [1]
         ax.set_yscale("function", functions=(lambda y: np.log1p(np.maximum(y, -0.9)), np.expm1))
         ax.yaxis.set_major_locator(FixedLocator([0, *np.outer(10 ** np.arange(9), steps).ravel()]))
         ax.yaxis.set_minor_locator(NullLocator())
@@ -216,7 +217,8 @@ def _draw_refitted(
     lines, baseline = {}, not settings.get("published")
     for number, shade in shades.items():
         cells = member[:, number]
-        if cells.sum() < 5 or np.ptp(seen.times[cells, 0]) == 0:
+        if cells.sum() < 5 or np.ptp(seen.times[cells, 0]) == 0:  # its dots still need a key
+            lines[number] = style.key_dot("", shade)
             continue
         grid, curves = refit_curves(values[cells], seen.times[cells], seen.period, switch is not None, baseline)
         if switch is not None and np.isfinite(switch.get("t0", np.nan)):
@@ -226,7 +228,7 @@ def _draw_refitted(
         if len(curves) > 1 and (switch is None or not {"lambda", "on_for"} & set(switch.index)):
             ax.plot(grid, curves[1:].T, color=shade, linewidth=style.line(0.3), alpha=0.3)
         lines[number] = style.curve(ax, grid, curves[0], color=shade)
-    ax.set_ylabel("log expression")
+    ax.set_ylabel("Log expression")
     return lines
 
 

@@ -60,7 +60,7 @@ def interactions(
     x, y = (genes[name].to_numpy() for name in (("lambda", "beta") if linear else ("trajectory", "interaction")))
     hits = genes["significant"].to_numpy(bool)
     ax = style.axes(ax, title=title, legend_loc=legend_loc, size=size)
-    ax.axhline(0, color=style.PALE, linewidth=0.8, zorder=0)
+    ax.axhline(0, color=style.PALE, linewidth=style.line(0.5), zorder=0)
     kinds = {"not significant": ~hits, "significant": hits}
     shades = style.colours(list(kinds), palette, {"not significant": style.GREY, "significant": style.VERMILION})
     for (kind, own), shade, alpha in zip(kinds.items(), shades, (0.5, 1), strict=True):
@@ -137,7 +137,7 @@ def gene_by_condition(
         style.curve(ax, grid, course, color=colour, label=style.literal(shown["labels"][j][end]))
     row = genes[genes.index == name[0]].iloc[0]
     if row["significant"] and np.nanmin(time) < row.get("crossover", np.nan) < np.nanmax(time):
-        ax.axvline(row["crossover"], color=style.INK, linestyle="--", linewidth=1, label="crossover")
+        ax.axvline(row["crossover"], color=style.ink(), linestyle="--", linewidth=style.line(0.7), label="crossover")
         span = np.clip([row["crossover_lower"], row["crossover_upper"]], np.nanmin(time), np.nanmax(time))
         ax.axvspan(*span, color=style.PALE, alpha=0.4, linewidth=0, zorder=0)
     verdict = "not tested" if np.isnan(row["qval"]) else f"q = {row['qval']:.2g}"
@@ -168,9 +168,8 @@ def bound(
     """
     values = read_record(adata, key, *models_with(Trait.INTERACTIONS))["state"]["bound"]
     ax = style.axes(ax, title=title)
-    ax.plot(
-        np.arange(1, len(values) + 1), values - values[-1], color=style.colour(0), marker="o", markersize=style.line(2)
-    )
+    iterations = np.arange(1, len(values) + 1)
+    ax.plot(iterations, values - values[-1], color=style.colour(0), marker="o", markersize=style.line(2))
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
     ax.set(xlabel="Iteration", ylabel="Evidence lower bound, less its last value")
     return ax
@@ -239,8 +238,16 @@ def _draw_imputed(ax: Axes, state: Mapping[str, Any], obs: pd.DataFrame, key: st
     seen = numbers(obs, state["time"], "survival")
     censored = np.flatnonzero((upper > lower) & (seen > 0))
     some = censored[style.thin(len(censored), 1_000)]
-    ax.vlines(seen[some], lower[some], upper[some], color=style.SKY, alpha=0.4, linewidth=0.8, label="95% interval")
+    ax.vlines(
+        seen[some],
+        lower[some],
+        upper[some],
+        color=style.SKY,
+        alpha=0.4,
+        linewidth=style.line(0.5),
+        label="95% interval",
+    )
     style.scatter(ax, seen[some], time[some], s=style.dot_size(ax, len(some), 8), zorder=3, label="median")
     ends = [state["shortest"] * 2, state["seen"].max()]
-    ax.plot(ends, ends, color=style.GREY, linestyle="--", linewidth=1, label="end of follow-up")
+    ax.plot(ends, ends, color=style.GREY, linestyle="--", linewidth=style.line(0.7), label="end of follow-up")
     ax.set(xlabel=f"Censored {style.literal(state['time'])}", ylabel="Imputed time")

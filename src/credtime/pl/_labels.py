@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import matplotlib as mpl
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.collections import LineCollection
 from matplotlib.text import Annotation
@@ -12,12 +14,12 @@ from matplotlib.transforms import Bbox
 from credtime.arrays import Array
 from credtime.pl._frame import Frame, Part, mark_fitted
 from credtime.pl._text import LINE, resized, shortened, width
-from credtime.store.palette import GREY
 
 WIDEST = 0.42  # of the room, for a name
 _TALLEST = 0.32  # the same for one that stands upright
 _GAP = 0.5  # between a point and its label, as a share of the font's size
 _STEP = 1.5  # points between the places that are tried
+_DETOUR = 3.0  # how far a name goes to keep off a line, in its own heights
 
 
 class _Label(NamedTuple):
@@ -29,11 +31,14 @@ class _Label(NamedTuple):
 
 
 class Labels(Part):
-    """Each in turn takes the free place nearest to the one that it wants, with a line to its point if that is far."""
+    """Each in turn takes the free place nearest to the one that it wants, with a line to its point if that is far.
+
+    One that stands beside its point also keeps off the plot's lines, if it need not go far for that.
+    """
 
     def __init__(self, frame: Frame) -> None:
         self.frame, self.labels = frame, list[_Label]()
-        self.leaders = LineCollection([], colors=GREY, linewidths=0.5, zorder=3.9, clip_on=False)
+        self.leaders = LineCollection([], colors=mpl.rcParams["text.color"], linewidths=0.4, zorder=3.9, clip_on=False)
         mark_fitted(self.leaders)
 
     def add(self, text: str, point: Any, towards: Any, in_margin: bool, widest: float, **look: Any) -> None:
@@ -71,16 +76,17 @@ class Labels(Part):
         bounds = Bbox([data.p0, data.p1 + np.array([frame.overhang, 0])]).padded(-0.5 * frame.point)
         taken = [legend.get_window_extent(renderer)] if (legend := ax.get_legend()) else []
         leaders = []
+        on_lines = _points_on_lines(ax, 2 * _STEP * frame.point)
         for artist, _, towards, *_ in self.labels:
             point = ax.transData.transform(artist.xy)
             artist.set(visible=True, position=(0, 0))
-            half = (
-                np.multiply(artist.get_window_extent(renderer).size, [0.52, 0.5]) + np.array([1.5, 0.4]) * frame.point
-            )
+            half = np.multiply(artist.get_window_extent(renderer).size, [0.52, 0.5])
+            half += np.array([1.5, 0.4]) * frame.point  # for its box
             gap = _GAP * float(artist.get_fontsize()) * frame.point
             centre = None
             if bounds.padded(gap).contains(*point):
-                centre = _free_place(point + towards * (half + gap), half, bounds, taken, _STEP * frame.point)
+                avoided = on_lines if towards.any() else on_lines[:0]
+                centre = _free_place(point + towards * (half + gap), half, bounds, taken, avoided, _STEP * frame.point)
             if centre is None:
                 artist.set_visible(False)
                 continue
@@ -94,18 +100,37 @@ class Labels(Part):
             ax.add_collection(self.leaders, autolim=False)
 
 
-def _free_place(wanted: Array, half: Array, bounds: Bbox, taken: list[Bbox], step: float) -> Array | None:
-    """The centre nearest to ``wanted`` for a box that lies in ``bounds`` and on none of those ``taken``."""
+def _points_on_lines(ax: Axes, step: float) -> Array:
+    """Points × 2, in pixels, about ``step`` apart along each line that the axes show."""
+    found = [np.zeros((0, 2))]
+    for line in ax.lines:
+        corners = line.get_transform().transform(line.get_xydata())
+        corners = corners[np.isfinite(corners).all(axis=1)].clip(ax.bbox.p0, ax.bbox.p1)
+        if len(corners):
+            way = np.r_[0, np.linalg.norm(np.diff(corners, axis=0), axis=1).cumsum()]
+            at = np.linspace(0, way[-1], int(way[-1] / step) + 2)
+            found.append(np.column_stack([np.interp(at, way, along) for along in corners.T]))
+    return np.vstack(found)
+
+
+def _free_place(
+    wanted: Array, half: Array, bounds: Bbox, taken: list[Bbox], avoided: Array, step: float
+) -> Array | None:
+    """The centre nearest to ``wanted`` for a box that lies in ``bounds`` and on none of those ``taken``.
+
+    A box that would cover one of the points ``avoided`` counts as further away.
+    """
     low, high = bounds.p0 + half, bounds.p1 - half
     if (low > high).any():
         return None
     x, y = (np.append(np.clip(at, a, b), np.arange(a, b, step)) for at, a, b in zip(wanted, low, high, strict=True))
     distance = np.add.outer((x - wanted[0]) ** 2, (y - wanted[1]) ** 2)
+    covers_across = np.abs(x[:, None] - avoided[:, 0]) < half[0]
+    covers_down = np.abs(y[:, None] - avoided[:, 1]) < half[1]
+    distance[covers_across.astype(np.float32) @ covers_down.T.astype(np.float32) > 0] += (2 * _DETOUR * half[1]) ** 2
     for box in taken:
-        across, down = (
-            (box.x0 - half[0] < x) & (x < box.x1 + half[0]),
-            (box.y0 - half[1] < y) & (y < box.y1 + half[1]),
-        )
+        across = (box.x0 - half[0] < x) & (x < box.x1 + half[0])
+        down = (box.y0 - half[1] < y) & (y < box.y1 + half[1])
         distance[np.ix_(across, down)] = np.inf
     column, row = np.unravel_index(distance.argmin(), distance.shape)
     return np.array([x[column], y[row]]) if np.isfinite(distance[column, row]) else None

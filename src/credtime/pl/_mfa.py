@@ -53,10 +53,10 @@ def branch_genes(
     shades = style.colours(lineages, palette, style.lineage_colours(adata, key, lineages))
     ax.barh(range(len(top)), top["branch_score"], color=[shades[i] for i in highest], height=0.7)
     typical = ax.axvline(
-        genes["branch_score"].median(), color=style.INK, linewidth=1, linestyle=":", label="median gene"
+        genes["branch_score"].median(), color=style.ink(), linewidth=style.line(0.7), linestyle=":", label="median gene"
     )
     style.name_ticks(ax, symbols_of(adata.var, top.index))
     ax.set(ylim=(len(top) - 0.4, -0.6), xlabel="Branch score (variance of the slopes)")
     keys = [Patch(color=shades[i], label=style.literal(lineages[i])) for i in np.unique(highest)]
-    style.legend(ax, [*keys, typical], "highest on")
+    style.legend(ax, [*keys, typical], "Highest on")
     return ax

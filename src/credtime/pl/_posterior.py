@@ -68,24 +68,22 @@ def trace(
         if not followed.any():
             raise InputError(f"cell={cell!r} is outside the fit, so it has no time. Name another.")
         chains = draws.mean(axis=0, dtype=float, where=followed[:, None]).reshape(int(record["n_chains"]), -1)
-        label = "mean time of the cells" if cell is None else f"time of {style.literal(cell)}"
+        label = "Mean time of the cells" if cell is None else f"Time of {style.literal(cell)}"
     elif not record["state"].get("statistics"):
         raise InputError(f"The fit under {key!r} was not sampled, so it has no log posterior. Leave kind= out.")
     else:
-        chains, label = record["state"]["statistics"]["lp"], "log posterior"
+        chains, label = record["state"]["statistics"]["lp"], "Log posterior"
     if kind == "autocorrelation":
         from arviz_stats.base import array_stats
 
-        chains, label = array_stats.autocorr(chains)[:, : chains.shape[1] // 3], "autocorrelation of the log posterior"
-    ax, word = (
-        style.axes(ax, (6.0, 3.2), title=title, legend_loc=legend_loc),
-        "fold" if f"{key}_folds" in record["slots"]["obsm"] else "chain",
-    )
+        chains, label = array_stats.autocorr(chains)[:, : chains.shape[1] // 3], "Autocorrelation of the log posterior"
+    ax = style.axes(ax, (6.0, 3.2), title=title, legend_loc=legend_loc)
+    word = "fold" if f"{key}_folds" in record["slots"]["obsm"] else "chain"
     names = [f"{word} {i + 1}" for i in range(len(chains))]
     for chain, name, shade in zip(chains, names, style.colours(names, palette), strict=True):
         ax.plot(chain, color=shade, linewidth=style.line(0.5), alpha=0.8, label=name)
     style.legend(ax)
-    ax.set(xlabel="draws apart" if kind == "autocorrelation" else "draw", ylabel=label)
+    ax.set(xlabel="Draws apart" if kind == "autocorrelation" else "Draw", ylabel=label)
     ax.margins(x=0)
     return ax
 
@@ -122,13 +120,13 @@ def consistency(
     image = ax.imshow(
         matrix, cmap=style.colour_map(palette, style.DIVERGING), vmin=0, vmax=1, extent=extent, interpolation="nearest"
     )
-    style.colourbar(ax, image, "chance that the row is first")
+    style.colourbar(ax, image, "Chance that the row is first")
     stored = [name for name in adata.obs if _holds_states(adata, name, time_key)]
     if stored:
         sizes = np.bincount(adata.obs[stored[-1]].cat.codes.to_numpy()[shown]) * len(cells) / len(shown)
         for start, size in zip(np.cumsum(sizes) - sizes, sizes, strict=True):
             ax.add_patch(Rectangle((start, start), size, size, fill=False, edgecolor=style.ORANGE, lw=style.line()))
-    ax.set(xlabel="cells, early to late", ylabel="cells, early to late")
+    ax.set(xlabel="Cells, early to late", ylabel="Cells, early to late")
     return ax
 
 
@@ -176,7 +174,7 @@ def predictive(
     shade = style.colours(["predicted cells"], palette, {"predicted cells": style.ORANGE})[0]
     if len(chosen) == 1:
         _along_time(ax, drawn.isel(feature=chosen[0]), times, values[:, chosen[0]], shade)
-        ax.set(xlabel=style.literal(key), ylabel=style.literal(names[chosen[0]]))
+        ax.set(xlabel=style.time_label(key), ylabel=style.literal(names[chosen[0]]))
         return ax
     handles: list[Artist]
     if given is None:
@@ -187,9 +185,9 @@ def predictive(
         handles = [_cloud(ax, *each) for each in zip(clouds, style.colours(labels, palette), labels, strict=True)]
     curves = drawn["curve"].to_numpy()[..., chosen]
     style.scatter(ax, *values[:, chosen].T, color=style.GREY, alpha=0.7)
-    ax.plot(*curves[:30].T, color=style.INK, linewidth=0.4, alpha=0.25)
-    handles += ax.plot(*curves.mean(axis=0).T, color=style.INK, label="mean curve")
-    handles += ax.plot(*curves[:, 0].mean(axis=0), "o", color=style.INK, label="start")
+    ax.plot(*curves[:30].T, color=style.ink(), linewidth=style.line(0.3), alpha=0.25)
+    handles += ax.plot(*curves.mean(axis=0).T, color=style.ink(), label="mean curve")
+    handles += ax.plot(*curves[:, 0].mean(axis=0), "o", color=style.ink(), label="start")
     style.legend(ax, handles)
     ax.set(xlabel=style.literal(names[chosen[0]]), ylabel=style.literal(names[chosen[1]]))
     return ax
@@ -244,7 +242,7 @@ def markers(
     style.legend(ax, handles)
     style.name_ticks(ax, symbols_of(adata.var, names[chosen]), np.arange(len(chosen)) + 0.4)
     ax.tick_params(axis="y", length=0)
-    ax.set(xlabel=style.literal(key), xlim=(0, 1), ylim=(-0.1, len(chosen)))
+    ax.set(xlabel=style.time_label(key), xlim=(0, 1), ylim=(-0.1, len(chosen)))
     return ax
 
 
@@ -279,8 +277,8 @@ def _along_time(ax: Axes, drawn: xr.Dataset, times: Array, values: Array, colour
     band = gaussian_filter1d(central_interval(drawn["predicted"].to_numpy().T), 2, mode="nearest")
     ax.fill_between(drawn["time"], *band, color=colour, alpha=0.25, linewidth=0, label="95% of predicted cells")
     style.scatter(ax, times, values, color=style.GREY, alpha=0.7)
-    ax.plot(drawn["time"], drawn["curve"][:30].T, color=style.INK, linewidth=0.4, alpha=0.25)
-    ax.plot(drawn["time"], drawn["curve"].mean("draw"), color=style.INK, label="mean curve")
+    ax.plot(drawn["time"], drawn["curve"][:30].T, color=style.ink(), linewidth=style.line(0.3), alpha=0.25)
+    ax.plot(drawn["time"], drawn["curve"].mean("draw"), color=style.ink(), label="mean curve")
     style.legend(ax)
 
 

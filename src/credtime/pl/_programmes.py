@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 
 from credtime.arguments import chosen_names
 from credtime.pl import _style as style
-from credtime.pl._dots import without_cells
 from credtime.pl._gene_rows import height, name_rows, rows_that_fit, say_none
+from credtime.pl._left_out import without_cells
 from credtime.store.features import as_tested
 from credtime.store.gene_tables import read_table, worth_showing
 from credtime.store.records import read_settings
@@ -68,7 +68,7 @@ def drivers(
     inches = (2.7, height(10 if most is None else most))
     _, axes = style.panels(ax, len(groups), inches, _MOST_COLUMNS, title=title, legend_loc=legend_loc, size=size)
     table = table[worth_showing(table)]
-    unit = "difference" if record["settings"]["scale"] == "log" else "log2 fold change"
+    unit = "Difference" if record["settings"]["scale"] == "log" else "Log2 fold change"
     for panel, group in zip(axes, groups, strict=True):
         fitting = rows_that_fit(None if ax is None else panel, None, 10 * len(group)) // len(group)
         count = max(fitting, 1) if most is None else most
@@ -83,7 +83,7 @@ def drivers(
         rows, colours = np.arange(len(best)), [shades[name] for name in best["lineage"]]
         panel.hlines(rows, best["effect_lower"], best["effect_upper"], colours)
         panel.scatter(best["effect"], rows, color=colours, s=style.mark_size(panel), zorder=3)
-        panel.axvline(0, color=style.PALE, linewidth=0.8, zorder=0)
+        panel.axvline(0, color=style.PALE, linewidth=style.line(0.5), zorder=0)
         name_rows(panel, symbols_of(adata.var, best["gene"]))
         panel.set(ylim=(max(count, len(best)) - 0.4, -0.6), xlabel=f"{unit} over the others")
     if ax is None:
@@ -138,12 +138,12 @@ def trend_groups(
                 course["time"], course["mean"], color=shade, linewidth=style.line(1 if has_room else 0.5), label=label
             )
         if has_room:
-            style.legend(panel, title="group (genes)")
+            style.legend(panel, title="Group (genes)")
         else:  # the curves are scaled, so only their shapes matter
             panel.set_yticks([])
         style.heading(panel, style.literal(name))
     for panel in axes if whole is None else [whole]:
-        panel.set(xlabel=style.literal(time_key), ylabel="scaled expression")
+        panel.set(xlabel=style.time_label(time_key), ylabel="Scaled expression")
     return axes
 
 

@@ -4,14 +4,14 @@ from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from anndata import AnnData
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 
 from credtime.arrays import Array
 from credtime.pl import _style as style
-from credtime.pl._dots import label_colours, read_colours, say_outside, time_label
+from credtime.pl._dots import Colouring, label_colours, read_colouring
+from credtime.pl._left_out import say_outside
 from credtime.pl._tree import drawn_segments, name_shape, time_axis
 from credtime.store.layout import TreeLayout, eased, has_tree, route_weights, tree_layout
 from credtime.store.records import read_settings
@@ -28,9 +28,16 @@ class _Band(NamedTuple):
     """One segment, at the times of a grid."""
 
     times: Array
-    sums: Array  # times × what was summed over the cells there
+    sums: Array  # times × (the density of the cells, then that of each sum of `_Entries`)
     middle: Array
     thickness: Array
+
+
+class _Entries(NamedTuple):
+    """What each cell adds, and to which sum: the count of its label, or else a total or the count of the missing."""
+
+    which: Array
+    amount: Array
 
 
 def stream(
@@ -61,23 +68,23 @@ def stream(
     Example:
         >>> ct.pl.stream(adata, color="cell_type")
     """
-    timing, time_key, key = read_timing(adata, key), key, fit_key(adata, key)
-    cells = np.flatnonzero(timing.known)
-    cells = cells[np.sort(style.thin(len(cells), _MOST_CELLS))]
+    time_key, key = key, fit_key(adata, key)
+    timing = read_timing(adata, time_key)
+    cells = style.sample(np.flatnonzero(timing.known), _MOST_CELLS)
     usual = (read_settings(adata, key).get("labels"), f"{key}_lineage", time_key)
     color = color or next(name for name in usual if isinstance(name, str) and name in adata.obs)
-    values, scale = read_colours(adata, key, color, cells)
-    entries, shades = _entries(values, scale, palette)
+    colouring = read_colouring(adata, key, color, cells)
+    entries, shades = _entries(colouring, palette)
     layout = tree_layout(adata, time_key, cells[:1]) if has_tree(adata, key) else None
     time = timing.time[cells]
     inches = (7, 3.5 if layout is None else float(np.clip(2.5 + 0.45 * len(layout.tips), 3.5, 12)))
     ax = style.axes(ax, inches, title=title, legend_loc=legend_loc)
     if layout is None:
-        grid = np.linspace(time.min(), time.max(), _BINS)
-        sums = _smoothed(grid, time, np.ones(len(time)), *entries, np.ptp(time))
+        grid = np.linspace(0, timing.period, _BINS) if timing.period else np.linspace(time.min(), time.max(), _BINS)
+        sums = _smoothed(grid, time, np.ones(len(time)), entries, np.ptp(grid), periodic=bool(timing.period))
         bands = [_Band(grid, sums, np.zeros(_BINS), _thickness(sums[None, :, 0], log_scale)[0])]
         ax.spines["left"].set_visible(False)
-        ax.set(xlabel=time_label(time_key), yticks=[], xlim=(grid[0], grid[-1]))
+        ax.set(xlabel=style.time_label(time_key), yticks=[], xlim=(grid[0], grid[-1]))
     else:
         is_drawn = drawn_segments(adata, key, layout.graph)
         bands = _bands(layout, time, route_weights(adata, key, cells).to_numpy(), entries, log_scale)
@@ -85,30 +92,29 @@ def stream(
         time_axis(ax, adata, time_key)
         name_shape(ax, layout, is_drawn)
     if shades is None:
-        _paint_means(ax, bands, style.literal(values.name), style.colour_map(palette))
+        _paint_means(ax, bands, style.literal(colouring.values.name), style.colour_map(palette))
     else:
-        _paint_shares(ax, bands, style.literal(values.name), shades)
+        _paint_shares(ax, bands, style.literal(colouring.values.name), shades)
     ax.use_sticky_edges = False
     say_outside(ax, adata, key)
     return ax
 
 
-def _entries(
-    values: pd.Series, scale: dict[str, Any], palette: style.Palette
-) -> tuple[tuple[Array, Array], dict[str, str] | None]:
-    """For each cell, which sum it adds to and how much; and the labels' colours, unless the values are numbers."""
-    if values.dtype.kind in "fiu":
-        numbers = values.to_numpy(float, na_value=np.nan)
+def _entries(colouring: Colouring, palette: style.Palette) -> tuple[_Entries, dict[str, str] | None]:
+    """With the labels' colours, unless the values are numbers."""
+    if colouring.is_numeric:
+        numbers = colouring.values.to_numpy(float, na_value=np.nan)
         has_value = np.isfinite(numbers)
-        return (np.where(has_value, 0, 1), np.where(has_value, numbers, 1)), None
-    which, shades = label_colours(values, palette, scale.get("stored"))
-    return (which, np.ones(len(which))), shades
+        return _Entries(np.where(has_value, 0, 1), np.where(has_value, numbers, 1)), None
+    which, shades = label_colours(colouring, palette)
+    return _Entries(which, np.ones(len(which))), shades
 
 
-def _smoothed(grid: Array, time: Array, weight: Array, which: Array, amount: Array, span: float) -> Array:
+def _smoothed(grid: Array, time: Array, weight: Array, entries: _Entries, span: float, periodic: bool = False) -> Array:
     """The grid × (the density of the cells, then of each sum). Cells past its ends count there."""
     from scipy.ndimage import gaussian_filter1d
 
+    which, amount = entries
     step = max(grid[1] - grid[0], 1e-3 * span / _BINS)
     nearest = np.rint((time - grid[0]) / step).clip(0, _BINS - 1).astype(int)
     n_sums = max(which.max() + 1, 2)
@@ -116,7 +122,8 @@ def _smoothed(grid: Array, time: Array, weight: Array, which: Array, amount: Arr
     sums = np.column_stack([np.bincount(nearest, weight, _BINS), sums])
     # Few cells would give a string of beads.
     sd = _SMOOTHING * span * max((1000 / max(int((weight > 0).sum()), 1)) ** 0.3, 1)
-    return np.asarray(gaussian_filter1d(sums, min(sd / step, _BINS), axis=0) / step)
+    mode = "wrap" if periodic else "reflect"
+    return np.asarray(gaussian_filter1d(sums, min(sd / step, _BINS), axis=0, mode=mode) / step)
 
 
 def _thickness(density: Array, log_scale: bool) -> Array:
@@ -124,14 +131,12 @@ def _thickness(density: Array, log_scale: bool) -> Array:
     return np.log1p(100 * density) if log_scale else density
 
 
-def _bands(
-    layout: TreeLayout, time: Array, weights: Array, entries: tuple[Array, Array], log_scale: bool
-) -> list[_Band]:
+def _bands(layout: TreeLayout, time: Array, weights: Array, entries: _Entries, log_scale: bool) -> list[_Band]:
     """Cells are smoothed along whole routes, so that a stream is as thick as the streams into which it parts."""
-    skeleton, spans = layout.graph.skeleton, layout.graph.edges[["start", "end"]].to_numpy()
+    skeleton, spans = layout.graph.skeleton, np.array([curve[[0, -1], 0] for curve in layout.curves])
     grids = [np.linspace(spans[route[0], 0], spans[route[-1], 1], _BINS) for route in skeleton.routes]
     sums = np.array(
-        [_smoothed(grid, time, own, *entries, np.ptp(spans)) for grid, own in zip(grids, weights.T, strict=True)]
+        [_smoothed(grid, time, own, entries, np.ptp(spans)) for grid, own in zip(grids, weights.T, strict=True)]
     )
     sums = np.concatenate([_thickness(sums[..., 0], log_scale)[..., None], sums], axis=2)
 
@@ -186,7 +191,9 @@ def _paint_shares(ax: Axes, bands: list[_Band], title: str, shades: dict[str, st
                 ax.fill_between(times, top - part, top, color=shade, linewidth=0)
             if part.max() > thickest[entry]:
                 thickest[entry], places[entry] = part.max(), (times[part.argmax()], (top - part / 2)[part.argmax()])
-        ax.plot(times, middle, color=style.PALE, linewidth=0.5, zorder=0)  # where the cells are too few to show
+        ax.plot(
+            times, middle, color=style.PALE, linewidth=style.line(0.3), zorder=0
+        )  # where the cells are too few to show
     style.legend(ax, [style.key_dot(style.literal(name), shade) for name, shade in shades.items()], title, places)
 
 
@@ -199,5 +206,5 @@ def _paint_means(ax: Axes, bands: list[_Band], title: str, shades: Any) -> None:
         edges = middle + np.outer([-0.5, 0.5], thickness)
         between = (mean[None, 1:] + mean[None, :-1]) / 2
         drawn = ax.pcolormesh(np.tile(times, (2, 1)), edges, between, cmap=shades, norm=norm, rasterized=True)
-        ax.plot(times, middle, color=style.PALE, linewidth=0.5, zorder=0)
+        ax.plot(times, middle, color=style.PALE, linewidth=style.line(0.3), zorder=0)
     style.colourbar(ax, drawn, title)

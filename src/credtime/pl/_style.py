@@ -1,5 +1,6 @@
 """What every plot is drawn with. Sizes follow ``rcParams``, which stay as they were."""
 
+import math
 from functools import partial
 from numbers import Real
 from pathlib import PurePath
@@ -29,9 +30,9 @@ from credtime.pl._keys import LOCATIONS, Key, Scale
 from credtime.pl._labels import WIDEST, Labels, Names
 from credtime.pl._text import LINE, width
 from credtime.pl._text import literal as literal
+from credtime.pl._text import time_label as time_label
 from credtime.store.palette import BLUE as BLUE
 from credtime.store.palette import GREY as GREY
-from credtime.store.palette import INK as INK
 from credtime.store.palette import ORANGE as ORANGE
 from credtime.store.palette import PALE as PALE
 from credtime.store.palette import PALETTE as PALETTE
@@ -57,7 +58,8 @@ def axes(
 
     The keywords are the caller's. `heading`, `legend` and `scatter` then heed them.
     """
-    require_choice("legend_loc", "none" if legend_loc is None else legend_loc, LOCATIONS)
+    legend_loc = "none" if legend_loc is None else legend_loc
+    require_choice("legend_loc", legend_loc, LOCATIONS)
     if size is not None and not (isinstance(size, Real) and 0 <= float(size) < np.inf):
         raise InputError(f"size={size!r} is not the area of a dot. Give one number, in square points, such as 10.")
     if ax is not None and not isinstance(ax, Axes):
@@ -65,7 +67,9 @@ def axes(
     ax = _figure(inches).add_subplot() if ax is None else ax
     ax.spines[["top", "right"]].set_visible(False)
     frame = frame_of(ax)
-    frame.legend_loc, frame.dot_size, frame.has_title = legend_loc, size, title is not None
+    frame.legend_loc = legend_loc
+    frame.dot_size = size
+    frame.has_title = title is not None
     if title is not None:
         ax.set_title("\n".join(literal(line, 200) for line in str(title).split("\n")))
     figure: Any = ax.get_figure(root=True)
@@ -84,7 +88,7 @@ def panels(
     given = [] if ax is None else list(np.ravel(ax))
     if not given:
         columns = min(count, columns)
-        rows = -(-count // columns)
+        rows = math.ceil(count / columns)
         figure = _figure((inches[0] * columns, inches[1] * rows))
         given = [figure.add_subplot(rows, columns, at + 1) for at in range(count)]
         if title is not None and count > 1:
@@ -96,8 +100,9 @@ def panels(
         raise InputError(f"ax has {len(given)} axes for {count} panels. Give one for each, or one for all.")
     whole = axes(given[0], title=title, **look)
     across, down = points(whole)
-    columns = max(range(1, count + 1), key=lambda n: min(across / n / 1.3, down / -(-count // n)))
-    rows, parts = -(-count // columns), []
+    columns = max(range(1, count + 1), key=lambda n: min(across / n / 1.3, down / math.ceil(count / n)))
+    rows = math.ceil(count / columns)
+    parts = []
     whole.set(xticks=[], yticks=[], frame_on=False)
     for row, column in (divmod(at, columns) for at in range(count)):
         part = whole.inset_axes((column / columns, 1 - (row + 1) / rows, 1 / columns, 1 / rows))
@@ -136,12 +141,18 @@ def line(share: float = 1.0) -> float:
 
 
 def ink() -> Any:
+    """The colour of lines that stand for no lineage or label."""
     return mpl.rcParams["text.color"]
 
 
 def thin(n: int, most: int = MOST_POINTS) -> Array:
     """At most ``most`` of ``n`` positions, always the same ones, shuffled so that no group is painted on top."""
     return np.random.default_rng(0).choice(n, min(n, most), replace=False)
+
+
+def sample(cells: Array, most: int = MOST_POINTS) -> Array:
+    """Those of the cells that get a dot, in their order."""
+    return cells[np.sort(thin(len(cells), most))]
 
 
 def dot_size(ax: Axes, n: int, largest: float = 22) -> float:
@@ -173,15 +184,20 @@ def scatter(ax: Axes, x: Any, y: Any, *, most: int = MOST_POINTS, **style: Any) 
 
 def curve(ax: Axes, x: Any, y: Any, **style: Any) -> Line2D:
     """A line that stands out from the dots under it."""
-    outline = patheffects.withStroke(linewidth=line(1.7), foreground=ax.get_facecolor())
+    outline = patheffects.withStroke(linewidth=1.7 * style.get("linewidth", line()), foreground=ax.get_facecolor())
     return ax.plot(x, y, path_effects=[outline], **style)[0]
+
+
+def arrow(ax: Axes, tail: Array, head: Array, colour: Any) -> None:
+    look = {"arrowstyle": "-|>", "color": colour, "linewidth": line(0.7), "shrinkA": 0, "shrinkB": 0}
+    ax.annotate("", tuple(head), tuple(tail), arrowprops=look, annotation_clip=False)
 
 
 def legend(ax: Axes, handles: Any = None, title: str = "", places: Any = None) -> None:
     """A key to these artists, or to all with a label. "on data" writes each at its place, or at its line's end."""
     frame, where = frame_of(ax), frame_of(ax).legend_loc
     handles = ax.get_legend_handles_labels()[0] if handles is None else handles
-    if where in (None, "none") or not handles:
+    if where == "none" or not handles:
         return
     if places is None and all(isinstance(each, Line2D) and np.size(each.get_xydata()) for each in handles):
         places = [each.get_xydata()[-1] for each in handles]
@@ -190,7 +206,7 @@ def legend(ax: Axes, handles: Any = None, title: str = "", places: Any = None) -
             if np.isfinite(place).all():
                 label(ax, handle.get_label(), place, (0, 0))
     else:
-        frame.parts.insert(0, Key(frame, handles, title, "auto" if where == "on data" else str(where)))
+        frame.parts.insert(0, Key(frame, handles, title, "auto" if where == "on data" else where))
 
 
 def key_dot(name: str, colour: str) -> Line2D:
@@ -200,7 +216,7 @@ def key_dot(name: str, colour: str) -> Line2D:
 def colourbar(ax: Axes, drawn: ScalarMappable, label: str) -> Colorbar | None:
     """A slim labelled scale beside the data, unless the caller wants no key."""
     frame = frame_of(ax)
-    if frame.legend_loc in (None, "none"):
+    if frame.legend_loc == "none":
         return None
     frame.parts.append(scale := Scale(frame, drawn, label))
     return scale.bar

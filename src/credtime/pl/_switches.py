@@ -60,6 +60,7 @@ def switch_times(
     symbols = symbols_of(adata.var, table.index)
     if "lineage" in table:
         symbols = symbols + " · " + np.array([without_middle(str(name), 16) for name in table["lineage"]], object)
+        ax.set_ylabel("Gene · lineage")
     name_rows(ax, symbols)
     ax.set(ylim=(len(at) - 0.3, -0.7), xlim=_limits(record), xlabel=_switch_label(record))
     return ax
@@ -93,10 +94,8 @@ def strength(
     """
     adata, found = as_tested(adata, key)
     table, record = read_table(adata, found or key, "switchde")
-    table, ax = (
-        table.iloc[chosen_genes(adata, table, None, len(table))],
-        style.axes(ax, title=title, legend_loc=legend_loc, size=size),
-    )
+    table = table.iloc[chosen_genes(adata, table, None, len(table))]
+    ax = style.axes(ax, title=title, legend_loc=legend_loc, size=size)
     if not len(table):
         return say_none(ax)
     colours, bounds = _directions(ax, table, palette), np.sort(table[["k_lower", "k_upper"]].abs().to_numpy(), axis=1)
@@ -104,10 +103,10 @@ def strength(
     symbols = symbols_of(adata.var, table.index)
     for at in np.argsort(-bounds[:, 0])[:labels]:
         row = table.iloc[at]
-        ax.vlines(row["t0"], bounds[at, 0], bounds[at, 1], style.INK, linewidth=0.7)
-        ax.hlines(abs(row["k_median"]), row["t0_lower"], row["t0_upper"], style.INK, linewidth=0.7)
+        ax.vlines(row["t0"], bounds[at, 0], bounds[at, 1], style.ink(), linewidth=style.line(0.5))
+        ax.hlines(abs(row["k_median"]), row["t0_lower"], row["t0_upper"], style.ink(), linewidth=style.line(0.5))
         style.label(ax, style.literal(symbols[at]), (row["t0"], abs(row["k_median"])), (1, 1))
-    ax.set(yscale="log", xlim=_limits(record), xlabel=_switch_label(record), ylabel="strength |k|, posterior median")
+    ax.set(yscale="log", xlim=_limits(record), xlabel=_switch_label(record), ylabel="Strength |k|, posterior median")
     return ax
 
 
@@ -126,4 +125,4 @@ def _limits(record: Mapping[str, Any]) -> tuple[float, float]:
 
 
 def _switch_label(record: Mapping[str, Any]) -> str:
-    return f"switch time ({style.literal(record['settings']['time_key'])})"
+    return f"Switch time ({style.literal(record['settings']['time_key'])})"

@@ -21,6 +21,10 @@ def literal(text: object, most: int = 60) -> str:
     return ("\u200b" if name.startswith("_") else "") + name.replace("$", r"\$")
 
 
+def time_label(key: str) -> str:
+    return {"pseudotime": "Pseudotime", "pseudotime_clock": "Age"}.get(key) or literal(key)
+
+
 def resized(font: FontProperties, size: float) -> FontProperties:
     """The font at this size, but no larger than it was, and still large enough to read."""
     own, font = font.get_size_in_points(), font.copy()

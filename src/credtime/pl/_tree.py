@@ -1,25 +1,25 @@
 """The tree or graph over time."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
 from matplotlib.ticker import MaxNLocator
 
 from credtime.arrays import Array
-from credtime.labels import UNDECIDED
 from credtime.models.trajectory.graph import Graph
 from credtime.pl import _style as style
-from credtime.pl._dots import colour_cells, draw_arrows, read_colours, stored_colours, time_label, without_cells
-from credtime.store.arrows import tree_arrows
+from credtime.pl._dots import by_lineage, colour_cells, read_colouring
+from credtime.pl._left_out import without_cells
+from credtime.store.arrows import Arrow, tree_arrows
 from credtime.store.layout import DOUBTFUL, TreeLayout, cell_scatter, tree_layout
+from credtime.store.palette import INK
 from credtime.store.slots import decided_lineages, fit_key, inside_cells, outside_cells, own_choices
 
 _HEAP_BELOW = 0.6  # the last lane
-# Pale and outlined, so that it shows both over cells and where there are none.
-_FORK_BOX: dict[str, Any] = {"facecolor": (1, 1, 1, 0.6), "edgecolor": style.INK, "linewidth": 0.6, "zorder": 1.5}
 
 
 def tree(
@@ -53,13 +53,14 @@ def tree(
     Example:
         >>> ct.pl.tree(adata, color="Ins1")
     """
-    cells = np.sort(style.thin(adata.n_obs))
-    layout, time_key, key = tree_layout(adata, key, cells), key, fit_key(adata, key)
-    inside_cells(adata, key)
+    time_key, key = key, fit_key(adata, key)
+    cells = style.sample(np.arange(adata.n_obs))
+    layout = tree_layout(adata, time_key, cells)
+    inside_cells(adata, key)  # which refuses data with none
     if color is None:
-        values, scale = _lineages(adata, key, cells), {"stored": stored_colours(adata, key, f"{key}_lineage")}
+        colouring = by_lineage(adata, key, _lineages(adata, key, cells))
     else:
-        values, scale = read_colours(adata, key, color, cells)
+        colouring = read_colouring(adata, key, color, cells)
     lowest = min(curve[:, 1].min() for curve in layout.curves)
     ax = style.axes(ax, (7, float(np.clip(2.15 - 0.55 * lowest, 3, 12))), title=title, legend_loc=legend_loc, size=size)
     first, last = time_axis(ax, adata, time_key)
@@ -71,16 +72,18 @@ def tree(
         ax.set_xlim(right=last + 0.1 * (last - first))
     # The tips carry the lineages' names, so those need a key only if one is asked for.
     has_key = color is not None or legend_loc not in ("auto", "on data")
-    colour_cells(ax, points, values, scale, palette, "other" if color else UNDECIDED, outside, has_key, alpha=0.8)
+    colour_cells(ax, points, colouring, palette, outside=outside, has_key=has_key, alpha=0.8)
     is_drawn = drawn_segments(adata, key, layout.graph)
     _draw_shape(ax, layout, is_drawn)
     name_shape(ax, layout, is_drawn)
     if outside.any():
+        count = outside_cells(adata, key).sum()
         style.label(
-            ax, f"{outside_cells(adata, key).sum():,} outside", (last, lowest), (-1, 0), widest=0.6, color=style.GREY
+            ax, f"{count:,} outside", (last + 0.02 * (last - first), lowest), (-1, 0), widest=0.6, color=style.GREY
         )
-    draw_arrows(ax, tree_arrows(adata, key, layout))
-    ax.set_ylim(lowest - 0.6, 0.6)
+    arrows = tree_arrows(adata, key, layout)
+    draw_arrows(ax, arrows)
+    ax.set_ylim(lowest - 0.6, 0.9 if arrows else 0.6)
     return ax
 
 
@@ -91,7 +94,7 @@ def time_axis(ax: Axes, adata: AnnData, time_key: str) -> tuple[float, float]:
     ax.spines["left"].set_visible(False)
     ax.spines["bottom"].set_bounds(first, last)
     ticks = np.asarray(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(first, last))
-    ax.set(xlabel=time_label(time_key), yticks=[], xticks=ticks[(first <= ticks) & (ticks <= last)])
+    ax.set(xlabel=style.time_label(time_key), yticks=[], xticks=ticks[(first <= ticks) & (ticks <= last)])
     ax.set_xlim(first - 0.02 * (last - first), last + 0.02 * (last - first))
     return first, last
 
@@ -113,19 +116,30 @@ def name_shape(ax: Axes, layout: TreeLayout, is_drawn: Array) -> None:
             style.label(ax, style.literal(name), (place[0], place[1] + 0.15))
 
 
+def draw_arrows(ax: Axes, arrows: Sequence[Arrow]) -> None:
+    """What unspliced counts say of each segment."""
+    for tail, head, colour, label in arrows:
+        shade = style.ink() if colour == INK else colour
+        style.arrow(ax, tail, head, shade)
+        style.label(ax, label, ((tail[0] + head[0]) / 2, max(tail[1], head[1])), color=shade)
+
+
 def _draw_shape(ax: Axes, layout: TreeLayout, is_drawn: Array) -> None:
     skeleton = layout.graph.skeleton
+    ink, paper = style.ink(), ax.get_facecolor()
     for segment in np.flatnonzero(is_drawn):
         dashes = (0, (2, 1.5)) if layout.graph.edges.at[segment, "support"] < DOUBTFUL else "-"
-        ax.plot(*layout.curves[segment].T, color=style.INK, linewidth=style.line(0.8), linestyle=dashes)
+        ax.plot(*layout.curves[segment].T, color=ink, linewidth=style.line(0.8), linestyle=dashes)
     for segment, time, lower, upper, height in layout.junctions.itertuples():
         node = skeleton.segments[segment].source
         if max(is_drawn[skeleton.leaving(node)].sum(), is_drawn[skeleton.entering(node)].sum()) > 1:
-            ax.barh(height, upper - lower, 0.12, lower, **_FORK_BOX)
-            ax.plot(time, height, "o", color="white", markeredgecolor=style.INK, markersize=style.line(2.7))
+            # Pale and outlined, so that it shows both over cells and where there are none.
+            look = {"facecolor": to_rgba(paper, 0.6), "edgecolor": ink, "linewidth": style.line(0.4), "zorder": 1.5}
+            ax.barh(height, upper - lower, 0.12, lower, **look)
+            ax.plot(time, height, "o", color=paper, markeredgecolor=ink, markersize=style.line(2.7))
 
 
 def _lineages(adata: AnnData, key: str, cells: Array) -> pd.Series:
     """With no value for an undecided cell."""
     choices = own_choices(adata, key)
-    return pd.Series(decided_lineages(choices.iloc[cells]).set_categories(choices.columns), name="lineage")
+    return pd.Series(decided_lineages(choices.iloc[cells]).set_categories(choices.columns), name="Lineage")

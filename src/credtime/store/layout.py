@@ -42,6 +42,10 @@ def has_tree(adata: AnnData, key: str) -> bool:
     return len((find_record(adata, key) or {}).get("edges", ())) > 1 and own_fates(adata, key) is not None
 
 
+def has_segments(adata: AnnData, key: str) -> bool:
+    return Graph.of(read_record(adata, key)) is not None and own_entry(adata, key, "obs", "segment") is not None
+
+
 def tree_layout(adata: AnnData, key: str, cells: Array) -> TreeLayout:
     """The segments over time, or over the fit's ages, with the cells at these positions."""
     time_key, key = key, fit_key(adata, key)
@@ -50,19 +54,24 @@ def tree_layout(adata: AnnData, key: str, cells: Array) -> TreeLayout:
     skeleton, times = graph.skeleton, graph.edges[["start", "end"]].to_numpy()
     longest_bend = _BEND * np.ptp(times)
     of_segment, of_node = _heights(skeleton)
+    is_last = np.isin([each.target for each in skeleton.segments], skeleton.ends)
+    bends = np.clip(np.diff(times)[:, 0] / 2, np.where(is_last, longest_bend / 3, 1e-6), longest_bend)
 
     def along(segment: int, when: Array) -> Array:
         """A cell that is earlier than its segment is drawn on the one before."""
         own, (start, end) = skeleton.segments[segment], times[segment]
-        before, bend = skeleton.entering(own.source), max(min(longest_bend, (end - start) / 2), 1e-6)
+        before, bend = skeleton.entering(own.source), bends[segment]
         height = along(before[0], when) if len(before) == 1 else np.full(len(when), of_node[own.source])
         height += (of_segment[segment] - of_node[own.source]) * eased((when - start) / bend)
         return height + (of_node[own.target] - of_segment[segment]) * eased(1 + (when - end) / bend)
 
     curves, segments, heights = [], _segments(adata, key, graph, cells), np.zeros(len(cells))
+    latest = _latest_cells(adata, key, time_key, graph)
     for segment, (start, end) in enumerate(times):
-        bend = np.linspace(0, min(longest_bend, (end - start) / 2), 12)
-        when = np.concatenate([start + bend, end - bend[::-1]])
+        bend = np.linspace(0, bends[segment], 12)
+        if is_last[segment]:  # it reaches its lane, however short it is, and runs on as far as its cells
+            end = np.nanmax([end, start + bend[-1], latest[segment]])
+        when = np.sort(np.concatenate([start + bend, end - bend]))
         curves.append(np.column_stack([when, along(segment, when)]))
         heights[segments == segment] = along(segment, time[segments == segment])
     tips = [curves[skeleton.entering(node)[0]][-1] for node in skeleton.ends]
@@ -112,9 +121,10 @@ def tree_map(adata: AnnData, key: str, cells: Array) -> Array:
 
 def route_weights(adata: AnnData, key: str, cells: Array) -> pd.DataFrame:
     """Cells × routes, to draw each through its cells. Those of a segment are shared out as the routes' sizes are."""
-    chances, graph = own_routes(adata, key).iloc[cells], Graph.of(read_record(adata, key))
-    if graph is None or own_entry(adata, key, "obs", "segment") is None:
+    chances = own_routes(adata, key).iloc[cells]
+    if not has_segments(adata, key):
         return chances
+    graph = _read_graph(adata, key)
     shares = graph.skeleton.on_route * (chances.mean().fillna(0).to_numpy() + 1e-9)
     shares /= shares.sum(axis=1, keepdims=True)
     segments, time = _segments(adata, key, graph, cells), adata.obs[key].to_numpy()[cells]
@@ -225,6 +235,13 @@ def _segments(adata: AnnData, key: str, graph: Graph, cells: Array) -> Array:
         return likeliest
     segments = pd.Index(graph.segments).get_indexer(stored.iloc[cells].to_numpy(object))
     return np.where(segments >= 0, segments, likeliest)
+
+
+def _latest_cells(adata: AnnData, key: str, time_key: str, graph: Graph) -> Array:
+    """For each segment, the time by which nearly all of its cells are past. NaN if it has none."""
+    segments = _segments(adata, key, graph, np.arange(adata.n_obs))
+    latest = adata.obs[time_key].groupby(segments).quantile(0.98)
+    return np.asarray(latest.reindex(range(len(graph.segments))), float)
 
 
 def cell_scatter(adata: AnnData, cells: Array) -> Array:

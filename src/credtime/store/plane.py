@@ -4,6 +4,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 
 from credtime.arrays import Array
@@ -17,7 +18,7 @@ from credtime.prepare.genes import most_variable
 from credtime.prepare.sampling import subsample
 from credtime.prepare.values.expression import Expression
 from credtime.runtime.blocks import dense
-from credtime.store.layout import has_tree, tree_map
+from credtime.store.layout import has_segments, has_tree, route_weights, tree_map
 from credtime.store.records import read_settings
 from credtime.store.slots import outside_cells, own_entry
 from credtime.timing import Timing
@@ -25,6 +26,7 @@ from credtime.timing import Timing
 _PCA_CELLS, _PCA_GENES = 3_000, 1_000
 _KNOTS = (8, 16)  # of a curve through few cells, and through many
 _STIFFNESS, _STEPS = 3.0, 80
+_FEWEST_FOR_A_PATH = 3  # cells
 
 
 class Plane(NamedTuple):
@@ -83,9 +85,33 @@ def end_labels(timing: Timing) -> dict[str, str]:
     return {present[0]: name for name, present in routes.items() if present}
 
 
-def curve_through(points: Array, time: Array, weight: Array, period: float | None) -> Array:
-    """The weighted mean position of the cells at each time, as steps × 2."""
-    points, time, weight = points[weight > 0], time[weight > 0], weight[weight > 0]
+def route_paths(adata: AnnData, key: str, timing: Timing, plane: Plane, n_draws: int = 0) -> dict[str, list[Array]]:
+    """For each route with cells, its curve on the plane, and then those under about so many posterior draws."""
+    known = timing.known[plane.cells]
+    cells, points = plane.cells[known], plane.points[known]
+    times = [timing.time[cells]]
+    if n_draws and timing.draws is not None:
+        times += list(timing.draws[cells].T[:: max(timing.draws.shape[1] // n_draws, 1)])
+    shares = weights = pd.DataFrame({"": np.ones(len(cells))})
+    if len(cells) and len(timing.lineages) > 1 and timing.present:
+        shares = route_weights(adata, key, cells)
+        if has_segments(adata, key):  # every cell of a trunk tells where it runs, however rare the route
+            weights = shares > 0
+        else:  # cells that lean a little towards a rare fate would outnumber its own
+            shares = weights = shares.div(shares.max(axis=1), axis=0).fillna(0) ** 3
+    paths = {}
+    for name in shares.columns[shares.sum() >= _FEWEST_FOR_A_PATH].difference(timing.absent, sort=False):
+        weight, share = weights[name].to_numpy(float), shares[name].to_numpy(float)
+        paths[name] = [curve_through(points, time, weight, share, timing.period) for time in times]
+    return paths
+
+
+def curve_through(points: Array, time: Array, weight: Array, share: Array, period: float | None) -> Array:
+    """The weighted mean position of the cells at each time, as steps × 2.
+
+    The knots go by each cell's ``share`` in this route, so that a crowded trunk does not take those of a rare end.
+    """
+    points, time, weight, share = (each[weight > 0] for each in (points, time, weight, share))
     weight = weight * weight.sum() / (weight**2).sum()  # they then add up to the number of cells that they are worth
     n_knots = int(np.clip(np.sqrt(weight.sum()) / 1.5, *_KNOTS))
     if period:
@@ -93,7 +119,7 @@ def curve_through(points: Array, time: Array, weight: Array, period: float | Non
     else:
         # Knots by rank alone would cut the corners that few cells turn, and by time alone those that take no time.
         order, rank = np.argsort(time), np.empty(len(time))
-        rank[order] = (np.cumsum(weight[order]) - weight[order] / 2) / weight.sum()
+        rank[order] = (np.cumsum(share[order]) - share[order] / 2) / share.sum()
         steps = np.linspace(0.01, 0.99, _STEPS)
         phase = (rank + np.interp(time, np.interp(steps[[0, -1]], rank[order], time[order]), [0, 1])) / 2
     basis = spline_basis(phase, n_knots, periodic=bool(period))

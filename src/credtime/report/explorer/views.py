@@ -12,14 +12,13 @@ from credtime.report._charts import Chart, bars, chart, line, shortened
 from credtime.report._results import Results
 from credtime.report.explorer.sample import Sample
 from credtime.store.arrows import Arrow, map_arrows, tree_arrows
-from credtime.store.layout import DOUBTFUL, route_weights, tree_layout
+from credtime.store.layout import DOUBTFUL, tree_layout
 from credtime.store.palette import INK
-from credtime.store.plane import Plane, components, curve_through, end_labels, stored_plane, used_genes
+from credtime.store.plane import Plane, components, end_labels, route_paths, stored_plane, used_genes
 
 _BARE = {"showticklabels": False, "ticks": ""}
 _MAP = re.compile(r".*(umap|tsne|phate|draw_graph|spatial)", re.IGNORECASE)
 _MOST_MAPS = 5
-_FEWEST_FOR_A_PATH = 10
 _MOST_PATHS = 12
 
 
@@ -41,9 +40,9 @@ def map_views(results: Results, sample: Sample, basis: str | None) -> dict[str, 
 def _map(results: Results, sample: Sample, plane: Plane) -> Chart:
     points = np.full((results.adata.n_obs, 2), np.nan, np.float32)
     points[plane.cells] = plane.points
-    is_timed = results.timing.known[plane.cells]
-    timed = plane._replace(cells=plane.cells[is_timed], points=plane.points[is_timed])
-    paths = _paths(results, timed) if results.fit is not None and results.shape != "none" else {}
+    paths = {}
+    if results.fit is not None and results.shape != "none":
+        paths = {name: path for name, (path,) in route_paths(results.adata, results.key, results.timing, plane).items()}
     traces = [line(path[:, 0], path[:, 1], INK, width=1.2) for path in paths.values() if len(paths) <= _MOST_PATHS]
     labels = end_labels(results.timing)
     marks = [_label(labels[name], *path[-1]) for name, path in paths.items() if name in labels]
@@ -89,21 +88,6 @@ def _first_plane(results: Results, sample: Sample, basis: str | None) -> Plane |
     except InputError:
         return None
     return Plane(sample.cells[: len(points)], points, ("PC 1", "PC 2"))
-
-
-def _paths(results: Results, plane: Plane) -> dict[str, Array]:
-    weights = {"": np.ones(len(plane.cells))}
-    if results.routes:
-        table = route_weights(results.adata, results.key, plane.cells)
-        if results.graph is None:  # cells that lean a little towards a rare fate would outnumber its own
-            table = table.div(table.max(axis=1), axis=0) ** 3
-        weights = {str(name): weight.to_numpy(float) for name, weight in table.items()}
-    time = results.timing.time[plane.cells]
-    return {
-        name: curve_through(plane.points, time, weight, results.timing.period)
-        for name, weight in weights.items()
-        if weight.sum() >= _FEWEST_FOR_A_PATH and name not in results.timing.absent
-    }
 
 
 def _label(text: str, x: float, y: float) -> dict[str, Any]:

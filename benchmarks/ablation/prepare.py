@@ -56,6 +56,7 @@ RULES = [
         "** 2 < state.variance[0]",
         "< np.inf",
     ),
+    value("batches: like cells are aligned", "fates/", "nuisance.batches._ROUNDS", 0),
     returns("batches: an effect moves most genes", BATCHES, "nuisance.batches._is_broad", "True"),
     edit("batches: separate stages are kept", BATCHES, LEARN, "effect[is_label] = 0", "pass"),
     value(
@@ -133,6 +134,8 @@ RULES = [
         "True",
     ),
     returns("values: rounded normalised counts", "values", "values.kinds._heaps_above_one", "False"),
+    returns("values: a clipped one is no unit", "values/clipped", "values.recovery._repeated", "indptr, values"),
+    value("values: small imputed ones are logs", "values/hca", "values.kinds._LARGEST_LOGGED_COUNT", 0),
     returns("values: a few negatives are zeros", "values", "values.kinds._is_signed", "bool(values.min() < 0)"),
     returns("values: too large for logs", "values", "values.kinds._is_too_large_for_logs", "False"),
     returns("values: mostly whole", "values", "values.kinds._is_mostly_whole", "False"),

@@ -55,6 +55,21 @@ def _late(full: AnnData, rank: np.ndarray, random: np.random.Generator) -> np.nd
     return _shifted(full, (rank + random.normal(0, 0.25, len(rank)) > 0.5).astype(int), 0.5, random)
 
 
+def _more_of_a_fate(full: AnnData, rank: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    is_rich = (full.obs["end"] == full.obs["end"].mode()[0]).to_numpy()
+    return _shifted(full, (random.random(len(rank)) < 0.4 + 0.25 * is_rich).astype(int), 0.3, random)
+
+
+def _score_alignment(full: AnnData, seed: int) -> Scores:
+    """How much later one batch's cells are placed than the other's, for the same true time and fate."""
+    adata = AnnData(full.X, full.obs[["batch"]], full.var[[]])
+    ct.tl.trajectory(adata, root=full.uns["root"], rng=seed)
+    alike = [pd.qcut(full.obs["truth"].rank(method="first"), 10), full.obs["end"].astype(str)]
+    time = adata.obs["pseudotime"]
+    error = time - time.groupby(alike, observed=True).transform("mean")
+    return {"shift": Loss(np.ptp(error.groupby(full.obs["batch"], observed=True).mean()))}
+
+
 def _days(full: AnnData, rank: np.ndarray, random: np.random.Generator) -> np.ndarray:
     return _shifted(full, (4 * rank + random.normal(0, 0.4, len(rank))).clip(0, 3.5).astype(int), 0, random)
 
@@ -188,6 +203,7 @@ def _nuisance() -> list[Input]:
         builds[f"scaled/{name}"] = partial(_all_genes_scaled, name)
     inputs = [Input(name, build, score_known, components_of_known) for name, build in builds.items()]
     for name in _COUNTS[::2]:
+        inputs.append(Input(f"fates/{name}", partial(_planted, name, _more_of_a_fate), _score_alignment))
         for kind in ("late", "days"):
             inputs.append(
                 Input(f"asked/{kind}, {name}", builds[f"batches/{kind}, {name}"], partial(_score_asked, "batch"))
@@ -315,6 +331,7 @@ _FORMS: dict[str, tuple[Callable[[np.ndarray], np.ndarray], str | None]] = {
 _AS_STORED = {
     **dict.fromkeys(("hsmm2014", "guo2010", "kouno2013", "hayashi2018"), "log"),
     **dict.fromkeys(("shalek2014_lps_delorean", "scanb_gse96058_breast", "gse7390_breast"), "log"),
+    "hca_marrow_imputed": "log",
     "treutlein2014_lung": "linear",
     "shalek2014_lps_counts": "counts",
 }
@@ -338,6 +355,12 @@ def _score_form(form: str, counts: np.ndarray, seed: int) -> Scores:
     return scores
 
 
+def _score_clipped(counts: np.ndarray, seed: int) -> Scores:
+    adata = values.prepared(AnnData(counts.astype(np.float32)), values.scaled)
+    error = np.abs(dense(read_expression(adata, None, None).values.load()) - counts).sum() / counts.sum()
+    return {"count error": Loss(min(error, 1))}
+
+
 def _score_stored(name: str, adata: AnnData, seed: int) -> Scores:
     return {"scale right": float(read_expression(adata, None, None).scale == _AS_STORED[name])}
 
@@ -350,6 +373,7 @@ def _kinds() -> list[Input]:
             for name, n_genes in sources.items()
             for form in _FORMS
         ),
+        *(Input(f"values/clipped, {name}", partial(_counts, name, n), _score_clipped) for name, n in sources.items()),
         *(
             Input(f"values/{name}", lambda _, name=name: real(name), partial(_score_stored, name))
             for name in _AS_STORED

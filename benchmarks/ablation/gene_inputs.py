@@ -326,6 +326,12 @@ def _score_groups(study: Study, seed: int) -> Scores:
     return {"correlation": min(groups["correlation"].quantile(0.2), 0.85), "groups": Loss(groups["group"].max() / 10)}
 
 
+def _score_no_modules(study: Study, seed: int) -> Scores:
+    adata = study.adata.copy()
+    ct.tl.trends(adata, **study.options)
+    return {"none claimed": float(not any("module" in note for note in adata.uns["trends"]["notes"]))}
+
+
 def _nulls() -> list[Input]:
     tests = "switchde", "trends", "covariates", "covariates and sample_key"
     inputs = _inputs("nulls/sparse", _sparse, *tests, "sample_key")
@@ -357,6 +363,7 @@ def _along_time() -> list[Input]:
         "depth/residuals": partial(_situation, {"depth": 2}, kind=values.residuals),
         "plates/late": partial(_situation, {"late_batch": 0.2}, **real_noise),
         "plates/late, fitted": partial(_situation, {"late_batch": 0.1}, fit=True, signal=0.7),
+        "plates/late, shallow": partial(_situation, {"late_batch": 0.2, "uneven_depth": 0.5}, fit=True, n_cells=400),
         "plates/days": partial(_situation, {"days": 5}, **real_noise),
         "plates/days, fitted": partial(_situation, {"days": 3}, fit=True, signal=0.5),
         "plates/strong": partial(_situation, {"batch": 1.2}, n_cells=300),
@@ -391,6 +398,7 @@ def _along_time() -> list[Input]:
         inputs += _inputs(name, (studies | switches)[name], "switchde, zero-inflated")
     for name, settings in {"few": (100, 0.5, False), "many": (20_000, 0.5, False), "fitted": (1000, 1.2, True)}.items():
         inputs.append(Input(f"curves/{name}", partial(_curves, *settings), _score_curves))
+    inputs.append(Input("modules/none, shallow", studies["plates/late, shallow"], _score_no_modules))
     inputs.append(Input("groups/myoblasts", _myoblasts, _score_groups))
     for name in ("power/real noise", "sizes/deep", "depth/all up"):
         inputs.append(Input(f"groups/{name.partition('/')[2]}", studies[name], _score_groups))

@@ -67,6 +67,14 @@ RULES = [
         "own",
     ),
     value("plates: no effect is the first guess", "plates", "core.nuisance._FIRST_GUESS", np.ones(15)),
+    edit(
+        "plates: rare genes move less",
+        "plates/.*switchde",
+        "core.nuisance.estimate_effects",
+        "np.maximum(sums.seen, 1 / n_cells)",
+        "1",
+    ),
+    Rule("leaks: cells of equal noise", [Edit(f"{LEAKS}.leaked_modules", "values /= np.sqrt", "np.sqrt")], "modules"),
     Rule("leaks: modules are allowed for", [Returns(f"{LEAKS}.leaked_modules", "values.T[:, :0]")], "modules"),
     Rule("leaks: varimax", [Edit(f"{LEAKS}.leaked_modules", "@ varimax(loadings)", "")], "modules"),
     Rule(

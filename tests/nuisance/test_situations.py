@@ -40,6 +40,16 @@ def test_the_defaults_are_right(shape, situations):
     assert result["lineages"] == 1 + (shape == "fork")
 
 
+def test_a_late_plate_of_shallow_cells_gives_no_false_hits_or_modules():
+    shares = []
+    for seed in range(4, 10):
+        case = make({"late_batch": 0.2, "uneven_depth": 0.5}, n_cells=400, rng=seed)
+        ct.tl.trajectory(case.adata, root=case.root, branches=1)
+        shares.append(np.mean(ct.tl.switchde(case.adata)["pval"][~case.changing] < 0.05))
+        assert not any("module" in note for note in case.adata.uns["switchde"]["notes"])
+    assert np.mean(shares) < 0.06  # 3 sd over 4,800 genes
+
+
 def test_batches_are_reported_replayed_and_can_be_left_alone():
     case = make({"batch": 0.7}, n_cells=800, n_genes=500)
     fit = ct.tl.trajectory(case.adata, root=case.root)

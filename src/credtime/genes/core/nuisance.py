@@ -20,7 +20,7 @@ from credtime.numerics.whitening import whitened, whitening
 
 # The variance of one batch's effect on a gene's log mean. Without evidence it is next to nothing.
 _VARIANCES = np.geomspace(0.003, 2, 15) ** 2
-_FIRST_GUESS = 0.2 ** np.arange(len(_VARIANCES))
+_FIRST_GUESS = 0.5 ** np.arange(len(_VARIANCES))
 _SMALLEST_FACTOR = 0.02
 _MOST_ADJUSTED = 40
 
@@ -95,12 +95,13 @@ class Nuisance:
 
 
 class BinSums(NamedTuple):
-    """Genes × bins, but for the ``products``."""
+    """Genes × bins, but for the last two."""
 
     total: Array  # of the weighted values
     squares: Array  # around the bin's mean
     slope: Array  # how far that mean moves with zᵀγ
     products: Array  # genes × columns: of the weighted values with the nuisance
+    seen: Array  # genes: the share of the cells in which each is not zero
 
 
 class NuisanceEffects(NamedTuple):
@@ -133,7 +134,8 @@ def estimate_effects(moments: NuisanceMoments, sums: BinSums, multiplies: bool) 
     left = (moments.residual_df - explained / (amount * noise)) / max(moments.residual_df - size, 1)
     unexplained = np.clip(left, 0.01, 2) if moments.residual_df >= size + 3 else np.ones(n_genes)
     noise *= unexplained
-    unit = np.ones(n_genes) if multiplies else noise / amount
+    # A batch scales counts. Beside its noise, that moves a gene's logs as the root of how often it is seen.
+    unit = np.ones(n_genes) if multiplies else noise / amount * np.maximum(sums.seen, 1 / n_cells)
     prior = np.full((n_genes, size), _VARIANCES[-1])
     if moments.n_adjusted:
         by_bin = sums.squares * unexplained[:, None] / moments.weight * n_cells / moments.residual_df

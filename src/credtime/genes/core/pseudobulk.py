@@ -231,7 +231,8 @@ def _work_on(work: Callable[[Pseudobulk], Columns], values: Values, batch: _Batc
     scatter = np.maximum(second - mean * (2 * first - mean * squared_weight), 0)
     # How far a bin's mean moves with the predictor.
     slope = mean if family.log_link else detected / bins.n_cells if isinstance(family, Tobit) else np.ones(mean.shape)
-    effects = estimate_effects(nuisance, BinSums(total, scatter, slope, products), family.log_link)
+    seen = detected.sum(axis=1) / max(bins.n_cells.sum(), 1)
+    effects = estimate_effects(nuisance, BinSums(total, scatter, slope, products, seen), family.log_link)
     within = scatter * effects.unexplained[:, None] / weight**2
     depth = inverse_depth[None]
     if family.log_link and nuisance.mean.size:

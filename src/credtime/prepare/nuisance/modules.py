@@ -119,6 +119,8 @@ def leaked_modules(values: Array, known: Array, signal: Array, seed: int) -> Arr
     inverse_sd = varies * np.sqrt(max(n_cells - design.shape[1], 1) / np.maximum(squares, 1e-30))
     values *= inverse_sd
     effects = (effects[known.shape[1] :] * inverse_sd).T
+    # Shallow cells are noisier, and would have factors of their own.
+    values /= np.sqrt(np.einsum("cg,cg->c", values, values) / max(varies.sum(), 1) + 1e-30)[:, None]
     loadings = residual_factors(values, seed)
     loadings = loadings @ varimax(loadings)  # modules of like size come out of a PCA mixed
 

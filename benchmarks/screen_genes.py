@@ -1,41 +1,70 @@
-"""Genes against a control, on real cells that are dealt to conditions at random: false hits, power and speed.
+"""Genes against a control, on real cells that are dealt to conditions: false hits, power and speed.
 
-``python -m benchmarks.screen_genes`` runs every part but ``speed``, in about five minutes.
+``python -m benchmarks.screen_genes`` takes about ten minutes.
 """
 
-from functools import cache
+from itertools import product
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
-from scipy import sparse
 
 import credtime as ct
-from benchmarks.common import real
+from benchmarks.common import real, run_parts, show, timed
+from benchmarks.screen_inputs import CONTROL, dealt, planted
+
+DATA = ("pancreas_e15", "paul2015", "kameneva2021_adrenal", "packer2019_worm_neurons")
+REPLICATES = ("guide", "donor", "")
 
 
-@cache
-def fitted(name: str) -> AnnData:
-    adata = real(name)
-    common = np.argsort(-np.asarray((adata.X != 0).sum(axis=0)).ravel(), kind="stable")
-    adata = adata[:, np.sort(common[:: max(adata.n_vars // 2000, 1)])].copy()
-    adata.obs = adata.obs.filter(["cell_type"])
-    ct.tl.trajectory(adata, root=adata.uns.get("root", adata.obs_names[0]))
-    return adata
+def compared(adata: AnnData) -> pd.DataFrame:
+    ct.tl.trajectory(adata, root=adata.uns["root"])
+    return ct.tl.trends(adata, covariates="target", control=CONTROL)
 
 
-def dealt(adata: AnnData, n_conditions: int, seed: int, replicates: str = "", depth: float = 0.3) -> AnnData:
-    """Conditions of unequal size, each read to between ``depth`` and all of its counts. The control is ``"NT"``."""
-    random, adata = np.random.default_rng(seed), adata.copy()
-    size = random.lognormal(0, 0.7, n_conditions)
-    size[0] = max(size[0], size.sum() * random.uniform(0.03, 0.25))
-    condition = random.choice(n_conditions, adata.n_obs, p=size / size.sum())
-    adata.obs["target"] = np.where(condition == 0, "NT", np.char.add("ko", condition.astype(str)))
-    third = random.choice(3, adata.n_obs, p=[0.5, 0.3, 0.2]).astype(str)
-    if replicates:
-        adata.obs[replicates] = third if replicates == "donor" else adata.obs["target"] + "_" + third
-    share = random.permutation(np.linspace(depth, 1, n_conditions))[condition]
-    counts = sparse.csr_matrix(adata.X)
-    counts.data = random.binomial(counts.data.astype(int), np.repeat(share, np.diff(counts.indptr))).astype("f")
-    counts.eliminate_zeros()
-    adata.X = counts
-    return adata
+def null_screen(name: str, n_conditions: int, seed: int) -> dict[str, Any]:
+    """The seed also chooses the replicates."""
+    table = compared(dealt(name, n_conditions, seed, REPLICATES[seed % len(REPLICATES)]))
+    row: dict[str, Any] = {"data": name, "conditions": n_conditions}
+    for suffix in ("", "_level"):
+        row[f"p{suffix} < 0.05"] = (table[f"pval{suffix}"].dropna() < 0.05).mean()
+        row[f"any q{suffix} < 0.05"] = (table[f"qval{suffix}"] < 0.05).any()
+    return row
+
+
+def nulls(n_seeds: int = 6) -> None:
+    rows = pd.DataFrame([null_screen(*case) for case in product(DATA, (2, 25, 300), range(n_seeds))])
+    show("No condition does anything", rows.groupby(["conditions", "data"]).mean().reset_index().to_dict("records"))
+    show("Over all data", rows.drop(columns="data").groupby("conditions").mean().reset_index().to_dict("records"))
+
+
+def planted_screen(seed: int) -> dict[str, Any]:
+    """A hit is false unless its gene was changed under its condition."""
+    adata = planted(seed)
+    table = compared(adata)
+    hits = table[table["qval"] < 0.05]
+    changed = adata.varm["true_changed"]
+    is_true = np.array(
+        [c in changed and changed.at[g, c] for c, g in zip(hits["condition"], hits["gene"], strict=True)]
+    )
+    doubled = hits[is_true & (hits["condition"] == "ko5")]
+    true_effects = table[(table["condition"] == "ko5") & table["gene"].isin(changed.index[changed["ko5"]])]
+    return {
+        "seed": seed,
+        "alpha cells": int(((adata.obs["target"] == "ko5") & (adata.obs["cell_type"] == "Alpha")).sum()),
+        "doubled, of 20": len(doubled),
+        "on Alpha": int(doubled["lineage"].str.contains("Alpha").sum()),
+        "median effect": true_effects["effect"].median(),
+        "of the new state, of 40": int((is_true & (hits["condition"] == "ko3")).sum()),
+        "false": int((~is_true).sum()),
+        "share false": (~is_true).sum() / max(len(hits), 1),
+    }
+
+
+def power(n_seeds: int = 8) -> None:
+    show("Planted in the pancreas among 25 conditions", map(planted_screen, range(n_seeds)))
+
+
+if __name__ == "__main__":
+    run_parts(nulls, power)

@@ -35,15 +35,16 @@ def dealt(name: str, n_conditions: int, seed: int, replicates: str = "guide", wo
     return _labelled(source, chances, replicates, random)
 
 
-def planted(seed: int, penetrance: float = 1, control_share: float = 0.2) -> AnnData:
+def planted(seed: int, penetrance: float = 1, control_share: float = 0.2, times_larger: float = 1) -> AnnData:
     """The pancreas in 25 conditions, with the effects of `PLANTED` in this share of each one's cells.
 
     Beta cells are lost; cells stop before they turn endocrine; endocrine cells turn on 40 rare genes; later stages
-    are ever rarer; and 20 genes double in alpha cells.
+    are ever rarer; and 20 genes double in alpha cells, in a condition that is ``times_larger`` than usual.
     """
     random, source = np.random.default_rng(seed), _source("pancreas_e15").copy()
     kind, stage = source.obs["cell_type"].to_numpy(), source.obs["stage"].to_numpy(float)
     size = random.lognormal(0, 0.3, 25)
+    size[5] *= times_larger
     size[0] = size[1:].sum() * control_share / (1 - control_share)
     chances = size * np.ones((source.n_obs, 1))
     chances[:, [1, 2, 4]] *= 1 - penetrance * np.column_stack([kind == "Beta", stage > 2, 1 - 0.65**stage])
@@ -58,7 +59,10 @@ def planted(seed: int, penetrance: float = 1, control_share: float = 0.2) -> Ann
     doubled = random.choice(np.flatnonzero(np.median(counts[alpha], axis=0) >= 1), 20, replace=False)
     counts[np.ix_((guide // 3 == 5) & alpha, doubled)] *= 2
     source.X = sparse.csr_matrix(counts)
-    return _labelled(source, np.eye(75)[guide], "guide", random)
+    adata = _labelled(source, np.eye(75)[guide], "guide", random)
+    changed = {name: np.isin(np.arange(adata.n_vars), genes) for name, genes in (("ko3", rare), ("ko5", doubled))}
+    adata.varm["true_changed"] = pd.DataFrame(changed, adata.var_names)
+    return adata
 
 
 def _draw(chances: np.ndarray, random: np.random.Generator) -> np.ndarray:

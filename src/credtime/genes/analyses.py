@@ -12,6 +12,7 @@ from credtime.genes.change import change_tests, share_significant
 from credtime.genes.conditions import BINS_OF_A_SAMPLE, on_shared_times, sample_tests
 from credtime.genes.core.bins import Shape
 from credtime.genes.core.columns import (
+    LACKING,
     NO_SHARED_TIME,
     ONE_TIME,
     TESTED,
@@ -171,6 +172,8 @@ def _with_conditions(data: GeneData, question: Question, family: Family, of_time
     found = _by_sample(data, question.conditions, question.condition, question.least, family)
     apart = np.isin(found["status"], [TOO_FEW_CELLS, ONE_TIME])
     status = np.where(apart, NO_SHARED_TIME, found["status"])
+    if data.lacking is not None:
+        status[data.lacking.any(axis=0)] = LACKING
     if "effect" in found:
         found["term"] = np.array(question.terms, object)[found["term"]]
         found["score"] = np.maximum(found["effect_lower"], -found["effect_upper"])

@@ -11,11 +11,13 @@ from credtime.arrays import Array
 from credtime.errors import InputError, listing
 from credtime.genes.analyses import Question
 from credtime.genes.core.samples import Samples
+from credtime.genes.core.screen import Screen
 from credtime.inputs.gene_tests import timed_design
-from credtime.inputs.samples import Grouping, groupings, is_nested, nested_columns, replicate_columns
+from credtime.inputs.samples import Grouping, groupings, is_nested, named_control, nested_columns, replicate_columns
 from credtime.inputs.screens import ScreenInputs
 from credtime.numerics.groups import group_means, indicator, renumbered
 from credtime.prepare.formula.design import Design, Formula, columns_read, design, groups
+from credtime.prepare.formula.transforms import as_groups
 from credtime.prepare.values.expression import Expression
 from credtime.runtime.blocks import dense
 
@@ -68,6 +70,26 @@ class Comparison:
             return self.condition
         return _distinct_rows(_rounded(self.matrix[:, :1], self.known, _LEVELS), self.known)
 
+    @property
+    def libraries(self) -> Array | None:
+        """Each cell's sample, where samples are whole sets of cells that may have been read apart; −1 for none."""
+        if self.against_control:
+            return self.against_control.screen.sample
+        is_of_samples = self.condition is not None or (self.covariates.formula and self.donor is not None)
+        return np.where(self.known, self.samples().of_cell, -1) if is_of_samples else None
+
+    def screen(self, obs: pd.DataFrame) -> Screen | None:
+        """The conditions against their control. Without ``control=``, a label must say which that is."""
+        if self.against_control:
+            return self.against_control.screen
+        for name in self.covariates.levels:
+            labels = as_groups(obs[name])
+            if (control := named_control(labels.categories)) is not None:
+                names = [labels.categories[control], *labels.categories.delete(control)]
+                each = np.arange(len(names))
+                return Screen(tuple(names), labels.set_categories(names).codes.astype(np.intp), each, each, 0 * each)
+        return None
+
     def samples(self) -> Samples:
         """A sample is the cells of one donor with the same covariates. Continuous ones are cut into a few levels."""
         matrix, known = self.covariates.matrix, self.known
@@ -105,6 +127,8 @@ def read_comparison(adata: AnnData, covariates: Formula | None, sample_key: str 
         )
     labels = groups(obs, sample_key, "sample_key") if sample_key else None
     notes = [*terms.notes, *_shared_times(terms, time, known)]
+    if any(len(levels) > 2 for levels in terms.levels.values()):
+        notes.append("All the conditions are tested together. To have rows for each, name one as control=.")
     if sample_key is None and (found := _usual_replicates(obs, terms, known, time[known])):
         sample_key, labels = found.name, found.groups
         notes.append(f"The groups in {found.name!r} are the replicates. Set sample_key='' to count cells instead.")

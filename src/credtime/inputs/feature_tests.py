@@ -22,6 +22,7 @@ from credtime.prepare.values.survey import survey
 from credtime.runtime.blocks import Blocks
 from credtime.runtime.machine import one_blas_thread
 from credtime.runtime.progress import step
+from credtime.timing import Timing
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,9 @@ class FeatureInputs(GeneInputs):
     @property
     def measured_values(self) -> Expression:
         return self.of_genes.expression
+
+    def along(self, timing: Timing) -> "FeatureInputs":
+        return replace(self, timing=timing, of_genes=self.of_genes.along(timing))
 
     def prepare(self, placed: Placed, **about: Any) -> GeneData:
         """Features that lack the same cells are a fold."""

@@ -71,6 +71,10 @@ class GeneInputs:
         """The genes, also where features are tested in their place."""
         return self.expression
 
+    def along(self, timing: Timing) -> "GeneInputs":
+        """With the cells at other places."""
+        return replace(self, timing=timing)
+
     def least_effect(self, min_effect: float) -> float:
         """From log2 to natural logs. Values that came as logs keep their own units."""
         if not isinstance(min_effect, int | float | np.number) or not 0 <= min_effect < np.inf:

@@ -1,6 +1,7 @@
 """The columns of ``obs`` that name donors, samples and batches, found by their conventional names."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +22,10 @@ _ENDING = r"s?(?: ?(?:id|ids|name|label|number|num|no|nr|code|key|index|idx|uuid
 _NAMES = {kind: re.compile(rf"(?:^| )(?:{words}){_ENDING}$") for kind, words in _WORDS.items()}
 # "cluster_sample" and "cells_per_batch" end like the name of a grouping, and are something else.
 _DERIVED = re.compile(r"\b(?:cluster|leiden|louvain|(?:cell)?type|state|lineage|n|num|per|by|in|is|pct|percent)s?\b")
+_CONTROL = re.compile(
+    r"(?<![a-z])(?:control|ctrl|ctl|wt|wild.?type|un(?:treated|stim\w*)|mock|vehicle|dmso|sham|healthy|nt|ntc)(?![a-z])",
+    re.IGNORECASE,
+)
 _FEWEST_IN_A_BATCH = 5
 
 
@@ -39,15 +44,25 @@ class Grouping:
 
 
 def batch_columns(obs: pd.DataFrame) -> list[Grouping]:
-    """What to adjust for by default: the finest groupings, without those that they imply."""
+    """What to adjust for by default: the finest groupings, without those that they imply.
+
+    Samples of which just one is a control, such as "ctrl" and "stim", are the conditions of the experiment.
+    """
     room = min(MOST_COLUMNS, len(obs) / _FEWEST_IN_A_BATCH)
     chosen: list[Grouping] = []
     for grouping in sorted(groupings(obs), key=lambda grouping: -grouping.n_groups):
         implied = any(is_nested(finer.groups.codes, grouping.groups.codes) for finer in chosen)
-        if not implied and grouping.n_groups <= room:
+        is_condition = grouping.kind == "sample" and named_control(grouping.groups.categories) is not None
+        if not implied and not is_condition and grouping.n_groups <= room:
             chosen.append(grouping)
             room -= grouping.n_groups
     return chosen
+
+
+def named_control(labels: Iterable[str]) -> int | None:
+    """The position of the one label that is a usual word for a control."""
+    found = [at for at, label in enumerate(labels) if _CONTROL.search(str(label))]
+    return found[0] if len(found) == 1 else None
 
 
 def replicate_columns(obs: pd.DataFrame, covariates: Array, n_terms: int | None = None) -> list[Grouping]:

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from anndata import AnnData
 
 from credtime.arrays import Array
 from credtime.errors import InputError, listing, nearest
@@ -15,27 +14,11 @@ from credtime.genes.core.families import Family
 from credtime.genes.core.null import LEVEL
 from credtime.genes.core.screen import FEWEST_IN_A_CONDITION
 from credtime.genes.responses.rows import condition_sizes, is_abridged, response_table
-from credtime.inputs.comparison import Comparison, against_control, read_comparison
+from credtime.inputs.comparison import Comparison
 from credtime.inputs.gene_tests import GeneInputs
-from credtime.inputs.screens import Control, read_screen
-from credtime.prepare.formula.design import Formula
 from credtime.runtime.machine import one_blas_thread
 from credtime.runtime.progress import step
 from credtime.symbols import SYMBOL, gene_symbols
-
-
-def start_comparison(
-    adata: AnnData, inputs: GeneInputs, covariates: Formula | None, control: Control | None, sample_key: str | None
-) -> tuple[GeneInputs, Comparison]:
-    """What is compared, and the inputs with its notes and settings."""
-    time = inputs.timing.time
-    if control is None:
-        comparison = read_comparison(adata, covariates, sample_key, time)
-    else:
-        comparison = against_control(read_screen(adata, covariates, control, sample_key, time), adata.obs, time)
-    inputs.notes.extend(comparison.notes)
-    inputs.settings.update(comparison.settings)
-    return inputs, comparison
 
 
 def compare_with_control(

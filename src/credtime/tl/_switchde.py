@@ -9,15 +9,15 @@ from credtime.genes import analyses
 from credtime.genes.switches.sigmoid import Form
 from credtime.inputs.gene_tests import GeneOptions
 from credtime.inputs.genes import Mask
-from credtime.inputs.lineages import read_lineage
 from credtime.inputs.numbers import Numbers
 from credtime.inputs.screens import Control
 from credtime.prepare.formula.design import Formula
 from credtime.prepare.sampling import Seed
 from credtime.runtime.machine import one_blas_thread
 from credtime.runtime.progress import step
+from credtime.store.comparisons import prepare_comparison, start_comparison
 from credtime.store.gene_tables import gene_table, result_key, start_gene_test, store_gene_test
-from credtime.store.responses import compare_with_control, start_comparison
+from credtime.store.responses import compare_with_control
 
 
 def switchde(
@@ -96,12 +96,10 @@ def switchde(
     if zero_inflated and features is not None:
         raise InputError("Dropouts are a model of genes, and features= was given. Set zero_inflated=False.")
     inputs, comparison = start_comparison(adata, inputs, covariates, control, sample_key)
-    placed = read_lineage(adata, inputs.timing, lineage)
     least = inputs.least_effect(min_effect)
     question = comparison.question(least if control is None else 0)
-    depth_groups = comparison.depth_groups(inputs.measured_values)
     inputs.settings.update(lineage=lineage, zero_inflated=zero_inflated, published=published)
-    data = inputs.prepare(placed, covariates=comparison.matrix, condition=depth_groups, published=published)
+    data = prepare_comparison(adata, inputs, comparison, lineage, published=published)
     with step("Testing genes"), one_blas_thread():
         columns = analyses.switches(
             data, question, Form(not published, bool(timing.period)), zero_inflated, inputs.seed

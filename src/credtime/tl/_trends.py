@@ -12,16 +12,16 @@ from credtime.genes.core.families import FAMILIES, FamilyName
 from credtime.genes.curves import GRID
 from credtime.inputs.gene_tests import GeneOptions
 from credtime.inputs.genes import Mask
-from credtime.inputs.lineages import read_lineage
 from credtime.inputs.numbers import Numbers
 from credtime.inputs.screens import Control
 from credtime.prepare.formula.design import Formula
 from credtime.prepare.sampling import Seed
 from credtime.runtime.machine import one_blas_thread
 from credtime.runtime.progress import step
+from credtime.store.comparisons import prepare_comparison, start_comparison
 from credtime.store.curves import curve_matrices
 from credtime.store.gene_tables import gene_table, result_key, start_gene_test, store_gene_test
-from credtime.store.responses import compare_with_control, start_comparison
+from credtime.store.responses import compare_with_control
 
 
 def trends(
@@ -100,12 +100,10 @@ def trends(
         )
     asked, family = family, family or ("nb" if scale == "counts" else "gaussian")
     inputs, comparison = start_comparison(adata, inputs, covariates, control, sample_key)
-    placed = read_lineage(adata, inputs.timing, lineage)
     least = inputs.least_effect(min_effect)
     question = comparison.question(least if control is None else 0)
-    depth_groups = comparison.depth_groups(inputs.measured_values)
     inputs.settings.update(lineage=lineage, family=family)
-    data = inputs.prepare(placed, covariates=comparison.matrix, condition=depth_groups)
+    data = prepare_comparison(adata, inputs, comparison, lineage)
     compared_by = FAMILIES[asked] if asked else data.family_of_samples
     with step("Testing genes"), one_blas_thread():
         columns, curves, chosen = analyses.trends(data, question, FAMILIES[family], compared_by)

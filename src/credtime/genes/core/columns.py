@@ -15,6 +15,7 @@ TOO_FEW_CELLS = "too few cells"
 ONE_TIME = "all cells at one time"
 TOO_FEW_DONORS = "too few donors"
 BORROWED = "no test: values are smoothed, imputed or integrated"
+LACKING = "missing from a sample"
 NO_SHARED_TIME = "conditions share no stretch of time"
 
 

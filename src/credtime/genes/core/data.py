@@ -22,6 +22,7 @@ from credtime.genes.core.depth import (
 from credtime.genes.core.families import FAMILIES, Family
 from credtime.genes.core.nuisance import Nuisance
 from credtime.genes.core.pseudobulk import Values
+from credtime.genes.core.soup import Soup
 from credtime.genes.core.times import Times
 from credtime.numerics.groups import group_means
 from credtime.numerics.products import product
@@ -57,6 +58,8 @@ class GeneData:
     borrowed: Array  # for each gene, whether its cells have borrowed from one another
     sources: Sources | None = None
     drift: Array | None = None  # cells: what all residuals share, for each unit of a gene's lowest one
+    soup: Soup | None = None  # of the samples that are compared
+    lacking: Array | None = None  # samples × genes that their files did not have
 
     @property
     def overview(self) -> "GeneData":
@@ -127,6 +130,8 @@ class GeneData:
     def comparable_values(self, family: Family) -> Values:
         """As `values`, for a comparison of the conditions."""
         values = self.values(family)
+        if self.soup is not None and family.log_link:
+            return values._replace(matrix=self.soup.evened(values.matrix, self.genes, self.size), source=())
         if self.gains is None or family.log_link:
             return values
         return values._replace(matrix=self.gains.evened(values.matrix, self.genes), source=())

@@ -55,6 +55,7 @@ def compare(scores: Scores, screen: Screen, windows: Windows, n_cells: Array, kn
         "pval_level": np.maximum(2 * ndtr(-z[0].astype(float)), SMALLEST_P),
         "look": np.where(is_open[0, :, None], best, -1),
         "share": own_share,
+        "share_of_place": np.take_along_axis(share.T @ (windows.lineage == windows.lineage[:, None]), best, axis=1),
         "effect": effect,
         "error": error,
         "effect_level": level,

@@ -14,7 +14,7 @@ from credtime.genes.core.pseudobulk import Values
 from credtime.genes.core.screen import Screen
 from credtime.genes.responses.batches import Batches
 from credtime.genes.responses.contrasts import compare
-from credtime.genes.responses.scores import Baseline, Exposure, score
+from credtime.genes.responses.scores import USUAL_SCATTER, Baseline, Exposure, score
 from credtime.genes.responses.sizes import steady_sizes
 from credtime.genes.responses.sums import Sums, add_up
 from credtime.genes.responses.windows import Windows, lay_out
@@ -24,7 +24,6 @@ from credtime.runtime.machine import in_parallel
 _SLOTS_IN_A_PASS = 2**27  # windows × samples × genes, at 8 bytes each
 _SLOTS_IN_A_BATCH = 2**22
 _FARTHEST = 4.0  # in the test, a cell counts as no more than so many sds from its bin's mean
-_USUAL_SCATTER = 0.15**2  # between replicates. It only sets their weights
 
 
 @dataclass(frozen=True)
@@ -101,7 +100,7 @@ def _of_batch(
     if batches and fold.mixes:
         shift = fold.mixes[0] @ batches.coefficients[genes].T
         known += batches.doubt(fold.mixes[1], genes) / base.unit**2
-    scores = score(sums, base, fold.cells, windows, _USUAL_SCATTER * screen.has_replicates, shift)
+    scores = score(sums, base, fold.cells, windows, USUAL_SCATTER * screen.has_replicates, shift)
     n_cells = group_sums(group_sums(fold.cells.n_cells, screen.condition_of_sample).T, windows.of_bin)
     found = {name: x.T for name, x in compare(scores, screen, windows, n_cells, known, counts).items()}
     for name in ("effect", "error", "effect_level", "error_level"):

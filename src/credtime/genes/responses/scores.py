@@ -15,6 +15,7 @@ from credtime.genes.responses.sums import Sums, cell_weights
 from credtime.genes.responses.windows import Windows
 
 TINY = np.float32(1e-12)
+USUAL_SCATTER = 0.15**2  # between replicates. It only sets their weights
 
 
 class Exposure(NamedTuple):

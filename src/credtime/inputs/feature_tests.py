@@ -37,8 +37,8 @@ class FeatureInputs(GeneInputs):
     def measured_values(self) -> Expression:
         return self.of_genes.expression
 
-    def along(self, timing: Timing) -> "FeatureInputs":
-        return replace(self, timing=timing, of_genes=self.of_genes.along(timing))
+    def along(self, timing: Timing, moved: Array) -> "FeatureInputs":
+        return replace(self, timing=timing, moved=moved, of_genes=self.of_genes.along(timing, moved))
 
     def prepare(self, placed: Placed, **about: Any) -> GeneData:
         """Features that lack the same cells are a fold."""

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -65,15 +65,15 @@ class GeneInputs:
     borrowed: bool  # the cells have borrowed their values from one another
     settings: dict[str, Any]
     notes: list[str]
+    moved: Array | None = field(default=None, kw_only=True)  # the cells that are at another place than in the fit
 
     @property
     def measured_values(self) -> Expression:
         """The genes, also where features are tested in their place."""
         return self.expression
 
-    def along(self, timing: Timing) -> "GeneInputs":
-        """With the cells at other places."""
-        return replace(self, timing=timing)
+    def along(self, timing: Timing, moved: Array) -> "GeneInputs":
+        return replace(self, timing=timing, moved=moved)
 
     def least_effect(self, min_effect: float) -> float:
         """From log2 to natural logs. Values that came as logs keep their own units."""

@@ -1,6 +1,7 @@
 """Genes along time: their cells, and their curves on every lineage."""
 
 from collections.abc import Mapping, Sequence
+from itertools import zip_longest
 from typing import Any, TypedDict, Unpack, overload
 
 import numpy as np
@@ -19,9 +20,9 @@ from credtime.genes.traces import refit_curves
 from credtime.inputs.genes import find_genes
 from credtime.models.trajectory.graph import Graph
 from credtime.pl import _style as style
+from credtime.pl._gene_conditions import against_control, column_groups, read_responses, tested_column
 from credtime.pl._gene_titles import COMPARING, rows_of_gene, shown_test
 from credtime.pl._left_out import without_cells
-from credtime.prepare.formula.design import column
 from credtime.store.curves import Curves, default_key, has_curves, read_curves
 from credtime.store.features import as_tested
 from credtime.store.gene_cells import GeneCells, read_gene_cells
@@ -38,6 +39,7 @@ class _Options(TypedDict, total=False):
     key: str | None
     lineage: str | Sequence[str] | None
     by: str | None
+    condition: str | None
     palette: style.Palette
     legend_loc: str | None
     size: float | None
@@ -57,6 +59,7 @@ def gene(
     key: str | None = None,
     lineage: str | Sequence[str] | None = None,
     by: str | None = None,
+    condition: str | None = None,
     palette: style.Palette = None,
     legend_loc: str | None = "auto",
     size: float | None = None,
@@ -74,6 +77,7 @@ def gene(
         key: Where that result is. By default the first of those names that is stored; on a tree, `switchde` is last.
         lineage: Show only these lineages or routes. Where the test compares them, the others' curves stay in grey.
         by: A column of ``obs`` with a curve for each of its values.
+        condition: After a test with ``control``, the condition to draw against it. By default each gene's surest.
         palette: Colours as a list or by name, or a colour map.
         legend_loc: Where the key goes, as in [Plots](plots.md). ``None`` leaves it out.
         size: The area of a dot, in square points.
@@ -86,6 +90,7 @@ def gene(
     Example:
         >>> ct.pl.gene(adata, ["Ins1", "Gcg", "Sst", "Ghrl"])
         >>> ct.pl.gene(adata, "Ins1", lineage="Beta")
+        >>> ct.pl.gene(adata, "Ins1", condition="Pdx1")
     """
     adata, key = as_tested(adata, key, name)
     key = key or default_key(adata)
@@ -93,16 +98,22 @@ def gene(
     at, settings = find_genes(adata, name, "name"), record["settings"]
     if not 0 < len(at) <= _MOST_PANELS:
         raise InputError(f"name has {len(at)} genes. Give 1 to {_MOST_PANELS}, or draw many with ct.pl.cascade.")
-    by = by or _condition(adata, settings)
+    responses, group = read_responses(adata, record, at, condition, by), None
+    names: tuple[str, ...]
+    if responses:
+        names, group = against_control(responses)
+    by = settings["covariates"] if responses else by or tested_column(adata, settings)
     stored = read_curves(adata, key) if by is None and has_curves(adata, key) else None
-    seen = read_gene_cells(adata, key, at, logged=stored is None or stored.unit == "log")
+    seen = read_gene_cells(adata, key, at, logged=stored is None or stored.unit == "log", group=group)
     present = _lineages(adata, settings["time_key"], seen, None)
     chosen = _lineages(adata, settings["time_key"], seen, lineage)
     if by is None:
         names, member = seen.lineages, seen.on_lineage
         shades = style.colours(names, palette, style.lineage_colours(adata, settings["time_key"], names))
+    elif responses:
+        shades = style.colours(names, palette, {names[0]: style.GREY, names[1]: style.VERMILION})
     else:
-        names, member, shades = _conditions(adata, by, seen.cells, palette)
+        names, member, shades = column_groups(adata, by, seen.cells, palette)
     whole, axes = style.panels(
         ax,
         len(at),
@@ -113,17 +124,23 @@ def gene(
         size=size,
     )
     symbols, keyed = gene_symbols(adata.var), dict[str, Line2D]()
-    for panel, position, values in zip(axes, at, seen.values.T, strict=True):
+    for panel, position, values, response in zip_longest(axes, at, seen.values.T, responses):
         rows = rows_of_gene(table, record, adata.var_names[position], position)
         own = chosen
-        if by is not None and lineage is None and len(rows) == 1 and rows.iloc[0].get("lineage") in chosen:
+        if response is not None:
+            own = response.lineages(chosen) if lineage is None else chosen
+            member = np.column_stack([response.is_control, response.is_own])[seen.cells]
+        elif by is not None and lineage is None and len(rows) == 1 and rows.iloc[0].get("lineage") in chosen:
             own = [rows.iloc[0]["lineage"]]  # conditions are compared on one lineage at a time
         shown = np.isfinite(values) & seen.on_lineage[:, np.isin(seen.lineages, own)].any(axis=1)
         is_drawn = np.isin(names, own) if by is None else (member & shown[:, None]).any(axis=0)
         drawn = {int(i): shades[i] for i in np.flatnonzero(is_drawn)}
         others = [i for i, each in enumerate(names) if by is None and record["model"] in COMPARING and each in present]
         grey = {i: style.PALE for i in others if i not in drawn}
-        _draw_cells(panel, seen.times[shown, 0], values[shown], member[shown] & is_drawn, shades, len(names) > 1)
+        for cells in [shown] if response is None else shown & member.T:  # a condition's few cells go on top
+            _draw_cells(panel, seen.times[cells, 0], values[cells], member[cells] & is_drawn, shades, len(names) > 1)
+        if response is not None:
+            response.mark_stretch(panel)
         if stored is not None:
             lines = _draw_stored(panel, stored, position, values[shown], grey | drawn)
         else:
@@ -136,9 +153,12 @@ def gene(
         if "features" in settings:
             panel.set_ylabel("Value")
         panel.set_xlabel(style.time_label(settings["time_key"]))
-        where = f" on {style.literal(own[0])}" if len(own) == 1 < len(seen.lineages) else ""
+        is_part = len(own) == 1 < len(seen.lineages) or (response is not None and own != chosen)
+        where = f" on {style.literal(' + '.join(own))}" if is_part else ""
         # A panel too small to name the test gives no q-value, which could be taken for another test's.
-        tests = shown_test(rows, record, own, by) if style.lines_of_text(panel) >= _FEWEST_LINES else []
+        tests = shown_test(rows, record, own, by) if response is None else [response.test]
+        if style.lines_of_text(panel) < _FEWEST_LINES:
+            tests = [] if response is None else [style.literal(response.condition, 24)]
         first = style.literal(symbols[position]) + ("" if where in "".join(tests) else where)
         style.heading(panel, "\n".join([first, *tests]))
     if len(keyed) > 1:
@@ -230,23 +250,3 @@ def _draw_refitted(
         lines[number] = style.curve(ax, grid, curves[0], color=shade)
     ax.set_ylabel("Log expression")
     return lines
-
-
-def _condition(adata: AnnData, settings: Mapping[str, Any]) -> str | None:
-    """The covariate of the test, if it is one column with a few values."""
-    name = str(settings.get("covariates", "")).strip("`")
-    return name if name in adata.obs and adata.obs[name].nunique() <= len(style.PALETTE) else None
-
-
-def _conditions(
-    adata: AnnData, by: str, cells: Array, palette: style.Palette
-) -> tuple[tuple[str, ...], Array, list[str]]:
-    """The values of a column, which cells count for each, and their colours. A cell with no value counts for all."""
-    labels = pd.Categorical(column(adata.obs, by, "by")).remove_unused_categories()
-    if not 0 < len(labels.categories) <= len(style.PALETTE):
-        raise InputError(
-            f"by={by!r} has {len(labels.categories):,} values. Name a column with 1 to {len(style.PALETTE)}."
-        )
-    names, codes = tuple(map(str, labels.categories)), labels.codes[cells, None]
-    shades = style.colours(names, palette, style.column_colours(adata, by))
-    return names, (codes == np.arange(len(names))) | (codes < 0), shades

@@ -33,7 +33,7 @@ def start_comparison(
         found = read_departures(adata, inputs.settings["time_key"], inputs.timing, screen)
         inputs.notes.extend(found.notes)
         if found.is_new.any():
-            inputs, time = inputs.along(found.timing), found.timing.time
+            inputs, time = inputs.along(found.timing, found.source != np.arange(adata.n_obs)), found.timing.time
             if read is None:
                 comparison = read_comparison(adata, covariates, sample_key, time)
             else:

@@ -9,7 +9,9 @@ from credtime.arrays import Array
 from credtime.genes.core.times import Times
 from credtime.inputs.lineages import every_name, place_cells, read_compared, read_lineage
 from credtime.labels import names_in
+from credtime.numerics.groups import members
 from credtime.store.curves import read_size, read_values
+from credtime.store.gene_tables import read_moved
 from credtime.store.records import read_record
 from credtime.store.timing import timing_of_test
 
@@ -29,8 +31,8 @@ class GeneCells:
     period: float | None
 
 
-def read_gene_cells(adata: AnnData, key: str, genes: Array, *, logged: bool) -> GeneCells:
-    """Enough cells for a picture. The values are as `read_values` gives them."""
+def read_gene_cells(adata: AnnData, key: str, genes: Array, *, logged: bool, group: Array | None = None) -> GeneCells:
+    """Enough cells for a picture, of each ``group`` from 0 up. The values are as `read_values` gives them."""
     record = read_record(adata, key)
     settings = record["settings"]
     timing = timing_of_test(adata, record)
@@ -44,13 +46,26 @@ def read_gene_cells(adata: AnnData, key: str, genes: Array, *, logged: bool) -> 
         placed = read_compared(adata, timing, compared, labels, settings.get("fork")).pooled
     else:
         placed = read_lineage(adata, timing, settings.get("lineage")).pooled
-    inside, cells = np.flatnonzero(placed.inside & np.isfinite(read_size(adata, key))), np.zeros(adata.n_obs, bool)
-    cells[np.random.default_rng(0).permutation(inside)[:_MOST_CELLS]] = True
-    times = timing.time[cells, None]
+    is_inside, on_lineage = placed.inside, placed.on_lineage[placed.group[:, 0]]
+    time, is_moved = timing.time.copy(), np.zeros(adata.n_obs, bool)
+    if (moved := read_moved(adata, key)) is not None:
+        at, time[at], on_lineage[at] = moved
+        is_moved[at] = True
+    is_used = (is_inside | is_moved) & np.isfinite(read_size(adata, key))
+    cells = _some_of_each(np.where(is_used, 0 if group is None else group, -1))
+    times = time[cells, None]
     if timing.draws is not None:
-        times = np.hstack([times, timing.draws[:, :: max(timing.draws.shape[1] // _N_DRAWS, 1)][cells][:, :_N_DRAWS]])
+        draws = timing.draws[:, :: max(timing.draws.shape[1] // _N_DRAWS, 1)][cells][:, :_N_DRAWS]
+        times = np.hstack([times, np.where(is_moved[cells, None], times, draws)])
     values = read_values(adata, key, genes, cells, logged=logged)
-    return GeneCells(cells, values, times, placed.lineages, placed.on_lineage[placed.group[cells, 0]], timing.period)
+    return GeneCells(cells, values, times, placed.lineages, on_lineage[cells], timing.period)
+
+
+def _some_of_each(group: Array) -> Array:
+    cells, groups = np.zeros(len(group), bool), members(group, group.max() + 1)
+    for own in groups:
+        cells[np.random.default_rng(0).permutation(own)[: _MOST_CELLS // len(groups)]] = True
+    return cells
 
 
 def _sides(names: Array, single: tuple[str, ...]) -> list[list[str]]:

@@ -12,12 +12,13 @@ from credtime.errors import InputError
 from credtime.genes.core.columns import BORROWED, Columns, joined
 from credtime.genes.core.data import GeneData
 from credtime.genes.core.null import LEVEL
+from credtime.genes.core.times import Times
 from credtime.inputs.expression import require_cells
 from credtime.inputs.feature_tests import read_feature_inputs
 from credtime.inputs.gene_tests import GeneInputs, GeneOptions, read_gene_inputs
 from credtime.store.features import SUFFIX
 from credtime.store.records import find_record, is_fit, read_record, read_settings
-from credtime.store.slots import fit_key
+from credtime.store.slots import fit_key, own_entry
 from credtime.store.stored import check_key, store
 from credtime.store.timing import held_out_timing
 from credtime.symbols import with_symbols
@@ -82,6 +83,8 @@ def store_gene_test(
     record |= {name: rows.copy() for name, rows in (responses or {}).items()}
     settings, notes = inputs.settings | {"thinned": data.thinned}, list(dict.fromkeys(inputs.notes))
     slots: dict[str, dict[str, Any]] = {"obsm": {f"{key}_size": size}}
+    if inputs.moved is not None:
+        slots["obsm"][f"{key}_moved"] = _places(data.pooled, inputs.moved)
     by_gene = table.index.equals(data.expression.genes)
     table = table.rename(columns=lambda name: name.replace("/", "_"))
     if "features" in settings:
@@ -94,6 +97,20 @@ def store_gene_test(
         else:
             record["table"] = table.copy()
     store(adata, key, slots, record, settings=settings, notes=notes)
+
+
+def _places(pooled: Times, moved: Array) -> Array:
+    group = pooled.group[:, 0]
+    places = np.column_stack([pooled.in_units(pooled.time), pooled.on_lineage[group]])
+    return np.where((moved & (group >= 0))[:, None], places, np.nan).astype(np.float32)
+
+
+def read_moved(adata: AnnData, key: str) -> tuple[Array, Array, Array] | None:
+    """The cells that a test took at the place that they left from, their times, and which lineages they are on."""
+    if (places := own_entry(adata, key, "obsm", "moved")) is None:
+        return None
+    cells = np.flatnonzero(np.isfinite(places[:, 0]))
+    return cells, places[cells, 0], places[cells, 1:] > 0
 
 
 def read_table(adata: AnnData, key: str, *models: str) -> tuple[pd.DataFrame, Mapping[str, Any]]:

@@ -138,6 +138,8 @@ def names_when_stored(adata: AnnData, key: str, record: Record) -> pd.Index | No
 
 def with_todays_genes(adata: AnnData, key: str, record: Record) -> Record:
     """The record, with its genes called as they are now."""
+    if "features" in record:
+        return record
     earlier = names_when_stored(adata, key, record)
     if earlier is not None:
         return record if earlier.equals(adata.var_names) else with_genes(record, numbered(earlier), adata.var_names)

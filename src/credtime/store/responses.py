@@ -1,13 +1,14 @@
 """The genes' responses to the conditions of a screen: their test in `trends` and `switchde`, and reading it back."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 
 from credtime.arrays import Array
-from credtime.errors import InputError, listing, nearest
+from credtime.errors import InputError, listing
 from credtime.genes.core.columns import TESTED, TOO_FEW_CELLS
 from credtime.genes.core.data import GeneData
 from credtime.genes.core.families import Family
@@ -16,6 +17,8 @@ from credtime.genes.core.screen import FEWEST_IN_A_CONDITION
 from credtime.genes.responses.rows import condition_sizes, is_abridged, response_table
 from credtime.inputs.comparison import Comparison
 from credtime.inputs.gene_tests import GeneInputs
+from credtime.prepare.formula.design import column
+from credtime.prepare.formula.transforms import as_groups
 from credtime.runtime.machine import one_blas_thread
 from credtime.runtime.progress import step
 from credtime.symbols import SYMBOL, gene_symbols
@@ -72,14 +75,15 @@ def is_of_a_screen(record: Mapping[str, Any]) -> bool:
     return "control" in record["settings"]
 
 
-def find_condition(record: Mapping[str, Any], condition: object) -> str:
-    """Its name as the stored test has it."""
-    if not is_of_a_screen(record):
-        raise InputError(f"condition= needs a test against a control. Run ct.tl.{record['model']} with control=.")
-    names = list(record["conditions"]["condition"])
-    for name in (str(condition), str(condition).removesuffix(".0")):
-        if name in names:
-            return name
-    raise InputError(
-        f"condition={condition!r} was not compared with the control. Nearest: {nearest(condition, names)}."
-    )
+def condition_of_cells(adata: AnnData, record: Mapping[str, Any], names: Sequence[str]) -> Array:
+    """0 for the control, from 1 for the conditions with these names, and −1 for the other cells."""
+    settings = record["settings"]
+    labels = as_groups(column(adata.obs, settings["covariates"], "covariates"))
+    number = pd.Index(names).get_indexer(labels.categories)
+    number = np.select([labels.categories.isin(settings["control"]), number >= 0], [0, number + 1], -1)
+    return np.append(number, -1)[labels.codes]
+
+
+def control_name(record: Mapping[str, Any]) -> str:
+    labels = record["settings"]["control"]
+    return str(labels[0]) if len(labels) == 1 else "controls"

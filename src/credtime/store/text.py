@@ -28,5 +28,8 @@ def rewritten(value: Any, fields: Collection[str], change: Callable[[str], str],
 def _changed(values: pd.Series, change: Callable[[str], str]) -> Any:
     if values.dtype.kind != "O":
         return values.to_numpy()
+    if isinstance(values.dtype, pd.CategoricalDtype):  # as in a long table, which would grow manyfold as text
+        new = pd.Categorical(_changed(values.cat.categories.to_series(), change))
+        return pd.Categorical.from_codes(np.append(new.codes, -1)[values.cat.codes], new.categories)
     codes, distinct = pd.factorize(values.astype(object), use_na_sentinel=False)
     return np.array([change(text) if isinstance(text, str) else text for text in distinct], object)[codes]

@@ -50,9 +50,10 @@ def enrichment(
     Args:
         adata: Cells × genes.
         gene_sets: A GMT file, or a mapping from each set's name to its genes.
-        genes: Gene names; a mapping from labels to lists of them; a boolean column of ``var``; a table of `drivers` or
-            `cluster_trends`; or one selection of the result under ``key``: ``"significant"``, ``"robust"``,
-            ``"unstable"``, ``"up"``, ``"down"``, a lineage or a group. By default all of those but up and down.
+        genes: Gene names; a mapping from labels to lists of them; a boolean column of ``var``; a table of `drivers`,
+            `cluster_trends` or a screen; or one selection of the result under ``key``: ``"significant"``, ``"robust"``,
+            ``"unstable"``, ``"up"``, ``"down"``, a lineage, a group, or a condition as in ``"Sox9"`` and ``"Sox9 up"``.
+            By default all of those but up and down.
         key: A gene test, `drivers`, `cluster_trends`, or a fit whose gene table has a ``significant`` column. The genes
             that it tested are the background. By default the first that is stored of ``"switchde"``, ``"trends"`` and
             ``"drivers"``, unless ``genes`` lists the genes.

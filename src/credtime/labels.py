@@ -52,6 +52,17 @@ def lineage_column(stem: str, lineage: str) -> str:
     return f"{stem}_lineage_{lineage}" if _OWN_ENDINGS.fullmatch(lineage) else f"{stem}_{lineage}"
 
 
+def plain_term(term: str) -> str:
+    """Such as "diet = fat" for ``diet[T.fat]``."""
+    return re.sub(r"\[T\.(.*?)\](?=:|$)", r" = \1", term)
+
+
+def unquoted(message: str) -> str:
+    """One of our messages as prose, without Python's spelling of names and lists."""
+    message = re.sub(r"obs\[(.+?)\] == ", r"\1 = ", message).replace(", ...", " and others")
+    return re.sub(r"""(?<!\w)(['"])(.*?)\1(?!\w)""", r"\2", message)
+
+
 def names_in(text: str, lineages: Collection[str]) -> list[str]:
     """The lineages of a list such as "Alpha, Beta". A name may itself hold a comma."""
     either = "|".join(map(re.escape, sorted(lineages, key=len, reverse=True)))

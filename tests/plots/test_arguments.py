@@ -1,6 +1,7 @@
 """Colours, sizes and saved files; the title of a gene; and what the streams and the circle show."""
 
 import io
+import pickle
 import re
 
 import matplotlib.pyplot as plt
@@ -15,7 +16,7 @@ from scipy.spatial import KDTree
 import credtime as ct
 from credtime.store.plane import curve_through
 
-from .boxes import drawn_texts
+from .boxes import drawn_texts, faults
 
 
 @pytest.fixture(scope="module")
@@ -89,6 +90,18 @@ def test_text_and_lines_follow_the_settings(analysed):
 def test_lines_show_on_a_dark_ground(analysed, plot):
     with plt.style.context("dark_background"):
         assert to_hex(getattr(ct.pl, plot)(analysed).lines[0].get_color()) == "#ffffff"
+
+
+@pytest.mark.parametrize("plot", ["cascade", "consistency"])
+def test_no_grid_crosses_a_heat_map_or_its_scale(analysed, plot):
+    with plt.rc_context({"axes.grid": True}):
+        ax = getattr(ct.pl, plot)(analysed)
+    assert not any(line.get_visible() for each in (ax, *ax.child_axes) for line in each.get_ygridlines())
+
+
+def test_a_figure_can_be_pickled(tissue):
+    figure = pickle.loads(pickle.dumps(ct.pl.gene(tissue, "gene1").figure))
+    assert faults(figure) == []
 
 
 def test_saved_text_is_editable_and_dots_are_a_picture(analysed):

@@ -17,9 +17,9 @@ LAYOUTS = (None, "constrained", "tight")
 INCHES = (180 / 25.4, 115 / 25.4)
 
 
-def grids(adata, calls, layout):
+def grids(adata, calls, layout, inches=INCHES):
     for start in range(0, len(calls), 6):
-        figure, axes = plt.subplots(2, 3, figsize=INCHES, layout=layout)
+        figure, axes = plt.subplots(2, 3, figsize=inches, layout=layout)
         for ax, (name, keywords) in zip(axes.flat, calls[start : start + 6], strict=False):
             getattr(ct.pl, name)(adata, ax=ax, **keywords)
         for unused in axes.flat[len(calls) - start :]:
@@ -96,6 +96,14 @@ def test_names_keep_off_the_lines(analysed, plot):
     boxes = [box for text, box in drawn_texts(figure)[ax] if text in ax.texts]
     assert len(boxes) == 3
     assert not any(box.count_contains(ax.transData.transform(line.get_xydata())) for box in boxes for line in ax.lines)
+
+
+@pytest.mark.parametrize("millimetres", [80, 90, 100])
+def test_low_panels_with_colour_bars(analysed, millimetres):
+    adata = analysed.copy()
+    adata.obs["Ins1, log expression"] = adata.obs["true_time"]
+    calls = [(name, {"color": "Ins1, log expression"}) for name in ("stream", "circular_projection", "trajectory")] * 2
+    assert faults(next(grids(adata, calls, None, (INCHES[0], millimetres / 25.4)))) == []
 
 
 def test_a_plot_follows_changes_to_its_figure(analysed):

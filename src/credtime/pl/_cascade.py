@@ -78,6 +78,7 @@ def cascade(
         image = ax.imshow(
             block, style.colour_map(palette), vmin=0, vmax=1, extent=extent, aspect="auto", interpolation="nearest"
         )
+    ax.grid(False)
     ax.set(xlim=(lefts[0], lefts[-1] + lengths[-1]), xlabel=style.time_label(record["settings"]["time_key"]))
     if len(lineages) > 1:
         _name_blocks(ax, [lineages[i] for i in shown], ranges, lefts)

@@ -18,7 +18,7 @@ from credtime.store.slots import fit_key, inside_cells, own_choices
 
 _SCATTER = 0.015  # sd, where the radius is 1: cells that are sure would all be one dot
 _BETWEEN_TWO = 0.08  # the same across the line on which the cells of two fates lie
-_WIDEST_NAME = 0.22  # of the plot's width, beside the circle
+_WIDEST_NAME = 0.26  # of the plot's width, beside the circle
 
 
 def circular_projection(
@@ -78,19 +78,17 @@ def circular_projection(
 
 
 def _draw_circle(ax: Axes, names: list[str], corners: Array) -> None:
-    """With a spoke to each fate, and room at the sides for the names that stand there."""
+    """With a spoke to each fate, and its name."""
     turn = np.linspace(0, 2 * np.pi, 200)
     ax.plot(np.cos(turn), np.sin(turn), color=style.GREY, linewidth=style.line(0.5), zorder=0.5)
-    beside = [""]
     for name, (x, y) in zip(map(style.literal, names), corners, strict=True):
         ax.plot([0, x], [0, y], color=style.PALE, linewidth=style.line(0.4), zorder=0.5)
-        if abs(y) < (0.45 if len(names) <= 6 else 0.95):
-            beside.append(name)
-            style.label(ax, name, (x, y), (x, y), widest=1.2 * _WIDEST_NAME)
+        if abs(y) < 0.98:
+            style.label(ax, name, (x, y), (x, y), in_margin=True, widest=_WIDEST_NAME)
         else:
-            style.label(ax, name, (x, y), (x, np.sign(y)))
-    reach = 1.1 / (1 - 2 * min(max(style.share_of_width(ax, name) for name in beside), _WIDEST_NAME))
-    ax.set(xticks=[], yticks=[], xlim=(-reach, reach), ylim=(-1.3, 1.3), aspect="equal")
+            style.label(ax, name, (x, y), (x, y))
+    top = 1 + np.clip(4.5 / style.lines_of_text(ax), 0.15, 0.7)  # for a line of text
+    ax.set(xticks=[], yticks=[], xlim=(-1.1, 1.1), ylim=(-top, top), aspect="equal")
     ax.set_axis_off()
 
 

@@ -69,7 +69,7 @@ def clock(
         if name not in empty and not timing.period:
             ax.plot(*curve, color=style.ink(), linewidth=style.line(0.7))
             if len(timing.lineages) > 1:
-                style.label(ax, style.literal(name), curve[:, -1], (1, 0))
+                style.label(ax, style.literal(name), curve[:, -1], (1, 0), in_margin=True)
     ax.set(xlabel=style.time_label(key), ylabel=f"Age ({style.literal(column)})")
     say_outside(ax, adata, key)
     return ax

@@ -6,7 +6,7 @@ matplotlib asks it where the data go before each drawing, and it then fits the t
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib as mpl
 import numpy as np
@@ -19,11 +19,18 @@ from matplotlib.text import Text
 from matplotlib.transforms import Bbox
 
 from credtime.arrays import Array
-from credtime.pl._text import LINE, resized, width, wrapped
+from credtime.pl._text import LINE, fit_text
 
 _PAD = 1.5  # points, since text is a little wider in one format than in another
 _LEAST = 0.15  # of the room's width and height, that the data keep whatever is around them
 _ROUNDS = 5
+
+
+class _Written(NamedTuple):
+    full: str
+    font: FontProperties
+    fitted: str
+    fitted_size: float | str
 
 
 class Part:
@@ -41,27 +48,30 @@ class Part:
 
 
 class Frame(Artist):
-    """It also holds what the caller asked of the plot's look."""
+    """The locator of one axes. It is also one of their artists, so that a layout engine sees the whole room."""
 
     def __init__(self, ax: Axes) -> None:
         super().__init__()
-        self.ax, self.parts = ax, list[Part]()
+        self.ax = ax
+        self.parts = list[Part]()
         self.font = FontProperties(size=mpl.rcParams["legend.fontsize"])
+        # What the caller asked for.
         self.legend_loc = "auto"
         self.dot_size: float | None = None
         self.has_title = False
-        self.overhang = 0.0  # pixels right of the data, for labels
+        # In pixels.
         self.inner = Bbox.unit()  # what the data may fill, before any fixed aspect
-        outer = ax.get_axes_locator()
+        self.overhang = np.zeros(2)  # left and right of the data, for names
+        # As shares of the figure.
+        self._rest = Bbox.unit()  # the room, less the keys
+        self._wanted = Bbox.unit()  # where this plot alone would put its data
+        self._placed: Array | None = None  # where they were put
+        outer = ax.get_axes_locator()  # of an inset, whose room it gives
         self._outer: Any = outer._outer if isinstance(outer, Frame) else outer
         self._margins = np.zeros(4)  # points: left, below, right, above
         self._fitted_to: Any = None
-        # As shares of the figure: the room less the keys, the data's own choice in it, and where they were put.
-        self._rest = self._wanted = Bbox.unit()
-        self._placed: Array | None = None
         self._is_fitting = False
-        self._written: dict[Text, tuple[str, str, Any]] = {}  # each text in full, and as it was last fitted
-        self._fonts: dict[Text, FontProperties] = {}  # before that
+        self._written: dict[Text, _Written] = {}
         self._hidden: list[Text] = []
         self._has_ticks = True  # their labels go if there is no room for them at all
         ax.add_artist(self)
@@ -91,10 +101,10 @@ class Frame(Artist):
 
     def __call__(self, _: Any, renderer: Any) -> Bbox:
         if self._is_fitting:
-            return self._in_figure(self.inner)
+            return self.in_figure(self.inner)
         room = self.room(renderer)
         if self.axes is None:  # the axes have been cleared
-            return self._in_figure(room)
+            return self.in_figure(room)
         inner = self._alone(renderer).get_points().copy()
         for along in (0, 1):  # plots that share an axis line up along it
             for other in self._in_line(along):
@@ -108,7 +118,8 @@ class Frame(Artist):
                 self._fit_text(rest, drawing)
                 for part in self.parts:
                     part.place(rest, drawing)
-            self._placed, self._fitted_to = inner, self._state(room)
+            self._placed = inner
+            self._fitted_to = self._state(room)
         return Bbox(inner)
 
     def _alone(self, renderer: Any) -> Bbox:
@@ -116,8 +127,10 @@ class Frame(Artist):
         room = self.room(renderer)
         if not self._is_fitting and self._fitted_to != self._state(room):
             with self._fitting(renderer) as drawing:
-                self._rest = self._in_figure(self._fit(room, drawing))
-            self._wanted, self._placed, self._fitted_to = self._in_figure(self.inner), None, self._state(room)
+                self._rest = self.in_figure(self._fit(room, drawing))
+            self._wanted = self.in_figure(self.inner)
+            self._placed = None
+            self._fitted_to = self._state(room)
         return self._wanted
 
     @contextmanager
@@ -129,18 +142,19 @@ class Frame(Artist):
         finally:
             self._is_fitting = False
 
-    def write(self, text: Text, most: float, n_lines: int) -> None:
-        """Wrap a text to ``most`` pixels, from its full wording, unless the user has since changed that."""
-        full, last, size = self._written.get(text, ("", None, None))
-        full = full if text.get_text() == last else text.get_text()
-        font = self._fonts.get(text) if text.get_fontsize() == size else None
-        font = self._fonts[text] = font or text.get_fontproperties().copy()
-        # It is a little smaller where that saves a line.
-        widest = max(width(line, font) for line in full.split("\n"))
-        if widest > most / self.point:
-            font = resized(font, font.get_size_in_points() * max(most / self.point / widest, 0.83) - 0.05)
-        text.set(text=wrapped(full, font, most / self.point, n_lines), fontsize=font.get_size_in_points())
-        self._written[text] = full, text.get_text(), text.get_fontsize()
+    def write(self, text: Text, most: float, n_lines: int, renderer: Any) -> None:
+        """Wrap a text to ``most`` pixels. It starts from its full wording and size, or those that the user has since set."""
+        full, font = text.get_text(), text.get_fontproperties().copy()
+        if last := self._written.get(text):
+            full = last.full if full == last.fitted else full
+            font = last.font if text.get_fontsize() == last.fitted_size else font
+        fit_text(text, full, font, most / self.point, n_lines)
+        along = int(text.get_rotation() % 180 == 90)
+        if (
+            full and (excess := text.get_window_extent(renderer).size[along] / max(most, 1)) > 1
+        ):  # coarse pixels widen letters
+            fit_text(text, full, font, 0.97 * most / excess / self.point, n_lines)
+        self._written[text] = _Written(full, font, text.get_text(), text.get_fontsize())
 
     def _state(self, room: Bbox) -> Any:
         """All that a fit depends on."""
@@ -150,7 +164,7 @@ class Frame(Artist):
         texts = [*self._titles(), ax.xaxis.label, ax.yaxis.label]
         texts += [axis.majorTicks[0].label1 for axis in (ax.xaxis, ax.yaxis)]
         return (
-            np.round([*self._in_figure(room).extents, *self.in_points(room)], 4).tolist(),
+            np.round([*self.in_figure(room).extents, *self.in_points(room)], 4).tolist(),
             [(text.get_fontsize(), text.get_rotation()) for text in texts],
             [text.get_text() for text in texts[:-2]],
             [(*axis.get_view_interval(), axis.major.locator, axis.major.formatter) for axis in (ax.xaxis, ax.yaxis)],
@@ -160,7 +174,8 @@ class Frame(Artist):
     def _fit(self, room: Bbox, renderer: Any) -> Bbox:
         """Settle the margins, and return the room that the keys leave."""
         room = room.padded(-_PAD * self.point)
-        self.overhang, self.inner = 0.0, room
+        self.inner = room
+        self.overhang = np.zeros(2)
         for part in self.parts:
             room = part.reserve(room, renderer)
         self._has_ticks = True
@@ -189,7 +204,7 @@ class Frame(Artist):
         margins = self._margins.reshape(2, 2) * self.point
         margins = margins * np.minimum((1 - _LEAST) * np.abs(room.size) / np.maximum(margins.sum(axis=0), 1e-9), 1)
         self.inner = Bbox([room.p0 + margins[0], room.p1 - margins[1]])
-        self.ax.apply_aspect(self._in_figure(self.inner))
+        self.ax.apply_aspect(self.in_figure(self.inner))
 
     def _measure(self, renderer: Any) -> Any:
         ax = self.ax
@@ -200,7 +215,7 @@ class Frame(Artist):
             boxes.append(twin.get_tightbbox(renderer, for_layout_only=True))
         whole = Bbox.union([ax.bbox, *filter(None, boxes)])
         margins = np.r_[ax.bbox.p0 - whole.p0, whole.p1 - ax.bbox.p1]
-        return np.maximum(margins, [0, 0, self.overhang, 0]) / self.point
+        return np.maximum(margins, [self.overhang[0], 0, self.overhang[1], 0]) / self.point
 
     def _in_line(self, along: int, twins: bool = False) -> list[Axes]:
         """The others that share the x (0) or y (1) axis and span the same stretch of it: elsewhere, or as twins."""
@@ -222,7 +237,7 @@ class Frame(Artist):
         n_lines = int(np.clip(0.36 * room.height / (LINE * self.font.get_size_in_points() * self.point), 1, 4))
         start = room.x0
         for side in (left, right):
-            self.write(side, ax.bbox.width, n_lines)
+            self.write(side, ax.bbox.width, n_lines, renderer)
         if left.get_text():  # a panel's letter
             start = ax.bbox.x0 + left.get_window_extent(renderer).width + 4 * self.point
         self.centre(title, ax.bbox, 0, start, room.x1, n_lines, renderer)
@@ -244,15 +259,14 @@ class Frame(Artist):
 
     def centre(self, text: Text, on: Bbox, along: int, start: float, end: float, n_lines: int, renderer: Any) -> None:
         """Fit a text between two places ``along`` x (0) or y (1), as near to the middle of its axes as they allow."""
-        self.write(text, end - start, n_lines)
-        if text.get_text() and (excess := text.get_window_extent(renderer).size[along] / (end - start)) > 1:
-            self.write(text, 0.97 * (end - start) / excess, n_lines)  # coarse pixels widen the letters
+        self.write(text, end - start, n_lines, renderer)
         if text.get_text() and text.get_horizontalalignment() == "center":
             half = text.get_window_extent(renderer).size[along] / 2
             middle = min(max(on.p0[along] + on.size[along] / 2, start + half), end - half)
             (text.set_y if along else text.set_x)((middle - on.p0[along]) / on.size[along])
 
-    def _in_figure(self, box: Bbox) -> Bbox:
+    def in_figure(self, box: Bbox) -> Bbox:
+        """From pixels to shares of the figure."""
         return box.transformed(self.ax.figure.transSubfigure.inverted())
 
 
@@ -275,20 +289,22 @@ def crowded_ticks(axis: Axis, renderer: Any, taken: list[Bbox]) -> list[Text]:
 
     The boxes of the x axis' labels are added to ``taken``.
     """
-    along, (low, high) = int(axis.axis_name == "y"), sorted(axis.get_view_interval())  # type: ignore[attr-defined]
-    slack, crowded = 1e-9 * (high - low), []
+    is_y = axis is axis.axes.yaxis
+    low, high = sorted(axis.get_view_interval())
+    slack = 1e-9 * (high - low)
+    crowded = []
     for minor in (False, True):
         last = None
         for label in axis.get_ticklabels(minor):
-            if label.get_text() and low - slack <= label.get_position()[along] <= high + slack:
-                gap = (0.03 if along or label.get_rotation() == 90 else 0.35) * renderer.points_to_pixels(
-                    label.get_fontsize()
-                )
-                box = label.get_window_extent(renderer)
-                if (last is not None and box.padded(gap).overlaps(last)) or (along and box.count_overlaps(taken)):
-                    crowded.append(label)
-                else:
-                    last = box
-                    if not along:
-                        taken.append(box)
+            if not label.get_text() or not low - slack <= label.get_position()[is_y] <= high + slack:
+                continue
+            is_stacked = is_y or label.get_rotation() == 90
+            gap = (0.03 if is_stacked else 0.35) * renderer.points_to_pixels(label.get_fontsize())
+            box = label.get_window_extent(renderer)
+            if (last is not None and box.padded(gap).overlaps(last)) or (is_y and box.count_overlaps(taken)):
+                crowded.append(label)
+                continue
+            last = box
+            if not is_y:
+                taken.append(box)
     return crowded

@@ -218,11 +218,15 @@ def _draw_stored(ax: Axes, curves: Curves, gene: int, values: Array, shades: dic
         top = max(values.max(initial=1), np.fmax.reduce(curves.mean[gene, list(shades)], axis=None, initial=1))
         lines_a_decade = style.lines_of_text(ax) / np.log10(1 + top)
         steps = [1, 2, 5] if lines_a_decade > 10 else [1, 3] if lines_a_decade > 5 else [1]
-        ax.set_yscale("function", functions=(lambda y: np.log1p(np.maximum(y, -0.9)), np.expm1))
+        ax.set_yscale("function", functions=(_log_count, np.expm1))
         ax.yaxis.set_major_locator(FixedLocator([0, *np.outer(10 ** np.arange(9), steps).ravel()]))
         ax.yaxis.set_minor_locator(NullLocator())
         ax.set_ylim(np.expm1(np.log1p(top) * np.array([-0.03, 1.03])))
     return lines
+
+
+def _log_count(count: Array) -> Array:
+    return np.log1p(np.maximum(count, -0.9))
 
 
 def _draw_refitted(

@@ -14,6 +14,7 @@ from credtime.arguments import require_choice
 from credtime.arrays import Array
 from credtime.errors import InputError
 from credtime.inputs.genes import find_genes
+from credtime.labels import plain_term
 from credtime.models.interactions.conditions import Conditions
 from credtime.models.interactions.weibull import kaplan_meier
 from credtime.models.registry import Trait, has_trait, models_with
@@ -70,7 +71,7 @@ def interactions(
     symbols = symbols_of(adata.var, genes.index)
     for hit in np.flatnonzero(hits)[np.argsort(-np.abs(y[hits]))][:n_labels]:
         style.label(ax, style.literal(symbols[hit]), (x[hit], y[hit]), (1, 0))
-    name = style.literal(record["state"]["shown"]["terms"][at])
+    name = style.literal(plain_term(record["state"]["shown"]["terms"][at]))
     ax.set_xlabel("Slope along pseudotime, λ" if linear else "Change along pseudotime (sd)")
     ax.set_ylabel(f"Interaction with {name}, β" if linear else "Interaction with the covariates (sd)")
     style.legend(ax)
@@ -140,10 +141,10 @@ def gene_by_condition(
         ax.axvline(row["crossover"], color=style.ink(), linestyle="--", linewidth=style.line(0.7), label="crossover")
         span = np.clip([row["crossover_lower"], row["crossover_upper"]], np.nanmin(time), np.nanmax(time))
         ax.axvspan(*span, color=style.PALE, alpha=0.4, linewidth=0, zorder=0)
-    verdict = "not tested" if np.isnan(row["qval"]) else f"q = {row['qval']:.2g}"
+    verdict = "not tested" if np.isnan(row["qval"]) else f"interaction: q = {row['qval']:.2g}"
     symbol = style.literal(symbols_of(adata.var, name)[0])
     ax.set(xlabel="Pseudotime", ylabel="Log expression")
-    style.heading(ax, f"{symbol} ({verdict})")
+    style.heading(ax, f"{symbol}\n{verdict}")
     style.legend(ax)
     return ax
 

@@ -1,5 +1,6 @@
 """Legends and colour bars, which take a strip of a plot's room."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -38,22 +39,23 @@ class Key(Part):
     """A legend beside or below the data, wherever it loses least: first in size, then in letters, last in entries."""
 
     def __init__(self, frame: Frame, handles: Sequence[Any], title: str, where: str) -> None:
-        self.frame, self.handles, self.title, self.where = frame, list(handles), title, where
+        self.frame = frame
+        self.handles = list(handles)
+        self.title = title
+        self.where = where
         self.labels = [str(handle.get_label()) for handle in handles]
         self.legend: Any = None
         self._build(self._plan(frame.room()))
 
     def reserve(self, room: Bbox, renderer: Any) -> Bbox:
-        if id(self.frame.ax.get_legend()) != id(self.legend) or not self.legend.get_visible():
+        if id(self.frame.ax.get_legend()) != id(self.legend) or not self.legend.get_visible():  # the user's doing
             return room
         # A legend that the user has edited is not made anew.
         if self._wording() == self._as_built and (plan := self._plan(room)) != self.plan:
             self._build(plan)
         if self.plan.where not in _SHARES:
             return room
-        self.legend.set_bbox_to_anchor(
-            room.transformed(self.frame.ax.figure.transSubfigure.inverted()), self.frame.ax.figure.transSubfigure
-        )
+        self.legend.set_bbox_to_anchor(self.frame.in_figure(room), self.frame.ax.figure.transSubfigure)
         box, gap = self.legend.get_window_extent(renderer), _GAP * self.plan.font.get_size_in_points()
         if self.plan.where == RIGHT:
             return Bbox([room.p0, [box.x0 - gap * self.frame.point, room.y1]])
@@ -91,7 +93,8 @@ class Key(Part):
                 yield _Plan(where, font, labels, n_shown, n_columns, shortened(self.title, font, across))
 
     def _extent(self, plan: _Plan) -> tuple[float, float]:
-        em, n_rows = plan.font.get_size_in_points(), -(-len(plan.labels) // plan.n_columns) + bool(plan.title)
+        em = plan.font.get_size_in_points()
+        n_rows = math.ceil(len(plan.labels) / plan.n_columns) + bool(plan.title)
         column = max(width(label, plan.font) for label in plan.labels) + (_HANDLE + _AFTER_HANDLE + _GAP) * em
         return max(plan.n_columns * column, width(plan.title, plan.font)), n_rows * (LINE + _BETWEEN_ROWS) * em
 
@@ -138,6 +141,7 @@ class Scale(Part):
         self.ax = frame.ax.inset_axes((1.02, 0.1, 0.03, 0.8))
         self.bar = frame.ax.figure.colorbar(drawn, cax=self.ax, label=label)
         self.ax.set_axes_locator(self)
+        self.ax.grid(False)
         self.ax.spines[:].set_visible(False)
         self.ax.tick_params(length=2, pad=1.5)
         self.ax.yaxis.labelpad = 2
@@ -151,7 +155,6 @@ class Scale(Part):
             return room
         self._stand(room.x0, room.y0, 0.6 * room.height, room.height, renderer)
         whole = self.ax.get_tightbbox(renderer) or self.ax.bbox
-
         return Bbox([room.p0, [room.x1 - (whole.x1 - room.x0), room.y1]])
 
     def place(self, room: Bbox, renderer: Any) -> None:
@@ -165,9 +168,9 @@ class Scale(Part):
     def _stand(self, left: float, bottom: float, height: float, label_height: float, renderer: Any) -> None:
         em = self.frame.font.get_size_in_points() * self.frame.point
         box = Bbox.from_bounds(left + _GAP * em, bottom, 0.7 * em, height)
-        self._box = box.transformed(self.frame.ax.figure.transSubfigure.inverted())
+        self._box = self.frame.in_figure(box)
         self.ax.apply_aspect(self._box)
-        self.frame.write(self.ax.yaxis.label, label_height, 2)
+        self.frame.write(self.ax.yaxis.label, label_height, 2, renderer)
         self.ax.tick_params(labelright=True)
         for label in crowded_ticks(self.ax.yaxis, renderer, []):
             label.set_visible(False)

@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.collections import LineCollection
+from matplotlib.font_manager import FontProperties
 from matplotlib.text import Annotation
 from matplotlib.transforms import Bbox
 
@@ -55,25 +56,38 @@ class Labels(Part):
 
     def adapt(self, room: Bbox, renderer: Any) -> None:
         frame, data = self.frame, self.frame.ax.bbox
-        n_in_margin = sum(label.in_margin for label in self.labels)
-        area = sum(min(width(label.text, frame.font) * frame.point, WIDEST * room.width) for label in self.labels)
-        area *= LINE * frame.font.get_size_in_points() * frame.point
-        size = frame.font.get_size_in_points() * np.sqrt(0.25 * data.width * data.height / max(area, 1))
-        size = min(size, data.height / frame.point / (n_in_margin + 0.5) / 1.4)
-        needed = max(width(label.text, frame.font) / label.widest for label in self.labels) * frame.point
-        font = resized(frame.font, min(size, frame.font.get_size_in_points() * max(0.98 * room.width / needed, 0.8)))
-        frame.overhang = 0.0
-        for artist, text, _, in_margin, widest in self.labels:
+        font = self._font(room)
+        overhang = np.zeros(2)
+        for artist, text, towards, in_margin, widest in self.labels:
             artist.set(text=shortened(text, font, widest * room.width / frame.point), fontsize=font.get_size())
             if in_margin:
+                x = frame.ax.transData.transform(artist.xy)[0]
                 reach = (width(artist.get_text(), font) + 2 * _GAP * font.get_size_in_points()) * frame.point
-                frame.overhang = max(frame.overhang, frame.ax.transData.transform(artist.xy)[0] + reach - data.x1)
-        frame.overhang = min(frame.overhang, (WIDEST + 0.1) * room.width)
+                left, right = x + reach * (towards[0] + np.array([-1, 1])) / 2
+                overhang = np.maximum(overhang, [data.x0 - left, right - data.x1])
+        frame.overhang = np.minimum(overhang, (WIDEST + 0.1) * room.width)
+
+    def _font(self, room: Bbox) -> FontProperties:
+        """Smaller if the names would cover a quarter of the data, overfill a margin, or have to be shortened."""
+        font = self.frame.font
+        size = font.get_size_in_points()
+        across, down = self.frame.in_points(self.frame.ax.bbox)
+        whole = self.frame.in_points(room)[0]
+        widths = np.array([width(label.text, font) for label in self.labels])
+        area = np.minimum(widths, WIDEST * whole).sum() * LINE * size
+        sides = [label.towards[0] > 0 for label in self.labels if label.in_margin]
+        in_a_column = max(sides.count(True), sides.count(False))
+        needed = (widths / [label.widest for label in self.labels]).max()
+        by_area = size * np.sqrt(0.25 * across * down / max(area, 1))
+        by_margin = down / (in_a_column + 0.5) / 1.4
+        by_width = size * max(0.98 * whole / max(needed, 1), 0.8)
+        return resized(font, min(by_area, by_margin, by_width))
 
     def place(self, room: Bbox, renderer: Any) -> None:
         frame, ax = self.frame, self.frame.ax
-        data = ax.bbox if ax.axison else frame.inner
-        bounds = Bbox([data.p0, data.p1 + np.array([frame.overhang, 0])]).padded(-0.5 * frame.point)
+        data = ax.bbox
+        bounds = Bbox.from_extents(data.x0 - frame.overhang[0], data.y0, data.x1 + frame.overhang[1], data.y1)
+        bounds = bounds.padded(-0.5 * frame.point)
         taken = [legend.get_window_extent(renderer)] if (legend := ax.get_legend()) else []
         leaders = []
         on_lines = _points_on_lines(ax, 2 * _STEP * frame.point)
@@ -140,7 +154,10 @@ class Names(Part):
     """Names as the ticks of rows, or above columns, where they stand upright if they must."""
 
     def __init__(self, frame: Frame, axis: Axis, places: Any, names: Sequence[str]) -> None:
-        self.frame, self.axis, self.places, self.names = frame, axis, np.asarray(places, float), names
+        self.frame = frame
+        self.axis = axis
+        self.places = np.asarray(places, float)
+        self.names = names
         self.of_columns = axis is frame.ax.xaxis
         self._write(names)
         self.font = axis.get_ticklabels(self.of_columns)[0].get_fontproperties().copy()
@@ -151,7 +168,9 @@ class Names(Part):
         along, point = int(not self.of_columns), self.frame.point
         pixels = self.frame.ax.transData.transform(np.column_stack([self.places] * 2))[:, along]
         pitch = np.abs(np.diff(pixels)).min(initial=self.frame.ax.bbox.size[along]) / point
-        font, most, rotation = resized(self.font, pitch / 1.15), WIDEST * room.width / point, 0
+        font = resized(self.font, pitch / 1.15)
+        most = WIDEST * room.width / point
+        rotation = 0
         if self.of_columns:
             widest = max(width(name, font) for name in self.names)
             font = resized(font, font.get_size_in_points() * 0.85 * pitch / max(widest, 1))

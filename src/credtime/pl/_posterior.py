@@ -120,6 +120,7 @@ def consistency(
     image = ax.imshow(
         matrix, cmap=style.colour_map(palette, style.DIVERGING), vmin=0, vmax=1, extent=extent, interpolation="nearest"
     )
+    ax.grid(False)
     style.colourbar(ax, image, "Chance that the row is first")
     stored = [name for name in adata.obs if _holds_states(adata, name, time_key)]
     if stored:

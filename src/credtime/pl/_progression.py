@@ -1,7 +1,5 @@
 """Where the cells of a condition pile up or go missing."""
 
-import re
-
 import numpy as np
 import pandas as pd
 from anndata import AnnData
@@ -10,12 +8,12 @@ from matplotlib.axes import Axes
 from credtime.errors import InputError
 from credtime.genes.core.null import LEVEL
 from credtime.genes.shifts.table import findings_in_words, strongest_first
-from credtime.labels import ALL, UNDECIDED
+from credtime.labels import ALL, UNDECIDED, plain_term
 from credtime.pl import _style as style
 from credtime.pl._screen import draw_rows, find_name, with_findings
 from credtime.store.gene_tables import read_table
 
-_UNIT = "cells gained or lost (%)"
+_UNIT = "Cells gained or lost (%)"
 
 
 def progression(
@@ -64,13 +62,13 @@ def progression(
     if column == "condition":
         labels = with_findings(names, findings_in_words(table))
     else:
-        labels = [re.sub(r"\[T\.(.*?)\]", r" = \1", name) for name in names]
+        labels = [plain_term(name) for name in names]
     if len(names) > 1:
         rows = rows.assign(stretch=rows.groupby(column).cumcount())
         effect, qval = (rows.pivot(index=column, columns="stretch", values=x).loc[names] for x in ("effect", "qval"))
         ax = draw_rows(effect, qval, labels, None, ax, palette, _UNIT, 100, title=title, legend_loc=legend_loc)[0]
         _name_lineages(ax, rows.loc[rows[column] == names[0], "lineage"].to_numpy())
-        ax.set_xlabel(f"stretches of {style.literal(time_key)}")
+        ax.set_xlabel(f"Stretches of {style.literal(time_key)}")
         return ax
     ax = style.axes(ax, title=title, legend_loc=legend_loc)
     lineages = [name for name in pd.unique(rows["lineage"]) if name != UNDECIDED]
@@ -89,7 +87,7 @@ def progression(
         ax.set_ylim(-110, min(1.1 * rows["upper"].max(), 1500))
     if rows["lineage"].nunique() > 1:
         style.legend(ax)
-    ax.set(xlabel=style.literal(time_key), ylabel=_UNIT)
+    ax.set(xlabel=style.time_label(time_key), ylabel=_UNIT)
     style.heading(ax, style.literal(labels[0], 80))
     return ax
 

@@ -97,7 +97,7 @@ def draw_rows(
     most: int | None,
     ax: Axes | None,
     palette: style.Palette,
-    unit: str = "change (percentage points)",
+    unit: str = "Change (percentage points)",
     limit: float | None = None,
     **look: Any,
 ) -> tuple[Axes, int]:

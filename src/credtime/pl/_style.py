@@ -28,7 +28,7 @@ from credtime.pl._colours import lineage_colours as lineage_colours
 from credtime.pl._frame import frame_of, is_fitted, mark_fitted
 from credtime.pl._keys import LOCATIONS, Key, Scale
 from credtime.pl._labels import WIDEST, Labels, Names
-from credtime.pl._text import LINE, width
+from credtime.pl._text import LINE
 from credtime.pl._text import literal as literal
 from credtime.pl._text import time_label as time_label
 from credtime.store.palette import BLUE as BLUE
@@ -66,6 +66,7 @@ def axes(
         raise InputError(f"ax is a {type(ax).__name__}. Give one matplotlib Axes, such as axes[0, 1] of a grid.")
     ax = _figure(inches).add_subplot() if ax is None else ax
     ax.spines[["top", "right"]].set_visible(False)
+    ax.set_axisbelow(True)  # a style's grid would cross the data
     frame = frame_of(ax)
     frame.legend_loc = legend_loc
     frame.dot_size = size
@@ -128,11 +129,6 @@ def points(ax: Axes) -> Array:
 def lines_of_text(ax: Axes) -> float:
     """How many fit in the height of a plot's room."""
     return float(points(ax)[1] / (LINE * frame_of(ax).font.get_size_in_points()))
-
-
-def share_of_width(ax: Axes, text: str) -> float:
-    """How much of a plot's room this text would span."""
-    return float(width(text, frame_of(ax).font) / points(ax)[0])
 
 
 def line(share: float = 1.0) -> float:
@@ -232,7 +228,7 @@ def label(
     widest: float = WIDEST,
     **look: Any,
 ) -> None:
-    """Name a point, on the side ``towards`` if that is free. Room is made right of the data for one ``in_margin``.
+    """Name a point, on the side ``towards`` if that is free. Room is made beside the data for one ``in_margin``.
 
     It is shortened to the share ``widest`` of the plot's width.
     """

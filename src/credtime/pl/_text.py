@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from matplotlib import cbook
 from matplotlib.font_manager import FontProperties
+from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
 
 _SPACE = re.compile(r"(?<![=<]) (?![=<] )")  # at which a line may break: not within "q = 0.01"
@@ -47,7 +48,15 @@ def shortened(text: str, font: FontProperties, most: float) -> str:
     return short
 
 
-def wrapped(text: str, font: FontProperties, most: float, n_lines: int) -> str:
+def fit_text(artist: Text, text: str, font: FontProperties, most: float, n_lines: int) -> None:
+    """Give the artist this text, wrapped, and a little smaller where that may save a line."""
+    widest = max(width(line, font) for line in text.split("\n"))
+    if widest > most:
+        font = resized(font, font.get_size_in_points() * max(most / widest, 0.83) - 0.05)
+    artist.set(text=_wrapped(text, font, most, n_lines), fontsize=font.get_size_in_points())
+
+
+def _wrapped(text: str, font: FontProperties, most: float, n_lines: int) -> str:
     """Broken between words, and shortened if that takes more than ``n_lines``."""
     if cbook.is_math_text(text):  # a formula that the user has put there
         return text

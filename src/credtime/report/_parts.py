@@ -1,6 +1,5 @@
 """What a page is made of: sections with figures and tables."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -126,17 +125,6 @@ def _ends(name: str, names: Sequence[str]) -> tuple[str, str]:
 def with_intervals(table: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
     """Those of these columns that the table has, each with the ends of its interval."""
     return table[[name + end for name in names for end in ("", "_lower", "_upper") if name + end in table]]
-
-
-def plain_term(term: str) -> str:
-    """Such as "diet = fat" for ``diet[T.fat]``."""
-    return re.sub(r"\[T\.(.*?)\](?=:|$)", r" = \1", term)
-
-
-def unquoted(message: str) -> str:
-    """One of our messages as prose, without Python's spelling of names and lists."""
-    message = re.sub(r"obs\[(.+?)\] == ", r"\1 = ", message).replace(", ...", " and others")
-    return re.sub(r"""(?<!\w)(['"])(.*?)\1(?!\w)""", r"\2", message)
 
 
 def in_words(names: Iterable[object], most: int = 12) -> str:

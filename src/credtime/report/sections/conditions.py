@@ -10,8 +10,9 @@ import pandas as pd
 
 from credtime.arrays import Array
 from credtime.genes.core.null import LEVEL
+from credtime.labels import plain_term
 from credtime.report._charts import forest, rows_height
-from credtime.report._parts import Figure, Listing, Section, plain_term
+from credtime.report._parts import Figure, Listing, Section
 from credtime.report._results import Results
 from credtime.report.explorer.conditions import column_of_term, compared_columns, condition_splits
 from credtime.report.sections.genes import MOST_ROWS, advice, gene_rows, heat_map, leading_genes

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from credtime.genes.core.null import LEVEL
-from credtime.labels import ALL
+from credtime.labels import ALL, plain_term
 from credtime.report._charts import bars, chart, dots, forest, rows_height, shortened
 from credtime.report._colours import colours_of
 from credtime.report._packs import as_labels
-from credtime.report._parts import Figure, Listing, Section, counted, in_words, plain_term
+from credtime.report._parts import Figure, Listing, Section, counted, in_words
 from credtime.report._results import Results
 from credtime.report.explorer.conditions import MOST_CURVES
 from credtime.report.sections.conditions import Contrast, replicates

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 
@@ -33,3 +34,13 @@ def chosen_names(names: list[str], wanted: str | Sequence[str] | None, argument:
     if not chosen or not set(chosen) <= set(names):
         raise InputError(f"{argument}={wanted!r} is not among {listing(names)}.")
     return chosen
+
+
+def as_gamma_prior(argument: str, value: Any, example: str) -> tuple[float, float]:
+    try:
+        shape, rate = map(float, value)
+    except (TypeError, ValueError):
+        shape = rate = np.nan
+    if not (0 < shape < np.inf and 0 < rate < np.inf):
+        raise InputError(f"{argument}={value!r} is not a shape and a rate, both positive. Give a pair like {example}.")
+    return shape, rate

@@ -70,3 +70,13 @@ def test_one_result_does_not_take_the_entry_of_another():
     with pytest.raises(ct.InputError, match="belongs to the result under 'pseudotime'"):
         ct.tl.states(adata, key_added="pseudotime_lineage")
     pd.testing.assert_frame_equal(adata.obs, before)
+
+
+def test_states_do_not_replace_another_fit():
+    adata = ct.simulate.counts(100, 60)
+    for key in ("pseudotime", "other"):
+        ct.tl.trajectory(adata, branches=1, key_added=key)
+    for key in ("other", "pseudotime", "pseudotime_lower"):
+        with pytest.raises(ct.InputError, match="key_added"):
+            ct.tl.states(adata, key_added=key)
+    assert adata.uns["other"]["model"] == "trajectory"

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import credtime as ct
+from benchmarks.drawn import drawn
 
 pytestmark = pytest.mark.filterwarnings("ignore::credtime.FitWarning")
 
@@ -54,3 +55,18 @@ def test_bad_arguments_are_named(keywords):
     ct.tl.trajectory(adata, branches=1)
     with pytest.raises(ct.InputError, match=str(next(iter(keywords.values())))):
         ct.tl.stability(adata, **keywords)
+
+
+@pytest.mark.parametrize("form", ["lists of unequal length", "a mask in a list", "named masks"])
+def test_starts_and_ends_in_any_form_reach_the_subsamples(form):
+    adata = drawn("A>B B>C B>D", n_cells=400)
+    a, c, d = ((adata.obs["node"] == node).to_numpy() for node in "ACD")
+    root, ends = {
+        "lists of unequal length": ("node=A", ["node=C", list(adata.obs_names[d][:2])]),
+        "a mask in a list": ("node=A", [c, "node=D"]),
+        "named masks": ({"stem": a}, {"C": c, "D": d}),
+    }[form]
+    ct.tl.trajectory(adata, root=root, ends=ends)
+    fits = ct.tl.stability(adata, n_fits=2).fits
+    assert list(fits["lineages"]) == [2, 2]
+    assert fits["agreement"].min() > 0.9

@@ -48,3 +48,17 @@ def test_a_number_is_a_position_only_beyond_doubt(cells):
     cells.uns["iroot"] = 7
     assert np.flatnonzero(find_cells(cells, cells.uns["iroot"])) == [7]
     assert (find_cells(cells, cells.obs["extreme"]) == cells.obs["extreme"]).all()
+
+
+def test_a_mask_is_one_end(adata):
+    ct.tl.trajectory(adata, root=adata.uns["root"], ends=adata.obs["true_time"] > 0.95)
+    assert adata.obsm["pseudotime_fates"].shape[1] == 1
+    assert adata.obs["pseudotime"].corr(adata.obs["true_time"]) > 0.9
+
+
+def test_an_end_for_every_cell_or_a_number_is_refused(adata):
+    for ends in (adata.obs["true_time"], list(adata.obs_names)):
+        with pytest.raises(ct.InputError, match="ends names 400 states"):
+            ct.tl.trajectory(adata, ends=ends)
+    with pytest.raises(ct.InputError, match="ends=3 is a number"):
+        ct.tl.trajectory(adata, ends=3)

@@ -17,7 +17,7 @@ _ALONE = 0.75  # of the way to the nearest group: a cell with no other so near h
 
 def require_company(sample: Cells, belonging: Belonging, hints: Hints, names: pd.Index) -> None:
     """A first cell may be odd in a few genes. A stray one is alone, and far odder or unlike its group in most."""
-    for cells in hints.starts.values() or ([] if hints.root is None else [hints.root]):
+    for cells in hints.each_start:
         is_root = cells[sample.position]
         if cells.sum() >= FEWEST_CELLS or not len(sample.genes):
             continue

@@ -45,6 +45,10 @@ class Hints:
     def named(self) -> list[Array]:
         return [cells for cells in (self.root, *self.starts.values(), *self.ends.values()) if cells is not None]
 
+    @property
+    def each_start(self) -> list[Array]:
+        return list(self.starts.values()) or ([] if self.root is None else [self.root])
+
     def without(self, cells: Array) -> Self:
         """These cells are named by no hint."""
         starts, ends = ({name: own & ~cells for name, own in each.items()} for each in (self.starts, self.ends))

@@ -1,6 +1,6 @@
 """Cells that a user points to: by name, by label or by a marker gene."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -46,6 +46,17 @@ def find_cells(adata: AnnData, spec: CellSpec, argument: str = "root", expressio
             expression = read_expression(adata, None, None, named=others)
         mask |= _highest(expression, genes, argument)
     return mask
+
+
+def words_of(specs: Iterable[CellSpec]) -> list[str]:
+    """The first names in each. A longer list is one of cells."""
+    return [name for spec in specs for name in as_names(spec)[:100]]
+
+
+def marker_genes(adata: AnnData, specs: Iterable[CellSpec]) -> Array:
+    """The positions of the genes that point at these cells."""
+    genes = match_genes(adata.var, words_of(specs))
+    return genes[genes >= 0]
 
 
 def _numbered_cells(adata: AnnData, given: Array, argument: str) -> Array:

@@ -97,13 +97,15 @@ def _factor_columns(covariates: Design) -> list[Array]:
 def _compared_values(covariates: Design) -> tuple[Array, dict[str, Any]]:
     """For each term, two rows of covariates between which to show its effect, and what the plots need of them."""
     matrix, names = covariates.matrix, covariates.names
-    rows, terms = np.tile(matrix.mean(axis=0), (len(names), 2, 1)), np.arange(len(names))
+    rows = np.tile(matrix.mean(axis=0), (len(names), 2, 1))
+    terms = np.arange(len(names))
     rows[terms, :, terms] = np.quantile(matrix, [0.1, 0.9], axis=0).T
     family = np.full(len(names), -1)
     for columns in _factor_columns(covariates):
         family[columns] = columns[0]
         for j in columns:
-            rows[j][:, columns], rows[j, 1, j] = matrix[:, columns].min(axis=0), matrix[:, j].max()
+            rows[j][:, columns] = matrix[:, columns].min(axis=0)
+            rows[j, 1, j] = matrix[:, j].max()
     labels = [[f"{name} = {value:.3g}" for value in rows[j, :, j]] for j, name in enumerate(names)]
     for j, name in enumerate(names):
         factor, _, level = name.partition("[T.")

@@ -1,6 +1,7 @@
 """The lineages that a user asks `trajectory` for, and the labels that name them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
 from typing import Any, TypeAlias
@@ -9,12 +10,10 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from credtime.arguments import as_names
 from credtime.arrays import Array
 from credtime.engine.contract import Hints
 from credtime.errors import InputError, listing
-from credtime.inputs.cells import CellSpec, find_cells
-from credtime.inputs.genes import match_genes
+from credtime.inputs.cells import CellSpec, find_cells, marker_genes, words_of
 from credtime.inputs.samples import grouping_kind
 from credtime.labels import MOST_LINEAGES, storable_name
 from credtime.prepare.formula.design import column
@@ -31,19 +30,22 @@ def as_ends(ends: Ends | pd.Series | pd.DataFrame | None) -> Ends | None:
         if "cell" not in ends:
             raise InputError("ends is a table with no column 'cell'. Give rows of a fit's 'ends' and 'candidates'.")
         ends = ends["cell"]
-    if not isinstance(ends, pd.Series):
+    if ends is None or isinstance(ends, str | Mapping):
         return ends
-    if ends.index.inferred_type not in ("string", "categorical"):
+    if np.isscalar(ends) or pd.api.types.infer_dtype(ends) == "boolean":  # one end
+        return [ends]  # type: ignore[list-item]
+    if not isinstance(ends, pd.Series) or ends.index.inferred_type not in ("string", "categorical"):
         return list(ends)
-    # Rows that share a name are one lineage.
-    cells = {str(name): list(ends[ends.index == name]) for name in ends.index.unique()}
+    cells = defaultdict(list)
+    for name, cell in ends.items():
+        cells[str(name)].append(cell)  # rows that share a name are one lineage
     return {name: own[0] if len(own) == 1 else own for name, own in cells.items()}
 
 
 def check_branches(branches: int | str, n_ends: int, n_starts: int, *, cycle: bool | None, monotone: bool) -> None:
     if branches != "auto" and not (isinstance(branches, int | np.integer) and 1 <= branches <= MOST_LINEAGES):
         raise InputError(f"branches={branches!r} is neither 'auto' nor a whole number from 1 to {MOST_LINEAGES}.")
-    if n_ends > (MOST_LINEAGES if branches in (1, "auto") else int(branches)):
+    if branches not in (1, "auto") and n_ends > int(branches):
         raise InputError(f"ends names {n_ends} end states, and branches={branches!r}. Give fewer ends.")
     if n_starts > 1 and (cycle or monotone or branches == 1):
         raise InputError("There are several starts, and cycle=True, monotone= and branches=1 fit one path. Give one.")
@@ -67,7 +69,7 @@ def with_ends(adata: AnnData, hints: Hints, ends: Ends | None, expression: Expre
     for name, mask in cells.items():
         if name in hints.starts:
             raise InputError(f"ends: {name!r} is also the name of a start. Give one of them another name.")
-        if any(_mostly_the_same(mask, start) for start in hints.starts.values() or [hints.root] if start is not None):
+        if any(_mostly_the_same(mask, start) for start in hints.each_start):
             raise InputError(f"ends: {name!r} is the same cells as the root. Name cells where a lineage finishes.")
     return replace(hints, ends=cells, genes=np.union1d(hints.genes, markers))
 
@@ -108,8 +110,7 @@ def _named_cells(
                 f"{argument}: {first!r} and {second!r} are one {'end' if argument == 'ends' else 'state'}: they name "
                 "the same cells. Leave one out."
             )
-    markers = match_genes(adata.var, _words_of(specs.values()))
-    return cells, markers[markers >= 0]
+    return cells, marker_genes(adata, specs.values())
 
 
 def label_column(adata: AnnData, labels: str | None, root: Root | None, ends: Ends | None) -> str | None:
@@ -117,15 +118,11 @@ def label_column(adata: AnnData, labels: str | None, root: Root | None, ends: En
     if labels is not None:
         return str(column(adata.obs, labels, "labels").name)
     starts = root.values() if isinstance(root, Mapping) else [] if root is None else [root]
-    specs = _words_of([*starts, *_by_name(ends, "ends").values()])
+    specs = words_of([*starts, *_by_name(ends, "ends").values()])
     typed = [spec.split("=", 1)[0].strip() for spec in specs if "=" in spec[1:]]
     known = {str(name).casefold() for name in adata.obs}
     used = [column(adata.obs, name, "root") for name in typed if name.casefold() in known]
     return next((str(values.name) for values in used if _holds_words(values)), None)
-
-
-def _words_of(specs: Iterable[CellSpec]) -> list[str]:
-    return [name for spec in specs for name in as_names(spec)[:100]]
 
 
 def _holds_words(values: pd.Series) -> bool:
@@ -150,6 +147,11 @@ def _by_name(ends: Ends | None, argument: str) -> dict[str, CellSpec]:
     else:
         specs = [] if ends is None else [ends] if isinstance(ends, str) else list(ends)
         pairs = [(name_of(spec, number), spec) for number, spec in enumerate(specs, 1)]
+    if len(pairs) > MOST_LINEAGES:
+        raise InputError(
+            f"{argument} names {len(pairs):,} states, and the limit is {MOST_LINEAGES}. Give the cells of one state "
+            "together, as a list or as 'column=value'."
+        )
     named = {storable_name(name): spec for name, spec in pairs}
     if len(named) < len(pairs):
         raise InputError(f"{argument} has a name twice: {listing(name for name, _ in pairs)}. Give a mapping of names.")

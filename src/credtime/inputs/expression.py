@@ -215,7 +215,8 @@ def _as_expression(adata: AnnData, found: _Surveyed, scale: Scale | None) -> Exp
     is_panel = int(seen.varies.sum()) < FEWEST_GENES_FOR_DEPTH
     total_counts = find_total_counts(adata.obs) if is_panel else None
     wanted = _scale_by_kind(found, is_panel and total_counts is None) if scale is None else _checked_scale(found, scale)
-    notes, treatment = [f"Expression is taken from {found.matrix.where}."], _TREATMENT[wanted]
+    notes = [f"Expression is taken from {found.matrix.where}."]
+    treatment = _TREATMENT[wanted]
     if wanted == "counts" and (kind.recovery or not seen.whole):
         make = partial(recover, values, seen, kind.recovery or Recovery(), adata.obs_names, found.var.index)
         values, unrounded, seen = reused(make, "counts", id(seen))
@@ -232,7 +233,8 @@ def _as_expression(adata: AnnData, found: _Surveyed, scale: Scale | None) -> Exp
     depth = typical_depth(seen, wanted)
     depth_column = None
     if wanted == "counts" and total_counts is not None and total_counts.sum() > _MORE_GENES * seen.totals.sum():
-        seen, depth_column = replace(seen, totals=total_counts.to_numpy()), str(total_counts.name)
+        seen = replace(seen, totals=total_counts.to_numpy())
+        depth_column = str(total_counts.name)
         depth = float(total_counts.median())
         notes.append(f"Sequencing depth is taken from obs[{depth_column!r}], since there are few genes.")
     if wanted != "log" and not depth:

@@ -10,14 +10,13 @@ from credtime.arrays import Array
 from credtime.engine.contract import Hints
 from credtime.errors import InputError, warn
 from credtime.genes.leads import Layers
-from credtime.inputs.cells import CellSpec, find_cells
+from credtime.inputs.cells import CellSpec, find_cells, marker_genes
 from credtime.inputs.columns import read_capture, read_times
-from credtime.inputs.genes import match_genes
+from credtime.inputs.expression import FEWEST_CELLS
 from credtime.inputs.splicing import UnusableLayer, has_young_rna, read_layers
 from credtime.prepare.values.expression import Expression
 
 _MOST_PARTS = 6  # the parts of a root as short as this are checked against each other
-_FEWEST_TIMED = 10  # cells with a capture time
 
 
 def read_hints(
@@ -29,11 +28,10 @@ def read_hints(
     if isinstance(root, Mapping):
         raise InputError("root= names several starts, and only ct.tl.trajectory fits those. Give one, or a list.")
     cells, names = find_cells(adata, root, "root", expression), as_names(root)
-    markers = match_genes(adata.var, names[:100])
     is_short_list = 1 < len(names) <= _MOST_PARTS and all(isinstance(part, str) for part in root)
     parts = names if is_short_list else []
     root_parts = {part: np.flatnonzero(find_cells(adata, part, "root", expression)) for part in parts}
-    return Hints(root=cells, capture=capture, genes=markers[markers >= 0], root_parts=root_parts)
+    return Hints(root=cells, capture=capture, genes=marker_genes(adata, [root]), root_parts=root_parts)
 
 
 def read_clues(
@@ -62,4 +60,4 @@ def read_clues(
 def _fault_of_times(known: Array) -> str:
     if len(known) and known.min() == known.max():
         return f"has the single time {known[0]:g}, and two or more are needed"
-    return f"has a time for {len(known)} cells, and {_FEWEST_TIMED} are needed" if len(known) < _FEWEST_TIMED else ""
+    return f"has a time for {len(known)} cells, and {FEWEST_CELLS} are needed" if len(known) < FEWEST_CELLS else ""

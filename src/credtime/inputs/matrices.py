@@ -48,7 +48,8 @@ def candidate_layers(adata: AnnData) -> list[str]:
 
 def find_matrix(adata: AnnData, layer: str) -> Matrix:
     """``"X"`` names X itself, and ``"raw"`` names ``adata.raw`` unless it is a layer."""
-    layers, position = listing(name for name in adata.layers if name is not None), np.arange(adata.n_vars)
+    layers = listing(name for name in adata.layers if name is not None)
+    position = np.arange(adata.n_vars)
     if layer in (RAW, "raw") and layer not in adata.layers and adata.raw is not None:
         position = _raw_positions(adata)
         if (position < 0).any():

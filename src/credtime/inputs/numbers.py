@@ -22,7 +22,7 @@ def read_numbers(adata: AnnData, given: Numbers, argument: str) -> pd.DataFrame:
     """A table in ``obsm``, or columns of ``obs``. A missing value is NaN."""
     if not isinstance(given, str | list | tuple | pd.Index | np.ndarray) or np.ndim(given) > 1 or not len(given):
         raise InputError(f"{argument} is a {type(given).__name__}. Name a table in obsm, or list columns of obs.")
-    names = [str(name) for name in as_names(given)]
+    names = as_names(given)
     if len(names) == 1 and names[0] in adata.obsm:
         table = _as_table(adata, names[0], argument)
     elif len(names) == 1 and names[0] not in adata.obs:

@@ -31,7 +31,8 @@ def read_fcs(path: Path) -> AnnData:
             raise EOFError(f"it has {len(events):,} of its {flow.event_count:,} events")
         events.index = events.index.astype(str).astype(object)
         unmixed = _compensated(events, flow.text.get("spillover") or flow.text.get("spill"))
-    channels, labels = flow.pnn_labels, [label.strip() for label in flow.pns_labels]
+    channels = flow.pnn_labels
+    labels = [label.strip() for label in flow.pns_labels]
     is_marker = are_markers(channels, labels)
     names = pd.Index([label or channel for label, channel in zip(labels, channels, strict=True)], dtype=object)
     if not is_marker.any():

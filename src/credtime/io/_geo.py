@@ -10,14 +10,14 @@ from credtime.errors import InputError
 from credtime.io._files import extension
 from credtime.io._metadata import Metadata
 from credtime.io._numbers import NumberReader, is_missing
-from credtime.io._rows import Row, name, read_rows
+from credtime.io._rows import WORKBOOKS, Row, name, read_rows
 from credtime.runtime.progress import log
 
 _DESCRIPTIONS = {"!sample_title": "title", "!sample_source_name_ch1": "source_name"}
 
 
 def is_series_matrix(path: Path) -> bool:
-    first = next(read_rows(path)[0], None) if extension(path) not in (".xlsx", ".xlsm") else None
+    first = next(read_rows(path)[0], None) if extension(path) not in WORKBOOKS else None
     return first is not None and first.fields[0].lower().startswith(("!series_", "!sample_"))
 
 

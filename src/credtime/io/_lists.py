@@ -34,8 +34,8 @@ def read_gene_sets(path: Location) -> dict[str, list[str]]:
         >>> sets = ct.io.read_gene_sets("reactome.gmt")
     """
     file = existing(path)
-    rows = [Row(line, [name(field) for field in fields]) for line, fields in read_rows(file)[0]]
-    header = _find_header(rows, _GENE_HEADINGS)
+    rows, _ = _rows_of_names(file)
+    header = _find_header(rows)
     if header is not None and (set_at := _position(rows[header], _SET_HEADINGS)) is not None:
         gene_at = _position(rows[header], _GENE_HEADINGS) or 0
         sets: dict[str, list[str]] = {}
@@ -67,9 +67,8 @@ def read_markers(path: Location) -> dict[str, Any]:
         >>> fit = ct.tl.ouija(adata, **ct.io.read_markers("markers.csv"))
     """
     file = existing(path)
-    found, separator = read_rows(file)
-    rows = [Row(line, [name(field) for field in fields]) for line, fields in found]
-    header = _find_header(rows, _GENE_HEADINGS)
+    rows, separator = _rows_of_names(file)
+    header = _find_header(rows)
     if header is None:
         if not rows or (len(rows) > 1 and any(row.extent > 1 for row in rows)):
             raise InputError(f"{file} has no column headed 'gene'. Add a header, such as 'gene,strength'.")
@@ -92,6 +91,11 @@ def read_markers(path: Location) -> dict[str, Any]:
     if not body:
         raise InputError(f"{file} has no rows below its header. List the marker genes.")
     return {keyword: value for keyword, value in panel.items() if value}
+
+
+def _rows_of_names(file: Path) -> tuple[list[Row], str]:
+    rows, separator = read_rows(file)
+    return [Row(line, [name(field) for field in fields]) for line, fields in rows], separator
 
 
 def _add_marker(panel: dict[str, Any], gene: str, fields: dict[str, str], numbers: NumberReader, line: int) -> None:
@@ -149,7 +153,7 @@ def _position(row: Row, headings: tuple[str, ...]) -> int | None:
     return next((present.index(heading) for heading in headings if heading in present), None)
 
 
-def _find_header(rows: list[Row], headings: tuple[str, ...]) -> int | None:
-    """The widest of the first rows that has one of these headings: a title may be such a word too."""
-    candidates = [at for at, row in enumerate(rows[:20]) if _position(row, headings) is not None]
+def _find_header(rows: list[Row]) -> int | None:
+    """The widest of the first rows that has a heading for genes: a title may be such a word too."""
+    candidates = [at for at, row in enumerate(rows[:20]) if _position(row, _GENE_HEADINGS) is not None]
     return max(candidates, key=lambda at: (rows[at].extent, at), default=None)

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from functools import reduce
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +15,8 @@ from credtime.io._files import extension, limit_expansion, limit_unpacked_text, 
 from credtime.io._metadata import Metadata
 from credtime.io._orientation import Clues, genes_are_in_rows
 from credtime.io._rows import name, read_rows, separator_of
+from credtime.io._splicing import joined_by_cell
 from credtime.io._tenx import genes_only
-from credtime.runtime.progress import log
 
 _CELLS_IN_ROWS = re.compile(r"cells_x_|count_matrix|^dge\.|quants_mat")  # kallisto, Parse (twice) and alevin
 _STATE = re.compile(r"(?:cells_x_genes\.)?(spliced|unspliced|mature|nascent|ambiguous)\.mtx")
@@ -75,9 +74,9 @@ def read_market_folder(folder: Path, clues: Clues) -> AnnData:
     matrices = {path.name.removesuffix(".gz"): path for path in files if extension(path) == ".mtx"}
     # STARsolo and kallisto put further matrices beside the main one.
     main: list[str] = [key for key in ("matrix.mtx", "cells_x_genes.total.mtx") if key in matrices] or list(matrices)
-    states = {state: path for key, path in matrices.items() if (state := _state_of(key))}
+    states = {found[1]: path for key, path in matrices.items() if (found := _STATE.fullmatch(key))}
     if len(states) > 1 and states.keys() & {"unspliced", "nascent"} and "matrix.mtx" not in matrices:
-        return _with_states({state: read_market(path, clues) for state, path in states.items()}, folder)
+        return joined_by_cell({state: read_market(path, clues) for state, path in states.items()}, folder)
     if not main and (h5ad := [path for path in files if extension(path) == ".h5ad"]):
         raise InputError(f"{folder} is a folder with no .mtx file. Name the file to read, such as {h5ad[0]}.")
     if len(main) != 1:
@@ -86,26 +85,6 @@ def read_market_folder(folder: Path, clues: Clues) -> AnnData:
             "Name one matrix file, or the folder with the matrix and its lists of cells and genes."
         )
     return read_market(matrices[main[0]], clues)
-
-
-def _state_of(file: str) -> str | None:
-    found = _STATE.fullmatch(file)
-    return found[1] if found else None
-
-
-def _with_states(parts: dict[str, AnnData], folder: Path) -> AnnData:
-    """As STARsolo and kallisto count them: a matrix for each state of splicing. X is their sum."""
-    first = next(iter(parts.values()))
-    if not all(first.var_names.equals(each.var_names) for each in parts.values()):
-        raise InputError(f"In {folder}, {listing(parts)} list different genes. Name one matrix file.")
-    cells = reduce(lambda shared, each: shared[shared.isin(each.obs_names)], parts.values(), first.obs_names)
-    if not len(cells):
-        raise InputError(f"In {folder}, {listing(parts)} have no cell in common. Name one matrix file.")
-    parts = {state: each if each.obs_names.equals(cells) else each[cells].copy() for state, each in parts.items()}
-    log.info(f"{listing(parts)} are kept as layers, for the {len(cells):,} cells in all of them. X is their sum.")
-    first, *others = parts.values()
-    layers = {state: each.X for state, each in parts.items()}
-    return AnnData(sum((each.X for each in others), first.X), first.obs, first.var, layers=layers)
 
 
 def read_market(path: Path, clues: Clues) -> AnnData:

@@ -141,7 +141,9 @@ def _joined(parts: list[Any], cells: Array, genes: Array) -> Any:
     for part, has_cell in zip(parts, cells, strict=True):
         lengths[has_cell] += np.diff(part.indptr)
     indptr = np.concatenate([[0], lengths.cumsum()])
-    data, indices, filled = np.empty(indptr[-1], np.float32), np.empty(indptr[-1], np.int32), indptr[:-1].copy()
+    data = np.empty(indptr[-1], np.float32)
+    indices = np.empty(indptr[-1], np.int32)
+    filled = indptr[:-1].copy()
     for has_cell, has_gene in zip(cells, genes, strict=True):
         part = parts.pop(0)
         columns = part.indices if has_gene.all() else np.flatnonzero(has_gene).astype(np.int32)[part.indices]
@@ -207,7 +209,8 @@ def _matrix(path: Path, value: RValue) -> Any:
     limit_expansion(path, BYTES_FOR_A_NAME * float((value["Dim"] or value["dim"]).array().sum()))
     if value.is_vector:
         return _dense(value).astype(np.float32)
-    shape, data = tuple(value["Dim"].array()[::-1]), value["x"].take().astype(np.float32)
+    shape = tuple(value["Dim"].array()[::-1])
+    data = value["x"].take().astype(np.float32)
     i, j, starts = (value[slot].take() for slot in "ijp")
     match value.classes[0]:
         case "dgeMatrix":

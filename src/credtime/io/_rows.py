@@ -27,6 +27,8 @@ from credtime.io._files import (
 from credtime.io._numbers import is_number
 from credtime.runtime.progress import log
 
+WORKBOOKS = (".xlsx", ".xlsm")
+
 _FIELDS_FOR_A_ROW = 8
 _HEAD = 40  # rows that the layout is told from
 _ESCAPED = re.compile(r"^'(?=\s*[=+\-@]|[\t\r])")
@@ -70,7 +72,7 @@ def essence(label: str) -> str:
 
 def read_rows(path: Path, separator: str | None = None) -> tuple[Iterator[Row], str]:
     """The rows that hold something, and their separator."""
-    if extension(path) in (".xlsx", ".xlsm"):
+    if extension(path) in WORKBOOKS:
         limit_size(path, MOST_XLSX_BYTES)
         rows, separator = _sheet_rows(path), ""
     else:

@@ -44,9 +44,8 @@ def write_table(table: pd.DataFrame, path: Location, index_label: str | None = N
     Example:
         >>> ct.io.write_table(ct.tl.switchde(adata), "genes.csv", "gene")
     """
-    header = _fields(
-        pd.Index([index_label or table.index.name or "", *table.columns], dtype=object, tupleize_cols=False)
-    )
+    headings = [index_label or table.index.name or "", *table.columns]
+    header = _fields(pd.Index(headings, dtype=object, tupleize_cols=False))
     starts = range(0, len(table), _ROWS_AT_ONCE)
     with Path(path).open("wb") as file:
         file.write(",".join(header.to_pylist()).encode() + b"\n")
@@ -82,9 +81,8 @@ def drop_unwritable(adata: AnnData) -> None:
                 if getattr(value, "dtype", np.dtype(object)).kind in "biuf":
                     continue
                 try:
-                    write_elem(
-                        trial, "entry", _storable(value.drop_duplicates().to_frame() if slot in tables else value)
-                    )
+                    sample = value.drop_duplicates().to_frame() if slot in tables else value
+                    write_elem(trial, "entry", _storable(sample))
                 except Exception as error:  # anndata's writers raise many kinds
                     log.warning(f"{slot}[{name!r}] is left out, since h5ad cannot store it ({error}).")
                     del entries[name]
@@ -153,7 +151,8 @@ def _storable(value: Any) -> Any:
     index_name = value.index.name
     keeps_name = isinstance(index_name, str) and "/" not in index_name and index_name not in names
     table = tidy(value)
-    table.index, table.columns = table.index.rename(index_name if keeps_name else None), names
+    table.index = table.index.rename(index_name if keeps_name else None)
+    table.columns = names
     return table
 
 

@@ -57,7 +57,9 @@ def map_arrows(adata: AnnData, key: str, plane: Plane) -> list[Arrow]:
         cells = np.flatnonzero(np.isfinite(time) & is_own)
         if len(cells) >= _FEWEST_CELLS:
             sixths = np.array_split(plane.points[cells[np.argsort(time[cells])]], 6)
-            earlier, later, size = sixths[2].mean(axis=0), sixths[3].mean(axis=0), np.ptp(plane.points, axis=0)
+            earlier = sixths[2].mean(axis=0)
+            later = sixths[3].mean(axis=0)
+            size = np.ptp(plane.points, axis=0)
             step = (later - earlier) * _LENGTH / (np.linalg.norm((later - earlier) / size) + 1e-30)
             aside = 0.9 * (step / size)[::-1] * [-1, 1] * size  # or the curve would hide it
             arrows.append(_arrow(row, (earlier + later) / 2 + aside, step))

@@ -48,7 +48,8 @@ def _draws(timing: Timing, age: Array, by_fold: Array) -> Array:
     """A cell's age moves as its place on its likeliest route does from draw to draw. On a loop, only folds differ."""
     assert timing.draws is not None
     places = timing.draws.reshape(*by_fold.shape, -1)[:, :, :_DRAWS_OF_A_FOLD]
-    draws, route = np.repeat(by_fold[:, :, None], places.shape[2], axis=2), _chances(timing).argmax(axis=1)
+    draws = np.repeat(by_fold[:, :, None], places.shape[2], axis=2)
+    route = _chances(timing).argmax(axis=1)
     for number, curve in enumerate([] if timing.period else route_curves(timing, age)):
         ages = np.interp(places[route == number], *curve)
         draws[route == number] += ages - ages.mean(axis=2, keepdims=True)

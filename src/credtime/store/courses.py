@@ -18,7 +18,8 @@ from credtime.store.records import read_genes, read_record
 
 def read_term(adata: AnnData, key: str, term: str | None) -> tuple[Mapping[str, Any], int, pd.DataFrame]:
     """The record, the position of a term, and its rows of the gene table. By default, the term with the most hits."""
-    record, genes = read_record(adata, key, *models_with(Trait.INTERACTIONS)), read_genes(adata, key)
+    record = read_record(adata, key, *models_with(Trait.INTERACTIONS))
+    genes = read_genes(adata, key)
     terms = list(record["state"]["shown"]["terms"])
     if "term" in genes:
         genes = genes[genes["dimension"].to_numpy() == 0]
@@ -45,7 +46,8 @@ def courses(record: Mapping[str, Any], term: int, genes: Array, time: Array) -> 
         basis = spline_basis(time, N_SPLINES)
     else:
         basis = np.outer(time, np.arange(record["settings"]["dimensions"]) == 0)
-    nuisance, first = np.zeros((2, len(state["explained"]))), len(state["adjust_sd"])
+    nuisance = np.zeros((2, len(state["explained"])))
+    first = len(state["adjust_sd"])
     own = slice(first, first + main.shape[1])
     nuisance[:, 0], nuisance[:, 1:][:, own] = 1, main - scaling["centre"][own]
     design = np.array([np.kron(np.r_[1, row], basis) for row in varying]) - (nuisance @ state["explained"])[:, None]

@@ -1,4 +1,4 @@
-"""A stored fit brought back to life, and cells read as it read its own."""
+"""A stored fit, restored, and cells read as it read its own."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -24,7 +24,8 @@ def restore(record: Mapping[str, Any]) -> Fitted:
 def read_cells(
     adata: AnnData, record: Mapping[str, Any], fitted: Fitted, layer: str | None = None, seed: int = 0
 ) -> tuple[Cells, Measurements]:
-    recipe, known = Recipe.from_state(record["state"]["recipe"]), fitted.read(adata.obs)
+    recipe = Recipe.from_state(record["state"]["recipe"])
+    known = fitted.read(adata.obs)
     known |= read_stored_modalities(adata, record["state"].get("modalities", {}))
     data = read_like(adata, recipe, layer, model_class(record["model"]).spare_genes)
     return recipe.apply(data, seed).knowing(**known), data

@@ -53,7 +53,8 @@ def _pseudogp_recipe(record: Record) -> Record:
     if record["model"] != "pseudogp":
         return record
     state = dict(record["state"])
-    given, column = [str(key) for key in state.pop("embeddings")], state.pop("column")
+    given = [str(key) for key in state.pop("embeddings")]
+    column = state.pop("column")
     recipe = {
         "adjust": {"formula": "", "names": [], "centre": np.zeros(0)},
         "gene_folds": np.zeros(0, np.int64),

@@ -53,7 +53,8 @@ def _fit(fold: Mapping[str, Any]) -> dict[str, Any]:
 
 def _tree(state: Mapping[str, Any], folds: list[Mapping[str, Any]]) -> tuple[pd.DataFrame, list[dict[str, Array]]]:
     """The segments are the groups of lineages that share states in the first fold, and the forks are the splits."""
-    names, splits = np.array([str(name) for name in state["lineages"]]), state["splits"]
+    names = np.array([str(name) for name in state["lineages"]])
+    splits = state["splits"]
     support = state["support"].query(f"lineages >= {len(names)}")["support"].sum()
     groups = np.array(sorted({tuple(on) for on in folds[0]["lineages"]} | {(True,) * len(names)}, reverse=True))
     time = middles(folds[0]["edges"])[folds[0]["step"]]
@@ -64,7 +65,8 @@ def _tree(state: Mapping[str, Any], folds: list[Mapping[str, Any]]) -> tuple[pd.
         start, lower, upper = [rows[above[-1]]["end"] if above else 0.0] * 3
         end = max(time[(folds[0]["lineages"] == group).all(axis=1)].max(initial=0), start)
         if group.sum() == 1 and name in splits.index:
-            lower, upper = min(splits.at[name, "lower"], start), max(splits.at[name, "upper"], start)
+            lower = min(splits.at[name, "lower"], start)
+            upper = max(splits.at[name, "upper"], start)
         rows[name] = {"parent": above[-1] if above else "", "lineages": ", ".join(names[group]), "start": start}
         rows[name] |= {"end": end, "start_lower": lower, "start_upper": upper, "support": support if above else 1.0}
     branchings = []

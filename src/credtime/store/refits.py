@@ -17,7 +17,7 @@ from credtime.inputs.expression import require_cells
 from credtime.inputs.hints import read_hints
 from credtime.inputs.measurements import read_like, read_measurements
 from credtime.models.registry import MODELS, model_class
-from credtime.numerics.ranks import ranks
+from credtime.numerics.ranks import ranks, spearman
 from credtime.prepare.cells import Cells
 from credtime.prepare.recipe import Preparation, Recipe
 from credtime.prepare.values.expression import Expression
@@ -61,7 +61,8 @@ def with_refits(adata: AnnData, key: str, timing: Timing) -> Timing:
             return timing
         attach(adata, key, obsm=by_cell, varm={"refit_folds": folds.of_gene[:, None]})
     by_fold = np.where(timing.known[:, None], np.column_stack([adata.obsm[f"{key}_refits"], timing.time]), np.nan)
-    fold_of_gene, fates = np.ravel(adata.varm[f"{key}_refit_folds"]), timing.fates_by_fold
+    fold_of_gene = np.ravel(adata.varm[f"{key}_refit_folds"])
+    fates = timing.fates_by_fold
     if fates is not None:
         refitted = np.asarray(adata.obsm[f"{key}_refit_fates"]).reshape(adata.n_obs, -1, fates.shape[2])
         fates = np.concatenate([refitted, fates], axis=1)
@@ -128,9 +129,9 @@ def _like_the_fit(folds: Folds, timing: Timing, *, same_cells: bool) -> dict[str
     """The folds' times and fates, on the scale and with the lineages of the stored fit."""
     parts = list(folds.cells.map(partial(_means, folds.fits)))
     means = [np.concatenate(of_fold) for of_fold in zip(*parts, strict=True)]
-    known, order = timing.known, ranks(timing.time[timing.known])
+    known = timing.known
     with np.errstate(invalid="ignore"):  # a fold that puts all cells at one time
-        agreement = np.nan_to_num([np.corrcoef(order, ranks(each[known, 0]))[0, 1] for each in means])
+        agreement = np.nan_to_num([spearman(timing.time[known], each[known, 0]) for each in means])
     # Where all folds disagree, the order is noise. One that strays alone would only cost its genes their power.
     is_settled = np.median(np.abs(agreement)) > _SAME_ORDER
     if (is_settled and np.abs(agreement).min() < _STRAY) or not (is_settled or same_cells):
@@ -138,7 +139,7 @@ def _like_the_fit(folds: Folds, timing: Timing, *, same_cells: bool) -> dict[str
     times = [np.copysign(1, sign) * each[:, 0] for sign, each in zip(agreement, means, strict=True)]
     found = {"refits": np.column_stack([_on_scale(time, timing.time[known]) for time in times]).astype(np.float32)}
     if timing.fates_by_fold is not None:
-        fates = [_renamed(each[:, 1:], timing.fates_by_fold[:, 0]) for each in means]
+        fates = [_matched(each[:, 1:], timing.fates_by_fold[:, 0]) for each in means]
         found["refit_fates"] = np.hstack(fates, dtype=np.float32)
     return found
 
@@ -159,7 +160,7 @@ def _on_scale(time: Array, stored: Array) -> Array:
     return np.interp(ranks(time) * len(stored) - 0.5, np.arange(len(stored)), np.sort(stored))
 
 
-def _renamed(fates: Array, stored: Array) -> Array:
+def _matched(fates: Array, stored: Array) -> Array:
     """A fold's fates for the stored lineages. Where it found fewer or more, each is shared out by their overlap."""
     overlap = fates.T @ stored + 1e-9
     if fates.shape == stored.shape:

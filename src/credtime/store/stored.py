@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from importlib.metadata import version
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,10 +19,12 @@ from credtime.fit import Diagnostics, Finding, Fit, Placement
 from credtime.labels import storable_name
 from credtime.runtime.progress import log
 from credtime.store.fingerprint import fingerprint
-from credtime.store.migration import FORMAT_VERSION
+from credtime.store.migration import FORMAT_VERSION, Record
 from credtime.store.records import find_record, fit_behind, is_fit
 from credtime.store.slots import Room, count_decided, decided_lineages, entries_of, fit_key, is_ours
 from credtime.symbols import with_symbols
+
+Slots: TypeAlias = Mapping[str, Mapping[str, Any]]  # entries by name, under "obs", "obsm", "var" and "varm"
 
 _version = cache(version)  # each look-up parses a file
 
@@ -123,13 +125,7 @@ def _sample_stats(state: Mapping[str, Any]) -> xr.Dataset | None:
 
 
 def store(
-    adata: AnnData,
-    key: str,
-    slots: Mapping[str, Mapping[str, Any]],
-    record: Mapping[str, Any],
-    *,
-    settings: Mapping[str, Any],
-    notes: Sequence[str],
+    adata: AnnData, key: str, slots: Slots, record: Record, *, settings: Mapping[str, Any], notes: Sequence[str]
 ) -> list[str]:
     """Write any result: entries for ``obs``, ``obsm``, ``var`` and ``varm``, and ``record`` as ``uns[key]``.
 
@@ -161,6 +157,22 @@ def store(
             f"The earlier result under {key!r} is replaced, and what rested on it is removed: "
             f"{listing(room.outdated)}. Run those again. To keep them beside a new result, give it another key_added=."
         )
+    _write(adata, key, entry, slots, room, notes)
+    return notes
+
+
+def attach(adata: AnnData, key: str, **slots: Mapping[str, Array]) -> None:
+    """Add entries for ``obsm`` or ``varm``, each as ``key_name``, to the fit under ``key``. They go when it goes."""
+    record = adata.uns[key]
+    named = {slot: {f"{key}_{name}": values for name, values in entries.items()} for slot, entries in slots.items()}
+    new = [entry for entry in entries_of({"slots": named}) if entry not in entries_of(record)]
+    room, written = Room.plan(adata, new), dict(record["slots"])
+    for slot, name in new:
+        written[slot] = _storable([*written.get(slot, ()), name])
+    _write(adata, key, {**record, "slots": written}, named, room, room.notes)
+
+
+def _write(adata: AnnData, key: str, record: Record, slots: Slots, room: Room, notes: Sequence[str]) -> None:
     for note in notes:
         log.info(note)
     with warnings.catch_warnings(action="ignore", category=ImplicitModificationWarning):
@@ -169,26 +181,7 @@ def store(
         for slot, entries in slots.items():
             for name, values in entries.items():
                 getattr(adata, slot)[name] = values
-        adata.uns[key] = entry
-    return notes
-
-
-def attach(adata: AnnData, key: str, **slots: Mapping[str, Array]) -> None:
-    """Add entries for ``obsm`` or ``varm``, each as ``key_name``, to the fit under ``key``. They go when it goes."""
-    record = adata.uns[key]
-    named = {(slot, f"{key}_{name}"): values for slot, entries in slots.items() for name, values in entries.items()}
-    new = [entry for entry in named if entry not in entries_of(record)]
-    room, written = Room.plan(adata, new), dict(record["slots"])
-    for slot, name in new:
-        written[slot] = _storable([*written.get(slot, ()), name])
-    for note in room.notes:
-        log.info(note)
-    with warnings.catch_warnings(action="ignore", category=ImplicitModificationWarning):
-        adata.uns = dict(adata.uns)  # a view becomes an object of its own
-        room.make(adata)
-        for (slot, name), values in named.items():
-            getattr(adata, slot)[name] = values
-        adata.uns[key] = {**record, "slots": written}
+        adata.uns[key] = record
 
 
 def _basis_of(adata: AnnData, time_key: str | None) -> str | None:
@@ -213,11 +206,15 @@ def _storable(value: Any) -> Any:
     if isinstance(value, Mapping):
         if all(isinstance(name, str) and name and "/" not in name for name in value):
             return {name: _storable(item) for name, item in value.items() if item is not None}
-        return json.dumps({str(name): item for name, item in value.items()}, default=str)
+        return json.dumps({str(name): item for name, item in value.items()}, default=_plain)
     if isinstance(value, list | tuple | pd.Index | pd.Series | np.ndarray):
         try:
             array: Array = np.asarray(value)
         except ValueError:  # ragged
-            return json.dumps(list(value), default=str)
+            return json.dumps(list(value), default=_plain)
         return array.astype(str).astype(object) if array.dtype.kind in "OUST" else array
     return value
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else str(value)

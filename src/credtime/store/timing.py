@@ -43,13 +43,18 @@ def timing_to_show(adata: AnnData, time_key: str) -> Timing:
         return Timing(time, time[:, None], one_fold, np.zeros(adata.n_vars, bool))
     genes = read_genes(adata, time_key)
     unseen = ~adata.var_names.isin(genes.index[genes["used"].to_numpy(bool)])
-    folds, fates = own_entry(adata, time_key, "obsm", "folds"), own_routes(adata, time_key)
+    folds = own_entry(adata, time_key, "obsm", "folds")
+    fates = own_routes(adata, time_key)
     if folds is None:
-        by_fold, fold_of_gene, held_out, fold_fates = time[:, None], one_fold, unseen, fates
+        by_fold = time[:, None]
+        fold_of_gene = one_fold
+        held_out = unseen
+        fold_fates = fates
     else:
         by_fold = np.asarray(folds) if known.all() else np.where(known[:, None], folds, np.nan)
         fold_of_gene = genes["fold"].to_numpy(np.intp)
-        held_out, fold_fates = (fold_of_gene >= 0) | unseen, adata.obsm.get(f"{time_key}_fold_fates")
+        held_out = (fold_of_gene >= 0) | unseen
+        fold_fates = adata.obsm.get(f"{time_key}_fold_fates")
     return Timing(
         time,
         by_fold,

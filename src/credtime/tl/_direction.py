@@ -52,7 +52,8 @@ def direction(
     fitted = read_settings(adata, fit_key(adata, time_key))
     if unspliced is None and fitted.get("unspliced") in list(filter(None, adata.layers)):
         unspliced = fitted["unspliced"]
-    layers, timing = read_layers(adata, unspliced, spliced), held_out_timing(adata, time_key)
+    layers = read_layers(adata, unspliced, spliced)
+    timing = held_out_timing(adata, time_key)
     keys = cell_keys(adata.obs_names, int(fitted.get("rng", 0)))
     segment = _segments(adata, time_key, timing)
     with step("Testing the direction"), one_blas_thread():

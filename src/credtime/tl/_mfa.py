@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from anndata import AnnData
 
-from credtime.arguments import require_choice
+from credtime.arguments import as_gamma_prior, require_choice
 from credtime.arrays import Scale
 from credtime.errors import InputError, listing
 from credtime.fit import Fit
@@ -74,8 +74,11 @@ def mfa(
         >>> list(adata.obsm["pseudotime_fates"])
         ['lineage_1', 'lineage_2']
     """
-    job, lineages = Job.begin(adata, "mfa", key_added, rng), lineage_names(branches)
-    _check_options(branch_prior, inference)
+    job = Job.begin(adata, "mfa", key_added, rng)
+    lineages = lineage_names(branches)
+    require_choice("inference", inference, ("auto", "gibbs", "variational"))
+    if branch_prior is not None:
+        branch_prior = as_gamma_prior("branch_prior", branch_prior, "(0.01, 0.01)")
     named = not isinstance(branches, str | int | np.integer)
     stated, signs = read_branch_genes(adata, branch_genes, lineages, named=named, has_trunk=not published)
     job = job.read(root, layer, scale, mask_var)
@@ -107,13 +110,6 @@ def mfa(
         "inference": inference,
     }
     return job.run(model, settings, mask_var=mask_var, adjust=adjust)
-
-
-def _check_options(prior: tuple[float, float] | None, inference: str) -> None:
-    require_choice("inference", inference, ("auto", "gibbs", "variational"))
-    numbers = np.ones(2) if prior is None else np.asarray(prior)
-    if numbers.shape != (2,) or numbers.dtype.kind not in "fiu" or not (np.isfinite(numbers) & (numbers > 0)).all():
-        raise InputError(f"branch_prior={prior!r} is not a positive (shape, rate). Try (0.01, 0.01), or leave it out.")
 
 
 def _check_values(expression: Expression, stated: np.ndarray, zero_inflated: bool) -> None:

@@ -95,10 +95,8 @@ def ouija(
         "modalities": as_names(modalities) or None,
         "published": published,
     }
-    model, used = (
-        Ouija(family, names, peaks[kept], beliefs.take(kept), others, constant=panel[~kept]),
-        panel[:n_genes][varies],
-    )
+    model = Ouija(family, names, peaks[kept], beliefs.take(kept), others, constant=panel[~kept])
+    used = panel[:n_genes][varies]
     return job.run(
         model, settings, panel=used, mask_var=mask_var, adjust=adjust, known=known, notes=notes, findings=findings
     )

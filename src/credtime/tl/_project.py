@@ -113,7 +113,8 @@ def _symbols(adata: AnnData, record: Record) -> pd.Index:
 
 def _in_the_new_names(adata: AnnData, reference: AnnData, key: str) -> tuple[Record, pd.DataFrame]:
     """The fit and its gene table, with each gene called as the new cells call it: by its symbol, say, or by its id."""
-    record, genes = read_model(reference, key, *MODELS), read_genes(reference, key)
+    record = read_model(reference, key, *MODELS)
+    genes = read_genes(reference, key)
     fitted_as = names_when_stored(reference, key, record)
     known = reference.var
     if fitted_as is not None and not fitted_as.equals(known.index):

@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from anndata import AnnData
 
-from credtime.arguments import require_count
+from credtime.arguments import as_gamma_prior, require_count
 from credtime.arrays import Array
 from credtime.errors import InputError
 from credtime.fit import Fit
@@ -55,21 +54,12 @@ def pseudogp(
         >>> ct.pl.predictive(adata)
     """
     job = Job.begin(adata, "pseudogp", key_added, rng)
-    smoothing, embeddings = _check_smoothing(smoothing), read_embeddings(adata, use_rep)
+    smoothing = as_gamma_prior("smoothing", smoothing, "(30, 5)")
+    embeddings = read_embeddings(adata, use_rep)
     columns, notes = _choose_columns(embeddings, n_dims)
     job = job.given(root, replace(job.data, embeddings=embeddings))
     settings = {"use_rep": list(embeddings), "n_dims": n_dims, "smoothing": smoothing, "monotone": monotone}
     return job.run(PseudoGP(columns, smoothing, bool(monotone)), settings, notes=notes)
-
-
-def _check_smoothing(smoothing: Any) -> tuple[float, float]:
-    try:
-        shape, rate = map(float, smoothing)
-    except (TypeError, ValueError):
-        shape = rate = np.nan
-    if not (0 < shape < np.inf and 0 < rate < np.inf):
-        raise InputError(f"smoothing={smoothing!r} is not a shape and a rate above 0. Give a pair such as (30, 5).")
-    return shape, rate
 
 
 def _choose_columns(embeddings: Mapping[str, Array], n_dims: int | None) -> tuple[dict[str, Array], list[str]]:

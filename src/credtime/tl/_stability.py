@@ -1,6 +1,7 @@
 """How far a fit changes with the cells that it is given."""
 
 import json
+import re
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from credtime.errors import FitWarning, InputError
 from credtime.inputs.cells import find_cells
 from credtime.models.registry import MODELS
 from credtime.numerics.circle import on_circle, phase, wrapped
-from credtime.numerics.ranks import ranks
+from credtime.numerics.ranks import ranks, spearman
 from credtime.prepare.sampling import Seed, as_seed
 from credtime.runtime.progress import quiet, step, tracked
 from credtime.store.records import read_record
@@ -26,6 +27,7 @@ from credtime.store.slots import outside_cells
 
 _MOST_CELLS = 20_000  # in one refit: no model learns its curves from many more
 _NAMED_CELLS = 3  # of the root and of each end, kept in every subsample
+_JSON = re.compile(r'\{"|\[["\[\d]')  # how a mapping or a list begins that a file could hold only as text
 
 
 @dataclass(frozen=True, repr=False)
@@ -67,15 +69,19 @@ def stability(
         >>> ct.tl.trajectory(adata, root="hours=0")
         >>> ct.tl.stability(adata, n_fits=5).fits
     """
-    record, random = read_record(adata, key, *MODELS), np.random.default_rng(as_seed(rng))
+    record = read_record(adata, key, *MODELS)
+    random = np.random.default_rng(as_seed(rng))
     if not isinstance(fraction, float) or not 0 < fraction < 1:
         raise InputError(f"fraction={fraction!r} is not a share of the cells. Give a number between 0 and 1.")
     require_count("n_fits", n_fits, 2, 1000)
     if record["settings"].get("projected"):
         raise InputError(f"The cells under {key!r} were projected, not fitted. Give the reference.")
-    function, closed = getattr(tl, record["model"]), bool(record["settings"].get("period"))
+    function = getattr(tl, record["model"])
+    closed = bool(record["settings"].get("period"))
     keywords, named = _keywords(adata, record["settings"], signature(function).parameters)
-    stored, times, rows = adata.obs[key].to_numpy(float), np.full((adata.n_obs, n_fits), np.nan, np.float32), []
+    stored = adata.obs[key].to_numpy(float)
+    times = np.full((adata.n_obs, n_fits), np.nan, np.float32)
+    rows = []
     is_outside = outside_cells(adata, key)
     with step("Fitting subsamples"):
         for column in tracked(range(n_fits), n_fits):
@@ -100,26 +106,27 @@ def stability(
 def _keywords(adata: AnnData, settings: Mapping[str, Any], accepted: Mapping[str, Any]) -> tuple[dict[str, Any], Array]:
     """The stored settings as arguments, and cells that every subsample needs for them to make sense."""
     keywords = {name: _as_given(value) for name, value in settings.items() if name in accepted and name != "rng"}
-    if "tree" in keywords:
-        keywords["tree"] = json.loads(keywords["tree"])
     if "genes" in keywords:
         keywords.pop("mask_var", None)
-    ends = keywords.get("ends", [])
-    groups = list(ends.values()) if isinstance(ends, Mapping) else [ends] if isinstance(ends, str) else list(ends)
-    if "root" in keywords:
-        groups += list(keywords["root"].values()) if isinstance(keywords["root"], Mapping) else [keywords["root"]]
     named = [np.zeros(0, np.intp)]
-    for group in groups:
-        cells = np.flatnonzero(find_cells(adata, group))
+
+    def in_any_subsample(spec: Any) -> Any:
+        if isinstance(spec, Mapping):
+            return {name: in_any_subsample(each) for name, each in spec.items()}
+        cells = np.flatnonzero(find_cells(adata, spec))
         # Cells that are given by name must all be there.
-        named.append(cells if adata.obs_names.isin(np.ravel(group)).any() else cells[:_NAMED_CELLS])
-    if "root" in keywords and np.asarray(keywords["root"]).dtype.kind in "biu":  # positions change in a subsample
-        keywords["root"] = list(adata.obs_names[named[-1]])
+        named.append(cells if adata.obs_names.isin(np.ravel(spec)).any() else cells[:_NAMED_CELLS])
+        is_by_position = np.asarray(spec).dtype.kind in "biu"
+        return list(adata.obs_names[named[-1]]) if is_by_position else spec
+
+    for name in keywords.keys() & {"root", "ends"}:
+        is_several = name == "ends" and isinstance(keywords[name], list)
+        keywords[name] = [*map(in_any_subsample, keywords[name])] if is_several else in_any_subsample(keywords[name])
     return keywords, np.concatenate(named)
 
 
 def _as_given(value: Any) -> Any:
-    if isinstance(value, str) and value.startswith('{"'):  # a mapping whose names a file could not hold
+    if isinstance(value, str) and _JSON.match(value):
         return json.loads(value)
     if isinstance(value, Mapping):
         return {name: _as_given(item) for name, item in value.items()}
@@ -133,5 +140,5 @@ def _aligned(time: Array, stored: Array, closed: bool, rooted: bool) -> tuple[Ar
         best = int(np.argmax(np.abs(overlaps)))
         return ((1 - 2 * best) * time + phase(overlaps)[best]) % 1, float(np.abs(overlaps[best]))
     known = np.isfinite(stored)
-    agreement = float(np.corrcoef(ranks(time[known]), ranks(stored[known]))[0, 1])
+    agreement = spearman(time[known], stored[known])
     return (ranks(time), agreement) if rooted or agreement >= 0 else (ranks(-time), -agreement)

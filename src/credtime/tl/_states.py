@@ -7,12 +7,11 @@ import pandas as pd
 from anndata import AnnData
 
 from credtime.arguments import require_count
-from credtime.errors import InputError
-from credtime.inputs.expression import require_cells
 from credtime.models.states import boundaries
 from credtime.store.draws import consistency_matrix, read_draws, read_ranks
+from credtime.store.gene_tables import check_result_key
 from credtime.store.slots import own_fates
-from credtime.store.stored import check_key, store
+from credtime.store.stored import store
 
 
 @dataclass(frozen=True)
@@ -55,12 +54,9 @@ def states(
         >>> ct.tl.states(adata).table
         >>> ct.pl.consistency(adata)
     """
-    require_cells(adata)
     key = f"{time_key}_state" if key_added is None else key_added
-    check_key(key)
+    check_result_key(adata, key, time_key)
     cells, ranks = read_ranks(adata, time_key)
-    if key in (time_key, f"{time_key}_lower", f"{time_key}_upper"):
-        raise InputError(f"key_added={key!r} holds the fit itself. Choose another name, such as 'state'.")
     if n_states is not None:
         require_count("n_states", n_states, most=len(cells) // 2)
     codes = np.full(adata.n_obs, -1)

@@ -32,6 +32,7 @@ FORKED = ["paul2015", "guo2010", "treutlein2014_lung", "kameneva2021_adrenal", "
 TREES = ["dyngen_bifurcating", "dyngen_trifurcating", "dyntoy_bifurcating", "prosstt_tree2", "prosstt_tree3"]
 TREES += ["splatter_bifurcating", "splatter_trifurcating"]
 _MOST_CELLS, _MOST_GENES = 800, 1500
+_ENOUGH_DRAWS = 100
 
 
 def _logs(adata: AnnData) -> np.ndarray:
@@ -71,6 +72,7 @@ def _situation(name: str, lineages: int, seed: int) -> AnnData:
 
 def _simulated(draw: Callable[..., AnnData], seed: int, **keywords: object) -> AnnData:
     adata = draw(rng=seed, **keywords)
+    adata.uns.setdefault("root", list(adata.obs["true_time"].nsmallest(10).index))
     adata.uns["exact"] = True
     return adata
 
@@ -84,7 +86,9 @@ def _markers(adata: AnnData, count: int) -> list[str]:
 
 
 def _ouija(adata: AnnData, **given: object) -> ct.Fit:
-    return ct.tl.ouija(adata, genes=_markers(adata, adata.uns.get("n_markers", 12)), **given)
+    known = adata.var.get("true_t0")
+    genes = _markers(adata, adata.uns.get("n_markers", 12)) if known is None else list(known.dropna().index)
+    return ct.tl.ouija(adata, genes=genes, **given)
 
 
 def _pseudogp(adata: AnnData, **given: object) -> ct.Fit:
@@ -126,6 +130,11 @@ def _score(fit: Callable[..., ct.Fit], original: AnnData, seed: int) -> Scores:
         scores |= {"found": result.genes["significant"][interacts].mean()} if interacts.any() else {}
     if "ess_min" in result.diagnostics:
         scores["mixed"] = float(result.diagnostics["rhat_max"] < 1.15)
+        scores["effective draws"] = min(result.diagnostics["ess_min"] / _ENOUGH_DRAWS, 1)
+    if result.model == "ouija":
+        scores["effective switch times"] = min(result.diagnostics["ess_min_switch_times"] / _ENOUGH_DRAWS, 1)
+        if "true_t0" in adata.var:
+            scores |= {f"{x} covered": min(y, 0.95) for x, y in calibration.switch_coverage(adata, result).items()}
     return scores
 
 
@@ -145,6 +154,38 @@ def _failed_cells(seed: int) -> AnnData:
     adata = _simulated(ct.simulate.markers, seed, n_cells=300, n_genes=8)
     adata.X[np.random.default_rng(seed).random(adata.n_obs) < 0.04] = 0
     return _changed(lambda _: adata, seed, root=list(adata.obs["true_time"].nsmallest(10).index))
+
+
+def _switches(name: str, seed: int) -> AnnData:
+    adata = _line(name, seed)
+    return calibration.with_best_sigmoids(adata, calibration.markers(adata, 12))
+
+
+def _with_priors(seed: int, **keywords: object) -> AnnData:
+    """Few cells, and the directions and rough times of half of the markers in place of a root."""
+    adata = _simulated(ct.simulate.markers, seed, n_cells=60, n_genes=6, **keywords)
+    told = adata.var.iloc[:3]
+    priors = {"strength": dict(10 * np.sign(told["true_k"])), "switch_time": dict(told["true_t0"].round(1))}
+    return _changed(lambda _: adata, seed, options={"root": None, **priors})
+
+
+def _with_peaks(seed: int, **options: object) -> AnnData:
+    adata = _simulated(ct.simulate.markers, seed, n_genes=8, transient=0.5)
+    return _changed(lambda _: adata, seed, options={"transient": list(adata.var_names[4:]), **options})
+
+
+def _faint(seed: int) -> AnnData:
+    return _simulated(calibration.sigmoids, seed, n_cells=60, n_markers=4, level=1)
+
+
+def _spiral(turns: float, growth: float, noise: float, seed: int) -> AnnData:
+    """Two columns that wind, or with enough noise show nothing."""
+    random = np.random.default_rng(seed)
+    time = random.random(200)
+    path = (1 + growth * time) * np.exp(2j * np.pi * turns * time)
+    adata = AnnData(random.normal(np.column_stack([path.real, path.imag]), noise), {"true_time": time})
+    adata.uns |= {"root": list(adata.obs_names[time < 0.05]), "exact": True, "options": {"smoothing": (3, 1)}}
+    return adata
 
 
 def _unequal(build: Build, difference: str, seed: int) -> AnnData:
@@ -220,20 +261,34 @@ def _inputs() -> list[Input]:
     }
     trees = {name: partial(_of_corpus, name) for name in TREES}
     forks = {name: partial(_situation, name, 2) for name in SITUATIONS}
-    gibbs = {"options": {"inference": "gibbs", "branches": 2}}
+    sampled = {"options": {"inference": "gibbs", "branches": 2}}
     panels = {f"{name}, no depth": partial(_without_depth, build) for name, build in some.items()}
     panels |= {"failed cells": _failed_cells}
     panels |= {f"{name}, 60": partial(_changed, lines[name], n_markers=60) for name in calibration.LINES[::2]}
+    switches = {name: partial(_switches, name) for name in calibration.LINES}
+    switches |= {"sigmoids": partial(_simulated, calibration.sigmoids)}
+    switches |= {"a module": partial(_simulated, calibration.sigmoids, module=0.4)}
+    small = {"priors": _with_priors, "peaks": _with_peaks, "faint": _faint}
+    small |= {"published peaks": partial(_with_peaks, published=True)}
+    small |= {"steep": partial(_simulated, ct.simulate.markers, n_genes=24, shape="threshold")}
+    gibbs = {name: partial(_changed, partial(_of_corpus, name), **sampled) for name in FORKED[:3]}
+    one_lineage = {"options": {"inference": "gibbs", "branches": 1}}
+    gibbs |= {name: partial(_changed, lines[name], **one_lineage) for name in calibration.LINES[:2]}
+    shapes = {"spiral": partial(_spiral, 1.5, 2, 0.1), "horseshoe": partial(_spiral, 0.85, 0, 0.15)}
+    shapes |= {"faint": partial(_spiral, 0.3, 0, 2)}
+    toy = partial(_simulated, ct.simulate.mfa)
+    published = {"toy": partial(_changed, toy, options={"published": True, "branches": 2})}
     suites = {
-        ("ouija", _ouija): plain | {"panels": panels},
-        ("pseudogp", _pseudogp): {"lines": lines, "real": plain["real"]},
+        ("ouija", _ouija): plain | {"panels": panels, "switches": switches, "small": small},
+        ("pseudogp", _pseudogp): {"lines": lines, "real": plain["real"], "shapes": shapes},
         ("mfa", _mfa): plain
         | {
             "trees": trees,
             "forks": forks,
             "real forks": {name: partial(_of_corpus, name) for name in FORKED},
             "no root": {name: partial(_changed, build, root=None) for name, build in (some | trees).items()},
-            "gibbs": {name: partial(_changed, partial(_of_corpus, name), **gibbs) for name in FORKED[:3]},
+            "gibbs": gibbs,
+            "published": published,
         },
         ("phenopath", partial(_with_covariate, ct.tl.phenopath)): plain
         | {

@@ -10,6 +10,7 @@ from scipy import stats
 import credtime as ct
 from benchmarks.calibration import LINES, MODELS, OUTSIDE
 from benchmarks.common import rank_coverage
+from benchmarks.situations import make
 from credtime.engine.calibration import Calibration
 from credtime.engine.curve import fit_curve, grid_basis
 from credtime.fit import Placement
@@ -52,6 +53,10 @@ def test_a_fold_in_the_order_is_covered_though_all_genes_agree_on_it(axis):
     assert rank_coverage(adata.obsm["pseudotime_draws"], adata.obs["true_time"])[0] > 0.9
 
 
+def test_a_model_that_would_take_a_batchs_stage_with_it_leaves_it_in(axis):
+    assert axis(make({"late_batch": 0.4}, n_cells=600, n_genes=300).adata).diagnostics.has("batches_left_in")
+
+
 def test_draws_get_the_least_sd_and_stay_in_their_span():
     draws = np.random.default_rng(0).normal([[0.01], [0.5], [0.5], [0.5]], [[0.002], [0.01], [0.01], [0.1]], (4, 4000))
     calibration = Calibration(np.array([0, 1.0]), np.full(2, 0.05), 0.5)
@@ -68,6 +73,22 @@ def test_the_curves_evidence_is_that_of_a_mixture_of_normals():
     curve = fit_curve(points, np.eye(6)[np.arange(60) % 6], grid_basis(6, 4), 3, np.log(1 / 6))
     density = np.mean([stats.multivariate_normal(mean, curve.covariance).pdf(points) for mean in curve.means], axis=0)
     assert curve.log_evidence == pytest.approx(np.log(density).mean())
+
+
+@pytest.mark.parametrize("situation", [{"cycle": 1.5}, {"late_batch": 0.4}], ids=str)
+@pytest.mark.parametrize("model", ["mfa, variational", "phenopath", "cgplvm"])
+def test_one_root_cell_is_enough_beside_a_cycle_or_a_late_batch(model, situation):
+    case = make(situation, n_cells=800, n_genes=500, rng=1)
+    case.adata.obs["x"] = np.arange(800) % 2
+    MODELS[model](case.adata, root=case.root)
+    assert stats.spearmanr(case.adata.obs["pseudotime"], case.time).statistic > 0.92
+    assert rank_coverage(case.adata.obsm["pseudotime_draws"], case.time)[0] > 0.92
+
+
+def test_a_drift_that_all_cells_share_does_not_pass_for_doubt_about_their_order(shared):
+    adata = OUTSIDE["dyngen_trifurcating"](0)
+    MODELS["mfa"](adata, root=list(adata.obs["true_time"].nsmallest(14).index))
+    assert rank_coverage(adata.obsm["pseudotime_draws"], adata.obs["true_time"])[0] > 0.93  # 0.91 with the drift
 
 
 @pytest.mark.slow

@@ -115,11 +115,11 @@ def test_a_cohort_with_few_events():
     assert ct.tl.phenopath(adata, survival=("survival_time", "event")).diagnostics.has("few_events")
 
 
-@pytest.mark.parametrize(("situation", "code"), [({"batch": 0.7}, "batches"), ({"late_batch": 0.4}, "batches_left_in")])
-def test_default_batches(situation, code):
+@pytest.mark.parametrize("situation", [{"batch": 0.7}, {"late_batch": 0.4}])
+def test_default_batches(situation):
     adata = make(situation, n_cells=600, n_genes=300).adata
     adata.obs["x"] = np.arange(600) % 2
-    assert ct.tl.phenopath(adata, covariates="x").diagnostics.has(code)
+    assert ct.tl.phenopath(adata, covariates="x").diagnostics.has("batches")
     assert ct.tl.mfa(adata, branches=1, inference="variational").diagnostics.has("batches")
 
 

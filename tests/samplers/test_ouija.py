@@ -7,7 +7,9 @@ import pytest
 from scipy import sparse, stats
 
 import credtime as ct
+from benchmarks.calibration import outside_switches, switch_coverage
 from credtime.errors import InputError
+from credtime.models.ouija.discrepancy import Discrepancy
 
 MYOBLASTS = {"CDK1": -10, "ID1": -10, "MYOG": 10, "MEF2C": 10, "MYH3": 10}
 
@@ -293,6 +295,27 @@ def test_depth_that_passes_for_time_widens_the_intervals_and_is_reported():
     adata = ct.simulate.counts(400, 20, dynamic=1, mean_count=5)
     assert "shared_factor" in codes(ct.tl.ouija(adata, root=adata.uns["root"]))
     assert rank_coverage(adata) > 0.92
+
+
+def test_a_small_panel_is_not_widened_for_the_free_curves_own_error():
+    assert ct.tl.ouija(ct.datasets.myoblasts(), genes=list(MYOBLASTS), strength=MYOBLASTS).diagnostics["widening"] < 1.5
+    adata = ct.simulate.markers(300, shape="probit", rng=10)
+    assert ct.tl.ouija(adata, root=adata.uns["root"]).diagnostics["widening"] < 1.5
+    assert 0.92 < rank_coverage(adata) < 0.985
+
+
+def test_switch_times_are_covered_where_sigmoids_bunch_the_cells(shared):
+    adata = outside_switches(10, "dyngen_linear")
+    fit = ct.tl.ouija(adata, genes=adata.var["true_t0"].dropna().index, root=adata.obs["true_time"].idxmin())
+    assert min(switch_coverage(adata, fit).values()) > 0.7  # the posterior as it is covers a quarter
+
+
+def test_the_discrepancy_has_the_stated_spread():
+    t0, k = np.full((20_000, 1), 0.5), np.full((20_000, 1), -10.0)
+    moved, stretched = Discrepancy(np.full(8, 1 / 8), 0.04).added(t0, k, 1.25)
+    assert moved.std() == pytest.approx(0.03, rel=0.03)
+    assert stats.variation(-4 / stretched.ravel()) == pytest.approx(0.03 * np.sqrt(2) / 0.4, rel=0.03)
+    assert Discrepancy(np.array([0.6, 0.4]), 0.04).added(t0, k, 1)[0].std() == pytest.approx(0.1, rel=0.03)
 
 
 def test_switch_times_and_strengths_are_covered_where_many_cells_show_the_models_faults():

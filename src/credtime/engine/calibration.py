@@ -7,13 +7,13 @@ the fit lies from that order measures what its model gets wrong.
 """
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Protocol, Self, runtime_checkable
 
 import numpy as np
 
 from credtime.arrays import Array, in_parts
 from credtime.engine.contract import Fitted, Hints
-from credtime.engine.curve import FittedCurve, fit_curve, grid_basis, spline_basis
+from credtime.engine.curve import fit_curve, grid_basis, spline_basis
 from credtime.engine.graph import NeighbourGraph
 from credtime.engine.grid import midpoints, normalise
 from credtime.fit import Placement, central_interval
@@ -37,6 +37,14 @@ _FAINTEST = 0.3  # correlation with the true order, from which intervals span ne
 _CELLS_TO_READ, _CELLS_AT_ONCE = 250, 4096
 
 
+@runtime_checkable
+class Generative(Protocol):
+    """A fit that can simulate its own data."""
+
+    def replicate(self, cells: Cells, time: Array) -> tuple[Array, Array]:
+        """The features that these cells might have at these true times, and the times that the fit would then give."""
+
+
 @dataclass(frozen=True)
 class Calibration:
     """The least sd of a cell's time: the ``error`` at its place among ``times``, times depth to the ``-power``."""
@@ -55,12 +63,15 @@ class Calibration:
         read = [fitted.features_and_nuisance(cells.take(part), order[part]) for part in parts]
         values, nuisance = map(np.vstack, zip(*read, strict=True))
         depth = depth_columns(cells.size)
-        halves = _halves(values, np.hstack([nuisance, depth]), order)
+        nuisance = np.hstack([nuisance, depth])
+        halves = _halves(values, nuisance, order)
         if min(half.shape[1] for half in halves) < 2:
             return None
         fates = np.ones((len(rows), 1)) if placed.fates is None else placed.fates.to_numpy()[rows]
         root = np.arange(len(rows)) == order.argmin() if hints.root is None else hints.root[rows]
         squares = _squared_errors(halves, order, fates, root)
+        if isinstance(fitted, Generative):
+            squares *= _true_share(fitted, cells, placed.draws[rows, 0], nuisance, root)
         coefficients = _log_linear(np.hstack([spline_basis(order, _SPLINES), depth[:, :1]]), squares / squares.mean())
         pooled = placed.pooled_times(rows)
         # Noise of this variance leaves the times as like their own order as that order is like the true one.
@@ -84,6 +95,20 @@ class Calibration:
         return replace(placed, lower=np.minimum(lower, time), upper=np.maximum(upper, time)), float(np.median(factors))
 
 
+def _true_share(fitted: Generative, cells: Cells, truth: Array, nuisance: Array, root: Array) -> float:
+    """The share of the measured error that is the fit's, where its model is right: a parametric bootstrap.
+
+    The rest is the free curve's own, which reads a few features far less well than a model of their noise does.
+    """
+    values, time = fitted.replicate(cells, truth)
+    order = ranks(time)
+    halves = _halves(values, nuisance, order)
+    if min(half.shape[1] for half in halves) < 2:
+        return 1.0
+    measured = _squared_errors(halves, order, np.ones((len(order), 1)), root).mean()
+    return float(np.clip(np.mean((order - ranks(truth)) ** 2) / measured, 1e-6, 1))
+
+
 def _halves(values: Array, nuisance: Array, order: Array) -> list[Array]:
     """The leading components of two halves of the features, which follow the order about equally."""
     courses = spline_basis(order, _SPLINES)
@@ -104,30 +129,51 @@ def _components(values: Array) -> Array:
     return values @ axes[:, squares > 1e-6 * squares.max()].astype(np.float32)
 
 
-def _squared_errors(halves: list[Array], order: Array, fates: Array, root: Array) -> Array:
-    """For each cell, a rough estimate of the squared error of its rank."""
-    n_cells, n_lineages = fates.shape
-    basis = np.kron(np.eye(n_lineages), grid_basis(_STEPS, _SPLINES))
-    log_prior = np.repeat(np.log(fates + 1e-6, dtype=np.float32), _STEPS, axis=1)
-    points = np.hstack(halves)
+class _SecondOrder(NamedTuple):
+    """The cells' ranks along one free curve."""
 
-    def from_order(start: Array) -> FittedCurve:
+    by_half: list[Array]
+    joint: Array
+    log_evidence: float
+
+    @classmethod
+    def starting_from(cls, start: Array, halves: list[Array], fates: Array) -> Self:
+        n_cells, n_lineages = fates.shape
+        basis = np.kron(np.eye(n_lineages), grid_basis(_STEPS, _SPLINES))
+        log_prior = np.repeat(np.log(fates + 1e-6, dtype=np.float32), _STEPS, axis=1)
         weights = np.zeros((n_cells, n_lineages, _STEPS), np.float32)
         weights[np.arange(n_cells), :, (start * _STEPS).astype(int)] = fates
-        return fit_curve(points, weights.reshape(n_cells, -1), basis, _ROUNDS, log_prior)
+        both = fit_curve(np.hstack(halves), weights.reshape(n_cells, -1), basis, _ROUNDS, log_prior)
+        curves = [fit_curve(half, both.weights, basis, 1, log_prior) for half in halves]
+        steps = np.tile(midpoints(_STEPS), n_lineages)
+        joint = normalise(curves[0].log_joint + curves[1].log_joint - log_prior)[0]
+        return cls([ranks(curve.weights @ steps) for curve in curves], ranks(joint @ steps), both.log_evidence)
 
+    @property
+    def agreement(self) -> float:
+        """Spearman's correlation of the halves."""
+        first, second = self.by_half
+        return max(12 * float(np.mean((first - 0.5) * (second - 0.5))), 0)
+
+    @property
+    def noise(self) -> Array:
+        """The variance of each joint rank, by Spearman and Brown's formula for split halves."""
+        first, second = self.by_half
+        return (first - second) ** 2 / (2 * (1 + self.agreement))
+
+
+def _squared_errors(halves: list[Array], order: Array, fates: Array, root: Array) -> Array:
+    """For each cell, a rough estimate of the squared error of its rank."""
+    best = _SecondOrder.starting_from(order, halves, fates)
     # EM cannot undo a fold in the order, and the way from the root has none.
-    graph = NeighbourGraph.of(points, _NEIGHBOURS)
+    graph = NeighbourGraph.of(np.hstack(halves), _NEIGHBOURS)
     from_root = ranks(graph.distance_from(graph.core(np.flatnonzero(root))))
-    best = max(from_order(order), from_order(from_root), key=lambda curve: curve.log_evidence)
-    curves = [fit_curve(half, best.weights, basis, 1, log_prior) for half in halves]
-    steps = np.tile(midpoints(_STEPS), n_lineages)
-    first, second = (ranks(curve.weights @ steps) for curve in curves)
-    joint = ranks(normalise(curves[0].log_joint + curves[1].log_joint - log_prior)[0] @ steps)
-    agreement = max(12 * np.mean((first - 0.5) * (second - 0.5)), 0)
-    noise = (first - second) ** 2 / (2 * (1 + agreement))  # by Spearman and Brown's formula for split halves
-    optimism = (n_cells + _SPLINES) / (n_cells - _SPLINES)  # of errors in the curves' own cells, after Akaike
-    return optimism * ((order - joint) ** 2 + noise) + 1e-12
+    rival = _SecondOrder.starting_from(from_root, halves, fates)
+    # A curve can gain evidence from one gene's zeros, which the other half does not bear out.
+    if rival.log_evidence > best.log_evidence and rival.agreement > best.agreement:
+        best = rival
+    optimism = (len(order) + _SPLINES) / (len(order) - _SPLINES)  # of errors in the curves' own cells, after Akaike
+    return optimism * ((order - best.joint) ** 2 + best.noise) + 1e-12
 
 
 def _log_linear(columns: Array, squares: Array) -> Array:

@@ -1,29 +1,57 @@
-"""The common treatments of depth and batches, for the models that read standardised genes."""
+"""The common treatments of depth, cycles, modules and batches, for the models that read standardised genes."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from credtime.arrays import Array
+from credtime.numerics.pca import fold_loadings
+from credtime.numerics.whitening import residuals
 from credtime.prepare.cells import Cells
 from credtime.prepare.nuisance.batches import learn_effects
+from credtime.prepare.nuisance.cycle import find_cycle
 from credtime.prepare.nuisance.depth import depth_columns, depth_effect
-from credtime.prepare.standardised import Scaling, Slab, Standardised, standardise
+from credtime.prepare.nuisance.modules import module_axes
+from credtime.prepare.sampling import SAMPLE_CELLS
+from credtime.prepare.standardised import Slab, Standardised, standardise
 from credtime.prepare.weighted import Weighted
 from credtime.runtime.blocks import Blocks
 
-_MOST_FEATURES = 2000  # on which batches are told from states
-_COMPONENTS = 10  # that carry those states to the other features
-_CELLS_FOR_DEPTH = 1000
+_MOST_CELLS, _MOST_FEATURES = 2000, 2000  # on which nuisance is told from states
+_COMPONENTS = 10
 
 
-def depth_shift(cells: Cells, scaling: Scaling, axes: Array) -> Array:
-    """How far sequencing alone moves the scores of counted cells in memory on ``axes``, genes × directions."""
-    columns = depth_columns(cells.size)
-    if not np.ptp(cells.size):
-        return np.zeros((len(cells), axes.shape[1]))
-    some = cells.take(cells.some(_CELLS_FOR_DEPTH))
-    return (columns - columns.mean(axis=0)) @ (depth_effect(some.matrix, some.size) * scaling.inverse_sd @ axes)
+class Components(NamedTuple):
+    scores: Array  # cells × components, centred, each at its own variance
+    n_signals: int  # how many stand above the noise
+
+
+def process_components(data: Standardised, cells: Cells, seed: int, *, counts: bool) -> Components:
+    """Leading components as `trajectory` makes them: without depth, modules, or a cycle that runs beside the process.
+
+    ``data`` is of these ``cells``. With ``counts``, it holds their logs.
+    """
+    features = np.sort(np.argsort(-data.scaling.sd, kind="stable")[:_MOST_FEATURES])
+    data, rows = data.columns(features), cells.some(_MOST_CELLS)
+    values = data.rows(np.isin(np.arange(len(cells)), rows)).stack(Slab.dense)[rows.argsort().argsort()]
+    depth = residuals(depth_columns(cells.size), data.nuisance)
+    effect = np.zeros((depth.shape[1], len(features)))
+    if counts:
+        some = cells.take(rows)
+        effect = depth_effect(some.matrix, some.size)[:, features] * data.scaling.inverse_sd
+    weighted = Weighted.of(values, depth[rows], effect)
+    spectrum, kept = weighted.spectrum(seed), np.ones(len(features), bool)
+    points = weighted.scores(spectrum.axes, SAMPLE_CELLS)
+    cycle = find_cycle(weighted, spectrum, points, pd.RangeIndex(len(features)), seed)
+    if cycle is not None and cycle.rest is not None:
+        kept[cycle.genes], spectrum = False, cycle.rest
+        points = weighted.scores(spectrum.axes, SAMPLE_CELLS)
+    size = min(_COMPONENTS, len(rows) - 1)
+    axes = fold_loadings(weighted.covariance, [kept], size, seed, module_axes(spectrum, points))[0]
+    scores = data.times(axes) - depth @ (effect @ axes)
+    return Components(scores - scores.mean(axis=0), len(spectrum.variance))
 
 
 def batch_shift(data: Standardised, design: Array) -> Array:

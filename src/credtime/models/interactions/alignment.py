@@ -15,6 +15,7 @@ FEWEST_GENES = 8  # for each multiple that is estimated
 
 _MOST_GENES = 2_000
 _HUBER, _BIWEIGHT = 1.345, 3.0
+_MEDIAN_SQUARE = 0.455  # of a standard normal
 
 
 class Consensus(NamedTuple):
@@ -64,6 +65,16 @@ def consensus(slopes: Array, effects: Array, sd: Array, votes: Array | None = No
         multiple, miss = solve(np.maximum(1 - (miss / _BIWEIGHT) ** 2, 0) ** 2)
     bread = np.linalg.inv(gram(1.0 * (miss <= _HUBER)) + identity)
     return Consensus(multiple, bread @ gram(np.minimum(miss, _HUBER) ** 2) @ bread)
+
+
+def common_shift(slopes: Array, effects: Array, sd: Array, n_cells: int) -> Consensus:
+    """The part of the main effects that only shifts time.
+
+    A batch or a donor moves nearly every gene a little, so the typical gene's own effect adds to the errors.
+    """
+    left = effects - slopes @ consensus(slopes, effects, sd, n_cells=n_cells).multiple
+    excess = np.maximum(np.median(left**2, axis=0) / _MEDIAN_SQUARE - np.median(sd**2, axis=0), 0)
+    return consensus(slopes, effects, np.sqrt(sd**2 + excess), n_cells=n_cells)
 
 
 def common_scaling(

@@ -21,6 +21,7 @@ from credtime.models.mfa.model import Loadings, Model
 from credtime.models.mfa.start import BranchGenes, Start
 from credtime.models.nuisance import batch_shift
 from credtime.models.old_widening import OldWidening
+from credtime.numerics.whitening import residuals
 from credtime.prepare.cells import Cells
 from credtime.prepare.genes import GeneChoice
 from credtime.prepare.recipe import Preparation, Prepared
@@ -96,7 +97,8 @@ class FittedMFA(Fitted):
             return None
         terms = inference.read_cells(self.work.data, inference.loadings_on(self.model, self.work.data, chains.mean))
         back = np.argsort(np.arange(len(cells))[self.work.rows])
-        draws = chains.time.reshape(len(cells), -1)[back]
+        draws = chains.time.reshape(len(cells), -1)
+        draws = (_without_drift(draws, chains.split.mean()) if self.calibrated else draws)[back]
         fates = pd.DataFrame(chains.fates[back], columns=self.lineages)
         return Placement.from_draws(draws, _CHAINS, fates=fates, extras={"terms": terms[back]})
 
@@ -173,7 +175,7 @@ class MFA(contract.Model):
                 logged, design, among = cells.blocks, cells.design, rows
             data = self._features(logged, design, among)
             is_plain = self.counts and not (self.published or self.zero_inflated)
-            start = Start.of(data.in_memory(among), hints.take(rows).root, few if is_plain else None, seed)
+            start = Start.of(data.in_memory(among), few, hints.take(rows).root, seed, counts=is_plain)
             known = self._known(cells, data)
             chosen, evidence = self._choose(start, known, seed)
         with step("Fitting all cells"):
@@ -261,6 +263,13 @@ def _sample(
         if not convergence.findings:
             break
     return chains, convergence
+
+
+def _without_drift(draws: Array, split: float) -> Array:
+    """Less the shift and the stretches that all cells of a draw share, which say nothing of their order."""
+    time = draws.mean(axis=1, keepdims=True)
+    shared = np.hstack([np.ones_like(time), time, np.abs(time - split)])
+    return (time + residuals(draws - time, shared)).astype(np.float32)
 
 
 def _parameters(model: Model, chains: inference.Chains | None) -> xr.Dataset | None:

@@ -14,17 +14,15 @@ from credtime.arrays import Array
 from credtime.engine.curve import fit_curve, grid_basis
 from credtime.engine.graph import NeighbourGraph
 from credtime.engine.grid import midpoints
-from credtime.models.mfa.damping import without_modules
 from credtime.models.mfa.features import Features
 from credtime.models.mfa.model import Model
-from credtime.models.nuisance import depth_shift
+from credtime.models.nuisance import process_components
 from credtime.numerics.ranks import ranks
 from credtime.prepare.cells import Cells
 from credtime.prepare.nuisance.depth import depth_columns
 from credtime.prepare.standardised import Scaling, Standardised, standardise
 from credtime.runtime.blocks import Blocks
 
-_COMPONENTS = 10
 _STARTS = 16
 _ROUNDS = 20
 _STEPS = 24
@@ -41,34 +39,19 @@ class Start:
     scores: Array  # cells × PCs, each at its own variance
     root: Array | None  # the positions of the cells around the root
     graph: NeighbourGraph
-    signal: float  # the first PC's variance, over the most that pure noise would give
+    has_signal: bool  # some component stands above the noise
     log_depth: Array  # centred; zeros where the values are not counts
 
     @classmethod
-    def of(cls, data: Features, root: Array | None, counted: Cells | None, seed: int) -> "Start":
-        """``counted`` has the same cells, where the shift that depth gives their logs is to be taken out."""
+    def of(cls, data: Features, cells: Cells, root: Array | None, seed: int, *, counts: bool) -> "Start":
+        """With ``counts``, the shift that depth gives their logs is taken out."""
         values = data.dense()[0]
-        fitted = data.values if values.shape == data.values.shape else _as_it_is(values)
-        scores = fitted.leading(min(_COMPONENTS, len(values) - 1), seed)
-        loadings = fitted.transposed_times(scores) / len(scores)
-        length = np.linalg.norm(loadings, axis=0) + 1e-12
-        scores, log_depth = scores * length, np.zeros(len(scores))
-        if counted is not None:
-            scores -= depth_shift(counted, data.values.scaling, loadings / length)
-            log_depth = depth_columns(counted.size)[:, 0]
-        scores = without_modules(scores)
-        variance = np.einsum("ij,ij->j", values, values, dtype=float) / len(values)
-        noise = (np.sqrt(variance.max()) + np.sqrt(variance.sum() / len(values))) ** 2  # Marchenko and Pastur
-        near = None if root is None else _around_root(scores, root)
-        return cls(
-            data,
-            values,
-            scores,
-            near,
-            NeighbourGraph.of(scores),
-            float(length[0] ** 2 / noise),
-            log_depth - log_depth.mean(),
+        scores, n_signals = process_components(
+            _as_it_is(values) if data.masked else data.values, cells, seed, counts=counts
         )
+        log_depth = counts * depth_columns(cells.size)[:, 0]
+        near = None if root is None else _around_root(scores, root)
+        return cls(data, values, scores, near, NeighbourGraph.of(scores), n_signals > 0, log_depth - log_depth.mean())
 
     @property
     def root_point(self) -> Array | None:

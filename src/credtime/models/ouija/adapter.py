@@ -11,12 +11,13 @@ import pandas as pd
 from credtime.arrays import Array
 from credtime.engine.contract import Hints, Model, State, Summary
 from credtime.engine.sampling.convergence import check_times
-from credtime.engine.sampling.orders import Search
+from credtime.engine.sampling.orders import Search, moments
 from credtime.engine.sampling.sampled import SampledCurves, sample_notes
 from credtime.errors import InputError, listing
 from credtime.fit import Diagnostics, Placement
 from credtime.models.old_widening import OldWidening
 from credtime.models.ouija.curves import mean_curves, mirrored
+from credtime.models.ouija.discrepancy import Discrepancy
 from credtime.models.ouija.fit import best_curves, cells_to_learn_from, fit_curves
 from credtime.models.ouija.model import Family, Markers, Modality, observe
 from credtime.models.ouija.panel import FEWEST_FOR_DEPTH, Measured, Panel
@@ -28,7 +29,6 @@ from credtime.models.ouija.summary import (
     check_curves,
     marker_table,
     named_parameters,
-    widened,
 )
 from credtime.prepare.cells import Cells
 from credtime.prepare.recipe import Preparation, Prepared
@@ -73,6 +73,11 @@ class Ouija(Model):
         parts = np.split(np.arange(len(self.names)), ends[:-1])
         return tuple(Modality(family, part) for family, part in zip(families, parts, strict=True) if len(part))
 
+    @property
+    def by_name(self) -> Array:
+        """The order in which the markers get their random numbers."""
+        return np.concatenate([genes[self.names[genes].argsort()] for _, genes in self.modalities])
+
     def of_genes(self, visible: Array) -> Self:
         kept = np.r_[visible, np.ones(len(self.names) - self.n_genes, bool)]
         return replace(self, names=self.names[kept], transient=self.transient[kept], beliefs=self.beliefs.take(kept))
@@ -99,8 +104,7 @@ class Ouija(Model):
         measured = zip(model.measurements(cells), model.modalities, strict=True)
         panels = [Panel.learn(*own, cells.design, modality.family) for own, modality in measured]
         markers = model.markers(cells, panels)
-        # Random numbers go to the markers in the order of their names.
-        order = np.concatenate([genes[model.names[genes].argsort()] for _, genes in model.modalities])
+        order = model.by_name
         fit = fit_curves if self.samples else best_curves
         curves = fit(markers.columns(order), model.beliefs.take(order), rng)
         return FittedOuija(
@@ -108,6 +112,7 @@ class Ouija(Model):
             panels=panels,
             calibrated=self.family != "published",
             search=curves.search,
+            discrepancy=curves.discrepancy,
             genes_seen=cells.visible,
             draws=curves.values[..., order.argsort()],
             n_states=curves.n_states,
@@ -144,7 +149,8 @@ class FittedOuija(SampledCurves):
     panels: Sequence[Panel]  # one for each modality
     old_widening: OldWidening = field(default_factory=OldWidening)
     calibrated: bool = True
-    widening: float = 1.0  # of the intervals of the curves' parameters
+    widening: float = 1.0  # of the typical cell's interval
+    discrepancy: Discrepancy | None = None
     search: Search | None = None
     directed: bool = False
     against_priors: bool = False
@@ -167,8 +173,14 @@ class FittedOuija(SampledCurves):
             return np.log1p(levels / (levels.mean(axis=1, keepdims=True) + 1e-6)), cells.design[:, :0]
         return markers.logs, cells.design[:, :0]
 
+    def replicate(self, cells: Cells, time: Array) -> tuple[Array, Array]:
+        order = self.model.by_name
+        markers = replace(self.model.markers(cells, self.panels).columns(order), n_states=self.n_states)
+        curves = self.draws[0, -1].take(order, axis=1).astype(float)
+        markers = markers.replicated(curves, time, np.random.default_rng(0))
+        return markers.logs, moments(markers.weights(curves))[0]
+
     def widened(self, factor: float) -> Self:
-        """The curves are known only through the cells' times, and share their error."""
         return replace(self, widening=factor)
 
     def observed(self, cells: Cells) -> Array:
@@ -188,11 +200,16 @@ class FittedOuija(SampledCurves):
 
     def reversed(self) -> Self:
         draws = mirrored(self.draws, self.model.transient)
-        return replace(self, draws=draws, against_priors=self.directed and not self.against_priors)
+        against_priors = self.directed and not self.against_priors
+        discrepancy = self.discrepancy and self.discrepancy.reversed()
+        return replace(self, draws=draws, against_priors=against_priors, discrepancy=discrepancy)
 
     def summarise(self, prepared: Prepared, placed: Placement, hints: Hints) -> Summary:
         assert self.search is not None
-        model, parameters = self.model, self._parameters(np.concatenate(self.draws))
+        model, wider = self.model, self._wider_parameters()
+        by_version = {
+            name: self.versions(draws.reshape(self.n_chains, -1, draws.shape[1])) for name, draws in wider.items()
+        }
         diagnostics = check_times(placed.draws, placed.n_chains) + check_curves(
             self.draws, self.search, self.statistics
         )
@@ -204,13 +221,12 @@ class FittedOuija(SampledCurves):
         noises = "".join(f" That of {other.name!r} is {_NOISES[other.family]}." for other in model.others)
         return Summary(
             diagnostics + Diagnostics(findings, {}),
-            marker_table(names, rows, model.constant, model.transient, parameters, self.widening),
+            marker_table(names, rows, model.constant, model.transient, self._parameters(), wider),
             [f"The noise is {_NOISES[model.family]}.{noises}", *sample_notes(prepared.sample, placed)],
-            self.beside_cells(placed, "gene", **widened(self._parameters(self.versions(self.draws)), self.widening)),
+            self.beside_cells(placed, "gene", **by_version),
         )
 
     def to_state(self) -> dict[str, Any]:
-        parameters = widened(self._parameters(np.concatenate(self.draws)), self.widening)
         return {
             "family": self.model.family,
             "genes": self.model.names,
@@ -221,7 +237,7 @@ class FittedOuija(SampledCurves):
             "modalities": {str(i): other._asdict() for i, other in enumerate(self.model.others)},
             "n_states": self.n_states,
             "values": self.draws.astype(np.float32),
-            "switch_draws": parameters["t0"].astype(np.float32),
+            "switch_draws": self._wider_parameters()["t0"].astype(np.float32),
             "statistics": self.statistics,
         }
 
@@ -233,6 +249,13 @@ class FittedOuija(SampledCurves):
     def _origin(self) -> Array:
         return np.concatenate([np.broadcast_to(panel.origin, len(panel.unit)) for panel in self.panels])
 
-    def _parameters(self, curves: Array) -> dict[str, Array]:
-        named = named_parameters(curves, self.model.transient, self._unit)
+    def _parameters(self) -> dict[str, Array]:
+        named = named_parameters(np.concatenate(self.draws), self.model.transient, self._unit)
         return named | {"baseline": self._origin + named["baseline"]}
+
+    def _wider_parameters(self) -> dict[str, Array]:
+        named, order = self._parameters(), self.model.by_name
+        if self.discrepancy is not None:
+            t0, k = named["t0"], named["k"]
+            t0[:, order], k[:, order] = self.discrepancy.added(t0[:, order], k[:, order], self.widening)
+        return named

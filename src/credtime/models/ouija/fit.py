@@ -27,6 +27,7 @@ from credtime.engine.sampling.orders import (
 )
 from credtime.models.ouija import gibbs
 from credtime.models.ouija.curves import BASELINE, HEIGHT, ONSET, RATE, RATE_UNIT, mirrored
+from credtime.models.ouija.discrepancy import Discrepancy
 from credtime.models.ouija.model import Markers
 from credtime.models.ouija.prior import Beliefs, Prior
 from credtime.runtime.machine import threads_if
@@ -54,6 +55,7 @@ class Curves:
     n_states: int  # enough to place a cell
     search: Search
     statistics: dict[str, Array]  # chain × draw, under ArviZ's names
+    discrepancy: Discrepancy | None = None
 
 
 def cells_to_learn_from(n_genes: int) -> int:
@@ -75,7 +77,10 @@ def fit_curves(markers: Markers, beliefs: Beliefs, rng: np.random.Generator) -> 
     values = np.array([[prior.values(free) for free in chain] for chain in draws])
     if not beliefs.set_direction:
         values = facing_like(values, best, partial(mirrored, transient=markers.transient))
-    return Curves(values, states_for(0.75 * spread), search, statistics)
+    markers = replace(markers, n_states=states_for(0.75 * spread))
+    some = np.concatenate(values[:, :: values.shape[1] // 4])
+    discrepancy = None if prior.published else Discrepancy.of(np.mean([markers.weights(x) for x in some], axis=0))
+    return Curves(values, markers.n_states, search, statistics, discrepancy)
 
 
 def best_curves(markers: Markers, beliefs: Beliefs, rng: np.random.Generator) -> Curves:

@@ -15,7 +15,7 @@ from credtime.arrays import Array
 from credtime.engine.grid import midpoints
 from credtime.engine.sampling.orders import time_prior
 from credtime.models.ouija.counts import Counts, draw_counts
-from credtime.models.ouija.curves import add_curve_gradient, curves
+from credtime.models.ouija.curves import add_curve_gradient, curves, mean_curves
 from credtime.models.ouija.student import Student, draw_student
 from credtime.numerics.simd import exp, f32, kernel
 
@@ -66,6 +66,11 @@ class Markers:
             failed = np.maximum(1 - weights[self._blank].sum(axis=1, keepdims=True), 0)
             weights[self._blank] += failed * np.exp(_grid(self.n_states)[1])
         return weights
+
+    def replicated(self, values: Array, time: Array, rng: np.random.Generator) -> "Markers":
+        """New values for the same cells, from the model with these curves and times."""
+        mean = self.exposure * mean_curves(values, self.transient, time)
+        return replace(self, y=observe(self.modalities, values, mean, rng, self._blank).astype(f32))
 
     def draw_states(self, values: Array, rng: np.random.Generator) -> Array:
         """A state for each cell, or ``n_states`` for one that failed."""
@@ -119,13 +124,18 @@ class Markers:
         return (np.count_nonzero(self.y, axis=1) == 0) & _can_fail(self.modalities)
 
 
-def observe(modalities: tuple[Modality, ...], values: Array, mean: Array, rng: np.random.Generator) -> Array:
-    """Noisy values about ``mean``, cells × genes. For counts, the mean already includes the exposure."""
+def observe(
+    modalities: tuple[Modality, ...], values: Array, mean: Array, rng: np.random.Generator, failed: Array | None = None
+) -> Array:
+    """Noisy values about ``mean``, cells × genes. For counts, the mean already includes the exposure.
+
+    ``failed`` marks the cells that fail, in place of chance.
+    """
     y = np.empty(mean.shape)
     for family, genes in modalities:
         own = values[:, genes], mean[:, genes], rng
         y[:, genes] = draw_counts(*own) if family == "counts" else draw_student(family, *own)
-    y[rng.random(len(y)) < FAILED_SHARE * _can_fail(modalities)] = 0
+    y[rng.random(len(y)) < FAILED_SHARE * _can_fail(modalities) if failed is None else failed] = 0
     return y
 
 

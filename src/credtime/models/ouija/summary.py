@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit
+from scipy.special import expit
 
 from credtime.arrays import Array
 from credtime.engine.sampling.convergence import check_chains
@@ -41,23 +41,11 @@ def named_parameters(values: Array, peaks: Array, unit: Array) -> dict[str, Arra
     }
 
 
-def widened(parameters: dict[str, Array], factor: float) -> dict[str, Array]:
-    """With the draws of ``t0`` and ``k`` spread further about their medians, on scales that keep their ranges."""
-
-    def spread(draws: Array) -> Array:
-        centre = np.median(draws, axis=0)
-        return centre + factor * (draws - centre)
-
-    return parameters | {
-        "t0": expit(spread(logit(parameters["t0"]))),
-        "k": np.sinh(spread(np.arcsinh(parameters["k"]))),
-    }
-
-
 def marker_table(
-    names: pd.Index, used: Array, constant: Array, peaks: Array, parameters: dict[str, Array], widening: float
+    names: pd.Index, used: Array, constant: Array, peaks: Array, parameters: dict[str, Array], wider: dict[str, Array]
 ) -> pd.DataFrame:
-    columns, wider = {}, widened(parameters, widening)
+    """The estimates are from the draws of ``parameters``, and the intervals from the ``wider`` ones."""
+    columns = {}
     for name, draws in parameters.items():
         columns[name] = draws.mean(axis=0)
         if name in ("t0", "k"):

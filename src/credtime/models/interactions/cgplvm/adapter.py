@@ -112,6 +112,7 @@ class CGPLVM(Model):
 
     preparation = PREPARATION
     reads_all_cells = True
+    keeps_stages = True
     spare_genes = 0.5
 
     def fit(self, cells: Cells, hints: Hints, rng: np.random.Generator) -> FittedCGPLVM:

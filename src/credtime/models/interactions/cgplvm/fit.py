@@ -11,7 +11,7 @@ from credtime.arrays import Array
 from credtime.engine.curve import spline_basis
 from credtime.engine.sampling.orders import along_graph, best_first
 from credtime.genes.interactions import regress, two_sided
-from credtime.models.interactions.alignment import consensus
+from credtime.models.interactions.alignment import common_shift
 from credtime.models.interactions.cgplvm.model import N_SPLINES, Problem, Solution, ascend, begin, summaries
 from credtime.models.interactions.conditions import Starters
 from credtime.models.interactions.process import (
@@ -90,8 +90,8 @@ def best_fit(problem: Problem, few: Starters, seed: int, *, published: bool) -> 
         small = small._replace(axes=Axes.of(small.data, trends.loadings[strongest]))
         problem = problem._replace(axes=Axes.of(data, trends.loadings))
     is_contested = has_modules and trends.is_contested(problem.terms, few.root)
-    process = find_process(trends, few) if is_contested else Process(scores[:, 0], may_wind=True)
-    likeliest = _starts_along(small.data, process.time, few)
+    process = find_process(few, seed) if is_contested else Process(scores[:, 0], may_wind=True)
+    likeliest = _starts_along(small.data, process.time)
     is_one_curve = False
     if process.may_wind:
         best, start = _knockout(small, likeliest + _other_starts(small, scores, loadings[strongest], seed), _ROUNDS)
@@ -145,13 +145,13 @@ def _steps_needed(solution: Solution) -> int:
     return int(np.clip(2 ** np.ceil(np.log2(sharpness + 1)), 64, _MOST_STEPS))
 
 
-def _starts_along(data: Standardised, trend: Array, few: Starters) -> list[Array]:
-    """The trend itself, and the same with each condition as far along as the genes' main effects suggest."""
-    score, first = residuals(trend, data.nuisance) / trend.std(), 1 + few.cells.design.shape[1]
+def _starts_along(data: Standardised, trend: Array) -> list[Array]:
+    """The trend itself, and the same with each condition and batch as far along as the genes' main effects suggest."""
+    score = residuals(trend, data.nuisance) / trend.std()
     slopes = data.transposed_times(score[:, None]) / len(score)
-    effects = (data.scaling.shift * data.scaling.inverse_sd)[first:].T
-    ahead = consensus(slopes, effects, np.full(effects.shape, len(score) ** -0.5), n_cells=len(score))
-    return [_spread(score), _spread(score + data.nuisance[:, first:] @ ahead.multiple[0])]
+    effects = (data.scaling.shift * data.scaling.inverse_sd)[1:].T
+    ahead = common_shift(slopes, effects, np.full(effects.shape, len(score) ** -0.5), len(score))
+    return [_spread(score), _spread(score + data.nuisance[:, 1:] @ ahead.multiple[0])]
 
 
 def _other_starts(problem: Problem, scores: Array, loadings: Array, seed: int) -> list[Array]:

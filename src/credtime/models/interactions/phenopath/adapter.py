@@ -118,7 +118,8 @@ class FittedPhenoPath(Fitted):
         present = cells.visible[self.genes_seen]
         main, capture = _in_units(cells, self.units)
         slab = self.standardiser.slab(cells, main, present)
-        columns = _columns(cells, slab.nuisance, main, capture)
+        n_shifts = len(self.prior.shift_sd) - 1  # formats 1 and 2 have none for the columns of adjust=
+        columns = _columns(slab.nuisance[:, -n_shifts:], main, capture)
         prior_mean, prior_variance = self.prior.of(columns)
         prior_variance[np.isnan(cells.known["capture"]).any(axis=1)] = 1
         times = cell_times(self.effects.likelihood(present), slab, columns.terms, prior_mean, prior_variance)
@@ -194,6 +195,7 @@ class PhenoPath(Model):
 
     preparation = PREPARATION
     reads_all_cells = True
+    keeps_stages = True
     spare_genes = 0.5
 
     def fit(self, cells: Cells, hints: Hints, rng: np.random.Generator) -> FittedPhenoPath:
@@ -205,7 +207,7 @@ class PhenoPath(Model):
             raise InputError("A covariate or the capture time is missing, or is the same in all of these cells.")
         main, capture = _in_units(cells, units)
         standardiser, data = Standardiser.learn(cells, main, self.conditions.donors)
-        columns = _columns(cells, data.nuisance, main, capture)
+        columns = _columns(data.nuisance[:, 1:], main, capture)
         depth = -np.expm1(-data.scaling.mean) * data.scaling.inverse_sd if np.ptp(cells.size) else None
         few, seed = Starters.of(cells, data, hints, counts=self.counts), int(rng.integers(2**31))
         few_columns = Columns(*(part[few.rows] for part in columns))
@@ -277,8 +279,8 @@ def _in_units(cells: Cells, units: State) -> tuple[Array, Array]:
     return np.nan_to_num(main), np.nan_to_num(capture)
 
 
-def _columns(cells: Cells, nuisance: Array, main: Array, capture: Array) -> Columns:
-    return Columns(np.column_stack([np.ones(len(main)), main]), nuisance[:, 1 + cells.design.shape[1] :], capture)
+def _columns(shifts: Array, main: Array, capture: Array) -> Columns:
+    return Columns(np.column_stack([np.ones(len(main)), main]), shifts, capture)
 
 
 def _effects(fit: AlignedFit) -> GeneEffects:

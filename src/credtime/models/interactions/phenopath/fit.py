@@ -7,7 +7,7 @@ import numpy as np
 
 from credtime.arrays import Array
 from credtime.genes.interactions import regress, two_sided
-from credtime.models.interactions.alignment import common_scaling, consensus, with_depth
+from credtime.models.interactions.alignment import common_scaling, common_shift, with_depth
 from credtime.models.interactions.phenopath.model import Genes, Problem, Solution, Times, ascend
 from credtime.models.interactions.regression import Axes, features, least_squares, regressed
 from credtime.prepare.standardised import Standardised
@@ -21,7 +21,7 @@ class Columns(NamedTuple):
     """What is known of each cell, besides its expression."""
 
     terms: Array  # a one, then the covariates at mean 0 and variance 1
-    shifts: Array  # the covariates again, then the donors: the last of the nuisance columns
+    shifts: Array  # the nuisance columns: those of ``adjust``, the covariates again, and the donors
     capture: Array  # cells × 1 at mean 0 and variance 1, or cells × 0
 
     @property
@@ -197,9 +197,7 @@ def _align(
     # The gap between the conditions in a gene that interacts depends on where it is measured, so it says less.
     interacts = np.sum((coefficients[:, width:] - with_depth(slopes, depth) @ scaling.multiple) ** 2, axis=1)
     main_variance = np.outer(noise, np.diag(np.linalg.pinv(columns.shifts.T @ columns.shifts))) + interacts[:, None]
-    shift = consensus(
-        with_depth(slopes, depth)[real], main[real], np.sqrt(main_variance[real] + 1e-12), n_cells=n_cells
-    )
+    shift = common_shift(with_depth(slopes, depth)[real], main[real], np.sqrt(main_variance[real] + 1e-12), n_cells)
     stretches, shifts = scaling.shrunk(n_cells)[:width], shift.shrunk(n_cells)[:width]
     if not by_genes:
         stretches, shifts = np.zeros_like(stretches), np.zeros_like(shifts)

@@ -86,14 +86,16 @@ def _with_peak(work: Callable[..., Any], *args: Any) -> tuple[Any, float]:
     return work(*args), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 
 
-def simulated_file(n_cells: int, n_genes: int = 2000, **keywords: Any) -> Path:
+def simulated_file(
+    n_cells: int, n_genes: int = 2000, simulator: Callable[..., anndata.AnnData] = ct.simulate.counts, **keywords: Any
+) -> Path:
     """A simulated h5ad, about 15% non-zero unless told otherwise, kept in the temporary folder between runs."""
     keywords = {"mean_count": 0.1, "rng": 77} | keywords
     name = "-".join(map(str, [n_cells, n_genes, *(x for pair in sorted(keywords.items()) for x in pair)]))
     path = Path(tempfile.gettempdir()) / "credtime-benchmarks" / f"{name}.h5ad"
     if not path.exists():
         path.parent.mkdir(exist_ok=True)
-        ct.simulate.counts(n_cells, n_genes, **keywords).write_h5ad(path.with_suffix(".part"))
+        simulator(n_cells, n_genes, **keywords).write_h5ad(path.with_suffix(".part"))
         path.with_suffix(".part").rename(path)
     return path
 

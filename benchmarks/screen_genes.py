@@ -11,7 +11,7 @@ import pandas as pd
 from anndata import AnnData
 
 import credtime as ct
-from benchmarks.common import real, run_parts, show, timed
+from benchmarks.common import run_parts, show
 from benchmarks.screen_inputs import CONTROL, dealt, planted
 
 DATA = ("pancreas_e15", "paul2015", "kameneva2021_adrenal", "packer2019_worm_neurons")

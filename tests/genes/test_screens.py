@@ -62,7 +62,7 @@ def planted_rows(adata, target):
 def test_planted_genes_are_found_with_their_size_and_place(screened):
     table, found = screened.uns["trends"]["table"], planted_rows(screened, "KO2")
     branch = screened.uns["truth"].set_index("target").at["KO2", "branch"]
-    late = screened.obs.query("true_branch == @branch and true_time > 0.7")
+    late = screened.obs[(screened.obs["true_branch"] == branch) & (screened.obs["true_time"] > 0.7)]
     assert len(table) == 6 * 200
     assert (found["qval"] < 0.05).sum() >= 18
     assert found["lineage"].mode()[0] == late["pseudotime_lineage"].mode()[0]

@@ -143,7 +143,7 @@ class Frame(Artist):
             self._is_fitting = False
 
     def write(self, text: Text, most: float, n_lines: int, renderer: Any) -> None:
-        """Wrap a text to ``most`` pixels. It starts from its full wording and size, or those that the user has since set."""
+        """Wrap a text to ``most`` pixels. It starts from its full wording and size, or those set since."""
         full, font = text.get_text(), text.get_fontproperties().copy()
         if last := self._written.get(text):
             full = last.full if full == last.fitted else full

@@ -57,9 +57,10 @@ def prepare_comparison(
     with one_blas_thread():
         libraries = Libraries(data, sample)
         lacking = libraries.lacking()
-        soup = libraries.soup(~lacking.any(axis=0)) if data.scale == "counts" and data.expression.depth else None
+        in_all = lacking.sum(axis=0) == 0
+        soup = libraries.soup(in_all) if data.scale == "counts" and data.expression.depth else None
     names, said = gene_symbols(data.expression.var), []
-    if (missing := np.flatnonzero(lacking.any(axis=0))).size:
+    if (missing := np.flatnonzero(~in_all)).size:
         said.append(
             f"{len(missing):,} genes have no counts at all in a sample, as when files with different genes are joined: "
             f"{listing(names[missing], 4)}. They are not compared. Join the samples on the genes that all have."

@@ -54,7 +54,7 @@ def selections(adata: AnnData, genes: Selected, offered: Mapping[str, Array]) ->
     if isinstance(genes, pd.DataFrame):
         if not {"gene", "lineage"} <= set(genes):
             raise InputError(
-                "genes is a table, but not one from ct.tl.drivers, cluster_trends or a test with control=. Give gene names."
+                "genes is a table, but not one from drivers, cluster_trends or a test with control=. Give gene names."
             )
         return _either_way(_by_condition(adata, genes)) if "condition" in genes else _from_long_table(adata, genes)
     if isinstance(genes, str) and genes in adata.var and adata.var[genes].dtype == bool:

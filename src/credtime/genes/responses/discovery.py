@@ -15,7 +15,7 @@ _LEVELS = 4 * LEVEL, 2 * LEVEL, LEVEL, LEVEL  # at which genes count as found, r
 
 def qvalues(pvalues: Array, n_tests: int) -> Array:
     """Tests that are not given have larger p-values than any that could be significant."""
-    n_given = max(np.count_nonzero(~np.isnan(pvalues)), 1)
+    n_given = max(int(np.sum(~np.isnan(pvalues))), 1)
     return np.minimum(benjamini_hochberg(pvalues) * (n_tests / n_given), 1)
 
 

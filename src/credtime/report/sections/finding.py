@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from credtime.labels import unquoted
 from credtime.report._packs import as_labels
-from credtime.report._parts import in_words, unquoted
+from credtime.report._parts import in_words
 from credtime.report._results import Results
 from credtime.report._shape import shape_in_words
 from credtime.report.explorer.cells import is_label, label_column

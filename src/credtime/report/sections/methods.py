@@ -12,10 +12,10 @@ import numpy as np
 
 from credtime import __version__
 from credtime.genes.core.null import LEVEL
-from credtime.labels import CLOCK
+from credtime.labels import CLOCK, unquoted
 from credtime.report._glossary import describe_method, usual_order
 from credtime.report._held import CELLS
-from credtime.report._parts import counted, in_words, unquoted
+from credtime.report._parts import counted, in_words
 from credtime.report._results import Results
 from credtime.report._shape import shape_in_words
 from credtime.report.sections.calls import arguments, call, is_masked, plain

@@ -71,7 +71,7 @@ def fit_line(
         for _ in range(rounds):
             states = _maximise(floored, weights, penalty, closed, monotone)
             weights, evidence = _expect(cloud.points, states, pull)
-    cloud_evidence = -0.5 * np.linalg.slogdet(2 * np.pi * np.e * (cloud.scatter + np.diag(cloud.noise_floor)))[1]
+    cloud_evidence = -0.5 * np.linalg.slogdet(2 * np.pi * np.exp(1) * (cloud.scatter + np.diag(cloud.noise_floor)))[1]
     return Line(states, np.linspace(0, 1, len(states) + 1)).timed_by(cloud.points), evidence - cloud_evidence
 
 

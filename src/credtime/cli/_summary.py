@@ -2,7 +2,6 @@
 
 import pandas as pd
 
-from credtime.cli._tables import conditions
 from credtime.genes.core.null import LEVEL
 from credtime.report import Results
 from credtime.report._parts import counted
@@ -42,17 +41,12 @@ def summary(results: Results) -> list[str]:
 
 def _screen(results: Results) -> list[str]:
     """The conditions that do the most."""
-    table = conditions(results)
-    if table is None:
+    if not results.screens:
         return []
-    table = table.assign(moves=table["qval"] < LEVEL, n_genes=table.get("n_genes", 0))
-    hits = table[table["moves"] | (table["n_genes"] > 0)]
-    lines = [f"Conditions that differ from the control: {len(hits):,} of {len(table):,}."]
-    for name, row in hits[:_MOST_CONDITIONS].iterrows():
-        moved = row["finding"] or ("cells move" if row["moves"] else "")
-        genes = counted(row["n_genes"], "gene") if row["n_genes"] else ""
-        lines.append(f"  {name}: {'; '.join(filter(None, [moved, genes]))}")
-    return [*lines, ""]
+    effects = results.screens[0].effects
+    hits = effects[effects != ""]
+    named = (f"  {name}: {effect}" for name, effect in hits.iloc[:_MOST_CONDITIONS].items())
+    return [f"Conditions that differ from the control: {len(hits):,} of {len(effects):,}.", *named, ""]
 
 
 def _fates(results: Results) -> list[str]:

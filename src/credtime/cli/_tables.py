@@ -1,7 +1,6 @@
 """The stored results as the flat tables that a command writes."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -25,8 +24,7 @@ from credtime.io._folder import (
 from credtime.report import Results
 from credtime.store import read_genes
 from credtime.store.features import FEATURE_TESTS
-from credtime.store.responses import differing, is_of_a_screen
-from credtime.store.screens import read_conditions
+from credtime.store.responses import differing
 from credtime.store.slots import own_entry
 from credtime.symbols import SYMBOL, with_symbols
 
@@ -74,22 +72,12 @@ def tables(results: Results) -> dict[str, pd.DataFrame]:
             if first or not table.index.name:
                 table = table.set_index(first or table.columns[0])
             found[name] = table
-    if (summary := conditions(results)) is not None:
-        found[CONDITIONS] = summary
-    if responses := _of_a_screen(results, results.tests):
-        table = responses["table"].set_index("condition")
-        found[RESPONSES] = table if len(table) <= _MOST_RESPONSES else table[differing(table)]
+    for screen in results.screens[:1]:
+        found[CONDITIONS] = screen.conditions
+        if keys := screen.of_genes[:1] + screen.of_features[:1]:
+            table = pd.concat(screen.records[key]["table"] for key in keys).set_index("condition")
+            found[RESPONSES] = table if len(table) <= _MOST_RESPONSES else table[differing(table)]
     return found
-
-
-def conditions(results: Results) -> pd.DataFrame | None:
-    """A row for each condition of a screen, the strongest first."""
-    record = _of_a_screen(results, results.keys("progression"))
-    return None if record is None else read_conditions(results.adata, record)
-
-
-def _of_a_screen(results: Results, keys: Iterable[str]) -> Mapping[str, Any] | None:
-    return next(filter(is_of_a_screen, (results.following[key] for key in keys)), None)
 
 
 def new_cell_columns(results: Results) -> pd.DataFrame:

@@ -12,11 +12,10 @@ from matplotlib.axes import Axes
 from credtime.arguments import as_names, require_count
 from credtime.errors import InputError, nearest
 from credtime.genes.core.null import LEVEL
-from credtime.labels import ALL, UNDECIDED
 from credtime.pl import _style as style
 from credtime.pl._gene_rows import rows_that_fit
 from credtime.store.gene_tables import read_table
-from credtime.store.screens import read_conditions
+from credtime.store.screens import StoredScreen, overview
 
 _USUAL_ROWS, _MOST_NAMED = 30, 200
 _FOR_THE_REST = 0.2  # of the named rows' height
@@ -56,12 +55,11 @@ def screen(
     table, record = read_table(adata, key, "progression")
     if "condition" not in table:
         raise InputError(f"{key!r} has no control. Run ct.tl.progression with control=, or use ct.pl.progression.")
-    summary = read_conditions(adata, record)
+    summary = StoredScreen.around(adata, record).conditions
     names = list(summary.index)
     if conditions is not None:
         names = [find_name(names, name, "conditions") for name in dict.fromkeys(as_names(conditions) or [""])]
-    rows = _summary_rows(table)
-    effect, qval = (_wide(rows, column, names) for column in ("effect", "qval"))
+    effect, qval = overview(table, names)
     labels = with_findings(names, summary["finding"])
     if most is None and conditions is not None and ax is None:
         most = len(names)
@@ -128,23 +126,3 @@ def draw_rows(
     style.name_ticks(ax, labels, places)
     style.colourbar(ax, mesh, unit)
     return ax, n_named
-
-
-def _summary_rows(table: pd.DataFrame) -> pd.DataFrame:
-    """The rows that get a column, with its name: a condition's clearest stall, and time as a share of its range."""
-    measure, lineage = table["measure"].astype(str), table["lineage"].astype(str)
-    is_time = measure == "time"
-    column = lineage.where(measure.isin(["fate", "route"]), measure.replace({"stall": "stalled", "new": "new state"}))
-    rows = table.assign(
-        condition=table["condition"].astype(str),
-        column=column,
-        place=pd.factorize(measure + column)[0],
-        effect=table["effect"] / (table["end"] - table["start"]).where(is_time, 1),
-        on_a_lineage=~lineage.isin([ALL, UNDECIDED]),
-    )[(measure != "density") & (~is_time | (lineage == ALL))]
-    return rows.sort_values(["qval", "on_a_lineage"], kind="stable").drop_duplicates(["condition", "place"])
-
-
-def _wide(rows: pd.DataFrame, values: str, names: Sequence[str]) -> pd.DataFrame:
-    wide = rows.pivot(index="condition", columns="place", values=values).reindex(names)
-    return wide.rename(columns=rows.groupby("place")["column"].first())

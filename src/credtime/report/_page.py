@@ -27,6 +27,7 @@ from credtime.report.sections.lineages import lineage_sections
 from credtime.report.sections.methods import methods
 from credtime.report.sections.models import model_sections
 from credtime.report.sections.progression import progression_sections
+from credtime.report.sections.screen import screen_sections
 from credtime.symbols import SYMBOL
 
 
@@ -59,9 +60,8 @@ def render(
     packs = Packs()
     pack_ids = {id(figure): packs.add_json(part.content_of(figure)) for part in sections for figure in part.figures}
     pack_ids |= {id(table): packs.add_json(table.content()) for section in sections for table in section.tables}
-    best = (
-        table for section in sections for table in section.tables if table.genes is not None and np.size(table.genes)
-    )
+    tables = (table for section in sections for table in section.tables if not table.follows)
+    best = (table for table in tables if table.genes is not None and np.size(table.genes))
     explorer = pack_explorer(shared, sample, packs, next(best, None), basis, color)
     if not explorer.has_genes:
         sections = [_without_heat_maps(section) for section in sections]
@@ -100,6 +100,7 @@ def _template() -> jinja2.Template:
 
 
 def _other_sections(results: Results) -> Iterator[Section]:
+    yield from screen_sections(results)
     yield from model_sections(results)
     yield from group_sections(results)
     yield from (condition_test(results, key) for key in results.condition_tests)

@@ -50,15 +50,26 @@ class Listing:
     genes: Array | None = None  # the position in ``var`` of each row's gene
     split: str | pd.Series | None = None  # the label of the grouping of cells that shows the rows, or each row
     note: str = ""
+    picks: bool = False  # a click on a row picks its condition
+    follows: bool = False  # it shows the rows of the picked condition
 
     @classmethod
     def of_the_best(
-        cls, name: str, table: pd.DataFrame, subject: str, genes: Array | None = None, split: str | None = None
+        cls,
+        name: str,
+        table: pd.DataFrame,
+        subject: str,
+        genes: Array | None = None,
+        split: str | pd.Series | None = None,
+        *,
+        follows: bool = False,
     ) -> "Listing":
         """For a table with many rows to a gene or a set, which could outgrow the page."""
         note = f"This page has the best {_MOST_ROWS:,} of {len(table):,} rows. The stored result has all."
+        note = note if len(table) > _MOST_ROWS else ""
         genes = None if genes is None else genes[:_MOST_ROWS]
-        return cls(name, table.iloc[:_MOST_ROWS], subject, genes, split, note if len(table) > _MOST_ROWS else "")
+        split = split.iloc[:_MOST_ROWS] if isinstance(split, pd.Series) else split
+        return cls(name, table.iloc[:_MOST_ROWS], subject, genes, split, note, follows=follows)
 
     def split_of(self, position: int) -> str | None:
         """That of the gene's first row."""
@@ -86,7 +97,8 @@ class Listing:
         values = (packed_column(column) for _, column in self.table.items())
         columns = [heading | packed for heading, packed in zip(self.columns, values, strict=True)]
         splits = pd.Series(self.split, self.table.index, object) if isinstance(self.split, str) else self.split
-        return {"columns": columns, "genes": self.genes, "splits": None if splits is None else packed_column(splits)}
+        links = {"genes": self.genes, "splits": None if splits is None else packed_column(splits)}
+        return {"columns": columns, "picks": self.picks, "follows": self.follows} | links
 
 
 @dataclass(frozen=True)
@@ -108,10 +120,12 @@ class Section:
     tables: Sequence[Listing] = ()
     leading: Mapping[str, Sequence[Gene]] = field(default_factory=dict)  # the best genes, under a label
     cards: Sequence[Card] = ()
+    conditions: Mapping[str, str] = field(default_factory=dict)  # of a screen, with their texts in its menu
 
     def split_of(self, position: int) -> str | None:
-        """Wherever in the section a gene is clicked, it is shown as its row of the first table shows it."""
-        return self.tables[0].split_of(position) if self.tables else None
+        """Wherever in the section a gene is clicked, it is shown as its row of the first table of genes shows it."""
+        table = next((table for table in self.tables if table.genes is not None), next(iter(self.tables), None))
+        return None if table is None else table.split_of(position)
 
     def content_of(self, figure: Figure) -> dict[str, Any]:
         splits = {position: figure.split or self.split_of(position) for position in figure.genes}

@@ -23,6 +23,7 @@ from credtime.prepare.formula.design import column
 from credtime.runtime.blocks import Blocks, dense
 from credtime.store import read_diagnostics, read_genes
 from credtime.store.records import fit_behind, read_record
+from credtime.store.screens import StoredScreen
 from credtime.store.slots import entries_of, fit_key, outside_cells, own_choices, resting_on
 from credtime.store.timing import timing_to_show
 from credtime.symbols import gene_symbols, symbols_of
@@ -170,6 +171,10 @@ class Results:
     @property
     def condition_tests(self) -> list[str]:
         return [key for key in self.tests if "pval_time" in self.varm[key]]
+
+    @cached_property
+    def screens(self) -> list[StoredScreen]:
+        return StoredScreen.among({key: self.following[key] for key in (*self.tests, *self.following)})
 
     def keys(self, *models: str) -> list[str]:
         """The keys of the following results from these functions, in that order."""

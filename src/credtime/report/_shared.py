@@ -5,6 +5,8 @@ import shlex
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,7 @@ from credtime.report._results import Results
 from credtime.store.identity import candidates_of, lineages_of, starts_of
 from credtime.store.migration import Record
 from credtime.store.renaming import rename_in_results, rename_lineages, renamed_kinship
+from credtime.store.responses import is_of_a_screen
 from credtime.store.slots import entries_of, is_ours, resting_on
 from credtime.store.text import rewritten
 
@@ -37,6 +40,7 @@ class Shared:
         _hide_lineages(copy, results, redactor)
         for key in results.following:
             _hide_compared(copy, key, redactor)
+            _hide_conditions(copy, key, redactor)
         for key in list(copy.uns):
             copy.uns[key] = _with_safe_settings(copy.uns[key], redactor)
         _hide_terms(copy, redactor)
@@ -94,6 +98,28 @@ def _hide_compared(copy: AnnData, key: str, redactor: Redactor) -> None:
     rename_in_results(copy, [key, *resting_on(copy, key)], codes)
     redactor.replaced |= codes
     redactor.allow(codes.values())
+
+
+def _hide_conditions(copy: AnnData, key: str, redactor: Redactor) -> None:
+    """Each donor may have been compared with a control. Gene sets name the conditions in their selections."""
+    record = copy.uns[key]
+    column = redactor.private_column(record["settings"]["covariates"]) if is_of_a_screen(record) else None
+    if column is None:
+        return
+    code = partial(redactor.code, column)
+
+    def selection(text: str) -> str:
+        name, _, way = text.rpartition(" ")
+        return text if text == "significant" else f"{code(name)} {way}" if way in ("up", "down") else code(text)
+
+    copy.uns[key] = rewritten(record, ("condition", "control"), code)
+    for name in resting_on(copy, key):
+        copy.uns[name] = rewritten(copy.uns[name], ("selection",), selection)
+        copy.uns[name]["settings"] = rewritten(copy.uns[name]["settings"], ("genes",), selection)
+    words = shlex.split(str(record.get("command", "")))
+    for option, word in pairwise([*words, ""]):
+        if option.startswith("--control"):
+            redactor.replaced |= {word: HIDDEN} if option == "--control" else {option: HIDDEN}
 
 
 def _with_safe_settings(record: Record, redactor: Redactor) -> Record:

@@ -7,14 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from credtime.arrays import Array
 from credtime.errors import InputError
 from credtime.genes.core.null import LEVEL
 from credtime.prepare.formula.design import column, columns_read
 from credtime.report._colours import colours_of
 from credtime.report._results import Results
 from credtime.store import DECIDED
-from credtime.store.slots import own_routes
 
 MOST_CURVES = 12
 _MOST_ROUTES = 8
@@ -43,11 +41,11 @@ def condition_splits(results: Results, key: str, table: pd.DataFrame) -> pd.Seri
     labels = {}
     for term, route in set(pairs):
         name = column_of_term(term, columns)
-        labels[term, route] = _on_route(name, route) if name and route in _routes(results) else name
+        labels[term, route] = on_route(name, route) if name and route in few_routes(results) else name
     return pd.Series([labels[pair] for pair in pairs], dtype=object)
 
 
-def metadata_splits(results: Results, cells: Array, columns: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+def metadata_splits(results: Results, columns: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
     """``columns`` are the page's. Conditions also get a split on each route, since their shares of those may differ."""
     compared = {name for key in results.condition_tests for name in compared_columns(results, key)}
     splits = []
@@ -58,25 +56,25 @@ def metadata_splits(results: Results, cells: Array, columns: Sequence[dict[str, 
             continue
         splits.append(split)
         if is_compared:
-            splits += [_within(results, cells, split, route) for route in _routes(results)]
+            for route in few_routes(results):
+                splits.append(split | {"label": on_route(split["label"], route)} | route_of_split(results, route))
     return splits
 
 
-def _routes(results: Results) -> tuple[str, ...]:
+def few_routes(results: Results) -> tuple[str, ...]:
     return results.routes if len(results.routes) <= _MOST_ROUTES else ()
 
 
-def _on_route(name: str, route: str) -> str:
+def on_route(name: str, route: str) -> str:
     return f"{name}, on {route}"
 
 
-def _within(results: Results, cells: Array, split: dict[str, Any], route: str) -> dict[str, Any]:
-    may_take = own_routes(results.adata, results.key)[route].to_numpy()[cells] > 1 - DECIDED
-    return split | {
-        "label": _on_route(split["label"], route),
-        "values": np.where(may_take, split["values"], -1),
+def route_of_split(results: Results, route: str) -> dict[str, Any]:
+    """For a split whose cells count by their chance of this route."""
+    return {
         "chances": "Fates" if results.routes == results.lineages else "Routes",
         "route": results.routes.index(route),
+        "leastChance": 1 - DECIDED,
         "rest": f"other {results.lineage_word}s",
         "note": f"They follow {route}.",
     }

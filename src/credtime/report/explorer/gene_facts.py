@@ -11,19 +11,24 @@ from credtime.inputs.genes import other_names
 from credtime.models.registry import Trait
 from credtime.numerics.lookup import rows_for
 from credtime.report._packs import packed_column
+from credtime.report._parts import in_words
 from credtime.report._results import Results
 from credtime.store.gene_tables import main_drivers
 
 _CLAIMS = {"switchde": "Switch", "trends": "Change along time", "lineage_differences": "Difference between lineages"}
 _TESTED = ("tested", "ok", "fitted", "")
-_MOST_ALIASES = 2
+_MOST_ALIASES, _MOST_LABELS = 2, 6
 
 
 def describe_genes(results: Results) -> dict[str, Any]:
     facts: dict[str, pd.Series] = {}
     moment = None
     for key in results.keys("drivers")[:1]:
-        facts["Driver of"] = _lineages_driven(results, main_drivers(results.following[key]))
+        facts["Driver of"] = _labels_found(results, main_drivers(results.following[key]), "lineage")
+    for screen in results.screens[:1]:
+        for key in screen.of_genes[:1]:
+            responses = screen.records[key]["table"]
+            facts[f"Differs from {screen.control} under"] = _labels_found(results, responses, "condition")
     tables = {key: results.varm[key] for key in results.tests}
     for key, table in tables.items():
         model = results.following[key]["model"]
@@ -59,11 +64,11 @@ def switches_outside(table: pd.DataFrame) -> Array:
     return table["t0_outside"].isin([True]).to_numpy() if "t0_outside" in table else np.zeros(len(table), bool)
 
 
-def _lineages_driven(results: Results, table: pd.DataFrame) -> pd.Series:
-    names = np.full(results.adata.n_vars + 1, "", object)  # the last is for genes that the data has lost
-    for lineage, found in table[table["qval"] < LEVEL].groupby("lineage", sort=False, observed=True):
-        names[results.positions(found["gene"])] += f", {lineage}"
-    return pd.Series(names[:-1]).str.removeprefix(", ")
+def _labels_found(results: Results, table: pd.DataFrame, column: str) -> pd.Series:
+    """For each gene, the lineages or conditions of its significant rows."""
+    found = table[table["qval"] < LEVEL]
+    labels = found[column].astype(str).groupby(results.positions(found["gene"]))
+    return labels.agg(in_words, _MOST_LABELS).reindex(range(results.adata.n_vars), fill_value="").astype(object)
 
 
 def _row_for_each_gene(results: Results) -> pd.DataFrame:

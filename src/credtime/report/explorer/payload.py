@@ -13,6 +13,7 @@ from credtime.report.explorer.curves import pack_courses
 from credtime.report.explorer.expression import CHUNK, pack_expression
 from credtime.report.explorer.gene_facts import describe_genes
 from credtime.report.explorer.sample import Sample
+from credtime.report.explorer.screen import describe_screen, screen_splits
 from credtime.report.explorer.splits import fitted_splits, size_factors
 from credtime.report.explorer.views import map_views, tree_view
 
@@ -43,7 +44,7 @@ def pack_explorer(
     results, timing = shared.results, shared.results.timing
     cells, notices = describe_cells(shared, sample.cells, color)
     page: dict[str, Any] = {"units": results.units, "timeLabel": results.time_label, "period": timing.period}
-    page |= {"cells": cells, "timeRange": time_range(results)}
+    page |= {"cells": cells, "timeRange": time_range(results), "screen": describe_screen(results, sample.cells)}
     maps = map_views(results, sample, basis)
     page |= {"maps": list(maps.values()), "tree": tree_view(results, sample.cells)}
 
@@ -57,7 +58,7 @@ def pack_explorer(
     genes["first"] = 0 if first is None or first.genes is None else max(int(first.genes[0]), 0)
     page["firstSplit"] = first and first.split_of(genes["first"])
     if sample.expression is not None:
-        page["splits"] += metadata_splits(results, sample.cells, cells["columns"])
+        page["splits"] += [*screen_splits(results), *metadata_splits(results, cells["columns"])]
     packs.add_json(page, "page")
 
     values = None

@@ -13,7 +13,7 @@ export async function startAddress() {
   const asked = await follow();
   if (asked.has("map") && type === "navigate") byId(asked.get("at") ?? "explore")?.scrollIntoView();
   let isChosen = asked.has("map");
-  watch(["gene", "column", "byGene", "split", "level", "map"], () => {
+  watch(["gene", "column", "byGene", "split", "level", "condition", "map"], () => {
     isChosen = true;
     record();
   });
@@ -26,13 +26,14 @@ export async function startAddress() {
 }
 
 function record(section) {
-  const { gene, column, byGene, split, level, map } = state;
+  const { gene, column, byGene, split, level, condition, map } = state;
   const view = {
     gene: gene?.name,
     position: gene && findGene(gene.name) !== gene.position ? gene.position : null, // of a name that repeats
     colour: byGene ? null : nameOf(column),
     only: level === null ? null : column.levels?.[level],
     curves: gene && split.label,
+    condition,
     map,
     at: section || null,
   };
@@ -47,6 +48,7 @@ function record(section) {
 // Whatever the page does not have is passed over.
 async function follow() {
   const asked = new URLSearchParams(location.hash.slice(1));
+  if (page.screen?.names.includes(asked.get("condition"))) await change({ condition: asked.get("condition") });
   const column = columns.find((each) => nameOf(each) === asked.get("colour"));
   const level = column?.levels?.indexOf(asked.get("only")) ?? -1;
   const view = column ? { column, byGene: false, level: level < 0 ? null : level } : {};

@@ -19,13 +19,13 @@ export async function startCellViews() {
   await drawMap();
   await overTime?.draw(timeFigure(paint));
 
-  watch(["gene", "column", "byGene", "level"], () => {
+  watch(["gene", "column", "byGene", "level", "condition"], () => {
     paint = currentPaint();
     showKey(paint);
     for (const plot of plots) plot.repaint(paint);
   });
   watch(["map"], drawMap);
-  if (!page.tree) watch(["column"], () => state.column.isTime || overTime?.draw(timeFigure(paint)));
+  if (!page.tree) watch(["column", "condition"], () => state.column.isTime || overTime?.draw(timeFigure(paint)));
   return plots;
 }
 

@@ -5,6 +5,7 @@ import { byId, make } from "report/dom";
 import { saveTable } from "report/download";
 import { showGene } from "report/genes";
 import { entry } from "report/packs";
+import { picking } from "report/screen";
 import { change, fates, findSplit, page, state, watch } from "report/state";
 
 const { cells, genes } = page;
@@ -16,12 +17,18 @@ export function startControls() {
   if (byId("basis")) mapMenu(byId("basis"));
   document.addEventListener("click", ({ target }) => {
     const source = target.closest("[data-gene], [data-lineage]");
+    const condition = target.closest("[data-condition]")?.dataset.condition;
+    if (condition !== undefined && !source) {
+      change(picking(condition));
+      byId("condition").closest("section").scrollIntoView();
+    }
     if (source?.dataset.lineage) {
       dock(source, byId("map") ?? byId("over-time"));
       change({ column: fates[source.dataset.lineage], byGene: false, level: null });
     } else if (source && state.gene) {
       dock(source, byId("course"));
-      showGene(Number(source.dataset.gene), findSplit(source.closest("[data-split]")?.dataset.split));
+      const split = findSplit(source.closest("[data-split]")?.dataset.split);
+      showGene(Number(source.dataset.gene), split, condition === undefined ? {} : { condition });
     }
   });
 }

@@ -9,7 +9,7 @@ import { readGene, showGene } from "report/genes";
 import { jsonOf } from "report/packs";
 import { colourscale, paintLevels, SCALES } from "report/paint";
 import { keyEntry, Plot } from "report/plot";
-import { findSplit, page, state } from "report/state";
+import { findSplit, page, state, watch } from "report/state";
 
 export async function startFigure(figure) {
   const content = await jsonOf(figure.dataset.pack);
@@ -21,27 +21,38 @@ export async function startFigure(figure) {
     content.traces.push(keyEntry(name, colour));
     content.layout.showlegend = true;
   }
+  offerDownloads(plot);
+  if (!content.byCondition) return draw(plot, content);
+  const follow = async () => {
+    const own = content.byCondition[page.screen.names.indexOf(state.condition)];
+    figure.hidden = !own;
+    if (own) await draw(plot, own);
+  };
+  watch(["condition"], follow);
+  await follow();
+}
+
+async function draw(plot, content) {
   const { splits } = content; // by gene, where its curves are not the usual ones
   const drawn = content.heatmap ? await heatmap(content.heatmap, splits, plot.box.clientWidth) : content;
   await plot.draw(drawn);
-  offerDownloads(plot);
-  if (!state.gene) return;
+  for (const event of ["plotly_click", "plotly_afterplot"]) plot.chart.removeAllListeners(event);
   plot.chart.on("plotly_click", ({ points: [{ customdata }] }) => {
-    if (!(customdata >= 0)) return;
-    dock(figure, byId("course"));
+    if (!(state.gene && customdata >= 0)) return;
+    dock(plot.figure, byId("course"));
     showGene(customdata, findSplit(splits[customdata]));
   });
-  if (!drawn.rowGenes) return;
-  const link = () => linkNames(plot.chart, drawn.rowGenes, splits);
+  const link = () => linkNames(plot.chart, drawn, splits);
   plot.chart.on("plotly_afterplot", link);
   link();
 }
 
-// The names beside the rows become links, like any gene's name on the page.
-function linkNames(chart, rowGenes, splits) {
+// The names beside the rows become links, like any gene's or condition's name on the page.
+function linkNames(chart, { rowGenes, rowConditions }, splits) {
   for (const tick of chart.querySelectorAll(".ytick")) {
-    const position = rowGenes[tick.__data__.x];
+    const position = state.gene ? rowGenes?.[tick.__data__.x] : undefined;
     if (position >= 0) Object.assign(tick.dataset, { gene: position, split: splits[position] ?? "" });
+    if (rowConditions) tick.dataset.condition = rowConditions[tick.__data__.x];
   }
 }
 

@@ -3,7 +3,7 @@
 import { coursesOf, fittedCurves } from "report/courses";
 import { byId, make } from "report/dom";
 import { offerDownloads } from "report/download";
-import { shortened, shown } from "report/format";
+import { count, shortened, shown } from "report/format";
 import { readGene } from "report/genes";
 import { entry } from "report/packs";
 import { INK, paintLevels } from "report/paint";
@@ -22,7 +22,7 @@ export async function startGeneView() {
     await plot.draw(geneFigure(state.gene, split));
     describe(state.gene, split);
   };
-  watch(["gene", "split"], draw);
+  watch(["gene", "split", "condition"], draw);
   state.gene = await readGene(genes.first);
   await draw();
   return plot;
@@ -101,6 +101,10 @@ function describe(gene, split) {
   const means = split.levels.length > 1 ? "Lines: running means" : "Line: a running mean";
   if (fittedCurves(gene, split)) parts.push(split.curves.caption);
   else parts.push(gene.values ? `${means} of the ${page.units} shown.` : "This gene has no fitted curve.");
+  if (split.isPicked && gene.values) {
+    const own = split.values.slice(0, gene.values.length).filter((group) => group === 1).length;
+    parts.push(`Of those, ${count(own)} are of ${state.condition}.`);
+  }
   if (split.note) parts.push(split.note);
   if (moment(gene.position).length) parts.push(`Dashed: ${genes.moment.label}, with its 95% interval.`);
   byId("course-caption").textContent = parts.join(" ");

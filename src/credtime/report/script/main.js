@@ -8,8 +8,10 @@ import { byId } from "report/dom";
 import { startFigure } from "report/figures";
 import { startGeneView } from "report/gene_view";
 import { startPointer } from "report/pointer";
+import { startScreen } from "report/screen";
 import { startSearch } from "report/search";
 
+startScreen();
 const cellViews = await startCellViews();
 startPointer(byId("course") ? [...cellViews, await startGeneView()] : cellViews);
 startControls();

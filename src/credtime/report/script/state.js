@@ -10,12 +10,19 @@ page.genes.names = JSON.parse(byId("all-genes").textContent);
 const columnsOf = (name) => page.cells.columns.filter(({ group }) => group === name);
 
 export const fates = columnsOf("Fates");
+
 // How far each cell counts for each group's curve: by its fates, or for a condition by its chance of one route.
-for (const split of page.splits) {
+export function weigh(split) {
   const chances = split.chances && columnsOf(split.chances).map(({ values }) => values);
-  const onRoute = (group) => chances[split.route].map((chance, cell) => (split.values[cell] === group ? chance : 0));
-  if (chances) split.weights = split.route === undefined ? chances : [...split.levels.keys()].map(onRoute);
+  split.weights = chances;
+  if (split.route === undefined) return;
+  const own = chances[split.route];
+  split.values = split.values.map((group, cell) => (own[cell] > split.leastChance ? group : -1));
+  split.weights = split.levels.map((_, group) =>
+    own.map((chance, cell) => (split.values[cell] === group ? chance : 0)),
+  );
 }
+for (const split of page.splits) if (!split.isPicked) weigh(split);
 
 export const findSplit = (label) => page.splits.find((split) => split.label === label);
 
@@ -26,6 +33,7 @@ export const state = {
   split: findSplit(page.firstSplit) ?? page.splits[0], // the groups of cells that each get a curve
   usualSplit: page.splits[0], // for a gene whose table asks for no other
   level: null, // the one category that is not dimmed
+  condition: page.screen?.names[0], // of a screen
   map: 0,
   cell: null,
 };

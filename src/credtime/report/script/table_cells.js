@@ -7,9 +7,9 @@ import { entry } from "report/packs";
 
 const MOST_GENES_LISTED = 8;
 
-export function content(column, row, columns, isGene) {
+export function content(column, row, columns, isLink) {
   const value = entry(column, row);
-  if (isGene) return make("button", { type: "button", class: "gene" }, value);
+  if (isLink) return make("button", { type: "button", class: "gene" }, value);
   if (column.listsGenes) return geneList(value);
   if (column.levels || Number.isNaN(value)) return make("span", {}, column.levels ? value : "");
   const ends = column.ends?.map((name) =>

@@ -17,9 +17,11 @@ const ordering = (sign) => (a, b) => Number.isNaN(a) - Number.isNaN(b) || sign *
 DataTable.type("ranked", { order: { asc: ordering(1), desc: ordering(-1) } });
 
 export async function startTable(holder) {
-  const { columns, genes, splits } = await jsonOf(holder.dataset.pack);
+  const { columns, genes, splits, picks, follows } = await jsonOf(holder.dataset.pack);
   const visible = columns.filter(({ hidden }) => !hidden);
   const rows = columns[0].values.map((_, row) => [row]);
+  const conditions = columns.find(({ name }) => name === "condition");
+  const isLink = (row) => picks || genes?.[row] >= 0;
   const isLong = rows.length > PAGE;
   const element = make("table", { class: "data" }, make("thead", {}, make("tr", {}, ...visible.map(heading))));
   holder.querySelector(".grid").append(element);
@@ -33,7 +35,7 @@ export async function startTable(holder) {
   };
   const boxes = visible.map((column) => filterBox(column, tests, refilter));
   const hasGenes = genes || visible.some(({ listsGenes }) => listsGenes);
-  if (isLong || hasGenes) element.tHead.append(make("tr", { class: "filters" }, ...boxes));
+  if (isLong || hasGenes || follows) element.tHead.append(make("tr", { class: "filters" }, ...boxes));
   const save = () => {
     const kept = table.rows({ search: "applied", order: "applied" }).data().toArray();
     const lines = kept.map(([row]) => columns.map((column) => entry(column, row)));
@@ -45,13 +47,14 @@ export async function startTable(holder) {
     data: rows,
     columns: visible.map((column, i) => ({
       data: sortKey(column),
-      render: { display: (_, __, [row]) => content(column, row, columns, i === 0 && genes?.[row] >= 0) },
+      render: { display: (_, __, [row]) => content(column, row, columns, i === 0 && isLink(row)) },
       className: kindOf(column),
       type: "ranked",
       searchable: false,
     })),
     createdRow: (tr, [row]) => {
       if (genes?.[row] >= 0) tr.dataset.gene = genes[row];
+      if (isLink(row) && (picks || follows)) tr.dataset.condition = entry(conditions, row);
       if (splits) tr.dataset.split = entry(splits, row);
     },
     drawCallback: () => markChosen(element),
@@ -84,6 +87,23 @@ export async function startTable(holder) {
   });
   watch(["gene"], () => markChosen(element));
   element.addEventListener("keydown", moveAlongRows);
+  if (follows) followCondition(boxes[visible.indexOf(conditions)], conditions, tests, refilter);
+}
+
+// The table keeps to the picked condition, unless the reader has filtered it otherwise and then clicked a row.
+function followCondition(cell, column, tests, refilter) {
+  const box = cell.querySelector("select, input");
+  let test;
+  const follow = () => {
+    if (tests.get(column) !== test && box.closest("table").contains(document.activeElement)) return;
+    const code = column.levels.indexOf(state.condition);
+    test = { passes: (row) => column.values[row] === code };
+    tests.set(column, test);
+    box.value = box.tagName === "SELECT" ? code : state.condition;
+    refilter();
+  };
+  follow();
+  watch(["condition"], follow);
 }
 
 function heading({ label, name, meaning = "", levels }) {

@@ -11,7 +11,7 @@ import pandas as pd
 from credtime.arrays import Array
 from credtime.genes.core.null import LEVEL
 from credtime.labels import plain_term
-from credtime.report._charts import forest, rows_height
+from credtime.report._charts import Chart, forest, rows_height
 from credtime.report._parts import Figure, Listing, Section
 from credtime.report._results import Results
 from credtime.report.explorer.conditions import column_of_term, compared_columns, condition_splits
@@ -110,10 +110,14 @@ def _finding(results: Results, key: str, table: pd.DataFrame) -> str:
 
 
 def _differences(results: Results, key: str, table: pd.DataFrame, genes: Array) -> Figure:
-    estimates, terms = table[["effect", "effect_lower", "effect_upper"]].to_numpy(), table["term"].dropna().unique()
-    groups = [("higher", VERMILION, estimates[:, 0] > 0), ("lower", BLUE, estimates[:, 0] <= 0)]
-    unit = "log expression" if results.following[key]["settings"]["scale"] == "log" else "log2"
-    content = forest(list(results.symbols[genes]), estimates, groups, f"Largest difference ({unit})", genes, zero=True)
+    terms = table["term"].dropna().unique()
     which = Contrast.of(results, key, terms[0]).against if len(terms) == 1 else "the condition in the gene's row"
     caption = f"The largest difference with {which}, and its 95% interval."
-    return Figure("Their differences", caption, content, rows_height(len(table)))
+    return Figure("Their differences", caption, effects_of_genes(results, key, table, genes), rows_height(len(table)))
+
+
+def effects_of_genes(results: Results, key: str, table: pd.DataFrame, genes: Array) -> Chart:
+    estimates = table[["effect", "effect_lower", "effect_upper"]].to_numpy()
+    groups = [("higher", VERMILION, estimates[:, 0] > 0), ("lower", BLUE, estimates[:, 0] <= 0)]
+    unit = "log expression" if results.following[key]["settings"]["scale"] == "log" else "log2"
+    return forest(list(results.symbols[genes]), estimates, groups, f"Largest difference ({unit})", genes, zero=True)

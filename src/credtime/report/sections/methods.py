@@ -24,6 +24,7 @@ from credtime.report.sections.gene_sets import among
 from credtime.store.arrows import read_direction
 from credtime.store.features import SUFFIX
 from credtime.store.gene_tables import is_untested
+from credtime.store.responses import is_of_a_screen
 
 _THESIS = "Campbell KR (2017). Probabilistic modelling of genomic trajectories. DPhil thesis, University of Oxford."
 _FDR = (
@@ -70,7 +71,8 @@ def methods(results: Results) -> Methods:
     of_tests: list[str] = []
     for key, record in in_order:
         method = describe_method(record["model"])
-        sentence = method.get("conditions" if key in results.condition_tests else "sentence", "")
+        kind = "screen" if is_of_a_screen(record) else "conditions" if key in results.condition_tests else "sentence"
+        sentence = method.get(kind, method.get("sentence", ""))
         sentence = results.reworded(sentence) + (f" {cite(method['reference'])}." if "reference" in method else "")
         if record is results.fit:
             of_fit += [*_preparation(results), sentence, *_options(results, key), *_outcome(results)]

@@ -7,7 +7,7 @@ import pandas as pd
 
 from credtime.genes.core.null import LEVEL
 from credtime.labels import ALL, plain_term
-from credtime.report._charts import bars, chart, dots, forest, rows_height, shortened
+from credtime.report._charts import Chart, bars, chart, dots, forest, rows_height, shortened
 from credtime.report._colours import colours_of
 from credtime.report._packs import as_labels
 from credtime.report._parts import Figure, Listing, Section, counted, in_words
@@ -35,7 +35,7 @@ def progression_sections(results: Results) -> Iterator[Section]:
             for name in dict.fromkeys(contrast.column for contrast in contrasts.values() if contrast.column):
                 figures += _share_figures(results, key, name)
         by_term = list(table[local].groupby("term", sort=False))[:_MOST_TERMS]
-        figures += [_densities(results, str(term), own) for term, own in by_term]
+        figures += [_piling_up(results, str(term), own) for term, own in by_term]
         finding, listing = _finding(results, key, contrasts), Listing(key, table, "progression")
         yield Section(titled(results, key, "Progression"), finding, replicates(results, key), figures, [listing])
 
@@ -143,12 +143,19 @@ def _row_name(measure: str, lineage: str) -> str:
     return "time, over all" if lineage == ALL else f"time on {lineage}"
 
 
-def _densities(results: Results, term: str, table: pd.DataFrame) -> Figure:
-    parts, traces = list(table.groupby("lineage", sort=False, observed=True)), []
-    for (name, own), colour in zip(parts, colours_of([name for name, _ in parts], results.lineages), strict=True):
-        middle = (own["start"] + own["end"]) / 2
-        traces.append(bars((middle, middle), (100 * own["lower"], 100 * own["upper"]), colour))
-        traces.append(dots(middle, 100 * own["effect"], colour, name if len(parts) > 1 else "", 8))
-    yaxis = {"title": f"Difference, % of {results.units}", "zeroline": True, "zerolinecolor": GREY}
+def _piling_up(results: Results, term: str, table: pd.DataFrame) -> Figure:
     caption = f"Above zero, {results.units} pile up in that stretch with {term}. Below it, they go missing."
-    return Figure("Where they pile up", caption, chart(traces, results.time_label, yaxis=yaxis), 260)
+    return Figure("Where they pile up", caption, densities(results, table), 260)
+
+
+def densities(results: Results, table: pd.DataFrame) -> Chart:
+    part, names = pd.factorize(table["lineage"])
+    start, end, *values = (table[name].to_numpy() for name in ("start", "end", "effect", "lower", "upper"))
+    traces = []
+    for number, (name, colour) in enumerate(zip(names, colours_of(list(names), results.lineages), strict=True)):
+        middle = (start + end)[part == number] / 2
+        effect, lower, upper = (100 * each[part == number] for each in values)
+        traces.append(bars((middle, middle), (lower, upper), colour))
+        traces.append(dots(middle, effect, colour, name if len(names) > 1 else "", 8))
+    yaxis = {"title": f"Difference, % of {results.units}", "zeroline": True, "zerolinecolor": GREY}
+    return chart(traces, results.time_label, yaxis=yaxis)

@@ -39,7 +39,7 @@ _FIT = [
     _rule("clock: the pace chooses between them", Set("clock._PACE_SD", 1e3)),
     _rule("clock: lineages may drift", Set("clock._DRIFT", 0.0)),
     _rule("clock: a line guides a wandering tree", Returns("guide.Guide.pull", "0.0")),
-    _rule("clock: but not a line that snakes", Set("guide._SNAKES", 2.0)),
+    _rule("clock: but not a line that snakes", Returns("clock._runs_backwards", "False")),
     _rule("fates: young cells lean", Set("fates._LEAN", 0.0)),
     _rule("fates: cells far from the start are bound", Set("fates._BOUND_BEYOND", (1e6, 2e6))),
 ]

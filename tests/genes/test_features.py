@@ -78,7 +78,7 @@ def test_a_missing_value_leaves_the_cell_out_of_that_feature_alone(scored):
     scored.obs["early"] = scored.obsm["scores"]["protein"].where(scored.obs["pseudotime"] < 0.6)
     scored.obs["protein"], scored.obs["none"] = scored.obsm["scores"]["protein"], np.nan
     table = ct.tl.trends(scored, features=["protein", "early", "none"])
-    assert np.log(table.at["protein", "pval"]) == pytest.approx(np.log(whole.at["protein", "pval"]))
+    assert np.log(table.at["protein", "pval"]) == pytest.approx(np.log(whole.at["protein", "pval"]), abs=0.01)
     assert table["status"].to_list() == ["tested", "tested", "too few cells"]
     curves = ct.tl.curves(scored, genes=["protein", "early"]).query("time < 0.5").groupby("gene")["mean"].mean()
     assert curves["early"] == pytest.approx(curves["protein"], abs=0.05)

@@ -178,7 +178,7 @@ def test_the_table_is_stored_whole_and_follows_new_names(screened, tmp_path, suf
     best = planted_rows(again, "KO2").iloc[0]
     ct.tl.rename(again, {best["lineage"]: "Muscle"})
     again.var_names = "new " + again.var_names
-    title = title_of(ct.pl.gene(again, f"new {best['gene']}"))
+    title = title_of(ct.pl.gene(again, f"new {best['gene']}", condition="KO2"))
     assert title.startswith(f"new {best['gene']} on Muscle\nKO2 against NT: q")
 
 

@@ -91,7 +91,7 @@ def test_predictive_plot_shows_every_cell(fitted, keywords):
     [
         (ct.tl.states, {"time_key": "absent"}, "no draws"),
         (ct.tl.states, {"n_states": 0}, "whole number"),
-        (ct.tl.states, {"key_added": "pseudotime"}, "the fit itself"),
+        (ct.tl.states, {"key_added": "pseudotime"}, "would replace the times or a fit"),
         (ct.pl.markers, {"key": "gp"}, "ouija"),
         (ct.pl.markers, {"genes": ["NAA"]}, "Nearest: 'NA'"),
         (ct.pl.predictive, {"time": 0.5}, "two if time"),

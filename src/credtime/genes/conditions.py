@@ -42,7 +42,7 @@ class Departures:
         design = extended(curve, covariates)
         fit = regress(bulk, design)
         family = bulk.family
-        shared = fit.coefficients[:, : curve.shape[1]] @ curve.T
+        shared = fit.coefficients @ _without_covariates(design, curve.shape[1], covariates).T
         # At the level of all cells, since the reference may have no counts of a gene at all.
         shared += _shifts(Pools(bulk, np.ones((len(bulk.bins), 1))), shared, fit.spread, exactly=True)
         sample = renumbered(bulk.bins.sample)
@@ -194,6 +194,18 @@ def _largest_difference(
         "effect_level_upper": level.value[genes, term] + level_half,
         "pval_least": np.minimum(2 * n_looks * stdtr(df[genes, 0, best], (least - np.abs(effect)) / error), 1),
     }
+
+
+def _without_covariates(design: Array, n_shared: int, covariates: Array) -> Array:
+    """The design as it would be in one condition.
+
+    Its last columns are the covariates less what time foretells of them. Leaving those out would give the curve a
+    share of the condition's effect, wherever the conditions differ in their times.
+    """
+    curve, added = np.hsplit(design, [n_shared])
+    centred = covariates - covariates.mean(axis=0)
+    rest = centred - curve @ (curve.T @ centred) / len(curve)
+    return np.hstack([curve, added - centred @ np.linalg.lstsq(rest, added, rcond=1e-7)[0]])
 
 
 def _shapes(bulk: Pseudobulk, periodic: bool) -> tuple[Array, Array, Array, bool]:

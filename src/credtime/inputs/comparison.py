@@ -24,7 +24,7 @@ from credtime.runtime.blocks import dense
 _MOST_CONDITIONS = 12
 _MOST_SAMPLES = 2_000
 _USUAL_SAMPLES, _LEVELS = 100, 4  # into which continuous covariates are cut: in all, and each within a donor
-_MOST_TERMS = 30
+_MOST_TERMS = 100
 _FEWEST_PAIRED = 3
 _FEWEST_DONORS_AS_TIMES = 6
 

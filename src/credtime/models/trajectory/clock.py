@@ -46,8 +46,9 @@ def set_clock(network: Network, weights: Array, size: int, guide: Guide | None, 
     if guide is not None and (pull := guide.pull(weights[guide.rows] @ (chance @ times))):
         known = weights[guide.rows]
         on_line = (guide.line @ known + 1e-3 * chance @ times) / (known.sum(axis=0) + 1e-3)
-        times = np.vstack([times, ranks(on_line, cells)])
-        chance = np.r_[(1 - pull) * chance, pull]
+        on_line = ranks(on_line, cells)
+        if not _runs_backwards(on_line, chance @ times, network, cells):
+            times, chance = np.vstack([times, on_line]), np.r_[(1 - pull) * chance, pull]
     middle = chance @ times
     step = np.bincount(network.links.ravel(), np.tile(np.abs(np.subtract(*middle[network.links])), 2))
     variance = chance @ np.square(times - middle) + np.square(step / np.bincount(network.links.ravel())) / 12
@@ -63,6 +64,17 @@ def set_clock(network: Network, weights: Array, size: int, guide: Guide | None, 
     when = np.where(when > 1e-4, when, 0).astype(np.float32)
     when /= when.sum(axis=1, keepdims=True)
     return Clock(when, rank_edges(cells[None] @ when))
+
+
+def _runs_backwards(on_line: Array, on_tree: Array, network: Network, cells: Array) -> bool:
+    """Whether the line's quarrel with the tree is mostly that it comes back along lineages, to reach their sisters."""
+    is_past_fork = ~network.skeleton.is_trunk[network.segment]
+    latest = on_line.copy()
+    for chain in network.chains:
+        if is_past_fork[chain[1]]:
+            latest[chain] = np.maximum.accumulate(latest[chain])
+    fall = np.average(latest - on_line, weights=cells * is_past_fork + 1e-9)
+    return bool(fall > np.average(np.abs(on_line - on_tree), weights=cells) / 2)
 
 
 def readings(network: Network, cells: Array, size: int) -> tuple[Array, Array]:

@@ -17,7 +17,6 @@ from credtime.numerics.ranks import ranks
 _CELLS = 2000
 _AGREES = (0.82, 0.92)  # correlations with the distance through neighbours: from no trust in the tree to full trust
 _MOST_PULL = 0.9  # the rest keeps the tree's order within the intervals
-_SNAKES = 0.2  # a line that agrees so much less than the tree runs down one lineage and up another
 
 
 @dataclass(frozen=True)
@@ -44,5 +43,4 @@ class Guide:
     def pull(self, time: Array) -> float:
         """The share that the line should have in the time of a tree, which gives these times to the guide's cells."""
         agreement = np.corrcoef(ranks(time), self.distance)[0, 1]
-        pull = float(np.interp(agreement, _AGREES, [_MOST_PULL, 0]))
-        return pull if pull and np.corrcoef(self.line, self.distance)[0, 1] > agreement - _SNAKES else 0.0
+        return float(np.interp(agreement, _AGREES, [_MOST_PULL, 0]))

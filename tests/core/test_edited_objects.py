@@ -43,6 +43,7 @@ def analysed():
         for follow_up in (ct.tl.trends, ct.tl.drivers, ct.tl.cluster_trends, ct.tl.states):
             follow_up(adata)
         ct.tl.progression(adata, covariates="donor")
+        ct.tl.progression(adata, covariates="donor", control=adata.obs["donor"].iloc[0], key_added="screen")
     return adata
 
 
@@ -79,6 +80,7 @@ CALLS = {
     "pl.clock": lambda a: ct.pl.clock(a, key="aged"),
     "pl.gene": lambda a: ct.pl.gene(a, first_genes(a)),
     "pl.gene_by_condition": lambda a: ct.pl.gene_by_condition(a, a.var_names[0], key="phenopath"),
+    "pl.screen": lambda a: ct.pl.screen(a, key="screen"),
     "pl.branch_genes": lambda a: ct.pl.branch_genes(a, key="mfa"),
     **{f"pl.{name}": lambda a, name=name: getattr(ct.pl, name)(a, key="ouija") for name in ("markers", "predictive")},
     **{

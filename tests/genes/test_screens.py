@@ -36,7 +36,7 @@ def flat(annotated):
     """Counts with overdispersion that follow a measured time, and conditions of unequal size and depth."""
 
     def make(n_conditions=12, n_cells=2400, n_genes=150, guide_sd=0.0):
-        random = np.random.default_rng(2)
+        random = np.random.default_rng(3)
         share = np.r_[n_conditions / 4, random.lognormal(0, 0.6, n_conditions)]
         target, time = random.choice(len(share), n_cells, p=share / share.sum()), random.random(n_cells)
         guide = 3 * target + random.integers(3, size=n_cells)
@@ -189,7 +189,7 @@ def title_of(ax):
 def test_a_gene_is_drawn_under_one_condition_and_the_control(screened):
     gene = planted_rows(screened, "KO1")["gene"].iloc[0]
     curves = {line.get_label(): line.get_ydata() for line in ct.pl.gene(screened, gene, condition="KO1").lines}
-    assert curves["KO1"].max() > curves["NT"].max() + 1
+    assert curves["KO1"].max() > 1.5 * curves["NT"].max()
     with pytest.raises(ct.InputError, match="Nearest: 'KO1'"):
         ct.pl.gene(screened, gene, condition="KO1x")
     with pytest.raises(ct.InputError, match="leave out by="):

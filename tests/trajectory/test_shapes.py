@@ -101,3 +101,12 @@ def test_ends_alone_set_the_direction(fork, rho):
     fit = ct.tl.trajectory(adata, ends=["state=c", "state=a/b"])
     assert fit.diagnostics.verdict == "good"
     assert rho(adata) > 0.95
+
+
+@pytest.mark.slow
+def test_time_does_not_run_backwards_along_lineages(shared):
+    """Without its beta cells, the pancreas's guiding line goes out along one lineage and back along the next."""
+    adata = anndata.read_h5ad(shared / "data" / "pancreas_e15.h5ad")
+    adata = adata[adata.obs["cell_type"] != "Beta"].copy()
+    ct.tl.trajectory(adata, root=adata.uns["root"])
+    assert adata.obs["pseudotime"].corr(adata.obs["truth"].astype(float), method="spearman") > 0.92

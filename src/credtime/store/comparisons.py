@@ -37,6 +37,7 @@ def start_comparison(
             if read is None:
                 comparison = read_comparison(adata, covariates, sample_key, time)
             else:
+                read = replace(read, screen=replace(screen, is_moved=found.is_new))
                 comparison = against_control(read, adata.obs, time)
     inputs.notes.extend(comparison.notes)
     inputs.settings.update(comparison.settings)

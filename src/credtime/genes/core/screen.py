@@ -19,6 +19,7 @@ class Screen:
     condition_of_sample: Array  # in rising order, so the control's samples come first
     label_of_sample: Array  # the same, but that each of several control labels has a number of its own
     replicate_of_sample: Array  # the donor or guide; all 0 where there are none
+    is_moved: Array | None = None  # the cells in a new state, which count at the place that they left from
 
     @cached_property
     def condition(self) -> Array:

@@ -14,6 +14,7 @@ from credtime.genes.core.pseudobulk import Values
 from credtime.genes.core.screen import Screen
 from credtime.genes.responses.batches import Batches
 from credtime.genes.responses.contrasts import compare
+from credtime.genes.responses.misplacement import misplacement
 from credtime.genes.responses.scores import USUAL_SCATTER, Baseline, Exposure, score
 from credtime.genes.responses.sizes import steady_sizes
 from credtime.genes.responses.sums import Sums, add_up
@@ -56,6 +57,9 @@ def responses(data: GeneData, screen: Screen, family: Family) -> Iterator[tuple[
     folds = list(in_parallel(prepare, used.tolist()))
     by_fold = [fold.windows for fold in folds]
     limits = _limits(values, folds, fold_of_gene)
+    doubt = np.zeros((len(screen.names), len(fold_of_gene)), np.float32)
+    if screen.is_moved is not None and screen.is_moved.any():
+        doubt = misplacement(values, by_fold, fold_of_gene, screen.condition, screen.is_moved)
     n_slots = max(map(len, by_fold)) * len(screen.condition_of_sample)
     parts = [
         part
@@ -68,7 +72,7 @@ def responses(data: GeneData, screen: Screen, family: Family) -> Iterator[tuple[
         genes = np.sort(np.concatenate(own))
         matrix = values.matrix.columns(genes)
         sums = add_up(matrix, values.size, by_fold, fold_of_gene[genes], screen.sample, limits[:, genes])
-        work = partial(_of_batch, screen, family.log_link, batches, sums)
+        work = partial(_of_batch, screen, family.log_link, batches, doubt[1:], sums)
         yield from in_parallel(work, [(folds[fold_of_gene[part[0]]], part, genes.searchsorted(part)) for part in own])
         del sums, work  # before the next pass's are made
 
@@ -90,13 +94,13 @@ def _limits(values: Values, folds: list[_Fold], fold_of_gene: Array) -> Array:
 
 
 def _of_batch(
-    screen: Screen, counts: bool, batches: Batches | None, sums: Sums, batch: tuple[_Fold, Array, Array]
+    screen: Screen, counts: bool, batches: Batches | None, doubt: Array, sums: Sums, batch: tuple[_Fold, Array, Array]
 ) -> tuple[Array, Columns]:
     fold, genes, among_sums = batch
     windows = fold.windows
     sums = sums.of(among_sums, windows)
     base = Baseline(sums.moments, fold.cells.of_bins, counts)
-    shift, known = None, np.zeros((len(screen.names) - 1, len(genes)), np.float32)
+    shift, known = None, (doubt[:, genes] / base.unit**2).astype(np.float32)
     if batches and fold.mixes:
         shift = fold.mixes[0] @ batches.coefficients[genes].T
         known += batches.doubt(fold.mixes[1], genes) / base.unit**2

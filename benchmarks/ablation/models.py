@@ -129,6 +129,8 @@ RULES = [
     mfa("one lineage starts along the graph", Edit("selection._fit", "model.branches == 1", "False")),
     mfa("smooth that start by a cubic", Edit("start.bent_line", "curve.weights @ midpoints(_STEPS)", "way")),
     mfa("join a small root's neighbours", Returns("start._around_root", "np.flatnonzero(root)")),
+    mfa("shrink modules in the start", Returns("damping.without_modules", "scores")),
+    mfa("take depth out of the start", Edit("start.Start.of", "scores -= depth_shift", "depth_shift")),
     mfa("many stars", Set("start._STARTS", 2)),
     mfa("rays as long as the prior expects", Edit("start.positions", "expected / (found", "1 / (found")),
     mfa("learn the priors' widths", Returns("genes.learn_priors", "model")),
@@ -143,7 +145,7 @@ RULES = [
     gibbs("jumps for torn cells", Set("jumps._MOST_CELLS", 0)),
     gibbs("longer chains after a failed check", Set("adapter._SECOND_THINNING", 1)),
     gibbs("longer chains for small data", Edit("adapter._sample", "300, 1000", "300, 300")),
-    gibbs("take the drift out of the draws", Returns("adapter._without_drift", "draws")),
+    gibbs("take the drift out of the draws", Returns("adapter._without_drift", "chains")),
     trend("choose among the trends", Returns("process.Trends.is_contested", "False")),
     trend("only where there is a rival", Returns("process.Trends.is_contested", "True")),
     trend(

@@ -15,7 +15,7 @@ from credtime.prepare.nuisance.cycle import find_cycle
 from credtime.prepare.nuisance.depth import depth_columns, depth_effect
 from credtime.prepare.nuisance.modules import module_axes
 from credtime.prepare.sampling import SAMPLE_CELLS
-from credtime.prepare.standardised import Slab, Standardised, standardise
+from credtime.prepare.standardised import Scaling, Slab, Standardised, standardise
 from credtime.prepare.weighted import Weighted
 from credtime.runtime.blocks import Blocks
 
@@ -26,6 +26,7 @@ _COMPONENTS = 10
 class Components(NamedTuple):
     scores: Array  # cells × components, centred, each at its own variance
     n_signals: int  # how many stand above the noise
+    had_cycle: bool  # which was set aside
 
 
 def process_components(data: Standardised, cells: Cells, seed: int, *, counts: bool) -> Components:
@@ -51,7 +52,16 @@ def process_components(data: Standardised, cells: Cells, seed: int, *, counts: b
     size = min(_COMPONENTS, len(rows) - 1)
     axes = fold_loadings(weighted.covariance, [kept], size, seed, module_axes(spectrum, points))[0]
     scores = data.times(axes) - depth @ (effect @ axes)
-    return Components(scores - scores.mean(axis=0), len(spectrum.variance))
+    return Components(scores - scores.mean(axis=0), len(spectrum.variance), not kept.all())
+
+
+def depth_shift(cells: Cells, scaling: Scaling, axes: Array) -> Array:
+    """How far sequencing alone moves the scores of counted cells in memory on ``axes``, genes × directions."""
+    columns = depth_columns(cells.size)
+    if not np.ptp(cells.size):
+        return np.zeros((len(cells), axes.shape[1]))
+    some = cells.take(cells.some(_MOST_CELLS // 2))
+    return (columns - columns.mean(axis=0)) @ (depth_effect(some.matrix, some.size) * scaling.inverse_sd @ axes)
 
 
 def batch_shift(data: Standardised, design: Array) -> Array:

@@ -72,7 +72,7 @@ def has_room_for_modules(data: Standardised) -> bool:
 def find_process(few: Starters, seed: int) -> Process:
     """The strongest trend that is curved, does not follow depth and starts at the root, as far as any is."""
     data, cells, root = few.data, few.cells, few.root
-    scores, n_signals = process_components(data, cells, seed, counts=few.counts)
+    scores, n_signals, _ = process_components(data, cells, seed, counts=few.counts)
     points = scores[:, : max(n_signals, 2)].astype(np.float32)
     sources = independent_sources(points)
     sources = sources[:, np.argsort(-np.linalg.norm(points.T @ sources, axis=0))]

@@ -97,8 +97,7 @@ class FittedMFA(Fitted):
             return None
         terms = inference.read_cells(self.work.data, inference.loadings_on(self.model, self.work.data, chains.mean))
         back = np.argsort(np.arange(len(cells))[self.work.rows])
-        draws = chains.time.reshape(len(cells), -1)
-        draws = (_without_drift(draws, chains.split.mean()) if self.calibrated else draws)[back]
+        draws = chains.time.reshape(len(cells), -1)[back]
         fates = pd.DataFrame(chains.fates[back], columns=self.lineages)
         return Placement.from_draws(draws, _CHAINS, fates=fates, extras={"terms": terms[back]})
 
@@ -181,7 +180,9 @@ class MFA(contract.Model):
         with step("Fitting all cells"):
             data = chosen.data if are_all else data.damped(chosen.data.damping)
             optimum = chosen.optimum if are_all else _on_all_cells(chosen, data)
-            chains, convergence = _sample(optimum, data, rng) if self.gibbs else (None, summary.settling(optimum))
+            chains, convergence = None, summary.settling(optimum)
+            if self.gibbs:
+                chains, convergence = _sample(optimum, data, rng, with_drift=self.published)
         loadings = inference.loadings_on(optimum.model, data, optimum.at if chains is None else chains.mean)
         dropout = summary.dropout(dense(few.matrix), few.design, chosen) if self.zero_inflated else {}
         return FittedMFA(
@@ -251,7 +252,7 @@ def _on_all_cells(chosen: selection.Candidate, data: Features) -> inference.Opti
 
 
 def _sample(
-    optimum: inference.Optimum, data: Features, rng: np.random.Generator
+    optimum: inference.Optimum, data: Features, rng: np.random.Generator, *, with_drift: bool
 ) -> tuple[inference.Chains, Diagnostics]:
     """Chains, which are run again and for longer if they fail their checks."""
     n_cells, n_genes = data.values.shape
@@ -259,17 +260,20 @@ def _sample(
     keep = affordable_draws(n_cells, _CHAINS, int(np.clip(4e7 / (n_cells * n_genes), 300, 1000)))
     for thin in (1, _SECOND_THINNING):
         chains = inference.sample(optimum, data, rng, _CHAINS, keep, thin)
+        chains = chains if with_drift else _without_drift(chains)
         convergence = check_chains(chains.time.transpose(1, 2, 0))
         if not convergence.findings:
             break
     return chains, convergence
 
 
-def _without_drift(draws: Array, split: float) -> Array:
+def _without_drift(chains: inference.Chains) -> inference.Chains:
     """Less the shift and the stretches that all cells of a draw share, which say nothing of their order."""
+    draws = chains.time.reshape(len(chains.time), -1)
     time = draws.mean(axis=1, keepdims=True)
-    shared = np.hstack([np.ones_like(time), time, np.abs(time - split)])
-    return (time + residuals(draws - time, shared)).astype(np.float32)
+    shared = np.hstack([np.ones_like(time), time, np.abs(time - chains.split.mean())])
+    steady = time + residuals(draws - time, shared)
+    return replace(chains, time=steady.astype(np.float32).reshape(chains.time.shape))
 
 
 def _parameters(model: Model, chains: inference.Chains | None) -> xr.Dataset | None:

@@ -9,11 +9,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from credtime.arrays import Array
-from credtime.prepare.nuisance.modules import residual_factors
+from credtime.prepare.nuisance.modules import find_modules, residual_factors
+from credtime.prepare.nuisance.paths import contingency
 from credtime.prepare.standardised import Slab
 
 _MOST_DIRECTIONS = 6  # in real data, weaker ones are mostly the finer course of the lineages
 _LEAST_SHARE = 0.3
+_INDEPENDENT, _TIED = 0.05, 0.15  # mean square contingency; an on/off module changes the noise of the rest
+_TWO_STATES, _EVEN, _RARE = 1.6, 2.3, 5  # kurtosis: under the second, cells spread evenly; over the third, a few apart
+_COMPARABLE = 0.5  # of the sd, within which a module and the process must lie
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,24 @@ class Damping:
         """What damping adds to each gene's Σy² over this block."""
         scores = slab.times(self.read)
         return np.sum(self.write * (self.write @ (scores.T @ scores) - 2 * slab.transposed_times(scores)), axis=1)
+
+
+def without_modules(scores: Array) -> Array:
+    """Principal components for a start, with each module shrunk to the size of the last of them.
+
+    The parts of a fork depend on each other, and a straight process is spread evenly. A module is neither.
+    """
+    activity, mixing, _ = find_modules(scores - scores.mean(axis=0))
+    if not activity.size:
+        return scores
+    # `find_modules` spares a graded module unless the rest is plainly a curve, and straight arms are none.
+    sd, kurtosis = np.linalg.norm(mixing, axis=0), np.mean(activity**4, axis=0)
+    dependence = contingency(activity).max(axis=1)
+    of_process = (dependence > _TIED) | ((kurtosis > _TWO_STATES) & (kurtosis < _EVEN))
+    process_sd = np.max(sd * of_process)
+    is_module = ~of_process & ((kurtosis < _TWO_STATES) | ((dependence < _INDEPENDENT) & (kurtosis < _RARE)))
+    is_module &= (sd > _COMPARABLE * process_sd) & (process_sd > _COMPARABLE * sd)
+    return scores - (activity * is_module * np.maximum(1 - scores[:, -1].std() / sd, 0)) @ mixing.T
 
 
 def _less(values: Array, outer: Array, inner: Array) -> Array:

@@ -14,15 +14,17 @@ from credtime.arrays import Array
 from credtime.engine.curve import fit_curve, grid_basis
 from credtime.engine.graph import NeighbourGraph
 from credtime.engine.grid import midpoints
+from credtime.models.mfa.damping import without_modules
 from credtime.models.mfa.features import Features
 from credtime.models.mfa.model import Model
-from credtime.models.nuisance import process_components
+from credtime.models.nuisance import depth_shift, process_components
 from credtime.numerics.ranks import ranks
 from credtime.prepare.cells import Cells
 from credtime.prepare.nuisance.depth import depth_columns
 from credtime.prepare.standardised import Scaling, Standardised, standardise
 from credtime.runtime.blocks import Blocks
 
+_COMPONENTS = 10
 _STARTS = 16
 _ROUNDS = 20
 _STEPS = 24
@@ -39,19 +41,36 @@ class Start:
     scores: Array  # cells × PCs, each at its own variance
     root: Array | None  # the positions of the cells around the root
     graph: NeighbourGraph
-    has_signal: bool  # some component stands above the noise
+    signal: float  # the first PC's variance, over the most that pure noise would give
     log_depth: Array  # centred; zeros where the values are not counts
 
     @classmethod
     def of(cls, data: Features, cells: Cells, root: Array | None, seed: int, *, counts: bool) -> "Start":
         """With ``counts``, the shift that depth gives their logs is taken out."""
         values = data.dense()[0]
-        scores, n_signals = process_components(
-            _as_it_is(values) if data.masked else data.values, cells, seed, counts=counts
-        )
-        log_depth = counts * depth_columns(cells.size)[:, 0]
+        fitted = data.values if values.shape == data.values.shape else _as_it_is(values)
+        scores = fitted.leading(min(_COMPONENTS, len(values) - 1), seed)
+        loadings = fitted.transposed_times(scores) / len(scores)
+        length = np.linalg.norm(loadings, axis=0) + 1e-12
+        scores, log_depth = scores * length, np.zeros(len(scores))
+        if counts:
+            scores -= depth_shift(cells, data.values.scaling, loadings / length)
+            log_depth = depth_columns(cells.size)[:, 0]
+        # The common components set a cycle aside, but weigh genes otherwise than this model, and find fewer forks.
+        common = process_components(fitted, cells, seed, counts=counts)
+        scores = common.scores if common.had_cycle else without_modules(scores)
+        variance = np.einsum("ij,ij->j", values, values, dtype=float) / len(values)
+        noise = (np.sqrt(variance.max()) + np.sqrt(variance.sum() / len(values))) ** 2  # Marchenko and Pastur
         near = None if root is None else _around_root(scores, root)
-        return cls(data, values, scores, near, NeighbourGraph.of(scores), n_signals > 0, log_depth - log_depth.mean())
+        return cls(
+            data,
+            values,
+            scores,
+            near,
+            NeighbourGraph.of(scores),
+            float(length[0] ** 2 / noise),
+            log_depth - log_depth.mean(),
+        )
 
     @property
     def root_point(self) -> Array | None:

@@ -21,6 +21,7 @@ from credtime.models.nuisance import shift_beside
 from credtime.prepare.recipe import Prepared
 
 _FLAT = 0.01
+_FAINT = 1.15  # pure noise stays below this `Start.signal`
 _STILL_MOVING = 0.1  # of the last pass, which leaves about a fifth of its own change to go
 _SURE_SUPPORT = 0.9
 
@@ -88,7 +89,7 @@ def lineage_findings(fit: Candidate, asked: int | None, evidence: pd.DataFrame |
 
 def shape_findings(start: Start) -> list[Finding]:
     found = []
-    if not start.has_signal:
+    if start.signal < _FAINT:
         message = (
             "The genes vary together no more than pure noise would, so the order may mean nothing. "
             "Check layer= and mask_var=."

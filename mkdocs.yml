@@ -11,6 +11,7 @@ nav:
   - Tutorials:
       - tutorial.md
       - tutorial-conditions.md
+      - tutorial-screen.md
       - tutorial-time-course.md
       - tutorial-atlas.md
       - tutorial-seurat.md
@@ -22,6 +23,7 @@ nav:
       - direction.md
       - stability.md
       - genes.md
+      - screens.md
       - plots.md
       - report.md
       - scale.md

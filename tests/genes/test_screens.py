@@ -80,8 +80,9 @@ def test_a_new_state_is_compared_with_the_cells_that_it_left(screened):
 def test_so_it_is_with_two_conditions(screened):
     two = screened[screened.obs["target"].isin(["NT", "KO1"])].copy()
     ct.tl.trajectory(two, root=two.obs["true_time"].idxmin())
-    table = ct.tl.trends(two, covariates="target")[two.varm["true_changed"]["KO1"]]
-    assert (table[["qval", "qval_level"]].min(axis=1) < 0.05).all()
+    is_found = ct.tl.trends(two, covariates="target")[["qval", "qval_level"]].min(axis=1) < 0.05
+    assert is_found[two.varm["true_changed"]["KO1"]].all()
+    assert is_found.sum() <= 23
 
 
 @pytest.mark.parametrize(("n_conditions", "sample_key"), [(1, ""), (12, None), (150, "")])

@@ -26,8 +26,10 @@ from credtime.genes.core.families import FAMILIES, Family, Tobit
 from credtime.genes.core.null import LEVEL, benjamini_hochberg, simes
 from credtime.genes.core.pseudobulk import Pseudobulk, for_each_gene, shared
 from credtime.genes.core.samples import Samples
+from credtime.genes.core.screen import Screen
 from credtime.genes.curves import GRID, bands, lineage_curves
 from credtime.genes.drivers import Contest
+from credtime.genes.responses.misplacement import misplacement, with_doubt
 from credtime.genes.sources import vouched
 from credtime.genes.stages import Sides
 from credtime.genes.switches.describe import fit_gaussian, fit_switches
@@ -46,6 +48,7 @@ class Question:
     conditions: Samples | None = None
     condition: Array | None = None  # a number for each cell, where the covariates take only a few values
     terms: tuple[str, ...] = ()
+    with_new_states: Screen | None = None  # the conditions, where some have cells that count at another's place
 
 
 def trends(data: GeneData, question: Question, family: Family, compared_by: Family) -> tuple[Columns, Array, Array]:
@@ -175,6 +178,9 @@ def _with_conditions(data: GeneData, question: Question, family: Family, of_time
     if data.lacking is not None:
         status[data.lacking.any(axis=0)] = LACKING
     if "effect" in found:
+        if question.with_new_states is not None:
+            doubt = misplacement(data.comparable_values(family), data.times, question.with_new_states)
+            found = with_doubt(found, doubt.max(axis=0))
         found["term"] = np.array(question.terms, object)[found["term"]]
         found["score"] = np.maximum(found["effect_lower"], -found["effect_upper"])
     found = only_tested(

@@ -39,6 +39,7 @@ class Comparison:
     sample_key: str | None
     notes: list[str]
     against_control: ScreenInputs | None = None  # which then has the conditions and the replicates
+    with_new_states: Screen | None = None
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -111,7 +112,7 @@ class Comparison:
         count = self.n_donors
         donors = None if self.donor is None else Samples(self.donor, np.zeros((count, 0)), np.arange(count))
         conditions = self.samples() if self.covariates.formula else None
-        return Question(least, donors, conditions, self.condition, self.covariates.names)
+        return Question(least, donors, conditions, self.condition, self.covariates.names, self.with_new_states)
 
 
 def read_comparison(adata: AnnData, covariates: Formula | None, sample_key: str | None, time: Array) -> Comparison:

@@ -34,11 +34,11 @@ def start_comparison(
         inputs.notes.extend(found.notes)
         if found.is_new.any():
             inputs, time = inputs.along(found.timing, found.source != np.arange(adata.n_obs)), found.timing.time
+            screen = replace(screen, is_moved=found.is_new)
             if read is None:
-                comparison = read_comparison(adata, covariates, sample_key, time)
+                comparison = replace(read_comparison(adata, covariates, sample_key, time), with_new_states=screen)
             else:
-                read = replace(read, screen=replace(screen, is_moved=found.is_new))
-                comparison = against_control(read, adata.obs, time)
+                comparison = against_control(replace(read, screen=screen), adata.obs, time)
     inputs.notes.extend(comparison.notes)
     inputs.settings.update(comparison.settings)
     return inputs, comparison

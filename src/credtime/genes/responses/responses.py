@@ -57,9 +57,7 @@ def responses(data: GeneData, screen: Screen, family: Family) -> Iterator[tuple[
     folds = list(in_parallel(prepare, used.tolist()))
     by_fold = [fold.windows for fold in folds]
     limits = _limits(values, folds, fold_of_gene)
-    doubt = np.zeros((len(screen.names), len(fold_of_gene)), np.float32)
-    if screen.is_moved is not None and screen.is_moved.any():
-        doubt = misplacement(values, by_fold, fold_of_gene, screen.condition, screen.is_moved)
+    doubt = misplacement(values, times, screen)
     n_slots = max(map(len, by_fold)) * len(screen.condition_of_sample)
     parts = [
         part

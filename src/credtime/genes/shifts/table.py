@@ -42,7 +42,9 @@ def screen_table(bins: Bins, places: Places, offset: Array, screen: Screen, new:
     is_tested &= found.n_cells >= np.where(outcomes["measure"].isin(["time", "stall"]), _FEWEST_FOR_A_TIME, 1e-9)
     table = _long(outcomes, found, is_tested)
     if new is not None:
-        table.loc[table["measure"] == "new", ["lineage", "start", "end"]] = new.origins(places, bins.lineages, screen)
+        is_new = table["measure"] == "new"
+        table.loc[is_new, ["lineage", "start", "end"]] = new.origins(places, bins.lineages, screen)
+        table.loc[is_new, "pval"] = _of_a_rise(table[is_new])
     reached, table = table[table["measure"] == "reached"], table[table["measure"].isin(_MEASURES)]
     table = pd.concat([table[table["measure"] != "stall"], _worst_stalls(table[table["measure"] == "stall"])])
     order = np.lexsort([table.index, pd.Index(_MEASURES).get_indexer(table["measure"]), table["condition"]])
@@ -74,9 +76,14 @@ def _long(outcomes: pd.DataFrame, found: Contrasts, is_tested: Array) -> pd.Data
     return pd.DataFrame(columns | {"status": np.where(is_tested, TESTED, TOO_FEW_CELLS).astype(object).ravel()})
 
 
+def _of_a_rise(rows: pd.DataFrame) -> pd.Series:
+    """One-sided p-values."""
+    return (rows["pval"] / 2).where(rows["mean"] > rows["mean_control"], 1 - rows["pval"] / 2)
+
+
 def _worst_stalls(rows: pd.DataFrame) -> pd.DataFrame:
     """On each part, the time by which the most cells too many have stopped. Its p-value pays for the search."""
-    one_sided = (rows["pval"] / 2).where(rows["mean"] > rows["mean_control"], 1 - rows["pval"] / 2)
+    one_sided = _of_a_rise(rows)
     size = (rows["mean"] - rows["mean_control"]) / np.sqrt(rows["cell_variance"])
     searched = one_sided.groupby([rows["condition"], rows["lineage"]]).transform("size")
     rows = rows.assign(pval=np.minimum(one_sided * searched, 1), doubt=one_sided.clip(_BEYOND_DOUBT), size=-size)
@@ -135,6 +142,7 @@ def _findings(table: pd.DataFrame, reached: pd.DataFrame) -> Array:
 
     new = up & (measure == "new")
     is_explained = np.isin(place, place[lost | new]) | (is_whole & np.isin(condition, condition[lost | new]))
+    is_explained |= np.isin(condition, condition[new & is_whole])  # those that leave the trunk are missing later
     arrest = up & (measure == "stall") & (1 - mean < _MOSTLY_GONE * (1 - control)) & ~is_explained
     is_stopped = np.isin(condition, condition[arrest & is_whole])
     arrest &= is_whole | ~is_stopped
@@ -160,6 +168,7 @@ def strongest_first(table: pd.DataFrame, column: str = "condition") -> list[str]
 def findings_in_words(table: pd.DataFrame) -> pd.Series:
     """For each condition that has any, such as ``"fate lost (Beta)"``. The strongest come first."""
     rows = table[table["finding"].astype(str) != ""]
+    rows = rows.iloc[np.argsort(pd.Index(FINDINGS).get_indexer(rows["finding"].astype(str)), kind="stable")]
     name, lineage = rows["finding"].astype(str), rows["lineage"].astype(str)
     words = name.where(lineage.isin([ALL, UNDECIDED]), name + " (" + lineage + ")")
     joined = words.groupby(rows["condition"].astype(str)).agg(lambda each: ", ".join(dict.fromkeys(each)))

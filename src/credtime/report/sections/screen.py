@@ -70,7 +70,7 @@ def _overview(results: Results, screen: StoredScreen) -> Figure:
     marks = {"x": column, "y": row, "mode": "markers", "marker": marker, "hoverinfo": "skip"}
     axes = {"xaxis": _named_axis(list(effect)) | {"side": "top"}, "yaxis": _named_axis(names)}
     axes["yaxis"]["range"].reverse()
-    content = chart([mesh, marks], "", **axes) | {"rowConditions": names if screen is results.screens[0] else None}
+    content = chart([mesh, marks], "", "", **axes) | {"rowConditions": names if screen is results.screens[0] else None}
     which = f" These are the first {len(names)}." if len(names) < len(screen.conditions) else ""
     caption = (
         f"What each condition does to time, as a share of its range, and to the shares of the {results.units}. "

@@ -102,6 +102,7 @@ def fits(a: AnnData) -> Calls:
         "tl.ouija": partial(tl.ouija, a, genes=markers(a), root=root, key_added="ouija"),
         "tl.pseudogp": partial(tl.pseudogp, a, use_rep="line_pca", root=root, key_added="gp"),
         "tl.mfa": partial(tl.mfa, a, root=root, key_added="mfa"),
+        "tl.mfa, published": partial(tl.mfa, a, root=root, published=True, key_added="forked"),
         "tl.phenopath": partial(tl.phenopath, a, covariates="treated", root=root, key_added="pheno"),
         "tl.phenopath, survival": partial(tl.phenopath, a, survival=("months", "died"), root=root, key_added="lives"),
         "tl.cgplvm": partial(tl.cgplvm, a, covariates="treated", root=root, key_added="cgplvm"),
@@ -187,7 +188,7 @@ def screens(a: AnnData, folder: Path) -> Calls:
     }
 
 
-def draw(name: str, adata: AnnData, **keywords: Any) -> None:
+def draw(name: str, adata: AnnData, /, **keywords: Any) -> None:
     getattr(ct.pl, name)(adata, **keywords)
     plt.savefig(io.BytesIO(), format="png")
     plt.close("all")
@@ -203,7 +204,7 @@ def plots(a: AnnData) -> Calls:
         **{name: {"key": "ouija"} for name in ("trace", "markers")},
         **{name: {"key": "pheno"} for name in ("interactions", "bound")},
         "predictive": {"key": "gp"},
-        "branch_genes": {"key": "mfa"},
+        "branch_genes": {"key": "forked"},
         "weibull": {"key": "lives"},
     }
     names = [name for name in ct.pl.__all__ if name not in ("clock", "screen")]

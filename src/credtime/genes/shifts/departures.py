@@ -31,7 +31,7 @@ _CELLS_AT_ONCE = 2**16
 @dataclass(frozen=True)
 class NewStates:
     is_unlike: Array  # cells: unlike the control's, as a few are by chance
-    by_chance: Array  # conditions: the share of the control's cells that lie as far out in that one's direction
+    by_chance: Array  # conditions: the share that the control would have, in that one's direction and at its depth
     is_new: Array  # cells: unlike the control's, in a condition that surely has too many such
     counterpart: Array  # cells: for one that is new or on a lineage that goes, the ordinary cell most like it; else −1
     lineages: Array  # a mask of those that the control lacks
@@ -68,15 +68,18 @@ def find_new_states(
     by_chance = _is_far(residuals[controls] @ directions.T, residuals[controls]).mean(axis=0)
     by_chance[0] = 0
     is_odd = np.zeros(len(points), bool) if belonging is None else _odd(belonging, size) & (condition >= 0)
+    # A deeper sample shows more of what no fit explains, even beside the control's cells of the same total.
+    log_depth = np.bincount(group, np.log(size), len(n_cells)) / np.maximum(n_cells, 1)
+    by_depth = _ODD * np.expm1(np.maximum(log_depth - log_depth[0], 0))
 
-    def has_more(cells: Array, usual: Array | None = None) -> Array:
+    def has_more(cells: Array, usual: Array, n_usual: int) -> Array:
         """For each cell, whether its condition surely has more such cells than the control."""
         share = np.bincount(group, cells, len(n_cells)) / np.maximum(n_cells, 1)
-        usual, n_usual = (np.full(len(share), share[0]), n_cells[0]) if usual is None else (usual, len(controls))
         z = share_z(share, n_cells + 1e-9, usual, np.full(len(share), float(n_usual)))
         return ((z > _SURE) & (share > _TIMES_THE_CONTROL * usual))[group] & (condition > 0)
 
-    is_new = (is_far & has_more(is_far, np.resize(by_chance, len(n_cells)))) | (is_odd & has_more(is_odd))
+    is_new = is_far & has_more(is_far, np.resize(by_chance, len(n_cells)), len(controls))
+    is_new |= is_odd & has_more(is_odd, np.minimum(is_odd[group == 0].mean() + by_depth, 1), n_cells[0])
     has_departed = (np.bincount(group, is_new) > 0)[group]
     ordinary = order[(known & (condition >= 0) & ~has_departed)[order]][:SAMPLE_CELLS]
     lacked, on_lacked = _lacked_lineages(fates, is_new, points, ordinary)
@@ -85,7 +88,8 @@ def find_new_states(
         if len(cells) and len(ordinary):
             gone = np.linalg.solve(whiten.T, residuals[cells].mean(axis=0))
             counterpart[cells] = ordinary[_most_like(points[cells], points[ordinary], gone)]
-    return NewStates(is_far | is_odd | is_new, by_chance[: condition.max() + 1], is_new, counterpart, lacked)
+    by_chance = by_chance[: condition.max() + 1] + by_depth[: condition.max() + 1]
+    return NewStates(is_far | is_odd, by_chance, is_new, counterpart, lacked)
 
 
 def _lacked_lineages(fates: Array, is_new: Array, points: Array, ordinary: Array) -> tuple[Array, Array]:

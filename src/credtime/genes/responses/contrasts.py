@@ -38,7 +38,9 @@ def compare(scores: Scores, screen: Screen, windows: Windows, n_cells: Array, kn
     z = np.zeros((len(windows.looks), *known.shape), np.float32)
     for number, look in enumerate(windows.looks > 0):
         added = _of_replicates(Means(*(x[look].sum(axis=0) for x in scores[:4])), screen, counts)
-        z[number] = _tested([Means(*(x[look].sum(axis=0) for x in side[:4])) for side in sides], added, known, counts)
+        sums = [Means(*(x[look].sum(axis=0) for x in side[:4])) for side in sides]
+        # Only the first look has a p-value of its own. In the others, a small gap gives one near 1 either way.
+        z[number] = normal_scores(*_compared(sums, added, known, counts), counts, exact_from=1.5 if number else 0.5)
     # A look at which a condition has no cells gives up its share of the level.
     share = windows.share[:, None] * is_open
     share /= np.maximum(share.sum(axis=0), TINY)
@@ -97,7 +99,8 @@ def _of_replicates(samples: Means, screen: Screen, counts: bool) -> Added:
     return added
 
 
-def _tested(sums: list[Means], added: Added, known: Array, counts: bool) -> Array:
+def _compared(sums: list[Means], added: Added, known: Array, counts: bool) -> tuple[Side, Side, Array]:
+    """The conditions, the control, and the doubt about their variance."""
     inverse = (sums[0].weight > 1e-6) / (sums[0].weight + TINY)
     means = [side.total * inverse for side in sums]
     # Where both are higher than the rest of the screen, so is their noise.
@@ -108,7 +111,7 @@ def _tested(sums: list[Means], added: Added, known: Array, counts: bool) -> Arra
         third = side.third * inverse * inverse * inverse + counts * 3 * extra * (extra + variance)  # as if log-normal
         factor = level * level * added.excess[rows]
         sides.append(Side(mean, (variance + extra) * factor, third * factor * level * added.excess[rows]))
-    return normal_scores(sides[0], sides[1], (added.doubt[1:] + added.doubt[:1]) * level * level, counts)
+    return sides[0], sides[1], (added.doubt[1:] + added.doubt[:1]) * level * level
 
 
 def _effect(sides: list[Scores], looked: Array, z: Array, counts: bool) -> tuple[Array, Array]:

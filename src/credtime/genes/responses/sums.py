@@ -21,7 +21,7 @@ class Sums(NamedTuple):
     totals: Array  # windows × samples × genes × (wx, wv)
 
     def of(self, genes: Array, windows: Windows) -> "Sums":
-        return Sums(self.moments[: len(windows.of_bin), genes], self.totals[: len(windows), :, genes])
+        return Sums(self.moments[: len(windows.of_bin), genes], self.totals[: len(windows)].take(genes, axis=2))
 
 
 def cell_weights(size: Array) -> Array:

@@ -18,15 +18,16 @@ class Side(NamedTuple):
     third: Array
 
 
-def normal_scores(first: Side, second: Side, doubt: Array, are_counts: bool) -> Array:
+def normal_scores(first: Side, second: Side, doubt: Array, are_counts: bool, exact_from: float = 0.5) -> Array:
     """The z with the tail of each gap. ``doubt`` is the sd with which the sum of the variances is known.
 
     The higher mean is taken as a shifted gamma variable. For counts, which are 0 at a mean of −1, the lower is a
     multiple of a Poisson variable: no sum of positive terms has a longer lower tail. The saddlepoint joins them.
+    A gap of under ``exact_from`` sd is left as it is.
     """
     scores = np.zeros(first.mean.shape, np.float32)
     flat = (np.ascontiguousarray(x, np.float32).ravel() for x in (*first, *second, doubt))
-    _fill(*flat, are_counts, scores.ravel())
+    _fill(*flat, are_counts, exact_from, scores.ravel())
     return scores
 
 
@@ -40,6 +41,7 @@ def _fill(
     other_third: Array,
     doubt: Array,
     are_counts: bool,
+    exact_from: float,
     scores: Array,
 ) -> None:
     for i in range(len(scores)):
@@ -49,7 +51,7 @@ def _fill(
         sd = math.sqrt(total)
         gap = (mean[i] - other_mean[i]) / sd
         z = abs(gap)
-        if z > 0.5:
+        if z > exact_from:
             high, high_third, low_third, low_mean = variance[i], third[i], other_third[i], other_mean[i]
             if gap < 0:
                 high, high_third, low_third, low_mean = other_variance[i], other_third[i], third[i], mean[i]

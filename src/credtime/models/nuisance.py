@@ -19,7 +19,7 @@ from credtime.prepare.standardised import Scaling, Slab, Standardised, standardi
 from credtime.prepare.weighted import Weighted
 from credtime.runtime.blocks import Blocks
 
-_MOST_CELLS, _MOST_FEATURES = 2000, 2000  # on which nuisance is told from states
+_MOST_CELLS, _MOST_FEATURES = 2000, 1000  # on which nuisance is told from states
 _COMPONENTS = 10
 
 

@@ -33,7 +33,8 @@ class Damping:
         fitting = np.linalg.solve(curves.T @ curves + 1e-3 * np.eye(curves.shape[1]), curves.T)
         residuals = values - curves.astype(np.float32) @ (fitting.astype(np.float32) @ values)
         weight = np.sqrt(precision)[:, None]
-        factors = residual_factors(residuals * weight.T.astype(np.float32), seed)[:, -_MOST_DIRECTIONS:]
+        residuals *= weight.T.astype(np.float32)
+        factors = residual_factors(residuals, seed)[:, -_MOST_DIRECTIONS:]
         length = np.linalg.norm(factors, axis=0)
         directions, variance = factors / length, 1 + length**2
         total = (values @ (weight * directions).astype(np.float32)).var(axis=0)

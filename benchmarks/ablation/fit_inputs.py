@@ -9,9 +9,11 @@ import pandas as pd
 from anndata import AnnData, read_h5ad
 from scipy import stats
 
+import credtime as ct
 from benchmarks import gauntlet
 from benchmarks.ablation.frame import Input, Loss, Scores
 from benchmarks.common import SHARED
+from benchmarks.gene_simulators import log_linear_counts
 from benchmarks.situations import Case
 from credtime.inputs.measurements import read_measurements
 from credtime.numerics.neighbours import nearest
@@ -120,4 +122,15 @@ def _gauntlet_inputs() -> list[Input]:
     return [Input(name, partial(_case, run), _score_case, _components_of_case) for name, run in runs.items()]
 
 
-INPUTS = [*_corpus_inputs(), *_gauntlet_inputs()]
+def _order_of_a_line(adata: AnnData, seed: int) -> Scores:
+    adata = adata.copy()
+    ct.tl.trajectory(adata, root=adata.uns["root"], branches=1, rng=seed)
+    return {"rho": adata.obs["pseudotime"].corr(adata.obs["true_time"], method="spearman")}
+
+
+def _faint_line(first_seed: int, seed: int) -> AnnData:
+    return log_linear_counts(500, 300, level=-2.2, rng=first_seed + seed)
+
+
+_FAINT_LINES = [Input(f"faint lines/{first}", partial(_faint_line, first), _order_of_a_line) for first in (0, 100, 200)]
+INPUTS = [*_corpus_inputs(), *_gauntlet_inputs(), *_FAINT_LINES]

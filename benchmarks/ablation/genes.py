@@ -98,8 +98,8 @@ RULES = [
         "own times: genes that follow weigh more",
         "own times",
         "core.prediction._gene_weights",
-        "follows / variance",
-        "1 / variance",
+        "follows / variance *",
+        "1 / variance *",
     ),
     edit(
         "samples: the shared curve's variance is a floor",
@@ -466,12 +466,7 @@ RULES = [
     value(
         "own times: a glance at many cells", "modules/leaked|own times", "core.prediction._CELLS_FOR_A_GLANCE", 10**9
     ),
-    edit(
-        "own times: components by their reliability",
-        "own times",
-        "core.prediction._gene_weights",
-        "reliability /",
-        "1 /",
-    ),
+    edit("own times: components by their reliability", "own times", "core.prediction._gene_weights", "0.01))", "1))"),
+    edit("own times: a cell is left out", "own times", "core.prediction._gene_weights", "-= leverage", "-= 0"),
     value("own times: most genes do not follow", "own times", "core.prediction._ODDS_AGAINST", 0),
 ]

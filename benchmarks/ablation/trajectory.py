@@ -42,5 +42,6 @@ _FIT = [
     _rule("clock: but not a line that snakes", Returns("clock._runs_backwards", "False")),
     _rule("fates: young cells lean", Set("fates._LEAN", 0.0)),
     _rule("fates: cells far from the start are bound", Set("fates._BOUND_BEYOND", (1e6, 2e6))),
+    _rule("line: a faint one gets a second start", Set("line._FAINT", -1e9), on=f"{_CORPUS}|faint lines"),
 ]
 RULES = [*_SEARCH, *_FIT, together("end: by its distance alone", _SEARCH, "end: (mark|a short|a hair)")]

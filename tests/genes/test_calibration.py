@@ -165,3 +165,11 @@ def test_flat_genes_stay_flat_where_most_genes_change():
     adata = ct.simulate.counts(20_000, 400, dynamic=0.85, mean_count=2, rng=7)
     table = ct.tl.trends(adata, time_key="true_time", measured=True)
     assert np.mean(table["pval"][adata.var["kind"] == "flat"] < 0.05) < 0.14  # three standard errors, of 60 genes
+
+
+def test_a_poor_pseudotime_is_mended_by_the_other_genes():
+    adata = ct.simulate.counts(500, 1000, dynamic=0.1, strength=1.0, modules=0, rng=20)
+    adata.obs["pseudotime"] = adata.obs["true_time"] + np.random.default_rng(0).normal(0, 0.8, 500)
+    table, is_flat = ct.tl.switchde(adata), adata.var["kind"] == "flat"
+    assert (table["qval"][~is_flat] < 0.05).mean() > 0.45
+    assert (table["pval"][is_flat] < 0.05).mean() < 0.07

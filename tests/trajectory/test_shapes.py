@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 import credtime as ct
+from benchmarks.gene_simulators import log_linear_counts
 
 
 @pytest.fixture(scope="module")
@@ -110,3 +111,12 @@ def test_time_does_not_run_backwards_along_lineages(shared):
     adata = adata[adata.obs["cell_type"] != "Beta"].copy()
     ct.tl.trajectory(adata, root=adata.uns["root"])
     assert adata.obs["pseudotime"].corr(adata.obs["truth"].astype(float), method="spearman") > 0.92
+
+
+def test_a_faint_line_is_not_lost_to_a_module(rho):
+    found = []
+    for seed in (23, 27, 29):
+        adata = log_linear_counts(500, 300, level=-2.2, rng=seed)
+        ct.tl.trajectory(adata, root=adata.uns["root"], branches=1)
+        found.append(rho(adata))
+    assert min(found) > 0.75

@@ -166,7 +166,7 @@ def _predicted_if_needed(
     if not periodic:
         agreement = np.corrcoef([ranks(x[sample.cells]) for x in (time, predicted.mean(axis=1), *predicted.T)])[0, 1:]
         # A time that has nothing to do with the genes is predicted by whichever programme it resembles by chance.
-        by_chance = (np.sqrt(N_COMPONENTS) + CLEAR_SCORE) / np.sqrt(len(sample.centred))
+        by_chance = CLEAR_SCORE / np.sqrt(len(sample.centred))
         if left > evidence and (origin != "fitted" or agreement[0] < by_chance):
             return None
         # Of the evidence for a measured time, a prediction keeps the share that it has of its variance. The rest of
@@ -196,10 +196,12 @@ def _predicted(
     angle = 2 * np.pi * time[sample.cells]
     target = np.column_stack([np.cos(angle), np.sin(angle)]) if periodic else ranks(angle)[:, None]
     target = target - target.mean(axis=0)
-    joint = np.hstack(
-        list(in_parallel(partial(_gene_weights, sample, target, seed), list(fold != np.unique(fold)[:, None])))
+    weights, own_parts = zip(
+        *in_parallel(partial(_gene_weights, sample, target, seed), list(fold != np.unique(fold)[:, None])), strict=True
     )
+    joint = np.hstack(weights)
     predicted = sample.logged.stack(partial(product, matrix=joint)) - sample.mean @ joint
+    predicted[sample.cells] -= np.hstack(own_parts)
     if periodic:
         return np.arctan2(predicted[:, 1::2], predicted[:, ::2]) / (2 * np.pi) % 1, fold_of_gene
     result = np.full(predicted.shape, np.nan)
@@ -209,10 +211,11 @@ def _predicted(
     return result, fold_of_gene
 
 
-def _gene_weights(sample: Sample, target: Array, seed: int, genes: Array) -> Array:
-    """Genes × columns that predict the ``target`` from the masked ``genes``.
+def _gene_weights(sample: Sample, target: Array, seed: int, genes: Array) -> tuple[Array, Array]:
+    """Genes × columns that predict the ``target`` from the masked ``genes``, and each cell's own say in its prediction.
 
     Their components give a rough prediction. Each gene then counts by its slope on that, and by how surely it has one.
+    A cell is left out of both steps, or its noise would pass for the signal of a weak process.
     """
     values = sample.centred.compress(genes, axis=1)
     size = int(np.clip(len(values) // 10, 1, N_COMPONENTS))
@@ -223,9 +226,12 @@ def _gene_weights(sample: Sample, target: Array, seed: int, genes: Array) -> Arr
     # A component that noise alone would give only repeats the noise in the target.
     reliability = np.sqrt(np.maximum(1 - len(values) * noise_edge(variance, len(values)) / squares, 0.01))
     rough = scores @ ((reliability / squares)[:, None] * (scores.T @ target))
-    slopes = values.T @ (rough / (np.linalg.norm(rough) + 1e-30)).astype(np.float32)
+    leverage = np.square(scores) @ (reliability / squares)[:, None]
+    rough -= leverage / np.maximum(1 - leverage, 0.05) * (target - rough)
+    rough = (rough / (np.linalg.norm(rough) + 1e-30)).astype(np.float32)
+    slopes = values.T @ rough
     evidence = np.square(slopes).sum(axis=1) / variance
     follows = expit(evidence / (np.median(evidence) + 1e-30) * chdtri(1, 0.5) / 2 - _ODDS_AGAINST)
     weights = np.zeros((len(genes), target.shape[1]), np.float32)
     weights[genes] = slopes * (follows / variance * sample.weight[genes])[:, None]
-    return weights
+    return weights, np.square(values) @ (follows / variance)[:, None] * rough

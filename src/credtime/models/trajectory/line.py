@@ -12,11 +12,13 @@ from credtime.engine.curve import best_coefficients, grid_basis, normal_equation
 from credtime.engine.graph import NeighbourGraph
 from credtime.engine.grid import FEWEST_STATES, middles, midpoints, normalise, states_for
 from credtime.errors import InputError
+from credtime.models.trajectory.breadth import Breadth
 from credtime.models.trajectory.capture import cloud_of
 from credtime.models.trajectory.states import Cloud, States, apply_hint, rank_edges, weigh
 from credtime.numerics.circle import on_circle, phase, wrapped
 from credtime.numerics.ranks import ranks
 from credtime.prepare.cells import Cells
+from credtime.runtime.blocks import dense
 
 # (spline size, rounds). A stiff curve settles the direction before a flexible one could snake through clusters.
 _SCHEDULE = ((4, 6), (12, 20))
@@ -24,6 +26,8 @@ _STIFFNESS = 1.5e-3
 _RIDGE = 1e-3
 _MOST_COORDINATES = 15
 _LINE_CELLS = 3000
+_FAINT = 0.6  # nats a cell by which a curve beats a Gaussian cloud
+_SMALL_PANEL = 40
 _PLANES_AMONG = 5
 _RING_CELLS = 1000
 
@@ -113,7 +117,14 @@ def find_line(cells: Cells, hints: Hints, *, closed: bool, monotone: bool) -> tu
         assert hints.root is not None, "where the user gives no root, the plan has a stand-in"
         graph, root = weighted_graph(cells.points[few]), np.flatnonzero(hints.root)
         start, pull = _first_times(graph, root, hints), _pull_to_root(graph, root)
-    line, _ = fit_line(cloud, start, pull, closed=closed, monotone=monotone)
+    line, gain = fit_line(cloud, start, pull, closed=closed, monotone=monotone)
+    has_genes = len(cells.genes) > _SMALL_PANEL and not cells.embedded.size
+    if gain < _FAINT and not closed and hints.capture is None and has_genes:
+        breadth = Breadth.of(cells.points[few], dense(cells.matrix[few]))
+        score = breadth.broadest()
+        rival, gain = fit_line(cloud, ranks(score if score[root].mean() < 0 else -score), pull, monotone=monotone)
+        if gain < _FAINT:
+            line = max(line, rival, key=lambda each: breadth.along(each.states.posterior(cloud.points) @ each.time))
     return line.timed_by(everyone.points[cells.is_drawn]), size
 
 

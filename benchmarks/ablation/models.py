@@ -61,9 +61,9 @@ RULES = [
     sampling(
         "starts round an arch", Edit("orders.first_guesses", "components.shape[1] > 1", "False"), on="ouija|pseudogp"
     ),
-    nuisance("set a cycle aside", Edit("process_components", "cycle is not None and", "False and")),
-    nuisance("avoid modules", Edit("process_components", ", module_axes(spectrum, points)", "")),
-    nuisance("take depth out", Edit("process_components", "if counts:", "if False:")),
+    nuisance("set a cycle aside", Returns("components_beside_cycle", "None")),
+    nuisance("and then avoid modules", Edit("components_beside_cycle", "seed, modules)", "seed)")),
+    trend("take depth out of the components", Edit("process._above_the_noise", "if few.counts:", "if False:")),
     ouija("cells can fail", Returns("model._can_fail", "False")),
     ouija(
         "check a panel without depth by its shares",

@@ -1,7 +1,6 @@
 """The common treatments of depth, cycles, modules and batches, for the models that read standardised genes."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -23,15 +22,10 @@ _MOST_CELLS, _MOST_FEATURES = 2000, 1000  # on which nuisance is told from state
 _COMPONENTS = 10
 
 
-class Components(NamedTuple):
-    scores: Array  # cells × components, centred, each at its own variance
-    n_signals: int  # how many stand above the noise
-    had_cycle: bool  # which was set aside
+def components_beside_cycle(data: Standardised, cells: Cells, seed: int, *, counts: bool) -> Array | None:
+    """Where a cycle runs beside the process, the components that `trajectory` would make: without it, depth or modules.
 
-
-def process_components(data: Standardised, cells: Cells, seed: int, *, counts: bool) -> Components:
-    """Leading components as `trajectory` makes them: without depth, modules, or a cycle that runs beside the process.
-
+    They weigh genes otherwise than these models do, and so make a worse start where there is no cycle.
     ``data`` is of these ``cells``. With ``counts``, it holds their logs.
     """
     features = np.sort(np.argsort(-data.scaling.sd, kind="stable")[:_MOST_FEATURES])
@@ -43,16 +37,18 @@ def process_components(data: Standardised, cells: Cells, seed: int, *, counts: b
         some = cells.take(rows)
         effect = depth_effect(some.matrix, some.size)[:, features] * data.scaling.inverse_sd
     weighted = Weighted.of(values, depth[rows], effect)
-    spectrum, kept = weighted.spectrum(seed), np.ones(len(features), bool)
-    points = weighted.scores(spectrum.axes, SAMPLE_CELLS)
-    cycle = find_cycle(weighted, spectrum, points, pd.RangeIndex(len(features)), seed)
-    if cycle is not None and cycle.rest is not None:
-        kept[cycle.genes], spectrum = False, cycle.rest
-        points = weighted.scores(spectrum.axes, SAMPLE_CELLS)
-    size = min(_COMPONENTS, len(rows) - 1)
-    axes = fold_loadings(weighted.covariance, [kept], size, seed, module_axes(spectrum, points))[0]
+    spectrum = weighted.spectrum(seed)
+    cycle = find_cycle(
+        weighted, spectrum, weighted.scores(spectrum.axes, SAMPLE_CELLS), pd.RangeIndex(len(features)), seed
+    )
+    if cycle is None or cycle.rest is None:
+        return None
+    kept = ~np.isin(np.arange(len(features)), cycle.genes)
+    modules = module_axes(cycle.rest, weighted.scores(cycle.rest.axes, SAMPLE_CELLS))
+    size = int(np.clip(len(cycle.rest.variance), 2, _COMPONENTS))
+    axes = fold_loadings(weighted.covariance, [kept], size, seed, modules)[0]
     scores = data.times(axes) - depth @ (effect @ axes)
-    return Components(scores - scores.mean(axis=0), len(spectrum.variance), not kept.all())
+    return scores - scores.mean(axis=0)
 
 
 def depth_shift(cells: Cells, scaling: Scaling, axes: Array) -> Array:

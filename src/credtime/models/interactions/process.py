@@ -14,7 +14,7 @@ from credtime.engine.curve import fit_curve
 from credtime.engine.grid import midpoints
 from credtime.models.interactions.conditions import Starters
 from credtime.models.interactions.regression import features
-from credtime.models.nuisance import process_components
+from credtime.models.nuisance import components_beside_cycle, depth_shift
 from credtime.numerics.pca import noise_ceiling, principal_scores
 from credtime.numerics.ranks import ranks
 from credtime.numerics.whitening import residuals
@@ -69,11 +69,11 @@ def has_room_for_modules(data: Standardised) -> bool:
     return data.shape[0] >= FEWEST_CELLS and data.shape[1] >= FEWEST_GENES
 
 
-def find_process(few: Starters, seed: int) -> Process:
+def find_process(trends: Trends, few: Starters, seed: int) -> Process:
     """The strongest trend that is curved, does not follow depth and starts at the root, as far as any is."""
     data, cells, root = few.data, few.cells, few.root
-    scores, n_signals, _ = process_components(data, cells, seed, counts=few.counts)
-    points = scores[:, : max(n_signals, 2)].astype(np.float32)
+    points = components_beside_cycle(data, cells, seed, counts=few.counts)
+    points = (_above_the_noise(trends, few) if points is None else points).astype(np.float32)
     sources = independent_sources(points)
     sources = sources[:, np.argsort(-np.linalg.norm(points.T @ sources, axis=0))]
 
@@ -90,6 +90,15 @@ def find_process(few: Starters, seed: int) -> Process:
     time = max((_fit_arc(points, start) for start in starts), key=merit)[0]
     others = principal_scores(residuals(points, legvander(2 * time - 1, 3)), _STARTS)
     return Process(time, contingency(np.column_stack([time, others]))[0].max() > _TIED)
+
+
+def _above_the_noise(trends: Trends, few: Starters) -> Array:
+    """Those PCs, without the shift that depth gives the logs of counts."""
+    n_signals = max(np.count_nonzero(trends.sd**2 > trends.noise), 2)
+    points, axes = (trends.scores * trends.sd)[:, :n_signals], (trends.loadings / trends.sd)[:, :n_signals]
+    if few.counts:
+        points = residuals(points - depth_shift(few.cells, few.data.scaling, axes), few.data.nuisance)
+    return points @ np.linalg.eigh(points.T @ points)[1][:, ::-1]
 
 
 def _fit_arc(points: Array, start: Array) -> tuple[Array, float]:

@@ -17,7 +17,7 @@ from credtime.engine.grid import midpoints
 from credtime.models.mfa.damping import without_modules
 from credtime.models.mfa.features import Features
 from credtime.models.mfa.model import Model
-from credtime.models.nuisance import depth_shift, process_components
+from credtime.models.nuisance import components_beside_cycle, depth_shift
 from credtime.numerics.ranks import ranks
 from credtime.prepare.cells import Cells
 from credtime.prepare.nuisance.depth import depth_columns
@@ -56,9 +56,8 @@ class Start:
         if counts:
             scores -= depth_shift(cells, data.values.scaling, loadings / length)
             log_depth = depth_columns(cells.size)[:, 0]
-        # The common components set a cycle aside, but weigh genes otherwise than this model, and find fewer forks.
-        common = process_components(fitted, cells, seed, counts=counts)
-        scores = common.scores if common.had_cycle else without_modules(scores)
+        beside_cycle = components_beside_cycle(fitted, cells, seed, counts=counts)
+        scores = without_modules(scores) if beside_cycle is None else beside_cycle
         variance = np.einsum("ij,ij->j", values, values, dtype=float) / len(values)
         noise = (np.sqrt(variance.max()) + np.sqrt(variance.sum() / len(values))) ** 2  # Marchenko and Pastur
         near = None if root is None else _around_root(scores, root)

@@ -90,7 +90,7 @@ def best_fit(problem: Problem, few: Starters, seed: int, *, published: bool) -> 
         small = small._replace(axes=Axes.of(small.data, trends.loadings[strongest]))
         problem = problem._replace(axes=Axes.of(data, trends.loadings))
     is_contested = has_modules and trends.is_contested(problem.terms, few.root)
-    process = find_process(few, seed) if is_contested else Process(scores[:, 0], may_wind=True)
+    process = find_process(trends, few, seed) if is_contested else Process(scores[:, 0], may_wind=True)
     likeliest = _starts_along(small.data, process.time)
     is_one_curve = False
     if process.may_wind:

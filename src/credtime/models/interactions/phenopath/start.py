@@ -43,7 +43,7 @@ def among_trends(start: Start, few: Starters, columns: Columns, seed: int) -> St
         return start
     trends = Trends.of(data, data.leading(N_AXES, seed))
     # On a straight line, so that no module lies along the direction from which time is read.
-    time = trends.scores @ regressed(trends.scores, find_process(few, seed).time)
+    time = trends.scores @ regressed(trends.scores, find_process(trends, few, seed).time)
     time /= time.std()
     bends = legvander(2 * ranks(time) - 1, 3)[:, 2:]
     moments = moments_at(data, features(columns.terms, np.column_stack([time, bends])))

@@ -155,7 +155,7 @@ def stochastic() -> None:
     show("Against scVelo's stochastic model", against("stochastic", sets))
     full = real(TREES[0])
     ours, peer = in_new_process(timed, by_credtime, full)[0], in_new_process(timed, by_scvelo, full, "stochastic")[0]
-    print(f"As the first call of a session, on the pancreas: {peer.cpu / ours.cpu:.3g} times our CPU time")
+    print(f"As the first call of a process, on the pancreas: {peer.cpu / ours.cpu:.3g} times our CPU time")
 
 
 def dynamical() -> None:

@@ -29,10 +29,6 @@ class ScreenInputs:
     settings: dict[str, Any]  # covariates, control and sample_key, as they were understood
     notes: list[str]
 
-    @property
-    def n_unassigned(self) -> int:
-        return int(np.count_nonzero(self.screen.sample < 0))
-
 
 def read_screen(
     adata: AnnData, covariates: Formula | None, control: Control, sample_key: str | None, time: Array

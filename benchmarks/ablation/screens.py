@@ -63,7 +63,6 @@ RULES = [
     _rule("a deep sample has more odd cells", Edit("shifts.departures.find_new_states", "_ODD * np", "0 * np")),
     _rule("the place that a new state left is a guess", Edit("responses.misplacement.misplacement", "share**2", "0")),
     _rule("steady genes set a condition's sizes", Returns("responses.sizes.steady_sizes", "data.size")),
-    _rule("one cell counts for only so much", Set("responses.responses._FARTHEST", 1e6)),
     _rule("tails allow for few counts", Edit("responses.tails.normal_scores", "exact_from, scores", "1e9, scores")),
     _rule("other genes of a place lend weight", Returns("responses.discovery.place_weights", "np.ones(len(pvalues))")),
 ]

@@ -22,7 +22,7 @@ def test_the_control_comes_first_and_cells_without_a_label_are_counted():
     target = pd.Series(TARGET, dtype=object).mask(np.arange(600) % 10 == 0).mask(np.arange(600) == 1, "None")
     read = read_screen(cells(**{"my target (1)": target.to_numpy()}), "my target (1)", "nt", None, TIME)
     assert read.screen.names == ("NT", "Pdx1", "Sox9")
-    assert read.n_unassigned == 61
+    assert (read.screen.sample < 0).sum() == 61
     assert np.bincount(read.screen.condition + 1).tolist() == [61, 179, 180, 180]
     assert not read.screen.has_replicates
     assert "sampling of cells" in read.notes[-1]

@@ -18,6 +18,8 @@ from credtime.store.fits import read_own_cells
 from credtime.store.slots import fit_key, outside_cells, own_choices, own_entry
 from credtime.timing import Timing
 
+_DRAWS = 50  # about so many are copied, which is all that the gene tests read
+
 
 @dataclass(frozen=True)
 class Departures:
@@ -88,7 +90,7 @@ def _moved(timing: Timing, source: Array, lineages: tuple[str, ...]) -> Timing:
         timing,
         time=timing.time[source],
         by_fold=timing.by_fold[source],
-        draws=None if timing.draws is None else timing.draws[source],
+        draws=None if timing.draws is None else timing.draws[source, :: max(timing.draws.shape[1] // _DRAWS, 1)],
         fates_by_fold=None if fates is None else without_lineages(fates[source], gone),
         absent=tuple(name for name, goes in zip(timing.lineages, gone, strict=True) if goes or name in timing.absent),
     )

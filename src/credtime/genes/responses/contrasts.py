@@ -71,7 +71,7 @@ def _matched(summed: Scores) -> list[Scores]:
     both = own.weight + control.weight + TINY
     sides = []
     for side, part in ((own, control.weight / both), (control, own.weight / both)):
-        powers = part, part, part * part, part * part * part, part, part > 0
+        powers = part, part, part * part, part * part * part, part > 0
         sides.append(Scores(*(x * power for x, power in zip(side, powers, strict=True))))
     return sides
 
@@ -117,7 +117,7 @@ def _compared(sums: list[Means], added: Added, known: Array, counts: bool) -> tu
 def _effect(sides: list[Scores], looked: Array, z: Array, counts: bool) -> tuple[Array, Array]:
     """The gap in these windows, for counts in natural logs, and the error that agrees with its test."""
     weight = (sides[0].weight * looked).sum(axis=0) + TINY
-    means = [(side.plain_total * looked).sum(axis=0) / weight for side in sides]
+    means = [(side.total * looked).sum(axis=0) / weight for side in sides]
     variances = [(side.variance * looked).sum(axis=0) / weight**2 for side in sides]
     if counts:  # a side that has no counts is given half of one, but no more than the other has
         ratios = [np.maximum(1 + mean, 1e-3) for mean in means]

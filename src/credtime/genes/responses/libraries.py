@@ -40,7 +40,7 @@ class Libraries:
         """Samples × genes: as seen, and as expected."""
         weight = self.cells.w.sum(axis=1, keepdims=True) + TINY
         of_bins = Baseline(self.sums.moments, self.cells.of_bins, are_counts=True).mean
-        return self.sums.totals[0, ..., 0] / weight, self.cells.w @ of_bins / weight
+        return self.sums.totals[0] / weight, self.cells.w @ of_bins / weight
 
     def lacking(self) -> Array:
         """Samples × genes. Joining files fills in zeros. Biology also leaves many genes rare, but not at zero."""
@@ -50,7 +50,7 @@ class Libraries:
         total, count = (group_sums(x[inside], self.sample[inside]) for x in (depth, np.ones(len(depth))))
         shallowness = np.ones(len(seen))
         shallowness[: len(total)] = np.minimum(total / (count + TINY) / depth[inside].mean(), 1)
-        carriers = self.cells.n_cells @ (self.sums.moments[..., 7] / self.cells.of_bins.n_cells) * shallowness[:, None]
+        carriers = self.cells.n_cells @ (self.sums.moments[..., 6] / self.cells.of_bins.n_cells) * shallowness[:, None]
         carriers *= self.data.expression.survey.low >= 0
         is_sure = carriers > _SURELY_SEEN
         n_zero = (is_sure & (seen == 0)).sum(axis=1)

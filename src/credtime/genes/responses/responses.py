@@ -8,9 +8,8 @@ import numpy as np
 
 from credtime.arrays import Array
 from credtime.genes.core.columns import Columns
-from credtime.genes.core.data import GeneData, shallow_size
+from credtime.genes.core.data import GeneData
 from credtime.genes.core.families import Family
-from credtime.genes.core.pseudobulk import Values
 from credtime.genes.core.screen import Screen
 from credtime.genes.responses.batches import Batches
 from credtime.genes.responses.contrasts import compare
@@ -22,9 +21,8 @@ from credtime.genes.responses.windows import Windows, lay_out
 from credtime.numerics.groups import group_sums
 from credtime.runtime.machine import in_parallel
 
-_SLOTS_IN_A_PASS = 2**27  # windows × samples × genes, at 8 bytes each
+_SLOTS_IN_A_PASS = 2**27  # windows × samples × genes, at 4 bytes each
 _SLOTS_IN_A_BATCH = 2**22
-_FARTHEST = 4.0  # in the test, a cell counts as no more than so many sds from its bin's mean
 
 
 @dataclass(frozen=True)
@@ -56,7 +54,6 @@ def responses(data: GeneData, screen: Screen, family: Family) -> Iterator[tuple[
     used, fold_of_gene = np.unique(times.fold_of_gene, return_inverse=True)
     folds = list(in_parallel(prepare, used.tolist()))
     by_fold = [fold.windows for fold in folds]
-    limits = _limits(values, folds, fold_of_gene)
     doubt = misplacement(values, times, screen)
     n_slots = max(map(len, by_fold)) * len(screen.condition_of_sample)
     parts = [
@@ -69,26 +66,10 @@ def responses(data: GeneData, screen: Screen, family: Family) -> Iterator[tuple[
         own = [parts[number] for number in numbers]
         genes = np.sort(np.concatenate(own))
         matrix = values.matrix.columns(genes)
-        sums = add_up(matrix, values.size, by_fold, fold_of_gene[genes], screen.sample, limits[:, genes])
+        sums = add_up(matrix, values.size, by_fold, fold_of_gene[genes], screen.sample)
         work = partial(_of_batch, screen, family.log_link, batches, doubt[1:], sums)
         yield from in_parallel(work, [(folds[fold_of_gene[part[0]]], part, genes.searchsorted(part)) for part in own])
         del sums, work  # before the next pass's are made
-
-
-def _limits(values: Values, folds: list[_Fold], fold_of_gene: Array) -> Array:
-    """Bins × genes × 2. Without them, one doublet would outweigh all the other cells of a small condition."""
-    by_fold = [fold.windows for fold in folds]
-    sums = add_up(values.matrix, values.size, by_fold, fold_of_gene, np.zeros(len(values.size), np.intp))
-    limits = np.zeros((*sums.moments.shape[:2], 2), np.float32)
-    counts = values.family.log_link
-    for number, fold in enumerate(folds):
-        genes, of_bin = np.flatnonzero(fold_of_gene == number), fold.windows.of_bin
-        base = Baseline(sums.of(genes, fold.windows).moments, fold.cells.of_bins, counts)
-        # By window, since a bin may have so few cells that its sd is that of the outlier.
-        sd = np.sqrt(group_sums(base.squares, of_bin) / group_sums(base.cells.w2, of_bin))[of_bin]
-        reach = _FARTHEST * np.maximum(sd, 1 / shallow_size(values.size) if counts else base.unit)
-        limits[: len(of_bin), genes] = np.stack([(base.mean - reach) * (not counts), base.mean + reach], axis=2)
-    return limits
 
 
 def _of_batch(

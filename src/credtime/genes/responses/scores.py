@@ -58,11 +58,6 @@ class Baseline:
     def mean(self) -> Array:
         return self.moments[..., 0] / self.cells.w
 
-    @property
-    def plain_mean(self) -> Array:
-        """Of the values without limits."""
-        return self.moments[..., 6] / self.cells.w
-
     @cached_property
     def squares(self) -> Array:
         first, second = self.moments[..., 1], self.moments[..., 2]
@@ -106,39 +101,35 @@ class Scores(NamedTuple):
     total: Array
     variance: Array  # of the total
     third: Array  # its third cumulant
-    plain_total: Array  # of the values without limits
     expected: Array  # counts
 
 
 def score(sums: Sums, base: Baseline, cells: Exposure, windows: Windows, between: float, shift: Array | None) -> Scores:
     """``between`` is a variance between samples, which limits their weights. ``shift`` is the nuisance's effect."""
-    found = Scores(*np.zeros((6, *sums.totals.shape[:3]), np.float32))
+    found = Scores(*np.zeros((5, *sums.totals.shape), np.float32))
     unit = base.unit
-    of_bins = base.mean / unit, base.plain_mean / unit, base.poisson, base.variance / unit**2, base.third / unit**3
+    of_bins = base.mean / unit, base.poisson, base.variance / unit**2, base.third / unit**3
     for window in range(len(windows)):
         bins = windows.of_bin == window
         own = Exposure(*(x[:, bins].astype(np.float32) for x in cells))
-        mean, plain_mean, poisson, spread, skew = (x[bins].astype(np.float32) for x in of_bins)
-        seen, plain_seen = (sums.totals[window, ..., k] / unit.astype(np.float32) for k in (0, 1))
-        expected, plain_expected = own.w @ mean, own.w @ plain_mean
+        mean, poisson, spread, skew = (x[bins].astype(np.float32) for x in of_bins)
+        seen, expected = sums.totals[window] / unit.astype(np.float32), own.w @ mean
         variance, third = own.w2 @ spread, own.w3 @ skew
         if base.are_counts:
             variance += own.w2_by_s @ poisson
             third += own.w3_by_s2 @ poisson + 3 * own.w3_by_s @ spread
             if shift is not None:
                 factor = np.maximum(1 + shift[window], 0.1)
-                expected, plain_expected = expected * factor, plain_expected * factor
+                expected = expected * factor
                 variance, third = variance * np.maximum(factor, 1), third * np.maximum(factor, 1)
             gain = expected / (variance + np.float32(between) * expected**2 + TINY)
             found.weight[window] = gain * expected
-            found.plain_total[window] = found.weight[window] * (plain_seen / (plain_expected + TINY) - 1)
-            found.expected[window] = own.size @ plain_mean
+            found.expected[window] = own.size @ mean
         else:
             n_cells = own.w.sum(axis=1, keepdims=True)
             moved = 0 if shift is None else n_cells * shift[window] / unit
             expected, gain = expected + moved, 1 / (1 + np.float32(between) * n_cells)
             found.weight[window] = gain * n_cells
-            found.plain_total[window] = gain * (plain_seen - plain_expected - moved)
         found.total[window] = gain * (seen - expected)
         found.variance[window] = gain * gain * variance
         found.third[window] = gain * gain * gain * third

@@ -15,10 +15,10 @@ _FEW_TOTALS = 2**22  # of which each thread or worker can keep a copy, in double
 
 
 class Sums(NamedTuple):
-    """With w a cell's weight, v its value over its size, and x that value within the limits, less what 0 is there."""
+    """With w a cell's weight, and v its value over its size."""
 
-    moments: Array  # bins × genes × (wx, w²x, w²x², w³x, w³x², w³x³, wv, the non-zeros)
-    totals: Array  # windows × samples × genes × (wx, wv)
+    moments: Array  # bins × genes × (wv, w²v, w²v², w³v, w³v², w³v³, the non-zeros)
+    totals: Array  # windows × samples × genes, of wv
 
     def of(self, genes: Array, windows: Windows) -> "Sums":
         return Sums(self.moments[: len(windows.of_bin), genes], self.totals[: len(windows)].take(genes, axis=2))
@@ -29,16 +29,12 @@ def cell_weights(size: Array) -> Array:
     return 2 * size / (1 + size)
 
 
-def add_up(
-    values: Blocks, size: Array, by_fold: Sequence[Windows], fold: Array, sample: Array, limits: Array | None = None
-) -> Sums:
-    """``fold`` is each gene's, and ``limits`` are bins × genes × the least and the most that a value counts for."""
+def add_up(values: Blocks, size: Array, by_fold: Sequence[Windows], fold: Array, sample: Array) -> Sums:
+    """``fold`` is each gene's."""
     n_bins = max(len(windows.of_bin) for windows in by_fold)
     window_of_bin = np.array([np.resize(windows.of_bin, n_bins) for windows in by_fold], np.int32)
-    if limits is None:
-        limits = np.broadcast_to([-np.inf, np.inf], (n_bins, len(fold), 2))
-    shape = int(window_of_bin.max()) + 1, int(sample.max()) + 1, len(fold), 2
-    add = partial(_add_block, shape, fold.astype(np.int32), window_of_bin, np.ascontiguousarray(limits, np.float32))
+    shape = int(window_of_bin.max()) + 1, int(sample.max()) + 1, len(fold)
+    add = partial(_add_block, shape, fold.astype(np.int32), window_of_bin)
     per_cell = np.column_stack([windows.bin_of_cell for windows in by_fold]), sample.astype(np.int32), size
     if np.prod(shape) <= _FEW_TOTALS:
         return Sums(*values.add_up(add, *per_cell))
@@ -57,7 +53,6 @@ def _add_block(
     shape: tuple[int, ...],
     fold: Array,
     window_of_bin: Array,
-    limits: Array,
     sums: tuple[Array, Array] | None,
     block: Block,
     bins: Array,
@@ -65,12 +60,12 @@ def _add_block(
     size: Array,
 ) -> tuple[Array, Array]:
     precision = np.float64 if np.prod(shape) <= _FEW_TOTALS else np.float32
-    sums = sums or (np.zeros((*limits.shape[:2], 8)), np.zeros(shape, precision))
+    sums = sums or (np.zeros((window_of_bin.shape[1], len(fold), 7)), np.zeros(shape, precision))
     order = np.argsort(bins[:, 0], kind="stable")  # one cell after another then reads the same, cached, memory
     indptr, indices, data = nonzeros(block)
     size = size.astype(float)
     about_cells = np.ascontiguousarray(bins, np.int32), sample, 1 / size, cell_weights(size)
-    _add_values(indptr.astype(np.int64), indices, data, order, *about_cells, fold, window_of_bin, limits, *sums)
+    _add_values(indptr.astype(np.int64), indices, data, order, *about_cells, fold, window_of_bin, *sums)
     return sums
 
 
@@ -86,7 +81,6 @@ def _add_values(
     weight: Array,
     fold: Array,
     window_of_bin: Array,
-    limits: Array,
     moments: Array,
     totals: Array,
 ) -> None:
@@ -98,16 +92,12 @@ def _add_values(
             if bins[cell, of_gene] < 0:
                 continue
             at = np.uint32(bins[cell, of_gene])
-            value, least, most = data[i] * scale[cell], limits[at, gene, 0], limits[at, gene, 1]
-            x = w * (min(max(value, least), most) - min(max(0.0, least), most))
+            x = w * data[i] * scale[cell]
             moments[at, gene, 0] += x
             moments[at, gene, 1] += w * x
             moments[at, gene, 2] += x * x
             moments[at, gene, 3] += w * w * x
             moments[at, gene, 4] += w * x * x
             moments[at, gene, 5] += x * x * x
-            moments[at, gene, 6] += w * value
-            moments[at, gene, 7] += value != 0
-            window = np.uint32(window_of_bin[of_gene, at])
-            totals[window, own, gene, 0] += x
-            totals[window, own, gene, 1] += w * value
+            moments[at, gene, 6] += x != 0
+            totals[np.uint32(window_of_bin[of_gene, at]), own, gene] += x

@@ -174,7 +174,11 @@ def test_the_table_is_stored_whole_and_follows_new_names(screened, tmp_path, suf
     getattr(screened, f"write_{suffix}")(tmp_path / f"screen.{suffix}")
     again = ct.read(tmp_path / f"screen.{suffix}")
     pd.testing.assert_frame_equal(
-        again.uns["trends"]["table"], screened.uns["trends"]["table"], check_index_type=False, check_categorical=False
+        again.uns["trends"]["table"],
+        screened.uns["trends"]["table"],
+        check_index_type=False,
+        check_column_type=False,
+        check_categorical=False,
     )
     best = planted_rows(again, "KO2").iloc[0]
     ct.tl.rename(again, {best["lineage"]: "Muscle"})

@@ -45,7 +45,7 @@ def test_cellrank_walks_forward_in_time(fitted):
     from cellrank.kernels import PseudotimeKernel
 
     adata = fitted[0].copy()
-    sc.pp.neighbors(adata, transformer="sklearn")
+    sc.pp.neighbors(adata, method="gauss", transformer="sklearn")
     kernel = PseudotimeKernel(adata, time_key="pseudotime").compute_transition_matrix(show_progress_bar=False)
     time = adata.obs["pseudotime"].to_numpy()
     assert np.mean(kernel.transition_matrix @ time - time) > 0.01

@@ -31,6 +31,8 @@ def sample():
     for follow_up in (ct.tl.switchde, ct.tl.trends, ct.tl.lineage_differences, ct.tl.drivers, ct.tl.cluster_trends):
         follow_up(adata)
     ct.tl.progression(adata, covariates="donor")
+    for against_control in (ct.tl.progression, ct.tl.trends):
+        against_control(adata, covariates="donor", control="donor0", key_added=f"screen_{against_control.__name__}")
     ct.tl.states(adata)
     ct.tl.enrichment(adata, gene_sets={"first": list(adata.var_names[:10]), "last": list(adata.var_names[-10:])})
     return adata

@@ -48,3 +48,13 @@ def test_shapes_are_drawn_and_compared(path):
         assert ct.tl.drivers(adata, time_key=key, key_added="new")["lineage"].nunique() == 2
         ct.tl.project(adata, reference=path, key=key, key_added="again")
         assert (adata.obs["again_lineage"].astype(str) == adata.obs[f"{key}_lineage"].astype(str)).mean() > 0.8
+
+
+def test_screens_are_drawn_and_reported(path, tmp_path):
+    adata = ct.read(path)
+    if "screen_trends" not in adata.uns:
+        pytest.skip("screens came with format 3")
+    assert ct.pl.screen(adata, key="screen_progression").get_yticklabels()[0].get_text().startswith("donor1")
+    assert len(ct.pl.gene(adata, adata.var_names[0], key="screen_trends", condition="donor1").lines) >= 2
+    ct.report.write(adata, tmp_path / "report.html")
+    assert "Each condition" in (tmp_path / "report.html").read_text("utf-8")

@@ -18,7 +18,7 @@ from credtime.store.fits import read_own_cells
 from credtime.store.slots import fit_key, outside_cells, own_choices, own_entry
 from credtime.timing import Timing
 
-_DRAWS = 50  # about so many are copied, which is all that the gene tests read
+_DRAWS = 50  # about so many are copied, evenly over the folds. All would take half a GiB for a million cells
 
 
 @dataclass(frozen=True)

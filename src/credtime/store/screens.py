@@ -88,7 +88,7 @@ class StoredScreen:
         """What each condition does, such as ``"fate lost (Beta); 12 genes"``, or ``""``."""
         untested = {"finding": "", "qval": np.nan, "n_genes": 0}
         table = pd.DataFrame(untested | dict(self.conditions.items()), self.conditions.index)
-        moves = (name or ("cells move" if qval < LEVEL else "") for name, qval in table.iloc[:, :2].to_numpy())
+        moves = (name or ("cells move" if qval < LEVEL else "") for name, qval in table[["finding", "qval"]].to_numpy())
         genes = (f"{count:,.0f} gene{'s' * (count != 1)}" if count else "" for count in table["n_genes"])
         return pd.Series(["; ".join(filter(None, both)) for both in zip(moves, genes, strict=True)], table.index)
 

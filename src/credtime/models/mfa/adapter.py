@@ -180,9 +180,11 @@ class MFA(contract.Model):
         with step("Fitting all cells"):
             data = chosen.data if are_all else data.damped(chosen.data.damping)
             optimum = chosen.optimum if are_all else _on_all_cells(chosen, data)
-            chains, convergence = None, summary.settling(optimum)
-            if self.gibbs:
-                chains, convergence = _sample(optimum, data, rng, with_drift=self.published)
+            chains, convergence = (
+                _sample(optimum, data, rng, with_drift=self.published)
+                if self.gibbs
+                else (None, summary.settling(optimum))
+            )
         loadings = inference.loadings_on(optimum.model, data, optimum.at if chains is None else chains.mean)
         dropout = summary.dropout(dense(few.matrix), few.design, chosen) if self.zero_inflated else {}
         return FittedMFA(

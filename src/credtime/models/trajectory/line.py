@@ -43,6 +43,9 @@ class Line:
     def time(self) -> Array:
         return middles(self.edges)
 
+    def time_of(self, points: Array) -> Array:
+        return self.states.posterior(points) @ self.time
+
     def timed_by(self, points: Array) -> "Line":
         return replace(self, edges=rank_edges(self.states.posterior(points)))
 
@@ -124,7 +127,7 @@ def find_line(cells: Cells, hints: Hints, *, closed: bool, monotone: bool) -> tu
         score = breadth.broadest()
         rival, gain = fit_line(cloud, ranks(score if score[root].mean() < 0 else -score), pull, monotone=monotone)
         if gain < _FAINT:
-            line = max(line, rival, key=lambda each: breadth.along(each.states.posterior(cloud.points) @ each.time))
+            line = max(line, rival, key=lambda each: breadth.along(each.time_of(cloud.points)))
     return line.timed_by(everyone.points[cells.is_drawn]), size
 
 
@@ -132,7 +135,7 @@ def line_through(points: Array, graph: NeighbourGraph, root: Array, start: Array
     """The cells' times on one line from the ``root``, with no genes held out."""
     cloud = Cloud.of(points[:, :_MOST_COORDINATES])
     line, _ = fit_line(cloud, start, _pull_to_root(graph, root))
-    return line.states.posterior(cloud.points) @ line.time
+    return line.time_of(cloud.points)
 
 
 def turned_alike(loops: Sequence[Line], points: Sequence[Array], hints: Hints) -> list[Line]:
